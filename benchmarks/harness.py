@@ -1,0 +1,47 @@
+"""What every benchmark shares: its work folder, a fair environment, timing and reporting."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+WORK = Path(os.environ.get("HOWDAH_BENCHMARK_DIR", Path(__file__).parent / "work")).absolute()
+RESULTS = WORK / "results.jsonl"
+
+# The first slows every Streaming script, and the second every start.
+for _variable in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "HOWDAH_CLUSTER"):
+    os.environ.pop(_variable, None)
+
+
+@dataclass
+class Stopwatch:
+    seconds: float = 0.0
+
+
+@contextmanager
+def stopwatch() -> Iterator[Stopwatch]:
+    watch, start = Stopwatch(), time.perf_counter()
+    yield watch
+    watch.seconds = time.perf_counter() - start
+
+
+def time_command(command: Sequence[str | Path], env: Mapping[str, str] = {}) -> float:
+    """Seconds that a whole process takes. It must succeed."""
+    with stopwatch() as watch:
+        done = subprocess.run(command, env={**os.environ, **env}, capture_output=True, check=False)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr.decode(errors='replace')[-4000:]}")
+    return watch.seconds
+
+
+def report(topic: str, label: str, value: float, unit: str, target: str = "") -> None:
+    """Print one figure, and add it to the results file."""
+    print(f"{topic:<12} {label:<64} {value:>12,.2f} {unit:<8} {target}".rstrip(), flush=True)
+    WORK.mkdir(parents=True, exist_ok=True)
+    with RESULTS.open("a") as results:
+        figure = {"topic": topic, "label": label, "value": value, "unit": unit, "target": target}
+        print(json.dumps(figure), file=results)

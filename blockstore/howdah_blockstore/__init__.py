@@ -1,0 +1,1 @@
+"""The block store: NameNode, DataNodes, their client and WebHDFS."""

@@ -1,0 +1,24 @@
+"""Gives a cluster's paths a `FileSystem`."""
+
+from howdah_common.access import Access
+from howdah_common.filesystem import FileSystem
+from howdah_common.localfs import LocalFileSystem
+from howdah_common.properties import Conf
+
+
+def mount(
+    namenode: str | None,
+    access: Access,
+    user: str,
+    conf: Conf | None = None,
+    node: str | None = None,
+) -> FileSystem:
+    """The block store at `namenode`, or this machine's files for an embedded cluster.
+
+    A caller on a cluster's `node` reads and writes that node's replicas first.
+    """
+    if namenode is None:
+        return LocalFileSystem()
+    from howdah_blockstore.filesystem import StoreFileSystem  # An embedded run never loads it.
+
+    return StoreFileSystem(namenode, access, user=user, conf=conf, node=node)

@@ -1,0 +1,46 @@
+"""The `howdah` command's entry: picks a subcommand, and turns errors into exit codes."""
+
+import importlib
+import os
+import signal
+import sys
+
+from howdah_common.errors import HowdahError, UsageError
+
+# These take Hadoop's single-dash flags. Each is a module with `main(args) -> exit code`.
+HADOOP_COMMANDS = {
+    "fs": "Work with files in the block store.",
+    "fsck": "Check the health of files and their blocks.",
+    "dfsadmin": "Report on the block store, and manage its nodes and safe mode.",
+    "balancer": "Even out the DataNodes' disks.",
+    "job": "List, inspect and kill jobs.",
+    "streaming": "Run a Hadoop Streaming job.",
+}
+
+
+def run(args: list[str]) -> int:
+    if args and args[0] in HADOOP_COMMANDS:
+        code: int = importlib.import_module(f"howdah.commands.{args[0]}").main(args[1:])
+        return code
+    from howdah.commands.app import run_app  # Hadoop's commands start sooner without typer.
+
+    return run_app(args, HADOOP_COMMANDS)
+
+
+def main() -> None:
+    try:
+        code = run(sys.argv[1:])
+        sys.stdout.flush()
+    except HowdahError as error:
+        print(f"howdah: {error}", file=sys.stderr)
+        code = 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        code = 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the exit flushes again.
+        code = 128 + signal.SIGPIPE
+    sys.exit(code)
+
+
+if __name__ == "__main__":
+    main()

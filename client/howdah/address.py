@@ -1,0 +1,74 @@
+"""Finds the cluster that the user means."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from howdah.clusterfile import ClusterFile
+from howdah_common.access import Access
+from howdah_common.errors import Unreachable, UsageError
+from howdah_common.rpc import Client
+from howdah_jobtracker.resources import API, ClusterInfo
+
+CLUSTER_VARIABLE = "HOWDAH_CLUSTER"
+TOKEN_VARIABLE = "HOWDAH_TOKEN"
+CA_FILE_VARIABLE = "HOWDAH_CA_FILE"
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str  # The JobTracker's.
+    access: Access
+    folder: Path | None = None  # Set if the cluster was named by its folder.
+    known_namenode: str | None = None
+
+    @cached_property
+    def info(self) -> ClusterInfo:
+        """Asks the JobTracker once, with no retries, so that a wrong address is told at once."""
+        client = Client(self.url, self.access, "JobTracker")
+        try:
+            return ClusterInfo.unpack(client.send("GET", f"{API}/cluster"))
+        except Unreachable as error:
+            raise Unreachable(f"{error}. {self.advice}") from None
+        finally:
+            client.close()
+
+    @property
+    def namenode(self) -> str:
+        if namenode := self.known_namenode or self.info.namenode:
+            return namenode
+        raise UsageError(f"The cluster at {self.url} is embedded, and has no block store.")
+
+    @property
+    def advice(self) -> str:
+        """The next step, when the cluster does not answer."""
+        if self.folder:
+            return f"Start it with `howdah cluster start --dir {self.folder}`."
+        return f"Check that the cluster is running, and that {CLUSTER_VARIABLE} is its URL."
+
+
+def find_cluster(
+    cluster: str | os.PathLike[str] | None = None, token: str | None = None
+) -> Address | None:
+    """The cluster at a folder or URL, by default `HOWDAH_CLUSTER`'s. None if that is not set."""
+    target = os.fspath(cluster or os.environ.get(CLUSTER_VARIABLE, ""))
+    if not target:
+        return None
+    if target.startswith(("http://", "https://")):
+        token = token or os.environ.get(TOKEN_VARIABLE)
+        return Address(target.rstrip("/"), Access(token, os.environ.get(CA_FILE_VARIABLE)))
+    folder = Path(target).expanduser().absolute()
+    file = ClusterFile.read(folder)
+    return Address(file.url, Access(file.token, file.ca_file), folder, file.webhdfs)
+
+
+def require_cluster(
+    cluster: str | os.PathLike[str] | None = None, token: str | None = None
+) -> Address:
+    if address := find_cluster(cluster, token):
+        return address
+    raise UsageError(
+        f"No cluster is set. Start one with `howdah cluster start --dir D`, then set "
+        f"{CLUSTER_VARIABLE} to D, or to a cluster's URL together with {TOKEN_VARIABLE}."
+    )

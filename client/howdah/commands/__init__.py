@@ -1,0 +1,1 @@
+"""The `howdah` command, a module to each subcommand."""

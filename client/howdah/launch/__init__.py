@@ -1,0 +1,1 @@
+"""Starts and stops daemons. Nothing else imports their servers."""

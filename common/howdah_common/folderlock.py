@@ -1,0 +1,32 @@
+"""One daemon to a folder. The kernel drops the lock when its holder dies, however it dies."""
+
+import fcntl
+import os
+from pathlib import Path
+
+from howdah_common.errors import Conflict
+from howdah_common.oserrors import translating
+
+LOCK_NAME = "in_use.lock"
+
+
+class FolderLock:
+    def __init__(self, folder: Path, role: str) -> None:
+        with translating(folder):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._file = (folder / LOCK_NAME).open("a+")
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                with self._file:
+                    self._file.seek(0)
+                    holder = self._file.read().strip() or "another daemon"
+                raise Conflict(
+                    f"{folder} is in use by {holder}. Stop it, or choose another folder."
+                ) from None
+            self._file.truncate(0)
+            self._file.write(f"the {role} with pid {os.getpid()}\n")
+            self._file.flush()
+
+    def release(self) -> None:
+        self._file.close()

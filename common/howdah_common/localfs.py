@@ -1,0 +1,168 @@
+"""This machine's files as a `FileSystem`, for embedded clusters."""
+
+import ctypes
+import errno
+import io
+import os
+import shutil
+import stat
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, BinaryIO
+
+from howdah_common.durable import sync, sync_path
+from howdah_common.errors import FileChanged, PathExists, StorageError, UsageError
+from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem
+from howdah_common.oserrors import translating
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
+WRITE_BUFFER_BYTES = 256 << 10
+
+
+class LocalFileSystem(FileSystem):
+    scheme = "file"
+
+    def status(self, path: str) -> FileStatus:
+        with translating(path):
+            info = os.stat(path)
+        is_folder = stat.S_ISDIR(info.st_mode)
+        return FileStatus(path, is_folder, 0 if is_folder else info.st_size, _version(info))
+
+    def children(self, folder: str) -> list[FileStatus]:
+        with translating(folder):
+            names = sorted(os.listdir(folder))
+        # An entry that vanishes meanwhile, or a link to nothing, is no child.
+        return [child for name in names if (child := self.find(os.path.join(folder, name)))]
+
+    def locations(self, paths: Sequence[str]) -> list[list[BlockLocation]]:
+        return [[] for _ in paths]
+
+    def open(self, path: str, version: str | None = None) -> BinaryIO:
+        with translating(path):
+            if stat.S_IFMT(os.stat(path).st_mode) not in (stat.S_IFREG, stat.S_IFDIR):
+                raise UsageError(f"{path} is a pipe or a device. Save its data to a file first.")
+            return io.BufferedReader(_UnchangedFile(path, version))
+
+    def create(self, path: str) -> BinaryIO:
+        self.make_folders(os.path.dirname(path))
+        with translating(path):
+            return io.BufferedWriter(_SyncedFile(path, "x"), WRITE_BUFFER_BYTES)
+
+    def make_folders(self, path: str) -> None:
+        with translating(path):
+            os.makedirs(path, exist_ok=True)
+
+    def delete(self, path: str) -> None:
+        with translating(path):
+            if os.path.isdir(path) and not os.path.islink(path):
+                shutil.rmtree(path)
+            elif os.path.lexists(path):
+                os.unlink(path)
+
+    def gather(self, folders: Sequence[str], staged: str) -> None:
+        self.make_folders(staged)
+        changed = {staged}
+        for folder in filter(os.path.isdir, folders):
+            for file in self.walk(folder):
+                place = os.path.relpath(file.path, folder)
+                target = os.path.join(staged, place)
+                if os.path.lexists(target):
+                    raise PathExists(f"Two tasks wrote {place}. Put task.attempt_id in its name.")
+                with translating(target):
+                    parent = os.path.dirname(target)
+                    os.makedirs(parent, exist_ok=True)
+                    os.rename(file.path, target)
+                while parent not in changed:
+                    changed.add(parent)
+                    parent = os.path.dirname(parent)
+        with translating(staged):
+            for folder in changed:
+                sync_path(folder)
+
+    def publish(self, staged: FileStatus, output: str, overwrite: bool) -> None:
+        output = self.real_path(output)
+        present = self.find(output)
+        with translating(output):
+            if not present or present.version != staged.version:
+                self.check_output(output, overwrite)
+                _rename(staged.path, output, exchange=present is not None)
+            sync_path(os.path.dirname(output))
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(path)
+
+
+def _version(info: os.stat_result) -> str:
+    if stat.S_ISDIR(info.st_mode):
+        return str(info.st_ino)
+    return f"{info.st_ino}-{info.st_size}-{info.st_mtime_ns}"
+
+
+class _UnchangedFile(io.FileIO):
+    """Checks after each read that nobody has written to the file, so versions never mix."""
+
+    def __init__(self, path: str, version: str | None) -> None:
+        super().__init__(path)
+        self._version = version or _version(os.fstat(self.fileno()))
+        try:
+            self._check()
+        except FileChanged:
+            self.close()
+            raise
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        with translating(self.name):
+            count = super().readinto(buffer)
+        self._check()
+        return count
+
+    def readall(self) -> bytes:
+        with translating(self.name):
+            data = super().readall()
+        self._check()
+        return data
+
+    def _check(self) -> None:
+        if _version(os.fstat(self.fileno())) != self._version:
+            raise FileChanged(f"{self.name} changed while the job ran. Run it again.")
+
+
+class _SyncedFile(io.FileIO):
+    def write(self, data: "ReadableBuffer") -> int:
+        with translating(self.name):
+            return super().write(data)
+
+    def close(self) -> None:
+        try:
+            if not self.closed:
+                with translating(self.name):
+                    sync(self.fileno())
+        finally:
+            super().close()
+
+
+def _rename(source: str, target: str, exchange: bool) -> None:
+    """Swap two folders, or move one to a free name. `os.rename` would replace an empty folder."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    paths = os.fsencode(source), os.fsencode(target)
+    if sys.platform == "darwin":
+        rename_swap, rename_excl = 2, 4
+        failed = libc.renamex_np(*paths, rename_swap if exchange else rename_excl)
+    else:
+        at_cwd, rename_exchange, rename_noreplace = -100, 2, 1
+        flag = rename_exchange if exchange else rename_noreplace
+        failed = libc.renameat2(at_cwd, paths[0], at_cwd, paths[1], flag)
+    code = ctypes.get_errno() if failed else 0
+    if code in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):  # Network file systems lack the flags.
+        if exchange:
+            raise StorageError(
+                f"The file system of {target} cannot swap two folders in one step, so --overwrite "
+                "is not safe there. Remove the old output, or choose another path."
+            )
+        os.rename(source, target)
+    elif code == errno.EEXIST:
+        raise PathExists(f"{target} appeared while the job ran. Choose another path.")
+    elif code:
+        raise OSError(code, os.strerror(code))

@@ -1,0 +1,26 @@
+"""Who is calling, and what their block-store paths mean."""
+
+import getpass
+import os
+import posixpath
+import re
+
+_STORE_PREFIX = re.compile(r"(?:hdfs|webhdfs|howdah):(?://[^/]*|(?=/))")
+
+
+def current_user() -> str:
+    try:
+        return os.environ.get("HADOOP_USER_NAME") or getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return str(os.getuid())
+
+
+def home_folder(user: str) -> str:
+    return f"/user/{user}"
+
+
+def store_path(path: str, user: str) -> str:
+    """The absolute form of `path`, `hdfs:///path` or `hdfs://host/path`. `..` stops at the root."""
+    if prefix := _STORE_PREFIX.match(path):
+        path = path[prefix.end() :] or "/"
+    return "/" + posixpath.normpath(posixpath.join(home_folder(user), path)).lstrip("/")

@@ -1,0 +1,1 @@
+"""What runs inside one attempt. Daemons import its light modules, so this file imports none."""

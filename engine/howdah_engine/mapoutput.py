@@ -1,0 +1,86 @@
+"""A map's output: one file that holds each partition's bytes in turn, then an index.
+
+The index has an offset, a length and a CRC32C per partition. The trailer after it has their count,
+the index's own CRC32C, and the format's name and version. Daemons import this module.
+"""
+
+import os
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from crc32c import crc32c
+
+from howdah_common.errors import StorageError
+
+_MAGIC = b"HWMAP\x00\x00\x01"
+_ENTRY = struct.Struct("<QQI")
+_TRAILER = struct.Struct("<II8s")
+CHUNK_BYTES = 2 << 20
+
+
+class DamagedMapOutput(StorageError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """One partition of one map's output, somewhere in a local file."""
+
+    path: Path
+    offset: int
+    size_bytes: int
+    checksum: int
+
+    def chunks(self) -> Iterator[bytes]:
+        """Its bytes. If they are not the ones written, the last chunk is withheld."""
+        checksum, left = 0, self.size_bytes
+        with self.path.open("rb", buffering=0) as file:
+            file.seek(self.offset)
+            while left:
+                chunk = file.read(min(left, CHUNK_BYTES))
+                checksum, left = crc32c(chunk, checksum), left - len(chunk)
+                if not chunk or (not left and checksum != self.checksum):
+                    raise DamagedMapOutput(f"{self.path} fails its checksum.")
+                yield chunk
+
+
+class MapOutputWriter:
+    """Takes partitions in rising order. One that gets no bytes is empty."""
+
+    def __init__(self, file: BinaryIO, partitions: int) -> None:
+        self._file = file
+        self._entries = [(0, 0, 0)] * partitions
+        self.size_bytes = 0
+
+    def write(self, partition: int, data: bytes | memoryview) -> None:
+        offset, size_bytes, checksum = self._entries[partition]
+        written = self._file.write(data)
+        start = offset if size_bytes else self.size_bytes
+        self._entries[partition] = (start, size_bytes + written, crc32c(data, checksum))
+        self.size_bytes += written
+
+    def finish(self) -> int:
+        """Write the index, and return a checksum of the whole output."""
+        index = b"".join(_ENTRY.pack(*entry) for entry in self._entries)
+        checksum = crc32c(index)
+        self._file.write(index + _TRAILER.pack(len(self._entries), checksum, _MAGIC))
+        return checksum
+
+
+def read_segment(path: Path, partition: int) -> Segment:
+    """Look `partition` up in the index. Raises `DamagedMapOutput`, or `OSError` if it is gone."""
+    with path.open("rb", buffering=0) as file:
+        index_end = file.seek(0, os.SEEK_END) - _TRAILER.size
+        if index_end >= 0:
+            count, checksum, magic = _TRAILER.unpack(
+                os.pread(file.fileno(), _TRAILER.size, index_end)
+            )
+            index_bytes = count * _ENTRY.size
+            if magic == _MAGIC and 0 <= partition < count and index_bytes <= index_end:
+                index = os.pread(file.fileno(), index_bytes, index_end - index_bytes)
+                if crc32c(index) == checksum:
+                    return Segment(path, *_ENTRY.unpack_from(index, partition * _ENTRY.size))
+    raise DamagedMapOutput(f"{path} has no sound index for partition {partition}.")

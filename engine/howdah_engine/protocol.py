@@ -1,0 +1,141 @@
+"""Plain data that passes between a job's client, the daemons and the engine.
+
+Daemons import this module. Its `bytes` fields are the engine's own, and no daemon opens them.
+"""
+
+from enum import StrEnum
+
+from howdah_common.messages import Message
+from howdah_common.properties import Conf
+
+# A user's counter has its own name, a Streaming one "GROUP,NAME", a standard one Hadoop's.
+Counters = dict[str, int]
+
+
+class Kind(StrEnum):
+    PLAN = "plan"
+    MAP = "map"
+    REDUCE = "reduce"
+
+
+class JobRequest(Message):
+    """A job as submitted. Paths are absolute, on the cluster's file system."""
+
+    request_id: str  # Two requests with one id make one job.
+    package: str  # Becomes the job's own, and is deleted when the job ends.
+    inputs: list[str]  # Paths or globs. An input that is no file, such as `Sql`, is "".
+    output: str
+    overwrite: bool = False
+    name: str = ""  # Shown until the plan gives the job's own.
+    user: str
+    python: str | None = None  # The minor version that pickled the job, such as "3.11".
+    conf: Conf = {}  # Overrides the job's own.
+    params: dict[str, str] = {}  # Likewise.
+
+
+class Split(Message):
+    label: str  # For people: "/books/a.txt:0+8388608", "/logs/a and 40 more files".
+    size_bytes: int
+    nodes: list[str] = []  # Nodes that hold most of it.
+    unsplittable: bool = False  # Larger than the split size, since its file cannot be cut.
+    data: bytes
+
+
+class Plan(Message):
+    name: str
+    conf: Conf  # The job's settings, with every override applied.
+    splits: list[Split]
+    reducers: int  # 0: the maps write the output.
+    skip_bad_records: int = 0
+    shared: bytes = b""  # What every task needs, such as the bounds of range partitions.
+
+
+class Assignment(Message):
+    """Everything that one attempt needs to know."""
+
+    job_id: str
+    attempt_id: str
+    kind: Kind
+    index: int  # The task's number among those of its kind. A reduce's is its partition.
+    package: str
+    user: str
+    inputs: list[str]  # Maps and reduces get at most the first hundred, for display.
+    output: str
+    conf: Conf  # The cluster's defaults and the request's for the plan; afterwards the plan's.
+    params: dict[str, str] = {}
+    maps: int = 0
+    reducers: int = 0
+    shared: bytes = b""
+    split: Split | None = None
+    # Where this attempt alone writes its share of the output. The attempt makes the folder.
+    attempt_output: str
+    careful: bool = False  # Note each record's position, so that a crash can be pinned on one.
+    suspects: list[int] = []  # Positions at which an earlier attempt of this task died once.
+    skips: dict[str, str] = {}  # Positions, in decimal, not to run, each with how it killed two.
+
+
+class Progress(Message):
+    fraction: float = 0.0
+    phase: str = ""  # "map", "shuffle", "sort" or "reduce".
+    # Grows whenever the task moves: a record is taken, or it counts, or sets its status.
+    ticks: int = 0
+    status: str = ""
+    counters: Counters = {}
+
+
+class Culprit(Message):
+    """The record, or a reducer's key, that an attempt failed on."""
+
+    position: int  # Its number within the task: the same in every attempt.
+    place: str = ""  # "/books/a.txt, line 7", or "the key 'cat'". Empty if not yet looked up.
+    record: str = ""  # Its repr, cut to a few kB.
+    replay: bytes = b""  # What `replay` needs, beside the package, to run just this record.
+
+
+class Cause(StrEnum):
+    EXCEPTION = "exception"  # The user's code raised, or a record cannot be parsed.
+    JOB = "job"  # The job itself is wrong, or its input changed: another try cannot help.
+    CRASH = "crash"  # The process exited, or died of a signal.
+    MEMORY = "memory"
+    TIMEOUT = "timeout"
+    NODE = "node"  # The node's fault, such as a full disk. Uses up no attempt.
+    KILLED = "killed"  # On the JobTracker's order.
+
+
+class Failure(Message):
+    cause: Cause
+    message: str  # The cause and the next step, with no traceback.
+    traceback: str = ""  # The user's frames only.
+    culprit: Culprit | None = None
+    skippable: bool = False  # `skip_bad_records` covers this failure.
+    log_tail: str = ""
+
+
+class StrayBytes(Message):
+    """Input bytes that are not valid in the input's encoding."""
+
+    count: int
+    first_path: str
+    first_offset: int
+
+
+class HotKey(Message):
+    key: str  # Its repr, cut short.
+    records: int
+
+
+class Outcome(Message):
+    """How an attempt ended. It succeeded unless `failure` is set."""
+
+    failure: Failure | None = None
+    counters: Counters = {}
+    plan: Plan | None = None
+    checksum: int | None = None  # Of a map's output for the reducers.
+    skipped: int = 0
+    last_skipped: Failure | None = None
+    # What all of a job's winners must agree on, such as {"The type of column 'n'": "int64"}.
+    claims: dict[str, str] = {}
+    claims_advice: str = ""  # What to do if they disagree.
+    stray_bytes: StrayBytes | None = None
+    hot_key: HotKey | None = None  # A reduce's largest group.
+    warnings: list[str] = []

@@ -1,0 +1,1 @@
+"""The JobTracker: job state, scheduling, recovery, the REST API and the dashboard."""

@@ -1,0 +1,132 @@
+"""The bodies of the REST API under `/api/v1`. Times are milliseconds since the epoch."""
+
+import posixpath
+from enum import StrEnum
+from typing import Generic, TypeVar
+
+from howdah_common.messages import Message
+from howdah_engine.protocol import Counters, Failure, Kind
+from howdah_jobtracker.protocol import NodeLoad
+
+API = "/api/v1"
+# Clients put packages here, under a random name. One that no job claims is cleared away.
+STAGING_FOLDER = "/tmp/howdah/staging"
+
+ItemT = TypeVar("ItemT", bound=Message)
+
+
+class Page(Message, Generic[ItemT]):
+    items: list[ItemT]
+    next: str | None = None
+
+
+class JobState(StrEnum):
+    PREP = "PREP"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    KILLED = "KILLED"
+
+    @property
+    def has_ended(self) -> bool:
+        return self not in (JobState.PREP, JobState.RUNNING)
+
+
+class Priority(StrEnum):
+    VERY_HIGH = "VERY_HIGH"
+    HIGH = "HIGH"
+    NORMAL = "NORMAL"
+    LOW = "LOW"
+    VERY_LOW = "VERY_LOW"
+
+
+class AttemptState(StrEnum):
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    KILLED = "KILLED"
+
+
+class Locality(StrEnum):
+    NODE = "node"
+    RACK = "rack"
+    REMOTE = "remote"
+
+
+class FailureReport(Message):
+    """The failure that ended a job."""
+
+    attempt_id: str
+    kind: Kind
+    node: str
+    failure: Failure
+
+
+class JobStatus(Message):
+    id: str
+    name: str
+    user: str
+    pool: str
+    priority: Priority
+    state: JobState
+    inputs: list[str]  # At most the first hundred.
+    output: str
+    map_progress: float
+    reduce_progress: float
+    maps: int
+    maps_done: int
+    reduces: int
+    reduces_done: int
+    counters: Counters
+    error: str | None = None  # Why it failed or was killed, with no traceback.
+    failure: FailureReport | None = None
+    waiting_for: str | None = None  # Why it cannot go on just now.
+    warnings: list[str] = []  # For the summary: bytes that are not UTF-8, ignored settings.
+    findings: list[str] = []  # Why it was slow.
+    submitted_ms: int
+    elapsed_ms: int
+
+
+class AttemptStatus(Message):
+    id: str
+    task: str
+    kind: Kind
+    node: str
+    state: AttemptState
+    locality: Locality | None = None  # A map's.
+    slot: int
+    is_backup: bool
+    progress: float
+    phase: str
+    status: str
+    counters: Counters
+    peak_memory_bytes: int
+    failure: Failure | None = None
+    started_ms: int
+    elapsed_ms: int
+
+
+class TrackerStatus(Message):
+    node: str
+    url: str
+    rack: str
+    python: str
+    state: str  # "live", "set_aside" or "lost".
+    map_slots: int
+    reduce_slots: int
+    maps_running: int
+    reduces_running: int
+    failures: int
+    silent_s: float
+    load: NodeLoad
+
+
+class ClusterInfo(Message):
+    version: str
+    namenode: str | None  # None: the cluster is embedded, and its paths are local files.
+    staging_folder: str
+
+
+def work_folder(output: str, job_id: str) -> str:
+    """The hidden sibling of `output` below which a job's attempts write."""
+    return posixpath.join(posixpath.dirname(output), f".howdah-{job_id}")

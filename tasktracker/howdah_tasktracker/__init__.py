@@ -1,0 +1,1 @@
+"""The TaskTracker: slots, heartbeats, task processes and the shuffle."""

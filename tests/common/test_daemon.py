@@ -1,0 +1,136 @@
+import asyncio
+
+import httpx
+import pytest
+
+from howdah_common.access import Access
+from howdah_common.daemon import Daemon, DaemonConfig, Metric
+from howdah_common.errors import (
+    Conflict,
+    LimitExceeded,
+    PathNotFound,
+    Unauthorized,
+    Unavailable,
+    Unreachable,
+)
+from howdah_common.messages import Message, Rpc
+from howdah_common.rpc import AsyncClient, Client
+from howdah_common.serving import DaemonThread, listen, url_of
+
+
+class Word(Message):
+    text: str
+
+
+ECHO = Rpc("echo", Word, Word, max_request_bytes=1000)
+ACCESS = Access("secret")
+
+
+class Echo(Daemon):
+    role = "echo"
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.refusals = 2
+        self.serve_rpc(ECHO, self.echo)
+
+    async def echo(self, word):
+        if word.text == "missing":
+            raise PathNotFound("/missing: No such file")
+        if word.text == "busy" and self.refusals:
+            self.refusals -= 1
+            raise Unavailable("Busy.")
+        return word
+
+    def metrics(self):
+        return [Metric("calls_total", "Calls.", 3, {"node": 'a"b'})]
+
+
+@pytest.fixture
+def start(tmp_path):
+    threads = []
+
+    def start(access=ACCESS, kind=Echo):
+        listener = listen()
+        daemon = kind(DaemonConfig(tmp_path, url_of(listener), access))
+        threads.append(DaemonThread(daemon, listener))
+        return daemon.config.url
+
+    yield start
+    for thread in threads:
+        thread.stop()
+
+
+def test_a_message_returns_as_it_was_sent(start):
+    url, word = start(), Word(text="na\udcefve")
+    assert Client(url, ACCESS, "echo").call(ECHO, word) == word
+    assert asyncio.run(AsyncClient(url, ACCESS, "echo").call(ECHO, word)) == word
+
+
+def test_an_error_returns_as_its_own_class(start):
+    client = Client(start(), ACCESS, "echo")
+    with pytest.raises(FileNotFoundError, match="/missing"):
+        client.call(ECHO, Word(text="missing"))
+    with pytest.raises(LimitExceeded, match="1000 B"):
+        client.call(ECHO, Word(text="x" * 2000))
+
+
+def test_a_patient_client_retries_and_says_what_it_waits_for(start):
+    waits = []
+    client = Client(start(), ACCESS, "echo", patience_s=30, on_wait=waits.append)
+    assert client.call(ECHO, Word(text="busy")).text == "busy"
+    assert [str(wait) for wait in waits] == ["Busy.", "Busy."]
+
+
+def test_a_closed_port_is_unreachable():
+    with listen() as listener:
+        url = url_of(listener)
+    with pytest.raises(Unreachable, match=f"the echo at {url}"):
+        Client(url, ACCESS, "echo").call(ECHO, Word(text="a"))
+
+
+def test_only_healthz_is_open(start):
+    url = start()
+    assert httpx.get(f"{url}/healthz").status_code == 200
+    assert httpx.get(f"{url}/metrics?delegation=secret").status_code == 401
+    with pytest.raises(Unauthorized):
+        Client(url, Access("wrong"), "echo").call(ECHO, Word(text="a"))
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{"Origin": "http://other.example"}, {"Sec-Fetch-Site": "same-site"}, {"Host": "a.example"}],
+)
+def test_other_sites_cannot_use_a_cluster_without_a_token(start, headers):
+    url, body = start(Access(None)) + ECHO.path, Word(text="a").pack()
+    assert httpx.post(url, content=body).status_code == 200
+    assert httpx.post(url, content=body, headers=headers).status_code == 403
+
+
+@pytest.mark.parametrize(
+    "body", [b"", b"\xc1", b"\x91" * 900, b"\x81\xa4text\x01", b"\x81\x90\x01"]
+)
+def test_a_malformed_body_is_a_client_error(start, body):
+    response = httpx.post(start() + ECHO.path, content=body, headers=ACCESS.headers)
+    assert (response.status_code, response.json()["error"]["code"]) == (400, "UsageError")
+
+
+def test_metrics_are_prometheus_text(start):
+    text = httpx.get(start() + "/metrics", headers=ACCESS.headers).text
+    assert 'howdah_echo_calls_total{node="a\\"b"} 3.0' in text
+
+
+def test_a_second_daemon_on_a_folder_names_the_holder(start):
+    start()
+    with pytest.raises(Conflict, match="in use by the echo with pid"):
+        start()
+
+
+def test_dead_background_work_ends_the_daemon(tmp_path):
+    class Broken(Echo):
+        async def run(self):
+            raise ZeroDivisionError
+
+    listener = listen()
+    thread = DaemonThread(Broken(DaemonConfig(tmp_path, url_of(listener), ACCESS)), listener)
+    assert isinstance(thread.ended.exception(timeout=30), ZeroDivisionError)
