@@ -5,12 +5,14 @@ from enum import StrEnum
 from typing import Generic, TypeVar
 
 from howdah_common.messages import Message
-from howdah_engine.protocol import Counters, Failure, Kind
+from howdah_common.properties import Conf
+from howdah_engine.protocol import Counters, Failure, HotKey, Kind
 from howdah_jobtracker.protocol import NodeLoad
 
 API = "/api/v1"
 # Clients put packages here, under a random name. One that no job claims is cleared away.
 STAGING_FOLDER = "/tmp/howdah/staging"
+MAX_PAGE_ITEMS = 1000
 
 ItemT = TypeVar("ItemT", bound=Message)
 
@@ -102,6 +104,10 @@ class AttemptStatus(Message):
     counters: Counters
     peak_memory_bytes: int
     failure: Failure | None = None
+    split: str = ""  # A map's label.
+    split_bytes: int = 0
+    unsplittable: bool = False
+    hot_key: HotKey | None = None
     started_ms: int
     elapsed_ms: int
 
@@ -119,6 +125,15 @@ class TrackerStatus(Message):
     failures: int
     silent_s: float
     load: NodeLoad
+
+
+class PriorityChange(Message):
+    priority: Priority
+
+
+class JobConf(Message):
+    conf: Conf  # With the cluster's defaults, and the job file's own once it is planned.
+    params: dict[str, str]
 
 
 class ClusterInfo(Message):
