@@ -1,0 +1,202 @@
+"""`Job`, the description of one MapReduce job. A mistake in it is refused before any work."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from howdah_common.errors import UsageError
+from howdah_common.properties import normalize
+from howdah_engine.formats.base import InputFormat, OutputFormat
+
+if TYPE_CHECKING:
+    from howdah_engine.context import Context
+    from howdah_engine.stages import Stages
+
+Function = Callable[..., Any]
+FunctionT = TypeVar("FunctionT", bound=Function)
+
+FOLDS = (sum, min, max)
+MAX_REDUCERS = 100_000
+
+_PARAMETERS = {
+    "mapper": ("record",),
+    "reducer": ("key", "values"),
+    "combiner": ("key", "values"),
+    "partitioner": ("key",),
+    "order_values_by": ("value",),
+}
+
+
+def batch(mapper: FunctionT) -> FunctionT:
+    """Mark a mapper that takes many records as Arrow data, and returns `(keys, values)`."""
+    mapper._howdah_batch = True  # type: ignore[attr-defined]
+    return mapper
+
+
+def is_batch(mapper: Function | None) -> bool:
+    return any(
+        getattr(marked, "_howdah_batch", False) is True
+        for marked in (
+            mapper,
+            getattr(mapper, "func", None),
+            inspect.getattr_static(mapper, "__call__", None),
+        )
+    )
+
+
+def is_fold(function: Function | None) -> bool:
+    return any(function is fold for fold in FOLDS)
+
+
+def _text() -> Any:
+    from howdah_engine.formats import Text
+
+    return Text()
+
+
+@dataclass(eq=False)
+class Job:
+    """What to run. Its input and output paths are given when it is run."""
+
+    mapper: Function | None = None
+    reducer: Function | None = None
+    combiner: Function | None = None
+    partitioner: Function | None = None
+    reducers: int | None = None
+    order_values_by: Function | None = None
+    total_order: bool = False
+    input_format: InputFormat = field(default_factory=_text)
+    output_format: OutputFormat = field(default_factory=_text)
+    outputs: Mapping[str, OutputFormat] = field(default_factory=dict)
+    skip_bad_records: int = 0
+    params: dict[str, Any] = field(default_factory=dict)
+    name: str = ""
+    files: Sequence[str | os.PathLike[str]] = ()
+    conf: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for role in _PARAMETERS:
+            check_function(role, getattr(self, role))
+        self._check_shape()
+        self._check_formats()
+        _check_type("name", self.name, str, '"my job"')
+        _check_type("params", self.params, Mapping, '{"pattern": "cat"}')
+        _check_type("conf", self.conf, Mapping, '{"mapreduce.task.timeout": 60000}')
+        self.params = dict(self.params)
+        self.conf = normalize(self.conf)
+        one_file = isinstance(self.files, str | os.PathLike)
+        self.files = [self.files] if one_file else list(self.files)  # type: ignore[list-item]
+
+    @property
+    def needs_reducers(self) -> bool:
+        """Whether the job cannot be map-only."""
+        shapers = (self.reducer, self.combiner, self.partitioner, self.order_values_by)
+        return self.total_order or any(shaper is not None for shaper in shapers)
+
+    def stages(self, context: "Context") -> "Stages":
+        """What the engine runs for this job. Another kind of job overrides this."""
+        from howdah_engine.python_stages import PythonStages
+
+        return PythonStages(context)
+
+    def _check_shape(self) -> None:
+        _check_type("total_order", self.total_order, bool, "True")
+        if type(self.skip_bad_records) is not int or self.skip_bad_records < 0:
+            raise UsageError(
+                "skip_bad_records is how many records the job may skip, not "
+                f"{self.skip_bad_records!r}. Write, for example: skip_bad_records=100"
+            )
+        if self.reducers is not None:
+            self.check_reducers(self.reducers)
+        if self.total_order and self.partitioner is not None:
+            raise UsageError(
+                "total_order=True gives each reducer a range of keys, so the job cannot also have "
+                "a partitioner. Remove one of the two."
+            )
+
+    def check_reducers(self, reducers: object) -> None:
+        if type(reducers) is not int or not 0 <= reducers <= MAX_REDUCERS:
+            raise UsageError(
+                f"reducers is how many reduce tasks to run, from 0 to {MAX_REDUCERS:,}, not "
+                f"{reducers!r}. The function goes in reducer=."
+            )
+        if reducers == 0 and self.needs_reducers:
+            raise UsageError(
+                "With 0 reducers a job is map-only, so it cannot have a reducer, a combiner, a "
+                "partitioner or an order. Ask for 1 or more, or remove those."
+            )
+
+    def _check_formats(self) -> None:
+        check_format("input_format", self.input_format, InputFormat)
+        check_format("output_format", self.output_format, OutputFormat)
+        _check_type("outputs", self.outputs, Mapping, '{"errors": Text()}')
+        for name, output_format in self.outputs.items():
+            is_word = isinstance(name, str) and name.replace("-", "").replace("_", "").isalnum()
+            if not is_word or name.lower() in ("skipped", "success"):
+                raise UsageError(
+                    f"{name!r} cannot name an output. Use letters, digits, - and _, but not "
+                    "'skipped' or 'SUCCESS', which are howdah's own."
+                )
+            check_format(f"outputs[{name!r}]", output_format, OutputFormat)
+
+
+def check_format(argument: str, value: object, kind: type) -> None:
+    if isinstance(value, type) and issubclass(value, kind):
+        raise UsageError(f"{argument} takes an instance. Write: {argument}={value.__name__}()")
+    if not isinstance(value, kind):
+        raise UsageError(
+            f"{argument} must be an {kind.__name__}, such as Text() or JsonLines(), not {value!r}."
+        )
+
+
+def check_function(role: str, function: object) -> None:
+    """Raise unless the engine can call `function` as the job's `role`."""
+    parameters = _PARAMETERS[role]
+    if function is None or (role in ("reducer", "combiner") and is_fold(function)):  # type: ignore[arg-type]
+        return
+    line = f"def {role}({', '.join(parameters)}):"
+    if not callable(function):
+        raise UsageError(f"The {role} must be a function, not {function!r}. Write: {line}")
+    name = getattr(function, "__name__", type(function).__name__)
+    if role != "mapper" and is_batch(function):
+        raise UsageError(f"Only a mapper can be @batch. Remove it from the {role} {name}.")
+    if isinstance(function, type) and role in ("mapper", "reducer", "combiner"):
+        parameters = ("self", *parameters)
+        method = f"def __call__({', '.join(parameters)}):"
+        if not any("__call__" in vars(base) for base in function.__mro__):
+            if function.__module__ == "builtins":
+                raise UsageError(f"{name} cannot be the {role}. Write a function: {line}")
+            raise UsageError(f"The {role} class {name} cannot be called. Give it: {method}")
+        if not _accepts(function, 0):
+            raise UsageError(
+                f"The {role} class {name} is made with no arguments, and can read task.params. "
+                "Write: def __init__(self):"
+            )
+        function, line = function.__call__, method
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise UsageError(f"The {role} {name} cannot be async. Write: {line}")
+    if not _accepts(function, len(parameters)):
+        raise UsageError(
+            f"The {role} {name}{inspect.signature(function)} has the wrong parameters. "
+            f"Write: {line}"
+        )
+
+
+def _accepts(function: Function, count: int) -> bool:
+    try:
+        # A decorator's wrapper may take other arguments than the function that it wraps.
+        inspect.signature(function, follow_wrapped=False).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # Some builtins do not tell.
+        pass
+    return True
+
+
+def _check_type(argument: str, value: object, kind: type, example: str) -> None:
+    if not isinstance(value, kind):
+        raise UsageError(
+            f"{argument} cannot be {value!r}. Write, for example: {argument}={example}"
+        )

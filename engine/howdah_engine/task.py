@@ -1,0 +1,106 @@
+"""`task`, through which a job's own code speaks to the attempt that runs it."""
+
+import operator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from howdah_common.errors import UsageError
+
+
+class Attempt(Protocol):
+    """What `task` needs of the running attempt."""
+
+    attempt_id: str
+    input_path: str
+    params: dict[str, Any]
+    conf: dict[str, str]
+    counts: dict[str, int]
+
+    def add_counter(self, name: str) -> None: ...
+    def set_status(self, text: str) -> None: ...
+    def write(self, name: str, key: Any, value: Any) -> None: ...
+    def output_dir(self) -> Path: ...
+
+
+class _NoAttempt:
+    def __getattr__(self, name: str) -> Any:
+        raise UsageError(
+            "`task` works only while a task runs. Use it inside the mapper or the reducer, or in "
+            "its class's __init__. To test those, use howdah.testing.run(job, records)."
+        )
+
+
+class Task:
+    """The running task."""
+
+    __slots__ = ("_attempt",)
+
+    def __init__(self) -> None:
+        self._attempt: Attempt = _NoAttempt()
+
+    def __reduce__(self) -> str:
+        return "task"  # A pickled mapper must find the task of the process that runs it.
+
+    def count(self, name: str, n: int = 1) -> None:
+        """Add `n` to a counter. The job counts each task once, however often it runs."""
+        if type(n) is not int:
+            n = _whole_number(name, n)
+        try:
+            self._attempt.counts[name] += n
+        except KeyError:
+            self._attempt.add_counter(name)
+            self._attempt.counts[name] += n
+
+    def status(self, text: str) -> None:
+        """Show `text` beside this attempt. It also tells the tracker that the task is not hung."""
+        self._attempt.set_status(text)
+
+    def write(self, name: str, key: Any, value: Any = None) -> None:
+        """Write a record to one of the job's further `outputs`."""
+        self._attempt.write(name, key, value)
+
+    @property
+    def input_path(self) -> str:
+        """The file that the mapper's record came from. Empty in a reducer."""
+        return self._attempt.input_path
+
+    @property
+    def attempt_id(self) -> str:
+        return self._attempt.attempt_id
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self._attempt.params
+
+    @property
+    def conf(self) -> Mapping[str, str]:
+        """The job's properties, under their new names."""
+        return self._attempt.conf
+
+    @property
+    def output_dir(self) -> Path:
+        """A local folder. Files left in it join the output, if this attempt wins."""
+        return self._attempt.output_dir()
+
+
+task = Task()
+
+
+@contextmanager
+def running(attempt: Attempt) -> Iterator[None]:
+    before, task._attempt = task._attempt, attempt
+    try:
+        yield
+    finally:
+        task._attempt = before
+
+
+def _whole_number(name: str, n: Any) -> int:
+    try:
+        return int(operator.index(n))
+    except TypeError:
+        raise UsageError(
+            f"A counter counts whole numbers, and {name!r} was given {n!r}. Use round()."
+        ) from None
