@@ -31,6 +31,10 @@ class Piece:
     end: int
     detail: Any = None  # The format's own; anything that pickles.
 
+    @property
+    def size_bytes(self) -> int:
+        return self.end - self.start
+
 
 @dataclass(frozen=True, slots=True)
 class BadRecord:
@@ -46,6 +50,8 @@ class ReadStats:
 
     bytes_read: int = 0  # Of the pieces' `end - start`, so that it measures progress.
     stray_bytes: StrayBytes | None = None
+    # Some `Batch.arrow()` has escaped a string, so what a mapper returns needs `escape.restore`.
+    escaped: bool = False
     warnings: list[str] = field(default_factory=list)
 
 
@@ -76,6 +82,15 @@ class Batch:
 
 
 class InputFormat:
+    reads_files = True
+    shares_splits = True  # Small pieces are gathered into one split.
+
+    def cuts_anywhere(self, file: FileStatus) -> bool:
+        return False
+
+    def label(self, piece: Piece) -> str:
+        return type(self).__name__
+
     def read(self, file: BinaryIO) -> Iterator[Any]:
         """Yield the records of one whole file, which is already decompressed."""
         raise NotImplementedError

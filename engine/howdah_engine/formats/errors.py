@@ -1,0 +1,34 @@
+"""What goes wrong in formats. Another attempt cannot help with either."""
+
+import reprlib
+from typing import Any
+
+from howdah_common.errors import HowdahError
+
+MAX_RECORD_BYTES = 256 << 20
+
+_short = reprlib.Repr()
+_short.maxstring = _short.maxother = _short.maxlong = 200
+_short.maxtuple = _short.maxlist = _short.maxdict = 20
+
+
+class BadInput(HowdahError):
+    """An input cannot be read as its format: it is cut short, damaged, or something else."""
+
+    status = 422
+
+
+class UnwritableRecord(HowdahError):
+    """The output format has no way to write a record."""
+
+    status = 422
+
+
+def shown(value: Any) -> str:
+    """A repr that is short enough for a message."""
+    return _short.repr(value)
+
+
+def unwritable(format: object, key: Any, value: Any, reason: str) -> UnwritableRecord:
+    name = type(format).__name__
+    return UnwritableRecord(f"{name} cannot write the record {shown((key, value))}: {reason}")

@@ -1,0 +1,27 @@
+"""The properties that decide how input is cut into splits."""
+
+from howdah_common.settings import Bytes, Settings, setting
+
+
+class SplitSettings(Settings):
+    max_bytes: Bytes | None = setting(
+        "mapreduce.input.fileinputformat.split.maxsize",
+        None,
+        "How much input one map reads; also `--split-size`. The default is an eighth of the "
+        "input, but at least 4 MiB and at most a block.",
+        gt=0,
+    )
+    min_bytes: Bytes = setting(
+        "mapreduce.input.fileinputformat.split.minsize",
+        0,
+        "A lower bound on the split size, which wins over the size above.",
+    )
+    block_bytes: Bytes = setting(
+        "dfs.blocksize", 64 << 20, "The size of a block, and the largest default split.", gt=0
+    )
+    max_splits: int = setting(
+        "mapreduce.job.max.map",
+        100_000,
+        "The most maps that one job may have. A job with more is refused before any runs.",
+        gt=0,
+    )

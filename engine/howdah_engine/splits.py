@@ -1,0 +1,191 @@
+"""From input paths to splits, and back to the pieces that a map reads.
+
+Splits are contiguous in path order, which keeps values in input order. Where they fall depends on
+the data and the settings alone, never on the cluster. This module loads neither Arrow nor NumPy.
+"""
+
+import pickle
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from howdah_common.errors import LimitExceeded, PathNotFound
+from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem
+from howdah_common.globs import glob
+from howdah_common.properties import Conf
+from howdah_common.sizes import format_size
+from howdah_engine.formats.base import InputFormat, Piece
+from howdah_engine.formats.settings import SplitSettings
+from howdah_engine.protocol import Split
+
+# An input is cut into about this many splits, each between the size below and a block.
+WANTED_SPLITS = 8
+FINEST_SPLIT_BYTES = 4 << 20
+# Opening a file takes about as long as mapping this much, so many tiny files make several splits.
+OPEN_COST_BYTES = 4 << 10
+# As in Hadoop, a split may be this much too large, which spares a map for a few last bytes.
+SLOP = 1.1
+MAX_NODES_PER_SPLIT = 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Placed:
+    input_index: int
+    piece: Piece
+    blocks: Sequence[BlockLocation] = ()  # Those that the piece lies in.
+
+
+def match_input(fs: FileSystem, path: str) -> list[FileStatus]:
+    """The files and folders that one input names: the path itself, or else its matches."""
+    if literal := fs.find(path):
+        return [literal]
+    wants_hidden = path.rpartition("/")[2].lstrip("\\").startswith(("_", "."))
+    matches = [match for match in glob(fs, path) if wants_hidden or _is_visible(match)]
+    if matches:
+        return matches
+    if set(path) & set("*?[{"):
+        raise PathNotFound(f"The input pattern {path!r} matches no files. Check the pattern.")
+    raise PathNotFound(f"The input {path} does not exist. Check the path.")
+
+
+def list_input(fs: FileSystem, path: str) -> list[FileStatus]:
+    """The files of one input in path order. Folders are read recursively, less hidden names."""
+    return [
+        file
+        for match in match_input(fs, path)
+        for file in (fs.walk(match.path, _is_visible) if match.is_folder else [match])
+    ]
+
+
+def make_splits(
+    fs: FileSystem, inputs: Sequence[tuple[str, InputFormat]], conf: Conf
+) -> list[Split]:
+    """Cut a job's inputs, each a path and its format. Inputs with no files give no splits."""
+    settings = SplitSettings.from_conf(conf)
+    listings = [list_input(fs, path) if format.reads_files else [] for path, format in inputs]
+    total_bytes = sum(file.size_bytes + OPEN_COST_BYTES for files in listings for file in files)
+    size_bytes = _split_size(total_bytes, settings)
+
+    splits: list[Split] = []
+    for index, ((_, format), files) in enumerate(zip(inputs, listings, strict=True)):
+        if format.reads_files:
+            pieces = _cut_files(fs, index, format, files, size_bytes)
+            groups = _group(pieces, size_bytes) if format.shares_splits else ([p] for p in pieces)
+        else:
+            size = settings.max_bytes or settings.block_bytes
+            groups = ([_Placed(index, piece)] for piece in format.pieces(fs, None, size))
+        for group in groups:
+            if len(splits) == settings.max_splits:
+                raise LimitExceeded(
+                    f"The input makes over {settings.max_splits:,} splits of "
+                    f"{format_size(size_bytes)}, the limit for one job. Pass a larger "
+                    "--split-size, or raise mapreduce.job.max.map."
+                )
+            splits.append(_split(group, format, size_bytes))
+    return splits
+
+
+def read_split(split: Split) -> list[tuple[int, Piece]]:
+    """A split's pieces in order, each with the position of its input among the job's."""
+    return [(index, Piece(*fields)) for index, *fields in pickle.loads(split.data)]
+
+
+def _is_visible(status: FileStatus) -> bool:
+    return not status.name.startswith(("_", "."))
+
+
+def _split_size(total_bytes: int, settings: SplitSettings) -> int:
+    size_bytes = settings.max_bytes
+    if size_bytes is None:
+        size_bytes = min(settings.block_bytes, FINEST_SPLIT_BYTES)
+        size_bytes = max(size_bytes, min(settings.block_bytes, -(-total_bytes // WANTED_SPLITS)))
+    return max(size_bytes, settings.min_bytes)
+
+
+def _cut_files(
+    fs: FileSystem, index: int, format: InputFormat, files: list[FileStatus], size_bytes: int
+) -> Iterator[_Placed]:
+    for file, blocks in zip(files, fs.locations([file.path for file in files]), strict=True):
+        if format.cuts_anywhere(file):
+            whole = Piece(file.path, file.version, 0, file.size_bytes)
+            ends = pairwise(_cuts(file, blocks, size_bytes))
+            pieces: Iterator[Piece] = (replace(whole, start=start, end=end) for start, end in ends)
+        else:
+            pieces = iter(format.pieces(fs, file, size_bytes))
+        first = 0
+        for piece in pieces:
+            while first < len(blocks) and _end(blocks[first]) <= piece.start:
+                first += 1
+            last = first
+            while last < len(blocks) and blocks[last].offset < piece.end:
+                last += 1
+            yield _Placed(index, piece, blocks[first:last])
+
+
+def _cuts(file: FileStatus, blocks: Sequence[BlockLocation], size_bytes: int) -> Iterator[int]:
+    """Cut at every block boundary, and evenly between. Small blocks are grouped again later."""
+    yield 0
+    for start, end in pairwise([0, *(block.offset for block in blocks[1:]), file.size_bytes]):
+        count = max(1, -int((start - end) // size_bytes))
+        if count > 1 and end - start <= (count - 1) * size_bytes + size_bytes * (SLOP - 1):
+            count -= 1
+        for number in range(1, count + 1):
+            yield start + (end - start) * number // count
+
+
+def _group(pieces: Iterator[_Placed], size_bytes: int) -> Iterator[list[_Placed]]:
+    group: list[_Placed] = []
+    group_bytes = 0
+    for placed in pieces:
+        cost = placed.piece.size_bytes + (0 if placed.piece.start else OPEN_COST_BYTES)
+        if group and group_bytes + cost > size_bytes * SLOP:
+            yield group
+            group, group_bytes = [], 0
+        group.append(placed)
+        group_bytes += cost
+    if group:
+        yield group
+
+
+def _split(group: list[_Placed], format: InputFormat, size_bytes: int) -> Split:
+    pieces = [placed.piece for placed in group]
+    first, total_bytes = pieces[0], sum(piece.size_bytes for piece in pieces)
+    others = len({piece.path for piece in pieces}) - 1
+    if not format.reads_files:
+        label = format.label(first)
+    elif others:
+        label = f"{first.path} and {others:,} more file{'s' * (others > 1)}"
+    else:
+        label = f"{first.path}:{first.start}+{total_bytes}"
+    fields = [
+        (placed.input_index, piece.path, piece.version, piece.start, piece.end, piece.detail)
+        for placed, piece in zip(group, pieces, strict=True)
+    ]
+    return Split(
+        label=label,
+        size_bytes=total_bytes,
+        nodes=_nearest_nodes(group),
+        unsplittable=format.reads_files and total_bytes > 2 * size_bytes,
+        data=pickle.dumps(fields),
+    )
+
+
+def _nearest_nodes(group: list[_Placed]) -> list[str]:
+    held: Counter[str] = Counter()
+    for placed in group:
+        for block in placed.blocks:
+            overlap = min(_end(block), placed.piece.end) - max(block.offset, placed.piece.start)
+            held.update(dict.fromkeys(block.nodes, overlap))
+    most = max(held.values(), default=0)
+    ranked = held.most_common()
+    # Nodes that tie for the most are all named: a block may have many replicas.
+    return [
+        node
+        for rank, (node, count) in enumerate(ranked)
+        if count == most or (rank < MAX_NODES_PER_SPLIT and 2 * count > most)
+    ]
+
+
+def _end(block: BlockLocation) -> int:
+    return block.offset + block.size_bytes
