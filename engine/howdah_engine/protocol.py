@@ -62,6 +62,7 @@ class Assignment(Message):
     inputs: list[str]  # Maps and reduces get at most the first hundred, for display.
     output: str
     conf: Conf  # The cluster's defaults and the request's for the plan; afterwards the plan's.
+    overrides: Conf = {}  # The plan's only: the part of `conf` that wins over the job's own.
     params: dict[str, str] = {}
     maps: int = 0
     reducers: int = 0
