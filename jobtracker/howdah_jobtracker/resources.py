@@ -145,3 +145,7 @@ class ClusterInfo(Message):
 def work_folder(output: str, job_id: str) -> str:
     """The hidden sibling of `output` below which a job's attempts write."""
     return posixpath.join(posixpath.dirname(output), f".howdah-{job_id}")
+
+
+def attempt_folder(output: str, job_id: str, attempt_id: str) -> str:
+    return f"{work_folder(output, job_id)}/{attempt_id}"

@@ -1,0 +1,201 @@
+"""The bookkeeping of attempts. Every change of an attempt's or a task's state is made here."""
+
+from typing import Any
+
+from howdah_engine.counters import Counter
+from howdah_engine.protocol import Cause, Failure, Kind, Outcome, Progress
+from howdah_jobtracker import ids
+from howdah_jobtracker.core.state import (
+    ATTEMPT_TRANSITIONS,
+    SLOT_FOR,
+    Attempt,
+    Cluster,
+    Dying,
+    Task,
+    Tracker,
+)
+from howdah_jobtracker.resources import AttemptState, Locality
+
+_COUNTERS = {
+    (Kind.MAP, AttemptState.RUNNING): Counter.TOTAL_LAUNCHED_MAPS.value,
+    (Kind.MAP, AttemptState.FAILED): Counter.NUM_FAILED_MAPS.value,
+    (Kind.MAP, AttemptState.KILLED): Counter.NUM_KILLED_MAPS.value,
+    (Kind.REDUCE, AttemptState.RUNNING): Counter.TOTAL_LAUNCHED_REDUCES.value,
+    (Kind.REDUCE, AttemptState.FAILED): Counter.NUM_FAILED_REDUCES.value,
+    (Kind.REDUCE, AttemptState.KILLED): Counter.NUM_KILLED_REDUCES.value,
+}
+_TIME_COUNTERS = {
+    Kind.MAP: Counter.SLOTS_MILLIS_MAPS.value,
+    Kind.REDUCE: Counter.SLOTS_MILLIS_REDUCES.value,
+}
+_LOCALITY_COUNTERS = {
+    Locality.NODE: Counter.DATA_LOCAL_MAPS.value,
+    Locality.RACK: Counter.RACK_LOCAL_MAPS.value,
+    Locality.REMOTE: Counter.OTHER_LOCAL_MAPS.value,
+}
+
+
+def start(cluster: Cluster, task: Task, tracker: Tracker) -> Attempt:
+    job, now = task.job, cluster.now
+    attempt = Attempt(
+        ids.attempt_id(task.id, task.launches),
+        task,
+        job.launches,
+        tracker.node,
+        tracker.incarnation,
+        _free_slot(tracker, SLOT_FOR[task.kind]),
+        _locality(cluster, task, tracker),
+        is_backup=bool(task.running),
+        careful=task.setbacks.careful,
+        started_at=now,
+        timed_from=now,
+        moved_at=now,
+    )
+    count_launch(attempt)
+    book(attempt, tracker)
+    task.stage.pending.discard(task)
+    cluster.turns += 1
+    task.stage.last_turn = cluster.turns
+    cluster.totals["attempts_started"] += 1
+    cluster.unsaved.attempts[attempt] = None
+    cluster.to_answer[tracker] = None
+    cluster.note(attempt.id, f"starts on {tracker.node}")
+    return attempt
+
+
+def _free_slot(tracker: Tracker, slot_kind: Kind) -> int:
+    taken = {dying.slot for dying in tracker.dying.values() if dying.slot_kind is slot_kind}
+    taken.update(a.slot for a in tracker.attempts.values() if SLOT_FOR[a.task.kind] is slot_kind)
+    return next(slot for slot in range(len(taken) + 1) if slot not in taken)
+
+
+def _locality(cluster: Cluster, task: Task, tracker: Tracker) -> Locality | None:
+    if task.kind is not Kind.MAP:
+        return None
+    if not task.nodes or tracker.node in task.nodes:
+        return Locality.NODE
+    is_in_rack = any(cluster.racks.get(node) == tracker.rack for node in task.nodes)
+    return Locality.RACK if is_in_rack else Locality.REMOTE
+
+
+def book(attempt: Attempt, tracker: Tracker) -> None:
+    task = attempt.task
+    task.running += (attempt,)
+    task.stage.running[attempt.id] = tracker.attempts[attempt.id] = attempt
+    tracker.busy[SLOT_FOR[task.kind]] += 1
+
+
+def count_launch(attempt: Attempt) -> None:
+    attempt.task.launches += 1
+    attempt.task.job.launches += 1
+    _count(attempt, AttemptState.RUNNING)
+
+
+def count_end(attempt: Attempt) -> None:
+    _count(attempt, attempt.state)
+    if name := _TIME_COUNTERS.get(attempt.task.kind):
+        attempt.task.job.counters[name] += attempt.elapsed_ms
+
+
+def _count(attempt: Attempt, state: AttemptState) -> None:
+    if name := _COUNTERS.get((attempt.task.kind, state)):
+        attempt.task.job.counters[name] += 1
+
+
+def end(cluster: Cluster, attempt: Attempt, state: AttemptState, outcome: Outcome) -> None:
+    """End a running attempt whose process is gone."""
+    task, tracker = attempt.task, cluster.trackers[attempt.node]
+    _move(cluster, attempt, state, outcome)
+    attempt.elapsed_ms = round((cluster.now - attempt.started_at) * 1000)
+    count_end(attempt)
+    last = attempt.progress
+    fraction = 1.0 if state is AttemptState.SUCCEEDED else last.fraction
+    attempt.progress = Progress(fraction=fraction, phase=last.phase, status=last.status)
+    attempt.hot_key_records = outcome.hot_key.records if outcome.hot_key else 0
+    task.running = tuple(other for other in task.running if other is not attempt)
+    del task.stage.running[attempt.id], tracker.attempts[attempt.id]
+    tracker.busy[SLOT_FOR[task.kind]] -= 1
+    task.job.complaints.pop(attempt.id, None)
+    task.job.busy_at = cluster.now
+    cluster.totals[f"attempts_{state.lower()}"] += 1
+
+
+def stop(
+    cluster: Cluster, attempt: Attempt, reason: str, state: AttemptState = AttemptState.KILLED
+) -> None:
+    """End a running attempt, and have its tracker kill the process."""
+    tracker, slot_kind = cluster.trackers[attempt.node], SLOT_FOR[attempt.task.kind]
+    end(cluster, attempt, state, killed(reason))
+    tracker.dying[attempt.id] = Dying(slot_kind, attempt.slot, tracker.sequence)
+    tracker.busy[slot_kind] += 1
+    attempt.task.job.dying.add(attempt.id)
+    cluster.to_answer[tracker] = None
+    requeue(cluster, attempt.task)
+
+
+def killed(reason: str) -> Outcome:
+    return Outcome(failure=Failure(cause=Cause.KILLED, message=reason))
+
+
+def _move(cluster: Cluster, attempt: Attempt, state: AttemptState, outcome: Outcome) -> None:
+    assert state in ATTEMPT_TRANSITIONS[attempt.state], (attempt.id, attempt.state, state)
+    attempt.state = state
+    attempt.outcome = (
+        outcome.model_copy(update={"plan": None}) if outcome.plan else outcome
+    ).pack()
+    cluster.unsaved.attempts[attempt] = None
+    cluster.touched[attempt.task.job] = None
+    cluster.note(attempt.id, f"{state}: {outcome.failure.message}" if outcome.failure else state)
+
+
+def requeue(cluster: Cluster, task: Task) -> None:
+    """Make `task` wait for a slot, ahead of the others, unless it is done or under way."""
+    pending = task.stage.pending
+    if task.is_done or task.running or task in pending:
+        return
+    if task.setbacks.failed_on or task.setbacks.node_faults:
+        pending.retries[task] = None
+    else:
+        pending.push([task], cluster.racks)
+    cluster.touched[task.job] = None
+    cluster.has_new_work = True
+
+
+def set_back(cluster: Cluster, task: Task, **changes: Any) -> None:
+    task.setbacks = task.setbacks.model_copy(update=changes)
+    cluster.unsaved.tasks[task] = None
+
+
+def outcome_of(attempt: Attempt) -> Outcome:
+    assert attempt.outcome
+    return Outcome.unpack(attempt.outcome)
+
+
+def crown(attempt: Attempt, outcome: Outcome) -> None:
+    """Make `attempt` its task's winner."""
+    task, job = attempt.task, attempt.task.job
+    assert not task.winner, task.id
+    task.winner = attempt
+    task.stage.done += task.is_done
+    job.tally.add(outcome, _order(task))
+    if attempt.locality:
+        job.counters[_LOCALITY_COUNTERS[attempt.locality]] += 1
+
+
+def depose(cluster: Cluster, task: Task, reason: str) -> None:
+    """Take back all that `task`'s winner added. It counts as killed."""
+    winner, job = task.winner, task.job
+    assert winner, task.id
+    task.stage.done -= task.is_done
+    task.winner = None
+    job.tally.remove(outcome_of(winner), _order(task))
+    if winner.locality:
+        job.counters[_LOCALITY_COUNTERS[winner.locality]] -= 1
+    _move(cluster, winner, AttemptState.KILLED, killed(reason))
+    _count(winner, AttemptState.KILLED)
+
+
+def _order(task: Task) -> int:
+    if task.kind is Kind.PLAN:
+        return -1
+    return task.index + (len(task.job.maps.tasks) if task.kind is Kind.REDUCE else 0)

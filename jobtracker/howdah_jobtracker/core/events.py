@@ -1,0 +1,126 @@
+"""What goes into the core, and the instructions that come out.
+
+Whoever runs the core stores a step's changes before carrying out its instructions.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from howdah_engine.protocol import JobRequest
+from howdah_jobtracker.protocol import FetchFailure, Heartbeat, HeartbeatReply
+from howdah_jobtracker.resources import JobStatus, Priority
+
+
+@dataclass(frozen=True, slots=True)
+class Tick:
+    """Time has passed. Expiry, backups and the end of every wait follow from these."""
+
+
+@dataclass(frozen=True, slots=True)
+class Beat:
+    heartbeat: Heartbeat
+    ticket: Any = None  # Comes back on the one `Reply` that answers it, now or later.
+
+
+@dataclass(frozen=True, slots=True)
+class Submit:
+    request: JobRequest
+    wall_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class KillJob:
+    job_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class SetPriority:
+    job_id: str
+    priority: Priority
+
+
+@dataclass(frozen=True, slots=True)
+class StopAttempt:
+    attempt_id: str
+    as_failed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class StepDone:
+    """The end of a `FileStep`."""
+
+    job_id: str
+    error: str | None = None
+    staged_version: str | None = None  # From `Prepare`.
+
+
+@dataclass(frozen=True, slots=True)
+class StepDelayed:
+    job_id: str
+    reason: str
+
+
+Event = (
+    Tick
+    | Beat
+    | Submit
+    | KillJob
+    | SetPriority
+    | StopAttempt
+    | FetchFailure
+    | StepDone
+    | StepDelayed
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    ticket: Any
+    reply: HeartbeatReply
+
+
+@dataclass(frozen=True, slots=True)
+class FileStep:
+    """Work on the file system. A job has one at a time, and each is safe to repeat."""
+
+    job_id: str
+    request: JobRequest
+
+
+@dataclass(frozen=True, slots=True)
+class Prepare(FileStep):
+    """Make the folder that will become the output, and tell its version."""
+
+
+@dataclass(frozen=True, slots=True)
+class Publish(FileStep):
+    staged_version: str
+    winners: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class CleanUp(FileStep):
+    """Delete the work folder and the package."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep:
+    """An attempt that outlived its job has gone, so what it wrote can be deleted for good."""
+
+
+@dataclass(frozen=True, slots=True)
+class MapFinished:
+    job_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class JobEnded:
+    status: JobStatus
+
+
+@dataclass(frozen=True, slots=True)
+class Log:
+    text: str
+
+
+Instruction = Reply | FileStep | Sweep | MapFinished | JobEnded | Log

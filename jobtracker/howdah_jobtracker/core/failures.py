@@ -1,0 +1,167 @@
+"""What a failure means: try again, skip the record, or fail the job.
+
+Only the task's own failures use up its attempts. Each other kind has a limit too, so that nothing
+is tried for ever.
+"""
+
+from howdah_engine.protocol import Cause, Failure, Kind, Outcome
+from howdah_jobtracker.core import attempts, lifecycle
+from howdah_jobtracker.core.state import Attempt, Cluster, Job, Task
+from howdah_jobtracker.core.strikes import Strikes
+from howdah_jobtracker.resources import AttemptState
+
+MAX_FAULTS_PER_NODE = 3
+MAX_NODE_FAULTS = 12
+
+
+def attempt_failed(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None:
+    task, failure = attempt.task, outcome.failure
+    assert failure
+    is_own = failure.cause not in (Cause.NODE, Cause.KILLED)
+    attempts.end(cluster, attempt, AttemptState.FAILED if is_own else AttemptState.KILLED, outcome)
+    if failure.cause is Cause.KILLED:  # Not by our order, so its tracker is shutting down.
+        count_loss(cluster, attempt)
+    elif failure.cause is Cause.NODE:
+        count_node_fault(cluster, attempt, failure)
+    elif outcome.last_skipped and task.job.tally.skipped + outcome.skipped > _skip_limit(task.job):
+        fail_for_skips(cluster, attempt, outcome.last_skipped)
+    elif failure.cause is Cause.JOB:
+        lifecycle.fail_with(cluster, attempt, failure, failure.message)
+    else:
+        _count_own_failure(cluster, attempt, failure)
+    attempts.requeue(cluster, task)
+
+
+def fail_on_request(cluster: Cluster, attempt: Attempt) -> None:
+    failure = Failure(cause=Cause.KILLED, message="A user failed the attempt.")
+    attempts.stop(cluster, attempt, failure.message, AttemptState.FAILED)
+    attempts.set_back(cluster, attempt.task, failures=attempt.task.setbacks.failures + 1)
+    _check_attempts_left(cluster, attempt, failure)
+
+
+def _count_own_failure(cluster: Cluster, attempt: Attempt, failure: Failure) -> None:
+    task, before = attempt.task, attempt.task.setbacks
+    position = failure.culprit.position if failure.culprit else None
+    attempts.set_back(cluster, task, careful=True)
+    if failure.cause is Cause.EXCEPTION:
+        if failure.skippable and not attempt.careful:
+            return
+        exception = f"{position}: {failure.message}"
+        if exception in before.exceptions:
+            lifecycle.fail_with(cluster, attempt, failure, failure.message)
+            return
+        exceptions = [*before.exceptions, exception]
+        attempts.set_back(cluster, task, exceptions=exceptions, failures=before.failures + 1)
+    elif position is None:
+        if _can_skip(task) and not attempt.careful:
+            return
+        attempts.set_back(cluster, task, failures=before.failures + 1)
+    elif position in before.suspects:
+        _blame(cluster, attempt, failure, position)
+        return
+    elif str(position) in before.skips:  # Its twin was blamed, or the skip itself fails.
+        attempts.set_back(cluster, task, failures=before.failures + 1)
+    else:
+        attempts.set_back(cluster, task, suspects=[*before.suspects, position])
+    attempts.set_back(cluster, task, failed_on=[*before.failed_on, attempt.node])
+    _strike_for_job(cluster, task.job, attempt.node)
+    _check_attempts_left(cluster, attempt, failure)
+
+
+def _blame(cluster: Cluster, attempt: Attempt, failure: Failure, position: int) -> None:
+    """Two processes have died at one record."""
+    task, before = attempt.task, attempt.task.setbacks
+    if not _can_skip(task):
+        lifecycle.fail_with(cluster, attempt, failure, failure.message)
+        return
+    skips = before.skips | {str(position): failure.message}
+    suspects = [suspect for suspect in before.suspects if suspect != position]
+    # The record was at fault, so the node that it first failed on is let off.
+    attempts.set_back(
+        cluster, task, skips=skips, suspects=suspects, failed_on=before.failed_on[:-1]
+    )
+    counted = attempts.outcome_of(task.winner).skipped if task.winner else 0
+    if task.job.tally.skipped - counted + len(skips) > _skip_limit(task.job):
+        fail_for_skips(cluster, attempt, failure)
+
+
+def _check_attempts_left(cluster: Cluster, attempt: Attempt, failure: Failure) -> None:
+    task, settings = attempt.task, attempt.task.job.settings
+    # One suspect is free where it may yet be skipped.
+    used = task.setbacks.failures + max(0, len(task.setbacks.suspects) - _can_skip(task))
+    limit = settings.max_reduce_attempts if task.kind is Kind.REDUCE else settings.max_map_attempts
+    if used >= limit:
+        lifecycle.fail_with(cluster, attempt, failure, failure.message)
+
+
+def _skip_limit(job: Job) -> int:
+    return job.plan.skip_bad_records if job.plan else 0
+
+
+def _can_skip(task: Task) -> bool:
+    return task.kind is Kind.MAP and _skip_limit(task.job) > 0
+
+
+def check_skips(cluster: Cluster, winner: Attempt, outcome: Outcome) -> None:
+    if outcome.skipped and winner.task.job.tally.skipped > _skip_limit(winner.task.job):
+        unnamed = Failure(cause=Cause.EXCEPTION, message="A record was bad.")
+        fail_for_skips(cluster, winner, outcome.last_skipped or unnamed)
+
+
+def fail_for_skips(cluster: Cluster, attempt: Attempt, last: Failure) -> None:
+    limit = _skip_limit(attempt.task.job)
+    error = f"More records are bad than skip_bad_records={limit} allows. The last: {last.message}"
+    lifecycle.fail_with(cluster, attempt, last, error)
+
+
+def count_node_fault(cluster: Cluster, attempt: Attempt, failure: Failure) -> None:
+    task, node = attempt.task, attempt.node
+    faults = [*task.setbacks.node_faults, node]
+    attempts.set_back(cluster, task, node_faults=faults)
+    _strike_for_job(cluster, task.job, node)
+    _strike(cluster, node)
+    if faults.count(node) >= MAX_FAULTS_PER_NODE or len(faults) >= MAX_NODE_FAULTS:
+        error = f"No node could run {task.name}, in {len(faults)} tries. {failure.message}"
+        lifecycle.fail_with(cluster, attempt, failure, error)
+
+
+def count_loss(cluster: Cluster, attempt: Attempt) -> None:
+    task = attempt.task
+    attempts.set_back(cluster, task, losses=task.setbacks.losses + 1)
+    if task.setbacks.losses >= task.job.settings.max_losses:
+        lifecycle.fail(
+            cluster,
+            task.job,
+            f"The work of {task.name} was lost with its TaskTracker {task.setbacks.losses} times, "
+            f"last on {attempt.node} (howdah.task.losses.max). Read that tracker's log: the task "
+            "may be what brings it down.",
+        )
+
+
+def clear_winner(cluster: Cluster, winner: Attempt) -> None:
+    """A success speaks for its node, and against the others that the same task failed on."""
+    task = winner.task
+    if task.kind is not Kind.PLAN:  # A node whose disk is full can still plan.
+        tracker_strikes = cluster.trackers[winner.node].strikes
+        tracker_strikes.in_a_row = tracker_strikes.times_out = 0
+        if job_strikes := task.job.strikes.get(winner.node):
+            job_strikes.in_a_row = 0
+    if winner.node not in task.setbacks.failed_on:
+        for node in dict.fromkeys(task.setbacks.failed_on):
+            _strike(cluster, node)
+
+
+def _strike_for_job(cluster: Cluster, job: Job, node: str) -> None:
+    strikes = job.strikes.setdefault(node, Strikes())
+    if strikes.add(cluster.now, job.settings.max_tracker_failures, cluster.set_aside_s):
+        cluster.log(job.id, f"avoids {node}, where its attempts keep failing")
+        cluster.has_new_work = True
+
+
+def _strike(cluster: Cluster, node: str) -> None:
+    if tracker := cluster.trackers.get(node):
+        tracker.failures += 1
+        limit = cluster.settings.max_tracker_failures
+        if tracker.strikes.add(cluster.now, limit, cluster.set_aside_s):
+            cluster.log(node, "is set aside, since tasks keep failing on it")
+            cluster.has_new_work = True

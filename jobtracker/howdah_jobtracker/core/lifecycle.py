@@ -1,0 +1,232 @@
+"""A job's life: submitted, planned, published, cleaned up, ended.
+
+The commit is safe because of its order. The staged folder's version is stored first, then the
+decision to publish, and only then is the rename ordered. So after a crash the core orders the same
+rename again, and an output with that version is known for its own. Once the decision is stored a
+kill comes too late, which keeps state and output in agreement.
+"""
+
+import math
+import sys
+
+from howdah_common.errors import Conflict, PathExists, Unavailable, UsageError
+from howdah_common.filesystem import is_within
+from howdah_common.properties import normalize
+from howdah_engine.protocol import Failure, JobRequest, Kind, Plan
+from howdah_jobtracker import ids
+from howdah_jobtracker.core import attempts, views
+from howdah_jobtracker.core.events import (
+    CleanUp,
+    FileStep,
+    JobEnded,
+    Prepare,
+    Publish,
+    StepDone,
+    Submit,
+)
+from howdah_jobtracker.core.records import Verdict
+from howdah_jobtracker.core.state import Attempt, Cluster, Job, Task
+from howdah_jobtracker.resources import FailureReport, JobState, Priority
+from howdah_jobtracker.settings import JobSettings
+
+# How long the clean-up waits for killed attempts, whose tracker may be paused or gone.
+KILL_GRACE_S = 3.0
+
+
+def find_request(cluster: Cluster, request_id: str) -> Job | None:
+    return next((j for j in cluster.jobs.values() if j.request.request_id == request_id), None)
+
+
+def submit(cluster: Cluster, event: Submit) -> None:
+    request = event.request
+    if find_request(cluster, request.request_id):
+        return
+    conf = normalize(cluster.conf) | normalize(request.conf)
+    settings = JobSettings.from_conf(conf)
+    _admit(cluster, request)
+    cluster.last_job_number = number = cluster.last_job_number + 1
+    job = Job(
+        ids.job_id(cluster.stamp, number),
+        number,
+        request,
+        conf,
+        settings,
+        settings.priority,
+        event.wall_ms,
+        submitted_at=cluster.now,
+        busy_at=cluster.now,
+    )
+    attempts.requeue(cluster, add_job(cluster, job))
+    cluster.unsaved.jobs[job] = None
+    cluster.totals["jobs_submitted"] += 1
+    cluster.log(job.id, "submitted")
+
+
+def _admit(cluster: Cluster, request: JobRequest) -> None:
+    pythons = {tracker.python for tracker in cluster.trackers.values()}
+    if request.python and pythons and request.python not in pythons:
+        theirs = " or ".join(sorted(pythons))
+        raise UsageError(
+            f"The job was pickled by Python {request.python}, and the cluster's TaskTrackers run "
+            f"Python {theirs}. Submit it from Python {theirs}."
+        )
+    for other in cluster.jobs.values():
+        output = other.request.output
+        if is_within(request.output, output) or is_within(output, request.output):
+            raise PathExists(
+                f"{other.id} is still running, and its output is {output}. Choose another path "
+                f"than {request.output}, or wait for that job."
+            )
+        if other.request.package == request.package:
+            raise Conflict(f"{request.package} belongs to {other.id}. Upload the package again.")
+    if len(cluster.jobs) >= cluster.settings.max_jobs:
+        raise Unavailable(
+            f"The cluster already has {len(cluster.jobs):,} jobs (howdah.jobtracker.jobs.max). "
+            "Submit this one when another has ended."
+        )
+
+
+def add_job(cluster: Cluster, job: Job) -> Task:
+    """Return the job's plan task."""
+    cluster.jobs[job.id] = job
+    task = Task(job, Kind.PLAN, 0)
+    task.stage.tasks.append(task)
+    return task
+
+
+def accept_plan(cluster: Cluster, job: Job, plan: Plan) -> None:
+    """Raise `UsageError`, and change nothing, if the plan cannot run."""
+    conf = job.conf | normalize(plan.conf)
+    settings = JobSettings.from_conf(conf)
+    if plan.reducers < 0 or len(plan.splits) + plan.reducers > cluster.settings.max_tasks:
+        raise UsageError(
+            f"The job has {len(plan.splits):,} maps and {plan.reducers:,} reduces, and the limit "
+            f"is {cluster.settings.max_tasks:,} tasks (mapreduce.jobtracker.maxtasks.perjob). Give "
+            "it a larger --split-size or fewer --reducers."
+        )
+    if job.priority is job.settings.priority:  # Or else a user has set it since.
+        job.priority = settings.priority
+    job.conf, job.settings = conf, settings
+    add_tasks(cluster, job, plan)
+    queue_fresh_tasks(cluster, job)
+    cluster.unsaved.jobs[job] = None
+    cluster.unsaved.plans[job.number] = plan
+
+
+def add_tasks(cluster: Cluster, job: Job, plan: Plan) -> None:
+    job.plan = plan
+    for index, split in enumerate(plan.splits):
+        nodes = () if cluster.is_embedded else tuple(map(sys.intern, split.nodes))
+        job.maps.tasks.append(Task(job, Kind.MAP, index, split, nodes))
+    job.reduces.tasks = [Task(job, Kind.REDUCE, index) for index in range(plan.reducers)]
+
+
+def queue_fresh_tasks(cluster: Cluster, job: Job) -> None:
+    """Queue the tasks that have never run. The largest go first, so that none is left to last."""
+    for stage in job.stages.values():
+        fresh = [task for task in reversed(stage.tasks) if not task.launches]
+        fresh.sort(key=lambda task: task.split.size_bytes if task.split else 0)
+        stage.pending.push(fresh, cluster.racks)
+    cluster.has_new_work = True
+
+
+def set_priority(cluster: Cluster, job: Job, priority: Priority) -> None:
+    job.priority = priority
+    cluster.unsaved.jobs[job] = None
+    cluster.has_new_work = True
+
+
+def kill(cluster: Cluster, job: Job) -> None:
+    if job.is_active:
+        _decide(cluster, job, Verdict(state=JobState.KILLED, error="The job was killed."))
+
+
+def fail(cluster: Cluster, job: Job, error: str, report: FailureReport | None = None) -> None:
+    if job.is_active:
+        _decide(cluster, job, Verdict(state=JobState.FAILED, error=error, failure=report))
+
+
+def fail_with(cluster: Cluster, attempt: Attempt, failure: Failure, error: str) -> None:
+    task = attempt.task
+    report = FailureReport(
+        attempt_id=attempt.id, kind=task.kind, node=attempt.node, failure=failure
+    )
+    fail(cluster, task.job, error, report)
+
+
+def _decide(cluster: Cluster, job: Job, verdict: Verdict) -> None:
+    job.verdict, job.verdict_at = verdict, cluster.now
+    _stop_attempts(cluster, job, f"Its job {'failed' if verdict.failure else 'ended'}.")
+
+
+def _stop_attempts(cluster: Cluster, job: Job, reason: str) -> None:
+    for attempt in list(job.running()):
+        attempts.stop(cluster, attempt, reason)
+    cluster.unsaved.jobs[job] = None
+    cluster.touched[job] = None
+
+
+def advance(cluster: Cluster, job: Job) -> None:
+    """Take whatever step the job's state now allows."""
+    if job.is_active and job.plan:
+        _follow_maps(cluster, job)
+    if job.step or job.ended_at is not None:
+        return
+    if job.verdict:
+        if not job.dying or cluster.now - job.verdict_at >= KILL_GRACE_S:
+            job.needs_sweep |= bool(job.dying)
+            _order_step(cluster, job, CleanUp(job.id, job.request))
+    elif not job.plan:
+        return
+    elif job.staged_version is None:
+        _order_step(cluster, job, Prepare(job.id, job.request))
+    elif (job.reduces if job.plan.reducers else job.maps).is_done:
+        job.is_publishing = True
+        _stop_attempts(cluster, job, "Its job finished without it.")
+        winners = [task.winner.id for task in job.maps.tasks + job.reduces.tasks if task.winner]
+        _order_step(cluster, job, Publish(job.id, job.request, job.staged_version, winners))
+
+
+def _follow_maps(cluster: Cluster, job: Job) -> None:
+    maps = job.maps
+    # Lost maps go first: reduces that started now would only wait, or have to start again.
+    may_start = not job.stale_maps and maps.done >= math.ceil(
+        job.settings.slow_start * len(maps.tasks)
+    )
+    cluster.has_new_work |= may_start and not job.reduces_may_start
+    job.reduces_may_start = may_start
+    if not maps.is_done:
+        job.maps_done_at = None
+    elif job.maps_done_at is None:
+        job.maps_done_at = cluster.now
+        cluster.has_new_work = True
+
+
+def _order_step(cluster: Cluster, job: Job, step: FileStep) -> None:
+    job.step, job.busy_at = type(step), cluster.now
+    cluster.instructions.append(step)
+    cluster.note(job.id, type(step).__name__)
+
+
+def finish_step(cluster: Cluster, job: Job, done: StepDone) -> None:
+    step, job.step, job.step_delay = job.step, None, None
+    cluster.unsaved.jobs[job] = None
+    cluster.touched[job] = None
+    if step is Prepare:
+        job.staged_version = done.staged_version
+        if done.error:
+            fail(cluster, job, done.error)
+    elif step is Publish:
+        state = JobState.FAILED if done.error else JobState.SUCCEEDED
+        _decide(cluster, job, Verdict(state=state, error=done.error))
+    else:
+        assert step is CleanUp, (job.id, step)
+        if done.error:
+            job.needs_sweep = True
+            job.tally.warn(f"The job's temporary files are not all deleted yet: {done.error}")
+        job.ended_at = cluster.now
+        del cluster.jobs[job.id]
+        status = views.job_status(cluster, job)
+        cluster.totals[f"jobs_{status.state.lower()}"] += 1
+        cluster.instructions.append(JobEnded(status))
+        cluster.log(job.id, status.state)

@@ -1,0 +1,69 @@
+"""The sums over a job's winners. A winner that is replaced is taken out again."""
+
+from collections import Counter
+
+from howdah_engine.protocol import Counters, Outcome, StrayBytes
+
+MAX_COUNTERS = 2000
+MAX_WARNINGS = 100
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.counters: Counters = {}
+        self.skipped = 0
+        self._claims: dict[str, Counter[str]] = {}
+        self._stray_bytes: dict[int, StrayBytes] = {}
+        self._warnings: dict[str, None] = {}
+
+    def add(self, outcome: Outcome, order: int) -> None:
+        """`order` is the task's place in the job."""
+        counters = self.counters
+        for name, value in outcome.counters.items():
+            if name in counters:
+                counters[name] += value
+            elif len(counters) < MAX_COUNTERS:
+                counters[name] = value
+            else:
+                self.warn(f"The job has over {MAX_COUNTERS:,} counters. The others are left out.")
+        self.skipped += outcome.skipped
+        for subject, claim in outcome.claims.items():
+            self._claims.setdefault(subject, Counter())[claim] += 1
+        if outcome.stray_bytes:
+            self._stray_bytes[order] = outcome.stray_bytes
+        for warning in outcome.warnings:
+            self.warn(warning)
+
+    def remove(self, outcome: Outcome, order: int) -> None:
+        for name in outcome.counters.keys() & self.counters.keys():
+            self.counters[name] -= outcome.counters[name]
+        self.skipped -= outcome.skipped
+        for subject, claim in outcome.claims.items():
+            self._claims[subject] -= Counter([claim])
+        self._stray_bytes.pop(order, None)
+
+    def warn(self, warning: str) -> None:
+        if len(self._warnings) < MAX_WARNINGS:
+            self._warnings[warning] = None
+
+    def disagreement(self, outcome: Outcome) -> str | None:
+        """What the winners disagree on, now that `outcome` is among them."""
+        for subject in outcome.claims:
+            if len(claims := self._claims[subject]) > 1:
+                first, second = sorted(claims)[:2]
+                message = f"{subject} is {first} in one task and {second} in another."
+                return f"{message} {outcome.claims_advice}".strip()
+        return None
+
+    def warnings(self) -> list[str]:
+        if not self._stray_bytes:
+            return list(self._warnings)
+        count = sum(stray.count for stray in self._stray_bytes.values())
+        first = self._stray_bytes[min(self._stray_bytes)]
+        amount = "1 byte of the input is" if count == 1 else f"{count:,} bytes of the input are"
+        return [
+            f"{amount} not valid in its encoding, the first in {first.first_path} at offset "
+            f"{first.first_offset}. If the input has another encoding, name it with encoding=, as "
+            'in Text(encoding="latin-1").',
+            *self._warnings,
+        ]

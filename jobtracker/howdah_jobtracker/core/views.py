@@ -1,0 +1,150 @@
+"""The core's state as the REST API shows it. Nothing here changes it."""
+
+from howdah_common.messages import unpack
+from howdah_engine.protocol import Counters, Kind, Outcome
+from howdah_jobtracker import ids
+from howdah_jobtracker.core.records import MAX_INTEGER, AttemptRow
+from howdah_jobtracker.core.state import SLOT_KINDS, Attempt, Cluster, Job, Stage, Tracker
+from howdah_jobtracker.core.tally import MAX_COUNTERS
+from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus, TrackerStatus
+
+INPUTS_SHOWN = 100
+# A shorter wait is the ordinary gap between two steps, and is not worth a message.
+SAY_WAITING_AFTER_S = 1.0
+
+
+def job_state(job: Job) -> JobState:
+    if job.verdict and job.ended_at is not None:
+        return job.verdict.state
+    return JobState.RUNNING if job.plan else JobState.PREP
+
+
+def job_status(cluster: Cluster, job: Job) -> JobStatus:
+    state = job_state(job)
+    verdict = job.verdict if state.has_ended else None
+    has_succeeded = state is JobState.SUCCEEDED
+    until = cluster.now if job.ended_at is None else job.ended_at
+    return JobStatus(
+        id=job.id,
+        name=(job.plan and job.plan.name) or job.request.name,
+        user=job.request.user,
+        pool=job.pool,
+        priority=job.priority,
+        state=state,
+        inputs=job.request.inputs[:INPUTS_SHOWN],
+        output=job.request.output,
+        map_progress=1.0 if has_succeeded else _progress(job.maps),
+        reduce_progress=1.0 if has_succeeded else _progress(job.reduces),
+        maps=len(job.maps.tasks),
+        maps_done=len(job.maps.tasks) if has_succeeded else job.maps.done,
+        reduces=len(job.reduces.tasks),
+        reduces_done=job.reduces.done,
+        counters=_live_counters(job),
+        error=verdict.error if verdict else None,
+        failure=verdict.failure if verdict else None,
+        waiting_for=None if verdict else _waiting_for(cluster, job),
+        warnings=job.tally.warnings(),
+        submitted_ms=job.submitted_ms,
+        elapsed_ms=round((until - job.submitted_at) * 1000),
+    )
+
+
+def _leaders(stage: Stage) -> list[Attempt]:
+    """The furthest attempt of each running task."""
+    return [
+        attempt
+        for attempt in stage.running.values()
+        if attempt is max(attempt.task.running, key=lambda twin: twin.progress.fraction)
+    ]
+
+
+def _progress(stage: Stage) -> float:
+    running = sum(attempt.progress.fraction for attempt in _leaders(stage))
+    return (stage.done + running) / max(len(stage.tasks), 1)
+
+
+def _live_counters(job: Job) -> Counters:
+    counters = dict(job.tally.counters)
+    for attempt in _leaders(job.maps) + _leaders(job.reduces):
+        if not attempt.task.winner:
+            for name, value in attempt.progress.counters.items():
+                if name in counters or len(counters) < MAX_COUNTERS:
+                    counters[name] = counters.get(name, 0) + value
+    counters |= +job.counters
+    return {name: max(-MAX_INTEGER, min(value, MAX_INTEGER)) for name, value in counters.items()}
+
+
+def _waiting_for(cluster: Cluster, job: Job) -> str | None:
+    if job.step_delay:
+        return job.step_delay
+    if cluster.now - job.busy_at < SAY_WAITING_AFTER_S:
+        return None
+    for kind in SLOT_KINDS:
+        if job.wants(kind) and not job.stage_for(kind).running:
+            if lack := _lack_of_trackers(cluster, job, kind):
+                return lack
+            if kind is Kind.MAP or job.maps.is_done:
+                return f"Waiting for a {kind} slot."
+    if job.step and not any(job.running()):
+        return f"Waiting for the file system, to write {job.request.output}."
+    return None
+
+
+def _lack_of_trackers(cluster: Cluster, job: Job, kind: Kind) -> str | None:
+    python = job.request.python
+    able = [t for t in cluster.trackers.values() if python in (None, t.python)]
+    if not cluster.trackers:
+        return "No TaskTracker is alive. The job goes on when one joins."
+    if not able:
+        return f"No TaskTracker runs Python {python}. The job goes on when one joins."
+    if not any(tracker.slots[kind] for tracker in able):
+        return f"No TaskTracker has a {kind} slot. The job goes on when one joins."
+    return None
+
+
+def attempt_status(row: AttemptRow, running: Attempt | None = None) -> AttemptStatus:
+    outcome = Outcome.unpack(row.outcome) if row.outcome else Outcome()
+    split, phase, status = unpack(row.texts)
+    return AttemptStatus(
+        id=row.id,
+        task=ids.task_of(row.id),
+        kind=row.kind,
+        node=row.node,
+        state=row.state,
+        locality=row.locality,
+        slot=row.slot,
+        is_backup=row.is_backup,
+        progress=row.progress,
+        phase=phase,
+        status=status,
+        counters=running.progress.counters if running else outcome.counters,
+        peak_memory_bytes=row.peak_memory_bytes,
+        failure=outcome.failure,
+        split=split,
+        split_bytes=row.split_bytes,
+        unsplittable=row.unsplittable,
+        hot_key=outcome.hot_key,
+        started_ms=row.started_ms,
+        elapsed_ms=row.elapsed_ms,
+    )
+
+
+def tracker_status(cluster: Cluster, tracker: Tracker) -> TrackerStatus:
+    if tracker.node in cluster.lost:
+        state = "lost"
+    else:
+        state = "set_aside" if tracker.strikes.is_out(cluster.now) else "live"
+    return TrackerStatus(
+        node=tracker.node,
+        url=tracker.url,
+        rack=tracker.rack,
+        python=tracker.python,
+        state=state,
+        map_slots=tracker.slots[Kind.MAP],
+        reduce_slots=tracker.slots[Kind.REDUCE],
+        maps_running=tracker.busy[Kind.MAP],
+        reduces_running=tracker.busy[Kind.REDUCE],
+        failures=tracker.failures,
+        silent_s=cluster.now - tracker.heard_at,
+        load=tracker.load,
+    )

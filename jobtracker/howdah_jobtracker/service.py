@@ -1,0 +1,208 @@
+"""What can be asked of a JobTracker, whether by a tracker, the REST API or the dashboard.
+
+Each call hands the core an event, and waits until the answer is stored. The core's instructions are
+carried out here.
+"""
+
+import asyncio
+import contextlib
+import logging
+import os
+import posixpath
+import random
+import time
+from functools import partial
+from weakref import WeakValueDictionary
+
+from howdah_common.daemon import DaemonConfig
+from howdah_common.errors import Conflict, Unavailable, Unreachable
+from howdah_common.messages import Nothing
+from howdah_common.oserrors import translating
+from howdah_common.rpc import AsyncClient
+from howdah_engine.protocol import JobRequest
+from howdah_jobtracker import committer, ids, submission
+from howdah_jobtracker.core import events, lifecycle, shuffle
+from howdah_jobtracker.core.machine import JobTrackerCore
+from howdah_jobtracker.files import Files
+from howdah_jobtracker.janitor import Janitor, wall_ms
+from howdah_jobtracker.journal import Journal
+from howdah_jobtracker.protocol import (
+    MAX_HOLD_S,
+    READ_LOG,
+    FetchFailure,
+    FinishedMaps,
+    FinishedMapsQuery,
+    Heartbeat,
+    HeartbeatReply,
+    LogChunk,
+    LogQuery,
+)
+from howdah_jobtracker.queries import Queries
+from howdah_jobtracker.resources import (
+    STAGING_FOLDER,
+    AttemptState,
+    AttemptStatus,
+    JobStatus,
+    Priority,
+)
+from howdah_jobtracker.store import Store
+
+DATABASE_NAME = "jobtracker.db"
+TICK_S = 0.1
+RETRY_STEP_S = 1.0
+KILL_WAIT_S = 15.0
+LOG_TIMEOUT_S = 10.0
+
+log = logging.getLogger(__name__)
+
+
+class JobService:
+    def __init__(self, config: DaemonConfig) -> None:
+        self._access = config.access
+        is_embedded = config.namenode is None
+        # The random digits keep apart embedded clusters that start in the same second.
+        stamp = f"{time.strftime('%y%m%d%H%M%S')}{random.SystemRandom().randrange(10**6):06}"
+        core = JobTrackerCore(config.conf, stamp, time.monotonic(), is_embedded)
+        self.cluster = core.cluster
+        default = str(config.folder.absolute() / "staging") if is_embedded else STAGING_FOLDER
+        self.staging_folder = posixpath.normpath(self.cluster.settings.staging_folder or default)
+        if is_embedded:
+            with translating(self.staging_folder):
+                os.makedirs(self.staging_folder, exist_ok=True)
+        store = Store(config.folder / DATABASE_NAME, durable=not is_embedded)
+        try:
+            self._recovered = core.recover(store.load(), wall_ms())
+        except BaseException:
+            store.close()
+            raise
+        self.journal = Journal(core, store, self._carry_out)
+        self.queries = Queries(self.journal, store.path)
+        self.files = Files(config)
+        self._janitor = Janitor(self.journal, self.queries, self.files, self.staging_folder)
+        self._steps: asyncio.Queue[events.FileStep] = asyncio.Queue()
+        self._submitting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        # By job. An entry lasts only while somebody waits on it.
+        self._map_news: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        self._endings: WeakValueDictionary[str, asyncio.Future[JobStatus]] = WeakValueDictionary()
+
+    async def run(self) -> None:
+        self.journal.tell(self._recovered)
+        self._recovered = []
+        async with asyncio.TaskGroup() as tasks:
+            for loop in (self.journal.run(), self._tick(), self._janitor.run()):
+                tasks.create_task(loop)
+            while True:
+                tasks.create_task(self._take_step(await self._steps.get()))
+
+    def close(self) -> None:
+        self.files.close()
+        self.queries.close()
+        self.journal.close()
+
+    async def submit(self, request: JobRequest) -> JobStatus:
+        async with self._submitting.setdefault(request.request_id, asyncio.Lock()):
+            if not (job_id := await self.queries.job_for_request(request.request_id)):
+                submission.check_request(request, self.staging_folder)
+                await self.files.call(request.user, lambda fs: submission.check_files(fs, request))
+                self.journal.handle(events.Submit(request, wall_ms()))
+                job = lifecycle.find_request(self.cluster, request.request_id)
+                assert job
+                job_id = job.id
+            return await self.queries.job(job_id)
+
+    async def wait(self, job_id: str, timeout_s: float) -> JobStatus:
+        """The job's status once it has ended, or after `timeout_s`."""
+        if timeout_s > 0 and job_id in self.cluster.jobs:
+            ending = self._endings.setdefault(job_id, asyncio.get_running_loop().create_future())
+            await asyncio.wait([ending], timeout=timeout_s)
+            if ending.done():
+                return ending.result()
+        return await self.queries.job(job_id)
+
+    async def kill(self, job_id: str) -> JobStatus:
+        self.journal.handle(events.KillJob(job_id))
+        return await self.wait(job_id, KILL_WAIT_S)
+
+    async def set_priority(self, job_id: str, priority: Priority) -> JobStatus:
+        await self.queries.job(job_id)
+        self.journal.handle(events.SetPriority(job_id, priority))
+        return await self.queries.job(job_id)
+
+    async def stop_attempt(self, attempt_id: str, as_failed: bool) -> AttemptStatus:
+        self.journal.handle(events.StopAttempt(attempt_id, as_failed))
+        attempt = await self.queries.attempt(attempt_id)
+        if attempt.state is not (AttemptState.FAILED if as_failed else AttemptState.KILLED):
+            raise Conflict(f"{attempt_id} is not running: its state is {attempt.state}.")
+        return attempt
+
+    async def read_log(self, query: LogQuery) -> LogChunk:
+        node = (await self.queries.attempt(query.attempt_id)).node
+        advice = f"The log of {query.attempt_id} is on {node}. Ask again when its TaskTracker runs."
+        if not (tracker := self.cluster.trackers.get(node)):
+            raise Conflict(advice)
+        client = AsyncClient(tracker.url, self._access, "TaskTracker")
+        try:
+            return await client.call(READ_LOG, query, timeout_s=LOG_TIMEOUT_S)
+        except Unreachable as error:  # Passed on as it is, it would seem that this daemon is down.
+            raise Conflict(f"{error}. {advice}") from None
+        finally:
+            await client.close()
+
+    async def heartbeat(self, heartbeat: Heartbeat) -> HeartbeatReply:
+        reply: asyncio.Future[HeartbeatReply] = asyncio.get_running_loop().create_future()
+        self.journal.handle(events.Beat(heartbeat, reply))
+        await self.journal.stored()
+        return await reply
+
+    async def finished_maps(self, query: FinishedMapsQuery) -> FinishedMaps:
+        found = shuffle.finished_maps(self.cluster, query)
+        if not found.maps and query.hold_s > 0:
+            news = self._map_news.setdefault(ids.job_of(query.attempt_id), asyncio.Event())
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(query.hold_s, MAX_HOLD_S)):
+                    await news.wait()
+            found = shuffle.finished_maps(self.cluster, query)
+        await self.journal.stored()
+        return found
+
+    async def fetch_failed(self, failure: FetchFailure) -> Nothing:
+        self.journal.handle(failure)
+        await self.journal.stored()
+        return Nothing()
+
+    def _carry_out(self, instruction: events.Instruction) -> None:
+        match instruction:
+            case events.Reply(ticket, reply):
+                if not ticket.done():
+                    ticket.set_result(reply)
+            case events.MapFinished(job_id):
+                if news := self._map_news.pop(job_id, None):
+                    news.set()
+            case events.JobEnded(status):
+                if ending := self._endings.pop(status.id, None):
+                    ending.set_result(status)
+            case events.FileStep():
+                self._steps.put_nowait(instruction)
+            case events.Sweep():
+                self._janitor.hurry()
+            case events.Log(text):
+                log.info("%s", text)
+
+    async def _tick(self) -> None:
+        while True:
+            await asyncio.sleep(TICK_S)
+            await self.journal.handle_patiently(events.Tick())
+
+    async def _take_step(self, step: events.FileStep) -> None:
+        work = partial(committer.carry_out, step=step)
+        while True:
+            try:
+                done = await self.files.call(step.request.user, work)
+                break
+            except Unavailable as error:
+                if isinstance(step, events.CleanUp):  # The job need not wait: the janitor will.
+                    done = events.StepDone(step.job_id, error=str(error))
+                    break
+                await self.journal.handle_patiently(events.StepDelayed(step.job_id, str(error)))
+                await asyncio.sleep(RETRY_STEP_S)
+        await self.journal.handle_patiently(done)

@@ -1,0 +1,146 @@
+"""The properties that the JobTracker reads: its own, and each job's."""
+
+from howdah_common.settings import Settings, setting
+from howdah_jobtracker.resources import Priority
+
+
+class JobTrackerSettings(Settings):
+    scheduler: str = setting(
+        "mapreduce.jobtracker.taskscheduler",
+        "fair",
+        "Which job gets a free slot: `fair`, `fifo`, or `module:Class` for one of your own.",
+    )
+    tracker_expiry_ms: int = setting(
+        "mapreduce.jobtracker.expire.trackers.interval",
+        10_000,
+        "Milliseconds of silence after which a TaskTracker is lost, and its work runs elsewhere.",
+        ge=500,
+    )
+    locality_wait_ms: int = setting(
+        "howdah.scheduler.locality.wait.ms",
+        1000,
+        "How long a map waits for a node that holds its split, and then as long for its rack.",
+        ge=0,
+    )
+    max_tracker_failures: int = setting(
+        "howdah.jobtracker.tracker.failures.max",
+        4,
+        "Failures in a row, by a TaskTracker's own fault, after which all jobs avoid it.",
+        ge=1,
+    )
+    set_aside_ms: int = setting(
+        "howdah.jobtracker.tracker.set.aside.ms",
+        60_000,
+        "How long a failing TaskTracker is avoided. The time doubles while it goes on failing.",
+        ge=0,
+    )
+    max_jobs: int = setting(
+        "howdah.jobtracker.jobs.max",
+        1000,
+        "How many jobs may run or wait at once. A further submission is told to retry.",
+        ge=1,
+    )
+    max_tasks: int = setting(
+        "mapreduce.jobtracker.maxtasks.perjob",
+        1_000_000,
+        "The most maps and reduces that one job may have.",
+        ge=1,
+    )
+    history_ms: int = setting(
+        "mapreduce.jobhistory.max-age-ms",
+        30 * 24 * 3600 * 1000,
+        "How long an ended job stays in the history: 30 days.",
+        ge=0,
+    )
+    history_jobs: int = setting(
+        "howdah.jobhistory.jobs.max",
+        10_000,
+        "How many ended jobs the history keeps. The oldest go first.",
+        ge=1,
+    )
+    staging_folder: str | None = setting(
+        "mapreduce.jobtracker.staging.root.dir",
+        None,
+        "The folder that job packages are uploaded to, in place of `/tmp/howdah/staging`.",
+        pattern="^/",
+    )
+    abandoned_package_ms: int = setting(
+        "howdah.jobtracker.staging.retain.ms",
+        3600 * 1000,
+        "How long an uploaded package that no job claims is kept: an hour.",
+        ge=100,
+    )
+
+
+class JobSettings(Settings):
+    priority: Priority = setting(
+        "mapreduce.job.priority",
+        Priority.NORMAL,
+        "`VERY_HIGH`, `HIGH`, `NORMAL`, `LOW` or `VERY_LOW`.",
+    )
+    pool: str = setting(
+        "mapreduce.job.queuename", "", "The pool whose share the job uses. By default its user's."
+    )
+    max_map_attempts: int = setting(
+        "mapreduce.map.maxattempts", 4, "Failed attempts of one map that fail the job.", ge=1
+    )
+    max_reduce_attempts: int = setting(
+        "mapreduce.reduce.maxattempts", 4, "Failed attempts of one reduce that fail the job.", ge=1
+    )
+    max_losses: int = setting(
+        "howdah.task.losses.max",
+        25,
+        "How often one task may be lost with its TaskTracker before the job fails.",
+        ge=1,
+    )
+    max_tracker_failures: int = setting(
+        "mapreduce.job.maxtaskfailures.per.tracker",
+        4,
+        "Failures in a row on one TaskTracker after which the job avoids it.",
+        ge=1,
+    )
+    slow_start: float = setting(
+        "mapreduce.job.reduce.slowstart.completedmaps",
+        0.05,
+        "The share of maps that must be done before reduces start to fetch.",
+        ge=0,
+        le=1,
+    )
+    map_backups: bool = setting(
+        "mapreduce.map.speculative", True, "Give a map that is far behind its peers a backup."
+    )
+    reduce_backups: bool = setting(
+        "mapreduce.reduce.speculative", True, "Give a reduce that is far behind its peers a backup."
+    )
+    max_backups: int = setting(
+        "howdah.job.backups.max",
+        10,
+        "How many backups a job may run at once, or 1% of its tasks if that is more.",
+        ge=1,
+    )
+    backup_after_ms: int = setting(
+        "howdah.job.backups.after.ms",
+        2000,
+        "How long an attempt runs, at the least, before it can get a backup.",
+        ge=0,
+    )
+
+
+class PoolSettings(Settings):
+    """One pool of the fair scheduler. Its name stands in place of NAME."""
+
+    weight: float = setting(
+        "howdah.pool.NAME.weight",
+        1.0,
+        "A pool of weight 2 gets twice the slots of a pool of weight 1.",
+        gt=0,
+    )
+    min_maps: int = setting(
+        "howdah.pool.NAME.min.maps", 0, "Map slots that a pool gets before weights count.", ge=0
+    )
+    min_reduces: int = setting(
+        "howdah.pool.NAME.min.reduces",
+        0,
+        "Reduce slots that a pool gets before weights count.",
+        ge=0,
+    )
