@@ -1,1 +1,84 @@
-"""What users import, the command, and the launchers."""
+"""Classic Hadoop for Python. Names load on first use, which keeps the command quick to start."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from howdah_common import VERSION as __version__
+
+if TYPE_CHECKING:
+    from howdah import testing
+    from howdah.cluster import Cluster, connect
+    from howdah.handle import JobHandle
+    from howdah.inputs import Input
+    from howdah.report import JobFailed
+    from howdah.result import Result
+    from howdah_common.errors import HowdahError
+    from howdah_engine.formats import (
+        Csv,
+        FixedLength,
+        Generated,
+        InputFormat,
+        JsonLines,
+        KeyValue,
+        OutputFormat,
+        Pairs,
+        Parquet,
+        Sql,
+        Text,
+        WholeFile,
+    )
+    from howdah_engine.job import Job, batch
+    from howdah_engine.task import task
+
+__all__ = [
+    "Cluster",
+    "Csv",
+    "FixedLength",
+    "Generated",
+    "HowdahError",
+    "Input",
+    "InputFormat",
+    "Job",
+    "JobFailed",
+    "JobHandle",
+    "JsonLines",
+    "KeyValue",
+    "OutputFormat",
+    "Pairs",
+    "Parquet",
+    "Result",
+    "Sql",
+    "Text",
+    "WholeFile",
+    "__version__",
+    "batch",
+    "connect",
+    "task",
+    "testing",
+]
+
+_FORMATS = "howdah_engine.formats"
+_MODULES = {
+    "Cluster": "howdah.cluster",
+    "HowdahError": "howdah_common.errors",
+    "Input": "howdah.inputs",
+    "Job": "howdah_engine.job",
+    "JobFailed": "howdah.report",
+    "JobHandle": "howdah.handle",
+    "Result": "howdah.result",
+    "batch": "howdah_engine.job",
+    "connect": "howdah.cluster",
+    "task": "howdah_engine.task",
+}
+
+if not TYPE_CHECKING:  # So that a type checker still finds a misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name == "testing":
+            return import_module("howdah.testing")
+        if name not in __all__:
+            raise AttributeError(f"module 'howdah' has no attribute {name!r}")
+        return getattr(import_module(_MODULES.get(name, _FORMATS)), name)
+
+    def __dir__() -> list[str]:
+        return __all__

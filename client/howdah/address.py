@@ -1,15 +1,16 @@
-"""Finds the cluster that the user means."""
+"""Finds the cluster that the user means. An embedded run asks first thing, so imports are late."""
 
 import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from howdah.clusterfile import ClusterFile
 from howdah_common.access import Access
 from howdah_common.errors import Unreachable, UsageError
-from howdah_common.rpc import Client
-from howdah_jobtracker.resources import API, ClusterInfo
+
+if TYPE_CHECKING:
+    from howdah_jobtracker.resources import ClusterInfo
 
 CLUSTER_VARIABLE = "HOWDAH_CLUSTER"
 TOKEN_VARIABLE = "HOWDAH_TOKEN"
@@ -24,11 +25,13 @@ class Address:
     known_namenode: str | None = None
 
     @cached_property
-    def info(self) -> ClusterInfo:
+    def info(self) -> "ClusterInfo":
         """Asks the JobTracker once, with no retries, so that a wrong address is told at once."""
-        client = Client(self.url, self.access, "JobTracker")
+        from howdah_jobtracker.client import JobClient
+
+        client = JobClient(self.url, self.access)
         try:
-            return ClusterInfo.unpack(client.send("GET", f"{API}/cluster"))
+            return client.cluster()
         except Unreachable as error:
             raise Unreachable(f"{error}. {self.advice}") from None
         finally:
@@ -58,6 +61,8 @@ def find_cluster(
     if target.startswith(("http://", "https://")):
         token = token or os.environ.get(TOKEN_VARIABLE)
         return Address(target.rstrip("/"), Access(token, os.environ.get(CA_FILE_VARIABLE)))
+    from howdah.clusterfile import ClusterFile
+
     folder = Path(target).expanduser().absolute()
     file = ClusterFile.read(folder)
     return Address(file.url, Access(file.token, file.ca_file), folder, file.webhdfs)

@@ -1,0 +1,54 @@
+"""`howdah replay`: runs the one record that a job failed on, in this process, under pdb."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from howdah_common.errors import UsageError
+
+
+def replay(
+    file: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="The file that the failure named.")
+    ],
+) -> None:
+    """Run the record that a job failed on, in this process, under pdb."""
+    import contextlib
+    import pdb
+    import tempfile
+
+    from howdah_engine.attempt import prepare_replay
+
+    from howdah.replayfile import MEMBER, Replay
+    from howdah.report import printable
+    from howdah.tracebacks import user_traceback
+    from howdah_engine.package import fill_work_folder, unpack_package
+    from howdah_engine.protocol import Cause
+
+    with tempfile.TemporaryDirectory(prefix="howdah-replay-") as folder:
+        package, work = Path(folder, "package"), Path(folder, "work")
+        unpack_package(file, package)
+        if not (package / MEMBER).is_file():
+            raise UsageError(f"{file} is not a replay file. Use the one that the failure named.")
+        saved = Replay.unpack((package / MEMBER).read_bytes())
+        culprit = saved.failure.culprit
+        assert culprit, "only a failure with a culprit is saved"
+        work.mkdir()
+        fill_work_folder(package, work)
+        print(printable(f"Replaying {culprit.place}: {culprit.record}"), file=sys.stderr)
+        with contextlib.chdir(work):
+            try:
+                call = prepare_replay(package, culprit, saved.conf, saved.params)
+                if saved.failure.cause == Cause.EXCEPTION:
+                    pairs = call()
+                else:  # A crash or a hang would leave nothing to look at, so stop before it.
+                    print("Stopped before the record runs: step with `n`.", file=sys.stderr)
+                    pairs = pdb.Pdb(skip=["howdah_*", "contextlib"]).runcall(call)
+            except Exception as error:  # noqa: BLE001 - the user's code may raise anything.
+                print(user_traceback(error), file=sys.stderr)
+                pdb.post_mortem(error.__traceback__)
+                raise typer.Exit(1) from None
+        if pairs is not None:
+            print(f"This time the record raised nothing, and gave: {pairs!r}", file=sys.stderr)

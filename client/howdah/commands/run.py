@@ -1,0 +1,145 @@
+"""`howdah run`: runs a job file's job or its driver."""
+
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from howdah.backends import Backend, LastingCluster, choose_backend
+from howdah_common.errors import HowdahError, PathExists, PathNotFound, UsageError
+from howdah_common.properties import normalize, split_assignment
+from howdah_common.sizes import parse_size
+
+if TYPE_CHECKING:
+    from howdah.cluster import Cluster
+
+EXAMPLES = """\b
+Examples:
+  howdah run wordcount.py books/ counts/
+  howdah run examples:grep logs/ errors/ --param pattern=ERROR
+  howdah run pipeline.py --overwrite -- --day 2027-01-02
+"""
+
+
+def run(
+    job: Annotated[
+        str,
+        typer.Argument(help="A .py file, a folder or .zip with __main__.py, or examples:NAME."),
+    ],
+    args: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[IN... OUT]",
+            help="Inputs and output, or a driver's arguments (put its options after --).",
+        ),
+    ] = None,
+    reducers: Annotated[int | None, typer.Option(min=0, help="How many reduce tasks.")] = None,
+    split_size: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The input of one map, such as 1m.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an earlier job's output, on success.")
+    ] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Print the job's id, and leave it running.")
+    ] = False,
+    local: Annotated[
+        bool, typer.Option("--local", help="Run the tasks in this process, for pdb.")
+    ] = False,
+    file: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH[#NAME]", help="A side file for the tasks' working folder."),
+    ] = None,
+    archive: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH[#NAME]", help="A zip or tar file to unpack there."),
+    ] = None,
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Sets task.params[NAME].")
+    ] = None,
+    define: Annotated[
+        list[str] | None,
+        typer.Option("-D", metavar="NAME=VALUE", help="Sets a property, by its old or new name."),
+    ] = None,
+) -> None:
+    """Run a job. With no HOWDAH_CLUSTER set, it runs on local files, on an embedded cluster."""
+    conf = normalize(map(split_assignment, define or []))
+    if reducers is not None:
+        conf["mapreduce.job.reduces"] = str(reducers)
+    if split_size is not None:
+        conf["mapreduce.input.fileinputformat.split.maxsize"] = str(_size(split_size))
+    params = dict(split_assignment(text, "--param") for text in param or [])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+    with ExitStack() as stack:
+        with ExitStack() as until_connected:
+            backend = choose_backend(conf=conf, local=local)
+            until_connected.callback(backend.stop)
+            # These load while an embedded cluster's task server does.
+            from howdah.cluster import Cluster, Overrides
+            from howdah.display import choose_display
+            from howdah.packaging.source import open_source
+            from howdah.session import Session
+            from howdah_engine.jobfile import driver_of, job_of
+
+            source = stack.enter_context(open_source(job))
+            driver = driver_of(source.module)
+            if detach:
+                _check_detachable(backend, bool(driver), args or [])
+            overrides = Overrides(conf, params, file or [], archive or [], overwrite)
+            session = Session(backend, conf, choose_display(allow_bars=not local))
+            cluster = stack.enter_context(Cluster(session, overrides, source))
+            until_connected.pop_all()
+        try:
+            if driver:
+                _drive(driver, cluster, args or [])
+                return
+            the_job = job_of(source.module, job)
+            if len(args or []) < 1 + the_job.input_format.reads_files:
+                raise UsageError(f"Give the job its input and output: howdah run {job} IN... OUT")
+            *inputs, output = args or []
+            if detach:
+                print(cluster.submit(the_job, inputs, output).id)
+            else:
+                cluster.run(the_job, inputs, output)
+        except (PathNotFound, PathExists) as error:
+            raise UsageError(str(error)) from None
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise UsageError(f"Bad --split-size {text}: {error}.") from None
+
+
+def _check_detachable(backend: Backend, is_driver: bool, paths: list[str]) -> None:
+    if not isinstance(backend, LastingCluster):
+        raise UsageError(
+            "--detach needs a cluster that outlives this command. Start one with `howdah cluster "
+            "start --dir D`, and set HOWDAH_CLUSTER to D."
+        )
+    if is_driver:
+        raise UsageError("--detach cannot leave a driver running: its main() runs in this command.")
+    if any(path.startswith("file:") for path in paths):
+        raise UsageError(
+            "--detach cannot use file:// paths, which this command copies and then clears away. "
+            "Use `howdah fs -put` and `howdah fs -get`."
+        )
+
+
+def _drive(driver: Callable[..., Any], cluster: "Cluster", args: list[str]) -> None:
+    from howdah.tracebacks import user_traceback
+
+    try:
+        code = driver(cluster, args)
+    except (HowdahError, BrokenPipeError):
+        raise
+    except Exception as error:  # noqa: BLE001 - the user's driver may raise anything.
+        print(user_traceback(error), file=sys.stderr)
+        code = 1
+    if type(code) is int and code:
+        sys.exit(code)

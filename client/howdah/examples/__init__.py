@@ -1,0 +1,1 @@
+"""Jobs to run as `howdah run examples:NAME`, and to copy."""

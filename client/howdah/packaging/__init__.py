@@ -1,0 +1,1 @@
+"""Turns a job into the package that its tasks run from."""

@@ -1,0 +1,77 @@
+"""Finds the modules that a job imports from its own folder."""
+
+import dis
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from types import CodeType
+
+_IMPORT_NAME = bytes([dis.opmap["IMPORT_NAME"]])
+
+
+def imports_in(code: CodeType) -> Iterator[str]:
+    """The modules that `code` names in `import` statements, in its functions too."""
+    if _IMPORT_NAME in code.co_code[::2]:
+        yield from (op.argval for op in dis.get_instructions(code) if op.opname == "IMPORT_NAME")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from imports_in(constant)
+
+
+def imports_in_file(file: Path) -> Iterator[str]:
+    try:
+        code = compile(file.read_bytes(), str(file), "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return  # It travels all the same, and a task that imports it reports the error.
+    yield from imports_in(code)
+
+
+def own_modules(folder: Path, names: Iterable[str]) -> dict[str, Path]:
+    """The files in `folder` that importing `names` can reach, by their paths within it."""
+    files: dict[str, Path] = {}
+    pending, seen = list(names), {"", "howdah", *sys.stdlib_module_names}
+    while pending:
+        top = pending.pop().partition(".")[0]
+        if top in seen:
+            continue
+        seen.add(top)
+        for file in _files_of(folder, top):
+            files[str(file.relative_to(folder))] = file
+            if file.suffix == ".py":
+                pending.extend(imports_in_file(file))
+    return files
+
+
+def loaded_from(folder: Path) -> list[str]:
+    """Top-level modules that were imported from `folder`, by whatever means."""
+    return [
+        name
+        for name, module in list(sys.modules.items())
+        if getattr(module, "__dict__", {}).get("__file__")
+        in (f"{folder}/{name}.py", f"{folder}/{name}/__init__.py")
+    ]
+
+
+def files_below(folder: Path) -> Iterator[Path]:
+    """All of a folder of code, less hidden files, caches and virtual environments."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith(".")
+            and name != "__pycache__"
+            and not Path(parent, name, "pyvenv.cfg").exists()
+        )
+        files = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from filter(Path.is_file, files)
+
+
+def _files_of(folder: Path, top: str) -> Iterable[Path]:
+    package = folder / top
+    if (package / "__init__.py").is_file():
+        return files_below(package)
+    if (module := folder / f"{top}.py").is_file():
+        return [module]
+    # With no __init__.py it may be a folder of data that happens to have a module's name.
+    return (file for file in files_below(package) if file.suffix == ".py")

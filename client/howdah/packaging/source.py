@@ -1,0 +1,104 @@
+"""A job's source, as the command names it: a file, a folder, a zip or a built-in example."""
+
+import contextlib
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TextIO, cast
+
+from howdah.tracebacks import user_traceback
+from howdah_common.errors import UsageError
+from howdah_engine.archives import unpack_archive
+from howdah_engine.jobfile import import_job_file
+from howdah_engine.package import FOLDER_ENTRY
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLE_PREFIX = "examples:"
+MAX_IMPORT_OUTPUT_CHARS = 64 << 10
+
+
+@dataclass(frozen=True)
+class JobSource:
+    name: str
+    file: Path
+    is_whole_folder: bool  # All of the file's folder travels, not only what it imports.
+    module: ModuleType
+    import_output: str
+
+
+def example_names() -> list[str]:
+    return sorted(path.stem for path in EXAMPLES.glob("[!_]*.py"))
+
+
+@contextlib.contextmanager
+def open_source(typed: str) -> Iterator[JobSource]:
+    path = _example(typed) if typed.startswith(EXAMPLE_PREFIX) else Path(typed).absolute()
+    if not path.exists():
+        raise UsageError(
+            f"There is no job file {typed}. Name a .py file, a folder or .zip with a "
+            f"{FOLDER_ENTRY}, or an example such as {EXAMPLE_PREFIX}wordcount."
+        )
+    if path.is_dir():
+        yield _import_folder(path, path.resolve().name, typed)
+    elif path.suffix in (".zip", ".pyz"):
+        with tempfile.TemporaryDirectory(prefix="howdah-source-") as folder:
+            unpack_archive(path, Path(folder), f"{path.stem}.zip")
+            yield _import_folder(_top_of(Path(folder)), path.stem, typed)
+    elif path.suffix == ".jar":
+        raise UsageError(
+            f"{typed} is a Java jar, and howdah has no JVM. Write the job in Python, or run "
+            "Streaming commands with `howdah streaming`."
+        )
+    else:
+        yield _import(path, path.stem, typed, is_whole_folder=False)
+
+
+def _example(typed: str) -> Path:
+    name = typed.removeprefix(EXAMPLE_PREFIX)
+    if name not in example_names():
+        raise UsageError(f"There is no example {name!r}. They are: {', '.join(example_names())}.")
+    return EXAMPLES / f"{name}.py"
+
+
+def _top_of(unpacked: Path) -> Path:
+    """Zipping a folder, rather than its contents, puts everything one level down."""
+    inner = list(unpacked.glob(f"*/{FOLDER_ENTRY}"))
+    return (
+        inner[0].parent if len(inner) == 1 and not (unpacked / FOLDER_ENTRY).exists() else unpacked
+    )
+
+
+def _import_folder(folder: Path, name: str, typed: str) -> JobSource:
+    if not (folder / FOLDER_ENTRY).is_file():
+        raise UsageError(f"{typed} has no {FOLDER_ENTRY}. Add one that defines the job.")
+    return _import(folder / FOLDER_ENTRY, name, typed, is_whole_folder=True)
+
+
+def _import(file: Path, name: str, typed: str, is_whole_folder: bool) -> JobSource:
+    output = _Tee(sys.stdout)
+    try:
+        with contextlib.redirect_stdout(cast(TextIO, output)):
+            module = import_job_file(file)
+    except Exception as error:  # noqa: BLE001 - the user's file may raise anything.
+        raise UsageError(
+            f"{typed} does not import. Fix this, and run it again:\n{user_traceback(error)}"
+        ) from None
+    return JobSource(name, file, is_whole_folder, module, output.text)
+
+
+class _Tee:
+    """Keeps what a job file prints at import for the attempts' logs: tasks skip the import."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.text = ""
+
+    def write(self, text: str) -> int:
+        self.text += text[: MAX_IMPORT_OUTPUT_CHARS - len(self.text)]
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)

@@ -1,0 +1,51 @@
+"""What the paths that a user types mean: local files when embedded, else block-store paths."""
+
+import os
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from howdah_common.errors import UsageError
+from howdah_common.users import store_path
+
+_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
+_FILE_PREFIX = re.compile(r"file:(//(localhost(?=/))?|(?=/))")
+_STORE_SCHEMES = ("hdfs", "webhdfs", "howdah")
+
+
+@dataclass(frozen=True)
+class Place:
+    path: str  # Absolute.
+    is_local: bool
+
+
+def locate(typed: str | os.PathLike[str], user: str, has_store: bool) -> Place:
+    text = os.fspath(typed)
+    if not text or "\0" in text:
+        raise UsageError(f"{text!r} is not a path.")
+    if prefix := _FILE_PREFIX.match(text):
+        return Place(_local_path(text[prefix.end() :]), is_local=True)
+    scheme = _SCHEME.match(text)
+    if scheme and scheme[1] not in _STORE_SCHEMES:
+        raise UsageError(
+            f"howdah reads local files and its own block store, not {scheme[0]} paths. Copy "
+            f"{text} to one of those."
+        )
+    if has_store:
+        return Place(store_path(text, user), is_local=False)
+    if scheme:
+        raise UsageError(
+            f"{text} is a block-store path, but no cluster is set. Set HOWDAH_CLUSTER, or give a "
+            "local path."
+        )
+    return Place(os.path.abspath(os.path.expanduser(text)), is_local=True)
+
+
+def _local_path(after_scheme: str) -> str:
+    """People write `file://$PWD/a b`, and `Path.as_uri` writes `a%20b`. What exists decides."""
+    decoded = unquote(after_scheme, errors="surrogateescape")
+    path = after_scheme
+    while "%" in path and not os.path.lexists(path):
+        path = os.path.dirname(path)
+    is_literal = "%" in path or decoded == after_scheme
+    return os.path.abspath(after_scheme if is_literal else decoded)

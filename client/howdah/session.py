@@ -1,0 +1,228 @@
+"""One client's dealings with one cluster: it checks paths, uploads packages and submits them.
+
+Python jobs and Streaming share it. When it closes, its scratch files go, and so do the jobs that
+cannot outlive it.
+"""
+
+import contextlib
+import itertools
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import IO
+
+from howdah.address import Address
+from howdah.backends import Backend, LastingCluster
+from howdah.handle import JobHandle, Submitted, Watcher
+from howdah.paths import Place, locate
+from howdah.transfer import copy_in, copy_out
+from howdah_blockstore.mount import mount
+from howdah_common.errors import HowdahError, UsageError
+from howdah_common.filesystem import FileSystem, is_within
+from howdah_common.localfs import LocalFileSystem
+from howdah_common.properties import Conf
+from howdah_common.users import current_user
+from howdah_engine.formats import InputFormat
+from howdah_engine.protocol import JobRequest
+from howdah_engine.splits import match_input
+from howdah_jobtracker.client import JobClient
+from howdah_jobtracker.resources import work_folder
+
+STORE_SCRATCH_FOLDER = "/tmp/howdah/scratch"
+# How long a client waits for a JobTracker that has answered before, and is being restarted.
+RESTART_PATIENCE_S = 24 * 3600.0
+PACKAGE_IN_MEMORY_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Submission:
+    write_package: Callable[[IO[bytes]], None]
+    inputs: Sequence[str]  # As the user gave them. "" for an input that is no file.
+    output: str
+    name: str
+    overwrite: bool = False
+    conf: Conf = field(default_factory=dict)
+    params: dict[str, str] = field(default_factory=dict)
+    python: str | None = None
+    output_reader: Callable[[], InputFormat] | None = None
+
+
+class Session:
+    def __init__(self, backend: Backend, conf: Conf, watcher: Watcher | None = None) -> None:
+        """`conf` is for the file system, as in the block size of what the session uploads."""
+        self.backend = backend
+        self.user = current_user()
+        self.watcher = watcher or Watcher()
+        self._conf = conf
+        self._handles: list[JobHandle] = []
+        self._scratch_numbers = itertools.count(1)
+        self._cleanup = contextlib.ExitStack()
+        self._cleanup.callback(backend.stop)
+        self._cleanup.callback(self.watcher.close)
+        self._is_closed = False
+
+    @cached_property
+    def address(self) -> Address:
+        return self.backend.start()
+
+    @cached_property
+    def fs(self) -> FileSystem:
+        return mount(self.address.info.namenode, self.address.access, self.user, self._conf)
+
+    @cached_property
+    def jobs(self) -> JobClient:
+        patience_s = RESTART_PATIENCE_S if self._outlives_us else 0.0
+        client = JobClient(
+            self.address.url,
+            self.address.access,
+            patience_s,
+            lambda error: self.watcher.waiting(f"{error}. Trying again"),
+        )
+        self._cleanup.callback(client.close)
+        return client
+
+    @property
+    def has_store(self) -> bool:
+        return self.address.info.namenode is not None
+
+    def locate(self, typed: str | os.PathLike[str]) -> Place:
+        return locate(typed, self.user, self.has_store)
+
+    def scratch_path(self, purpose: str) -> str:
+        """A free path on the cluster's file system, removed when the session closes."""
+        return f"{self._scratch_folder}/{purpose}-{next(self._scratch_numbers)}"
+
+    @property
+    def has_scratch(self) -> bool:
+        return "_scratch_folder" in vars(self)
+
+    def submit(self, submission: Submission) -> JobHandle:
+        if self._is_closed:
+            raise UsageError("This connection is closed. Run jobs inside its `with` block.")
+        inputs = [self.locate(typed) if typed else None for typed in submission.inputs]
+        output = self.locate(submission.output)
+        self._check(list(filter(None, inputs)), output, submission.overwrite)
+
+        package = tempfile.SpooledTemporaryFile(PACKAGE_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._cleanup.enter_context(package)
+        submission.write_package(package)
+        request = JobRequest(
+            request_id=secrets.token_hex(16),
+            inputs=[self._on_cluster(place) if place else "" for place in inputs],
+            output=self.scratch_path("output") if self._is_copied(output) else output.path,
+            package=self._upload(package),
+            overwrite=submission.overwrite,
+            name=submission.name,
+            user=self.user,
+            python=submission.python,
+            conf=submission.conf,
+            params=submission.params,
+        )
+        status = self.jobs.submit(request)
+        if not self.has_store:
+            self.backend.delete_on_exit(work_folder(request.output, status.id))
+
+        finish = None
+        if self._is_copied(output):
+            finish = partial(
+                copy_out, self.fs, request.output, output.path, submission.overwrite, status.id
+            )
+        submitted = Submitted(
+            request=request,
+            package=package,
+            typed_output=submission.output,
+            output=f"file://{output.path}" if finish else output.path,
+            output_fs=self._fs_of(output),
+            output_reader=submission.output_reader,
+            finish=finish,
+            run_inline=getattr(self.backend, "run_job", None),
+        )
+        handle = JobHandle(status, submitted, self.jobs, self.address, self.watcher)
+        self._handles.append(handle)
+        return handle
+
+    def close(self, kill_jobs: bool = False) -> None:
+        """Jobs that need this session are waited for first, unless all are to be killed."""
+        self._is_closed = True
+        with self._cleanup:
+            try:
+                if not kill_jobs and (self.has_scratch or not self._outlives_us):
+                    for handle in self._unfinished():
+                        handle.wait()
+            except BaseException:
+                kill_jobs = True
+                raise
+            finally:
+                for handle in self._unfinished() if kill_jobs else ():
+                    self.kill_if_reachable(handle)
+
+    @property
+    def _outlives_us(self) -> bool:
+        return isinstance(self.backend, LastingCluster)
+
+    def _unfinished(self) -> list[JobHandle]:
+        return [handle for handle in self._handles if not handle.is_settled]
+
+    def kill_if_reachable(self, handle: JobHandle) -> None:
+        try:
+            handle.kill()
+        except HowdahError as error:
+            self.watcher.warn(f"{handle.id} may still be running: {error}")
+
+    @cached_property
+    def _scratch_folder(self) -> str:
+        if self.has_store:
+            folder = f"{STORE_SCRATCH_FOLDER}/{secrets.token_hex(8)}"
+        else:
+            folder = os.path.realpath(tempfile.mkdtemp(prefix="howdah-scratch-"))
+            self.backend.delete_on_exit(folder)
+        self._cleanup.callback(self.fs.delete, folder)
+        return folder
+
+    def _is_copied(self, place: Place) -> bool:
+        return place.is_local and self.has_store
+
+    def _fs_of(self, place: Place) -> FileSystem:
+        return LocalFileSystem() if self._is_copied(place) else self.fs
+
+    def _check(self, inputs: list[Place], output: Place, overwrite: bool) -> None:
+        fs = self._fs_of(output)
+        real_output = fs.real_path(output.path)
+        for place in inputs:
+            for match in self._matches(place):
+                if place.is_local == output.is_local and is_within(
+                    fs.real_path(match), real_output
+                ):
+                    raise UsageError(
+                        f"The output {output.path} is, or holds, the input {match}. Choose "
+                        "another output."
+                    )
+        fs.check_output(output.path, overwrite)
+
+    def _matches(self, place: Place) -> list[str]:
+        try:
+            return [match.path for match in match_input(self._fs_of(place), place.path)]
+        except FileNotFoundError as error:
+            if place.is_local:
+                raise
+            hint = (
+                "With a cluster set, paths lie in its block store: copy local files there with "
+                "`howdah fs -put`, or name them as file://PATH."
+            )
+            raise type(error)(f"{error} {hint}") from None
+
+    def _on_cluster(self, place: Place) -> str:
+        if self._is_copied(place):
+            return copy_in(place.path, self.fs, self.scratch_path("input"))
+        return place.path
+
+    def _upload(self, package: IO[bytes]) -> str:
+        path = f"{self.address.info.staging_folder}/{secrets.token_hex(16)}.zip"
+        package.seek(0)
+        with self.fs.create(path) as uploaded:
+            shutil.copyfileobj(package, uploaded, 1 << 20)
+        return path

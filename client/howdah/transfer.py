@@ -1,0 +1,47 @@
+"""Copies a job's `file://` inputs into the block store, and its output back."""
+
+import posixpath
+import shutil
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from howdah_common.filesystem import FileStatus, FileSystem
+from howdah_common.localfs import LocalFileSystem
+from howdah_engine.splits import list_input, match_input
+from howdah_jobtracker.resources import work_folder
+
+PARALLEL_COPIES = 8
+CHUNK_BYTES = 4 << 20
+
+
+def copy_in(path: str, store: FileSystem, mirror: str) -> str:
+    """Copy what a local input matches to the same paths below `mirror`. Return its path there."""
+    local = LocalFileSystem()
+    for match in match_input(local, path):
+        if match.is_folder:  # An empty folder is an input too.
+            store.make_folders(mirror + match.path)
+    _copy(local, store, ((file, mirror + file.path) for file in list_input(local, path)))
+    return mirror + path
+
+
+def copy_out(store: FileSystem, source: str, output: str, overwrite: bool, job_id: str) -> None:
+    """Make the local `output` appear, whole or not at all."""
+    local, staged = LocalFileSystem(), work_folder(output, job_id)
+    files, published = posixpath.join(staged, "files"), posixpath.join(staged, "output")
+    try:
+        copies = ((file, files + file.path.removeprefix(source)) for file in store.walk(source))
+        _copy(store, local, copies)
+        local.gather([files], published)  # Which syncs the folders.
+        local.publish(local.status(published), output, overwrite)
+    finally:
+        local.delete(staged)
+
+
+def _copy(source: FileSystem, target: FileSystem, copies: Iterable[tuple[FileStatus, str]]) -> None:
+    def copy_one(copy: tuple[FileStatus, str]) -> None:
+        file, path = copy
+        with source.open(file.path, file.version) as reader, target.create(path) as writer:
+            shutil.copyfileobj(reader, writer, CHUNK_BYTES)
+
+    with ThreadPoolExecutor(PARALLEL_COPIES) as pool:
+        list(pool.map(copy_one, copies))

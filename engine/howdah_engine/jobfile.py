@@ -1,0 +1,65 @@
+"""Imports a job file, the same way in a client and in a task."""
+
+import importlib.machinery
+import importlib.util
+import inspect
+import sys
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from howdah_common.errors import UsageError
+from howdah_engine.job import Job
+
+# One name for every job file, so that a job called `csv.py` hides no module.
+MODULE_NAME = "__job__"
+
+
+def add_import_folder(folder: Path) -> None:
+    """Put `folder` before installed packages, but after the standard library that howdah needs."""
+    standard = sysconfig.get_path("stdlib")
+    places = [
+        place
+        for place, entry in enumerate(sys.path)
+        if standard in (entry, entry.removesuffix("/lib-dynload"))
+    ]
+    if str(folder) not in sys.path:
+        sys.path.insert(max(places, default=-1) + 1, str(folder))
+
+
+def import_job_file(path: Path) -> ModuleType:
+    """Run the file as the module `__job__`. Its own exceptions pass through."""
+    add_import_folder(path.parent)
+    loader = importlib.machinery.SourceFileLoader(MODULE_NAME, str(path))
+    module = ModuleType(MODULE_NAME)
+    module.__file__ = str(path)
+    module.__spec__ = importlib.util.spec_from_loader(MODULE_NAME, loader)
+    sys.modules[MODULE_NAME] = module
+    # Compiled afresh: a cached copy misses an edit made within the second, and litters the folder.
+    exec(compile(loader.get_data(str(path)), str(path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def driver_of(module: ModuleType) -> Callable[..., Any] | None:
+    """The file's `main(cluster, args)`. A `main` of another shape is the file's own business."""
+    main = getattr(module, "main", None)
+    if not callable(main):
+        return None
+    try:
+        inspect.signature(main).bind("cluster", "args")
+    except TypeError:
+        return None
+    driver: Callable[..., Any] = main
+    return driver
+
+
+def job_of(module: ModuleType, shown_name: str) -> Job:
+    job = getattr(module, "job", None)
+    if not isinstance(job, Job):
+        raise UsageError(
+            f"{shown_name} defines no job. Add `job = Job(mapper=..., reducer=...)` to it, or "
+            "`def main(cluster, args):` to run several."
+        )
+    return job

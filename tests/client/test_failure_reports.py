@@ -1,0 +1,132 @@
+import json
+import re
+
+import pytest
+
+from tests.commandline import howdah, output_lines
+
+JOB = """
+    import ctypes, os, signal, time
+    from howdah import Job, task
+
+    def inner(line):
+        {on_boom}
+
+    def mapper(line):
+        print("saw", line)
+        task.count("seen")
+        yield line, 1
+        if line == "boom":
+            inner(line)
+
+    job = Job(mapper=mapper, reducer=sum, skip_bad_records={skips})
+"""
+CRASHES = {
+    "segfault": ("ctypes.string_at(0)", "SIGSEGV"),
+    "exit": ("os._exit(3)", "3"),
+    "killed": ("os.kill(os.getpid(), signal.SIGKILL)", "SIGKILL.*memory"),
+}
+
+
+@pytest.fixture
+def job(write):
+    def job(on_boom, skips=0):
+        write({"job.py": JOB.format(on_boom=on_boom, skips=skips), "in.txt": "a\nb\nboom\nc\n"})
+
+    return job
+
+
+def replay_command(report):
+    return re.search(r"howdah (replay \S+)", report)[1].split()
+
+
+def assert_names_the_record(report, tmp_path):
+    assert f"{tmp_path}/in.txt, line 3" in report and "'boom'" in report
+    assert "howdah_engine" not in report and "howdah_tasktracker" not in report
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("mode", [[], ["--local"]])
+def test_an_exception_is_shown_once_and_replays_under_pdb(run, job, tmp_path, mode):
+    job("return int(line)")
+    report = run("job.py", "in.txt", "out", *mode, code=1).stderr
+    assert_names_the_record(report, tmp_path)
+    assert report.count("Traceback") == report.count("return int(line)") == 1
+    assert "ValueError: invalid literal" in report
+    assert mode or "saw boom" in report
+
+    (tmp_path / "in.txt").unlink()
+    session = howdah(*replay_command(report), stdin="p line * 2\nq\n", code=1)
+    assert "'boomboom'" in session.stdout and "saw a" not in session.stdout
+
+
+@pytest.mark.parametrize("crash", CRASHES)
+def test_a_crash_names_its_record_and_replays_from_before_it(run, job, tmp_path, crash):
+    on_boom, cause = CRASHES[crash]
+    job(on_boom)
+    report = run("job.py", "in.txt", "out", code=1).stderr
+    assert_names_the_record(report, tmp_path)
+    assert re.search(cause, report, re.DOTALL) and "saw boom" in report
+    assert "'boomboom'" in howdah(*replay_command(report), stdin="p line * 2\nq\n").stdout
+
+
+def test_a_hang_names_its_record_and_its_line_of_code(run, job, tmp_path):
+    job("time.sleep(3600)")
+    report = run("job.py", "in.txt", "out", "-D", "mapreduce.task.timeout=1500", code=1).stderr
+    assert_names_the_record(report, tmp_path)
+    assert "mapreduce.task.timeout" in report and "in inner" in report
+
+
+def test_a_runaway_allocation_names_its_record_and_the_limit(run, job, tmp_path):
+    job("hoard = [b'x' * (1 << 20) + bytes(n) for n in range(400)]; time.sleep(3600)")
+    report = run("job.py", "in.txt", "out", "-D", "mapreduce.map.memory.mb=256", code=1).stderr
+    assert_names_the_record(report, tmp_path)
+    assert "mapreduce.map.memory.mb" in report
+
+
+def test_a_reducers_failure_names_its_key(run, write):
+    source = """
+        from howdah import Job
+        job = Job(lambda line: (line, 0), lambda key, values: (key, 1 / (key != "b")))
+    """
+    write({"job.py": source, "in.txt": "a\nb\nc\n"})
+    report = run("job.py", "in.txt", "out", code=1).stderr
+    assert "ZeroDivisionError" in report and "key 'b'" in report
+    assert "'bb'" in howdah(*replay_command(report), stdin="p key * 2\nq\n", code=1).stdout
+
+
+@pytest.mark.parametrize("on_boom", ["int(line)", CRASHES["segfault"][0]])
+def test_a_skipped_record_leaves_no_pair_and_no_count(run, job, tmp_path, on_boom):
+    job(on_boom, skips=1)
+    summary = run("job.py", "in.txt", "out").stderr
+    assert output_lines(tmp_path / "out") == ["a\t1", "b\t1", "c\t1"]
+    assert "seen = 3" in summary and "1 bad record, listed in out/_skipped" in summary
+    [listed] = (tmp_path / "out/_skipped").iterdir()
+    assert "line 3" in json.loads(listed.read_text())["place"]
+
+
+def test_one_bad_record_more_than_allowed_fails_the_job(run, job, write, tmp_path):
+    job("int(line)", skips=2)
+    write({"in.txt": "boom\nfine\n" * 3})
+    report = run("job.py", "in.txt", "out", "--split-size", "10", code=1).stderr
+    assert "skip_bad_records" in report and "ValueError" in report
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_mapper_that_yields_no_pair_is_shown_the_line_to_write(run, write):
+    source = "from howdah import Job\ndef mapper(line):\n    yield 'US'\njob = Job(mapper)\n"
+    write({"job.py": source, "in.txt": "a\n"})
+    report = run("job.py", "in.txt", "out", code=1).stderr
+    assert "'US'" in report and re.search(r"yield \S+, \S+", report)
+
+
+def test_a_record_cannot_steer_the_terminal(run, write):
+    source = "from howdah import Job\ndef mapper(line):\n    raise KeyError\njob = Job(mapper)\n"
+    write({"job.py": source.replace("raise", "print(line); raise"), "in.txt": "\x1b[2J\n"})
+    report = run("job.py", "in.txt", "out", code=1).stderr
+    assert "\x1b" not in report and "\\x1b[2J" in report
+
+
+def test_breakpoint_works_with_local(run, job):
+    job("breakpoint(); pass")
+    assert "'boomboom'" in run("job.py", "in.txt", "out", "--local", stdin="p line * 2\nc\n").stdout

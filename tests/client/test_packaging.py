@@ -1,0 +1,214 @@
+import io
+import shutil
+import subprocess
+import sys
+import tarfile
+import zipfile
+
+import pytest
+
+from howdah.packaging.modules import imports_in_file, own_modules
+from howdah_common.errors import LimitExceeded, UsageError
+from howdah_engine import archives
+from tests.commandline import environment, output_lines
+
+
+@pytest.fixture(autouse=True)
+def one_line(write):
+    write({"in.txt": "cat\n"})
+
+
+def test_only_the_modules_that_a_job_imports_travel(write, tmp_path):
+    write(
+        {
+            "job.py": "import top, json\ndef f():\n from pack.inner import x\n import space.a\n",
+            "top.py": "import deep\n",
+            "deep.py": "",
+            "pack/__init__.py": "",
+            "pack/inner.py": "",
+            "pack/table.txt": "",
+            "space/a.py": "",
+            "space/big.csv": "",
+            "unused.py": "",
+        }
+    )
+    assert sorted(own_modules(tmp_path, imports_in_file(tmp_path / "job.py"))) == [
+        "deep.py",
+        "pack/__init__.py",
+        "pack/inner.py",
+        "pack/table.txt",
+        "space/a.py",
+        "top.py",
+    ]
+
+
+def test_a_job_runs_with_modules_that_it_imports_inside_functions(run, write, tmp_path):
+    source = """
+        import upper
+        from howdah import Job
+
+        def mapper(line):
+            from late import twice
+            return upper.shout(line), twice(line)
+
+        job = Job(mapper)
+    """
+    write(
+        {
+            "src/csv.py": source,
+            "src/upper.py": "def shout(text): return text.upper()\n",
+            "src/late.py": "def twice(text): return text * 2\n",
+        }
+    )
+    run("src/csv.py", "in.txt", "out")
+    assert output_lines(tmp_path / "out") == ["CAT\tcatcat"]
+
+
+@pytest.mark.parametrize("name", ["app", "inside.zip", "around.zip"])
+def test_a_folder_or_zip_travels_whole_with_its_dependencies(run, write, tmp_path, name):
+    source = """
+        import importlib
+        from pathlib import Path
+        from howdah import Job
+
+        def mapper(line):
+            data = Path(__file__).with_name("data.txt")
+            assert "app" not in data.parts, "the client's own folder is not there on a cluster"
+            return importlib.import_module("vendored").NAME, data.read_text()
+
+        job = Job(mapper)
+    """
+    write(
+        {"app/__main__.py": source, "app/vendored/__init__.py": "NAME = 'v'", "app/data.txt": "d"}
+    )
+    shutil.make_archive(tmp_path / "inside", "zip", tmp_path / "app")
+    shutil.make_archive(tmp_path / "around", "zip", tmp_path, "app")
+    run(name, "in.txt", "out")
+    assert output_lines(tmp_path / "out") == ["v\td"]
+
+
+def test_side_files_and_archives_lie_in_the_working_folder(run, write, tmp_path):
+    source = """
+        from pathlib import Path
+        from howdah import Job
+
+        def mapper(line):
+            return None, [Path(p).read_text() for p in ("a.txt", "other", "dir/c", "unpacked/c")]
+
+        job = Job(mapper, files=["a.txt"])
+    """
+    write({"src/job.py": source, "src/a.txt": "A", "b.txt": "B", "dir/c": "C"})
+    shutil.make_archive(tmp_path / "c", "gztar", tmp_path / "dir")
+    side_files = ["--file", "b.txt#other", "--file", "dir", "--archive", "c.tar.gz#unpacked"]
+    run("src/job.py", "in.txt", "out", *side_files)
+    assert output_lines(tmp_path / "out") == ["A\tB\tC\tC"]
+
+
+def test_globals_classes_and_caches_travel_as_they_were(run, write, tmp_path):
+    source = """
+        import dataclasses, functools, os
+        from howdah import Job
+
+        CLIENT = os.getpid()
+
+        @dataclasses.dataclass
+        class Point:
+            x: int
+
+        @functools.cache
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        def mapper(line):
+            return CLIENT != os.getpid(), Point(fibonacci(60))
+
+        job = Job(mapper, lambda key, points: (key, [type(p) is Point and p.x for p in points]))
+    """
+    write({"job.py": source})
+    run("job.py", "in.txt", "out")
+    assert output_lines(tmp_path / "out") == ["True\t1548008755920"]
+
+
+def test_a_global_that_cannot_travel_is_made_again_in_each_task(run, write, tmp_path):
+    source = """
+        import sqlite3
+        from howdah import Job
+
+        database = sqlite3.connect(":memory:")
+
+        def mapper(line):
+            return line, database.execute("SELECT upper(?)", [line]).fetchone()
+
+        job = Job(mapper)
+    """
+    write({"job.py": source})
+    run("job.py", "in.txt", "out")
+    assert output_lines(tmp_path / "out") == ["cat\tCAT"]
+
+
+def test_a_script_ships_its_functions_classes_and_modules(write, tmp_path):
+    script = """
+        import collections, howdah
+
+        Word = collections.namedtuple("Word", "text")
+
+        def mapper(line):
+            import helper
+            return 1, Word(helper.mark(line))
+
+        with howdah.connect() as cluster:
+            words = cluster.run(howdah.Job(mapper), "in.txt", cluster.temp())
+            texts = cluster.run(howdah.Job(lambda pair: (pair[1].text, None)), words, "out")
+            print(list(words), list(texts))
+    """
+    write({"src/script.py": script, "src/helper.py": "def mark(text): return text + '!'\n"})
+    done = subprocess.run(
+        [sys.executable, "src/script.py"], cwd=tmp_path, env=environment(), capture_output=True
+    )
+    assert (done.stdout, done.stderr) == (b"[(1, Word(text='cat!'))] ['cat!']\n", b"")
+
+
+def zip_of(*names):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name in names:
+            archive.writestr(name, "x" * 100)
+    return data.getvalue()
+
+
+def tar_with_a_link_to(target):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w") as archive:
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, target
+        archive.addfile(link)
+        archive.addfile(tarfile.TarInfo("link/escaped"))
+    return data.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.zip", zip_of("../escaped")),
+        ("a.zip", zip_of("a", "a/b")),
+        ("a.zip", b"not a zip"),
+        ("a.tar", tar_with_a_link_to("..")),
+        ("a.tgz", b"\x1f\x8b cut"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_archive_that_is_damaged_or_leads_outside_is_refused(write, tmp_path, name, data):
+    write({name: data})
+    with pytest.raises(UsageError, match=name):
+        archives.unpack_archive(tmp_path / name, tmp_path / "unpacked", name)
+    assert not (tmp_path / "escaped").exists()
+
+
+def test_an_archive_that_expands_too_far_is_refused_before_it_is_unpacked(
+    write, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 150)
+    write({"a.zip": zip_of("a", "b")})
+    with pytest.raises(LimitExceeded):
+        archives.unpack_archive(tmp_path / "a.zip", tmp_path / "unpacked", "a.zip")
+    assert not list((tmp_path / "unpacked").iterdir())
