@@ -2,18 +2,37 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
+from typing import Protocol, TypeVar
 
 from howdah_common.errors import LimitExceeded
-from howdah_common.filesystem import FileStatus, FileSystem
 
 MAX_ALTERNATIVES = 100_000
 _TOKEN = re.compile(r"\\.|\[[!^]?\]?[^]/]*\]|.", re.DOTALL)
 
 
-def glob(fs: FileSystem, pattern: str) -> list[FileStatus]:
+class _Status(Protocol):
+    @property
+    def path(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def is_folder(self) -> bool: ...
+
+
+StatusT = TypeVar("StatusT", bound=_Status, covariant=True)
+
+
+class Tree(Protocol[StatusT]):
+    """A `FileSystem`, or the block store's client."""
+
+    def find(self, path: str) -> StatusT | None: ...
+    def children(self, folder: str) -> Iterable[StatusT]: ...
+
+
+def glob(fs: Tree[StatusT], pattern: str) -> list[StatusT]:
     """What the absolute `pattern` matches, in path order. A path that exists is taken literally."""
     if literal := fs.find(pattern):
         return [literal]
@@ -32,7 +51,7 @@ def name_matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, "".join(map(_for_fnmatch, _TOKEN.findall(pattern))))
 
 
-def _match(fs: FileSystem, folder: str, parts: list[str]) -> Iterator[FileStatus]:
+def _match(fs: Tree[StatusT], folder: str, parts: list[str]) -> Iterator[StatusT]:
     if not parts:
         yield from filter(None, [fs.find(folder)])
         return
