@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from howdah_common.errors import Conflict
@@ -30,3 +31,14 @@ class FolderLock:
 
     def release(self) -> None:
         self._file.close()
+
+
+def holder_pid(folder: Path) -> int | None:
+    """The daemon that holds `folder` now. Unlike a stored pid, this is never a stale one."""
+    path = folder / LOCK_NAME
+    with suppress(FileNotFoundError, NotADirectoryError), translating(path), path.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return int(file.read().rpartition(" ")[2] or 0) or None
+    return None

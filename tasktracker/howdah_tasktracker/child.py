@@ -1,0 +1,147 @@
+"""The life of an attempt's process: take the orders, set the scene, run the engine, report."""
+
+import contextlib
+import faulthandler
+import importlib
+import os
+import random
+import re
+import resource
+import socket
+import sys
+import threading
+from io import TextIOWrapper
+from pathlib import Path
+from typing import NoReturn
+
+from howdah_blockstore.mount import mount
+from howdah_common.access import Access
+from howdah_common.errors import HowdahError
+from howdah_common.oserrors import translating
+from howdah_common.properties import Conf, split_assignment
+from howdah_common.rpc import Client
+from howdah_engine import attempt as engine
+from howdah_engine.host import Host
+from howdah_engine.package import fill_work_folder
+from howdah_engine.protocol import Kind, Outcome, Progress
+from howdah_jobtracker.protocol import FinishedMaps, FinishedMapsQuery
+from howdah_tasktracker.failures import setup_failure
+from howdah_tasktracker.fetcher import Fetcher
+from howdah_tasktracker.folders import JobFolder
+from howdah_tasktracker.processtree import EXIT_CHILDLESS, adopt_orphans, kill_group, peak_bytes
+from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, ShuffleRequest, framed
+from howdah_tasktracker.settings import AttemptSettings
+
+_ASSIGNMENT_START = re.compile(r",\s*(?=[A-Za-z_]\w*=)")
+
+
+def preload(has_store: bool) -> None:
+    """Do once, in the fork server, what every attempt would otherwise do."""
+    engine.preload()
+    if has_store:
+        importlib.import_module("howdah_blockstore.filesystem")
+    for module in ("ctypes", "encodings.idna"):
+        importlib.import_module(module)
+    Client("http://localhost", Access(None), "JobTracker").close()  # httpx imports on first use.
+    for message in (Orders, Report, Progress, Outcome, AttemptSettings):
+        message.model_rebuild()
+    for shuffled in (FinishedMapsQuery, FinishedMaps, ShuffleRequest):
+        shuffled.model_rebuild()
+
+
+class _Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+
+    def read_orders(self) -> Orders | None:
+        with self._connection.makefile("rb") as stream:
+            header = stream.read(FRAME_HEADER.size)
+            return Orders.unpack(stream.read(*FRAME_HEADER.unpack(header))) if header else None
+
+    def report(self, progress: Progress | None = None, outcome: Outcome | None = None) -> None:
+        if os.getpid() != self._pid:  # The job's code has forked, and this is its copy.
+            return
+        peak = max(
+            peak_bytes(resource.getrusage(who))
+            for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        )
+        frame = framed(Report(progress=progress, outcome=outcome, peak_memory_bytes=peak))
+        try:
+            with self._lock:
+                self._connection.sendall(frame)
+        except ConnectionError:  # The tracker is gone, and its fork server may be too.
+            kill_group(self._pid)
+
+
+def main(connection: socket.socket) -> NoReturn:
+    # This part runs ahead of time, while the process waits as the tracker's spare.
+    adopt_orphans()
+    random.seed()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    streams = [stream for stream in (sys.stdout, sys.stderr) if isinstance(stream, TextIOWrapper)]
+    for stream in streams:
+        # By lines, so that what was printed before a crash is in the log.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    channel = _Channel(connection)
+
+    if orders := channel.read_orders():
+        outcome = _run(orders, channel)
+        for stream in streams:
+            with contextlib.suppress(OSError, ValueError):  # The job's code may have closed it.
+                stream.flush()
+        channel.report(outcome=outcome)
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        # Without `adopt_orphans`, having no child does not mean having no descendant.
+        os._exit(EXIT_CHILDLESS if sys.platform == "linux" else 0)
+    os._exit(0)
+
+
+def _run(orders: Orders, channel: _Channel) -> Outcome:
+    assignment = orders.assignment
+    conf = {**orders.node_conf, **assignment.conf}
+    settings = AttemptSettings.from_conf(conf)
+    job = JobFolder(Path(orders.job_folder))
+    folder = job.attempt(assignment.attempt_id)
+    access = Access(orders.token, orders.ca_file)
+    try:
+        with translating(folder.path):
+            for path in (folder.path, folder.work, folder.scratch):
+                path.mkdir()
+            faulthandler.enable(os.open(folder.stack_dump, os.O_WRONLY | os.O_CREAT, 0o600))
+            fill_work_folder(job.package, folder.work)
+            os.chdir(folder.work)
+        os.environ["PWD"] = str(folder.work)
+        _set_variables(assignment.kind, settings, conf)
+        fs = mount(orders.namenode, access, assignment.user, conf, orders.node)
+    except HowdahError as error:
+        return Outcome(failure=setup_failure(error, orders.node))
+    host = Host(
+        fs=fs,
+        node=orders.node,
+        package_folder=job.package,
+        scratch_folder=folder.scratch,
+        map_output=job.map_output(assignment.attempt_id),
+        report=channel.report,
+        fetch=lambda on_progress: Fetcher(orders, settings).fetch(on_progress),
+    )
+    return engine.run_attempt(assignment, host)
+
+
+def _set_variables(kind: Kind, settings: AttemptSettings, conf: Conf) -> None:
+    is_reduce = kind is Kind.REDUCE
+    listed = settings.reduce_env if is_reduce else settings.map_env
+    prefix = "mapreduce.reduce.env." if is_reduce else "mapreduce.map.env."
+    assignments = _ASSIGNMENT_START.split(listed.strip()) if listed.strip() else []
+    assignments += [
+        f"{name.removeprefix(prefix)}={value}"
+        for name, value in conf.items()
+        if name.startswith(prefix)
+    ]
+    for text in assignments:
+        name, value = split_assignment(text, prefix.rstrip("."))
+        os.environ[name] = os.path.expandvars(value)

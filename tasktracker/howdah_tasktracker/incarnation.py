@@ -1,0 +1,191 @@
+"""A tracker from one start or rejoin to the next: it carries out its core's instructions.
+
+Its attempts and its folder end with it.
+"""
+
+import asyncio
+import contextlib
+import logging
+import re
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from howdah_common.daemon import DaemonConfig
+from howdah_common.errors import HowdahError, Unauthorized, UsageError
+from howdah_common.rpc import AsyncClient
+from howdah_engine.protocol import Assignment
+from howdah_jobtracker.protocol import HEARTBEAT, Heartbeat, NodeLoad
+from howdah_tasktracker.core import Instruction, Kill, Launch, Purge, Rejoin, TaskTrackerCore
+from howdah_tasktracker.folders import JobFolder
+from howdah_tasktracker.logs import Logs
+from howdah_tasktracker.packages import install_package
+from howdah_tasktracker.processes import Processes
+from howdah_tasktracker.processtree import descendants
+from howdah_tasktracker.protocol import ID_PATTERN, Orders
+from howdah_tasktracker.running import RunningAttempt
+from howdah_tasktracker.threads import in_thread
+
+log = logging.getLogger(__name__)
+
+REPLY_PATIENCE_S = 10.0  # Beyond the time for which a heartbeat may be held.
+MAX_RETRY_PAUSE_S = 1.0
+NO_NEWS_PAUSE_S = 0.1
+LIMITS_INTERVAL_S = 0.1
+CHECKS_PER_SCAN = 10  # Finding attempts' children means a look at every process on the machine.
+
+
+class Incarnation:
+    def __init__(
+        self,
+        config: DaemonConfig,
+        identity: Heartbeat,
+        folder: Path,
+        processes: Processes,
+        logs: Logs,
+        endings: Counter[str],
+    ) -> None:
+        self.folder = folder
+        self.running: dict[str, RunningAttempt] = {}
+        self.load = NodeLoad()
+        self._config = config
+        self._core = TaskTrackerCore(identity)
+        self._processes = processes
+        self._logs = logs
+        self._endings = endings
+        self._packages: dict[str, asyncio.Future[None]] = {}
+        self._tasks = asyncio.TaskGroup()
+        self._is_due = asyncio.Event()  # Set when a heartbeat should be sent.
+        self._is_busy = asyncio.Event()
+        self._is_over = False
+        self._latest = 0
+        self._retry_pause_s = 0.0
+
+    def job_folder(self, job_id: str) -> JobFolder:
+        if not re.fullmatch(ID_PATTERN, job_id):
+            raise UsageError(f"{job_id[:200]!r} is not a job's id.")
+        return JobFolder(self.folder / job_id)
+
+    async def run(self, jobtracker: AsyncClient) -> None:
+        """Work until told to rejoin. By then all attempts have ended."""
+        async with self._tasks:
+            limits = self._tasks.create_task(self._check_limits())
+            while not self._is_over:
+                self._is_due.clear()
+                heartbeat = self._core.heartbeat().model_copy(update={"load": self.load})
+                self._latest = heartbeat.sequence
+                # The one before is left open. The JobTracker answers it when this one arrives.
+                self._tasks.create_task(self._beat(jobtracker, heartbeat))
+                await self._is_due.wait()
+            limits.cancel()
+            for attempt in self.running.values():
+                attempt.kill()
+
+    async def _beat(self, jobtracker: AsyncClient, heartbeat: Heartbeat) -> None:
+        sent = time.monotonic()
+        try:
+            timeout_s = heartbeat.hold_s + REPLY_PATIENCE_S
+            reply = await jobtracker.call(HEARTBEAT, heartbeat, timeout_s=timeout_s)
+        except Unauthorized as error:
+            raise Unauthorized(f"The JobTracker at {jobtracker.url} refuses: {error}") from None
+        except HowdahError as error:
+            if not self._retry_pause_s:
+                log.warning("Waiting for the JobTracker. %s", error)
+            pause_s = self._retry_pause_s = min(2 * self._retry_pause_s or 0.02, MAX_RETRY_PAUSE_S)
+        else:
+            if self._retry_pause_s:
+                log.info("Reached the JobTracker at %s.", jobtracker.url)
+            self._retry_pause_s = 0.0
+            if self._is_over:
+                return
+            instructions = self._core.on_reply(heartbeat.sequence, reply)
+            self._carry_out(instructions)
+            # A reply that is neither held nor has news must not set off a spin.
+            has_news = instructions or reply.acknowledged
+            pause_s = 0.0 if has_news else sent + NO_NEWS_PAUSE_S - time.monotonic()
+        if pause_s > 0 and heartbeat.sequence == self._latest:
+            await asyncio.sleep(pause_s)
+        if heartbeat.sequence == self._latest:
+            self._is_due.set()
+
+    def _carry_out(self, instructions: Iterable[Instruction]) -> None:
+        for instruction in instructions:
+            match instruction:
+                case Launch(assignment):
+                    self._launch(assignment)
+                case Kill(attempt_id):
+                    self.running[attempt_id].kill()
+                case Purge(job_id):
+                    self._tasks.create_task(self._purge(job_id, self._packages.pop(job_id, None)))
+                case Rejoin():
+                    log.warning("The JobTracker gave this tracker up as lost. Joining afresh.")
+                    self._is_over = True
+
+    def _launch(self, assignment: Assignment) -> None:
+        config, attempt_id = self._config, assignment.attempt_id
+        assert config.jobtracker
+        orders = Orders(
+            assignment=assignment,
+            node=config.node,
+            node_conf=config.conf,
+            job_folder=str(self.job_folder(assignment.job_id).path),
+            tracker=config.url,
+            jobtracker=config.jobtracker,
+            namenode=config.namenode,
+            token=config.access.token,
+            ca_file=config.access.ca_file,
+        )
+        attempt = RunningAttempt(orders, partial(self._core.on_progress, attempt_id))
+        self.running[attempt_id] = attempt
+        self._is_busy.set()
+        self._tasks.create_task(self._run_attempt(attempt, self._package(attempt)))
+
+    def _package(self, attempt: RunningAttempt) -> asyncio.Future[None]:
+        """The job's one download, or a new one if that failed."""
+        job_id = attempt.assignment.job_id
+        package = self._packages.get(job_id)
+        if package is None or (package.done() and package.exception()):
+            install = partial(install_package, self._config, attempt.assignment, attempt.job)
+            package = self._packages[job_id] = asyncio.wrap_future(in_thread(install))
+        return package
+
+    async def _run_attempt(self, attempt: RunningAttempt, package: asyncio.Future[None]) -> None:
+        attempt_id = attempt.assignment.attempt_id
+        outcome = await attempt.run(asyncio.shield(package), self._processes, self._logs)
+        del self.running[attempt_id]
+        self._endings[outcome.failure.cause.value if outcome.failure else "success"] += 1
+        if outcome.failure:
+            log.info("%s: %s", attempt_id, outcome.failure.message)
+        instructions = self._core.on_end(attempt_id, outcome)
+        self._is_due.set()
+        if attempt.process:
+            await attempt.process.ended.wait()
+            if outcome.failure:
+                with contextlib.suppress(OSError):
+                    attempt.job.map_output(attempt_id).unlink()
+            await asyncio.to_thread(shutil.rmtree, attempt.folder.path, ignore_errors=True)
+        self._carry_out(instructions)
+
+    async def _purge(self, job_id: str, package: asyncio.Future[None] | None) -> None:
+        if package:
+            with contextlib.suppress(HowdahError):  # Its attempts have reported that.
+                await package
+        await asyncio.to_thread(shutil.rmtree, self.job_folder(job_id).path, ignore_errors=True)
+
+    async def _check_limits(self) -> None:
+        trees: dict[int, list[int]] = {}
+        while await self._is_busy.wait():
+            for _ in range(CHECKS_PER_SCAN):
+                before = time.monotonic()
+                await asyncio.sleep(LIMITS_INTERVAL_S)
+                # Time for which the tracker itself stood still is not held against an attempt.
+                elapsed_s = min(time.monotonic() - before, 3 * LIMITS_INTERVAL_S)
+                for attempt in self.running.values():
+                    attempt.check_limits(elapsed_s, trees.get(attempt.pid or 0, []))
+            if pids := [attempt.pid for attempt in self.running.values() if attempt.pid]:
+                trees = await asyncio.to_thread(descendants, pids)
+            elif not self.running:
+                self._is_busy.clear()

@@ -1,0 +1,27 @@
+"""Brings a job's package to this node."""
+
+import contextlib
+import shutil
+
+from howdah_blockstore.mount import mount
+from howdah_common.daemon import DaemonConfig
+from howdah_common.oserrors import translating
+from howdah_engine.package import unpack_package
+from howdah_engine.protocol import Assignment
+from howdah_tasktracker.folders import JobFolder
+
+_COPY_BYTES = 2 << 20
+
+
+def install_package(config: DaemonConfig, assignment: Assignment, job: JobFolder) -> None:
+    fs = mount(config.namenode, config.access, assignment.user, config.conf, config.node)
+    with translating(job.path):
+        shutil.rmtree(job.package, ignore_errors=True)  # An earlier try may have left a part.
+        job.path.mkdir(parents=True, exist_ok=True)
+        try:
+            with fs.open(assignment.package) as source, job.package_file.open("wb") as copy:
+                shutil.copyfileobj(source, copy, _COPY_BYTES)
+            unpack_package(job.package_file, job.package)
+        finally:
+            with contextlib.suppress(OSError):
+                job.package_file.unlink()

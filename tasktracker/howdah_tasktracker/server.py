@@ -1,0 +1,150 @@
+"""The TaskTracker daemon: its routes, its housekeeping, and one incarnation after another."""
+
+import asyncio
+import os
+import shutil
+import sys
+from collections import Counter
+from collections.abc import Iterable
+
+from starlette.requests import Request
+
+from howdah_common.daemon import Daemon, DaemonConfig, Metric
+from howdah_common.errors import HowdahError, Unavailable
+from howdah_common.oserrors import translating
+from howdah_common.replies import read_body
+from howdah_common.rpc import AsyncClient
+from howdah_engine.protocol import Kind
+from howdah_jobtracker.protocol import READ_LOG, Heartbeat, LogChunk, LogQuery, NodeLoad
+from howdah_tasktracker.forklink import ForkLink
+from howdah_tasktracker.incarnation import Incarnation
+from howdah_tasktracker.logs import Logs
+from howdah_tasktracker.processes import Processes
+from howdah_tasktracker.protocol import MAX_SHUFFLE_REQUEST_BYTES, SHUFFLE_PATH, ShuffleRequest
+from howdah_tasktracker.settings import TaskTrackerSettings, core_count
+from howdah_tasktracker.shuffle import ShuffleResponse, ShuffleTraffic
+
+LOAD_INTERVAL_S = 3.0
+LOG_SWEEP_INTERVAL_S = 600.0
+
+
+class TaskTracker(Daemon):
+    role = "tasktracker"
+
+    def __init__(self, config: DaemonConfig, link: ForkLink | None = None) -> None:
+        """`link` is a fork server that was started ahead, to save time."""
+        settings = TaskTrackerSettings.from_conf(config.conf)
+        super().__init__(config)
+        self._cores = core_count()
+        self._map_slots = self._cores if settings.map_slots is None else settings.map_slots
+        self._reduce_slots = self._cores if settings.reduce_slots is None else settings.reduce_slots
+        self._local = config.folder.absolute() / "local"
+        self._logs = Logs(config.folder / "userlogs", settings)
+        self._shuffle = ShuffleTraffic(settings.shuffle_streams)
+        self._endings: Counter[str] = Counter()
+        self._current: Incarnation | None = None
+        with translating(config.folder):
+            self._link = link or ForkLink(config.folder, config.access.token, bool(config.namenode))
+        self.serve_rpc(READ_LOG, self._read_log)
+        self.app.add_route(SHUFFLE_PATH, self._send_map_output, ["POST"], include_in_schema=False)
+
+    async def run(self) -> None:
+        assert self.config.jobtracker
+        processes = Processes(self._link)
+        jobtracker = AsyncClient(self.config.jobtracker, self.config.access, "JobTracker")
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._measure_load())
+                tasks.create_task(self._sweep_logs())
+                while True:
+                    self._current = self._incarnate(processes)
+                    tasks.create_task(asyncio.to_thread(self._clear_all_but, self._current))
+                    await self._current.run(jobtracker)
+        except ExceptionGroup as group:
+            raise _expected_in(group) or group from None
+        finally:
+            processes.close()
+            await jobtracker.close()
+
+    async def close(self) -> None:
+        self._link.stop()
+        shutil.rmtree(self._local, ignore_errors=True)
+        await super().close()
+
+    def metrics(self) -> Iterable[Metric]:
+        running = self._current.running.values() if self._current else []
+        reduces = sum(attempt.assignment.kind is Kind.REDUCE for attempt in running)
+        for kind, slots, used in [
+            ("map", self._map_slots, len(running) - reduces),
+            ("reduce", self._reduce_slots, reduces),
+        ]:
+            yield Metric("slots", "Slots for attempts.", slots, {"kind": kind})
+            yield Metric("attempts_running", "Attempts that are running.", used, {"kind": kind})
+        for ending, count in self._endings.items():
+            yield Metric("attempts_total", "Attempts, by how they ended.", count, {"end": ending})
+        yield Metric("shuffle_streams", "Reducers that are being sent to.", self._shuffle.streams)
+        yield Metric("shuffle_bytes_total", "Map output sent.", self._shuffle.sent_bytes)
+
+    def _incarnate(self, processes: Processes) -> Incarnation:
+        identity = Heartbeat(
+            node=self.config.node,
+            incarnation=os.urandom(6).hex(),
+            sequence=0,
+            url=self.config.url,
+            rack=self.config.rack,
+            python=f"{sys.version_info.major}.{sys.version_info.minor}",
+            map_slots=self._map_slots,
+            reduce_slots=self._reduce_slots,
+        )
+        folder = self._local / identity.incarnation
+        return Incarnation(self.config, identity, folder, processes, self._logs, self._endings)
+
+    def _clear_all_but(self, incarnation: Incarnation) -> None:
+        for folder in self._local.glob("*"):
+            if folder != incarnation.folder and incarnation is self._current:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    async def _read_log(self, query: LogQuery) -> LogChunk:
+        return await asyncio.to_thread(self._logs.read, query)
+
+    async def _send_map_output(self, request: Request) -> ShuffleResponse:
+        wanted = ShuffleRequest.unpack(await read_body(request, MAX_SHUFFLE_REQUEST_BYTES))
+        if self._current is None:
+            raise Unavailable("The TaskTracker is starting.")
+        return ShuffleResponse(self._current.job_folder(wanted.job_id), wanted, self._shuffle)
+
+    async def _measure_load(self) -> None:
+        if self.config.namenode is None:  # An embedded job may be over before psutil has loaded.
+            await asyncio.sleep(LOAD_INTERVAL_S)
+        while True:
+            load = await asyncio.to_thread(self._load)
+            if self._current:
+                self._current.load = load
+            await asyncio.sleep(LOAD_INTERVAL_S)
+
+    def _load(self) -> NodeLoad:
+        import psutil
+
+        memory = psutil.virtual_memory()
+        with translating(self.config.folder):
+            disk = shutil.disk_usage(self.config.folder)
+        return NodeLoad(
+            cores=self._cores,
+            load_average=os.getloadavg()[0],
+            memory_bytes=memory.total,
+            memory_free_bytes=memory.available,
+            disk_bytes=disk.total,
+            disk_free_bytes=disk.free,
+        )
+
+    async def _sweep_logs(self) -> None:
+        while True:
+            running = set(self._current.running if self._current else ())
+            await asyncio.to_thread(self._logs.sweep, running)
+            await asyncio.sleep(LOG_SWEEP_INTERVAL_S)
+
+
+def _expected_in(error: BaseException) -> HowdahError | None:
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error if isinstance(error, HowdahError) else None

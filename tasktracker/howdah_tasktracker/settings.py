@@ -1,0 +1,97 @@
+"""The properties that a TaskTracker reads: its own, and each job's limits on its attempts."""
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+from howdah_common.settings import Bytes, Settings, setting
+
+MAP_SLOTS = "mapreduce.tasktracker.map.tasks.maximum"
+REDUCE_SLOTS = "mapreduce.tasktracker.reduce.tasks.maximum"
+
+
+def core_count() -> int:
+    """The cores that this process may use, which in a container is fewer than the machine's."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # No control group, or one with no quota.
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+class TaskTrackerSettings(Settings):
+    map_slots: int | None = setting(
+        MAP_SLOTS,
+        None,
+        "How many maps a node runs at once. By default, its share of the machine's cores.",
+        ge=0,
+    )
+    reduce_slots: int | None = setting(
+        REDUCE_SLOTS,
+        None,
+        "How many reduces a node runs at once. By default, its share of the machine's cores.",
+        ge=0,
+    )
+    shuffle_streams: int = setting(
+        "mapreduce.tasktracker.http.threads",
+        40,
+        "How many reducers a node sends map output to at once. Others are told to try again.",
+        gt=0,
+    )
+    log_retention_hours: float = setting(
+        "mapreduce.job.userlog.retain.hours", 24, "How long a node keeps an attempt's log.", gt=0
+    )
+    all_logs_bytes: Bytes = setting(
+        "howdah.tasktracker.userlogs.size",
+        1 << 30,
+        "How much room all attempts' logs may take on a node. Past it, the oldest are removed.",
+    )
+
+
+class AttemptSettings(Settings):
+    timeout_ms: int = setting(
+        "mapreduce.task.timeout",
+        600_000,
+        "After how many milliseconds without progress an attempt is killed. 0 means never.",
+        ge=0,
+    )
+    map_memory_mb: int = setting(
+        "mapreduce.map.memory.mb",
+        2048,
+        "The memory, in MiB, past which a map is killed. Its child processes count too.",
+        gt=0,
+    )
+    reduce_memory_mb: int = setting(
+        "mapreduce.reduce.memory.mb",
+        2048,
+        "The memory, in MiB, past which a reduce is killed. Its child processes count too.",
+        gt=0,
+    )
+    map_env: str = setting(
+        "mapreduce.map.env",
+        "",
+        "Environment variables for maps, as A=1,B=$HOME/b. mapreduce.map.env.A sets just one.",
+    )
+    reduce_env: str = setting(
+        "mapreduce.reduce.env", "", "Environment variables for reduces, in the same way."
+    )
+    log_limit_kb: int = setting(
+        "mapreduce.task.userlog.limit.kb",
+        4096,
+        "How much of an attempt's log is kept, in KiB: its start and its end. 0 keeps it all.",
+        ge=0,
+    )
+    parallel_copies: int = setting(
+        "mapreduce.reduce.shuffle.parallelcopies",
+        5,
+        "How many nodes a reduce copies map output from at once.",
+        gt=0,
+    )
+    fetch_timeout_ms: int = setting(
+        "mapreduce.reduce.shuffle.read.timeout",
+        20_000,
+        "After how many milliseconds of silence a copy of map output is given up and tried again.",
+        gt=0,
+    )

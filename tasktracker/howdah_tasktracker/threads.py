@@ -1,0 +1,22 @@
+"""Threads for calls that wait on a peer. Unlike a pool's, they never hold up the process's exit."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+ResultT = TypeVar("ResultT")
+
+
+def in_thread(call: Callable[[], ResultT]) -> Future[ResultT]:
+    future: Future[ResultT] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(call())
+        except BaseException as error:  # noqa: BLE001 - The future raises it for the caller.
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
