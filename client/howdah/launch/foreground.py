@@ -1,0 +1,215 @@
+"""Runs daemons in the foreground, for Compose, Kubernetes or a service manager.
+
+All that can be refused is refused before a port is taken. A daemon waits for masters that are
+not up yet, so they may start in any order.
+"""
+
+import asyncio
+import logging
+import math
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import uvloop
+
+from howdah.address import CA_FILE_VARIABLE, CLUSTER_VARIABLE, TOKEN_VARIABLE, find_cluster
+from howdah.launch.roles import ROLES, check_tls, log_to
+from howdah.launch.settings import TlsSettings
+from howdah_common.access import Access
+from howdah_common.daemon import Daemon, DaemonConfig
+from howdah_common.durable import write_durably
+from howdah_common.errors import Unavailable, UsageError
+from howdah_common.guard import is_loopback
+from howdah_common.oserrors import translating
+from howdah_common.properties import Conf
+from howdah_common.serving import Certificate, listen, serve, url_of
+from howdah_jobtracker.client import JobClient
+
+log = logging.getLogger(__name__)
+
+NODE_FILE = "node-name"
+_EVERY_ADDRESS = ("", "0.0.0.0", "::")
+
+
+@dataclass(frozen=True)
+class Service:
+    """One daemon of the process."""
+
+    role: str
+    folder: Path
+    port: int | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    host: str
+    advertise: str | None
+    conf: Conf
+    no_auth: bool
+    token_file: Path | None
+    namenode: str | None = None
+    jobtracker: str | None = None
+    node: str | None = None
+    rack: str = "/default-rack"
+    checkpoint: Path | None = None
+
+
+def run_in_foreground(services: Sequence[Service], options: Options) -> None:
+    if options.no_auth and not is_loopback(options.host):
+        raise UsageError(
+            f"--no-auth works only on loopback, since anyone who reaches {options.host} could then "
+            f"read every file and run code. Leave out --host, or set {TOKEN_VARIABLE} instead."
+        )
+    tls = TlsSettings.from_conf(options.conf)
+    certificate = check_tls(tls)
+    roles = {service.role for service in services}
+    options, access = _find_masters(roles, options, tls)
+    log_to(logging.StreamHandler())
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the daemons take over.
+
+    listeners = [
+        listen(options.host, ROLES[service.role].port if service.port is None else service.port)
+        for service in services
+    ]
+    if "namenode" not in roles and not options.namenode:
+        options = replace(options, namenode=_ask_for_namenode(str(options.jobtracker), access))
+    host = options.advertise or _own_host(options.host, options.namenode)
+    daemons = []
+    for service, listener in zip(services, listeners, strict=True):
+        url = host.rstrip("/") if "://" in host else url_of(listener, host, bool(certificate))
+        folder = service.folder.expanduser().absolute()
+        if options.checkpoint:
+            from howdah_blockstore.checkpoints import import_checkpoint
+
+            log.info("Restored %s.", import_checkpoint(options.checkpoint, folder))
+        node = options.node or _stored_node_name(folder) or socket.gethostname()
+        config = DaemonConfig(
+            folder,
+            url,
+            access,
+            options.conf,
+            node,
+            options.rack,
+            url if service.role == "namenode" else options.namenode,
+            url if service.role == "jobtracker" else options.jobtracker,
+        )
+        daemons.append(ROLES[service.role].load()(config))
+        if service.role in ("datanode", "tasktracker"):
+            # A container gets a new host name each time that it is made, and its disk does not.
+            write_durably(folder / NODE_FILE, f"{node}\n".encode())
+        log.info("The %s of %s serves at %s.", ROLES[service.role].title, node, url)
+    uvloop.run(_serve_all(daemons, listeners, certificate))
+
+
+def _find_masters(roles: set[str], options: Options, tls: TlsSettings) -> tuple[Options, Access]:
+    token = _read_token(options.token_file)
+    ca_file = tls.ca_file or os.environ.get(CA_FILE_VARIABLE)
+    is_master = bool(roles & {"namenode", "jobtracker"})
+    if not is_master and (cluster := find_cluster(options.jobtracker, token)):
+        namenode = options.namenode or cluster.known_namenode
+        options = replace(options, jobtracker=cluster.url, namenode=namenode)
+        token, ca_file = token or cluster.access.token, ca_file or cluster.access.ca_file
+    if "jobtracker" in roles and not options.namenode:
+        raise UsageError("The JobTracker needs the NameNode's URL: --namenode http://HOST:50070.")
+    if not options.jobtracker and ("tasktracker" in roles or not (is_master or options.namenode)):
+        raise UsageError(
+            f"Say which cluster to join: --jobtracker http://HOST:50030, or set {CLUSTER_VARIABLE}."
+        )
+    for url in filter(None, [options.namenode, options.jobtracker]):
+        _check_url(url)
+    if options.advertise and "://" in options.advertise:
+        _check_url(options.advertise)
+    if not token and not options.no_auth:
+        raise UsageError(
+            f"A daemon needs the cluster's token: set {TOKEN_VARIABLE}, or pass --token-file. "
+            "For a new cluster, make one with `openssl rand -hex 32`."
+        )
+    return options, Access(None if options.no_auth else token, ca_file and os.path.abspath(ca_file))
+
+
+def _read_token(file: Path | None) -> str | None:
+    token = os.environ.get(TOKEN_VARIABLE, "")
+    if file:
+        with translating(file):
+            token = file.read_text("utf-8-sig", errors="replace")
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()) or " " in token:
+        raise UsageError("The token must be one word of ASCII letters, digits and punctuation.")
+    return token or None
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return
+    except ValueError:
+        pass
+    raise UsageError(f"{url} is not a daemon's URL, such as http://master:50070.")
+
+
+def _ask_for_namenode(jobtracker: str, access: Access) -> str:
+    told: set[str] = set()
+
+    def on_wait(error: Unavailable) -> None:
+        if str(error) not in told:
+            told.add(str(error))
+            log.warning("Waiting for the JobTracker. %s", error)
+
+    with closing(JobClient(jobtracker, access, math.inf, on_wait)) as client:
+        if namenode := client.cluster().namenode:
+            return namenode
+    raise UsageError(f"The cluster at {jobtracker} is embedded, and takes no other nodes.")
+
+
+def _own_host(bound_host: str, namenode: str | None) -> str:
+    """The address at which others can reach this process."""
+    if bound_host not in _EVERY_ADDRESS:
+        return bound_host
+    if not namenode:
+        return socket.gethostname()
+    has_told = False
+    family = socket.AF_INET6 if ":" in bound_host else socket.AF_INET
+    while True:
+        try:
+            with socket.socket(family, socket.SOCK_DGRAM) as probe:
+                # This sends nothing. It only has the system choose the route to the NameNode.
+                probe.connect((urlsplit(namenode).hostname, urlsplit(namenode).port or 80))
+                host: str = probe.getsockname()[0]
+                return socket.gethostname() if is_loopback(host) else host
+        except OSError as error:
+            if not has_told:
+                log.warning("Waiting for a route to %s: %s", namenode, error)
+            has_told = True
+            time.sleep(0.5)
+
+
+def _stored_node_name(folder: Path) -> str:
+    file = folder / NODE_FILE
+    with translating(file):
+        return file.read_text().strip() if file.exists() else ""
+
+
+async def _serve_all(
+    daemons: Sequence[Daemon], listeners: Sequence[socket.socket], certificate: Certificate | None
+) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    serving = [
+        asyncio.create_task(serve(daemon, listener, stop, certificate))
+        for daemon, listener in zip(daemons, listeners, strict=True)
+    ]
+    await asyncio.wait(serving, return_when=asyncio.FIRST_COMPLETED)
+    stop.set()
+    await asyncio.wait(serving)
+    for task in serving:
+        task.result()

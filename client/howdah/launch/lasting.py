@@ -1,0 +1,298 @@
+"""A cluster on this machine that outlives the command: one process per daemon, in one folder.
+
+A daemon is up if it holds its folder's lock, and only the holder of a lock is ever signalled.
+Starts and stops of one cluster take turns.
+"""
+
+import fcntl
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from howdah.clusterfile import FILE_NAME, ClusterFile, DaemonEntry
+from howdah.launch.members import Member, members_of, urls_in
+from howdah.launch.roles import ROLES
+from howdah.launch.settings import TLS_CA, TLS_CERTIFICATE, TLS_KEY
+from howdah.launch.starter import Order, start_daemons
+from howdah_common.access import Access
+from howdah_common.errors import Conflict, HowdahError, UsageError
+from howdah_common.oserrors import translating
+from howdah_common.properties import Conf, normalize
+from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS, core_count
+
+HOST = "127.0.0.1"
+MAX_NODES = 64
+STOP_PATIENCE_S = 10.0  # After this, SIGTERM is followed by SIGKILL, which loses nothing either.
+PORT_PATIENCE_S = 1.0  # A killed daemon lets go of its port a moment after its lock.
+POLL_S = 0.01
+
+Folder = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class DaemonState:
+    member: Member
+    url: str
+    pid: int | None
+    is_answering: bool
+
+
+def start_cluster(
+    folder: Folder,
+    nodes: int | None = None,
+    conf: Mapping[str, object] | None = None,
+    auth: bool | None = None,
+    free_ports: bool = False,
+    on_notice: Callable[[str], None] = lambda _: None,
+) -> ClusterFile:
+    """Start the daemons that are down, and return when the cluster is ready.
+
+    What is not given stays as it was. A new cluster has one node and a token.
+    """
+    folder = Path(folder).expanduser().absolute()
+    if nodes is not None and not 1 <= nodes <= MAX_NODES:
+        raise UsageError(f"A cluster on one machine has 1 to {MAX_NODES} nodes, not {nodes}.")
+    with translating(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / "logs").mkdir(mode=0o700, exist_ok=True)
+    with _taking_turns(folder):
+        return _Start(folder, nodes, normalize(conf or {}), auth, free_ports, on_notice).run()
+
+
+def stop_cluster(folder: Folder) -> int:
+    """Return, once they are gone, how many daemons were running."""
+    folder = Path(folder).expanduser().absolute()
+    ClusterFile.read(folder)
+    with _taking_turns(folder):
+        return _stop(urls_in(folder, ClusterFile.read(folder)))
+
+
+def cluster_states(folder: Folder) -> list[DaemonState]:
+    from howdah.launch.readiness import is_answering
+
+    folder = Path(folder).expanduser().absolute()
+    cluster = ClusterFile.read(folder)
+    access = Access(cluster.token, cluster.ca_file)
+    with _taking_turns(folder):
+        pids = {member: member.pid() for member in urls_in(folder, cluster)}
+    return [
+        DaemonState(
+            member, url, pids[member], bool(pids[member]) and is_answering(member, url, access)
+        )
+        for member, url in urls_in(folder, cluster).items()
+    ]
+
+
+class _Start:
+    def __init__(
+        self,
+        folder: Path,
+        nodes: int | None,
+        conf: Conf,
+        auth: bool | None,
+        free_ports: bool,
+        on_notice: Callable[[str], None],
+    ) -> None:
+        self._folder = folder
+        self._free_ports = free_ports
+        self._on_notice = on_notice
+        self._before = before = ClusterFile.read(folder) if (folder / FILE_NAME).exists() else None
+        self._urls = urls_in(folder, before) if before else {}
+        self._started: list[Member] = []
+
+        had_nodes = sum(member.role == "datanode" for member in self._urls)
+        self._nodes = nodes or had_nodes or 1
+        if self._nodes < had_nodes:
+            raise UsageError(
+                f"The cluster in {folder} has {had_nodes} nodes, and fewer could lose blocks. "
+                "Leave --nodes out, or start a new cluster in another folder."
+            )
+        for name in conf.keys() & {TLS_CERTIFICATE, TLS_KEY, TLS_CA}:
+            conf[name] = conf[name] and os.path.abspath(conf[name])
+        # An empty value takes a stored setting away.
+        merged = {**(before.conf if before else {}), **conf}
+        self._conf = {name: value for name, value in merged.items() if value}
+        self._token = before.token if before else None
+        if auth is False:
+            self._token = None
+        elif auth or not before:
+            self._token = self._token or secrets.token_hex(32)
+        self._is_changed = not before or (before.conf, before.token) != (self._conf, self._token)
+        if self._is_changed and self._is_running():
+            raise Conflict(
+                f"The cluster in {folder} is running with other settings. To change them, first "
+                f"run `howdah cluster stop --dir {folder}`."
+            )
+
+    def run(self) -> ClusterFile:
+        members = members_of(self._folder, self._nodes)
+        while True:
+            since = time.monotonic()
+            down = [member for member in members if member not in self._urls or not member.pid()]
+            try:
+                failures = {
+                    member: _last_words(member) for member in down if member in self._started
+                }
+                failures = failures or self._launch(down)
+                cluster = self._describe(members)
+                if not failures:
+                    cluster.write(self._folder)
+                    if self._is_ready(cluster, since):
+                        return cluster
+                    continue
+                member, error = next(iter(failures.items()))
+                message = f"The {member.name} cannot start: {error}"
+                if self._is_changed or any(member.is_master for member in failures):
+                    raise type(error)(message)
+                cluster.write(self._folder)
+            except BaseException:
+                self._undo()
+                raise
+            # One node's trouble is no reason to keep the others' data and slots from use.
+            raise type(error)(f"{message}\nThe other daemons are running.")
+
+    def _is_ready(self, cluster: ClusterFile, since: float) -> bool:
+        from howdah.launch.readiness import wait_until_ready
+
+        access = Access(cluster.token, cluster.ca_file)
+        notices = wait_until_ready(self._urls, access, since, self._started)
+        for notice in notices or []:
+            self._on_notice(notice)
+        return notices is not None
+
+    def _is_running(self) -> bool:
+        return any(member.pid() for member in self._urls)
+
+    def _launch(self, members: list[Member]) -> dict[Member, HowdahError]:
+        if not members:
+            return {}
+        scheme = "https" if TLS_CERTIFICATE in self._conf else "http"
+        slots = str(max(1, core_count() // self._nodes))
+        with ExitStack() as ports:
+            listeners = {}
+            for member in members:
+                listener = listeners[member] = ports.enter_context(self._listen(member))
+                self._urls[member] = f"{scheme}://{HOST}:{listener.getsockname()[1]}"
+            orders = {
+                member.name: Order(
+                    role=member.role,
+                    node=member.node,
+                    folder=str(member.folder),
+                    log_file=str(member.log_file),
+                    listener=listener.fileno(),
+                    url=self._urls[member],
+                    namenode=self._url_of("namenode"),
+                    jobtracker=self._url_of("jobtracker"),
+                    conf={MAP_SLOTS: slots, REDUCE_SLOTS: slots, **self._conf}
+                    if member.role == "tasktracker"
+                    else self._conf,
+                )
+                for member, listener in listeners.items()
+            }
+            results = start_daemons(orders, self._token)
+        self._started += [member for member in members if isinstance(results[member.name], int)]
+        return {
+            member: error
+            for member in members
+            if isinstance(error := results[member.name], HowdahError)
+        }
+
+    def _listen(self, member: Member) -> socket.socket:
+        old_port = urlsplit(self._urls.get(member, "")).port
+        port = old_port or (0 if self._free_ports else ROLES[member.role].port)
+        deadline = time.monotonic() + (PORT_PATIENCE_S if old_port else 0)
+        while True:
+            with suppress(OSError):
+                return socket.create_server((HOST, port), backlog=2048)
+            if time.monotonic() >= deadline:
+                break
+            time.sleep(POLL_S)
+        if old_port:
+            if member.role in ("namenode", "jobtracker") and self._is_running():
+                raise Conflict(
+                    f"Another program has taken port {port}, where the running daemons look for "
+                    f"the {member.name}. Free it, or stop the cluster and start it again."
+                )
+            self._on_notice(f"Another program has taken port {port}, so the {member.name} moves.")
+        return socket.create_server((HOST, 0), backlog=2048)
+
+    def _url_of(self, role: str) -> str:
+        return next(url for member, url in self._urls.items() if member.role == role)
+
+    def _describe(self, members: list[Member]) -> ClusterFile:
+        daemons = [
+            DaemonEntry(
+                role=member.role,
+                node=member.node,
+                pid=member.pid() or 0,
+                url=self._urls[member],
+                dir=str(member.folder),
+            )
+            for member in members
+        ]
+        return ClusterFile(
+            url=self._url_of("jobtracker"),
+            webhdfs=self._url_of("namenode"),
+            token=self._token,
+            ca_file=self._conf.get(TLS_CA),
+            conf=self._conf,
+            daemons=daemons,
+        )
+
+    def _undo(self) -> None:
+        _stop(self._started)
+        if self._before:
+            self._before.write(self._folder)
+        else:
+            (self._folder / FILE_NAME).unlink(missing_ok=True)
+
+
+def _last_words(member: Member) -> HowdahError:
+    lines = member.log_file.read_text(errors="replace").splitlines()
+    return HowdahError(f"{' '.join(lines[-1:])} (the end of {member.log_file})")
+
+
+def _stop(members: Iterable[Member]) -> int:
+    import psutil
+
+    def is_alive(process: psutil.Process) -> bool:
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    processes = []
+    for member in members:
+        with suppress(psutil.NoSuchProcess):
+            if pid := member.pid():
+                try:
+                    process = psutil.Process(pid)
+                    process.terminate()
+                    process.resume()  # A paused daemon cannot act on a signal.
+                except psutil.AccessDenied:
+                    raise Conflict(f"The {member.name}, pid {pid}, is another user's.") from None
+                processes.append(process)
+    deadline = time.monotonic() + STOP_PATIENCE_S
+    for process in processes:
+        while is_alive(process):
+            if time.monotonic() > deadline:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+            time.sleep(POLL_S)
+    return len(processes)
+
+
+@contextmanager
+def _taking_turns(folder: Path) -> Iterator[None]:
+    with translating(folder):
+        descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

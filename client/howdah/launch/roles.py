@@ -1,0 +1,65 @@
+"""The kinds of daemon, and what it takes to make one a process's whole life."""
+
+import importlib
+import logging
+import ssl
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from howdah.launch.settings import TLS_CERTIFICATE, TLS_KEY, TlsSettings
+from howdah_common.errors import UsageError
+
+if TYPE_CHECKING:
+    from howdah_common.daemon import Daemon
+    from howdah_common.serving import Certificate
+
+
+@dataclass(frozen=True)
+class Role:
+    title: str  # Also the name of its class.
+    module: str
+    port: int  # Hadoop's.
+
+    def load(self) -> type["Daemon"]:
+        daemon: type[Daemon] = getattr(importlib.import_module(self.module), self.title)
+        return daemon
+
+
+ROLES = {
+    "namenode": Role("NameNode", "howdah_blockstore.namenode.server", 50070),
+    "secondarynamenode": Role("SecondaryNameNode", "howdah_blockstore.secondary", 50090),
+    "jobtracker": Role("JobTracker", "howdah_jobtracker.server", 50030),
+    "datanode": Role("DataNode", "howdah_blockstore.datanode.server", 50075),
+    "tasktracker": Role("TaskTracker", "howdah_tasktracker.server", 50060),
+}
+
+
+def check_tls(tls: TlsSettings) -> "Certificate | None":
+    """The certificate to serve with, once the files are known to be usable."""
+    from howdah_common.serving import Certificate
+
+    if bool(tls.certificate_file) != bool(tls.key_file):
+        raise UsageError(f"TLS needs a certificate and its key: {TLS_CERTIFICATE} and {TLS_KEY}.")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        if tls.ca_file:
+            context.load_verify_locations(tls.ca_file)
+    except OSError as error:
+        raise UsageError(f"Cannot use {tls.ca_file} as a PEM authority: {error}.") from None
+    if not tls.certificate_file or not tls.key_file:
+        return None
+    try:
+        context.load_cert_chain(tls.certificate_file, tls.key_file, password="")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot use {tls.certificate_file} and {tls.key_file} as a PEM certificate and its "
+            f"key, with no passphrase: {error}."
+        ) from None
+    return Certificate(tls.certificate_file, tls.key_file)
+
+
+def log_to(handler: logging.Handler) -> None:
+    """Libraries log only their warnings: at lower levels they name URLs, which may hold a token."""
+    logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(message)s")
+    for package in ("howdah", "howdah_blockstore", "howdah_jobtracker", "howdah_tasktracker"):
+        logging.getLogger(package).setLevel(logging.INFO)
