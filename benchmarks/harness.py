@@ -11,6 +11,7 @@ from pathlib import Path
 
 WORK = Path(os.environ.get("HOWDAH_BENCHMARK_DIR", Path(__file__).parent / "work")).absolute()
 RESULTS = WORK / "results.jsonl"
+CORES = os.cpu_count() or 1
 
 # The first slows every Streaming script, and the second every start.
 for _variable in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "HOWDAH_CLUSTER"):

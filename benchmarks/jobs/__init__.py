@@ -1,0 +1,1 @@
+"""Jobs with no combiner. howdah, Spark and the plain answer all use these very functions."""

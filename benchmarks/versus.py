@@ -1,0 +1,197 @@
+"""howdah beside Hadoop, Spark, Dask and DuckDB: `python -m benchmarks.versus [WORK...]`.
+
+Every output is checked before its time counts. howdah's time is its whole process, with its output
+synced. Spark's and Dask's start-up is left out, and a DataFrame job gets its second, warm run.
+"""
+
+import contextlib
+import functools
+import shutil
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import howdah
+from benchmarks import answers, inputs
+from benchmarks.harness import CORES, WORK, report, stopwatch, time_command
+from benchmarks.peers import dask_bag, duck, hadoop, spark
+from howdah.address import require_cluster
+from howdah.examples import wordcount
+from howdah.launch.lasting import start_cluster, stop_cluster
+from howdah_jobtracker.client import JobClient
+
+Run = Callable[[Path, Path], float]
+JOBS = Path(__file__).with_name("jobs")
+
+
+@dataclass
+class Work:
+    topic: str
+    source: Path
+    check: Callable[[Path, Path], None]
+
+    def time(self, who: str, run: Run, runs: int = 1, warm_up: bool = False) -> float:
+        """The median of `runs`, in seconds."""
+        times = []
+        for _ in range(runs + warm_up):
+            with tempfile.TemporaryDirectory(dir=WORK) as folder:
+                times.append(run(self.source, Path(folder, "out")))
+                self.check(self.source, Path(folder, "out"))
+        seconds = statistics.median(times[warm_up:])
+        report(self.topic, who, seconds, "s")
+        return seconds
+
+    def ratio(self, label: str, value: float, target: str = "") -> None:
+        report(self.topic, label, value, "x", target)
+
+
+def timed(function: Callable[..., object], *first: object) -> Run:
+    def run(source: Path, output: Path) -> float:
+        with stopwatch() as watch:
+            function(*first, source, output)
+        return watch.seconds
+
+    return run
+
+
+def embedded(job: str | Path) -> Run:
+    return lambda source, output: time_command(["howdah", "run", job, source, output])
+
+
+def report_locality(folder: str) -> None:
+    address = require_cluster(folder)
+    with contextlib.closing(JobClient(address.url, address.access)) as jobs:
+        job = jobs.jobs()[0]
+    share = job.counters.get("DATA_LOCAL_MAPS", 0) / job.counters["TOTAL_LAUNCHED_MAPS"]
+    report("locality", f"{job.name}, {job.maps} maps", 100 * share, "%", "at least 90")
+
+
+@contextlib.contextmanager
+def three_nodes(source: Path, conf: dict[str, str]) -> Iterator[Callable[[str], Run]]:
+    """A new cluster with `source` in its block store. Gives what times a job there."""
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        start_cluster(Path(folder), 3, conf, free_ports=True)
+        env = {"HOWDAH_CLUSTER": folder}
+
+        def run(job: str, _: Path, output: Path) -> float:
+            seconds = time_command(["howdah", "run", job, "/in", "/out"], env)
+            time_command(["howdah", "fs", "-get", "/out", output], env)
+            time_command(["howdah", "fs", "-rm", "-r", "-skipTrash", "/out"], env)
+            report_locality(folder)
+            return seconds
+
+        try:
+            time_command(["howdah", "fs", "-put", source, "/in"], env)
+            yield lambda job: functools.partial(run, job)
+        finally:
+            stop_cluster(Path(folder))
+
+
+def word_count() -> None:
+    ours = Work("word count", inputs.text(), answers.check_word_count)
+    record = ours.time("howdah", embedded("examples:wordcount"), runs=3)
+    batch = ours.time("howdah @batch", embedded("examples:wordcount_batch"), runs=3)
+    with three_nodes(ours.source, {}) as on_nodes:
+        record_nodes = ours.time("howdah, three nodes", on_nodes("examples:wordcount"))
+        batch_nodes = ours.time("howdah @batch, three nodes", on_nodes("examples:wordcount_batch"))
+    with three_nodes(ours.source, {"dfs.blocksize": "8m", "dfs.replication": "2"}) as on_nodes:
+        ours.time(
+            "howdah, three nodes, 8 MiB blocks in two replicas", on_nodes("examples:wordcount")
+        )
+
+    peers = Work(ours.topic, ours.source, functools.partial(answers.check_word_count, exact=False))
+    java = peers.time("Hadoop Java", functools.partial(hadoop.run, "wordcount"))
+    with spark.session() as session:
+        rdd = peers.time("PySpark RDD", timed(spark.rdd_word_count, session))
+        frame = peers.time("Spark DataFrame", timed(spark.frame_word_count, session), warm_up=True)
+    with dask_bag.session() as pool:
+        bag = peers.time("Dask bag", timed(dask_bag.word_count, pool))
+    duckdb = peers.time("DuckDB", timed(duck.word_count), runs=3)
+    ours.ratio("Hadoop Java / howdah", java / record, "at least 3")
+    ours.ratio("best of Hadoop, RDD and bag / howdah", min(java, rdd, bag) / record, "at least 3")
+    ours.ratio("Hadoop Java / @batch", java / batch, "at least 7")
+    ours.ratio("Spark DataFrame / @batch", frame / batch, "at least 3")
+    ours.ratio("@batch / DuckDB", batch / duckdb, "at most 1.5")
+    ours.ratio("three nodes / embedded", record_nodes / record, "at most 1.3")
+    ours.ratio("three nodes / embedded, @batch", batch_nodes / batch, "at most 1.3")
+
+
+def gnu_sort(source: Path, output: Path) -> float:
+    output.mkdir()
+    options = ["-S", "4G", f"--parallel={CORES}", "-T", WORK, "-o", output / "part"]
+    return time_command(["sort", *options, *answers.data_files(source)], {"LC_ALL": "C"})
+
+
+def sort() -> None:
+    work = Work("sort", inputs.records(), answers.check_sort)
+    ours = work.time("howdah", embedded("examples:sort"), runs=3)
+    with three_nodes(work.source, {}) as on_nodes:
+        nodes = work.time("howdah, three nodes", on_nodes("examples:sort"))
+    java = work.time("Hadoop Java", functools.partial(hadoop.run, "sort"))
+    with spark.session() as session:
+        frame = work.time("Spark DataFrame", timed(spark.frame_sort, session), warm_up=True)
+    gnu = work.time("GNU sort", gnu_sort)
+    work.ratio("Hadoop Java / howdah", java / ours, "at least 4")
+    work.ratio("Spark DataFrame / howdah", frame / ours, "at least 2")
+    work.ratio("GNU sort / howdah", gnu / ours, "over 1")
+    work.ratio("three nodes / embedded", nodes / ours, "at most 1.3, plus the replicas")
+
+
+def python_reducers() -> None:
+    for name in ("index", "join", "dedupe", "secondary_sort"):
+        check = functools.partial(answers.check_job, name)
+        work = Work(name.replace("_", " "), getattr(inputs, name)(), check)
+        ours = work.time("howdah", embedded(JOBS / f"{name}.py"), runs=3)
+        with spark.session() as session:
+            rdd = work.time("PySpark RDD", timed(spark.rdd_job, name, session))
+        work.ratio("PySpark RDD / howdah", rdd / ours, "at least 3")
+
+
+def pagerank() -> None:
+    work = Work("PageRank", inputs.links(), answers.check_pagerank)
+    ours = work.time("howdah", embedded("examples:pagerank"))
+    with spark.session() as session:
+        rdd = work.time("PySpark RDD", timed(spark.rdd_pagerank, session))
+    work.ratio("PySpark RDD / howdah", rdd / ours, "at least 2")
+
+
+def one_line() -> None:
+    work = Work("one line", inputs.one_line(), answers.check_word_count)
+    cold = work.time("howdah, from nothing", embedded("examples:wordcount"), runs=7)
+    java = work.time("Hadoop Java", functools.partial(hadoop.run, "wordcount"), runs=3)
+    with tempfile.TemporaryDirectory(dir=WORK) as folder:
+        start_cluster(Path(folder), 1, free_ports=True)
+        try:
+            with howdah.connect(folder) as cluster:
+                cluster.fs.put(str(work.source), "/in", recursive=True)
+
+                def connected(_: Path, output: Path) -> float:
+                    with stopwatch() as watch:
+                        cluster.run(wordcount.job, "/in", "/out", overwrite=True)
+                    cluster.fs.get("/out", str(output), recursive=True)
+                    return watch.seconds
+
+                warm = work.time("howdah, connected", connected, runs=15, warm_up=True)
+        finally:
+            stop_cluster(Path(folder))
+    with spark.session() as session:
+        rdd = work.time("PySpark RDD", timed(spark.rdd_word_count, session), runs=15, warm_up=True)
+    work.ratio("Hadoop Java / howdah, from nothing", java / cold, "at least 2")
+    work.ratio("PySpark RDD / howdah, connected", rdd / warm, "at least 2")
+
+
+WORKS = {work.__name__: work for work in (word_count, sort, python_reducers, pagerank, one_line)}
+
+
+def main(names: list[str] | None = None) -> None:
+    if not shutil.which("javac"):
+        sys.exit("The peers need a JDK: apt-get install default-jdk-headless")
+    for name in names or WORKS:
+        WORKS[name]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
