@@ -1,32 +1,81 @@
-"""One attempt's share of a job's output: its main part, and its parts of the named outputs."""
+"""One attempt's share of a job's output: its main part, and its parts of the named outputs.
 
-from collections.abc import Mapping
+Everything goes under the attempt's own folder, and nothing here publishes.
+"""
 
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from howdah_common.errors import UsageError
 from howdah_common.filesystem import FileSystem
 from howdah_engine.formats.base import Column, OutputFormat
-from howdah_engine.protocol import Assignment
+from howdah_engine.formats.parts import Part, Parts
+from howdah_engine.protocol import Assignment, Kind
 
 
 class AttemptOutput:
+    """`bytes_written`, `claims` and `claims_advice` are complete after `close`.
+
+    Partitioned records wait in `scratch_folder`, and `tick` is called as `close` writes them.
+    """
+
     def __init__(
         self,
         fs: FileSystem,
         assignment: Assignment,
         output_format: OutputFormat,
         outputs: Mapping[str, OutputFormat],
+        scratch_folder: Path | None = None,
+        tick: Callable[[], None] = lambda: None,
     ) -> None:
-        self.bytes_written = 0
         self.claims: dict[str, str] = {}
         self.claims_advice = ""
+        self._fs, self._folder = fs, assignment.attempt_output
+        self._scratch_folder, self._tick = scratch_folder, tick
+        self._main_format, self._named_formats = output_format, outputs
+        self._is_last_stage = assignment.kind == Kind.REDUCE or not assignment.reducers
+        # A map and a reduce of one number may both write to a named output.
+        self._part_name = f"part-{'' if self._is_last_stage else 'm-'}{assignment.index:05}"
+        self._open: dict[str | None, Parts] = {}
+
+    @property
+    def bytes_written(self) -> int:
+        return sum(parts.bytes_written for parts in self._open.values())
 
     def write(self, keys: Column, values: Column) -> None:
-        raise NotImplementedError
+        if len(keys):
+            self._parts(None).write(keys, values)
 
     def write_named(self, name: str, keys: Column, values: Column) -> None:
-        raise NotImplementedError
+        if name not in self._named_formats:
+            raise UsageError(
+                f"The job has no output {name!r}. Declare it: Job(outputs={{{name!r}: Text()}})."
+            )
+        if len(keys):
+            self._parts(name).write(keys, values)
 
     def close(self) -> None:
-        raise NotImplementedError
+        if self._is_last_stage and self._main_format.writes_empty_parts:
+            self._parts(None)
+        advice = {}
+        for name, parts in self._open.items():
+            where = "" if name is None else f" in the output {name!r}"
+            for subject, claim in parts.close().items():
+                self.claims[subject + where] = claim
+                advice[self._format(name).claims_advice] = None
+        self.claims_advice = " ".join(advice)
 
     def abort(self) -> None:
-        raise NotImplementedError
+        """Stop writing. Whoever made the attempt removes its folder."""
+        for parts in self._open.values():
+            parts.abort()
+
+    def _format(self, name: str | None) -> OutputFormat:
+        return self._main_format if name is None else self._named_formats[name]
+
+    def _parts(self, name: str | None) -> Parts:
+        if name not in self._open:
+            format = self._format(name)
+            folder = self._folder if name is None else f"{self._folder}/_{name}"
+            self._open[name] = Part(self._fs, f"{folder}/{self._part_name}", format, format.writer)
+        return self._open[name]

@@ -6,16 +6,18 @@ the data and the settings alone, never on the cluster. This module loads neither
 
 import pickle
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from howdah_common.errors import LimitExceeded, PathNotFound
-from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem
+from howdah_common.errors import LimitExceeded, PathNotFound, UsageError
+from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem, is_within
 from howdah_common.globs import glob
 from howdah_common.properties import Conf
 from howdah_common.sizes import format_size
-from howdah_engine.formats.base import InputFormat, Piece
+from howdah_engine.formats.base import FilelessInput, InputFormat, Piece, ReadStats
+from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.ranges import SLOP
 from howdah_engine.formats.settings import SplitSettings
 from howdah_engine.protocol import Split
 
@@ -24,9 +26,8 @@ WANTED_SPLITS = 8
 FINEST_SPLIT_BYTES = 4 << 20
 # Opening a file takes about as long as mapping this much, so many tiny files make several splits.
 OPEN_COST_BYTES = 4 << 10
-# As in Hadoop, a split may be this much too large, which spares a map for a few last bytes.
-SLOP = 1.1
 MAX_NODES_PER_SPLIT = 3
+READ_BATCH_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,23 +59,37 @@ def list_input(fs: FileSystem, path: str) -> list[FileStatus]:
     ]
 
 
+def refuse_output_over_inputs(fs: FileSystem, inputs: Iterable[str], output: str) -> None:
+    """Raise if publishing `output` would replace any of the paths or globs `inputs`."""
+    real_output = fs.real_path(output)
+    for path in filter(None, inputs):
+        for match in match_input(fs, path):
+            if is_within(fs.real_path(match.path), real_output):
+                raise UsageError(
+                    f"The output {output} is, or holds, the input {match.path}. Choose another "
+                    "output."
+                )
+
+
 def make_splits(
     fs: FileSystem, inputs: Sequence[tuple[str, InputFormat]], conf: Conf
 ) -> list[Split]:
     """Cut a job's inputs, each a path and its format. Inputs with no files give no splits."""
     settings = SplitSettings.from_conf(conf)
-    listings = [list_input(fs, path) if format.reads_files else [] for path, format in inputs]
+    listings = [_files_of(fs, path, format) for path, format in inputs]
     total_bytes = sum(file.size_bytes + OPEN_COST_BYTES for files in listings for file in files)
     size_bytes = _split_size(total_bytes, settings)
 
     splits: list[Split] = []
     for index, ((_, format), files) in enumerate(zip(inputs, listings, strict=True)):
-        if format.reads_files:
+        groups: Iterator[list[_Placed]]
+        if isinstance(format, FilelessInput):
+            groups = ([_Placed(index, piece)] for piece in format.plan(size_bytes))
+        elif format.shares_splits:
             pieces = _cut_files(fs, index, format, files, size_bytes)
-            groups = _group(pieces, size_bytes) if format.shares_splits else ([p] for p in pieces)
+            groups = _group(pieces, size_bytes, max(settings.max_bytes or 0, settings.min_bytes))
         else:
-            size = settings.max_bytes or settings.block_bytes
-            groups = ([_Placed(index, piece)] for piece in format.pieces(fs, None, size))
+            groups = ([placed] for placed in _cut_files(fs, index, format, files, size_bytes))
         for group in groups:
             if len(splits) == settings.max_splits:
                 raise LimitExceeded(
@@ -91,6 +106,25 @@ def read_split(split: Split) -> list[tuple[int, Piece]]:
     return [(index, Piece(*fields)) for index, *fields in pickle.loads(split.data)]
 
 
+def read_records(fs: FileSystem, path: str, format: InputFormat) -> Iterator[Any]:
+    """All records under a path, in this process."""
+    for file in list_input(fs, path):
+        for piece in format.pieces(fs, file, max(1, file.size_bytes)):
+            for batch in format.batches(fs, piece, READ_BATCH_BYTES, ReadStats()):
+                for index, bad in batch.bad_records().items():
+                    raise BadInput(f"{batch.place(index)}: {bad.message}")
+                yield from batch.records()
+
+
+def _files_of(fs: FileSystem, path: str, format: InputFormat) -> list[FileStatus]:
+    name = type(format).__name__
+    if format.reads_files and not path:
+        raise UsageError(f"{name} reads files, but the job was given no input path.")
+    if path and not format.reads_files:
+        raise UsageError(f"{name} reads no file, so the input {path} would be ignored. Omit it.")
+    return list_input(fs, path) if path else []
+
+
 def _is_visible(status: FileStatus) -> bool:
     return not status.name.startswith(("_", "."))
 
@@ -98,8 +132,8 @@ def _is_visible(status: FileStatus) -> bool:
 def _split_size(total_bytes: int, settings: SplitSettings) -> int:
     size_bytes = settings.max_bytes
     if size_bytes is None:
-        size_bytes = min(settings.block_bytes, FINEST_SPLIT_BYTES)
-        size_bytes = max(size_bytes, min(settings.block_bytes, -(-total_bytes // WANTED_SPLITS)))
+        share = -(-total_bytes // WANTED_SPLITS)
+        size_bytes = min(settings.block_bytes, max(FINEST_SPLIT_BYTES, share))
     return max(size_bytes, settings.min_bytes)
 
 
@@ -107,14 +141,11 @@ def _cut_files(
     fs: FileSystem, index: int, format: InputFormat, files: list[FileStatus], size_bytes: int
 ) -> Iterator[_Placed]:
     for file, blocks in zip(files, fs.locations([file.path for file in files]), strict=True):
-        if format.cuts_anywhere(file):
-            whole = Piece(file.path, file.version, 0, file.size_bytes)
-            ends = pairwise(_cuts(file, blocks, size_bytes))
-            pieces: Iterator[Piece] = (replace(whole, start=start, end=end) for start, end in ends)
-        else:
-            pieces = iter(format.pieces(fs, file, size_bytes))
         first = 0
-        for piece in pieces:
+        # A file of several blocks is cut at each, whatever size the job's own blocks have.
+        several = len(blocks) > 1
+        piece_bytes = min(size_bytes, max(b.size_bytes for b in blocks)) if several else size_bytes
+        for piece in format.pieces(fs, file, piece_bytes):
             while first < len(blocks) and _end(blocks[first]) <= piece.start:
                 first += 1
             last = first
@@ -123,23 +154,14 @@ def _cut_files(
             yield _Placed(index, piece, blocks[first:last])
 
 
-def _cuts(file: FileStatus, blocks: Sequence[BlockLocation], size_bytes: int) -> Iterator[int]:
-    """Cut at every block boundary, and evenly between. Small blocks are grouped again later."""
-    yield 0
-    for start, end in pairwise([0, *(block.offset for block in blocks[1:]), file.size_bytes]):
-        count = max(1, -int((start - end) // size_bytes))
-        if count > 1 and end - start <= (count - 1) * size_bytes + size_bytes * (SLOP - 1):
-            count -= 1
-        for number in range(1, count + 1):
-            yield start + (end - start) * number // count
-
-
-def _group(pieces: Iterator[_Placed], size_bytes: int) -> Iterator[list[_Placed]]:
+def _group(pieces: Iterator[_Placed], size_bytes: int, asked_bytes: int) -> Iterator[list[_Placed]]:
+    """Gather small files up to `size_bytes`, but blocks of one file only as far as was asked."""
     group: list[_Placed] = []
     group_bytes = 0
     for placed in pieces:
-        cost = placed.piece.size_bytes + (0 if placed.piece.start else OPEN_COST_BYTES)
-        if group and group_bytes + cost > size_bytes * SLOP:
+        starts_file = not placed.piece.start
+        cost = placed.piece.size_bytes + OPEN_COST_BYTES * starts_file
+        if group and group_bytes + cost > (size_bytes if starts_file else asked_bytes) * (1 + SLOP):
             yield group
             group, group_bytes = [], 0
         group.append(placed)
@@ -152,7 +174,7 @@ def _split(group: list[_Placed], format: InputFormat, size_bytes: int) -> Split:
     pieces = [placed.piece for placed in group]
     first, total_bytes = pieces[0], sum(piece.size_bytes for piece in pieces)
     others = len({piece.path for piece in pieces}) - 1
-    if not format.reads_files:
+    if isinstance(format, FilelessInput):
         label = format.label(first)
     elif others:
         label = f"{first.path} and {others:,} more file{'s' * (others > 1)}"

@@ -1,4 +1,4 @@
-"""What a format is. Users' own formats subclass `InputFormat` or `OutputFormat`.
+"""What a format is. Users' own formats subclass `InputFormat`, `Generated` or `OutputFormat`.
 
 The simple way to read is to define `read`; the simple way to write, `encode`. The methods below
 those are what the engine calls, and what the built-in formats define in order to work on columns.
@@ -6,9 +6,12 @@ those are what the engine calls, and what the built-in formats define in order t
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
+
+from howdah_engine.formats.compression import EXTENSIONS, check_compression, open_input
+from howdah_engine.formats.errors import require, require_count
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,6 +22,11 @@ if TYPE_CHECKING:
 # Keys or values: a list of Python objects, or an Arrow array without nulls that stands for one.
 # An Arrow `string` is `str`, `binary` is `bytes`, and `null` is a column of `None`.
 Column: TypeAlias = "list[Any] | pa.Array"
+# Where a part's bytes go. It takes anything that is like `bytes`.
+Sink: TypeAlias = Callable[[Any], object]
+
+# The most records in a batch whose size in bytes is not known.
+BATCH_RECORDS = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +62,15 @@ class ReadStats:
     escaped: bool = False
     warnings: list[str] = field(default_factory=list)
 
+    def meter(self, piece: Piece) -> Callable[[int], None]:
+        """A function to call with each offset that reading `piece` reaches."""
+        before = self.bytes_read - piece.start
+
+        def reach(offset: int) -> None:
+            self.bytes_read = max(self.bytes_read, before + min(offset, piece.end))
+
+        return reach
+
 
 class Batch:
     """Consecutive records of one piece. The same piece always gives the same batches."""
@@ -81,34 +98,186 @@ class Batch:
         return None
 
 
+class ListBatch(Batch):
+    """Records that are Python objects already."""
+
+    def __init__(self, records: list[Any], place: Callable[[int], str], stats: ReadStats) -> None:
+        self._records, self._place, self._stats = records, place, stats
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def records(self) -> list[Any]:
+        return self._records
+
+    def bad_records(self) -> Mapping[int, BadRecord]:
+        if BadRecord not in set(map(type, self._records)):
+            return {}
+        return {i: record for i, record in enumerate(self._records) if type(record) is BadRecord}
+
+    def place(self, index: int) -> str:
+        return self._place(index)
+
+    def arrow(self) -> pa.Array | pa.RecordBatch:
+        from howdah_engine.formats.batches import records_to_arrow
+
+        return records_to_arrow(self, self._stats)
+
+
+def numbered(source: str, before: int, noun: str = "record") -> Callable[[int], str]:
+    """The places of a batch's records, when `before` records of `source` precede it."""
+    return lambda index: f"{source}, {noun} {before + index + 1}"
+
+
 class InputFormat:
+    """Define `read`. To cut a file among several maps, define `pieces` and `batches` instead."""
+
     reads_files = True
     shares_splits = True  # Small pieces are gathered into one split.
 
-    def cuts_anywhere(self, file: FileStatus) -> bool:
-        return False
+    def __init_subclass__(cls) -> None:
+        # A built-in format's column path must not bypass its subclass's `read`.
+        if "read" in vars(cls) and "batches" not in vars(cls):
+            cls.pieces = InputFormat.pieces  # type: ignore[method-assign]
+            cls.batches = InputFormat.batches  # type: ignore[method-assign]
 
-    def label(self, piece: Piece) -> str:
-        return type(self).__name__
-
-    def read(self, file: BinaryIO) -> Iterator[Any]:
+    def read(self, file: BinaryIO) -> Iterable[Any]:
         """Yield the records of one whole file, which is already decompressed."""
-        raise NotImplementedError
+        raise NotImplementedError(f"Give {type(self).__name__} a method read(self, file).")
 
-    def pieces(self, fs: FileSystem, file: FileStatus | None, size_bytes: int) -> Sequence[Piece]:
-        """Cut a file, or an input that is no file, into pieces of about `size_bytes`."""
-        raise NotImplementedError
+    def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
+        """Cut a file into pieces of about `size_bytes`."""
+        return [Piece(file.path, file.version, 0, file.size_bytes)]
 
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
         """Read a piece, about `batch_bytes` of input at a time."""
+        with open_input(fs, piece, stats) as (file, note_progress):
+            records: list[Any] = []
+            before = batch_start = 0
+            for record in self.read(file):
+                records.append(record)
+                offset = batch_start if file.closed else file.tell()
+                if len(records) == BATCH_RECORDS or offset - batch_start >= batch_bytes:
+                    note_progress()
+                    yield ListBatch(records, numbered(piece.path, before), stats)
+                    records, before, batch_start = [], before + len(records), offset
+            if records:
+                yield ListBatch(records, numbered(piece.path, before), stats)
+
+
+class FilelessInput(InputFormat):
+    """An input that is no file. Each of its pieces is a split."""
+
+    reads_files = False
+
+    def plan(self, size_bytes: int) -> Iterable[Piece]:
+        """Cut the input into pieces of about `size_bytes`."""
         raise NotImplementedError
+
+    def label(self, piece: Piece) -> str:
+        """A piece's name, for people."""
+        raise NotImplementedError
+
+
+class Generated(FilelessInput):
+    """Records made by code, in `parts` maps. Define `generate`, or `generate_columns` for speed.
+
+    `part_bytes` is roughly what one part holds. The default number of reducers follows from it.
+    """
+
+    parts = 1
+    part_bytes = 0
+
+    def __init__(self, parts: int = 1, part_bytes: int = 0) -> None:
+        self.parts = require_count("parts", parts, least=1)
+        self.part_bytes = require_count("part_bytes", part_bytes, least=0)
+
+    def generate(self, part: int) -> Iterable[Any]:
+        """Yield the records of one part, numbered from 0: the same ones on every call."""
+        raise NotImplementedError(f"Give {type(self).__name__} a method generate(self, part).")
+
+    def generate_columns(self, part: int) -> Iterable[tuple[Column, Column]] | None:
+        """Yield `(keys, values)`, lists or Arrow arrays of one length. Records are then pairs."""
+        return None
+
+    def plan(self, size_bytes: int) -> Iterable[Piece]:
+        return (Piece("", "", 0, self.part_bytes, part) for part in range(self.parts))
+
+    def label(self, piece: Piece) -> str:
+        return f"{type(self).__name__}, part {piece.detail}"
+
+    def batches(
+        self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
+    ) -> Iterator[Batch]:
+        from howdah_engine.formats.batches import PairBatch, sized_lists
+
+        source, before = self.label(piece), 0
+        if (columns := self.generate_columns(piece.detail)) is None:
+            for records in sized_lists(self.generate(piece.detail), batch_bytes):
+                yield ListBatch(records, numbered(source, before), stats)
+                before += len(records)
+        else:
+            for keys, values in columns:
+                require(len(keys) == len(values), f"{source} has unequal keys and values.")
+                yield PairBatch(keys, values, numbered(source, before), stats)
+                before += len(keys)
+        stats.bytes_read += piece.size_bytes
+
+
+class PartWriter:
+    """Writes one part file. Its bytes must not depend on how records are shared among calls."""
+
+    def write(self, keys: Column, values: Column) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Write whatever is left."""
+
+    def claims(self) -> dict[str, str]:
+        """What all of a job's parts must agree on. Asked for after `close`."""
+        return {}
 
 
 class OutputFormat:
+    """Define `encode`. To write a header or a footer, define `writer` instead."""
+
     extension = ""
+    compression: str | None = None
+    claims_advice = ""  # What to do if the claims of two parts disagree.
+    writes_empty_parts = True
+    compresses_inside = False  # The writer applies `compression`, so parts stay splittable.
+
+    def __init__(self, compression: str | None = None) -> None:
+        self.compression = check_compression(compression)
+
+    def __init_subclass__(cls) -> None:
+        # A built-in format's column path must not bypass its subclass's `encode`.
+        if "encode" in vars(cls) and "writer" not in vars(cls):
+            cls.writer = OutputFormat.writer  # type: ignore[method-assign]
 
     def encode(self, key: Any, value: Any) -> bytes:
         """One record, as it is written to a part file."""
-        raise NotImplementedError
+        raise NotImplementedError(f"Give {type(self).__name__} a method encode(self, key, value).")
+
+    def writer(self, sink: Sink) -> PartWriter:
+        from howdah_engine.formats.writers import EncodingWriter
+
+        return EncodingWriter(self, sink)
+
+    def reader(self) -> InputFormat:
+        """The format that reads this one's parts back: itself if it can, and otherwise lines."""
+        from howdah_engine.formats.text import Text
+
+        return self if isinstance(self, InputFormat) else Text()
+
+    @property
+    def outer_compression(self) -> str | None:
+        """The compression that is applied to a part as a whole."""
+        return None if self.compresses_inside else self.compression
+
+    @property
+    def suffix(self) -> str:
+        """What follows the number in a part's name."""
+        return self.extension + EXTENSIONS.get(self.outer_compression or "", "")

@@ -3,9 +3,7 @@
 import reprlib
 from typing import Any
 
-from howdah_common.errors import HowdahError
-
-MAX_RECORD_BYTES = 256 << 20
+from howdah_common.errors import HowdahError, UsageError
 
 _short = reprlib.Repr()
 _short.maxstring = _short.maxother = _short.maxlong = 200
@@ -27,6 +25,18 @@ class UnwritableRecord(HowdahError):
 def shown(value: Any) -> str:
     """A repr that is short enough for a message."""
     return _short.repr(value)
+
+
+def require(holds: object, message: str) -> None:
+    """Check an argument of a format's constructor."""
+    if not holds:
+        raise UsageError(message)
+
+
+def require_count(name: str, value: int, least: int) -> int:
+    holds = type(value) is int and value >= least
+    require(holds, f"{name}= takes a whole number from {least} up, not {value!r}.")
+    return value
 
 
 def unwritable(format: object, key: Any, value: Any, reason: str) -> UnwritableRecord:

@@ -1,0 +1,95 @@
+"""Batches of pairs, and the Arrow form of records that were read as Python objects."""
+
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, ReadStats
+from howdah_engine.formats.columns import as_list
+from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.escape import escape
+from howdah_engine.formats.inference import to_array, to_columns
+
+
+class PairBatch(Batch):
+    """`(key, value)` records, held as two columns."""
+
+    def __init__(
+        self, keys: Column, values: Column, place: Callable[[int], str], stats: ReadStats
+    ) -> None:
+        self._columns, self._place, self._stats = (keys, values), place, stats
+
+    def __len__(self) -> int:
+        return len(self._columns[0])
+
+    def records(self) -> list[Any]:
+        return list(zip(*map(as_list, self._columns), strict=True))
+
+    def place(self, index: int) -> str:
+        return self._place(index)
+
+    def arrow(self) -> pa.RecordBatch:
+        columns = dict(zip(("key", "value"), self._columns, strict=True))
+        return _record_batch(columns, self, self._stats)
+
+    def pairs(self) -> tuple[Column, Column]:
+        return self._columns
+
+
+def records_to_arrow(batch: Batch, stats: ReadStats) -> "pa.Array | pa.RecordBatch":
+    """Dicts give their fields as columns, pairs `key` and `value`, and the rest one array."""
+    records = [record for record in batch.records() if type(record) is not BadRecord]
+    kinds = set(map(type, records))
+    if kinds <= {dict}:
+        return _record_batch(to_columns(records), batch, stats)
+    if kinds == {tuple} and set(map(len, records)) == {2}:
+        keys, values = map(list, zip(*records, strict=True))
+        return _record_batch({"key": keys, "value": values}, batch, stats)
+    return _record_batch({"record": records}, batch, stats).column(0)
+
+
+def sized_lists(records: Iterable[Any], batch_bytes: int) -> Iterator[list[Any]]:
+    """Records in lists of about `batch_bytes`, going by the size of each list's last record."""
+    records, count = iter(records), 1
+    while batch := list(islice(records, count)):
+        try:
+            count = min(8 * count, batch_bytes // len(pickle.dumps(batch[-1])))
+        except (pickle.PicklingError, TypeError, AttributeError):  # Records need not pickle.
+            count *= 8
+        count = max(1, min(count, BATCH_RECORDS))
+        yield batch
+
+
+def _record_batch(columns: dict[Any, Column], batch: Batch, stats: ReadStats) -> pa.RecordBatch:
+    arrays = []
+    for name, column in columns.items():
+        try:
+            arrays.append(_escaping(column, stats) if isinstance(column, list) else column)
+        except (ValueError, TypeError, OverflowError, RecursionError) as error:
+            raise BadInput(
+                f"The records from {batch.place(0)} on do not fit Arrow's columns, which a @batch "
+                f"mapper needs. In {name!r}: {error}. Use a mapper without @batch."
+            ) from None
+    return pa.RecordBatch.from_arrays(arrays, [escape(str(name)) for name in columns])
+
+
+def _escaping(values: list[Any], stats: ReadStats) -> pa.Array:
+    try:
+        return to_array(values)
+    except UnicodeEncodeError:
+        stats.escaped = True
+        return to_array(_escaped(values))
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, str):
+        return escape(value)
+    if isinstance(value, dict):
+        return {_escaped(name): _escaped(field) for name, field in value.items()}
+    if isinstance(value, list | tuple):
+        items = map(_escaped, value)
+        return list(items) if isinstance(value, list) else tuple(items)
+    return value

@@ -1,0 +1,187 @@
+"""Compressed files. Every member is read, and a cut or damaged one is an error, never an end."""
+
+from __future__ import annotations
+
+import io
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
+
+from howdah_common.errors import HowdahError
+from howdah_engine.formats.errors import BadInput, require
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+    from howdah_common.filesystem import FileSystem
+    from howdah_engine.formats.base import Piece, ReadStats, Sink
+
+EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst", "lz4": ".lz4"}
+_BY_EXTENSION = {extension[1:]: name for name, extension in EXTENSIONS.items()}
+_READ_BYTES = 64 << 10
+_BLOCK_BYTES = 1 << 20
+
+
+def check_compression(compression: str | None) -> str | None:
+    require(
+        compression in (None, *EXTENSIONS),
+        f"compression= takes one of {', '.join(EXTENSIONS)}, or None, not {compression!r}.",
+    )
+    return compression
+
+
+def compression_of(path: str) -> str | None:
+    return _BY_EXTENSION.get(path.rpartition(".")[2].lower())
+
+
+@contextmanager
+def open_input(
+    fs: FileSystem, piece: Piece, stats: ReadStats
+) -> Iterator[tuple[BinaryIO, Callable[[], None]]]:
+    """A piece's file, decompressed, and a function that notes in `stats` how far it is read."""
+    reach = stats.meter(piece)
+    with fs.open(piece.path, piece.version) as stored:
+        file = stored
+        if piece.end and (compression := compression_of(piece.path)):
+            raw = Decompressed(stored, piece.path, compression)
+            file = cast(BinaryIO, io.BufferedReader(raw, _READ_BYTES))
+        yield file, lambda: reach(piece.end if stored.closed else stored.tell())
+    reach(piece.end)
+
+
+class Decompressed(io.RawIOBase):
+    def __init__(self, stored: BinaryIO, path: str, compression: str) -> None:
+        self._path, self._compression, self._offset = path, compression, 0
+        self._stream: Any
+        if compression == "gzip":
+            import gzip
+
+            self._stream = gzip.GzipFile(fileobj=stored)
+        elif compression == "xz":
+            self._stream = _XzStreams(stored)
+        else:
+            import pyarrow as pa
+
+            self._stream = pa.CompressedInputStream(pa.PythonFile(stored, "r"), compression)
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._offset
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        view = memoryview(buffer)
+        try:
+            data = self._stream.read(len(view))
+        except HowdahError:
+            raise
+        except (EOFError, OSError, zlib.error) as error:
+            if isinstance(error, EOFError) or "Truncated" in str(error):
+                problem = f"is truncated: its {self._compression} data stops before its end"
+            else:
+                problem = f"is damaged, or is not {self._compression} data ({error})"
+            raise BadInput(
+                f"{self._path} {problem}. Copy it again, or leave it out of the input."
+            ) from None
+        view[: len(data)] = data
+        self._offset += len(data)
+        return len(data)
+
+
+class _XzStreams:
+    """`lzma.open` takes padding or a damaged later stream for the end, and drops the rest."""
+
+    def __init__(self, stored: BinaryIO) -> None:
+        import lzma
+
+        self._stored, self._stream = stored, lzma.LZMADecompressor()
+
+    def read(self, size: int) -> bytes:
+        import lzma
+
+        data = b""
+        while not data:
+            compressed = b""
+            if self._stream.eof:
+                compressed = self._stream.unused_data
+                while not (compressed := compressed.lstrip(b"\0")):
+                    if not (compressed := self._stored.read(_READ_BYTES)):
+                        return b""
+                self._stream = lzma.LZMADecompressor()
+            elif self._stream.needs_input and not (compressed := self._stored.read(_READ_BYTES)):
+                raise EOFError
+            try:
+                data = self._stream.decompress(compressed, size)
+            except lzma.LZMAError as error:
+                raise OSError(error) from None
+        return data
+
+
+class Compressor:
+    """Compresses into a sink. The same bytes in give the same bytes out, however they are cut."""
+
+    def __init__(self, sink: Sink, compression: str) -> None:
+        self._sink, self._pending = sink, bytearray()
+        self._stream: Any
+        if compression == "gzip":
+            self._stream = zlib.compressobj(wbits=31)  # This header holds no time and no name.
+        elif compression == "bz2":
+            import bz2
+
+            self._stream = bz2.BZ2Compressor()
+        elif compression == "xz":
+            import lzma
+
+            self._stream = lzma.LZMACompressor()
+        else:
+            self._stream = _ArrowCompressor(compression)
+
+    def write(self, data: Any) -> None:
+        self._pending += memoryview(data)
+        while len(self._pending) >= _BLOCK_BYTES:
+            self._sink(self._stream.compress(self._pending[:_BLOCK_BYTES]))
+            del self._pending[:_BLOCK_BYTES]
+
+    def close(self) -> None:
+        self._sink(self._stream.compress(self._pending) + self._stream.flush())
+
+
+class _ArrowCompressor:
+    """An Arrow codec, used like the standard library's compressors."""
+
+    def __init__(self, compression: str) -> None:
+        import pyarrow as pa
+
+        self._output = bytearray()
+        file = pa.PythonFile(SinkFile(self._output.extend), "w")
+        self._stream = pa.CompressedOutputStream(file, compression)
+
+    def compress(self, data: bytearray) -> bytes:
+        self._stream.write(data)
+        return self._take()
+
+    def flush(self) -> bytes:
+        self._stream.close()
+        return self._take()
+
+    def _take(self) -> bytes:
+        output = bytes(self._output)
+        self._output.clear()
+        return output
+
+
+class SinkFile(io.RawIOBase):
+    """A sink as the file that Arrow's writers want."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        view = memoryview(data)
+        self._sink(view)
+        return view.nbytes

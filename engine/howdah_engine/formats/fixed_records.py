@@ -1,0 +1,76 @@
+"""Records of one length, cut and joined as NumPy's structured arrays."""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from howdah_engine.formats.base import Batch, Column, OutputFormat, PartWriter, Sink
+from howdah_engine.formats.columns import binary_array, binary_parts, binary_scalar, holds_bytes
+from howdah_engine.formats.writers import blaming
+
+
+class FixedBatch(Batch):
+    def __init__(
+        self, data: bytes, key_bytes: int, value_bytes: int, place: Callable[[int], str]
+    ) -> None:
+        self._data, self._widths, self._place = data, (key_bytes, value_bytes), place
+
+    def __len__(self) -> int:
+        return len(self._data) // sum(self._widths)
+
+    def records(self) -> list[Any]:
+        return list(struct.iter_unpack("{}s{}s".format(*self._widths), self._data))
+
+    def place(self, index: int) -> str:
+        return self._place(index)
+
+    def arrow(self) -> pa.RecordBatch:
+        return pa.RecordBatch.from_arrays(list(self.pairs()), ["key", "value"])
+
+    def pairs(self) -> tuple[Column, Column]:
+        key_bytes, value_bytes = self._widths
+        return self._column(0, key_bytes), self._column(key_bytes, value_bytes)
+
+    def _column(self, offset: int, width: int) -> pa.Array:
+        offsets = np.arange(len(self) + 1, dtype=np.int32) * width
+        if not width:
+            return binary_array(b"", offsets)
+        fields = np.ndarray(len(self), f"V{width}", self._data, offset, (sum(self._widths),))
+        return binary_array(fields.copy().view(np.uint8), offsets)
+
+
+class FixedWriter(PartWriter):
+    def __init__(self, format: OutputFormat, length: int, sink: Sink) -> None:
+        self._format, self._length, self._sink = format, length, sink
+
+    def write(self, keys: Column, values: Column) -> None:
+        data = self._join_arrays(keys, values)
+        self._sink(blaming(self._format, self._join_lists, keys, values) if data is None else data)
+
+    def _join_arrays(self, keys: Column, values: Column) -> memoryview | None:
+        """The records, if both columns are Arrow's and every length is right."""
+        if isinstance(keys, list) or isinstance(values, list):
+            return None
+        columns = [column for column in (keys, values) if column.type != pa.null()]
+        if not columns or not all(map(holds_bytes, columns)):
+            return None
+        cells = [column.cast(pa.binary()) for column in columns]
+        data, offsets = binary_parts(pc.binary_join_element_wise(*cells, binary_scalar(b"")))
+        return data if (np.diff(offsets) == self._length).all() else None
+
+    def _join_lists(self, keys: list[Any], values: list[Any]) -> bytes:
+        try:
+            records = [
+                (b"" if key is None else key) + (b"" if value is None else value)
+                for key, value in zip(keys, values, strict=True)
+            ]
+            data = b"".join(records)
+        except TypeError:
+            raise TypeError("its key and its value must each be bytes or None") from None
+        if wrong := set(map(len, records)) - {self._length}:
+            raise ValueError(f"it has {min(wrong)} bytes, not {self._length}")
+        return data

@@ -1,0 +1,58 @@
+"""One part file being written: a format's writer, then its compression, then the file."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Protocol
+
+from howdah_common.errors import HowdahError
+from howdah_common.filesystem import FileSystem
+from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Sink
+from howdah_engine.formats.compression import Compressor
+
+
+class Parts(Protocol):
+    """What one attempt writes to one output."""
+
+    bytes_written: int
+
+    def write(self, keys: Column, values: Column) -> None: ...
+
+    def close(self) -> dict[str, str]:
+        """Make the files durable, and return their claims."""
+
+    def abort(self) -> None: ...
+
+
+class Part:
+    def __init__(
+        self, fs: FileSystem, stem: str, format: OutputFormat, writer: Callable[[Sink], PartWriter]
+    ) -> None:
+        self.bytes_written = 0
+        self._file = fs.create(stem + format.suffix)
+        self._aborted = False
+        compression = format.outer_compression
+        self._compressor = Compressor(self._store, compression) if compression else None
+        self._writer = writer(self._compressor.write if self._compressor else self._store)
+
+    def write(self, keys: Column, values: Column) -> None:
+        self._writer.write(keys, values)
+
+    def close(self) -> dict[str, str]:
+        self._writer.close()
+        if self._compressor:
+            self._compressor.close()
+        self._file.close()
+        return self._writer.claims()
+
+    def abort(self) -> None:
+        self._aborted = True
+        # The attempt has failed already, and that is the error to report.
+        with suppress(HowdahError, OSError):
+            getattr(self._file, "abort", self._file.close)()
+
+    def _store(self, data: Any) -> None:
+        # A library's writer may add its footer when it is collected, long after an abort.
+        if not self._aborted:
+            view = memoryview(data).cast("B")
+            self._file.write(view)
+            self.bytes_written += len(view)
