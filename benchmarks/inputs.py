@@ -50,6 +50,14 @@ def text(folder: Path, scale: int = 1) -> None:
 
 
 @made_once
+def ascii_text(folder: Path) -> None:
+    """`text` for DuckDB, which refuses its few bytes that are not UTF-8."""
+    to_ascii = bytes(range(128)).ljust(256, b"?")
+    for file in text().iterdir():
+        (folder / file.name).write_bytes(file.read_bytes().translate(to_ascii))
+
+
+@made_once
 def one_line(folder: Path) -> None:
     (folder / "line.txt").write_text("to be or not to be\n")
 

@@ -109,7 +109,8 @@ def word_count() -> None:
         frame = peers.time("Spark DataFrame", timed(spark.frame_word_count, session), warm_up=True)
     with dask_bag.session() as pool:
         bag = peers.time("Dask bag", timed(dask_bag.word_count, pool))
-    duckdb = peers.time("DuckDB", timed(duck.word_count), runs=3)
+    ascii_only = Work(ours.topic, inputs.ascii_text(), answers.check_word_count)
+    duckdb = ascii_only.time("DuckDB", timed(duck.word_count), runs=3)
     ours.ratio("Hadoop Java / howdah", java / record, "at least 3")
     ours.ratio("best of Hadoop, RDD and bag / howdah", min(java, rdd, bag) / record, "at least 3")
     ours.ratio("Hadoop Java / @batch", java / batch, "at least 7")

@@ -13,7 +13,7 @@ def word_count(source: Path, output: Path) -> None:
             SELECT word || chr(9) || count(*) FROM (
                 SELECT unnest(string_split(replace(line, chr(9), ' '), ' ')) AS word
                 FROM read_csv($source, columns={'line': 'VARCHAR'}, delim=chr(1), quote='',
-                              escape='', header=false, auto_detect=false, encoding='latin-1')
+                              escape='', header=false, auto_detect=false)
             ) WHERE word != '' GROUP BY word
         ) TO $output (HEADER false, QUOTE '', DELIMITER '\x01')
         """,
