@@ -21,6 +21,6 @@ def session() -> Iterator[Executor]:
 def word_count(pool: Executor, source: Path, output: Path) -> None:
     lines = dask.bag.read_text(f"{source}/*.txt", blocksize="40MB", errors="replace")
     counts = lines.map(str.split).flatten().frequencies()
-    counts.map(lambda pair: f"{pair[0]}\t{pair[1]}").to_textfiles(
+    counts.starmap("{}\t{}".format).to_textfiles(
         f"{output}/*.txt", scheduler=pool, last_endline=True
     )
