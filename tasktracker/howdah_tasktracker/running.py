@@ -10,6 +10,7 @@ from pathlib import Path
 
 from howdah_common.errors import HowdahError
 from howdah_engine.protocol import Cause, Failure, Kind, Outcome, Progress
+from howdah_engine.settings import EngineSettings
 from howdah_tasktracker import failures
 from howdah_tasktracker.failures import KILLED
 from howdah_tasktracker.folders import JobFolder
@@ -44,7 +45,9 @@ class RunningAttempt:
     async def run(self, package: Awaitable[None], processes: Processes, logs: Logs) -> Outcome:
         orders = self._orders
         try:
-            self._settings = AttemptSettings.from_conf({**orders.node_conf, **self.assignment.conf})
+            conf = {**orders.node_conf, **self.assignment.conf}
+            self._settings = AttemptSettings.from_conf(conf)
+            self._memory = EngineSettings.from_conf(conf)
             log = logs.create(self.assignment.attempt_id, self._settings.log_limit_kb << 10)
             with contextlib.closing(log):
                 await self._until_decided(package)
@@ -65,8 +68,8 @@ class RunningAttempt:
         """Called several times a second, with the time since the last call."""
         if not self.pid or self._decided.is_set():
             return
-        kind, settings = self.assignment.kind, self._settings
-        limit_mb = settings.reduce_memory_mb if kind is Kind.REDUCE else settings.map_memory_mb
+        kind, settings, memory = self.assignment.kind, self._settings, self._memory
+        limit_mb = memory.reduce_memory_mb if kind is Kind.REDUCE else memory.map_memory_mb
         tree = [self.pid, *descendants]
         used_bytes = memory_bytes(tree)
         if descendants and used_bytes > self._peak_memory_bytes:

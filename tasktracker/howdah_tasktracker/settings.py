@@ -57,18 +57,6 @@ class AttemptSettings(Settings):
         "After how many milliseconds without progress an attempt is killed. 0 means never.",
         ge=0,
     )
-    map_memory_mb: int = setting(
-        "mapreduce.map.memory.mb",
-        2048,
-        "The memory, in MiB, past which a map is killed. Its child processes count too.",
-        gt=0,
-    )
-    reduce_memory_mb: int = setting(
-        "mapreduce.reduce.memory.mb",
-        2048,
-        "The memory, in MiB, past which a reduce is killed. Its child processes count too.",
-        gt=0,
-    )
     map_env: str = setting(
         "mapreduce.map.env",
         "",
