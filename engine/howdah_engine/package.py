@@ -20,6 +20,7 @@ from howdah_common.messages import Message
 from howdah_common.oserrors import translating
 from howdah_common.sizes import format_size
 from howdah_engine.archives import check_is_archive, unpack_archive
+from howdah_engine.streaming.spec import StreamingSpec
 
 FORMAT_VERSION = 1
 MAX_PACKAGE_BYTES = 4 << 30
@@ -36,6 +37,7 @@ class Manifest(Message):
     entry: str | None = None  # The job file, within `code/`.
     import_output: str = ""  # What the job file printed when the client imported it.
     archives: dict[str, str] = {}  # For each folder name, its archive's file name.
+    streaming: StreamingSpec | None = None  # A Streaming job has this in place of code.
 
     @classmethod
     def read(cls, package_folder: Path) -> Self:

@@ -1,0 +1,1 @@
+"""Hadoop Streaming: jobs whose mapper, combiner and reducer are commands that exchange lines."""

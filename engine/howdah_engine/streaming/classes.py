@@ -1,0 +1,95 @@
+"""The Java classes that howdah stands in for. Any other is refused by name, with what to use."""
+
+import re
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import TypeVar
+
+from howdah_common.errors import UsageError
+
+ChoiceT = TypeVar("ChoiceT")
+
+# Packages in lower case and then a class, which `Mapper.py` and `my.script.sh` are not.
+_CLASS_NAME = re.compile(r"(?:[a-z_][a-z0-9_]*\.){2,}[A-Z][\w$]+")
+_HADOOP_PACKAGE = re.compile(r"org\.apache\.hadoop\.(?:[a-z0-9]+\.)*")
+
+
+class Builtin(Enum):
+    IDENTITY = auto()
+    AGGREGATE = auto()
+    FIELD_SELECTION = auto()
+
+
+class Source(Enum):
+    TEXT = auto()
+    KEY_VALUE = auto()
+    N_LINES = auto()
+
+
+_MAPPERS = {"IdentityMapper": Builtin.IDENTITY, "FieldSelectionMapReduce": Builtin.FIELD_SELECTION}
+_REDUCERS = {
+    "IdentityReducer": Builtin.IDENTITY,
+    "FieldSelectionMapReduce": Builtin.FIELD_SELECTION,
+    "ValueAggregatorReducer": Builtin.AGGREGATE,
+}
+_COMBINERS = {"IdentityReducer": Builtin.IDENTITY, "ValueAggregatorCombiner": Builtin.AGGREGATE}
+_PROGRAMS = {"mapper": _MAPPERS, "combiner": _COMBINERS, "reducer": _REDUCERS}
+_SOURCES = {
+    "TextInputFormat": Source.TEXT,
+    "KeyValueTextInputFormat": Source.KEY_VALUE,
+    "NLineInputFormat": Source.N_LINES,
+}
+_CODECS = {
+    "DefaultCodec": "deflate",
+    "DeflateCodec": "deflate",
+    "GzipCodec": "gzip",
+    "BZip2Codec": "bz2",
+    "ZStandardCodec": "zstd",
+}
+_OUTPUTS = {"TextOutputFormat": True, "NullOutputFormat": False}
+_PARTITIONERS = {"HashPartitioner": False, "KeyFieldBasedPartitioner": True}
+_COMPARATORS = {"Text$Comparator": False, "KeyFieldBasedComparator": True}
+
+
+def program(role: str, text: str) -> Builtin | str:
+    """What runs as the mapper, combiner or reducer: a stand-in, or else `text` as a command."""
+    name = text.strip()
+    if not name:
+        return Builtin.IDENTITY
+    if role != "mapper" and name.lower() == "aggregate":
+        return Builtin.AGGREGATE
+    if _CLASS_NAME.fullmatch(name):
+        return _choose(f"-{role}", name, _PROGRAMS[role], "a command, or ")
+    return text
+
+
+def source(name: str) -> Source:
+    return _choose("-inputformat", name or "TextInputFormat", _SOURCES)
+
+
+def writes_output(name: str) -> bool:
+    return _choose("-outputformat", name or "TextOutputFormat", _OUTPUTS)
+
+
+def partitions_by_fields(name: str) -> bool:
+    return _choose("-partitioner", name or "HashPartitioner", _PARTITIONERS)
+
+
+def compares_fields(name: str) -> bool:
+    return bool(name) and _choose("The key comparator", name, _COMPARATORS)
+
+
+def compression(codec: str) -> str:
+    return _choose("The output codec", codec, _CODECS)
+
+
+def _choose(option: str, name: str, choices: Mapping[str, ChoiceT], others: str = "") -> ChoiceT:
+    name = name.strip()
+    package = _HADOOP_PACKAGE.match(name)
+    short_name = name[package.end() :] if package else name
+    if short_name not in choices:
+        raise UsageError(
+            f"{option} : class not found : {name}. howdah runs no Java. Use {others}one of the "
+            f"classes that it stands in for: {', '.join(choices)}."
+        )
+    return choices[short_name]

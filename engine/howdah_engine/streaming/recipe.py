@@ -1,0 +1,116 @@
+"""What a Streaming job's options and properties come to. A mistake is refused before any work.
+
+This module loads neither Arrow nor NumPy.
+"""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import IO
+
+from howdah_common.errors import UsageError
+from howdah_common.properties import Conf
+from howdah_engine.package import Manifest, SideFile, write_package
+from howdah_engine.streaming import classes
+from howdah_engine.streaming.classes import Builtin, Source
+from howdah_engine.streaming.commands import split_command
+from howdah_engine.streaming.keyspecs import KeySpec, parse_key_specs
+from howdah_engine.streaming.selection import Selection
+from howdah_engine.streaming.settings import StreamingSettings
+from howdah_engine.streaming.spec import NO_REDUCER, StreamingSpec
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """How a line holds a pair: the key is the first `key_fields` fields."""
+
+    separator: bytes
+    key_fields: int = 1
+    key_only: bool = False
+
+
+class Recipe:
+    def __init__(self, spec: StreamingSpec, conf: Conf) -> None:
+        self.spec = spec
+        self.settings = settings = StreamingSettings.from_conf(conf)
+        self.warnings: list[str] = []
+
+        self.mapper = _program("mapper", spec.mapper)
+        self.reducer = _program("reducer", "" if spec.reducer == NO_REDUCER else spec.reducer)
+        aggregates = self.reducer is Builtin.AGGREGATE and not spec.combiner
+        self.combiner = Builtin.AGGREGATE if aggregates else _program("combiner", spec.combiner)
+        for name, value in spec.environment.items():
+            if not name or "=" in name or "\0" in name + value:
+                raise UsageError(f"{name!r} cannot be set in a command's environment.")
+
+        self.source = classes.source(spec.input_format)
+        self.ignores_key = (
+            self.source is Source.TEXT if settings.ignore_key is None else settings.ignore_key
+        )
+        self.writes_output = classes.writes_output(spec.output_format)
+        self.compression = classes.compression(settings.codec) if settings.compress else None
+        self.map_input = _layout(settings.map_input, settings.map_input_separator)
+        self.map_output = _layout(
+            settings.map_output, settings.map_output_separator, settings.map_key_fields
+        )
+        self.reduce_input = _layout(settings.reduce_input, settings.reduce_input_separator)
+        self.reduce_output = _layout(
+            settings.reduce_output, settings.reduce_output_separator, settings.reduce_key_fields
+        )
+        separator = os.fsencode(settings.selection_separator)
+        self.map_selection = Selection.parse(settings.map_selection, separator)
+        self.reduce_selection = Selection.parse(settings.reduce_selection, separator)
+
+        self.key_field_separator = os.fsencode(settings.key_field_separator)
+        self.partitions_by_fields = classes.partitions_by_fields(
+            spec.partitioner or settings.partitioner
+        )
+        fields = settings.partition_fields
+        self.partition_specs = self._key_specs(
+            settings.partitioner_options if fields is None else f"-k1,{fields}",
+            self.partitions_by_fields,
+            "-partitioner org.apache.hadoop.mapred.lib.KeyFieldBasedPartitioner",
+        )
+        self.order_specs = self._key_specs(
+            settings.comparator_options,
+            classes.compares_fields(settings.comparator),
+            "-D mapreduce.job.output.key.comparator.class="
+            "org.apache.hadoop.mapred.lib.KeyFieldBasedComparator",
+        )
+
+    def _key_specs(self, options: str, is_used: bool, remedy: str) -> list[KeySpec]:
+        if not options.strip():
+            return []
+        if not is_used:
+            self.warnings.append(f"The key options {options!r} do nothing without {remedy}.")
+            return []
+        specs, ignored = parse_key_specs(options)
+        self.warnings += (
+            f"{word!r} in the key options {options!r} is ignored: only -k, -n and -r count."
+            for word in ignored
+        )
+        return specs
+
+
+def write_streaming_package(
+    file: IO[bytes], spec: StreamingSpec, conf: Conf, side_files: Iterable[SideFile] = ()
+) -> None:
+    """`conf` is the request's. It is only checked here, together with `spec`."""
+    Recipe(spec, conf)
+    write_package(file, Manifest(streaming=spec), side_files=side_files)
+
+
+def _program(role: str, text: str) -> Builtin | str:
+    program = classes.program(role, text)
+    if isinstance(program, str) and (not split_command(program) or "\0" in program):
+        raise UsageError(f"-{role} {program!r} is not a command.")
+    return program
+
+
+def _layout(protocol: str, separator: str, key_fields: int = 1) -> Layout:
+    if protocol.lower() in ("rawbytes", "typedbytes"):
+        raise UsageError(
+            f"-io {protocol} is not supported: commands exchange lines of text. Encode binary "
+            "data, as in Base64, or write a Python job, whose keys and values may be bytes."
+        )
+    return Layout(os.fsencode(separator), key_fields, protocol.lower() == "keyonlytext")
