@@ -15,6 +15,7 @@ from howdah_jobtracker.resources import (
     AttemptState,
     AttemptStatus,
     ClusterInfo,
+    DashboardLink,
     ItemT,
     JobConf,
     JobState,
@@ -36,12 +37,17 @@ class JobClient:
     ) -> None:
         """A JobTracker that is down is tried for `patience_s`; `on_wait` hears of each try."""
         self._client = Client(url, access, "JobTracker", patience_s, on_wait)
+        self.url = self._client.url
 
     def cluster(self) -> ClusterInfo:
         return ClusterInfo.unpack(self._get("/cluster"))
 
     def trackers(self) -> list[TrackerStatus]:
         return list(self._items(Page[TrackerStatus], "/trackers"))
+
+    def dashboard_link(self) -> str:
+        """A URL that signs one browser in. It holds a single-use ticket, and never the token."""
+        return self._client.url + DashboardLink.unpack(self._post("/dashboard-links")).path
 
     def submit(self, request: JobRequest) -> JobStatus:
         return JobStatus.unpack(self._post("/jobs", request))

@@ -22,6 +22,7 @@ class Served:
         self.port = 0
         self.start()
         self.client = JobClient(self.url, ACCESS)
+        self.patient_client = JobClient(self.url, ACCESS, patience_s=30)
         self.rpc = Client(self.url, ACCESS, "JobTracker")
         self.staging = Path(self.client.cluster().staging_folder)
 
@@ -62,7 +63,7 @@ class Served:
 class HandTracker:
     """Its attempts end when the test says so, and leave one part file each."""
 
-    def __init__(self, served, node="node1", url="http://tracker.invalid", maps=2, reducers=1):
+    def __init__(self, served, node="node1", url="http://127.0.0.1:0", maps=2, reducers=1):
         self.rpc = Client(served.url, ACCESS, "JobTracker", patience_s=30)
         self.node, self.url = node, url
         self.maps, self.reducers = maps, reducers

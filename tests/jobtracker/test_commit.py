@@ -131,7 +131,7 @@ def test_a_restart_after_any_step_of_the_commit_finishes_it(served, monkeypatch,
                 tracker.finish_all()
         assert served.thread.ended.exception(timeout=30)
     served.start()
-    assert served.client.status(job, wait_s=30).state is JobState.SUCCEEDED
+    assert served.patient_client.status(job, wait_s=30).state is JobState.SUCCEEDED
     assert sorted(os.listdir(served.folder / "out")) == ["_SUCCESS", "part-00000", "part-00001"]
     assert job.removeprefix("job") in (served.folder / "out/part-00000").read_text()
     assert_tidy(served, "out")

@@ -129,3 +129,17 @@ def test_a_jump_of_the_wall_clock_bends_no_duration_and_expires_nothing(jump_ms)
     assert [attempt.state for attempt in attempts] == ["SUCCEEDED"] * 3
     assert rig.status(job).elapsed_ms >= max(a.elapsed_ms for a in attempts)
     assert min(attempt.elapsed_ms for attempt in attempts) >= 1000
+
+
+def test_history_past_its_age_goes_a_little_at_a_time(monkeypatch):
+    monkeypatch.setattr("howdah_jobtracker.store.ROWS_PER_PRUNING", 4)
+    rig = Rig(nodes=1)
+    old = rig.submit(maps=9)
+    rig.finish_all()
+    rig.advance(2)
+    new = rig.submit()
+    rig.finish_all()
+    rounds = 0
+    while rig.store.prune(ended_before_ms=WALL_MS + 1000, jobs_kept=100):
+        rounds += 1
+    assert (rounds, rig.status(old), rig.attempts(old), len(rig.attempts(new))) == (3, None, [], 2)
