@@ -25,14 +25,14 @@ def check_is_archive(name: str) -> None:
         raise UsageError(f"{name} is not an archive that howdah unpacks ({kinds}).")
 
 
-def unpack_archive(archive: Path, folder: Path, name: str) -> None:
+def unpack_archive(archive: Path, folder: Path, name: str, limit_bytes: int | None = None) -> None:
     """Unpack `archive` into `folder`. `name` gives its kind, and stands for it in errors."""
     check_is_archive(name)
     unpack = _unpack_zip if name.lower().endswith(ZIP_EXTENSIONS) else _unpack_tar
     with translating(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
-            unpack(archive, folder, _Allowance(name))
+            unpack(archive, folder, _Allowance(name, limit_bytes or MAX_UNPACKED_BYTES))
         except tarfile.FilterError as error:
             raise UsageError(f"{name} is refused: {error}.") from None
         except _DAMAGE as error:
@@ -44,8 +44,9 @@ def unpack_archive(archive: Path, folder: Path, name: str) -> None:
 class _Allowance:
     """Counts an archive's entries against the limits. Both kinds stop at an entry's stated size."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, limit_bytes: int) -> None:
         self.name = name
+        self._limit_bytes = limit_bytes
         self._entries = 0
         self._bytes = 0
 
@@ -55,9 +56,9 @@ class _Allowance:
             raise UsageError(f"{self.name} is refused: its entry {entry!r} leads outside it.")
         self._entries += 1
         self._bytes += size_bytes
-        if self._entries > MAX_ENTRIES or self._bytes > MAX_UNPACKED_BYTES:
+        if self._entries > MAX_ENTRIES or self._bytes > self._limit_bytes:
             raise LimitExceeded(
-                f"{self.name} unpacks to over {format_size(MAX_UNPACKED_BYTES)} or "
+                f"{self.name} unpacks to over {format_size(self._limit_bytes)} or "
                 f"{MAX_ENTRIES:,} files. Give large data to the job as an input."
             )
 

@@ -20,7 +20,7 @@ from howdah_engine.jobfile import (
     import_job_file,
     job_of,
 )
-from howdah_engine.package import CODE, PICKLE, Manifest
+from howdah_engine.package import CODE, PICKLE, Manifest, refusal_of_driver
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,7 @@ def load_definition(package_folder: Path) -> Definition:
         raise UsageError("The package holds no job. A zip needs a __main__.py at its top.")
     module = import_job_file(job_file)
     if driver_of(module):
-        raise UsageError(
-            f"{job_file.name} is a driver: its main(cluster, args) runs on a client, and submits "
-            "jobs from there. Start it with `howdah run`, or upload a file that defines `job`."
-        )
+        raise refusal_of_driver(job_file.name)
     return Definition(job_of(module, job_file.name))
 
 

@@ -48,7 +48,7 @@ class Manifest(Message):
         if manifest.version > FORMAT_VERSION:
             raise UsageError("The job was packaged by a newer howdah. Upgrade the cluster.")
         for name in (manifest.entry or FOLDER_ENTRY, *manifest.archives):
-            _check_name(name)
+            check_name(name)
         return manifest
 
 
@@ -105,7 +105,22 @@ def fill_work_folder(package_folder: Path, work_folder: Path) -> None:
             (work_folder / side_file.name).symlink_to(side_file.absolute())
 
 
-def _check_name(name: str) -> None:
+def top_of(unpacked: Path) -> Path:
+    """Zipping a folder, rather than its contents, puts everything one level down."""
+    inner = list(unpacked.glob(f"*/{FOLDER_ENTRY}"))
+    return (
+        inner[0].parent if len(inner) == 1 and not (unpacked / FOLDER_ENTRY).exists() else unpacked
+    )
+
+
+def refusal_of_driver(name: str) -> UsageError:
+    return UsageError(
+        f"{name} is a driver: its main(cluster, args) runs on a client, and submits jobs from "
+        "there. Start it with `howdah run`, or upload a file that defines `job`."
+    )
+
+
+def check_name(name: str) -> None:
     if name in ("", ".", "..") or "/" in name or "\0" in name:
         raise UsageError(f"{name!r} cannot name a file in a job's package. Use a plain file name.")
 
@@ -113,7 +128,7 @@ def _check_name(name: str) -> None:
 def _distinct(side_files: Iterable[SideFile]) -> Iterable[SideFile]:
     by_name: dict[str, SideFile] = {}
     for side_file in side_files:
-        _check_name(side_file.name)
+        check_name(side_file.name)
         first = by_name.setdefault(side_file.name, side_file)
         if first != side_file:
             raise UsageError(

@@ -13,7 +13,7 @@ from howdah.tracebacks import user_traceback
 from howdah_common.errors import UsageError
 from howdah_engine.archives import unpack_archive
 from howdah_engine.jobfile import import_job_file
-from howdah_engine.package import FOLDER_ENTRY
+from howdah_engine.package import FOLDER_ENTRY, top_of
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 EXAMPLE_PREFIX = "examples:"
@@ -46,7 +46,7 @@ def open_source(typed: str) -> Iterator[JobSource]:
     elif path.suffix in (".zip", ".pyz"):
         with tempfile.TemporaryDirectory(prefix="howdah-source-") as folder:
             unpack_archive(path, Path(folder), f"{path.stem}.zip")
-            yield _import_folder(_top_of(Path(folder)), path.stem, typed)
+            yield _import_folder(top_of(Path(folder)), path.stem, typed)
     elif path.suffix == ".jar":
         raise UsageError(
             f"{typed} is a Java jar, and howdah has no JVM. Write the job in Python, or run "
@@ -61,14 +61,6 @@ def _example(typed: str) -> Path:
     if name not in example_names():
         raise UsageError(f"There is no example {name!r}. They are: {', '.join(example_names())}.")
     return EXAMPLES / f"{name}.py"
-
-
-def _top_of(unpacked: Path) -> Path:
-    """Zipping a folder, rather than its contents, puts everything one level down."""
-    inner = list(unpacked.glob(f"*/{FOLDER_ENTRY}"))
-    return (
-        inner[0].parent if len(inner) == 1 and not (unpacked / FOLDER_ENTRY).exists() else unpacked
-    )
 
 
 def _import_folder(folder: Path, name: str, typed: str) -> JobSource:
