@@ -46,7 +46,7 @@ def is_batch(mapper: Function | None) -> bool:
     )
 
 
-def is_fold(function: Function | None) -> bool:
+def is_fold(function: object) -> bool:
     return any(function is fold for fold in FOLDS)
 
 
@@ -74,6 +74,7 @@ class Job:
     params: dict[str, Any] = field(default_factory=dict)
     name: str = ""
     files: Sequence[str | os.PathLike[str]] = ()
+    archives: Sequence[str | os.PathLike[str]] = ()
     conf: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -86,8 +87,7 @@ class Job:
         _check_type("conf", self.conf, Mapping, '{"mapreduce.task.timeout": 60000}')
         self.params = dict(self.params)
         self.conf = normalize(self.conf)
-        one_file = isinstance(self.files, str | os.PathLike)
-        self.files = [self.files] if one_file else list(self.files)  # type: ignore[list-item]
+        self.files, self.archives = _paths(self.files), _paths(self.archives)
 
     @property
     def needs_reducers(self) -> bool:
@@ -154,7 +154,7 @@ def check_format(argument: str, value: object, kind: type) -> None:
 def check_function(role: str, function: object) -> None:
     """Raise unless the engine can call `function` as the job's `role`."""
     parameters = _PARAMETERS[role]
-    if function is None or (role in ("reducer", "combiner") and is_fold(function)):  # type: ignore[arg-type]
+    if function is None or (role in ("reducer", "combiner") and is_fold(function)):
         return
     line = f"def {role}({', '.join(parameters)}):"
     if not callable(function):
@@ -174,6 +174,8 @@ def check_function(role: str, function: object) -> None:
                 f"The {role} class {name} is made with no arguments, and can read task.params. "
                 "Write: def __init__(self):"
             )
+        if role == "combiner" and hasattr(function, "close"):
+            raise UsageError(f"A combiner gives pairs only for its key. Remove {name}.close().")
         function, line = function.__call__, method
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise UsageError(f"The {role} {name} cannot be async. Write: {line}")
@@ -193,6 +195,10 @@ def _accepts(function: Function, count: int) -> bool:
     except ValueError:  # Some builtins do not tell.
         pass
     return True
+
+
+def _paths(paths: Any) -> list[Any]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def _check_type(argument: str, value: object, kind: type, example: str) -> None:

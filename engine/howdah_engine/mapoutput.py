@@ -62,6 +62,10 @@ class MapOutputWriter:
         self._entries[partition] = (start, size_bytes + written, crc32c(data, checksum))
         self.size_bytes += written
 
+    def segment(self, path: Path, partition: int) -> Segment:
+        """Where a partition lies, given the path of the file."""
+        return Segment(path, *self._entries[partition])
+
     def finish(self) -> int:
         """Write the index, and return a checksum of the whole output."""
         index = b"".join(_ENTRY.pack(*entry) for entry in self._entries)

@@ -1,0 +1,41 @@
+"""Views between Arrow and NumPy arrays that copy nothing. No array here has nulls."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+Numbers: TypeAlias = npt.NDArray[Any]
+
+
+def offsets_of(array: pa.Array) -> Numbers:
+    """Where each row of a binary or string array starts in its data, and where the last ends."""
+    width = np.int64 if pa.types.is_large_binary(array.type) else np.int32
+    return np.frombuffer(array.buffers()[1], width, len(array) + 1, array.offset * width().nbytes)
+
+
+def data_of(array: pa.Array) -> Numbers:
+    return np.frombuffer(array.buffers()[2] or b"", np.uint8)
+
+
+def to_arrow(numbers: Numbers) -> pa.Array:
+    buffer = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, buffer])
+
+
+def take(array: pa.Array, rows: Numbers) -> pa.Array:
+    return array.take(to_arrow(rows))
+
+
+def starts_from(counts: Numbers) -> Numbers:
+    """0, and then the running total."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def inverse_of(order: Numbers) -> Numbers:
+    inverse = np.empty(len(order), np.int32)
+    inverse[order] = np.arange(len(order), dtype=np.int32)
+    return inverse

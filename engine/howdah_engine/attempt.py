@@ -1,0 +1,103 @@
+"""Runs one attempt in this process, and leaves nothing of it behind for the next."""
+
+import gc
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from time import perf_counter
+from typing import Any
+
+from howdah_common.errors import HowdahError
+from howdah_engine.context import Context
+from howdah_engine.counters import Counter
+from howdah_engine.failures import INTERRUPTS, describe
+from howdah_engine.host import Host
+from howdah_engine.loading import load_definition
+from howdah_engine.planning import job_conf, make_plan
+from howdah_engine.preloading import preload, show_pandas_to_arrow
+from howdah_engine.protocol import Assignment, Kind, Outcome
+from howdah_engine.replaying import prepare_replay
+from howdah_engine.reporter import reporting
+from howdah_engine.task import running
+from howdah_engine.tasks import close_output, run_map, run_reduce
+
+__all__ = ["preload", "prepare_replay", "run_attempt"]
+
+# Pairs are tuples, and at Python's own threshold the collector would scan each one several times.
+_YOUNG_OBJECTS = 20_000
+
+
+def run_attempt(assignment: Assignment, host: Host) -> Outcome:
+    """Any failure is returned. Only Ctrl-C and quitting the debugger pass through."""
+    start_s, start_cpu_s = perf_counter(), _cpu_s()
+    context = None
+    try:
+        definition = load_definition(host.package_folder)
+        show_pandas_to_arrow()
+        if assignment.kind is Kind.PLAN:
+            conf = job_conf(assignment, definition.job)
+            assignment = assignment.model_copy(update={"conf": conf, "careful": True})
+        context = Context(assignment, host, definition)
+        with running(context.task), reporting(context), _collecting_seldom():
+            if assignment.kind is Kind.PLAN:
+                return Outcome(plan=make_plan(context))
+            checksum = None
+            if assignment.kind is Kind.MAP:
+                checksum = run_map(context)
+            else:
+                run_reduce(context)
+            close_output(context)
+    except BaseException as error:
+        if context:
+            _abandon_output(context)
+        if isinstance(error, INTERRUPTS):
+            raise
+        failure = describe(error, host)
+        return _outcome(context, failure=failure) if context else Outcome(failure=failure)
+    at_work_s = perf_counter() - start_s - context.waiting_s
+    context.add(Counter.TASK_MILLISECONDS, round(1000 * at_work_s))
+    context.add(Counter.USER_CODE_MILLISECONDS, round(1000 * context.user_code_s))
+    context.add(Counter.CPU_MILLISECONDS, round(1000 * (_cpu_s() - start_cpu_s)))
+    assert context.output
+    return _outcome(
+        context,
+        checksum=checksum,
+        claims=context.output.claims,
+        claims_advice=context.output.claims_advice,
+    )
+
+
+def _outcome(context: Context, **fields: Any) -> Outcome:
+    if context.skipping.count:
+        context.add(Counter.SKIPPED_RECORDS, context.skipping.count)
+    return Outcome(
+        counters=context.counters(),
+        skipped=context.skipping.count,
+        last_skipped=context.skipping.last,
+        stray_bytes=context.stats.stray_bytes,
+        hot_key=context.hot_key,
+        warnings=[*context.stats.warnings, *context.warnings],
+        **fields,
+    )
+
+
+def _abandon_output(context: Context) -> None:
+    with suppress(OSError, HowdahError):  # The failure that led here is the one to report.
+        context.skipping.close()
+    if context.output:
+        context.output.abort()
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_YOUNG_OBJECTS, *thresholds[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def _cpu_s() -> float:
+    """Of this process and of the children that it has waited for."""
+    return sum(os.times()[:4])

@@ -1,0 +1,167 @@
+"""Turns an exception into a `Failure`: whose fault it is, and the user's part of its traceback."""
+
+import errno
+import os
+import pickle
+import traceback
+import zlib
+from bdb import BdbQuit
+from typing import Any, NamedTuple
+
+import howdah_common
+import howdah_engine
+from howdah_common.errors import DiskFull, HowdahError, StorageError, Unavailable
+from howdah_engine.host import Host
+from howdah_engine.mapoutput import DamagedMapOutput
+from howdah_engine.mistakes import JobMistake, LocalDiskError, show
+from howdah_engine.package import CODE
+from howdah_engine.protocol import Cause, Culprit, Failure
+from howdah_engine.snapshots import freeze
+
+# Someone at a terminal wants the process to stop.
+INTERRUPTS = (KeyboardInterrupt, BdbQuit)
+
+MAX_RECORD_CHARACTERS = 2000
+MAX_MESSAGE_CHARACTERS = 4000
+MAX_TRACEBACK_CHARACTERS = 20_000
+MAX_REPLAY_BYTES = 4 << 20
+
+_OUR_FILES = (*howdah_engine.__path__, *howdah_common.__path__, "<frozen importlib")
+
+
+class Call(NamedTuple):
+    """One call of the job's code, as it can be made again."""
+
+    role: str
+    argument: Any  # A record, a batch or a key.
+    values: list[Any] | None = None
+    input_index: int = 0
+    input_path: str = ""
+
+    def pack(self) -> bytes:
+        """Empty if it is too large to travel with a report, or does not pickle."""
+        try:
+            data = zlib.compress(freeze(tuple(self)), 1)
+        except JobMistake:
+            return b""
+        return data if len(data) <= MAX_REPLAY_BYTES else b""
+
+    @staticmethod
+    def unpack(data: bytes) -> "Call":
+        return Call(*pickle.loads(zlib.decompress(data)))
+
+
+class Blamed(Exception):
+    """Carries an error, with the record or key that it happened on."""
+
+    def __init__(self, error: BaseException, culprit: Culprit, skippable: bool = False) -> None:
+        self.error, self.culprit, self.skippable = error, culprit, skippable
+
+
+class UnreadableRecord(Exception):
+    """An input format could not parse a record."""
+
+
+class Failed(Exception):
+    """Ends the attempt with a failure that is already worded."""
+
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+def culprit_for_key(position: int, call: Call) -> Culprit:
+    shown = call.argument if call.values is None else (call.argument, call.values)
+    return Culprit(
+        position=position,
+        place=f"the key {show(call.argument)}",
+        record=show(shown, MAX_RECORD_CHARACTERS),
+        replay=call.pack(),
+    )
+
+
+def is_about_one_record(error: BaseException) -> bool:
+    """Whether going on without the record would be sound."""
+    return _cause_of(error) in (Cause.EXCEPTION, Cause.MEMORY) and not isinstance(
+        error, (HowdahError, *INTERRUPTS)
+    )
+
+
+def describe(error: BaseException, host: Host) -> Failure:
+    if isinstance(error, Failed):
+        return error.failure
+    culprit, skippable = None, False
+    if isinstance(error, Blamed):
+        error, culprit, skippable = error.error, error.culprit, error.skippable
+    if isinstance(error.__cause__, StopIteration) and not _has_user_frames(error):
+        error = error.__cause__  # It passed through a generator of ours, which renamed it.
+    cause = _cause_of(error)
+    return Failure(
+        cause=cause,
+        message=_cut(_message(error, cause, host.node), MAX_MESSAGE_CHARACTERS),
+        traceback="" if cause is Cause.NODE else _traceback(error, host),
+        culprit=None if cause is Cause.NODE else culprit,
+        skippable=skippable and is_about_one_record(error),
+    )
+
+
+def _cause_of(error: BaseException) -> Cause:
+    if isinstance(error, LocalDiskError | DiskFull | DamagedMapOutput):
+        return Cause.NODE
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Cause.NODE
+    if isinstance(error, StorageError | Unavailable):  # The file system may yet recover.
+        return Cause.EXCEPTION
+    if isinstance(error, HowdahError | ModuleNotFoundError):
+        return Cause.JOB
+    return Cause.MEMORY if isinstance(error, MemoryError) else Cause.EXCEPTION
+
+
+def _message(error: BaseException, cause: Cause, node: str) -> str:
+    if cause is Cause.NODE:
+        return f"A disk failed the task on {node}. {error}"
+    if isinstance(error, HowdahError | UnreadableRecord):
+        return str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return (
+            f"The job imports {error.name!r}, which {node} does not have. Install it there, in the "
+            "tracker's Python, or put it in the job's package, beside the job file."
+        )
+    if isinstance(error, SystemExit):
+        return f"The job's code called sys.exit({error.code!r}). Return or raise instead."
+    text = "".join(traceback.format_exception_only(error)).strip()
+    if isinstance(error, TypeError | AttributeError) and "OnePassValues" in text:
+        return f"{text}. A key's values are an iterator. Write: values = list(values)"
+    return text
+
+
+def _traceback(error: BaseException, host: Host) -> str:
+    report = traceback.TracebackException.from_exception(error)
+    if _has_user_frames(error):
+        _keep_user_frames(report)
+    elif isinstance(
+        error, HowdahError | UnreadableRecord | ImportError | MemoryError | SyntaxError
+    ):
+        return ""
+    # What is left with none of the user's frames is a bug in howdah, and is shown whole.
+    text = "".join(report.format()).replace(f"{host.package_folder / CODE}{os.sep}", "")
+    return _cut(text, MAX_TRACEBACK_CHARACTERS)
+
+
+def _has_user_frames(error: BaseException) -> bool:
+    """Whether the error passed through code that is neither howdah's nor a library's."""
+    return any(
+        not frame.f_globals.get("__name__", "").startswith(("howdah_", "importlib", "contextlib"))
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
+
+
+def _keep_user_frames(report: traceback.TracebackException) -> None:
+    frames = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FILES)]
+    report.stack[:] = [frame for frame in frames if not frame.filename.endswith("contextlib.py")]
+    for linked in (report.__cause__, report.__context__, *(report.exceptions or ())):
+        if linked:
+            _keep_user_frames(linked)
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]} ... {text[-limit // 2 :]}"

@@ -1,0 +1,67 @@
+"""The plan attempt: settles a job's settings, its splits and its reducers, as plain data."""
+
+from howdah_common.errors import UsageError
+from howdah_common.filesystem import FileSystem, is_within
+from howdah_common.messages import pack
+from howdah_common.properties import Conf, normalize
+from howdah_engine.context import Context
+from howdah_engine.formats.base import InputFormat
+from howdah_engine.job import Job
+from howdah_engine.protocol import Assignment, Plan
+from howdah_engine.sampling import range_bounds
+from howdah_engine.settings import EngineSettings
+from howdah_engine.splits import list_input, make_splits, match_input
+
+ONE_REDUCER_BYTES = 16 << 20
+TWO_REDUCERS_BYTES = 256 << 20
+MAX_DEFAULT_REDUCERS = 2000
+
+
+def job_conf(assignment: Assignment, job: Job) -> Conf:
+    """The cluster's defaults, under the job's own settings, under those of the request."""
+    own = normalize(job.conf)
+    if job.reducers is not None:
+        own["mapreduce.job.reduces"] = str(job.reducers)
+    return {**normalize(assignment.conf), **own, **normalize(assignment.overrides)}
+
+
+def make_plan(context: Context) -> Plan:
+    assignment, job, fs = context.assignment, context.job, context.host.fs
+    inputs = [(path, context.input_format(n)) for n, path in enumerate(assignment.inputs)]
+    _refuse_to_overwrite_input(fs, inputs, assignment.output)
+    splits = make_splits(fs, inputs, assignment.conf)
+    reducers = EngineSettings.from_conf(assignment.conf).reducers
+    if reducers is None:
+        size_bytes = sum(split.size_bytes for split in splits)
+        reducers = default_reducers(size_bytes) if job.needs_reducers else 0
+    job.check_reducers(reducers)
+    return Plan(
+        name=assignment.conf.get("mapreduce.job.name", job.name),
+        conf={**assignment.conf, "mapreduce.job.reduces": str(reducers)},
+        splits=splits,
+        reducers=reducers,
+        skip_bad_records=job.skip_bad_records,
+        shared=pack(range_bounds(context, reducers)) if job.total_order and reducers > 1 else b"",
+    )
+
+
+def default_reducers(input_bytes: int) -> int:
+    """An even number once the input is large, so that two slots finish together."""
+    if input_bytes <= ONE_REDUCER_BYTES:
+        return 1
+    return min(2 * -(-input_bytes // TWO_REDUCERS_BYTES), MAX_DEFAULT_REDUCERS)
+
+
+def _refuse_to_overwrite_input(
+    fs: FileSystem, inputs: list[tuple[str, InputFormat]], output: str
+) -> None:
+    if not fs.find(output):
+        return
+    real_output = fs.real_path(output)
+    for path in (path for path, format in inputs if format.reads_files):
+        for found in (*match_input(fs, path), *list_input(fs, path)):
+            if is_within(fs.real_path(found.path), real_output):
+                raise UsageError(
+                    f"The output {output} is or holds the input {found.path}, which the job would "
+                    "replace. Choose another output."
+                )

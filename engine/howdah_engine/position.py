@@ -1,0 +1,53 @@
+"""A careful attempt's note of the record that it is running, which outlives a crash.
+
+The position is 8 bytes of a mapped file, so noting one costs no system call. Trackers import this.
+"""
+
+import mmap
+import sys
+from pathlib import Path
+
+from howdah_engine.mistakes import on_local_disk
+from howdah_engine.protocol import Culprit
+
+NOWHERE = -1
+
+_POSITION = "position"
+_CULPRIT = "culprit"
+
+
+class PositionNote:
+    def __init__(self, scratch_folder: Path | None) -> None:
+        """With no folder, the note is kept in memory alone."""
+        self._folder = scratch_folder
+        nowhere = NOWHERE.to_bytes(8, sys.byteorder, signed=True)
+        memory: bytearray | mmap.mmap = bytearray(nowhere)
+        if scratch_folder:
+            with on_local_disk(scratch_folder), (scratch_folder / _POSITION).open("w+b", 0) as file:
+                file.write(nowhere)
+                memory = mmap.mmap(file.fileno(), len(nowhere))
+        self.cell = memoryview(memory).cast("q")  # `cell[0]` is the position.
+
+    def describe(self, culprit: Culprit) -> None:
+        """Leave all that a report needs, before running a record that may end the process."""
+        if self._folder:
+            with on_local_disk(self._folder):
+                draft = self._folder / f"{_CULPRIT}.new"
+                draft.write_bytes(culprit.pack())
+                draft.replace(self._folder / _CULPRIT)
+
+
+def read_culprit(scratch_folder: Path) -> Culprit | None:
+    """What the job's code was running when its attempt ended, if the attempt was careful."""
+    try:
+        data = (scratch_folder / _POSITION).read_bytes()
+    except FileNotFoundError:
+        return None
+    position = int.from_bytes(data, sys.byteorder, signed=True)
+    if len(data) != 8 or position == NOWHERE:
+        return None
+    if (scratch_folder / _CULPRIT).exists():
+        culprit = Culprit.unpack((scratch_folder / _CULPRIT).read_bytes())
+        if culprit.position == position:
+            return culprit
+    return Culprit(position=position)

@@ -1,0 +1,37 @@
+"""Does once, in a fork server, what every attempt would otherwise do for itself."""
+
+import sys
+
+import pyarrow as pa
+from pydantic import BaseModel
+
+from howdah_engine import protocol, python_stages, settings  # noqa: F401
+from howdah_engine.formats import settings as format_settings
+
+
+def preload() -> None:
+    """It starts no thread, so the process stays safe to fork."""
+    for module in (protocol, settings, format_settings):
+        for model in vars(module).values():
+            if isinstance(model, type) and issubclass(model, BaseModel) and model is not BaseModel:
+                model.model_rebuild()
+    # Arrow looks for pandas once, when it first converts a Python value. Importing it would cost
+    # each attempt 0.2 s and 50 MB, so it is hidden for that moment.
+    finder = _NoPandas()
+    sys.meta_path.insert(0, finder)
+    try:
+        pa.scalar(0)
+    finally:
+        sys.meta_path.remove(finder)
+
+
+def show_pandas_to_arrow() -> None:
+    """Make Arrow look again, if the job has imported pandas."""
+    if "pandas" in sys.modules:
+        pa.array([0]).to_pandas()
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)

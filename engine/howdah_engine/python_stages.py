@@ -1,0 +1,158 @@
+"""The stages of a job that is written in Python."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from howdah_common.messages import unpack
+from howdah_engine.arrays import Numbers
+from howdah_engine.batching import BatchMapper
+from howdah_engine.calls import (
+    Pairs,
+    call_close,
+    call_with_groups,
+    check_pair,
+    instantiate,
+    pairs_in,
+)
+from howdah_engine.chunks import Chunk
+from howdah_engine.columns import values_of
+from howdah_engine.context import Context
+from howdah_engine.failures import INTERRUPTS, Blamed, Call, culprit_for_key
+from howdah_engine.folds import fold_blocks
+from howdah_engine.formats.base import Batch
+from howdah_engine.job import Function, is_batch, is_fold
+from howdah_engine.keybytes import key_bytes, plain_key
+from howdah_engine.keygroups import KeyGroups
+from howdah_engine.keys import Keys
+from howdah_engine.loading import Definition
+from howdah_engine.mapping import RecordMapper, default_mapper
+from howdah_engine.mistakes import BadKey, JobMistake, show
+from howdah_engine.partitions import by_choice, by_range
+from howdah_engine.position import NOWHERE
+from howdah_engine.sinks import OutputSink, ShuffleSink, Sink, Unsortable
+from howdah_engine.stages import Emit, Stages
+
+_KEYS_AT_A_TIME = 16_384
+
+
+def mapper_of(definition: Definition, input_index: int) -> Function:
+    own = definition.inputs[input_index].mapper if definition.inputs else None
+    return next(f for f in (own, definition.job.mapper, default_mapper) if f is not None)
+
+
+def as_reducer(function: Function) -> Function:
+    return (lambda key, values: (key, function(values))) if is_fold(function) else function
+
+
+class PythonStages(Stages):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        job = self._job = context.job
+        self._order_by = job.order_values_by
+        combiner = job.reducer if job.combiner is None and is_fold(job.reducer) else job.combiner
+        if is_fold(job.reducer) and is_fold(combiner):
+            self._order_by = None  # No code of the job's would see the order.
+        self.fold = combiner if is_fold(combiner) and self._order_by is None else None
+        self.has_combiner = combiner is not None and self.fold is None
+
+    def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
+        context = self.context
+        mapper = mapper_of(context.definition, input_index)
+        with context.user_code():
+            function, close = instantiate(mapper)
+        sink: Sink = (
+            ShuffleSink(context, "mapper", emit, self._order_by)
+            if emit
+            else OutputSink(context, "mapper")
+        )
+        runner = (BatchMapper if is_batch(mapper) else RecordMapper)(
+            context, input_index, function, sink
+        )
+        try:
+            runner.run(batches)
+            if close:
+                runner.finish(close)
+        except Unsortable as unsortable:
+            raise unsortable.error from None
+
+    def partition(self, keys: Keys) -> Numbers:
+        if self._job.total_order:
+            return by_range(keys, unpack(self.context.assignment.shared))
+        if self._job.partitioner is None:
+            return super().partition(keys)
+        parts = (
+            self._choose(self._job.partitioner, values_of(keys.column()[at : at + _KEYS_AT_A_TIME]))
+            for at in range(0, len(keys), _KEYS_AT_A_TIME)
+        )
+        return np.concatenate(list(parts))
+
+    def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
+        sink = ShuffleSink(self.context, "combiner", emit, self._order_by)
+        groups = KeyGroups(self.context, blocks, "combiner")
+        before, self.context.whereabouts = self.context.whereabouts, groups.whereabouts
+        try:
+            while groups:
+                sink.drain(_combined(self._combiner, groups.of_block()), groups.culprit)
+        except Unsortable as unsortable:
+            raise unsortable.error from None
+        self.context.whereabouts = before
+
+    def reduce(self, blocks: Iterator[Chunk]) -> None:
+        context, reducer = self.context, self._job.reducer
+        sink = OutputSink(context, "reducer")
+        if reducer is None or is_fold(reducer):
+            for block in blocks if reducer is None else fold_blocks(reducer, blocks):
+                sink.put_columns(block.key_per_pair(), block.values)
+            return
+        with context.user_code():
+            function, close = instantiate(reducer)
+        groups = KeyGroups(context, blocks, "reducer")
+        context.whereabouts = groups.whereabouts
+        while groups:
+            sink.drain(call_with_groups(function, groups.of_block()), groups.culprit)
+        if close:
+            sink.drain(call_close(close, "reducer"))
+
+    @cached_property
+    def _combiner(self) -> Function:
+        assert self._job.combiner is not None
+        with self.context.user_code():
+            return instantiate(as_reducer(self._job.combiner))[0]
+
+    def _choose(self, partitioner: Function, keys: list[Any]) -> Numbers:
+        choices: list[Any] = []
+        before, self.context.whereabouts = self.context.whereabouts, choices.__len__
+        try:
+            with self.context.user_code():
+                for key in keys:
+                    choices.append(partitioner(key))
+        except INTERRUPTS:
+            raise
+        except Exception as error:  # noqa: BLE001 (the job's own code)
+            raise Blamed(error, culprit_for_key(NOWHERE, Call("partitioner", key))) from None
+        self.context.whereabouts = before
+        self.context.tick()
+        try:
+            return by_choice(choices, self.context.assignment.reducers)
+        except BadKey as error:
+            raise BadKey(f"What a partitioner returns is hashed as a key is. {error}") from None
+
+
+def _combined(combiner: Function, groups: Iterator[tuple[Any, Any]]) -> Pairs:
+    for key, values in groups:
+        for pair in pairs_in(combiner(key, values), "combiner"):
+            if type(pair) is not tuple or len(pair) != 2:
+                check_pair(pair, "combiner")
+            if pair[0] is key:
+                yield pair
+            elif key_bytes(plain_key(pair[0])) == key_bytes(key):
+                yield key, pair[1]
+            else:
+                raise JobMistake(
+                    f"The combiner was given the key {show(key)} and gave {show(pair[0])}. A "
+                    "combiner may run any number of times, so it must keep its key. Change keys "
+                    "in the mapper."
+                )

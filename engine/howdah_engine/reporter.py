@@ -1,0 +1,39 @@
+"""Reports an attempt's progress from a thread, so that the path of a record does nothing for it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from howdah_engine.context import Context
+from howdah_engine.protocol import Progress
+
+INTERVAL_S = 0.2
+
+
+@contextmanager
+def reporting(context: Context) -> Iterator[None]:
+    done = threading.Event()
+
+    def report() -> None:
+        moves = 0
+        before: object = None
+        while not done.wait(INTERVAL_S):
+            counters = context.counters()
+            now = (context.ticks, context.task.calls, context.whereabouts(), counters)
+            moves, before = moves + (now != before), now
+            progress = Progress(
+                fraction=min(1.0, context.fraction()),
+                phase=context.phase,
+                ticks=moves,
+                status=context.task.status,
+                counters=counters,
+            )
+            context.host.report(progress)
+
+    thread = threading.Thread(target=report, name="howdah-progress", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -1,0 +1,159 @@
+"""A run: one partition's pairs in sorted order, as a series of blocks in a `Segment`.
+
+A block is a header, an Arrow schema and an Arrow record batch with one row per key. After the last
+block comes the cost of the largest two in a row, from which a merge knows what memory it needs.
+The version is that of the file around the run.
+"""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from crc32c import crc32c
+
+from howdah_engine.arrays import to_arrow
+from howdah_engine.budget import COST_PER_BYTE, COST_PER_PAIR
+from howdah_engine.chunks import Chunk
+from howdah_engine.keys import Keys
+from howdah_engine.mapoutput import DamagedMapOutput, MapOutputWriter, Segment
+from howdah_engine.mistakes import on_local_disk
+
+_HEADER = struct.Struct("<QIB3x")  # The sizes of the batch and the schema, and the keys' tag.
+_TRAILER = struct.Struct("<Q")
+_WRITE_BUFFER_BYTES = 256 << 10
+
+
+class RunWriter:
+    """Writes a file of runs, at most one for each partition, in rising order."""
+
+    def __init__(self, path: Path, partitions: int) -> None:
+        self._path = path
+        with on_local_disk(path):
+            self._file = path.open("wb", _WRITE_BUFFER_BYTES)
+        self._writer = MapOutputWriter(self._file, partitions)
+        self.segments: dict[int, Segment] = {}
+        self.pairs = 0
+        self.checksum = 0
+
+    @property
+    def size_bytes(self) -> int:
+        return self._writer.size_bytes
+
+    def write(self, partition: int, blocks: Iterable[Chunk]) -> None:
+        weight = previous = 0
+        for block in blocks:
+            batch = _to_batch(block)
+            schema, body = batch.schema.serialize(), batch.serialize()
+            header = _HEADER.pack(body.size, schema.size, int.from_bytes(block.keys.tag))
+            with on_local_disk(self._path):
+                self._writer.write(partition, header + schema.to_pybytes())
+                self._writer.write(partition, memoryview(body))
+            cost = _cost(body.size + schema.size, block)
+            weight, previous = max(weight, previous + cost), cost
+            self.pairs += len(block)
+        if weight:
+            with on_local_disk(self._path):
+                self._writer.write(partition, _TRAILER.pack(weight))
+            self.segments[partition] = self._writer.segment(self._path, partition)
+
+    def finish(self) -> None:
+        with on_local_disk(self._path):
+            self.checksum = self._writer.finish()
+            self._file.close()
+
+    def abandon(self) -> None:
+        self._file.raw.close()  # Unlike the buffered file's `close`, this writes nothing.
+
+
+@contextmanager
+def writing_runs(path: Path, partitions: int) -> Iterator[RunWriter]:
+    writer = RunWriter(path, partitions)
+    try:
+        yield writer
+        writer.finish()
+    finally:
+        writer.abandon()
+
+
+class Run:
+    """Reads a run once. It keeps no file open, so any number can be merged at a time."""
+
+    def __init__(self, segment: Segment) -> None:
+        self.segment = segment
+        self.bytes_read = 0
+        self._checksum = 0
+        self._trailer = self._read_at(
+            segment.size_bytes - _TRAILER.size, _TRAILER.size
+        ).to_pybytes()
+        self.weight: int = _TRAILER.unpack(self._trailer)[0]
+        self._header = b""
+
+    @property
+    def has_more(self) -> bool:
+        return self.bytes_read < self.segment.size_bytes
+
+    def read(self) -> tuple[Chunk, int]:
+        """The next block, and its cost."""
+        header = self._header or self._read_next(_HEADER.size).to_pybytes()
+        body_bytes, schema_bytes, tag = _HEADER.unpack(header)
+        size = schema_bytes + body_bytes
+        left = self.segment.size_bytes - self.bytes_read
+        if size + _TRAILER.size > left:
+            raise self._damaged()
+        data = self._read_next(min(left, size + _HEADER.size))
+        self._header = data[size:].to_pybytes()
+        if not self.has_more and self._checksum != self.segment.checksum:
+            raise self._damaged()
+        try:
+            schema = pa.ipc.read_schema(data[:schema_bytes])
+            block = _from_batch(pa.ipc.read_record_batch(data[schema_bytes:size], schema), tag)
+        except (pa.ArrowInvalid, OSError):
+            raise self._damaged() from None
+        return block, _cost(size, block)
+
+    def _read_next(self, size: int) -> pa.Buffer:
+        data = self._read_at(self.bytes_read, size)
+        self.bytes_read += size
+        self._checksum = crc32c(data, self._checksum)
+        return data
+
+    def _read_at(self, offset: int, size: int) -> pa.Buffer:
+        data = pa.allocate_buffer(size)
+        with on_local_disk(self.segment.path):
+            file = os.open(self.segment.path, os.O_RDONLY)
+            try:
+                count = os.preadv(file, [data], self.segment.offset + offset)
+            finally:
+                os.close(file)
+        if count != size:
+            raise self._damaged()
+        return data
+
+    def _damaged(self) -> DamagedMapOutput:
+        return DamagedMapOutput(f"{self.segment.path} is not as it was written.")
+
+
+def _cost(size_bytes: int, block: Chunk) -> int:
+    return COST_PER_BYTE * size_bytes + COST_PER_PAIR * len(block)
+
+
+def _to_batch(block: Chunk) -> pa.RecordBatch:
+    arrays = dict(zip(("sort", "shown"), block.keys.arrays(), strict=False))
+    starts = None if block.starts is None else to_arrow(block.starts.astype(np.int32))
+    for name, array in zip(("values", "order"), block.value_arrays(), strict=False):
+        arrays[name] = array if starts is None else pa.ListArray.from_arrays(starts, array)
+    return pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
+
+
+def _from_batch(batch: pa.RecordBatch, tag: int) -> Chunk:
+    arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
+    keys = Keys(arrays["sort"], arrays.get("shown"), bytes([tag]) if tag else b"")
+    values, order = arrays["values"], arrays.get("order")
+    if not pa.types.is_list(values.type):
+        return Chunk(keys, values, order)
+    starts = values.offsets.to_numpy().astype(np.int64)
+    return Chunk(keys, values.values, None if order is None else order.values, starts)

@@ -1,0 +1,40 @@
+"""The properties that the engine reads."""
+
+from howdah_common.settings import Settings, setting
+
+
+class EngineSettings(Settings):
+    sort_mb: int = setting(
+        "mapreduce.task.io.sort.mb",
+        256,
+        "The memory in MiB that a map or a reduce may use to sort and merge. More data goes "
+        "through the local disk. A task uses at most half of its memory limit for this.",
+        ge=1,
+        le=2047,
+    )
+    merge_factor: int = setting(
+        "mapreduce.task.io.sort.factor",
+        1000,
+        "The most sorted runs that are merged at once. Fewer are, if memory is short.",
+        ge=2,
+    )
+    max_counters: int = setting(
+        "mapreduce.job.counters.max",
+        120,
+        "How many counters of its own a task may have. One more fails the job.",
+        ge=0,
+        le=10_000,
+    )
+    reducers: int | None = setting(
+        "mapreduce.job.reduces",
+        None,
+        "How many reduce tasks run. By default one for an input of up to 16 MiB, and otherwise "
+        "two for every 256 MiB.",
+        ge=0,
+    )
+    map_memory_mb: int = setting(
+        "mapreduce.map.memory.mb", 2048, "A map that uses more MiB than this is killed."
+    )
+    reduce_memory_mb: int = setting(
+        "mapreduce.reduce.memory.mb", 2048, "A reduce that uses more MiB than this is killed."
+    )

@@ -1,0 +1,110 @@
+"""Turns a map's pairs into its output: buffer, combine, partition, sort, spill and merge.
+
+Where a spill falls depends on the chunks alone, so equal input gives equal bytes.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from howdah_engine.chunks import Chunk, Sorted
+from howdah_engine.context import Context
+from howdah_engine.counters import Counter
+from howdah_engine.folds import fold_blocks, fold_chunk
+from howdah_engine.mapoutput import Segment
+from howdah_engine.merge import Merge
+from howdah_engine.mistakes import on_local_disk
+from howdah_engine.runs import RunWriter, writing_runs
+from howdah_engine.stages import Stages
+
+
+class Sorter:
+    def __init__(self, context: Context, stages: Stages) -> None:
+        self._context = context
+        self._stages = stages
+        self._budget = context.budget
+        self._reducers = context.assignment.reducers
+        self._chunks: list[Chunk] = []
+        self._cost = 0
+        self._is_folded = False
+        self._spills: dict[Path, dict[int, Segment]] = {}
+
+    def add(self, chunk: Chunk) -> None:
+        self._context.add(Counter.MAP_OUTPUT_RECORDS, len(chunk))
+        self._context.add(Counter.MAP_OUTPUT_BYTES, chunk.size_bytes())
+        self._chunks.append(chunk)
+        self._cost += chunk.cost()
+        self._is_folded = False
+        if self._cost >= self._budget.buffer_cost:
+            self._fold()
+            if self._cost >= self._budget.buffer_cost // 2:
+                self._spill()
+
+    def finish(self) -> int:
+        """Write the map's output, and return its checksum."""
+        self._fold()
+        if self._spills and self._chunks:
+            self._spill()
+        with writing_runs(self._context.host.map_output, self._reducers) as writer:
+            if self._spills:
+                self._merge_spills(writer)
+            elif self._chunks:
+                self._write_buffer(writer)
+        self._count(writer)
+        self._context.add(Counter.MAP_OUTPUT_MATERIALIZED_BYTES, writer.size_bytes)
+        return writer.checksum
+
+    def _drain(self) -> Chunk:
+        chunk = Chunk.concat(self._chunks)
+        self._chunks, self._cost = [], 0
+        return chunk
+
+    def _fold(self) -> None:
+        if self._stages.fold and self._chunks and not self._is_folded:
+            self._context.add(Counter.COMBINE_INPUT_RECORDS, sum(map(len, self._chunks)))
+            folded = fold_chunk(self._stages.fold, self._drain(), self._budget.block_cost)
+            self._context.add(Counter.COMBINE_OUTPUT_RECORDS, len(folded))
+            self._chunks, self._cost, self._is_folded = [folded], folded.cost(), True
+
+    def _spill(self) -> None:
+        path = self._context.scratch_file()
+        with writing_runs(path, self._reducers) as writer:
+            self._write_buffer(writer)
+        self._spills[path] = writer.segments
+        self._context.add(Counter.SPILLS, 1)
+        self._count(writer)
+
+    def _write_buffer(self, writer: RunWriter) -> None:
+        pairs = Sorted(self._drain(), self._stages.partition if self._reducers > 1 else None)
+        combines = self._stages.has_combiner
+        block_cost = self._budget.block_cost if combines else self._budget.stored_block_cost
+        for partition, blocks in pairs.partitions(block_cost):
+            writer.write(partition, self._combined(blocks) if combines else blocks)
+            self._context.tick()
+
+    def _combined(self, blocks: Iterator[Chunk]) -> Iterator[Chunk]:
+        def counted() -> Iterator[Chunk]:
+            for block in blocks:
+                self._context.add(Counter.COMBINE_INPUT_RECORDS, len(block))
+                yield block
+
+        chunks: list[Chunk] = []
+        self._stages.combine(counted(), chunks.append)
+        self._context.add(Counter.COMBINE_OUTPUT_RECORDS, sum(map(len, chunks)))
+        if chunks:
+            pairs = Sorted(Chunk.concat(chunks))
+            chunks.clear()
+            yield from pairs.blocks(self._budget.stored_block_cost)
+
+    def _merge_spills(self, writer: RunWriter) -> None:
+        fold = self._stages.fold
+        for partition in sorted({number for spill in self._spills.values() for number in spill}):
+            segments = [spill[partition] for spill in self._spills.values() if partition in spill]
+            blocks = Merge(self._context, segments).blocks(self._budget.stored_block_cost)
+            writer.write(partition, fold_blocks(fold, blocks) if fold else blocks)
+        for path in self._spills:
+            with on_local_disk(path):
+                path.unlink()
+
+    def _count(self, writer: RunWriter) -> None:
+        self._context.add(Counter.SPILLED_RECORDS, writer.pairs)
+        self._context.add(Counter.FILE_BYTES_WRITTEN, writer.size_bytes)

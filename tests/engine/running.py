@@ -1,0 +1,135 @@
+"""Runs a job's attempts one after another in this process, with no daemon between them."""
+
+import itertools
+from collections import Counter
+from pathlib import Path
+
+import cloudpickle
+
+from howdah_common.localfs import LocalFileSystem
+from howdah_engine.attempt import run_attempt
+from howdah_engine.formats import Pairs
+from howdah_engine.host import Host
+from howdah_engine.loading import Definition, Shipped
+from howdah_engine.mapoutput import read_segment
+from howdah_engine.package import MANIFEST, PICKLE
+from howdah_engine.protocol import Assignment, Kind, Outcome
+from howdah_engine.splits import read_records
+
+SPLIT_SIZE = "mapreduce.input.fileinputformat.split.maxsize"
+SORT_MB = "mapreduce.task.io.sort.mb"
+MERGE_FACTOR = "mapreduce.task.io.sort.factor"
+
+FS = LocalFileSystem()
+_numbers = itertools.count()
+
+
+class Run:
+    """One job. `source` is its input's text or bytes, or a list of paths."""
+
+    def __init__(self, parent, job, source, conf=None, overrides=(), careful=False, params=None):
+        self.folder = Path(parent) / f"job{next(_numbers)}"
+        self.package = self.folder / "package"
+        self.package.mkdir(parents=True)
+        (self.package / MANIFEST).write_text("{}")
+        with (self.package / PICKLE).open("wb") as file:
+            pickler = cloudpickle.Pickler(file)
+            pickler.dump(Definition(job, list(overrides)))
+            pickler.dump(Shipped([], {}))
+        self.input = self.folder / "in.txt"
+        if isinstance(source, str | bytes):
+            self.input.write_bytes(source.encode() if isinstance(source, str) else source)
+            source = [self.input]
+        self.job, self.careful = job, careful
+        self.output = self.folder / "out"
+        conf = {name: str(value) for name, value in (conf or {}).items()}
+        self.common = {
+            "job_id": "job_1_0001",
+            "package": "",
+            "user": "ada",
+            "inputs": [str(path) for path in source],
+            "output": str(self.output),
+            "conf": conf,
+            "overrides": conf,
+            "params": params or {},
+        }
+        self.plan = self.failure = None
+        self.outcomes, self.reports, self.written = [], [], []
+        self.counters = Counter()
+
+    def attempt(self, kind, index=0, **changes):
+        name = f"attempt_1_0001_{kind[0]}_{index:06}_{next(_numbers)}"
+        self.scratch = self.folder / name
+        self.scratch.mkdir()
+        fields = {**self.common, "attempt_id": name, "kind": kind, "index": index}
+        fields |= {"attempt_output": str(self.folder / f"{name}.out"), "careful": self.careful}
+        if kind is not Kind.PLAN:
+            plan = self.plan
+            fields |= {"conf": plan.conf, "overrides": {}, "shared": plan.shared}
+            fields |= {"maps": len(plan.splits), "reducers": plan.reducers}
+            fields["split"] = plan.splits[index] if kind is Kind.MAP else None
+
+        def fetch(on_progress):
+            maps = range(len(self.plan.splits))
+            on_progress(len(maps))
+            segments = [read_segment(self.folder / f"map{number}", index) for number in maps]
+            return [segment for segment in segments if segment.size_bytes]
+
+        map_output = self.folder / f"map{index}"
+        host = Host(FS, "node7", self.package, self.scratch, map_output, self.reports.append, fetch)
+        outcome = run_attempt(Assignment(**fields | changes), host)
+        outcome = Outcome.unpack(outcome.pack())
+        self.outcomes.append(outcome)
+        self.failure = outcome.failure
+        if not outcome.failure:
+            self.plan = outcome.plan or self.plan
+            self.counters.update(outcome.counters)
+            self.written.append(fields["attempt_output"])
+        return outcome
+
+    def run(self):
+        if self.attempt(Kind.PLAN).failure:
+            return self
+        for kind, count in ((Kind.MAP, len(self.plan.splits)), (Kind.REDUCE, self.plan.reducers)):
+            if any(self.attempt(kind, index).failure for index in range(count)):
+                return self
+        return self.publish()
+
+    def publish(self):
+        FS.gather(self.written, str(self.output))
+        return self
+
+    def files(self):
+        paths = sorted(path for path in self.output.rglob("*") if path.is_file())
+        return {str(path.relative_to(self.output)): path.read_bytes() for path in paths}
+
+    def parts(self):
+        """Each part's pairs, or its lines if the output is text."""
+        reader = self.job.output_format.reader()
+        paths = sorted(self.output.glob("part-*"))
+        return [list(read_records(FS, str(path), reader)) for path in paths]
+
+    def records(self):
+        return [record for part in self.parts() for record in part]
+
+
+def run(parent, job, source, conf=None, **options):
+    done = Run(parent, job, source, conf, **options).run()
+    assert not done.failure, f"{done.failure.message}\n{done.failure.traceback}"
+    return done
+
+
+def fail(parent, job, source, conf=None, **options):
+    failure = Run(parent, job, source, conf, **options).run().failure
+    assert failure, "The job succeeded."
+    return failure
+
+
+def pairs_file(path, pairs):
+    """An input in `Pairs`, which keeps every type."""
+    with open(path, "wb") as file:
+        writer = Pairs().writer(file)
+        for start in range(0, len(pairs), 500):
+            writer.write(*map(list, zip(*pairs[start : start + 500], strict=True)))
+        writer.close()
+    return [path]
