@@ -5,7 +5,10 @@ import os
 import posixpath
 import re
 
-_STORE_PREFIX = re.compile(r"(?:hdfs|webhdfs|howdah):(?://[^/]*|(?=/))")
+# fsspec's users write howdah://data/x for /data/x, so there only a port marks a host.
+STORE_PREFIX = re.compile(
+    r"(?:web)?hdfs:(?://[^/]*|(?=/))|howdah:(?://(?:[^/]*:\d+(?=/|$))?|(?=/))"
+)
 
 
 def current_user() -> str:
@@ -21,6 +24,6 @@ def home_folder(user: str) -> str:
 
 def store_path(path: str, user: str) -> str:
     """The absolute form of `path`, `hdfs:///path` or `hdfs://host/path`. `..` stops at the root."""
-    if prefix := _STORE_PREFIX.match(path):
-        path = path[prefix.end() :] or "/"
+    if prefix := STORE_PREFIX.match(path):
+        path = "/" + path[prefix.end() :]
     return "/" + posixpath.normpath(posixpath.join(home_folder(user), path)).lstrip("/")
