@@ -23,6 +23,8 @@ Label = Annotated[str, Field(min_length=1, max_length=255)]
 Permission = Annotated[int, Field(ge=0, le=0o7777)]
 Replication = Annotated[int, Field(ge=1, le=MAX_REPLICATION)]
 BlockBytes = Annotated[int, Field(ge=1, le=MAX_BLOCK_BYTES)]
+# A point in a namespace's history: the random id of a NameNode's start, and a change's number.
+Mark = tuple[int, int]
 
 
 class Change(Message):
@@ -230,7 +232,7 @@ class Allocate(OfLease):
     """New block ids, and one pipeline for all of them."""
 
     sizes: list[BlockBytes] = Field(min_length=1, max_length=MAX_BATCH)
-    replication: Replication | None  # None: the default, or that of the file appended to.
+    replication: Replication | None  # None: the cluster's default.
     node: str | None = None  # The writer's.
     failed: list[str] = []  # Ids of DataNodes that have failed this writer.
     full: list[str] = []  # Ids of those that had no room for it.
@@ -358,3 +360,24 @@ SET_DECOMMISSIONED = Rpc("set_decommissioned", SetDecommissioned, Nothing)
 DISCARD_UNKNOWN = Rpc("discard_unknown", Change, Count)
 BALANCE = Rpc("balance", Balance, BalanceRound)
 CHECKPOINT = Rpc("checkpoint", Nothing, CheckpointMade)
+
+
+# The SecondaryNameNode's side
+
+
+class AwaitCheckpoint(Message):
+    """Held open until an operator asks for a checkpoint, or for `hold_s`."""
+
+    cluster_id: str | None  # These three are of its newest checkpoint, if it has one.
+    mark: Mark | None
+    path: str
+    hold_s: float = Field(ge=0, le=30)
+
+
+class CheckpointNeed(Message):
+    changed: bool
+    asked_for: bool
+
+
+AWAIT_CHECKPOINT = Rpc("await_checkpoint", AwaitCheckpoint, CheckpointNeed)
+NAMESPACE_PATH = "/namespace"  # GET gives a copy of the database.

@@ -16,8 +16,8 @@ from typing import BinaryIO, Self
 from howdah_blockstore import protocol
 from howdah_blockstore.checksums import CHUNK_BYTES
 from howdah_blockstore.client import bulk
-from howdah_blockstore.client.bulk import Progress, batches
-from howdah_blockstore.client.lease import Layout, Lease
+from howdah_blockstore.client.bulk import batches
+from howdah_blockstore.client.lease import Layout, Lease, Progress
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.reader import FileReader
 from howdah_blockstore.client.writer import FileWriter, continue_file

@@ -1,0 +1,249 @@
+"""Copies many files in or out: several at a time, and small ones many to a call."""
+
+import functools
+import os
+import secrets
+import stat
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+from howdah_blockstore.checksums import Data
+from howdah_blockstore.client.lease import Layout, Lease, Payload, Progress
+from howdah_blockstore.client.link import Link
+from howdah_blockstore.client.reader import FileReader
+from howdah_blockstore.client.writer import check_block_count
+from howdah_blockstore.protocol import MAX_BATCH, LocatedBlock, LocatedFile, WriteMode, WrittenFile
+from howdah_blockstore.replica import MAX_READ_BYTES, Range
+from howdah_common.errors import FileChanged, HowdahError, Unavailable, UsageError
+from howdah_common.oserrors import translating
+
+PARALLEL_BATCHES = 4
+BATCH_FILES = 500
+
+T = TypeVar("T")
+Errors = dict[str, HowdahError]
+Upload = tuple[Path | bytes, str]
+Download = tuple[str, Path, LocatedBlock | None]  # The block, if it is the whole of a small file.
+
+
+class _Stopped(Exception):
+    """Ends a batch, since another has failed or the caller was interrupted."""
+
+
+def batches(items: Iterable[T], size: int = MAX_BATCH) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, size)):
+        yield batch
+
+
+def _bundles(
+    items: Iterable[T], size_of: Callable[[T], int], limit_bytes: int
+) -> Iterator[list[T]]:
+    """Runs of items that stay within the limit. A larger item goes alone."""
+    bundle: list[T] = []
+    total_bytes = 0
+    for item in items:
+        size_bytes = size_of(item)
+        if bundle and (total_bytes + size_bytes > limit_bytes or len(bundle) == BATCH_FILES):
+            yield bundle
+            bundle, total_bytes = [], 0
+        bundle.append(item)
+        total_bytes += size_bytes
+    if bundle:
+        yield bundle
+
+
+def _run_all(
+    work: Callable[[T, Progress], Errors], jobs: Iterable[T], progress: Progress
+) -> Errors:
+    """A job calls its `Progress` often, which is where it learns to stop."""
+    stopped = threading.Event()
+
+    def step(size_bytes: int) -> None:
+        if stopped.is_set():
+            raise _Stopped
+        if size_bytes:
+            progress(size_bytes)
+
+    errors: Errors = {}
+    running: set[Future[Errors]] = set()
+
+    def settle(down_to: int) -> None:
+        while len(running) > down_to:
+            for job in wait(running, return_when=FIRST_COMPLETED).done:
+                running.remove(job)
+                errors.update(job.result())
+
+    with ThreadPoolExecutor(PARALLEL_BATCHES, "bulk") as threads:
+        try:
+            for job in jobs:
+                settle(PARALLEL_BATCHES - 1)
+                running.add(threads.submit(work, job, step))
+            settle(0)
+        finally:
+            stopped.set()
+    return errors
+
+
+# In
+
+
+def put_files(
+    link: Link, files: Iterable[Upload], mode: WriteMode, layout: Layout, progress: Progress
+) -> Errors:
+    work = functools.partial(_put_bundle, link, mode, layout)
+    return _run_all(work, _bundles(files, _upload_bytes, MAX_READ_BYTES), progress)
+
+
+def _upload_bytes(upload: Upload) -> int:
+    source, _ = upload
+    try:
+        return len(source) if isinstance(source, bytes) else source.stat().st_size
+    except OSError:
+        return 0  # Opening it will say why.
+
+
+def _put_bundle(
+    link: Link, mode: WriteMode, layout: Layout, uploads: list[Upload], step: Progress
+) -> Errors:
+    errors: Errors = {}
+    with ExitStack() as cleanup:
+        sources = []
+        for source, path in uploads:
+            try:
+                sources.append((path, _open_source(source, cleanup)))
+            except HowdahError as error:
+                errors[path] = error
+        try:
+            lease = Lease(link, [path for path, _ in sources], mode, layout, step)
+            cleanup.callback(lease.abort)
+            verdicts = list(zip(sources, lease.refused, strict=True))
+            errors |= {path: error for (path, _), error in verdicts if error}
+            sources = [source for source, error in verdicts if not error]
+            return errors | _store(lease, sources) if sources else errors
+        except Unavailable:
+            raise
+        except HowdahError as error:
+            return {path: error for path, _ in sources} | errors
+
+
+def _store(lease: Lease, sources: list[tuple[str, Payload]]) -> Errors:
+    block_bytes = lease.block_bytes
+    starts = [range(0, whole.size_bytes, block_bytes) for _, whole in sources]
+    for (path, _), offsets in zip(sources, starts, strict=True):
+        check_block_count(path, len(offsets))
+    blocks = (
+        Payload(whole.read, offset, min(block_bytes, whole.size_bytes - offset))
+        for (_, whole), offsets in zip(sources, starts, strict=True)
+        for offset in offsets
+    )
+    for bundle in _bundles(blocks, lambda block: block.size_bytes, block_bytes):
+        lease.ship(bundle)
+    block_ids = iter(lease.block_ids())
+    files = [
+        WrittenFile(path=path, block_ids=list(islice(block_ids, len(offsets))))
+        for (path, _), offsets in zip(sources, starts, strict=True)
+    ]
+    verdicts = zip(files, lease.commit(files), strict=True)
+    return {file.path: error for file, error in verdicts if error}
+
+
+def _open_source(source: Path | bytes, cleanup: ExitStack) -> Payload:
+    if isinstance(source, bytes):
+        view = memoryview(source)
+        return Payload(lambda offset, size: view[offset : offset + size], 0, len(source))
+    with translating(source):
+        info = source.stat()
+        if not (stat.S_ISREG(info.st_mode) or stat.S_ISDIR(info.st_mode)):
+            raise UsageError(f"{source} is a pipe or a device, not a regular file.")
+        if info.st_size <= MAX_READ_BYTES:
+            return _open_source(source.read_bytes(), cleanup)
+        file = cleanup.enter_context(source.open("rb", buffering=0))
+
+    def read(offset: int, size_bytes: int) -> bytes:
+        with translating(source):
+            data = os.pread(file.fileno(), size_bytes, offset)
+        if len(data) < size_bytes:
+            raise FileChanged(f"{source} was cut short while it was being stored.")
+        return data
+
+    return Payload(read, 0, info.st_size)
+
+
+# Out
+
+
+def get_files(link: Link, files: Iterable[tuple[str, Path]], progress: Progress) -> Errors:
+    return _run_all(functools.partial(_get_bundle, link), _plan_downloads(link, files), progress)
+
+
+def _plan_downloads(link: Link, files: Iterable[tuple[str, Path]]) -> Iterator[list[Download]]:
+    for batch in batches(files):
+        located = link.locate([path for path, _ in batch], max_blocks=1)
+        by_node: dict[str, list[Download]] = defaultdict(list)
+        for (path, target), file in zip(batch, located, strict=True):
+            if block := _only_block(file):
+                by_node[block.nodes[0].id].append((path, target, block))
+            else:
+                yield [(path, target, None)]
+        for downloads in by_node.values():
+            yield from _bundles(downloads, lambda d: d[2].size_bytes if d[2] else 0, MAX_READ_BYTES)
+
+
+def _only_block(file: object) -> LocatedBlock | None:
+    if isinstance(file, LocatedFile) and file.blocks and file.blocks[0].nodes:
+        block = file.blocks[0]
+        if block.size_bytes == file.entry.size_bytes <= MAX_READ_BYTES:
+            return block
+    return None
+
+
+def _get_bundle(link: Link, downloads: list[Download], step: Progress) -> Errors:
+    errors: Errors = {}
+    fetched = _fetch_together(link, [block for *_, block in downloads if block])
+    for index, (path, target, _) in enumerate(downloads):
+        try:
+            if fetched:
+                _save([fetched[index]], target, step)
+            else:
+                with FileReader(link, path) as reader:
+                    _save(iter(reader.next_piece, b""), target, step)
+        except Unavailable:
+            raise
+        except HowdahError as error:
+            errors[path] = error
+    return errors
+
+
+def _fetch_together(link: Link, blocks: list[LocatedBlock]) -> list[Data]:
+    """All from their first node, or none: a reader of each then finds out what is wrong."""
+    if not blocks or link.datanodes.is_avoided(blocks[0].nodes[0].id):
+        return []
+    ranges = [Range(block.id, block.size_bytes, 0, block.size_bytes) for block in blocks]
+    try:
+        return link.datanodes.read(blocks[0].nodes[0], ranges)
+    except HowdahError:
+        return []
+
+
+def _save(pieces: Iterable[Data], target: Path, step: Progress) -> None:
+    with translating(target):
+        is_special = target.exists() and not target.is_file()  # A device must not be replaced.
+        partial = target if is_special else target.with_name(f".{secrets.token_hex(8)}.partial")
+        try:
+            with partial.open("wb") as file:
+                for piece in pieces:
+                    file.write(piece)
+                    step(len(piece))
+            if not is_special:
+                partial.replace(target)
+        except BaseException:
+            if not is_special:
+                partial.unlink(missing_ok=True)
+            raise

@@ -1,0 +1,198 @@
+"""One write, of one file or many: claim the paths, ship blocks, then commit or abort.
+
+A block never changes. If any node of its pipeline fails, it is sent again under a new id.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from howdah_blockstore import protocol
+from howdah_blockstore.checksums import Data, RunningChecksums, digest
+from howdah_blockstore.client.link import Link
+from howdah_blockstore.datanode.client import PipelineBroken
+from howdah_blockstore.datanode.protocol import Manifest
+from howdah_blockstore.errors import LeaseLost
+from howdah_blockstore.protocol import Allocate, Allocated, Stored, WriteMode, WrittenFile
+from howdah_common.errors import DiskFull, HowdahError, Unavailable
+
+PIECE_BYTES = 1 << 20
+SHIPMENTS_IN_FLIGHT = 2  # One is synced while the next is sent.
+ABORT_TIMEOUT_S = 5.0
+
+Progress = Callable[[int], None]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """None stands for the client's setting, or else the cluster's."""
+
+    replication: int | None = None
+    block_bytes: int | None = None
+    permission: int = 0o644
+
+
+class Payload(NamedTuple):
+    """A block's bytes, which can be read again: `read(offset, size)` gives exactly that many."""
+
+    read: Callable[[int, int], Data]
+    offset: int
+    size_bytes: int
+
+
+class Lease:
+    def __init__(
+        self,
+        link: Link,
+        paths: list[str],
+        mode: WriteMode,
+        layout: Layout,
+        progress: Progress = lambda _: None,
+    ) -> None:
+        """`progress` hears often of the further bytes stored, if only 0, and may raise to stop."""
+        self._link = link
+        self._progress = progress
+        settings = link.settings
+        self.replication = (
+            settings.replication if layout.replication is None else layout.replication
+        )
+        block_bytes = layout.block_bytes
+        if block_bytes is None and "block_bytes" in settings.model_fields_set:
+            block_bytes = settings.block_bytes
+        self._permission = layout.permission
+        self.id = protocol.Change().request_id
+        self._commit_request([], [], 1 if block_bytes is None else block_bytes)  # Checks them.
+        begun = link.call(
+            protocol.BEGIN, request_id=self.id, paths=paths, mode=mode, user=link.user
+        )
+        self.block_bytes = block_bytes or begun.block_bytes
+        self.refused = [failure.error() if failure else None for failure in begun.refused]
+        self.ended = all(self.refused)
+        self._shipments: list[Future[Stored]] = []
+        self._in_flight: deque[Future[Stored]] = deque()
+        if not self.ended:
+            link.renewer.add(self, begun.renew_every_s)
+
+    @classmethod
+    def of_file(cls, link: Link, path: str, mode: WriteMode, layout: Layout) -> Self:
+        lease = cls(link, [path], mode, layout)
+        if error := lease.refused[0]:
+            raise error
+        return lease
+
+    def ship(self, payloads: Sequence[Payload]) -> Future[Stored]:
+        """Start to send these blocks down one pipeline. Raises an earlier shipment's failure."""
+        while len(self._in_flight) >= SHIPMENTS_IN_FLIGHT:
+            self._in_flight.popleft().result()
+        shipment = self._link.threads.submit(self._ship, payloads)
+        self._shipments.append(shipment)
+        self._in_flight.append(shipment)
+        return shipment
+
+    def block_ids(self) -> list[int]:
+        """Of all blocks so far, in order, once they are stored."""
+        return [block for shipment in self._shipments for block in shipment.result().block_ids]
+
+    def commit(self, files: list[WrittenFile]) -> list[HowdahError | None]:
+        stored = [shipment.result() for shipment in self._shipments]
+        request = self._commit_request(files, stored, self.block_bytes)
+        committed = self._link.namenode.call(protocol.COMMIT, request)
+        self._end()
+        return [failure.error() if failure else None for failure in committed.refused]
+
+    def abort(self) -> None:
+        """Give up, unless it has ended. If the NameNode does not hear of it, the lease lapses."""
+        if self.ended:
+            return
+        self._end()
+        try:
+            request = protocol.OfLease(lease=self.id)
+            self._link.namenode.call(
+                protocol.ABORT, request, timeout_s=ABORT_TIMEOUT_S, patience_s=0
+            )
+        except HowdahError as error:
+            log.debug("Cannot give up a lease: %s", error)
+        wait(self._in_flight, ABORT_TIMEOUT_S)  # The caller is about to close what they read.
+
+    def _end(self) -> None:
+        self.ended = True
+        self._link.renewer.remove(self)
+
+    def _commit_request(
+        self, files: list[WrittenFile], stored: list[Stored], block_bytes: int
+    ) -> protocol.Commit:
+        return protocol.Commit.check(
+            {
+                "lease": self.id,
+                "files": files,
+                "stored": stored,
+                "replication": self.replication,
+                "block_bytes": block_bytes,
+                "permission": self._permission,
+            }
+        )
+
+    def _ship(self, payloads: Sequence[Payload]) -> Stored:
+        link, retries = self._link, self._link.retries()
+        failed, full = link.datanodes.avoided(), set[str]()
+        abandoned: list[int] = []
+        causes: dict[str, str] = {}
+        while True:
+            self._check_wanted()
+            request = Allocate(
+                lease=self.id,
+                sizes=[payload.size_bytes for payload in payloads],
+                replication=self.replication,
+                node=link.node,
+                failed=list(failed),
+                full=list(full),
+                abandoned=abandoned,
+            )
+            try:
+                allocated = link.namenode.call(protocol.ALLOCATE, request, patience_s=0)
+                abandoned = allocated.block_ids
+                return self._send(allocated, payloads)
+            except PipelineBroken as broken:
+                log.info("Sending blk_%d again, elsewhere. %s", abandoned[0], broken.error)
+                causes[broken.node_id] = f"{broken.error}."
+                if isinstance(broken.error, DiskFull):
+                    full.add(broken.node_id)
+                else:
+                    failed.add(broken.node_id)
+                    link.datanodes.avoid(broken.node_id)
+            except Unavailable as error:
+                if causes:
+                    error = type(error)(" ".join([str(error), *causes.values()]))
+                if failed <= causes.keys():  # Else it has yet to try those that it avoided.
+                    time.sleep(retries.pause_after(error))
+                failed.clear()
+
+    def _send(self, allocated: Allocated, payloads: Sequence[Payload]) -> Stored:
+        sizes = [payload.size_bytes for payload in payloads]
+        blocks = list(zip(allocated.block_ids, sizes, strict=True))
+        manifest = Manifest(pipeline=allocated.pipeline, blocks=blocks)
+        sent_digest = 0
+        with closing(self._link.datanodes.ship(manifest)) as shipment:
+            for read, start, size_bytes in payloads:
+                sums = RunningChecksums()
+                for offset in range(0, size_bytes, PIECE_BYTES):
+                    self._check_wanted()
+                    piece = read(start + offset, min(PIECE_BYTES, size_bytes - offset))
+                    sums.update(piece)
+                    shipment.send(piece)
+                sent_digest = digest(sums.sums(), sent_digest)
+            receipts = shipment.finish(sent_digest)
+        self._progress(sum(sizes))
+        return Stored(block_ids=allocated.block_ids, receipts=receipts)
+
+    def _check_wanted(self) -> None:
+        if self.ended:
+            raise LeaseLost("The write was given up.")
+        self._progress(0)

@@ -1,0 +1,118 @@
+"""What the parts of one client share: its connections, its threads and its patience."""
+
+import copy
+import logging
+import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol, Self
+
+from howdah_blockstore import protocol
+from howdah_blockstore.datanode.client import DataNodes
+from howdah_blockstore.errors import SafeMode
+from howdah_blockstore.protocol import Failure, LocatedFile
+from howdah_blockstore.settings import ClientSettings
+from howdah_common.access import Access
+from howdah_common.errors import HowdahError
+from howdah_common.messages import ReplyT, RequestT, Rpc
+from howdah_common.rpc import Client, OnWait, Retries
+
+TRANSFER_THREADS = 16
+
+log = logging.getLogger(__name__)
+
+
+class Renewable(Protocol):
+    id: str
+
+
+class Renewer:
+    """Keeps leases alive from one thread. A lease that its writer has let go of lapses."""
+
+    def __init__(self, namenode: Client) -> None:
+        self._namenode = namenode
+        self._leases: weakref.WeakSet[Renewable] = weakref.WeakSet()
+        self._lock = threading.Lock()
+        self._running = False
+        self._closed = threading.Event()
+
+    def add(self, lease: Renewable, every_s: float) -> None:
+        with self._lock:
+            self._leases.add(lease)
+            if not self._running:
+                self._running = True
+                threading.Thread(
+                    target=self._run, args=[every_s], name="lease", daemon=True
+                ).start()
+
+    def remove(self, lease: Renewable) -> None:
+        with self._lock:
+            self._leases.discard(lease)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _run(self, every_s: float) -> None:
+        while not self._closed.wait(every_s):
+            with self._lock:
+                request = protocol.Renew(leases=[lease.id for lease in self._leases])
+                if not request.leases:
+                    self._running = False
+                    return
+            try:
+                self._namenode.call(protocol.RENEW, request, timeout_s=every_s + 1, patience_s=0)
+            except HowdahError as error:  # A NameNode that was away grants a fresh interval.
+                log.debug("Cannot renew leases: %s", error)
+            except RuntimeError:  # The client was closed meanwhile.
+                if not self._closed.is_set():
+                    raise
+
+
+class Link:
+    def __init__(
+        self,
+        url: str,
+        access: Access,
+        user: str,
+        node: str | None,
+        settings: ClientSettings,
+        patience_s: float,
+        on_wait: OnWait | None,
+    ) -> None:
+        self.user = user
+        self.node = node
+        self.settings = settings
+        self.namenode = Client(url, access, "NameNode", patience_s, on_wait)
+        self.datanodes = DataNodes(access, settings, node)
+        self.renewer = Renewer(self.namenode)
+        self.threads = ThreadPoolExecutor(TRANSFER_THREADS, "transfer")
+
+    def as_user(self, user: str) -> Self:
+        other = copy.copy(self)
+        other.user = user
+        return other
+
+    def close(self) -> None:
+        self.renewer.close()
+        self.threads.shutdown(wait=False, cancel_futures=True)
+        self.datanodes.close()
+        self.namenode.close()
+
+    def call(self, rpc: Rpc[RequestT, ReplyT], **fields: Any) -> ReplyT:
+        return self.namenode.call(rpc, rpc.request.check(fields))
+
+    def retries(self) -> Retries:
+        return Retries(self.namenode.patience_s, self.namenode.on_wait)
+
+    def locate(
+        self, paths: list[str], *, wait: bool = False, **fields: Any
+    ) -> list[LocatedFile | Failure]:
+        """With `wait`, a block has no nodes only if every DataNode has had time to report it."""
+        retries = self.retries()
+        while True:
+            found = self.call(protocol.LOCATE, paths=paths, node=self.node, **fields)
+            files = (file for file in found.files if isinstance(file, LocatedFile))
+            if not (wait and found.awaiting) or all(b.nodes for f in files for b in f.blocks):
+                return found.files
+            time.sleep(retries.pause_after(SafeMode(found.awaiting)))

@@ -1,0 +1,1 @@
+"""The DataNode, which keeps replicas, with its protocol and its client."""

@@ -1,0 +1,103 @@
+"""Finds damage before a reader does: by reading every replica, and by listing their files."""
+
+import asyncio
+import os
+import random
+import time
+from array import array
+
+from howdah_blockstore.datanode.client import read_verified
+from howdah_blockstore.datanode.volume import Volume
+from howdah_blockstore.errors import BadReplica
+from howdah_blockstore.replica import SHELVES, Range, replica_path
+from howdah_blockstore.settings import DataNodeSettings
+
+MAX_SUSPECTS = 10_000
+SEEK_BYTES = 64 << 10  # What opening a replica counts as, in the scanner's pace.
+LISTING_REST = 500  # Seconds of rest for each second of CPU that a listing takes.
+
+
+class Scanner:
+    def __init__(self, volume: Volume, settings: DataNodeSettings) -> None:
+        self.verified = 0
+        self._volume = volume
+        self._settings = settings
+        self._suspects: set[int] = set()
+        self._suspected = asyncio.Event()
+        self._list_now = asyncio.Event()
+
+    def suspect(self, block_id: int) -> None:
+        if len(self._suspects) < MAX_SUSPECTS:
+            self._suspects.add(block_id)
+            self._suspected.set()
+
+    def list_now(self) -> None:
+        self._list_now.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._check_suspects())
+            tasks.create_task(self._list_files())
+            if self._settings.scan_bytes_per_s:
+                tasks.create_task(self._read_all())
+
+    async def _check_suspects(self) -> None:
+        while await self._suspected.wait():
+            self._suspected.clear()
+            while self._suspects:
+                await asyncio.to_thread(self._verify, self._suspects.pop())
+
+    async def _read_all(self) -> None:
+        sizes = self._volume.inventory.sizes
+        while True:
+            next_pass = time.monotonic() + self._settings.scan_period_hours * 3600
+            with self._volume.lock:
+                block_ids = array("q", sizes)
+            # From a random place, or a node that restarts often would never read its last ones.
+            first = random.randrange(len(block_ids) or 1)
+            for block_id in block_ids[first:] + block_ids[:first]:
+                if (size_bytes := sizes.get(block_id)) is not None:
+                    await asyncio.to_thread(self._verify, block_id)
+                    await asyncio.sleep((size_bytes + SEEK_BYTES) / self._settings.scan_bytes_per_s)
+            await asyncio.sleep(max(next_pass - time.monotonic(), 0.01))
+
+    async def _list_files(self) -> None:
+        cost_s = 0.0
+        while True:
+            try:
+                rest_s = max(self._settings.listing_interval_s, cost_s * LISTING_REST)
+                await asyncio.wait_for(self._list_now.wait(), rest_s)
+            except TimeoutError:
+                pass
+            self._list_now.clear()
+            cost_s = await asyncio.to_thread(self._compare_with_disk)
+
+    def _compare_with_disk(self) -> float:
+        """Verify the replicas whose files differ from the inventory. Returns the listing's cost."""
+        volume, start = self._volume, time.thread_time()
+        volume.make_folders()
+        with volume.lock:
+            expected = dict(volume.inventory.sizes)
+        odd = []
+        for shelf in range(SHELVES):
+            for block_id, size_bytes, has_meta in volume.list_shelf(shelf):
+                known_bytes = expected.pop(block_id, None)
+                if known_bytes is None:
+                    known_bytes = volume.inventory.sizes.get(block_id)  # It may be new.
+                if known_bytes != size_bytes or not has_meta:
+                    odd.append(block_id)
+        cost_s = time.thread_time() - start
+        for block_id in (*odd, *expected):
+            self._verify(block_id)
+        return cost_s
+
+    def _verify(self, block_id: int) -> None:
+        folder = self._volume.folder
+        try:
+            size_bytes = os.stat(replica_path(folder, block_id)).st_size
+            for part in Range.covering(block_id, size_bytes):
+                read_verified(folder, part)
+        except (BadReplica, OSError):
+            size_bytes = 0
+        self._volume.record(block_id, damaged=size_bytes == 0)  # No block is empty.
+        self.verified += 1

@@ -1,0 +1,35 @@
+"""Gets replicas onto the disk sooner than one `fsync` after another does, where Linux allows."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Collection
+
+from howdah_common.durable import sync_path
+
+# From this many files on, syncing their whole file system at once is the faster way.
+MANY_FILES = 16
+_SYNC_FILE_RANGE_WRITE = 2
+
+_libc = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+
+
+def start_writeback(descriptor: int) -> None:
+    """Let the disk work on a file while more of it arrives. Any error shows in the later sync."""
+    if _libc:
+        whole = ctypes.c_int64(0)
+        _libc.sync_file_range(descriptor, whole, whole, _SYNC_FILE_RANGE_WRITE)
+
+
+def sync_all(paths: Collection[str], folder: str) -> None:
+    """Sync files or folders, all of which lie on the file system of `folder`."""
+    if not _libc or len(paths) < MANY_FILES:
+        for path in paths:
+            sync_path(path)
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if _libc.syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    finally:
+        os.close(descriptor)

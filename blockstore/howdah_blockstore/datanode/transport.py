@@ -1,0 +1,117 @@
+"""HTTP for a block's bytes. It is the standard library's, which reads straight into a buffer."""
+
+import http.client
+import select
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+from howdah_blockstore.checksums import Data
+from howdah_blockstore.protocol import DataNodeRef, Failure
+from howdah_common.access import Access
+from howdah_common.errors import Unreachable
+from howdah_common.messages import MSGPACK, unpack
+from howdah_common.rpc import CONNECT_TIMEOUT_S, KEEP_ALIVE_S
+
+MAX_IDLE_CONNECTIONS = 64
+
+
+class Connections:
+    """Idle connections to DataNodes. Threads may share them."""
+
+    def __init__(self, access: Access) -> None:
+        self.access = access
+        self._idle: list[tuple[str, float, http.client.HTTPConnection]] = []
+        self._lock = threading.Lock()
+
+    def take(self, url: str, timeout_s: float) -> http.client.HTTPConnection:
+        while found := self._take_idle(url):
+            since, connection = found
+            poller = select.poll()
+            poller.register(connection.sock, select.POLLIN)  # Readable when idle means closed.
+            if time.monotonic() - since < KEEP_ALIVE_S and not poller.poll(0):
+                return connection
+            connection.close()
+        address, timeout_s = urlsplit(url), min(timeout_s, CONNECT_TIMEOUT_S)
+        if address.scheme == "https":
+            context = self.access.tls_context(url)
+            connection = http.client.HTTPSConnection(
+                address.netloc, timeout=timeout_s, context=context
+            )
+        else:
+            connection = http.client.HTTPConnection(address.netloc, timeout=timeout_s)
+        connection.connect()
+        return connection
+
+    def give_back(self, url: str, connection: http.client.HTTPConnection) -> None:
+        with self._lock:
+            self._idle.append((url, time.monotonic(), connection))
+            if len(self._idle) > MAX_IDLE_CONNECTIONS:
+                self._idle.pop(0)[-1].close()
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop()[-1].close()
+
+    def _take_idle(self, url: str) -> tuple[float, http.client.HTTPConnection] | None:
+        with self._lock:
+            for index in reversed(range(len(self._idle))):
+                if self._idle[index][0] == url:
+                    return self._idle.pop(index)[1:]
+        return None
+
+
+class Post:
+    """One request, whose body is sent in pieces. It raises only howdah's errors."""
+
+    def __init__(
+        self, pool: Connections, node: DataNodeRef, path: str, size_bytes: int, timeout_s: float
+    ) -> None:
+        self._pool = pool
+        self._node = node
+        self._connection: http.client.HTTPConnection | None = None
+        headers = {**pool.access.headers, "Accept": MSGPACK, "Content-Length": str(size_bytes)}
+        with self._translating():
+            self._connection = pool.take(node.url, timeout_s)
+            self._connection.sock.settimeout(timeout_s)
+            self._connection.request("POST", path, headers=headers)
+
+    def send(self, data: Data) -> None:
+        assert self._connection
+        with self._translating():
+            self._connection.sock.sendall(data)
+
+    def reply(self) -> bytes:
+        assert self._connection
+        with self._translating():
+            response = self._connection.getresponse()
+            body = response.read()
+        if not response.will_close:
+            self._pool.give_back(self._node.url, self._connection)
+            self._connection = None
+        if response.status == 200:
+            return body
+        if response.getheader("content-type") == MSGPACK:
+            raise Failure.check(unpack(body)["error"]).error()
+        raise Unreachable(f"{self._peer} answered with status {response.status}")
+
+    def close(self) -> None:
+        """Cut the request short, unless it has had its reply."""
+        if self._connection:
+            self._connection.close()
+
+    @property
+    def _peer(self) -> str:
+        return f"the DataNode {self._node.name} at {self._node.url}"
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, http.client.HTTPException) as error:
+            self.close()
+            cause = str(error) or type(error).__name__
+            raise Unreachable(f"Cannot reach {self._peer}: {cause}") from None

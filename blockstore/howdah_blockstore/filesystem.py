@@ -1,0 +1,95 @@
+"""The block store as the `FileSystem` of tasks and the committer."""
+
+import contextlib
+import logging
+from collections.abc import Sequence
+from typing import BinaryIO, Self, cast
+
+from howdah_blockstore.client import StoreClient
+from howdah_blockstore.protocol import Entry
+from howdah_blockstore.settings import ClientSettings
+from howdah_common.access import Access
+from howdah_common.errors import NotAFolder, PathNotFound, Unavailable
+from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem
+from howdah_common.properties import Conf
+from howdah_common.rpc import OnWait
+
+log = logging.getLogger(__name__)
+
+
+class StoreFileSystem(FileSystem):
+    scheme = "hdfs"
+
+    def __init__(
+        self,
+        url: str,
+        access: Access,
+        *,
+        user: str | None = None,
+        conf: Conf | None = None,
+        node: str | None = None,
+        patience_s: float | None = None,
+        on_wait: OnWait | None = None,
+    ) -> None:
+        """By default it waits out a NameNode's restart, and logs what it waits for."""
+        if patience_s is None:
+            patience_s = ClientSettings.from_conf(conf or {}).patience_s
+        self._last_wait = ""
+        self.client = StoreClient(
+            url,
+            access,
+            user=user,
+            conf=conf,
+            node=node,
+            patience_s=patience_s,
+            on_wait=on_wait or self._log_wait,
+        )
+
+    @classmethod
+    def of(cls, client: StoreClient) -> Self:
+        fs = object.__new__(cls)
+        fs.client = client
+        return fs
+
+    def status(self, path: str) -> FileStatus:
+        return _status(self.client.status(path))
+
+    def children(self, folder: str) -> list[FileStatus]:
+        return list(map(_status, self.client.children(folder)))
+
+    def locations(self, paths: Sequence[str]) -> list[list[BlockLocation]]:
+        return [
+            [
+                BlockLocation(block.offset, block.size_bytes, tuple(n.name for n in block.nodes))
+                for block in file.blocks
+            ]
+            for file in self.client.locate(paths, wait=True)
+        ]
+
+    def open(self, path: str, version: str | None = None) -> BinaryIO:
+        return self.client.open(path, version)
+
+    def create(self, path: str) -> BinaryIO:
+        return cast(BinaryIO, self.client.create(path))
+
+    def make_folders(self, path: str) -> None:
+        self.client.make_folders(path)
+
+    def delete(self, path: str) -> None:
+        with contextlib.suppress(PathNotFound, NotAFolder):
+            self.client.delete(path, recursive=True)
+
+    def gather(self, folders: Sequence[str], staged: str) -> None:
+        self.client.gather(folders, staged)
+
+    def publish(self, staged: FileStatus, output: str, overwrite: bool) -> None:
+        self.client.publish(staged.path, staged.version, output, overwrite)
+
+    def _log_wait(self, error: Unavailable) -> None:
+        if str(error) != self._last_wait:
+            self._last_wait = str(error)
+            log.warning("Waiting for the block store. %s", error)
+
+
+def _status(entry: Entry) -> FileStatus:
+    return FileStatus(entry.path, entry.is_folder, entry.size_bytes, entry.version)

@@ -1,0 +1,32 @@
+"""What the database keeps about the cluster itself: its nodes, and operators' decisions."""
+
+from howdah_blockstore.namenode import events
+from howdah_blockstore.namenode.tree import Tree
+from howdah_blockstore.protocol import Count, DataNodeRef
+from howdah_common.messages import Nothing
+
+
+def remember_node(tree: Tree, instruction: events.RememberNode) -> Nothing:
+    for node_id in instruction.replaces:
+        tree.run("DELETE FROM datanodes WHERE id = ?", node_id)
+    sql = "INSERT INTO datanodes VALUES (?, ?, 0) ON CONFLICT (id) DO UPDATE SET ref = excluded.ref"
+    tree.run(sql, instruction.node.id, instruction.node.pack())
+    return Nothing()
+
+
+def set_leaving(tree: Tree, node: DataNodeRef, leaving: bool) -> Nothing:
+    tree.run("INSERT OR REPLACE INTO datanodes VALUES (?, ?, ?)", node.id, node.pack(), leaving)
+    tree.events.append(events.LeavingSet(node.id, leaving))
+    return Nothing()
+
+
+def set_safe_mode(tree: Tree, on: bool) -> Nothing:
+    tree.run("UPDATE store SET safe_mode_by_hand = ?", on)
+    tree.events.append(events.SafeModeSet(on))
+    return Nothing()
+
+
+def discard_unknown(tree: Tree, block_ids: frozenset[int]) -> Count:
+    tree.record_deleted(list(block_ids), known=False)
+    tree.events.append(events.NamespaceAccepted(block_ids))
+    return Count(count=len(block_ids))

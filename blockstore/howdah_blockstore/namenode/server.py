@@ -1,0 +1,287 @@
+"""The NameNode: joins the namespace's database and the block manager to HTTP."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from random import Random
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from howdah_blockstore import protocol
+from howdah_blockstore.datanode.protocol import HEARTBEAT, Heartbeat, Orders
+from howdah_blockstore.errors import ForeignCluster
+from howdah_blockstore.namenode import (
+    bookkeeping,
+    events,
+    leases,
+    lookups,
+    naming,
+    reporting,
+    trash,
+)
+from howdah_blockstore.namenode.checkpointing import Checkpointing
+from howdah_blockstore.namenode.core import BlockManager
+from howdah_blockstore.namenode.journal import Gate, Journal
+from howdah_blockstore.namenode.schema import DATABASE_NAME
+from howdah_blockstore.namenode.tree import Tree
+from howdah_blockstore.protocol import Change, Failure, LocatedFile
+from howdah_blockstore.settings import NameNodeSettings
+from howdah_common.daemon import Daemon, DaemonConfig, Metric
+from howdah_common.errors import Conflict, HowdahError, NotFound, Unavailable, UsageError
+from howdah_common.messages import Nothing, ReplyT, RequestT, Rpc
+
+MAX_TRASH_CHECK_S = 60.0
+
+T = TypeVar("T")
+ChangeT = TypeVar("ChangeT", bound=Change)
+
+log = logging.getLogger(__name__)
+
+
+class NameNode(Daemon):
+    role = "namenode"
+
+    def __init__(self, config: DaemonConfig) -> None:
+        self._settings = settings = NameNodeSettings.from_conf(config.conf)
+        super().__init__(config)
+        self._random = Random()
+        try:
+            self.journal = Journal(config.folder / DATABASE_NAME, self._handle)
+            self.core = self.journal.read_at_start(
+                lambda tree: BlockManager(settings, lookups.load(tree), Random(), time.monotonic())
+            )
+        except HowdahError:
+            self._lock.release()
+            raise
+        self._tickets = itertools.count()
+        self._beats: dict[int, asyncio.Future[Orders]] = {}
+        self._chores: asyncio.Queue[events.Instruction] = asyncio.Queue()
+        self._expiring: set[str] = set()
+        self._trash_ms = settings.trash_minutes * 60_000
+        self._add_routes()
+
+    def _add_routes(self) -> None:
+        self._serve_lookup(protocol.STATUS, lookups.status)
+        self._serve_lookup(protocol.LIST, lookups.list_folder)
+        self._serve_lookup(protocol.SUMMARIZE, lookups.summarize)
+        self._serve_lookup(protocol.OPEN_FILES, lookups.open_files)
+        self._serve_change(protocol.MAKE_FOLDERS, naming.make_folders)
+        self._serve_change(protocol.RENAME, naming.rename)
+        self._serve_change(protocol.DELETE, naming.delete)
+        self._serve_change(protocol.TRASH, partial(trash.move_to_trash, interval_ms=self._trash_ms))
+        self._serve_change(protocol.SET_ATTRIBUTES, naming.set_attributes)
+        self._serve_change(protocol.CONCAT, naming.concat)
+        self._serve_change(protocol.GATHER, naming.gather)
+        self._serve_change(protocol.PUBLISH, naming.publish)
+        self._serve_change(protocol.ABORT, leases.abort)
+        self.serve_rpc(protocol.LOCATE, self._locate)
+        self.serve_rpc(protocol.BEGIN, self._begin)
+        self.serve_rpc(protocol.ALLOCATE, self._allocate)
+        self.serve_rpc(protocol.COMMIT, self._commit)
+        self.serve_rpc(protocol.RENEW, self._renew)
+        self.serve_rpc(HEARTBEAT, self._heartbeat)
+        self.serve_rpc(protocol.REPORT, self._report)
+        self.serve_rpc(protocol.SET_SAFE_MODE, self._set_safe_mode)
+        self.serve_rpc(protocol.SET_DECOMMISSIONED, self._set_decommissioned)
+        self.serve_rpc(protocol.DISCARD_UNKNOWN, self._discard_unknown)
+        self.serve_rpc(protocol.BALANCE, self._balance)
+        checkpointing = Checkpointing(self.core, self.journal)
+        self.serve_rpc(protocol.CHECKPOINT, checkpointing.make)
+        self.serve_rpc(protocol.AWAIT_CHECKPOINT, checkpointing.await_need)
+        self.app.add_route(
+            protocol.NAMESPACE_PATH, checkpointing.send_copy, include_in_schema=False
+        )
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.journal.run())
+            tasks.create_task(self._do_chores())
+            if self._trash_ms:
+                tasks.create_task(self._expire_trash())
+            while True:
+                await asyncio.sleep(self.core.tick_s)
+                self._handle(events.Tick())
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self.journal.close)
+        await super().close()
+
+    def metrics(self) -> Iterable[Metric]:
+        yield from reporting.metrics(reporting.report(self.core))
+        yield Metric("commits_total", "Transactions of the namespace.", self.journal.commits)
+
+    # The block manager's instructions
+
+    def _handle(self, event: events.Event) -> None:
+        for instruction in self.core.handle(event, time.monotonic()):
+            match instruction:
+                case events.Answer(ticket, orders):
+                    if not (beat := self._beats.pop(ticket)).done():
+                        beat.set_result(orders)
+                case events.Refuse(ticket, reason):
+                    self._beats.pop(ticket).set_exception(ForeignCluster(reason))
+                case events.ExpireLease(lease):
+                    if lease not in self._expiring:
+                        self._expiring.add(lease)
+                        self._chores.put_nowait(instruction)
+                case _:
+                    self._chores.put_nowait(instruction)
+
+    async def _do_chores(self) -> None:
+        while True:
+            chore = await self._chores.get()
+            try:
+                await self._do_chore(chore)
+            except HowdahError as error:
+                log.warning("%s", error)
+                await asyncio.sleep(self.core.tick_s)
+                self._chores.put_nowait(chore)
+
+    async def _do_chore(self, chore: events.Instruction) -> None:
+        match chore:
+            case events.CheckDeletions(node_id, block_ids):
+                lookup = partial(lookups.recorded_deletions, block_ids=block_ids)
+                self._handle(events.Checked(node_id, block_ids, await self.journal.read(lookup)))
+            case events.ExpireLease(lease):
+                if not self.core.safe_mode():
+                    abort = partial(leases.abort, request=protocol.OfLease(lease=lease))
+                    await self.journal.change(abort, Nothing, gate=self.core.safe_mode)
+                self._expiring.discard(lease)
+            case events.RememberNode():
+                await self.journal.change(lambda t: bookkeeping.remember_node(t, chore), Nothing)
+
+    async def _expire_trash(self) -> None:
+        zero_s = time.time() - time.monotonic()
+        while True:
+            await asyncio.sleep(min(self._trash_ms / 4000, MAX_TRASH_CHECK_S))
+            if self.core.safe_mode() or self.core.doubts_namespace():
+                continue
+            # A wall clock that jumps ahead must not empty the trash.
+            now_s = min(time.time(), zero_s + time.monotonic())
+            expire = partial(trash.expire, before_ms=now_s * 1000 - self._trash_ms)
+            try:
+                await self.journal.change(expire, Nothing, gate=self.core.safe_mode)
+            except HowdahError as error:
+                log.warning("Cannot empty the trash: %s", error)
+
+    async def _heartbeat(self, heartbeat: Heartbeat) -> Orders:
+        ticket = next(self._tickets)
+        self._beats[ticket] = asyncio.get_running_loop().create_future()
+        answer = self._beats[ticket]
+        self._handle(events.Beat(ticket, heartbeat))
+        return await answer
+
+    # The namespace
+
+    def _serve_lookup(
+        self, rpc: Rpc[RequestT, ReplyT], lookup: Callable[[Tree, RequestT, int], ReplyT]
+    ) -> None:
+        self.serve_rpc(rpc, lambda request: self._look_up(lookup, request))
+
+    def _look_up(
+        self, lookup: Callable[[Tree, RequestT, int], T], request: RequestT
+    ) -> Awaitable[T]:
+        default = self.core.repair.default_replication
+        return self.journal.read(lambda tree: lookup(tree, request, default))
+
+    def _serve_change(
+        self, rpc: Rpc[ChangeT, ReplyT], operation: Callable[[Tree, ChangeT], ReplyT]
+    ) -> None:
+        self.serve_rpc(rpc, lambda request: self._change(rpc, operation, request))
+
+    def _change(
+        self,
+        rpc: Rpc[ChangeT, ReplyT],
+        operation: Callable[[Tree, ChangeT], ReplyT],
+        request: ChangeT,
+        gate: Gate = lambda: None,
+    ) -> Awaitable[ReplyT]:
+        return self.journal.change(
+            lambda tree: operation(tree, request),
+            rpc.reply,
+            request.request_id,
+            lambda: self.core.safe_mode() or gate(),
+        )
+
+    async def _locate(self, request: protocol.Locate) -> protocol.Locations:
+        files: list[LocatedFile | Failure] = []
+        for found in await self._look_up(lookups.locate, request):
+            if isinstance(found, Failure):
+                files.append(found)
+                continue
+            entry, rows = found
+            blocks = [
+                reporting.locate_block(self.core, r, request.node, self._random) for r in rows
+            ]
+            files.append(LocatedFile(entry=entry, blocks=blocks))
+        return protocol.Locations(files=files, awaiting=self.core.awaiting())
+
+    async def _begin(self, request: protocol.Begin) -> protocol.Begun:
+        begin = partial(leases.begin, settings=self._settings, lapsed=self.core.lapsed_leases())
+        return await self._change(protocol.BEGIN, begin, request)
+
+    async def _allocate(self, request: protocol.Allocate) -> protocol.Allocated:
+        if error := self.core.safe_mode():
+            raise error
+        self.core.pipeline(request)  # Raises before any id is spent.
+        allocated = await self._change(protocol.ALLOCATE, leases.allocate, request)
+        # Chosen once the blocks are pending, so that a node that starts to leave waits for them.
+        pipeline = self.core.pipeline(request)
+        return protocol.Allocated(block_ids=allocated.block_ids, pipeline=pipeline)
+
+    async def _commit(self, request: protocol.Commit) -> protocol.Committed:
+        def check_replicas() -> Unavailable | None:
+            blocks = self.core.map
+            for file in request.files:
+                for block_id in blocks.pending.intersection(file.block_ids):
+                    if not blocks.blocks[block_id].holders:
+                        return Unavailable(f"No live DataNode holds blk_{block_id} of {file.path}.")
+            return None
+
+        self._handle(events.Receipts(request.stored))
+        commit = partial(leases.commit, settings=self._settings)
+        return await self._change(protocol.COMMIT, commit, request, check_replicas)
+
+    async def _renew(self, request: protocol.Renew) -> Nothing:
+        self._handle(events.Renewed(request.leases))
+        return Nothing()
+
+    # Operators
+
+    async def _report(self, _: Nothing) -> protocol.Report:
+        return reporting.report(self.core)
+
+    async def _set_safe_mode(self, request: protocol.SetSafeMode) -> Nothing:
+        change = partial(bookkeeping.set_safe_mode, on=request.on)
+        return await self.journal.change(change, Nothing, request.request_id)
+
+    async def _set_decommissioned(self, request: protocol.SetDecommissioned) -> Nothing:
+        known = [node.ref for node in self.core.nodes.values()]
+        named = [r for r in known if request.node in (r.id, r.name, r.url, urlsplit(r.url).netloc)]
+        if not named:
+            raise NotFound(f"No DataNode is called {request.node}. See `howdah dfsadmin -report`.")
+        if len(named) > 1:
+            choices = ", ".join(f"{ref.id} (at {ref.url})" for ref in named)
+            raise UsageError(f"Several DataNodes are {request.node}. Give the id: {choices}.")
+        change = partial(bookkeeping.set_leaving, node=named[0], leaving=request.on)
+        return await self.journal.change(change, Nothing, request.request_id)
+
+    async def _discard_unknown(self, request: Change) -> protocol.Count:
+        unknown = frozenset().union(*(node.unknown for node in self.core.nodes.values()))
+        change = partial(bookkeeping.discard_unknown, block_ids=unknown)
+        return await self.journal.change(change, protocol.Count, request.request_id, lambda: None)
+
+    async def _balance(self, request: protocol.Balance) -> protocol.BalanceRound:
+        if error := self.core.safe_mode():
+            raise error
+        if awaiting := self.core.awaiting():
+            raise Unavailable(awaiting)
+        if self.core.doubts_namespace():
+            raise Conflict(
+                "No block moves while deletions are held. See `howdah dfsadmin -report`."
+            )
+        self._handle(events.Rebalance(request.threshold_percent))
+        return self.core.balancer.latest
