@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import signal
 import socket
 import threading
@@ -15,6 +16,14 @@ from howdah_common.daemon import Daemon
 from howdah_common.errors import Conflict
 
 KEEP_ALIVE_S = 60
+
+
+def _is_fault(record: logging.LogRecord) -> bool:
+    """A stop cancels the open requests, and uvicorn would log each with a traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+
+
+logging.getLogger("uvicorn.error").addFilter(_is_fault)
 
 
 @dataclass(frozen=True)
