@@ -10,9 +10,8 @@ import resource
 import socket
 import sys
 import threading
-from io import TextIOWrapper
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from howdah_blockstore.mount import mount
 from howdah_common.access import Access
@@ -81,10 +80,8 @@ def main(connection: socket.socket) -> NoReturn:
     random.seed()
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()
-    streams = [stream for stream in (sys.stdout, sys.stderr) if isinstance(stream, TextIOWrapper)]
-    for stream in streams:
-        # By lines, so that what was printed before a crash is in the log.
-        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+    streams = _open_log(1), _open_log(2)
+    sys.stdout, sys.stderr = streams
     channel = _Channel(connection)
 
     if orders := channel.read_orders():
@@ -99,6 +96,11 @@ def main(connection: socket.socket) -> NoReturn:
         # Without `adopt_orphans`, having no child does not mean having no descendant.
         os._exit(EXIT_CHILDLESS if sys.platform == "linux" else 0)
     os._exit(0)
+
+
+def _open_log(descriptor: int) -> TextIO:
+    """Written by lines, so that what was printed before a crash is there."""
+    return open(descriptor, "w", 1, encoding="utf-8", errors="backslashreplace", closefd=False)
 
 
 def _run(orders: Orders, channel: _Channel) -> Outcome:

@@ -42,9 +42,9 @@ class AttemptProcess:
         self._channel.setblocking(False)
         os.set_blocking(self._output, False)
         self._loop.add_reader(self._channel.fileno(), self._read_reports)
-        self._loop.add_reader(self._output, self._read_output)
 
     def give(self, orders: Orders) -> None:
+        self._loop.add_reader(self._output, self._read_output)
         self._unsent = memoryview(framed(orders))
         self._send()
 
