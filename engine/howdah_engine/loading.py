@@ -11,6 +11,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from howdah_common.errors import UsageError
+from howdah_common.properties import Conf
 from howdah_engine.formats import InputFormat
 from howdah_engine.job import Job
 from howdah_engine.jobfile import (
@@ -45,8 +46,13 @@ class Shipped:
     sources: dict[str, list[str]]  # Lines by file name, for tracebacks.
 
 
-def load_definition(package_folder: Path) -> Definition:
+def load_definition(package_folder: Path, conf: Conf | None = None) -> Definition:
+    """A Streaming job's formats follow from `conf`."""
     manifest = Manifest.read(package_folder)
+    if manifest.streaming:
+        from howdah_engine.streaming.job import StreamingJob
+
+        return Definition(StreamingJob(manifest.streaming, conf or {}))
     add_import_folder(package_folder / CODE)
     job_file = package_folder / CODE / manifest.entry if manifest.entry else None
     if (package_folder / PICKLE).exists():

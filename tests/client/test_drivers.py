@@ -69,7 +69,7 @@ def test_inputs_of_different_formats_are_joined(cluster, put):
         Input(
             put("names.csv", "id,name\n1,Ann\n2,Bo\n"), Csv(), lambda r: (int(r["id"]), r["name"])
         ),
-        Input(put("ages.jsonl", "[2, 30]\n[1, 40]\n"), JsonLines(), tuple),
+        Input(put("ages.jsonl", "[2, 30]\n[1, 40]\n"), JsonLines(), lambda r: (r[0], r[1])),
     ]
     joined = cluster.run(
         Job(reducer=lambda key, values: (key, list(values))), inputs, cluster.temp()

@@ -8,6 +8,8 @@ import typer
 
 from howdah_common.errors import UsageError
 
+_PREFIX = "howdah-replay-"
+
 
 def replay(
     file: Annotated[
@@ -27,7 +29,7 @@ def replay(
     from howdah_engine.package import fill_work_folder, unpack_package
     from howdah_engine.protocol import Cause
 
-    with tempfile.TemporaryDirectory(prefix="howdah-replay-") as folder:
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
         package, work = Path(folder, "package"), Path(folder, "work")
         unpack_package(file, package)
         if not (package / MEMBER).is_file():
@@ -44,11 +46,19 @@ def replay(
                 if saved.failure.cause == Cause.EXCEPTION:
                     pairs = call()
                 else:  # A crash or a hang would leave nothing to look at, so stop before it.
+                    libraries = [name for name in list(sys.modules) if _is_library(name)]
                     print("Stopped before the record runs: step with `n`.", file=sys.stderr)
-                    pairs = pdb.Pdb(skip=["howdah_*", "contextlib"]).runcall(call)
+                    pairs = pdb.Pdb(skip=libraries).runcall(call)
             except Exception as error:  # noqa: BLE001 - the user's code may raise anything.
                 print(user_traceback(error), file=sys.stderr)
                 pdb.post_mortem(error.__traceback__)
                 raise typer.Exit(1) from None
         if pairs is not None:
             print(f"This time the record raised nothing, and gave: {pairs!r}", file=sys.stderr)
+
+
+def _is_library(module: str) -> bool:
+    """Whether pdb should step over it. The job's own modules lie in its package, or in no file."""
+    file = getattr(sys.modules[module], "__dict__", {}).get("__file__")
+    is_built_in = module in sys.stdlib_module_names
+    return is_built_in or (file is not None and module != "__main__" and _PREFIX not in file)

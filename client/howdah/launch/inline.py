@@ -28,10 +28,11 @@ from howdah_engine.mapoutput import Segment, read_segment
 from howdah_engine.package import fill_work_folder, unpack_package
 from howdah_engine.protocol import Assignment, Kind, Outcome
 from howdah_jobtracker.client import JobClient
-from howdah_jobtracker.protocol import HEARTBEAT, MAX_HOLD_S, AttemptReport, Heartbeat
+from howdah_jobtracker.protocol import HEARTBEAT, AttemptReport, Heartbeat
 from howdah_jobtracker.server import JobTracker
 
 NODE = "local"
+IDLE_WAIT_S = 0.05
 YEAR_MS = 365 * 24 * 3600 * 1000
 INLINE_CONF = {
     # No heartbeat goes out while a task runs, or sits at a breakpoint.
@@ -73,7 +74,7 @@ class InlineCluster:
             contextlib.closing(Client(url, access, "JobTracker"))
         )
         self._jobs = self._cleanup.enter_context(contextlib.closing(JobClient(url, access)))
-        self._heartbeat(hold_s=0.0)
+        self._heartbeat()
         return Address(url, access, known_namenode=namenode)
 
     def delete_on_exit(self, path: str) -> None:
@@ -85,14 +86,17 @@ class InlineCluster:
     def run_job(self, job_id: str) -> None:
         """Run tasks, of whichever job, until this one has ended."""
         with _one_task_at_a_time:
-            while not self._jobs.status(job_id).state.has_ended:
-                for assignment in self._heartbeat(MAX_HOLD_S):
+            while True:
+                assignments = self._heartbeat()
+                if not assignments and self._jobs.status(job_id, IDLE_WAIT_S).state.has_ended:
+                    return
+                for assignment in assignments:
                     # A report that is left like this tells that the task was interrupted.
                     self._reports.append(AttemptReport(attempt_id=assignment.attempt_id))
                     outcome = self._run(assignment)
                     self._reports[-1] = self._reports[-1].model_copy(update={"outcome": outcome})
 
-    def _heartbeat(self, hold_s: float) -> list[Assignment]:
+    def _heartbeat(self) -> list[Assignment]:
         heartbeat = Heartbeat(
             node=NODE,
             incarnation=NODE,
@@ -104,7 +108,6 @@ class InlineCluster:
             reduce_slots=1,
             attempts=self._reports,
             jobs=list(self._maps),
-            hold_s=hold_s,
         )
         reply = self._rpc.call(HEARTBEAT, heartbeat)
         settled = {*reply.acknowledged, *reply.kill}

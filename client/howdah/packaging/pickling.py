@@ -8,10 +8,11 @@ import contextlib
 import functools
 import io
 import linecache
+import marshal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -71,6 +72,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.modules: set[str] = set()
 
     def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, CodeType):  # cloudpickle would drop its file name, and so its source.
+            return marshal.loads, (marshal.dumps(item),)
         if isinstance(item, _CachedFunction) and self._goes_by_value(item.__module__):
             return _cache_again, (item.__wrapped__, item.cache_parameters())
         reduced = super().reducer_override(item)
