@@ -32,7 +32,7 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
     start_s, start_cpu_s = perf_counter(), _cpu_s()
     context = None
     try:
-        definition = load_definition(host.package_folder)
+        definition = load_definition(host.package_folder, assignment.conf)
         show_pandas_to_arrow()
         if assignment.kind is Kind.PLAN:
             conf = job_conf(assignment, definition.job)

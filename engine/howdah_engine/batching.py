@@ -138,7 +138,7 @@ def _column(data: Any, is_escaped: bool, is_key: bool) -> pa.Array:
     if isinstance(data, pa.ChunkedArray):
         data = data.combine_chunks()
     if is_key and isinstance(data, pa.StructArray) and not data.null_count:
-        data = tuple(data.flatten())
+        data = tuple(columns.fields_of(data))
     if isinstance(data, tuple):
         fields = [_column(field, is_escaped, is_key) for field in data]
         if len(fields) <= columns.MAX_FIELDS:

@@ -90,7 +90,7 @@ def values_of(column: pa.Array) -> list[Any]:
         sources = {code: iter(values_of(part)) for code, part in variants.items()}
         return list(map(next, map(sources.__getitem__, codes.tolist())))
     if pa.types.is_struct(kind):
-        return list(zip(*map(values_of, column.flatten()), strict=True))
+        return list(zip(*map(values_of, fields_of(column)), strict=True))
     if pa.types.is_null(kind):
         return [None] * len(column)
     if kind == PICKLES:
@@ -123,6 +123,11 @@ def struct_of(fields: Sequence[pa.Array]) -> pa.Array:
     return pa.StructArray.from_arrays(fields, names=[str(n) for n in range(len(fields))])
 
 
+def fields_of(struct: pa.Array) -> list[pa.Array]:
+    """Arrow's own `flatten` aborts the process if a field is a union."""
+    return [struct.field(number) for number in range(struct.type.num_fields)]
+
+
 def variants_of(column: pa.Array) -> tuple[Numbers, dict[int, pa.Array]]:
     """Each row's variant, and the rows of each variant that occurs."""
     kind, count = column.type, len(column)
@@ -146,7 +151,7 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
     kinds = {-1 if pa.types.is_union(c.type) else _code(c.type) for c in columns}
     if len(kinds) == 1 and -1 not in kinds:
         if pa.types.is_struct(columns[0].type):
-            fields = zip(*(column.flatten() for column in columns), strict=True)
+            fields = zip(*(fields_of(column) for column in columns), strict=True)
             return struct_of([concat(parts) for parts in fields])
         return pa.concat_arrays(columns)
     split = [variants_of(column) for column in columns]
@@ -173,13 +178,13 @@ def row_bytes(column: pa.Array) -> Numbers | int:
             sizes[codes == code] = row_bytes(part) + 5
         return sizes
     if pa.types.is_struct(kind):
-        return sum(map(row_bytes, column.flatten()))
+        return sum(map(row_bytes, fields_of(column)))
     if pa.types.is_null(kind):
         return 0
     if pa.types.is_primitive(kind):
         return 8
     offsets = offsets_of(column)
-    return offsets[1:] - offsets[:-1] + 4
+    return np.diff(offsets) + 4
 
 
 def _code(kind: pa.DataType) -> int:

@@ -91,7 +91,8 @@ def describe(error: BaseException, host: Host) -> Failure:
         return error.failure
     culprit, skippable = None, False
     if isinstance(error, Blamed):
-        error, culprit, skippable = error.error, error.culprit, error.skippable
+        culprit, skippable = error.culprit, error.skippable
+        error = error.error
     if isinstance(error.__cause__, StopIteration) and not _has_user_frames(error):
         error = error.__cause__  # It passed through a generator of ours, which renamed it.
     cause = _cause_of(error)

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from howdah_common.errors import UsageError
-from howdah_common.properties import normalize
+from howdah_common.properties import Conf, normalize
 from howdah_engine.formats.base import InputFormat, OutputFormat
 
 if TYPE_CHECKING:
+    from howdah_common.filesystem import FileSystem
     from howdah_engine.context import Context
+    from howdah_engine.protocol import Split
     from howdah_engine.stages import Stages
 
 Function = Callable[..., Any]
@@ -94,6 +96,14 @@ class Job:
         """Whether the job cannot be map-only."""
         shapers = (self.reducer, self.combiner, self.partitioner, self.order_values_by)
         return self.total_order or any(shaper is not None for shaper in shapers)
+
+    def splits(
+        self, fs: "FileSystem", inputs: Sequence[tuple[str, InputFormat]], conf: Conf
+    ) -> "list[Split]":
+        """Cut the job's inputs, each a path and its format, among its maps."""
+        from howdah_engine.splits import make_splits
+
+        return make_splits(fs, inputs, conf)
 
     def stages(self, context: "Context") -> "Stages":
         """What the engine runs for this job. Another kind of job overrides this."""

@@ -57,7 +57,7 @@ def plain_key(key: Any, depth: int = 0) -> Any:
         fields = tuple([plain_key(field, depth + 1) for field in key])
         is_named = hasattr(key, "_make")
         return key._make(fields) if is_named else fields  # type: ignore[attr-defined]
-    if isinstance(key, datetime) and getattr(key, "nanosecond", 0):
+    if isinstance(key, datetime) and getattr(key, "nanosecond", None):
         raise BadKey(f"{show(key)} cannot be a key: it is finer than a microsecond. Round it.")
     if key is None or isinstance(key, str | int | float | bytes | Decimal | date):
         return key
@@ -98,7 +98,9 @@ def column_bytes(column: pa.Array, nested: bool = False) -> pa.Array:
         parts = {code: column_bytes(part, nested) for code, part in variants.items()}
         return columns.spread(codes, parts)
     if pa.types.is_struct(kind):
-        return _joined(TUPLE, *(column_bytes(field, True) for field in column.flatten()), _END)
+        return _joined(
+            TUPLE, *(column_bytes(field, True) for field in columns.fields_of(column)), _END
+        )
     if kind == columns.PICKLES:
         return pa.array([key_bytes(key, nested) for key in columns.values_of(column)], pa.binary())
     if pa.types.is_null(kind):

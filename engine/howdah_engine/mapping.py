@@ -94,9 +94,8 @@ class RecordMapper(Mapper):
             pairs = call_with_records(self._function, rest)
         try:
             self._sink.drain(pairs, culprit)
-        except Unsortable:
-            self._find_unsortable(batch, len(records) - length_hint(rest))
-            raise
+        except Unsortable as unsortable:
+            raise self._blame(batch, len(records) - length_hint(rest)) or unsortable from None
 
     def _carefully(
         self, batch: Batch, records: Iterator[Any], bad: Mapping[int, BadRecord]
@@ -140,7 +139,7 @@ class RecordMapper(Mapper):
                     yield from zip(keys, values, strict=True)
             yield from zip(last.keys, last.values)  # noqa: B905 (a keyword doubles the call's cost)
 
-    def _find_unsortable(self, batch: Batch, count: int) -> None:
+    def _blame(self, batch: Batch, count: int) -> Blamed | None:
         """Run the batch's first records again, checking pair by pair, to blame the right one."""
         bad = batch.bad_records()
         for index, record in enumerate(batch.records()[:count]):
@@ -152,7 +151,9 @@ class RecordMapper(Mapper):
             except Exception:  # noqa: BLE001 (a record that has been skipped)
                 continue
             if error:
-                raise Blamed(error, self._culprit(batch, index, record, record)) from None
+                error.__suppress_context__ = True
+                return Blamed(error, self._culprit(batch, index, record, record))
+        return None
 
 
 def first_unsortable(pairs: Any, order_by: Function | None) -> Exception | None:
@@ -160,7 +161,7 @@ def first_unsortable(pairs: Any, order_by: Function | None) -> Exception | None:
     for pair in pairs:
         check_pair(pair, "mapper")
         try:
-            check_sortable(*pair, order_by)
+            check_sortable(pair[0], pair[1], order_by)
         except Exception as error:  # noqa: BLE001 (`order_by` is the job's own code)
             if isinstance(pairs, GeneratorType) and (frame := pairs.gi_frame):
                 at_yield = TracebackType(error.__traceback__, frame, frame.f_lasti, frame.f_lineno)

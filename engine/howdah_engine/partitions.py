@@ -26,7 +26,7 @@ def hadoop_hash(column: pa.Array, seed: int | Numbers = 1) -> Numbers:
     lengths = offsets[1:] - offsets[:-1]
     size = max(min(_SLICE_BYTES, int(offsets[-1] - offsets[0])), int(lengths.max(initial=0)))
     powers, inverses = _powers(31, size + 1), _powers(_INVERSE_OF_31, size + 1)[1:]
-    hashes = powers[lengths] * np.asarray(seed, np.uint32)
+    hashes: Numbers = powers[lengths] * np.asarray(seed, np.uint32)
     row = 0
     while row < len(column):
         limit = np.int32(min(int(offsets[row]) + size, int(offsets[-1])))

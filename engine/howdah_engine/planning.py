@@ -1,16 +1,15 @@
 """The plan attempt: settles a job's settings, its splits and its reducers, as plain data."""
 
-from howdah_common.errors import UsageError
-from howdah_common.filesystem import FileSystem, is_within
+import time
+
 from howdah_common.messages import pack
 from howdah_common.properties import Conf, normalize
 from howdah_engine.context import Context
-from howdah_engine.formats.base import InputFormat
 from howdah_engine.job import Job
 from howdah_engine.protocol import Assignment, Plan
 from howdah_engine.sampling import range_bounds
 from howdah_engine.settings import EngineSettings
-from howdah_engine.splits import list_input, make_splits, match_input
+from howdah_engine.splits import refuse_output_over_inputs
 
 ONE_REDUCER_BYTES = 16 << 20
 TWO_REDUCERS_BYTES = 256 << 20
@@ -28,8 +27,11 @@ def job_conf(assignment: Assignment, job: Job) -> Conf:
 def make_plan(context: Context) -> Plan:
     assignment, job, fs = context.assignment, context.job, context.host.fs
     inputs = [(path, context.input_format(n)) for n, path in enumerate(assignment.inputs)]
-    _refuse_to_overwrite_input(fs, inputs, assignment.output)
-    splits = make_splits(fs, inputs, assignment.conf)
+    refuse_output_over_inputs(fs, assignment.inputs, assignment.output)
+    # Listing and cutting huge inputs takes long, and the time that it uses is its only sign of life.
+    context.whereabouts = lambda: int(time.process_time())
+    splits = job.splits(fs, inputs, assignment.conf)
+    context.whereabouts = float
     reducers = EngineSettings.from_conf(assignment.conf).reducers
     if reducers is None:
         size_bytes = sum(split.size_bytes for split in splits)
@@ -50,18 +52,3 @@ def default_reducers(input_bytes: int) -> int:
     if input_bytes <= ONE_REDUCER_BYTES:
         return 1
     return min(2 * -(-input_bytes // TWO_REDUCERS_BYTES), MAX_DEFAULT_REDUCERS)
-
-
-def _refuse_to_overwrite_input(
-    fs: FileSystem, inputs: list[tuple[str, InputFormat]], output: str
-) -> None:
-    if not fs.find(output):
-        return
-    real_output = fs.real_path(output)
-    for path in (path for path, format in inputs if format.reads_files):
-        for found in (*match_input(fs, path), *list_input(fs, path)):
-            if is_within(fs.real_path(found.path), real_output):
-                raise UsageError(
-                    f"The output {output} is or holds the input {found.path}, which the job would "
-                    "replace. Choose another output."
-                )

@@ -5,12 +5,13 @@ import sys
 import pyarrow as pa
 from pydantic import BaseModel
 
-from howdah_engine import protocol, python_stages, settings  # noqa: F401
+from howdah_engine import formats, protocol, python_stages, settings  # noqa: F401
 from howdah_engine.formats import settings as format_settings
 
 
 def preload() -> None:
     """It starts no thread, so the process stays safe to fork."""
+    formats.preload()
     for module in (protocol, settings, format_settings):
         for model in vars(module).values():
             if isinstance(model, type) and issubclass(model, BaseModel) and model is not BaseModel:

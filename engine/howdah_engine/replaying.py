@@ -31,7 +31,7 @@ def prepare_replay(
             "This record cannot be replayed: it could not be parsed, or was too large to keep. To "
             "debug the whole job, run it with --local."
         )
-    definition = load_definition(package_folder)
+    definition = load_definition(package_folder, dict(conf))
     job, call = definition.job, Call.unpack(culprit.replay)
     max_counters = EngineSettings.from_conf(conf).max_counters
     is_shuffled = job.needs_reducers or conf.get("mapreduce.job.reduces", "0") != "0"

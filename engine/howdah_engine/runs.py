@@ -5,6 +5,7 @@ block comes the cost of the largest two in a row, from which a merge knows what 
 The version is that of the file around the run.
 """
 
+import io
 import os
 import struct
 from collections.abc import Iterable, Iterator
@@ -33,7 +34,7 @@ class RunWriter:
     def __init__(self, path: Path, partitions: int) -> None:
         self._path = path
         with on_local_disk(path):
-            self._file = path.open("wb", _WRITE_BUFFER_BYTES)
+            self._file = io.BufferedWriter(io.FileIO(path, "w"), _WRITE_BUFFER_BYTES)
         self._writer = MapOutputWriter(self._file, partitions)
         self.segments: dict[int, Segment] = {}
         self.pairs = 0

@@ -138,7 +138,8 @@ class _Sample:
         for key, weight in sorted(self._weights.items()):
             ranges_left = reducers - len(bounds)
             if ranges_left > 1 and taken and taken + weight / 2 >= left / ranges_left:
-                bounds.append(key[: len(commonprefix([previous, key])) + 1])
+                shared = commonprefix([previous, key])  # noqa: RUF071 (these are no paths)
+                bounds.append(key[: len(shared) + 1])
                 left, taken = left - taken, 0.0
             taken, previous = taken + weight, key
         return bounds

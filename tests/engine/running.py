@@ -4,13 +4,12 @@ import itertools
 from collections import Counter
 from pathlib import Path
 
-import cloudpickle
-
+from howdah.packaging.pickling import pickle_definition
 from howdah_common.localfs import LocalFileSystem
 from howdah_engine.attempt import run_attempt
 from howdah_engine.formats import Pairs
 from howdah_engine.host import Host
-from howdah_engine.loading import Definition, Shipped
+from howdah_engine.loading import Definition
 from howdah_engine.mapoutput import read_segment
 from howdah_engine.package import MANIFEST, PICKLE
 from howdah_engine.protocol import Assignment, Kind, Outcome
@@ -32,10 +31,8 @@ class Run:
         self.package = self.folder / "package"
         self.package.mkdir(parents=True)
         (self.package / MANIFEST).write_text("{}")
-        with (self.package / PICKLE).open("wb") as file:
-            pickler = cloudpickle.Pickler(file)
-            pickler.dump(Definition(job, list(overrides)))
-            pickler.dump(Shipped([], {}))
+        pickled = pickle_definition(Definition(job, list(overrides)), [])
+        (self.package / PICKLE).write_bytes(pickled.data)
         self.input = self.folder / "in.txt"
         if isinstance(source, str | bytes):
             self.input.write_bytes(source.encode() if isinstance(source, str) else source)
@@ -128,7 +125,7 @@ def fail(parent, job, source, conf=None, **options):
 def pairs_file(path, pairs):
     """An input in `Pairs`, which keeps every type."""
     with open(path, "wb") as file:
-        writer = Pairs().writer(file)
+        writer = Pairs().writer(file.write)
         for start in range(0, len(pairs), 500):
             writer.write(*map(list, zip(*pairs[start : start + 500], strict=True)))
         writer.close()

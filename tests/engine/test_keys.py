@@ -1,0 +1,131 @@
+import itertools
+from datetime import date, datetime
+from enum import StrEnum
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from howdah_engine import columns
+from howdah_engine.arrays import take
+from howdah_engine.keybytes import key_bytes
+from howdah_engine.keys import Keys
+from howdah_engine.mistakes import BadKey
+from howdah_engine.ordering import distinct
+from howdah_engine.partitions import by_choice, by_hash, hadoop_hash
+from tests.engine import strategies
+from tests.engine.strategies import identity
+
+
+@given(st.lists(strategies.keys, min_size=2, max_size=12))
+def test_keys_have_equal_bytes_just_when_they_are_equal(keys):
+    for a, b in itertools.combinations(keys, 2):
+        assert (key_bytes(a) == key_bytes(b)) == (identity(a) == identity(b))
+
+
+@pytest.mark.parametrize("kind", range(len(strategies.ORDERED_KINDS)))
+@given(st.data())
+def test_keys_of_one_kind_sort_as_in_python(kind, data):
+    atoms = strategies.ORDERED_KINDS[kind].filter(lambda key: key == key)
+    for strategy in (atoms, st.lists(atoms, max_size=3).map(tuple)):
+        keys = data.draw(st.lists(strategy, max_size=12))
+        assert sorted(keys, key=key_bytes) == sorted(keys)
+
+
+@given(st.lists(strategies.keys, min_size=1) | st.lists(strategies.numbers, min_size=1))
+def test_a_column_of_keys_has_the_bytes_of_each(keys):
+    column = Keys.of(keys)
+    assert column.whole_bytes().to_pylist() == [key_bytes(key) for key in keys]
+    assert repr(columns.values_of(column.column())) == repr(keys)
+
+
+@given(
+    st.lists(st.lists(strategies.values, min_size=1, max_size=8), min_size=1, max_size=4), st.data()
+)
+def test_values_keep_their_types_through_joining_moving_and_slicing(lists, data):
+    everything = [value for values in lists for value in values]
+    column = columns.concat([columns.column_of(values) for values in lists])
+    rows = data.draw(st.permutations(range(len(everything))))
+    start = data.draw(st.integers(0, len(rows) - 1))
+    rest = take(column, np.array(rows))[start:]
+    expected = [everything[row] for row in rows[start:]]
+    assert repr(columns.values_of(columns.concat([rest, rest]))) == repr(expected * 2)
+
+
+def test_numpy_scalars_become_pythons():
+    day, moment = np.datetime64("2020-01-02"), np.datetime64("2020-01-02T03:04:05", "ns")
+    keys = [
+        np.int32(1),
+        np.float64(0.5),
+        np.str_("a"),
+        (np.bool_(True), np.uint64(2**63)),
+        day,
+        moment,
+    ]
+    expected = [1, 0.5, "a", (True, 2**63), date(2020, 1, 2), datetime(2020, 1, 2, 3, 4, 5)]
+    assert repr(columns.values_of(Keys.of(keys).column())) == repr(expected)
+
+
+def test_a_subclass_of_str_meets_the_plain_string():
+    colour = StrEnum("Colour", ["red"])
+    assert len(set(Keys.of([colour.red, "red"]).sort.to_pylist())) == 1
+
+
+@pytest.mark.parametrize("key", [[1], {"a": 1}, {1}, ("a", [1]), object(), 1j, np.arange(2)])
+def test_any_other_key_is_refused_with_what_to_use(key):
+    with pytest.raises(BadKey, match="Use a tuple"):
+        Keys.of(["fine", key])
+
+
+def java_hash(data, seed=1):
+    for byte in data:
+        seed = (31 * seed + byte - 256 * (byte > 127)) % 2**32
+    return seed
+
+
+def test_text_is_hashed_as_hadoop_hashes_it():
+    hashes = hadoop_hash(pa.array([b"", b"a", b"hello", "é".encode()])) & 0x7FFFFFFF
+    assert hashes.tolist() == [1, 128, 127791473, 2147482631]
+    random = np.random.default_rng(1)
+    rows = [random.bytes(size) for size in [*random.integers(0, 900, 400), 140_000, 0, 3]]
+    assert hadoop_hash(pa.array(rows)[1:], 0).tolist() == [java_hash(row, 0) for row in rows[1:]]
+
+
+@given(st.lists(strategies.keys, min_size=1, max_size=8))
+def test_a_keys_partition_does_not_depend_on_its_neighbours(keys):
+    assert by_hash(Keys.of(keys), 7).tolist() == [by_hash(Keys.of([key]), 7)[0] for key in keys]
+    assert by_choice(keys, 7).tolist() == [by_choice([key], 7)[0] for key in keys]
+
+
+@pytest.mark.parametrize("reducers", [2, 16, 31])
+def test_regular_numbers_spread_over_the_partitions(reducers):
+    sizes = np.bincount(by_hash(Keys.of(list(range(0, 640_000, 64))), reducers))
+    assert sizes.max() < 1.25 * 10_000 / reducers
+
+
+@pytest.mark.parametrize("prefix", [b"", b"http://example.com/" * 30])
+@pytest.mark.parametrize(
+    ("alphabet", "lengths"),
+    [
+        (b"\0\1", (0, 40)),
+        (b"ab\xff", (0, 9)),
+        (b"ab", (24, 25)),
+        (bytes(range(256)), (10, 11)),
+        (b"\0", (0, 300)),
+    ],
+)
+@pytest.mark.parametrize("heads", [1, 40])
+def test_many_rows_are_ordered_as_python_orders_them(prefix, alphabet, lengths, heads):
+    random, letters = np.random.default_rng(2), np.frombuffer(alphabet, np.uint8)
+    starts = [random.bytes(20 * (heads > 1)) for _ in range(heads)]
+    rows = [
+        prefix + starts[row % heads] + random.choice(letters, size).tobytes()
+        for row, size in enumerate(random.integers(*lengths, 4000))
+    ]
+    rows += rows[:50]
+    firsts, numbers = distinct(pa.array([b"cut off", *rows])[1:])
+    first_row = {row: number for number, row in reversed(list(enumerate(rows)))}
+    assert firsts.tolist() == [first_row[row] for row in sorted(first_row)]
+    assert [rows[first] for first in firsts[numbers]] == rows
