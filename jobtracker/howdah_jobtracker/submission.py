@@ -36,12 +36,10 @@ def _is_plain(path: str) -> bool:
 
 
 def check_files(fs: FileSystem, request: JobRequest) -> None:
-    output = fs.real_path(request.output)
-    for path in filter(None, request.inputs):
-        if is_within(fs.real_path(posixpath.normpath(path)), output):
-            raise UsageError(
-                f"The output {request.output} is, or holds, the input {path}. Choose another path."
-            )
+    if fs.find(request.output):  # Or else it holds no input, and the globs can wait for the plan.
+        from howdah_engine.splits import refuse_output_over_inputs  # Most jobs never need it.
+
+        refuse_output_over_inputs(fs, request.inputs, request.output)
     fs.check_output(request.output, request.overwrite)
     package = fs.find(request.package)
     if not package or package.is_folder:

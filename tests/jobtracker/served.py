@@ -50,7 +50,7 @@ class Served:
         defaults = {
             "request_id": uuid.uuid4().hex,
             "package": str(package),
-            "inputs": [str(self.folder / "in")],
+            "inputs": [__file__],
             "output": str(self.folder / output),
             "user": "ada",
         }

@@ -46,6 +46,14 @@ def test_the_same_exception_on_the_same_record_twice_fails_the_job():
     assert rig.states(job, Kind.MAP) == ["FAILED"] * 3
 
 
+def test_a_skippable_failure_earns_no_free_try_in_a_job_that_skips_nothing():
+    rig = Rig(nodes=1)
+    job = rig.submit()
+    for _ in range(2):
+        rig.fail(rig.only(), at=7, skippable=True)
+    assert rig.status(job).state == "FAILED"
+
+
 def test_a_fault_of_the_job_itself_fails_it_at_once_and_stops_the_rest():
     rig = Rig(nodes=2)
     job = rig.submit(maps=5)
@@ -122,6 +130,26 @@ def test_crashes_that_never_repeat_still_use_up_the_attempts():
     for position in range(5):
         rig.fail(rig.only(), Cause.CRASH, at=position)
     assert rig.status(job).state == "FAILED"
+
+
+def test_a_combiners_key_is_never_skipped():
+    rig = Rig(nodes=1)
+    job = rig.submit(skip_bad_records=5)
+    for _ in range(2):
+        rig.fail(rig.only(), Cause.CRASH, at=-1)
+    assert rig.status(job).state == "FAILED"
+
+
+def test_a_plan_passes_over_deadly_records_in_its_sample_but_not_for_ever():
+    rig = Rig(nodes=1)
+    rig.nodes["node1"].runs_plans = False
+    job = rig.submit()
+    deaths = 0
+    while rig.running():
+        assert rig.only(Kind.PLAN).suspects == list(range(deaths))
+        rig.fail(rig.only(), Cause.CRASH, at=deaths)
+        deaths += 1
+    assert (rig.status(job).state, deaths) == ("FAILED", 24)
 
 
 def test_a_reducers_key_is_never_skipped():

@@ -62,6 +62,7 @@ def test_clusters_that_start_together_give_different_ids(tmp_path):
         ({"output": "{}/running"}, PathExists, "is still running"),
         ({"output": "{}/running/below"}, PathExists, "is still running"),
         ({"output": "{}/in"}, UsageError, "is, or holds, the input"),
+        ({"output": "{}/in", "overwrite": True}, UsageError, "is, or holds, the input"),
         ({"output": "{}/a/../b"}, UsageError, "absolute path"),
         ({"output": "{}/a\0"}, UsageError, "absolute path"),
         ({"output": "{}/jobtracker/staging/a"}, UsageError, "holds job packages"),
@@ -76,12 +77,15 @@ def test_clusters_that_start_together_give_different_ids(tmp_path):
 )
 def test_a_bad_submission_is_refused_before_any_work(served, fields, error, complaint):
     (served.folder / "taken").mkdir()
+    (served.folder / "in").mkdir()
+    (served.folder / "in/_SUCCESS").touch()
     (served.folder / "taken/data").write_text("precious")
     HandTracker(served).beat()
     served.submit("running")
+    request = served.request(inputs=[str(served.folder / "i?")])
     fields = {k: v.format(served.folder) if isinstance(v, str) else v for k, v in fields.items()}
     with pytest.raises(error, match=complaint):
-        served.client.submit(served.request().model_copy(update=fields))
+        served.client.submit(request.model_copy(update=fields))
     assert len(served.client.jobs()) == 1 and (served.folder / "taken/data").exists()
 
 
@@ -123,6 +127,16 @@ def test_held_calls_are_answered_by_the_event_that_they_wait_for(served):
         assert not ended.done()
         tracker.finish_all()
         assert ended.result().state is JobState.SUCCEEDED
+
+
+def test_a_stop_drops_held_calls_without_a_word(served, caplog):
+    tracker = HandTracker(served)
+    tracker.rpc.patience_s = 0
+    with ThreadPoolExecutor(1) as pool:
+        beat = pool.submit(tracker.beat, hold_s=3)
+        wait_until(lambda: served.daemon.service.cluster.held)
+        served.stop()
+    assert isinstance(beat.exception(), Unavailable) and not caplog.records
 
 
 def test_a_poll_that_times_out_gives_the_present_state(served):

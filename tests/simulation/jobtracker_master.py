@@ -85,7 +85,12 @@ class Master:
         self.world.trace.append((self.world.now, type(event).__name__))
         instructions = self.core.handle(event, self.world.now)
         self.core.validate()
+        self._check_incarnations()
         self._tell(instructions)
+
+    def _check_incarnations(self):
+        for tracker in self.core.cluster.trackers.values():
+            assert tracker.incarnation not in tracker.retired, f"{tracker.node} came back to life"
 
     def _tell(self, instructions):
         self.outbox += instructions
@@ -116,6 +121,10 @@ class Master:
                     instruction()
 
     def _take_step(self, step):
+        if self.world.is_stormy and self.world.chance.random() < 0.05:
+            self.world.killed.add(step.job_id)
+            self._step(events.KillJob(step.job_id))
+            self._commit()
         try:
             done = committer.carry_out(self.world.files, step)
         except Crash:

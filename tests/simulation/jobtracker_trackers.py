@@ -53,7 +53,8 @@ class ModelTracker:
         self.rack = chance.choice(["/a", "/b"])
         self.slots = {Kind.MAP: chance.randint(1, 2), Kind.REDUCE: chance.randint(1, 2)}
         self.slowness = 8 if chance.random() < 0.15 else 1
-        self.away_until = 0.0  # Paused or dead. A paused tracker's attempts go on.
+        self.away_until = 0.0  # Paused or dead.
+        self.pauses_attempts = chance.random() < 0.5  # Or else they go on without it.
         self.lives = 0
         self.reset()
 
@@ -193,7 +194,9 @@ class ModelTracker:
         self.world.after(process.duration_s, self._finish, process)
 
     def _finish(self, process):
-        if self._is_running(process):
+        if self.is_away and self.pauses_attempts:
+            self.world.after(self.away_until - self.world.now + 0.0005, self._finish, process)
+        elif self._is_running(process):
             self._end(process, self._outcome(process))
 
     def _end(self, process, outcome):

@@ -45,8 +45,8 @@ class World:
         for tracker in self.trackers.values():
             self.after(chance.random(), tracker.beat)
         for number in range(chance.randint(1, 3)):
-            self.after(chance.uniform(0, 8), self._submit, self._invent_job(number))
-        for _ in range(chance.randint(0, 10)):
+            self.after(chance.uniform(0, 15), self._submit, self._invent_job(number))
+        for _ in range(chance.randint(0, 14)):
             self.after(chance.uniform(0, STORM_S), self._strike)
 
     @property
@@ -68,7 +68,7 @@ class World:
 
     def _invent_job(self, number):
         chance, nodes = self.chance, [*self.trackers, "no tracker"]
-        maps, reducers = chance.randint(0, 7), chance.randint(0, 3)
+        maps, reducers = chance.randint(0, 14), chance.randint(0, 4)
         tasks = [(Kind.MAP, n) for n in range(maps)] + [(Kind.REDUCE, n) for n in range(reducers)]
         package, output = f"/staging/{number}", f"/data/out{number}"
         self.scripts[package] = Script(
@@ -97,7 +97,7 @@ class World:
     def _strike(self):
         chance = self.chance
         tracker = chance.choice(list(self.trackers.values()))
-        seconds = chance.choice([0.1, 4, 14])
+        seconds = chance.choice([0.1, 4, 14, 30])
         match chance.choice(
             ["die", "die", "pause", "crash", "stop", "rot", "cut", "kill", "clock"]
         ):
@@ -148,7 +148,7 @@ class World:
         for request in filter(self._is_published, self.requests):
             script, output = self.scripts[request.package], self._output(request)
             parts = [f"part-{n}" for n in range(script.reducers or len(script.splits))]
-            assert sorted(output) == ["_SUCCESS", *parts] and "half" not in output.values()
+            assert set(output) == {"_SUCCESS", *parts} and "half" not in output.values()
             tokens = [output[part] for part in parts]
             if script.reducers:
                 assert tokens == tokens[:1] * len(parts), "reduces saw different map output"

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 from enum import StrEnum
 from inspect import signature
@@ -87,11 +87,9 @@ def _choice(word: str, choices: type[ChoiceT]) -> ChoiceT:
 
 
 def _job(client: JobClient, job_id: str) -> JobStatus:
-    try:
-        if job_id:
+    if ids.number_of(job_id) is not None:
+        with suppress(NotFound):
             return client.status(job_id)
-    except NotFound:
-        pass
     _say(f"Could not find job {job_id}")  # Hadoop says this on stdout, where scripts look for it.
     raise NotFound("List the cluster's jobs with `howdah job -list all`.")
 

@@ -12,6 +12,8 @@ from howdah_jobtracker.resources import AttemptState
 
 MAX_FAULTS_PER_NODE = 3
 MAX_NODE_FAULTS = 12
+# A plan that samples the input passes over its suspects, and leaves them for the maps to judge.
+FREE_PLAN_SUSPECTS = 20
 
 
 def attempt_failed(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None:
@@ -44,7 +46,7 @@ def _count_own_failure(cluster: Cluster, attempt: Attempt, failure: Failure) -> 
     position = failure.culprit.position if failure.culprit else None
     attempts.set_back(cluster, task, careful=True)
     if failure.cause is Cause.EXCEPTION:
-        if failure.skippable and not attempt.careful:
+        if failure.skippable and _can_skip(task) and not attempt.careful:
             return
         exception = f"{position}: {failure.message}"
         if exception in before.exceptions:
@@ -71,7 +73,7 @@ def _count_own_failure(cluster: Cluster, attempt: Attempt, failure: Failure) -> 
 def _blame(cluster: Cluster, attempt: Attempt, failure: Failure, position: int) -> None:
     """Two processes have died at one record."""
     task, before = attempt.task, attempt.task.setbacks
-    if not _can_skip(task):
+    if position < 0 or not _can_skip(task):  # Below 0 it is a combiner's or partitioner's key.
         lifecycle.fail_with(cluster, attempt, failure, failure.message)
         return
     skips = before.skips | {str(position): failure.message}
@@ -87,8 +89,9 @@ def _blame(cluster: Cluster, attempt: Attempt, failure: Failure, position: int) 
 
 def _check_attempts_left(cluster: Cluster, attempt: Attempt, failure: Failure) -> None:
     task, settings = attempt.task, attempt.task.job.settings
-    # One suspect is free where it may yet be skipped.
-    used = task.setbacks.failures + max(0, len(task.setbacks.suspects) - _can_skip(task))
+    # A suspect is free where it may yet be skipped.
+    free = FREE_PLAN_SUSPECTS if task.kind is Kind.PLAN else int(_can_skip(task))
+    used = task.setbacks.failures + max(0, len(task.setbacks.suspects) - free)
     limit = settings.max_reduce_attempts if task.kind is Kind.REDUCE else settings.max_map_attempts
     if used >= limit:
         lifecycle.fail_with(cluster, attempt, failure, failure.message)
