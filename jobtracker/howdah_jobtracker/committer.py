@@ -4,7 +4,10 @@ The staged folder is made when the job starts, and its version stored. So a work
 deleted meanwhile is noticed, and a part of the output is never published as the whole.
 """
 
-from howdah_common.errors import HowdahError, StorageError, Unavailable
+import secrets
+
+from howdah_blockstore.errors import LeaseLost
+from howdah_common.errors import DiskFull, HowdahError, StorageError, Unavailable
 from howdah_common.filesystem import SUCCESS_MARKER, FileStatus, FileSystem
 from howdah_jobtracker.core.events import FileStep, Prepare, Publish, StepDone
 from howdah_jobtracker.resources import attempt_folder, work_folder
@@ -28,6 +31,8 @@ def carry_out(fs: FileSystem, step: FileStep) -> StepDone:
     except Unavailable:
         raise
     except HowdahError as error:
+        if isinstance(error, DiskFull) and fs.scheme == "hdfs":  # The NameNode's: all work waits.
+            raise Unavailable(str(error)) from None
         # The rename may have been made before the error. State and output must agree.
         if not (isinstance(step, Publish) and _is_published(fs, step)):
             return StepDone(step.job_id, error=str(error))
@@ -56,9 +61,19 @@ def _publish(fs: FileSystem, step: Publish, staged_path: str) -> None:
     folders = [attempt_folder(output, step.job_id, winner) for winner in step.winners]
     for start in range(0, len(folders), FOLDERS_PER_GATHER):
         fs.gather(folders[start : start + FOLDERS_PER_GATHER], staged_path)
-    if not fs.find(marker := f"{staged_path}/{SUCCESS_MARKER}"):
-        fs.create(marker).close()
+    if not fs.find(f"{staged_path}/{SUCCESS_MARKER}"):
+        _add_marker(fs, staged_path)
     fs.publish(_find_staged(fs, step, staged_path), output, step.request.overwrite)
+
+
+def _add_marker(fs: FileSystem, staged_path: str) -> None:
+    """It is written at a fresh path, since a JobTracker that died here may still hold a lease."""
+    folder = f"{staged_path}-marker-{secrets.token_hex(8)}"
+    try:
+        fs.create(f"{folder}/{SUCCESS_MARKER}").close()
+    except LeaseLost as error:  # This process was paused.
+        raise Unavailable(str(error)) from None
+    fs.gather([folder], staged_path)
 
 
 def _find_staged(fs: FileSystem, step: Publish, staged_path: str) -> FileStatus:

@@ -22,8 +22,10 @@ T = TypeVar("T")
 
 class Files:
     def __init__(self, config: DaemonConfig) -> None:
+        # Its callers try again themselves, and meanwhile tell users what they wait for.
+        conf = config.conf | {"howdah.store.patience": "1"}
         self._mount = lru_cache(USERS_KEPT)(
-            lambda user: mount(config.namenode, config.access, user, config.conf)
+            lambda user: mount(config.namenode, config.access, user, conf)
         )
         self._room = asyncio.Semaphore(MAX_CALLS)
         self._threads: list[threading.Thread] = []

@@ -6,6 +6,7 @@ carried out here.
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import os
 import posixpath
@@ -50,6 +51,7 @@ from howdah_jobtracker.store import Store
 DATABASE_NAME = "jobtracker.db"
 TICK_S = 0.1
 RETRY_STEP_S = 1.0
+CLEAN_UP_TRIES = 15
 KILL_WAIT_S = 15.0
 LOG_TIMEOUT_S = 10.0
 
@@ -195,14 +197,20 @@ class JobService:
 
     async def _take_step(self, step: events.FileStep) -> None:
         work = partial(committer.carry_out, step=step)
-        while True:
+        for tries in itertools.count(1):
             try:
                 done = await self.files.call(step.request.user, work)
                 break
             except Unavailable as error:
-                if isinstance(step, events.CleanUp):  # The job need not wait: the janitor will.
+                if self._may_give_up(step, tries):
                     done = events.StepDone(step.job_id, error=str(error))
                     break
                 await self.journal.handle_patiently(events.StepDelayed(step.job_id, str(error)))
                 await asyncio.sleep(RETRY_STEP_S)
         await self.journal.handle_patiently(done)
+
+    def _may_give_up(self, step: events.FileStep, tries: int) -> bool:
+        """A job with a verdict need not wait for ever to end: the janitor tidies up after it."""
+        if isinstance(step, events.CleanUp):
+            return tries >= CLEAN_UP_TRIES
+        return self.cluster.jobs[step.job_id].verdict is not None

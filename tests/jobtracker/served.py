@@ -44,6 +44,9 @@ class Served:
         self.stop()
         self.start()
 
+    def hurry_janitor(self):
+        self.thread._loop.call_soon_threadsafe(self.daemon.service._janitor.hurry)
+
     def request(self, output="out", **fields):
         package = self.staging / f"{uuid.uuid4().hex}.zip"
         package.write_bytes(b"package")

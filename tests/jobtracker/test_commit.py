@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 
+from howdah_blockstore.filesystem import StoreFileSystem
 from howdah_common.errors import DiskFull, StorageError, Unavailable
 from howdah_common.localfs import LocalFileSystem
-from howdah_engine.protocol import Cause, Failure, Kind
-from howdah_jobtracker import committer
+from howdah_engine.protocol import Cause, Failure, JobRequest, Kind
+from howdah_jobtracker import committer, service
 from howdah_jobtracker.core.events import Prepare, Publish
 from howdah_jobtracker.resources import JobState, attempt_folder, work_folder
+from tests.blockstore.minicluster import MiniCluster
 from tests.jobtracker.served import HandTracker
 from tests.waiting import wait_until
 
@@ -162,3 +164,40 @@ def test_an_error_in_publishing_is_reported_only_if_there_is_no_output(served, i
     fs.create(attempt_folder(request.output, "job_1_0001", "winner") + "/part-00000").close()
     done = committer.carry_out(fs, Publish("job_1_0001", request, version, ["winner"]))
     assert (done.error is None) == os.path.exists(request.output) == is_renamed
+
+
+def test_a_killed_job_ends_though_the_file_system_is_down_and_is_swept_later(served, monkeypatch):
+    def refuse(*args):
+        raise Unavailable("The NameNode is down.")
+
+    monkeypatch.setattr(service, "RETRY_STEP_S", 0.01)
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalFileSystem, "make_folders", refuse)
+        patch.setattr(LocalFileSystem, "delete", refuse)
+        job = served.submit()
+        HandTracker(served).finish_all()
+        status = served.client.kill(job)
+    assert status.state is JobState.KILLED and "The NameNode is down." in status.warnings[0]
+    served.hurry_janitor()
+    wait_until(lambda: os.listdir(served.folder) == ["jobtracker"])
+
+
+def test_a_lease_that_a_dead_jobtracker_holds_does_not_stop_the_commit(tmp_path):
+    writers = []
+
+    class Dying(StoreFileSystem):
+        def create(self, path):
+            writers.append(super().create(path))
+            raise RuntimeError("killed")
+
+    request = JobRequest(request_id="1", package="/package", inputs=[], output="/out", user="ada")
+    with MiniCluster(tmp_path, nodes=1) as store:
+        fs = StoreFileSystem(store.url, store.access)
+        version = committer.carry_out(fs, Prepare("job_1_0001", request)).staged_version
+        publish = Publish("job_1_0001", request, version, [])
+        with pytest.raises(RuntimeError):
+            committer.carry_out(Dying(store.url, store.access), publish)
+        for _ in range(2):
+            assert committer.carry_out(fs, publish).error is None
+        assert [file.name for file in fs.children("/out")] == ["_SUCCESS"]
+        writers[0].abort()

@@ -302,7 +302,7 @@ def test_history_keeps_the_newest_jobs_and_every_live_one(serve):
     live, *ended = [served.submit(f"out{number}") for number in range(5)]
     for job in ended:
         served.client.kill(job)
-    served.thread._loop.call_soon_threadsafe(served.daemon.service._janitor.hurry)
+    served.hurry_janitor()
     wait_until(lambda: [job.id for job in served.client.jobs()] == [ended[3], ended[2], live])
     with pytest.raises(NotFound, match="left the history"):
         served.client.status(ended[0])

@@ -148,11 +148,11 @@ def show_counter(client: JobClient, job_id: str, group_name: str, name: str) -> 
 
 
 def kill_job(client: JobClient, job_id: str) -> None:
-    state = client.kill(_job(client, job_id).id).state
-    while not state.has_ended:
-        state = client.kill(job_id).state
-    if state is not JobState.KILLED:
-        raise Conflict(f"Could not kill {job_id}, which has already ended as {state}.")
+    _job(client, job_id)
+    while not (job := client.kill(job_id)).state.has_ended:
+        print(printable(f"job: {job.waiting_for or 'Waiting for it to end.'}"), file=sys.stderr)
+    if job.state is not JobState.KILLED:
+        raise Conflict(f"Could not kill {job_id}, which has already ended as {job.state}.")
     _say(f"Killed job {job_id}")
 
 

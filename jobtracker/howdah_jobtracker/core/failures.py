@@ -25,7 +25,7 @@ def attempt_failed(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None
         count_loss(cluster, attempt)
     elif failure.cause is Cause.NODE:
         count_node_fault(cluster, attempt, failure)
-    elif outcome.last_skipped and task.job.tally.skipped + outcome.skipped > _skip_limit(task.job):
+    elif outcome.last_skipped and _is_past_skip_limit(task, outcome.skipped):
         fail_for_skips(cluster, attempt, outcome.last_skipped)
     elif failure.cause is Cause.JOB:
         lifecycle.fail_with(cluster, attempt, failure, failure.message)
@@ -82,8 +82,7 @@ def _blame(cluster: Cluster, attempt: Attempt, failure: Failure, position: int) 
     attempts.set_back(
         cluster, task, skips=skips, suspects=suspects, failed_on=before.failed_on[:-1]
     )
-    counted = attempts.outcome_of(task.winner).skipped if task.winner else 0
-    if task.job.tally.skipped - counted + len(skips) > _skip_limit(task.job):
+    if _is_past_skip_limit(task, len(skips)):
         fail_for_skips(cluster, attempt, failure)
 
 
@@ -99,6 +98,12 @@ def _check_attempts_left(cluster: Cluster, attempt: Attempt, failure: Failure) -
 
 def _skip_limit(job: Job) -> int:
     return job.plan.skip_bad_records if job.plan else 0
+
+
+def _is_past_skip_limit(task: Task, skipped: int) -> bool:
+    """With `skipped` in place of what `task`'s stale winner skipped."""
+    counted = attempts.outcome_of(task.winner).skipped if task.winner else 0
+    return task.job.tally.skipped - counted + skipped > _skip_limit(task.job)
 
 
 def _can_skip(task: Task) -> bool:
