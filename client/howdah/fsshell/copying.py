@@ -1,0 +1,152 @@
+"""The commands that copy files: -put, -get, -cp and their other names."""
+
+import contextlib
+import os
+import sys
+
+from howdah.fsshell.command import Command, Flags
+from howdah.fsshell.progress import progress_bar
+from howdah.fsshell.reading import cat
+from howdah.fsshell.shell import Item, Place, Shell
+from howdah.fsshell.streams import pump
+from howdah.fsshell.targets import pair_with_targets
+from howdah.fsshell.transfer import Copy, Transfer
+from howdah_blockstore.client import StoreClient
+from howdah_blockstore.protocol import Entry
+from howdah_common.errors import HowdahError, IsAFolder, PathNotFound, UsageError
+
+
+def put(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    sources, target = _sources_and_target(paths)
+    if sources == ["-"]:
+        _put_stdin(shell, target, overwrite="f" in flags)
+    else:
+        _copy(shell, flags, pair_with_targets(shell, local_sources(shell, sources), target))
+
+
+def move_from_local(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    typed, target = _sources_and_target(paths)
+    sources = local_sources(shell, typed)
+    copied = _copy(shell, flags, pair_with_targets(shell, sources, target))
+    links: set[str] = set()  # Paths at or below a link. What a link points to is not removed.
+    for source, _ in reversed(copied):
+        if source.is_link or os.path.dirname(source.path) in links:
+            links.add(source.path)
+    for source, _ in copied:
+        if os.path.dirname(source.path) in links or shell.local.is_stream(source.path):
+            continue
+        with shell.about(source.shown):
+            if (now := source.find()) and not now.is_folder and now.version != source.entry.version:
+                raise UsageError("Changed while it was copied, so it is kept")
+            source.volume.delete(source.path)
+
+
+def get(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    sources, target = _sources_and_target(paths)
+    if target == "-":
+        cat(shell, flags, sources)
+    else:
+        _copy(shell, flags, pair_with_targets(shell, shell.expand(sources), target, local=True))
+
+
+def cp(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    _copy(shell, flags, pair_with_targets(shell, shell.expand(paths[:-1]), paths[-1]))
+
+
+def local_sources(shell: Shell, paths: list[str]) -> list[Item]:
+    """These are no globs: the user's own shell has expanded those."""
+    sources = []
+    for typed in paths:
+        with shell.about(typed):
+            place = shell.place(typed, local=True)
+            if not (entry := place.find()):
+                raise PathNotFound
+            sources.append(place.holding(entry))
+    return sources
+
+
+def _sources_and_target(paths: list[str]) -> tuple[list[str], str]:
+    return (paths[:-1], paths[-1]) if len(paths) > 1 else (paths, ".")
+
+
+def _put_stdin(shell: Shell, typed: str, overwrite: bool) -> None:
+    with shell.about(typed):
+        target = shell.place(typed)
+        if typed.endswith("/") or ((present := target.find()) and present.is_folder):
+            raise IsAFolder
+        with target.volume.create(target.path, overwrite=overwrite) as writer:
+            if sys.stdin.isatty():
+                pump(sys.stdin.buffer, writer.write)
+            else:
+                with progress_bar(shell, target.name, None) as advance:
+                    pump(sys.stdin.buffer, writer.write, advance)
+
+
+def _copy(shell: Shell, flags: Flags, pairs: list[Copy]) -> list[Copy]:
+    transfer = Transfer(shell, overwrite="f" in flags)
+    for source, target in pairs:
+        transfer.add(source, target)
+    copied = transfer.run()
+    for source, target in copied if "p" in flags else ():
+        with shell.about(target.shown):
+            _preserve(source.entry, target)
+    return copied
+
+
+def _preserve(entry: Entry, target: Place) -> None:
+    volume = target.volume
+    if isinstance(volume, StoreClient):
+        volume.set_attributes(target.path, owner=entry.owner, group=entry.group)
+    elif volume.is_stream(target.path):
+        return
+    else:
+        # As with cp -p, an owner that this machine lacks or forbids is no failure.
+        with contextlib.suppress(HowdahError):
+            volume.set_attributes(target.path, owner=entry.owner)
+            volume.set_attributes(target.path, group=entry.group)
+    volume.set_attributes(
+        target.path,
+        permission=entry.permission & 0o1777,  # Never set-user-id.
+        modified_ms=max(entry.modified_ms, 0),
+        accessed_ms=max(entry.accessed_ms, 0),
+    )
+
+
+_PUT = "[-f] [-p] [-d] [-l] [-t THREADS] LOCAL... [TARGET]"
+_GET = "[-f] [-p] [-ignoreCrc] [-t THREADS] SOURCE... [LOCAL]"
+
+COMMANDS = [
+    Command(
+        "put",
+        _PUT,
+        "Copy local files and directories into the store, or stdin if LOCAL is -. An existing "
+        "directory receives them under their own names. -f replaces files, and -p keeps times, "
+        "modes and owners. -d, -l and -t are accepted and change nothing.",
+        "books/ books",
+        put,
+    ),
+    Command("copyFromLocal", _PUT, "The same as -put.", "moby.txt books", put),
+    Command(
+        "moveFromLocal",
+        _PUT,
+        "Like -put, and then remove each local file that was stored.",
+        "spool/*.log logs",
+        move_from_local,
+    ),
+    Command(
+        "get",
+        _GET,
+        "Copy files and directories out of the store, with the rules and flags of -put. "
+        "Checksums are always verified.",
+        "counts ./counts",
+        get,
+    ),
+    Command("copyToLocal", _GET, "The same as -get.", "counts/part-00000 .", get),
+    Command(
+        "cp",
+        "[-f] [-p] [-d] [-t THREADS] SOURCE... TARGET",
+        "Copy files and directories, with the rules and flags of -put.",
+        "counts backup/counts",
+        cp,
+    ),
+]

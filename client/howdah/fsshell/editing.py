@@ -1,0 +1,112 @@
+"""The commands that start, extend or shorten a file: -touchz, -touch, -appendToFile, -truncate."""
+
+import sys
+import time
+from contextlib import ExitStack
+
+from howdah.fsshell.command import Command, Flags, whole_number
+from howdah.fsshell.copying import local_sources
+from howdah.fsshell.shell import Item, Place, Shell
+from howdah.fsshell.streams import pump
+from howdah.fsshell.targets import refuse_overlap, require_parent
+from howdah_common.errors import IsAFolder, UsageError
+
+
+def _create_empty(place: Place) -> None:
+    require_parent(place)
+    with place.volume.create(place.path):
+        pass
+
+
+def touchz(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    for typed in paths:
+        with shell.about(typed):
+            place = shell.place(typed)
+            if not (entry := place.find()):
+                _create_empty(place)
+            elif entry.is_folder:
+                raise IsAFolder
+            elif entry.size_bytes:
+                raise UsageError("Not a zero-length file")
+            else:
+                place.volume.set_attributes(place.path, modified_ms=int(time.time() * 1000))
+
+
+def touch(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    try:
+        time_s = time.mktime(time.strptime(flags["t"], "%Y%m%d:%H%M%S")) if "t" in flags else None
+    except ValueError:
+        raise UsageError(f"-t takes a time such as 20240131:235900, not {flags['t']!r}") from None
+    time_ms = int((time.time() if time_s is None else time_s) * 1000)
+    for typed in paths:
+        with shell.about(typed):
+            place = shell.place(typed)
+            if not place.find():
+                if "c" in flags:
+                    continue
+                _create_empty(place)
+            place.volume.set_attributes(
+                place.path,
+                modified_ms=time_ms if "m" in flags or "a" not in flags else None,
+                accessed_ms=time_ms if "a" in flags or "m" not in flags else None,
+            )
+
+
+def append_to_file(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    *typed_sources, typed = paths
+    from_stdin = typed_sources == ["-"]
+    sources = [] if from_stdin else local_sources(shell, typed_sources)
+    with ExitStack() as opened:
+        readers = [sys.stdin.buffer] if from_stdin else []
+        target = shell.place(typed)
+        for source in sources:
+            with shell.about(source.shown):
+                refuse_overlap(source, target)
+                readers.append(opened.enter_context(source.volume.open(source.path)))
+        if shell.exit_code:  # All or nothing, so that the user can simply run it again.
+            return
+        with shell.about(target.shown):
+            begin = target.volume.append if target.find() else target.volume.create
+            with begin(target.path) as writer:
+                for reader in readers:
+                    pump(reader, writer.write)
+
+
+def truncate(shell: Shell, flags: Flags, words: list[str]) -> None:
+    size_bytes = whole_number(words[0], "The length")
+
+    def shorten(item: Item) -> None:
+        if item.entry.is_folder:
+            raise IsAFolder
+        if size_bytes > item.entry.size_bytes:
+            raise UsageError(f"Has only {item.entry.size_bytes} bytes")
+        item.volume.truncate(item.path, size_bytes)
+        print(f"Truncated {item.shown} to length: {size_bytes}")
+
+    shell.each(words[1:], shorten)
+
+
+COMMANDS = [
+    Command(
+        "touchz", "PATH...", "Make empty files. One that has bytes is an error.", "done", touchz
+    ),
+    Command(
+        "touch",
+        "[-a] [-m] [-c] [-t TIME] PATH...",
+        "Set the access (-a) and modification (-m) times to now, or to -t. A missing file is "
+        "made, unless -c is given.",
+        "-t 20240131:235900 done",
+        touch,
+    ),
+    Command(
+        "appendToFile",
+        "LOCAL... TARGET",
+        "Add local files, or stdin if LOCAL is -, to the end of a file, all in one step. A missing "
+        "file is made.",
+        "today.log logs/all.log",
+        append_to_file,
+    ),
+    Command(
+        "truncate", "[-w] LENGTH PATH...", "Cut files to a length.", "0 logs/all.log", truncate
+    ),
+]

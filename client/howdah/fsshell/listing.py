@@ -1,0 +1,210 @@
+"""The commands that describe files one by one: -ls, -stat, -test, -find and -checksum."""
+
+import re
+from collections.abc import Callable
+from itertools import takewhile
+
+from howdah.fsshell.command import Command, Flags
+from howdah.fsshell.layout import mode_text, short_size, time_text
+from howdah.fsshell.local import LocalFiles
+from howdah.fsshell.shell import Item, Shell
+from howdah_blockstore.protocol import Entry
+from howdah_common.errors import IsAFolder, UsageError
+from howdah_common.globs import name_matches
+
+
+class _Listing:
+    """Columns only widen, as in Hadoop, so that a long listing starts at once."""
+
+    def __init__(self, shell: Shell, flags: Flags) -> None:
+        self._shell = shell
+        self._flags = flags
+        self._widths = [3, 0, 0, 10]
+
+    def show(self, item: Item) -> None:
+        if not item.entry.is_folder or "d" in self._flags:
+            self._print(self._widen([item])[0])
+            return
+        pending = self._children(item)
+        if pending and not self._flags.keys() & {"R", "C"}:
+            print(f"Found {len(pending)} items")
+        while pending:
+            item = pending.pop()
+            self._print(item)
+            if "R" in self._flags and item.entry.is_folder and not item.is_link:
+                with self._shell.about(item.shown):
+                    pending += self._children(item)
+
+    def _children(self, folder: Item) -> list[Item]:
+        """Last first."""
+        children = list(folder.children())
+        if "t" in self._flags:
+            children.sort(key=lambda item: -self._time_ms(item.entry))
+        elif "S" in self._flags:
+            children.sort(key=lambda item: -item.entry.size_bytes)
+        return self._widen(children if "r" in self._flags else children[::-1])
+
+    def _widen(self, items: list[Item]) -> list[Item]:
+        for index, column in enumerate(zip(*map(self._columns, items), strict=True)):
+            self._widths[index] = max(self._widths[index], *map(len, column))
+        return items
+
+    def _columns(self, item: Item) -> tuple[str, str, str, str]:
+        entry = item.entry
+        size = short_size(entry.size_bytes) if "h" in self._flags else str(entry.size_bytes)
+        return "-" if entry.is_folder else str(entry.replication), entry.owner, entry.group, size
+
+    def _time_ms(self, entry: Entry) -> int:
+        return entry.accessed_ms if "u" in self._flags else entry.modified_ms
+
+    def _print(self, item: Item) -> None:
+        path = item.shown
+        if "q" in self._flags:
+            path = "".join(char if char.isprintable() else "?" for char in path)
+        if "C" in self._flags:
+            print(path)
+            return
+        cells = zip(self._columns(item), "><<>", self._widths, strict=True)
+        columns = " ".join(f"{cell:{alignment}{width}}" for cell, alignment, width in cells)
+        print(f"{mode_text(item.entry)} {columns} {time_text(self._time_ms(item.entry))} {path}")
+
+
+def ls(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    shell.each(paths or ["."], _Listing(shell, flags).show)
+
+
+_STAT_FIELDS: dict[str, Callable[[Entry], object]] = {
+    "a": lambda entry: f"{entry.permission:o}",
+    "A": lambda entry: mode_text(entry)[1:],
+    "b": lambda entry: entry.size_bytes,
+    "F": lambda entry: "directory" if entry.is_folder else "regular file",
+    "g": lambda entry: entry.group,
+    "n": lambda entry: entry.name,
+    "o": lambda entry: entry.block_bytes,
+    "r": lambda entry: entry.replication,
+    "u": lambda entry: entry.owner,
+    "x": lambda entry: time_text(entry.accessed_ms, utc_seconds=True),
+    "X": lambda entry: entry.accessed_ms,
+    "y": lambda entry: time_text(entry.modified_ms, utc_seconds=True),
+    "Y": lambda entry: entry.modified_ms,
+}
+
+
+def stat(shell: Shell, flags: Flags, words: list[str]) -> None:
+    # A lone word is a path even if it holds a %: Luigi asks whether a path exists in this way.
+    layout = words.pop(0) if len(words) > 1 and "%" in words[0] else "%y"
+
+    def show(item: Item) -> None:
+        def field(found: re.Match[str]) -> str:
+            return str(_STAT_FIELDS[found[1]](item.entry)) if found[1] in _STAT_FIELDS else found[1]
+
+        print(re.sub("%(.)", field, layout))
+
+    shell.each(words, show)
+
+
+_TESTS: dict[str, Callable[[Entry], bool]] = {
+    "e": lambda entry: True,
+    "d": lambda entry: entry.is_folder,
+    "f": lambda entry: not entry.is_folder,
+    "s": lambda entry: entry.size_bytes > 0,
+    "z": lambda entry: entry.size_bytes == 0,
+}
+
+
+def test(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    if len(flags) != 1:
+        raise UsageError("Give exactly one of -e, -d, -f, -s and -z")
+    [flag] = flags
+    matches = shell.matches(paths[0])
+    shell.exit_code = 0 if matches and all(_TESTS[flag](item.entry) for item in matches) else 1
+
+
+def find(shell: Shell, flags: Flags, words: list[str]) -> None:
+    paths = list(takewhile(lambda word: not word.startswith("-"), words))
+    steps: list[tuple[str, str]] = []
+    expression = iter(words[len(paths) :])
+    for word in expression:
+        if word in ("-name", "-iname") and (pattern := next(expression, None)) is not None:
+            steps.append((word, pattern))
+        elif word in ("-print", "-print0"):
+            steps.append(("-print", "\n" if word == "-print" else "\0"))
+        elif word not in ("-a", "-and"):
+            raise UsageError(f"Unexpected argument: {word}")
+    if all(step != "-print" for step, _ in steps):
+        steps.append(("-print", "\n"))
+
+    def search(top: Item) -> None:
+        for item in shell.walk(top):
+            for step, text in steps:
+                fold = str.lower if step == "-iname" else str
+                if step == "-print":
+                    print(item.shown, end=text)
+                elif not name_matches(fold(item.name), fold(text)):
+                    break
+
+    shell.each(paths or ["."], search)
+
+
+def checksum(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    def show(item: Item) -> None:
+        if item.entry.is_folder:
+            raise IsAFolder
+        if isinstance(item.volume, LocalFiles):
+            print(f"{item.shown}\tNONE\t")
+        else:
+            found = item.volume.checksum(item.path)
+            print(f"{item.shown}\t{found.algorithm}\t{found.digest.hex()}")
+
+    shell.each(paths, show)
+
+
+COMMANDS = [
+    Command(
+        "ls",
+        "[-R] [-d] [-h] [-C] [-q] [-t] [-S] [-r] [-u] [PATH...]",
+        "List files. -R lists all below, -d the directory itself, -h short sizes, -C paths only, "
+        "and -q ? for what cannot be printed. -t sorts by time, -S by size, and -r in reverse. -u "
+        "uses the access time.",
+        "-R -h 'logs/2024-*'",
+        ls,
+    ),
+    Command(
+        "lsr",
+        "[-d] [-h] [PATH...]",
+        "The same as -ls -R.",
+        "logs",
+        lambda shell, flags, paths: ls(shell, flags | {"R": ""}, paths),
+    ),
+    Command(
+        "stat",
+        "[FORMAT] PATH...",
+        "Print facts about files: %n name, %b size, %F kind, %r replication, %o block size, %u "
+        "owner, %g group, %a and %A mode, %y (the default) and %Y modification time in UTC and in "
+        "milliseconds, %x and %X access time.",
+        "'%n: %b bytes' 'counts/part-*'",
+        stat,
+    ),
+    Command(
+        "test",
+        "[-e] [-d] [-f] [-s] [-z] PATH",
+        "Exit with 0 if the path exists (-e), is a directory (-d) or a file (-f), or has bytes "
+        "(-s) or none (-z), and otherwise with 1. The status is 255 if the store cannot be asked.",
+        "-e counts/_SUCCESS",
+        test,
+    ),
+    Command(
+        "find",
+        "[PATH...] [EXPRESSION...]",
+        "Print the paths that pass an expression of -name GLOB, -iname GLOB, -print and -print0.",
+        "logs -name '*.gz'",
+        find,
+    ),
+    Command(
+        "checksum",
+        "PATH...",
+        "Print checksums, which are equal for equal bytes in equal blocks.",
+        "books/moby.txt",
+        checksum,
+    ),
+]

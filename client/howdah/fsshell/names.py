@@ -1,0 +1,123 @@
+"""The commands that make, move and remove names: -mkdir, -mv, -rm, -rmdir and -expunge."""
+
+from howdah.fsshell.command import Command, Flags
+from howdah.fsshell.local import LocalFiles
+from howdah.fsshell.shell import Item, Shell
+from howdah.fsshell.targets import pair_with_targets, refuse_overlap, require_parent
+from howdah_common.errors import (
+    FolderNotEmpty,
+    IsAFolder,
+    NotAFolder,
+    PathExists,
+    UsageError,
+)
+
+
+def mkdir(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    for typed in paths:
+        with shell.about(typed):
+            place = shell.place(typed)
+            if entry := place.find():
+                if not entry.is_folder:
+                    raise NotAFolder if "p" in flags else PathExists
+                if "p" not in flags:
+                    raise PathExists
+                continue
+            if "p" not in flags:
+                require_parent(place)
+            place.volume.make_folders(place.path)
+
+
+def mv(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    for source, target in pair_with_targets(shell, shell.expand(paths[:-1]), paths[-1]):
+        with shell.about(source.shown):
+            if source.volume is not target.volume:
+                raise UsageError("Does not match target filesystem. Copy it with -cp")
+            if source.path != target.path:
+                refuse_overlap(source, target)
+            try:
+                if source.path == target.path:
+                    raise PathExists
+                source.volume.rename(source.path, target.path)
+            except PathExists as error:
+                shell.fail(target.shown, error)
+
+
+def rm(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    recursive = "r" in flags or "R" in flags
+
+    def remove(item: Item) -> None:
+        if item.entry.is_folder and not recursive and not item.is_link:
+            raise IsAFolder
+        if item.path == "/":
+            raise UsageError("The root cannot be removed. Name what is in it")
+        kept = None
+        if isinstance(item.volume, LocalFiles) or "skipTrash" in flags:
+            item.volume.delete(item.path, recursive=recursive)
+        else:
+            kept = item.volume.trash(item.path, recursive=recursive)
+        print(f"Deleted {item.shown}")
+        if kept and shell.is_watched:
+            shell.warn(f"It is in the trash, at {kept}")
+
+    for typed in paths:
+        with shell.about(typed):
+            for item in shell.matches(typed) if "f" in flags else shell.expand([typed]):
+                with shell.about(item.shown):
+                    remove(item)
+
+
+def rmdir(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    def remove(item: Item) -> None:
+        if not item.entry.is_folder:
+            raise NotAFolder
+        try:
+            item.volume.delete(item.path)
+        except FolderNotEmpty:
+            if "-ignore-fail-on-non-empty" not in flags:
+                raise
+
+    shell.each(paths, remove)
+
+
+COMMANDS = [
+    Command(
+        "mkdir",
+        "[-p] PATH...",
+        "Make directories. With -p, make their parents too, and accept one that exists.",
+        "-p logs/2024",
+        mkdir,
+    ),
+    Command(
+        "mv",
+        "SOURCE... TARGET",
+        "Rename, or move into an existing directory. It never replaces anything.",
+        "'incoming/*.csv' archive",
+        mv,
+    ),
+    Command(
+        "rm",
+        "[-f] [-r] [-R] [-skipTrash] PATH...",
+        "Move files to the trash, .Trash in your home. -r takes directories too, -f accepts a "
+        "missing path, and -skipTrash deletes for good. Local files have no trash.",
+        "-r counts",
+        rm,
+    ),
+    Command(
+        "rmr",
+        "[-f] [-skipTrash] PATH...",
+        "The same as -rm -r.",
+        "counts",
+        lambda shell, flags, paths: rm(shell, flags | {"r": ""}, paths),
+    ),
+    Command(
+        "rmdir", "[--ignore-fail-on-non-empty] PATH...", "Remove empty directories.", "old", rmdir
+    ),
+    Command(
+        "expunge",
+        "[-immediate]",
+        "Empty your trash now, for good.",
+        "",
+        lambda shell, flags, paths: shell.store.expunge(),
+    ),
+]

@@ -1,0 +1,134 @@
+"""The commands that print or join files' bytes: -cat, -text, -head, -tail and -getmerge."""
+
+import sys
+import time
+from typing import BinaryIO, cast
+
+from howdah.fsshell.command import Command, Flags, whole_number
+from howdah.fsshell.progress import progress_bar
+from howdah.fsshell.shell import Item, Shell
+from howdah.fsshell.streams import pump
+from howdah_common.errors import FileChanged, IsAFolder, PathNotFound
+
+GZIP_MAGIC = b"\x1f\x8b"
+PEEK_BYTES = 1024
+FOLLOW_EVERY_MS = 1000
+
+
+def _open(item: Item) -> BinaryIO:
+    if item.entry.is_folder:
+        raise IsAFolder
+    return item.volume.open(item.path)
+
+
+def cat(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    def show(item: Item) -> None:
+        with _open(item) as reader:
+            pump(reader, sys.stdout.buffer.write)
+
+    shell.each(paths, show)
+
+
+def text(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    from howdah_engine.formats.compression import Decompressed, compression_of
+
+    def show(item: Item) -> None:
+        with _open(item) as stored:
+            start = stored.read(len(GZIP_MAGIC))
+            stored.seek(0)
+            compression = "gzip" if start == GZIP_MAGIC else compression_of(item.path)
+            plain = (
+                Decompressed(stored, item.shown, compression) if start and compression else stored
+            )
+            pump(cast(BinaryIO, plain), sys.stdout.buffer.write)
+
+    shell.each(paths, show)
+
+
+def head(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    def show(item: Item) -> None:
+        with _open(item) as reader:
+            sys.stdout.buffer.write(reader.read(PEEK_BYTES))
+
+    shell.each(paths, show)
+
+
+def tail(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    pause_s = whole_number(flags.get("s", str(FOLLOW_EVERY_MS)), "-s", 1, 86_400_000) / 1000
+
+    def show_from(item: Item, offset: int) -> int:
+        with _open(item) as reader:
+            reader.seek(offset)
+            pump(reader, sys.stdout.buffer.write)
+            sys.stdout.buffer.flush()
+            return reader.tell()
+
+    def show(item: Item) -> None:
+        offset = show_from(item, max(item.entry.size_bytes - PEEK_BYTES, 0))
+        while "f" in flags:
+            time.sleep(pause_s)
+            if not (now := item.find()):
+                raise PathNotFound
+            if now.size_bytes != offset:  # A file that has shrunk is a new one.
+                offset = show_from(item, offset if now.size_bytes > offset else 0)
+
+    shell.each(paths, show)
+
+
+def getmerge(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    files = []
+
+    def add(top: Item) -> None:
+        for item in top.children() if top.entry.is_folder else [top]:
+            if item.entry.is_folder:
+                shell.warn(f"`{item.shown}': Is a directory, and is left out")
+            elif item.entry.size_bytes or "skip-empty-file" not in flags:
+                files.append(item)
+
+    shell.each(paths[:-1], add)
+    if shell.exit_code:  # A merge that lacks a part must not pass for the whole.
+        return
+    target = shell.place("/dev/stdout" if paths[-1] == "-" else paths[-1], local=True)
+    with shell.about(target.shown):
+        if (present := target.find()) and present.is_folder:
+            raise IsAFolder
+        with (
+            target.volume.create(target.path, overwrite=True) as writer,
+            progress_bar(shell, target.name, sum(f.entry.size_bytes for f in files)) as advance,
+        ):
+            for file in files:
+                try:
+                    reader = _open(file)
+                except PathNotFound:
+                    raise FileChanged(f"{file.shown} was removed during the merge") from None
+                with reader:
+                    pump(reader, writer.write, advance)
+                writer.write(b"\n" if "nl" in flags else b"")
+
+
+COMMANDS = [
+    Command("cat", "[-ignoreCrc] PATH...", "Print files as they are.", "'counts/part-*'", cat),
+    Command(
+        "text",
+        "[-ignoreCrc] PATH...",
+        "Like -cat, but decompress .gz, .bz2, .xz, .zst and .lz4, and gzip under any name.",
+        "'logs/*.gz'",
+        text,
+    ),
+    Command("head", "PATH", "Print a file's first kilobyte.", "counts/part-00000", head),
+    Command(
+        "tail",
+        "[-f] [-s MILLISECONDS] PATH",
+        "Print a file's last kilobyte. -f goes on to print what is appended, looking every -s.",
+        "-f logs/today",
+        tail,
+    ),
+    Command(
+        "getmerge",
+        "[-nl] [-skip-empty-file] SOURCE... LOCAL",
+        "Join files, and the files of directories in name order, into one local file, which it "
+        "replaces. -nl adds a line end after each, and -skip-empty-file leaves out empty ones.",
+        "counts counts.txt",
+        getmerge,
+    ),
+]

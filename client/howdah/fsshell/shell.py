@@ -1,0 +1,167 @@
+"""One run of an `fs` command: what its paths mean, and how it tells of those that fail.
+
+A path that fails gets one line on stderr, and the command goes on to the others. mrjob and Luigi
+match these lines, so nothing else is written there unless something is wrong.
+"""
+
+import posixpath
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from howdah.fsshell.local import LocalFiles
+from howdah.hadoop_command import open_store
+from howdah.paths import locate
+from howdah_blockstore.client import StoreClient
+from howdah_blockstore.protocol import Entry
+from howdah_common import errors
+from howdah_common.errors import HowdahError, PathNotFound, Unauthorized, Unavailable
+from howdah_common.globs import glob
+from howdah_common.properties import Conf
+from howdah_common.users import STORE_PREFIX, current_user
+
+Volume = StoreClient | LocalFiles
+
+_REASONS: dict[type[HowdahError], str] = {
+    errors.PathNotFound: "No such file or directory",
+    errors.PathExists: "File exists",
+    errors.IsAFolder: "Is a directory",
+    errors.NotAFolder: "Is not a directory",
+    errors.FolderNotEmpty: "Directory is not empty",
+}
+_URI_START = re.compile(rf"{STORE_PREFIX.pattern}|file:(?://[^/]*|(?=/))")
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path that may not exist."""
+
+    volume: Volume
+    path: str
+    shown: str  # In the form that the user typed.
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    def find(self) -> Entry | None:
+        return self.volume.find(self.path)
+
+    def child(self, name: str) -> "Place":
+        if name in ("", ".", "..") or "/" in name:  # No listing may lead out of its folder.
+            raise errors.StorageError(f"{name!r} is not a file's name")
+        shown = name if self.shown == "." else posixpath.join(self.shown, name)
+        return Place(self.volume, posixpath.join(self.path, name), shown)
+
+    def holding(self, entry: Entry) -> "Item":
+        return Item(self.volume, self.path, self.shown, entry)
+
+
+@dataclass(frozen=True)
+class Item(Place):
+    """A file or folder that exists."""
+
+    entry: Entry
+
+    def children(self) -> Iterator["Item"]:
+        return (self.child(entry.name).holding(entry) for entry in self.volume.children(self.path))
+
+    @property
+    def is_link(self) -> bool:
+        return isinstance(self.volume, LocalFiles) and self.volume.is_link(self.path)
+
+
+class Shell:
+    def __init__(self, name: str, conf: Conf) -> None:
+        self.name = name
+        self.conf = conf
+        self.user = current_user()
+        self.local = LocalFiles()
+        self.exit_code = 0
+
+    @cached_property
+    def store(self) -> StoreClient:
+        return open_store(self.conf, self.warn)
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether a person reads stderr, rather than a program that parses it."""
+        return sys.stderr.isatty()
+
+    def close(self) -> None:
+        if "store" in vars(self):
+            self.store.close()
+
+    def place(self, typed: str, *, local: bool = False) -> Place:
+        """What `typed` names, taken literally. With `local`, a bare path is this machine's."""
+        start = _URI_START.match(typed)
+        prefix = start[0] if start else ""
+        default_is_local = local or self.conf.get("fs.defaultFS", "").startswith("file:")
+        found = locate(typed, self.user, has_store=bool(prefix) or not default_is_local)
+        tidy = re.sub("/+", "/", typed.removeprefix(prefix) or "/")
+        volume = self.local if found.is_local else self.store
+        return Place(volume, found.path, prefix + posixpath.normpath(tidy))
+
+    def matches(self, typed: str) -> list[Item]:
+        pattern = self.place(typed)
+        return [_as_typed(pattern, entry) for entry in glob(pattern.volume, pattern.path)]
+
+    def expand(self, patterns: Iterable[str]) -> list[Item]:
+        """All that the globs match. One that matches nothing is a path that fails."""
+        items = []
+        for typed in patterns:
+            with self.about(typed):
+                if not (matches := self.matches(typed)):
+                    raise PathNotFound
+                items += matches
+        return items
+
+    def each(self, patterns: Iterable[str], act: Callable[[Item], None]) -> None:
+        for typed in patterns:
+            for item in self.expand([typed]):
+                with self.about(item.shown):
+                    act(item)
+
+    def walk(self, top: Item) -> Iterator[Item]:
+        """`top` and all below it, parents first. Links below it are not followed."""
+        pending = [top]
+        while pending:
+            item = pending.pop()
+            yield item
+            if item.entry.is_folder and (item is top or not item.is_link):
+                with self.about(item.shown):
+                    pending += reversed(list(item.children()))
+
+    @contextmanager
+    def about(self, shown: str) -> Iterator[None]:
+        """Take an error inside as that of one path, unless the whole store is out of reach."""
+        try:
+            yield
+        except (Unavailable, Unauthorized):
+            raise
+        except HowdahError as error:
+            self.fail(shown, error)
+
+    def fail(self, shown: str, error: HowdahError) -> None:
+        self.exit_code = 1
+        self.warn(f"`{shown}': {_REASONS.get(type(error), error)}")
+
+    def warn(self, text: str) -> None:
+        sys.stdout.flush()
+        print(f"{self.name}: {text}", file=sys.stderr)
+
+
+def _as_typed(pattern: Place, match: Entry) -> Item:
+    """A glob's match, with the URI prefix or the relative form of its pattern."""
+    if match.path == pattern.path:
+        return pattern.holding(match)
+    if start := _URI_START.match(pattern.shown):
+        shown = start[0] + match.path
+    elif pattern.shown.startswith("/"):
+        shown = match.path
+    else:
+        shown = posixpath.relpath(match.path, pattern.volume.absolute("."))
+    return replace(pattern, path=match.path, shown=shown).holding(match)

@@ -1,0 +1,94 @@
+"""The commands that add up space: -du, -count and -df."""
+
+import shutil
+from collections.abc import Callable
+
+from howdah.fsshell.command import Command, Flags
+from howdah.fsshell.layout import print_table, short_size
+from howdah.fsshell.local import LocalFiles
+from howdah.fsshell.shell import Item, Shell
+
+
+def _size_text(flags: Flags) -> Callable[[int], str]:
+    return short_size if "h" in flags else str
+
+
+def du(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    size = _size_text(flags)
+    rows = [["SIZE", "DISK_SPACE_CONSUMED_WITH_ALL_REPLICAS", "FULL_PATH_NAME"]] * ("v" in flags)
+
+    def add(top: Item) -> None:
+        for item in top.children() if top.entry.is_folder and "s" not in flags else [top]:
+            if item.entry.is_folder:
+                summary = item.volume.summary(item.path)
+                sizes = summary.size_bytes, summary.replicated_bytes
+            else:
+                sizes = item.entry.size_bytes, item.entry.size_bytes * item.entry.replication
+            rows.append([*map(size, sizes), item.shown])
+
+    shell.each(paths or ["."], add)
+    print_table(rows, "<<<")
+
+
+def count(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    size = _size_text(flags)
+
+    def print_row(quotas: list[str], *cells: str) -> None:
+        start = "{:>12} {:>15} {:>15} {:>15} ".format(*quotas) if "q" in flags else ""
+        print(start + "{:>12} {:>12} {:>18} {}".format(*cells))
+
+    def show(item: Item) -> None:
+        summary = item.volume.summary(item.path)
+        numbers = map(size, (summary.folders, summary.files, summary.size_bytes))
+        print_row(["none", "inf", "none", "inf"], *numbers, item.shown)
+
+    if "v" in flags:
+        quotas = ["QUOTA", "REM_QUOTA", "SPACE_QUOTA", "REM_SPACE_QUOTA"]
+        print_row(quotas, "DIR_COUNT", "FILE_COUNT", "CONTENT_SIZE", "PATHNAME")
+    shell.each(paths or ["."], show)
+
+
+def df(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    rows = [["Filesystem", "Size", "Used", "Available", "Use%"]]
+
+    def add(item: Item) -> None:
+        if isinstance(item.volume, LocalFiles):
+            name, (total, used, free) = "file:///", shutil.disk_usage(item.path)
+        else:
+            report = item.volume.report()
+            name, total = "hdfs:///", report.capacity_bytes
+            used, free = report.used_bytes, report.free_bytes
+        rows.append(
+            [name, *map(_size_text(flags), (total, used, free)), f"{used / (total or 1):.0%}"]
+        )
+
+    shell.each(paths or ["/"], add)
+    print_table(rows, "<>>>>")
+
+
+COMMANDS = [
+    Command(
+        "du",
+        "[-s] [-h] [-v] [PATH...]",
+        "Print the size of each child, without and with its replicas. -s prints one total for "
+        "each path, -h short sizes, and -v a header.",
+        "-s -h logs",
+        du,
+    ),
+    Command(
+        "dus",
+        "[-h] [PATH...]",
+        "The same as -du -s.",
+        "logs",
+        lambda shell, flags, paths: du(shell, flags | {"s": ""}, paths),
+    ),
+    Command(
+        "count",
+        "[-q] [-h] [-v] [PATH...]",
+        "Count the directories, files and bytes at or below each path. -q adds Hadoop's quota "
+        "columns, -h prints short numbers, and -v a header.",
+        "-h logs",
+        count,
+    ),
+    Command("df", "[-h] [PATH...]", "Print the store's size, use and free space.", "-h", df),
+]

@@ -1,0 +1,188 @@
+"""Copies trees of files: first plans every file, then moves them in parallel and in batches.
+
+Each file appears whole or not at all, and an existing one stays until its replacement is whole.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from howdah.fsshell.local import LocalFiles
+from howdah.fsshell.progress import progress_bar
+from howdah.fsshell.shell import Item, Place, Shell
+from howdah.fsshell.streams import pump
+from howdah.fsshell.targets import refuse_overlap
+from howdah_blockstore.protocol import Entry
+from howdah_common.errors import (
+    HowdahError,
+    IsAFolder,
+    NotAFolder,
+    PathExists,
+    Unavailable,
+    UsageError,
+)
+
+PARALLEL_COPIES = 8
+
+Copy = tuple[Item, Place]
+Advance = Callable[[int], None]
+
+
+class Transfer:
+    """All of its targets are on one volume."""
+
+    def __init__(self, shell: Shell, overwrite: bool) -> None:
+        self._shell = shell
+        self._overwrite = overwrite
+        self._folders: list[Copy] = []
+        self._files: dict[str, Copy] = {}  # By the target's path.
+
+    def add(self, source: Item, target: Place) -> None:
+        with self._shell.about(source.shown):
+            refuse_overlap(source, target)
+            if _is_stream(source) or _is_stream(target):
+                self._plan_stream(source, target)
+            else:
+                if isinstance(target.volume, LocalFiles) and self._overwrite:
+                    # A link that the user names is followed, as cp does. Those below it are not.
+                    target = Place(target.volume, os.path.realpath(target.path), target.shown)
+                self._plan(source, target, target.find(), ())
+
+    def run(self) -> list[Copy]:
+        """Return the copies that were made, each folder after all that it holds."""
+        if self._folders:
+            self._make_folders()
+        copies = list(self._files.values())
+        total_bytes = sum(source.entry.size_bytes for source, _ in copies)
+        label = copies[0][0].name if len(copies) == 1 else f"{len(copies):,} files"
+        with progress_bar(self._shell, label, total_bytes or None) as advance:
+            failures = self._copy(copies, advance)
+        made = []
+        for source, target in copies:
+            if error := failures.get(target.path):
+                at_fault = target if _is_targets_fault(error, source) else source
+                self._shell.fail(at_fault.shown, error)
+            else:
+                made.append((source, target))
+        return made + self._folders[::-1]
+
+    def _plan_stream(self, source: Item, target: Place) -> None:
+        if source.entry.is_folder:
+            raise IsAFolder
+        self._plan(source, target, None if _is_stream(target) else target.find(), ())
+
+    def _plan(
+        self, source: Item, target: Place, present: Entry | None, ancestors: tuple[str, ...]
+    ) -> None:
+        """`ancestors` are the versions of the folders that lead to `source`."""
+        if obstacle := self._obstacle(source, target, present, is_top=not ancestors):
+            self._shell.fail(target.shown, obstacle)
+        elif not source.entry.is_folder:
+            if ancestors and _is_stream(source):
+                raise UsageError("Is a pipe or a device")
+            self._files[target.path] = source, target
+        elif source.entry.version in ancestors:
+            raise UsageError("Is a link to a directory that holds it")
+        else:
+            children = list(source.children())
+            self._folders.append((source, target))
+            held = {e.name: e for e in target.volume.children(target.path)} if present else {}
+            lineage = (*ancestors, source.entry.version)
+            for child in children:
+                with self._shell.about(child.shown):
+                    self._plan(child, target.child(child.name), held.get(child.name), lineage)
+
+    def _obstacle(
+        self, source: Item, target: Place, present: Entry | None, is_top: bool
+    ) -> HowdahError | None:
+        if target.path in self._files:
+            return PathExists()
+        if not present:
+            return None
+        if not is_top and target.holding(present).is_link:
+            return UsageError("Is a link, which may lead out of the target. Remove it first")
+        if source.entry.is_folder:
+            return None if present.is_folder else NotAFolder()
+        if present.is_folder:
+            return IsAFolder()
+        return None if self._overwrite else PathExists()
+
+    def _make_folders(self) -> None:
+        volume = self._folders[0][1].volume
+        try:
+            volume.make_folders(*(target.path for _, target in self._folders))
+        except Unavailable:
+            raise
+        except HowdahError:  # One bad name spoils a batch, so find out which it is.
+            planned, self._folders = self._folders, []
+            for source, target in planned:
+                with self._shell.about(target.shown):
+                    volume.make_folders(target.path)
+                    self._folders.append((source, target))
+
+    def _copy(self, copies: list[Copy], advance: Advance) -> dict[str, HowdahError]:
+        """Return the errors by the target's path."""
+        puts: list[tuple[Path | bytes, str]] = []
+        gets: dict[str, Path] = {}
+        others = []
+        for source, target in copies:
+            if source.volume is target.volume or _is_stream(source) or _is_stream(target):
+                others.append((source, target))
+            elif isinstance(source.volume, LocalFiles):
+                puts.append((Path(source.path), target.path))
+            elif source.path in gets:
+                others.append((source, target))
+            else:
+                gets[source.path] = Path(target.path)
+        failures = self._stream_all(others, advance)
+        if puts:
+            store = self._shell.store
+            failures |= store.put_files(puts, overwrite=self._overwrite, progress=advance)
+        if gets:
+            by_source = self._shell.store.get_files(gets.items(), progress=advance)
+            failures |= {str(gets[path]): error for path, error in by_source.items()}
+        return failures
+
+    def _stream_all(self, copies: list[Copy], advance: Advance) -> dict[str, HowdahError]:
+        failures = {}
+        stopping = threading.Event()
+
+        def advance_or_stop(count: int) -> None:
+            if stopping.is_set():
+                raise KeyboardInterrupt
+            advance(count)
+
+        def copy_one(copy: Copy) -> None:
+            source, target = copy
+            try:
+                with (
+                    source.volume.open(source.path) as reader,
+                    target.volume.create(target.path, overwrite=self._overwrite) as writer,
+                ):
+                    pump(reader, writer.write, advance_or_stop)
+            except Unavailable:
+                raise
+            except HowdahError as error:
+                failures[target.path] = error
+
+        # A pipe may block for ever, and only this thread hears Ctrl-C.
+        files = [copy for copy in copies if not any(map(_is_stream, copy))]
+        for copy in copies:
+            if any(map(_is_stream, copy)):
+                copy_one(copy)
+        with ThreadPoolExecutor(PARALLEL_COPIES) as pool:
+            try:
+                list(pool.map(copy_one, files))
+            finally:
+                stopping.set()
+        return failures
+
+
+def _is_stream(place: Place) -> bool:
+    return isinstance(place.volume, LocalFiles) and place.volume.is_stream(place.path)
+
+
+def _is_targets_fault(error: HowdahError, source: Item) -> bool:
+    return source.path not in str(error) or isinstance(error, PathExists)
