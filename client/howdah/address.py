@@ -1,6 +1,8 @@
 """Finds the cluster that the user means. An embedded run asks first thing, so imports are late."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +12,7 @@ from howdah_common.access import Access
 from howdah_common.errors import Unreachable, UsageError
 
 if TYPE_CHECKING:
+    from howdah_jobtracker.client import JobClient
     from howdah_jobtracker.resources import ClusterInfo
 
 CLUSTER_VARIABLE = "HOWDAH_CLUSTER"
@@ -26,12 +29,22 @@ class Address:
 
     @cached_property
     def info(self) -> "ClusterInfo":
+        with self._asking() as client:
+            return client.cluster()
+
+    def dashboard_link(self) -> str:
+        """A URL that signs one browser in. It holds a single-use ticket, and never the token."""
+        with self._asking() as client:
+            return client.dashboard_link()
+
+    @contextmanager
+    def _asking(self) -> Iterator["JobClient"]:
         """Asks the JobTracker once, with no retries, so that a wrong address is told at once."""
         from howdah_jobtracker.client import JobClient
 
         client = JobClient(self.url, self.access)
         try:
-            return client.cluster()
+            yield client
         except Unreachable as error:
             raise Unreachable(f"{error}. {self.advice}") from None
         finally:

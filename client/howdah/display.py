@@ -23,9 +23,13 @@ class Lines(Watcher):
     def __init__(self) -> None:
         super().__init__()
         self._last_lines: dict[str, str] = {}
+        self._has_shown_link = False
 
     def started(self, status: JobStatus, address: Address) -> None:
         self.warn(f"Running {status.name} ({status.id})")
+        if address.info.namenode is None and not self._has_shown_link:
+            self._has_shown_link = True
+            self.warn(f"Dashboard: {address.dashboard_link()}")
 
     def moved(self, status: JobStatus) -> None:
         line = f"{status.id}  map {status.map_progress:.0%}  reduce {status.reduce_progress:.0%}"

@@ -1,14 +1,15 @@
 """The routes of the REST API. Each decodes a request, calls the service, and encodes the answer."""
 
 import json
-from typing import Annotated, TypeVar
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Query, Request, Response
+from fastapi import FastAPI, Header, Query, Request, Response
 
 from howdah_common import VERSION
-from howdah_common.errors import UsageError
-from howdah_common.messages import MSGPACK, Message
+from howdah_common.errors import NotFound, UsageError
+from howdah_common.messages import MSGPACK, unpack
 from howdah_common.replies import read_body, reply
+from howdah_engine.counters import by_group
 from howdah_engine.protocol import JobRequest, Kind
 from howdah_jobtracker.core.records import MAX_INTEGER
 from howdah_jobtracker.protocol import LogQuery
@@ -17,34 +18,44 @@ from howdah_jobtracker.resources import (
     MAX_PAGE_ITEMS,
     AttemptState,
     ClusterInfo,
+    CounterValue,
+    DashboardLink,
     JobState,
     Page,
     PriorityChange,
     TrackerStatus,
 )
 from howdah_jobtracker.service import JobService
+from howdah_jobtracker.signin import Sessions
 
 MAX_BODY_BYTES = 16 << 20
 MAX_WAIT_S = 3600.0
 
-MessageT = TypeVar("MessageT", bound=Message)
+# For bytes that a job or a user chose, which no browser may take for a page or a script.
+INERT_HEADERS = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox"}
+
 Cursor = Annotated[int | None, Query(ge=0, le=MAX_INTEGER, description="The last page's `next`.")]
 Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS)]
 
 
-async def read_message(request: Request, kind: type[MessageT]) -> MessageT:
+async def read_fields(request: Request) -> Any:
     body = await read_body(request, MAX_BODY_BYTES)
     if request.headers.get("content-type") == MSGPACK:
-        return kind.unpack(body)
+        return unpack(body)
     try:
-        fields = json.loads(body)
+        return json.loads(body)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"The body is not valid JSON: {error}.") from None
-    return kind.check(fields)
 
 
-def add_routes(app: FastAPI, service: JobService, namenode: str | None) -> None:
+def add_routes(app: FastAPI, service: JobService, sessions: Sessions, namenode: str | None) -> None:
     queries = service.queries
+
+    @app.get(f"{API}/openapi.json", include_in_schema=False)
+    async def get_openapi(request: Request) -> Response:
+        from howdah_jobtracker.openapi import describe  # An embedded run never loads it.
+
+        return reply(request, describe(app))
 
     @app.get(f"{API}/cluster")
     async def get_cluster(request: Request) -> Response:
@@ -59,10 +70,28 @@ def add_routes(app: FastAPI, service: JobService, namenode: str | None) -> None:
         """All TaskTrackers, with those lost in the last day."""
         return reply(request, Page[TrackerStatus](items=queries.trackers()))
 
+    @app.post(f"{API}/dashboard-links", status_code=201)
+    async def make_dashboard_link(request: Request) -> Response:
+        """Make a link that signs one browser in to the dashboard."""
+        return reply(request, DashboardLink(path=sessions.new_link()), 201)
+
     @app.post(f"{API}/jobs", status_code=201)
-    async def submit_job(request: Request) -> Response:
-        """Submit a job. A repeat with the same `request_id` returns the same job."""
-        return reply(request, await service.submit(await read_message(request, JobRequest)), 201)
+    async def submit_job(
+        request: Request, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
+    ) -> Response:
+        """Submit a job. A repeat with the same `Idempotency-Key` returns the same job."""
+        is_form = request.headers.get("content-type", "").startswith("multipart/")
+        fields = None if is_form else await read_fields(request)
+        if isinstance(fields, dict) and "request_id" in fields:  # Its client has made the package.
+            job = await service.submit(JobRequest.check(fields))
+        else:
+            from howdah_jobtracker.uploads import Uploads  # An embedded run never loads it.
+
+            uploads = Uploads(service, idempotency_key, has_store=namenode is not None)
+            job = await (uploads.submit_form(request) if is_form else uploads.submit_json(fields))
+        response = reply(request, job, 201)
+        response.headers["Location"] = f"{API}/jobs/{job.id}"
+        return response
 
     @app.get(f"{API}/jobs")
     async def list_jobs(
@@ -86,6 +115,25 @@ def add_routes(app: FastAPI, service: JobService, namenode: str | None) -> None:
         """A job's settings and parameters."""
         return reply(request, await queries.conf(job_id))
 
+    @app.get(f"{API}/jobs/{{job_id}}/counters")
+    async def get_job_counters(request: Request, job_id: str) -> Response:
+        """A job's counters, with Hadoop's groups and display names."""
+        items = [
+            CounterValue(group=group.name, **line._asdict())
+            for group, lines in by_group((await queries.job(job_id)).counters).items()
+            for line in lines
+        ]
+        return reply(request, Page[CounterValue](items=items))
+
+    @app.get(f"{API}/jobs/{{job_id}}/failure")
+    async def get_job_failure(request: Request, job_id: str) -> Response:
+        """The failure that ended a job, with its traceback and its record."""
+        job = await queries.job(job_id)
+        if not job.failure:
+            why = job.error or f"Its state is {job.state}."
+            raise NotFound(f"{job_id} has no failure report. {why}")
+        return reply(request, job.failure)
+
     @app.post(f"{API}/jobs/{{job_id}}/kill")
     async def kill_job(request: Request, job_id: str) -> Response:
         """Kill a job, and wait for it to end. One that is already publishing still succeeds."""
@@ -94,8 +142,19 @@ def add_routes(app: FastAPI, service: JobService, namenode: str | None) -> None:
     @app.post(f"{API}/jobs/{{job_id}}/priority")
     async def set_job_priority(request: Request, job_id: str) -> Response:
         """Change a running job's priority."""
-        change = await read_message(request, PriorityChange)
+        change = PriorityChange.check(await read_fields(request))
         return reply(request, await service.set_priority(job_id, change.priority))
+
+    @app.get(f"{API}/jobs/{{job_id}}/tasks")
+    async def list_tasks(
+        request: Request,
+        job_id: str,
+        kind: Kind | None = None,
+        cursor: Cursor = None,
+        limit: Limit = 100,
+    ) -> Response:
+        """A job's maps, and then its reduces."""
+        return reply(request, await queries.tasks(job_id, kind, cursor, limit))
 
     @app.get(f"{API}/jobs/{{job_id}}/attempts")
     async def list_attempts(
@@ -130,7 +189,9 @@ def add_routes(app: FastAPI, service: JobService, namenode: str | None) -> None:
         attempt_id: str,
         offset: Annotated[int, Query(ge=-MAX_INTEGER, le=MAX_INTEGER)] = 0,
     ) -> Response:
-        """Up to a MiB of an attempt's log. A negative `offset` counts from the end."""
-        return reply(
-            request, await service.read_log(LogQuery(attempt_id=attempt_id, offset=offset))
-        )
+        """Up to a MiB of a log, as text. A negative `offset` counts from the end."""
+        chunk = await service.read_log(LogQuery(attempt_id=attempt_id, offset=offset))
+        if request.headers.get("accept") in (MSGPACK, "application/json"):
+            return reply(request, chunk)
+        headers = {"Next-Offset": str(chunk.next_offset), **INERT_HEADERS}
+        return Response(chunk.data, headers=headers, media_type="text/plain")

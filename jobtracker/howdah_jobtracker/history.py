@@ -74,6 +74,15 @@ def attempt(database: sqlite3.Connection, attempt_id: str) -> AttemptRow | None:
     return read_attempt_row(columns) if columns else None
 
 
+def attempts_of_tasks(database: sqlite3.Connection, task_ids: list[str]) -> list[list[AttemptRow]]:
+    # Their ids share all but the last number, and ":" follows "9".
+    query = "SELECT * FROM attempts WHERE id >= ?1 AND id < rtrim(?1, '0') || ':' ORDER BY serial"
+    return [
+        [read_attempt_row(row) for row in database.execute(query, [ids.attempt_id(task, 0)])]
+        for task in task_ids
+    ]
+
+
 def jobs_to_sweep(database: sqlite3.Connection, ended_after_ms: int) -> list[JobRecord]:
     query = "SELECT record FROM jobs WHERE ended_ms > ? AND needs_sweep"
     return [JobRecord.unpack(record) for [record] in database.execute(query, [ended_after_ms])]

@@ -14,7 +14,7 @@ from typing import Concatenate, NoReturn, ParamSpec, TypeVar
 
 from howdah_common.errors import NotFound
 from howdah_engine.protocol import Kind
-from howdah_jobtracker import history, ids
+from howdah_jobtracker import history, ids, tasks
 from howdah_jobtracker.core import lifecycle, saving, views
 from howdah_jobtracker.core.records import AttemptRow
 from howdah_jobtracker.journal import Journal
@@ -25,6 +25,7 @@ from howdah_jobtracker.resources import (
     JobState,
     JobStatus,
     Page,
+    TaskStatus,
     TrackerStatus,
 )
 
@@ -91,6 +92,20 @@ class Queries:
         job = self._cluster.jobs.get(stored.id)
         is_current = job and views.job_state(job) is stored.state
         return views.job_status(self._cluster, job) if job and is_current else stored
+
+    async def tasks(
+        self, job_id: str, kind: Kind | None, cursor: int | None, limit: int
+    ) -> Page[TaskStatus]:
+        job, start = await self.job(job_id), cursor or 0
+        places = list(tasks.places(job, kind, start, limit + 1))
+        task_ids = [ids.task_id(job.id, *place) for place in places[:limit]]
+        stored = await self.read(history.attempts_of_tasks, task_ids)
+        items = [
+            tasks.task_status(job, *place, list(map(self.attempt_status, rows)))
+            for place, rows in zip(places, stored, strict=False)
+        ]
+        after = str(start + limit) if len(places) > limit else None
+        return Page[TaskStatus](items=items, next=after)
 
     async def attempts(
         self,

@@ -49,6 +49,14 @@ class AttemptState(StrEnum):
     KILLED = "KILLED"
 
 
+class TaskState(StrEnum):
+    PENDING = "PENDING"
+    RUNNING = "RUNNING"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    KILLED = "KILLED"
+
+
 class Locality(StrEnum):
     NODE = "node"
     RACK = "rack"
@@ -112,6 +120,24 @@ class AttemptStatus(Message):
     elapsed_ms: int
 
 
+class TaskStatus(Message):
+    id: str
+    kind: Kind
+    index: int
+    state: TaskState
+    progress: float
+    split: str  # A map's label, once it has had an attempt.
+    counters: Counters
+    attempts: list[str]
+
+
+class CounterValue(Message):
+    group: str
+    name: str
+    display_name: str
+    value: int
+
+
 class TrackerStatus(Message):
     node: str
     url: str
@@ -129,6 +155,10 @@ class TrackerStatus(Message):
 
 class PriorityChange(Message):
     priority: Priority
+
+
+class DashboardLink(Message):
+    path: str  # Follows the JobTracker's URL, and signs one browser in.
 
 
 class JobConf(Message):

@@ -67,7 +67,7 @@ class FairScheduler(Scheduler):
 
     def __init__(self, conf: Conf) -> None:
         super().__init__(conf)
-        self._pools = _read_pools(conf)
+        self._pools = read_pools(conf)
         self._default_pool = PoolSettings.from_conf({})
 
     def order(self, jobs: Sequence[JobView], kind: Kind) -> Iterable[JobView]:
@@ -91,7 +91,7 @@ class FairScheduler(Scheduler):
         return sorted(jobs, key=rank)
 
 
-def _read_pools(conf: Conf) -> dict[str, PoolSettings]:
+def read_pools(conf: Conf) -> dict[str, PoolSettings]:
     confs: dict[str, Conf] = {}
     for name, value in conf.items():
         if match := _POOL_PROPERTY.fullmatch(name):

@@ -1,15 +1,28 @@
 """The JobTracker daemon."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from howdah_common.daemon import Daemon, DaemonConfig, Metric
+from howdah_common.errors import HowdahError
 from howdah_jobtracker import api
 from howdah_jobtracker.core import views
 from howdah_jobtracker.core.state import SLOT_KINDS
 from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, HEARTBEAT
-from howdah_jobtracker.resources import JobState
+from howdah_jobtracker.resources import API, JobState
 from howdah_jobtracker.service import JobService
+from howdah_jobtracker.signin import SIGN_IN_PATH, Sessions
+from howdah_jobtracker.slot_use import SlotRecorder
+
+if TYPE_CHECKING:
+    from howdah_jobtracker.dashboard.site import Dashboard
 
 _TOTALS = {
     "heartbeats": "Heartbeats received.",
@@ -28,6 +41,7 @@ _TOTALS = {
 
 class JobTracker(Daemon):
     role = "jobtracker"
+    open_paths = Daemon.open_paths | {SIGN_IN_PATH}
 
     def __init__(self, config: DaemonConfig) -> None:
         super().__init__(config)
@@ -39,12 +53,42 @@ class JobTracker(Daemon):
         self.serve_rpc(HEARTBEAT, self.service.heartbeat)
         self.serve_rpc(FINISHED_MAPS, self.service.finished_maps)
         self.serve_rpc(FETCH_FAILED, self.service.fetch_failed)
-        api.add_routes(self.app, self.service, config.namenode)
+        self._sessions = Sessions(config)
+        self._slots = SlotRecorder(self.service.cluster)
+        api.add_routes(self.app, self.service, self._sessions, config.namenode)
+        self.app.router.default = self._serve_page
+
+    @cached_property
+    def _dashboard(self) -> "Dashboard":
+        from howdah_jobtracker.dashboard.site import Dashboard  # Most embedded runs never load it.
+
+        return Dashboard(self.config, self.app, self.service, self._sessions, self._slots)
+
+    async def _serve_page(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_api = scope["path"].startswith(API)
+        await (self.app.router.not_found if is_api else self._dashboard.router)(
+            scope, receive, send
+        )
+
+    def has_session(self, request: Request) -> bool:
+        return self._sessions.allow(request)
+
+    def error_reply(self, request: Request, error: HowdahError) -> Response:
+        is_for_people = "text/html" in request.headers.get("accept", "")
+        if is_for_people and not request.scope["path"].startswith(API):
+            return self._dashboard.error_page(request, error)
+        return super().error_reply(request, error)
 
     async def run(self) -> None:
-        await self.service.run()
+        recording = asyncio.create_task(self._slots.run())
+        try:
+            await self.service.run()
+        finally:
+            recording.cancel()
 
     async def close(self) -> None:
+        if "_dashboard" in vars(self):
+            self._dashboard.close()
         self.service.close()
         await super().close()
 

@@ -46,6 +46,7 @@ def start(
     ] = None,
 ) -> None:
     """Make a cluster, or start those of its daemons that are down."""
+    from howdah.address import require_cluster
     from howdah.launch.lasting import start_cluster
 
     folder = _chosen(folder)
@@ -55,7 +56,7 @@ def start(
     )
     count = sum(daemon.role == "datanode" for daemon in cluster.daemons)
     print(f"The cluster is running, with {count} node{'s' * (count > 1)}.")
-    print(f"  Dashboard  {cluster.url}")
+    print(f"  Dashboard  {require_cluster(folder).dashboard_link()}")
     print(f"  WebHDFS    {cluster.webhdfs}")
     print(f"  Token      {f'in {folder}/cluster.json' if cluster.token else 'none (--no-auth)'}")
     print(f"  Logs       {folder / 'logs'}")

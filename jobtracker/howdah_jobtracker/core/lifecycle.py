@@ -14,7 +14,7 @@ from howdah_common.filesystem import is_within
 from howdah_common.properties import normalize
 from howdah_engine.protocol import Failure, JobRequest, Kind, Plan
 from howdah_jobtracker import ids
-from howdah_jobtracker.core import attempts, views
+from howdah_jobtracker.core import attempts, findings, views
 from howdah_jobtracker.core.events import (
     CleanUp,
     FileStep,
@@ -225,6 +225,8 @@ def finish_step(cluster: Cluster, job: Job, done: StepDone) -> None:
             job.needs_sweep = True
             job.tally.warn(f"The job's temporary files are not all deleted yet: {done.error}")
         job.ended_at = cluster.now
+        if views.job_state(job) is JobState.SUCCEEDED:
+            job.findings = findings.explain(cluster, job)
         del cluster.jobs[job.id]
         status = views.job_status(cluster, job)
         cluster.totals[f"jobs_{status.state.lower()}"] += 1

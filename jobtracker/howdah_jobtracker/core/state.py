@@ -220,6 +220,7 @@ class Job:
     dying: set[str] = field(default_factory=set)
     needs_sweep: bool = False  # An attempt may write after the clean-up.
     ended_at: float | None = None
+    findings: list[str] = field(default_factory=list)
 
     @property
     def is_active(self) -> bool:

@@ -1,0 +1,194 @@
+"""Why a job that succeeded was slow, in plain sentences with the evidence.
+
+A cause is named only if it cost a real part of the job's time, so a quick or a healthy job gets no
+findings. The costliest come first.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import NamedTuple, TypeVar
+
+from howdah_common.durations import format_duration
+from howdah_common.sizes import format_size
+from howdah_engine.counters import Counter
+from howdah_engine.protocol import Kind
+from howdah_jobtracker.core.attempts import outcome_of
+from howdah_jobtracker.core.state import Attempt, Cluster, Job, Stage
+
+QUICK_JOB_MS = 2000
+# A cause matters if it cost both this long and this share of the job's time.
+MIN_COST_MS = 1000
+MIN_COST_SHARE = 0.2
+# Spills and the job's own code are part of any job's work, so they are named only in a longer one.
+LONG_JOB_MS = 5000
+MANY_SPILLS_PER_MAP = 3
+MOSTLY_USER_CODE = 0.8
+SLOW_NODE_FACTOR = 2.0
+# Medians come from at most this many tasks, since this runs on the loop that answers heartbeats.
+MAPS_COMPARED = 10_000
+REDUCES_COMPARED = 200
+
+T = TypeVar("T")
+
+
+class Finding(NamedTuple):
+    cost_ms: float
+    text: str
+
+
+def explain(cluster: Cluster, job: Job) -> list[str]:
+    elapsed_ms = (cluster.now - job.submitted_at) * 1000
+    if elapsed_ms < QUICK_JOB_MS:
+        return []
+    maps, reduces = _winners(job.maps), _winners(job.reduces)
+    hot_key, uncut = list(_hot_key(job, reduces)), list(_unsplittable(maps))
+    found = [*hot_key, *uncut, *_slow_node(cluster, maps), *_late_start(job)]
+    if not uncut:
+        found += _idle_slots(cluster, Kind.MAP, maps, "Lower --split-size to make more.")
+    if not hot_key:
+        found += _idle_slots(cluster, Kind.REDUCE, reduces, "Ask for more with --reducers.")
+    least_ms = max(MIN_COST_MS, MIN_COST_SHARE * elapsed_ms)
+    texts = [text for cost_ms, text in sorted(found, reverse=True) if cost_ms >= least_ms]
+    if elapsed_ms >= LONG_JOB_MS:
+        texts += [*_spills(job), *_user_code(job)]
+    return texts
+
+
+def _winners(stage: Stage) -> list[Attempt]:
+    return [task.winner for task in stage.tasks if task.winner]
+
+
+def _thinned(items: Sequence[T], limit: int) -> Sequence[T]:
+    return items[:: len(items) // limit + 1]
+
+
+def _work_ms(attempt: Attempt) -> int:
+    """Its time, less any that it waited for maps."""
+    return outcome_of(attempt).counters.get(Counter.TASK_MILLISECONDS, attempt.elapsed_ms)
+
+
+def _size(attempt: Attempt) -> int:
+    return attempt.task.split.size_bytes if attempt.task.split else 0
+
+
+def _hot_key(job: Job, reduces: list[Attempt]) -> Iterator[Finding]:
+    hottest = max(reduces, key=lambda attempt: attempt.hot_key_records, default=None)
+    if not (hottest and (hot := (outcome := outcome_of(hottest)).hot_key)):
+        return
+    all_records = max(job.tally.counters.get(Counter.REDUCE_INPUT_RECORDS, 0), hot.records, 1)
+    its_records = max(outcome.counters.get(Counter.REDUCE_INPUT_RECORDS, 0), hot.records, 1)
+    share = hot.records / all_records
+    if hot.records < 2 or share < min(0.5, 1.5 / len(reduces)):
+        return
+    others = [_work_ms(a) for a in _thinned(reduces, REDUCES_COMPARED) if a is not hottest]
+    took_ms, typical_ms = _work_ms(hottest), median(others or [0])
+    against = f", against {format_duration(typical_ms)} for a typical one" if others else ""
+    yield Finding(
+        min(took_ms - typical_ms, took_ms * hot.records / its_records),
+        f"The key {hot.key} is hot: it has {hot.records:,} records, {share:.0%} of all that were "
+        f"reduced. Its reduce took {format_duration(took_ms)}{against}. One key is never shared "
+        "among reduces, so add a combiner or split the key.",
+    )
+
+
+def _unsplittable(maps: list[Attempt]) -> Iterator[Finding]:
+    uncut = [a for a in maps if a.task.split and a.task.split.unsplittable]
+    slowest = max(uncut, key=lambda attempt: attempt.elapsed_ms, default=None)
+    if not (slowest and slowest.task.split):
+        return
+    others = [a.elapsed_ms for a in _thinned(maps, MAPS_COMPARED) if a is not slowest]
+    typical_ms = median(others or [0])
+    if slowest.elapsed_ms < 2 * typical_ms:
+        return
+    against = f", against {format_duration(typical_ms)} for a typical map" if others else ""
+    yield Finding(
+        slowest.elapsed_ms - typical_ms,
+        f"{slowest.task.split.label} cannot be split, so one map read all "
+        f"{format_size(_size(slowest))} of it and took {format_duration(slowest.elapsed_ms)}"
+        f"{against}. Store it as several files, or uncompressed.",
+    )
+
+
+def _slow_node(cluster: Cluster, maps: list[Attempt]) -> Iterator[Finding]:
+    compared = _thinned(maps, MAPS_COMPARED)
+    by_node: dict[str, list[Attempt]] = defaultdict(list)
+    for attempt in compared:
+        by_node[attempt.node].append(attempt)
+    # One slow map may be the fault of its input, so a node is judged by two at least.
+    paces = {
+        node: median(attempt.elapsed_ms / max(_size(attempt), 1) for attempt in attempts)
+        for node, attempts in by_node.items()
+        if len(attempts) > 1
+    }
+    if len(paces) < 2:
+        return
+    node = max(paces, key=paces.__getitem__)
+    its_pace = paces.pop(node)
+    factor = its_pace / (median(paces.values()) or its_pace or 1)
+    its_ms = median(attempt.elapsed_ms for attempt in by_node[node])
+    others_ms = median(attempt.elapsed_ms for attempt in compared if attempt.node != node)
+    # Small splits have a poor pace on any node, so its maps must also have taken longer.
+    if min(factor, its_ms / max(others_ms, 1)) < SLOW_NODE_FACTOR:
+        return
+    its_maps = [attempt for attempt in maps if attempt.node == node]
+    slots = tracker.slots[Kind.MAP] if (tracker := cluster.trackers.get(node)) else 1
+    lost_ms = sum(attempt.elapsed_ms for attempt in its_maps) * (1 - 1 / factor)
+    yield Finding(
+        lost_ms / max(min(slots, len(its_maps)), 1),
+        f"{node} is slow: its {len(its_maps):,} maps took {factor:.1f} times as long for each "
+        f"byte as other nodes' (typically {format_duration(its_ms)} against "
+        f"{format_duration(others_ms)}). Check its load and its disk.",
+    )
+
+
+def _idle_slots(
+    cluster: Cluster, kind: Kind, winners: list[Attempt], advice: str
+) -> Iterator[Finding]:
+    slots = sum(tracker.slots[kind] for tracker in cluster.trackers.values())
+    if not winners or len(winners) > slots / 2:
+        return
+    took_ms = median(map(_work_ms, _thinned(winners, REDUCES_COMPARED)))
+    tasks = f"1 {kind}, which" if len(winners) == 1 else f"{len(winners):,} {kind}s, which each"
+    yield Finding(
+        took_ms * (1 - len(winners) / slots),
+        f"Too few tasks: the cluster has {slots:,} {kind} slots, and the job had only {tasks} "
+        f"took about {format_duration(took_ms)}. {advice}",
+    )
+
+
+def _late_start(job: Job) -> Iterator[Finding]:
+    for plan in _winners(job.stages[Kind.PLAN]):
+        waited_ms = (plan.started_at - job.submitted_at) * 1000
+        if waited_ms >= LONG_JOB_MS and plan.task.launches == 1:
+            yield Finding(
+                waited_ms,
+                f"The job waited {format_duration(waited_ms)} for its first slot. Raise its "
+                "priority, or add nodes.",
+            )
+
+
+def _spills(job: Job) -> Iterator[str]:
+    counters, maps = job.tally.counters, len(job.maps.tasks)
+    spills, merges = counters.get(Counter.SPILLS, 0), counters.get(Counter.EXTRA_MERGES, 0)
+    evidence = []
+    if maps and spills >= MANY_SPILLS_PER_MAP * maps:
+        evidence.append(f"maps spilled {spills:,} times, about {spills // maps:,} times each")
+    if merges:
+        evidence.append(f"{merges:,} of the merges went back to disk")
+    if evidence:
+        yield (
+            f"The sort buffer was too small: {', and '.join(evidence)}. Raise "
+            "mapreduce.task.io.sort.mb, or add a combiner."
+        )
+
+
+def _user_code(job: Job) -> Iterator[str]:
+    work_ms = job.tally.counters.get(Counter.TASK_MILLISECONDS, 0)
+    own_ms = min(job.tally.counters.get(Counter.USER_CODE_MILLISECONDS, 0), work_ms)
+    if own_ms >= max(MOSTLY_USER_CODE * work_ms, MOSTLY_USER_CODE * LONG_JOB_MS):
+        yield (
+            f"{own_ms / work_ms:.0%} of the tasks' time went to the job's own code "
+            f"({format_duration(own_ms)} of {format_duration(work_ms)}), so that is where to "
+            "look for speed."
+        )

@@ -1,0 +1,124 @@
+"""The front page, and the list of all jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from howdah_jobtracker.core.state import Cluster
+from howdah_jobtracker.dashboard import charts, figures
+from howdah_jobtracker.dashboard.query import JobsAddress
+from howdah_jobtracker.dashboard.rendering import Renderer
+from howdah_jobtracker.dashboard.storage_pages import StoragePages
+from howdah_jobtracker.dashboard.timeline import natural_order
+from howdah_jobtracker.resources import JobState, JobStatus
+from howdah_jobtracker.schedulers import FairScheduler, read_pools
+from howdah_jobtracker.service import JobService
+from howdah_jobtracker.slot_use import SAMPLE_S, SlotRecorder, SlotUse
+
+ACTIVE_SHOWN = 30
+RECENT_SHOWN = 8
+JOBS_PER_PAGE = 50
+NODES_SHOWN = 200
+CHART_POINTS = 120
+CHART_SPANS_S = (60, 300, 900, 1800)
+
+
+class JobRow(NamedTuple):
+    job: JobStatus
+    progress: float
+    time_left_ms: float | None
+
+
+@dataclass
+class Pool:
+    weight: float = 1.0
+    jobs: int = 0
+    maps: int = 0
+    reduces: int = 0
+    pending: int = 0
+
+
+class SlotChart(NamedTuple):
+    maps: str
+    both: str  # Reduces lie on top of maps.
+    top: int
+    span: str
+    half_span: str
+
+
+class ClusterPages:
+    def __init__(
+        self, service: JobService, slots: SlotRecorder, storage: StoragePages, renderer: Renderer
+    ) -> None:
+        self._cluster = service.cluster
+        self._queries = service.queries
+        self._slots = slots
+        self._storage = storage
+        self._renderer = renderer
+
+    async def overview(self, request: Request) -> Response:
+        store, store_problem = await self._storage.health()
+        active = await self._queries.jobs((JobState.PREP, JobState.RUNNING), None, ACTIVE_SHOWN)
+        ended = [state for state in JobState if state.has_ended]
+        recent = await self._queries.jobs(ended, None, RECENT_SHOWN)
+        trackers = self._queries.trackers()
+        trackers.sort(key=lambda tracker: (tracker.state == "live", natural_order(tracker.node)))
+        jobs = self._cluster.jobs.values()
+        running = sum(any(job.running()) for job in jobs)
+        return await self._renderer.page(
+            "cluster",
+            active=_rows(active.items),
+            recent=_rows(recent.items),
+            running=running,
+            waiting=len(jobs) - running,
+            slots=SlotUse.of(self._cluster),
+            chart=_slot_chart(list(self._slots.samples)),
+            pools=_pools(self._cluster),
+            is_fair=isinstance(self._cluster.scheduler, FairScheduler),
+            trackers=trackers,
+            nodes_shown=NODES_SHOWN,
+            store=store,
+            store_problem=store_problem,
+        )
+
+    async def jobs(self, request: Request) -> Response:
+        asked = JobsAddress.of(request)
+        states = [asked.state] if asked.state else []
+        page = await self._queries.jobs(states, asked.cursor, JOBS_PER_PAGE)
+        return await self._renderer.page("jobs", rows=_rows(page.items), page=page, asked=asked)
+
+
+def _rows(jobs: list[JobStatus]) -> list[JobRow]:
+    return [JobRow(job, figures.overall_progress(job), figures.time_left_ms(job)) for job in jobs]
+
+
+def _pools(cluster: Cluster) -> dict[str, Pool]:
+    pools = {name: Pool(settings.weight) for name, settings in read_pools(cluster.conf).items()}
+    for job in cluster.jobs.values():
+        pool = pools.setdefault(job.pool, Pool())
+        pool.jobs += 1
+        pool.maps += len(job.maps.running)
+        pool.reduces += len(job.reduces.running)
+        pool.pending += sum(len(stage.pending) for stage in job.stages.values())
+    return dict(sorted(pools.items()))
+
+
+def _slot_chart(samples: Sequence[SlotUse]) -> SlotChart:
+    known_s = len(samples) * SAMPLE_S
+    span_s = next((span for span in CHART_SPANS_S if span >= known_s), CHART_SPANS_S[-1])
+    count = int(span_s / SAMPLE_S)
+    samples = [*[SlotUse(0, 0, 0, 0)] * count, *samples][-count:]
+    size = count // CHART_POINTS
+    buckets = [samples[start : start + size] for start in range(0, count, size)]
+    top = max(use.map_slots + use.reduce_slots for use in samples)
+    return SlotChart(
+        charts.line([fmean(use.maps for use in bucket) for bucket in buckets], top),
+        charts.line([fmean(use.maps + use.reduces for use in bucket) for bucket in buckets], top),
+        top,
+        charts.tick_label(span_s * 1000),
+        charts.tick_label(span_s * 500),
+    )

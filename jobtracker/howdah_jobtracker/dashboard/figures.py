@@ -1,0 +1,144 @@
+"""The figures on a job's page: progress by phase, quartiles, and counters over time."""
+
+from collections import Counter as Tally
+from collections.abc import Sequence
+from statistics import quantiles
+from typing import NamedTuple
+
+from howdah_engine import counters
+from howdah_engine.counters import Counter
+from howdah_engine.protocol import Kind
+from howdah_jobtracker.core.state import Job
+from howdah_jobtracker.dashboard import charts
+from howdah_jobtracker.dashboard.runs import SAMPLED, Run
+from howdah_jobtracker.resources import JobState, JobStatus
+
+REDUCE_PHASES = ("shuffle", "sort", "reduce")  # Each is a third of a reduce's progress.
+COUNTERS_SHOWN = 200
+COUNTERS_CHARTED = 50
+CHART_STEPS = 40
+_TASK_COUNTERS = {
+    Kind.MAP: (Counter.NUM_FAILED_MAPS, Counter.NUM_KILLED_MAPS),
+    Kind.REDUCE: (Counter.NUM_FAILED_REDUCES, Counter.NUM_KILLED_REDUCES),
+}
+
+
+def overall_progress(job: JobStatus) -> float:
+    return (2 * job.map_progress + job.reduce_progress) / 3 if job.reduces else job.map_progress
+
+
+def time_left_ms(job: JobStatus) -> float | None:
+    """By its pace so far, once there is enough to go by."""
+    done = overall_progress(job)
+    if job.state is not JobState.RUNNING or job.waiting_for or not 0.02 < done < 1:
+        return None
+    return max(round(job.elapsed_ms * (1 - done) / done, -3), 1000)
+
+
+def phases(job: JobStatus, live: Job | None) -> dict[str, float]:
+    leaders: dict[int, float] = {}
+    for attempt in live.reduces.running.values() if live else ():
+        index = attempt.task.index
+        leaders[index] = max(leaders.get(index, 0), attempt.progress.fraction)
+    progress = {"map": job.map_progress}
+    for place, phase in enumerate(REDUCE_PHASES if job.reduces else ()):
+        running = sum(min(max(3 * fraction - place, 0), 1) for fraction in leaders.values())
+        progress[phase] = min(round((job.reduces_done + running) / job.reduces, 4), 1)
+    return progress
+
+
+class Spread(NamedTuple):
+    quartiles: list[float]  # The least, the three quartiles, and the most.
+    most: Run
+
+
+class Stage(NamedTuple):
+    kind: Kind
+    tasks: int
+    done: int
+    running: int
+    failed: int  # These two count attempts.
+    killed: int
+    time: Spread | None
+    size: Spread | None
+    sampled: int  # How many tasks the spreads come from, if that is not all.
+
+
+def stages(job: JobStatus, winners: dict[Kind, list[Run]], live: dict[Kind, int]) -> list[Stage]:
+    totals = {Kind.MAP: (job.maps, job.maps_done), Kind.REDUCE: (job.reduces, job.reduces_done)}
+    return [
+        Stage(
+            kind,
+            tasks,
+            done,
+            live.get(kind, 0),
+            job.counters.get(_TASK_COUNTERS[kind][0], 0),
+            job.counters.get(_TASK_COUNTERS[kind][1], 0),
+            _spread(winners[kind], [run.work_ms for run in winners[kind]]),
+            _spread(winners[kind], [run.input_bytes for run in winners[kind]]),
+            len(winners[kind]) if done > SAMPLED else 0,
+        )
+        for kind, (tasks, done) in totals.items()
+        if tasks
+    ]
+
+
+def _spread(runs: list[Run], values: Sequence[int]) -> Spread | None:
+    if not runs:
+        return None
+    inner = quantiles(values, method="inclusive") if len(values) > 1 else [values[0]] * 3
+    return Spread([min(values), *inner, max(values)], runs[values.index(max(values))])
+
+
+class CounterLine(NamedTuple):
+    name: str
+    display_name: str
+    value: int
+    chart: str  # Empty if there is none.
+
+
+def counter_groups(
+    job: JobStatus, winners: dict[Kind, list[Run]], running: list[Run]
+) -> dict[str, list[CounterLine]]:
+    """The job's own counters come first.
+
+    A chart spreads each attempt's count over the time that it worked, so a job in the history has
+    charts too.
+    """
+    done = {Kind.MAP: job.maps_done, Kind.REDUCE: job.reduces_done}
+    weighted = [(run, done[kind] / len(runs)) for kind, runs in winners.items() for run in runs]
+    weighted += [(run, 1) for run in running if not run.is_backup]
+    span_ms = max(job.elapsed_ms, 1)
+    spans = [
+        (end - run.work_ms / span_ms, end, run.counters, weight)
+        for run, weight in weighted
+        for end in [(run.ended_ms - job.submitted_ms) / span_ms]
+    ]
+
+    def chart(name: str) -> str:
+        spreads = [(a, b, counts[name] * w) for a, b, counts, w in spans if counts.get(name)]
+        totals = charts.running_total(spreads, CHART_STEPS)
+        return charts.line(totals, max(totals)) if totals[-1] > 0 and min(totals) >= 0 else ""
+
+    own = sorted(name for name in job.counters if not counters.is_standard(name))
+    charted = {*own[:COUNTERS_CHARTED], *Counter}
+    left_out = set(own[COUNTERS_SHOWN:])
+    shown = {name: value for name, value in job.counters.items() if name not in left_out}
+    standard_groups = {counter.group for counter in Counter}
+    groups = sorted(counters.by_group(shown).items(), key=lambda item: item[0] in standard_groups)
+    lines: dict[str, list[CounterLine]] = {}
+    for group, members in groups:
+        for line in members:
+            name = line.name if line.name in shown else f"{group.name},{line.name}"
+            drawn = chart(name) if name in charted else ""
+            lines.setdefault(group.display_name, []).append(CounterLine(*line, drawn))
+    return lines
+
+
+def locality(job: JobStatus) -> dict[str, int]:
+    counts = Tally(job.counters)
+    return {
+        "node": counts[Counter.DATA_LOCAL_MAPS],
+        "rack": counts[Counter.RACK_LOCAL_MAPS],
+        "remote": counts[Counter.OTHER_LOCAL_MAPS],
+    }

@@ -1,0 +1,116 @@
+"""Turns a template and its values into a reply.
+
+Whatever a user or a job chose is escaped, and the policy lets no inline script or style run, so a
+slip in the first would still do no harm.
+"""
+
+import base64
+import hashlib
+import re
+import time
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import Response
+
+from howdah_common import VERSION
+from howdah_common.durations import format_duration
+from howdah_common.sizes import format_size
+
+FOLDER = Path(__file__).parent
+_SECRET_NAME = re.compile("password|secret|token|credential", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^\s]*@")
+
+
+class Renderer:
+    def __init__(self, has_sessions: bool, has_store: bool) -> None:
+        self._templates = Environment(
+            loader=FileSystemLoader(FOLDER / "templates"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            auto_reload=False,
+        )
+        self._templates.filters |= _FILTERS
+        # The sign-in page holds the stylesheet, since it may load nothing.
+        stylesheet = "".join(path.read_text() for path in sorted(FOLDER.glob("static/*.css")))
+        self._templates.globals |= {
+            "version": VERSION,
+            "has_sessions": has_sessions,
+            "has_store": has_store,
+            "stylesheet": stylesheet,
+            "link": link,
+        }
+        digest = base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode()
+        self._headers = {
+            "Content-Security-Policy": (
+                f"default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{digest}'; "
+                "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+                "frame-ancestors 'none'"
+            ),
+            "X-Content-Type-Options": "nosniff",
+            "Referrer-Policy": "same-origin",
+            "Cache-Control": "no-store",
+        }
+
+    def render(self, template: str, values: dict[str, Any], status: int = 200) -> Response:
+        html = self._templates.get_template(f"{template}.html").render(values)
+        body = html.encode(errors="backslashreplace")  # Names may hold bytes that are not UTF-8.
+        return Response(body, status, self._headers, "text/html")
+
+    async def page(self, template: str, **values: Any) -> Response:
+        """Renders off the loop that answers heartbeats."""
+        return await run_in_threadpool(self.render, template, values)
+
+
+def link(page: str, **query: Any) -> str:
+    given = {name: value for name, value in query.items() if value}
+    return f"{page}?{urlencode(given, safe='/', errors='surrogatepass')}" if given else page
+
+
+def _clip(text: str, characters: int = 200) -> str:
+    return text if len(text) <= characters else f"{text[:characters]}…"
+
+
+def _percent(fraction: float) -> str:
+    """Never 100% before the end."""
+    return f"{min(fraction, 0.99) if fraction < 1 else fraction:.0%}"
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _ago(time_ms: int) -> str:
+    seconds = time.time() - time_ms / 1000
+    for unit, unit_s in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= unit_s:
+            return f"{seconds // unit_s:,.0f} {unit} ago"
+    return "just now"
+
+
+def _moment(time_ms: int) -> str:
+    latest_s = 253_402_300_799  # The end of the year 9999. A file's time is whatever a user set.
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(min(time_ms // 1000, latest_s)))
+
+
+def _masked(value: str, name: str) -> str:
+    """Pages are shown on shared screens, so they leave passwords out."""
+    return "••••••" if _SECRET_NAME.search(name) else _URL_PASSWORD.sub(r"\1••••••@", value)
+
+
+_FILTERS: dict[str, Any] = {
+    "ago": _ago,
+    "clip": _clip,
+    "duration": format_duration,
+    "masked": _masked,
+    "moment": _moment,
+    "number": "{:,}".format,
+    "percent": _percent,
+    "plural": _plural,
+    "size": format_size,
+}
