@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from howdah_engine.protocol import Assignment, Outcome, Progress
 from howdah_jobtracker.protocol import MAX_HOLD_S, AttemptReport, Heartbeat, HeartbeatReply
 
-PROGRESS_INTERVAL_S = 0.5
+BUSY_HOLD_S = 0.5
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ class TaskTrackerCore:
             "sequence": self._sequence,
             "attempts": reports,
             "jobs": list(self._started),
-            "hold_s": PROGRESS_INTERVAL_S if reports else MAX_HOLD_S,
+            # A job's end releases no heartbeat, and its files should not stay long after it.
+            "hold_s": BUSY_HOLD_S if reports or self._started else MAX_HOLD_S,
         }
         return self._identity.model_copy(update=state)
 
