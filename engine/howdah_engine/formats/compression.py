@@ -17,7 +17,14 @@ if TYPE_CHECKING:
     from howdah_common.filesystem import FileSystem
     from howdah_engine.formats.base import Piece, ReadStats, Sink
 
-EXTENSIONS = {"gzip": ".gz", "bz2": ".bz2", "xz": ".xz", "zstd": ".zst", "lz4": ".lz4"}
+EXTENSIONS = {
+    "gzip": ".gz",
+    "bz2": ".bz2",
+    "xz": ".xz",
+    "zstd": ".zst",
+    "lz4": ".lz4",
+    "deflate": ".deflate",  # A zlib stream, which is Hadoop's default.
+}
 _BY_EXTENSION = {extension[1:]: name for name, extension in EXTENSIONS.items()}
 _READ_BYTES = 64 << 10
 _BLOCK_BYTES = 1 << 20
@@ -63,7 +70,8 @@ class Decompressed(io.RawIOBase):
         else:
             import pyarrow as pa
 
-            self._stream = pa.CompressedInputStream(pa.PythonFile(stored, "r"), compression)
+            codec = "gzip" if compression == "deflate" else compression  # It reads zlib's too.
+            self._stream = pa.CompressedInputStream(pa.PythonFile(stored, "r"), codec)
 
     def readable(self) -> bool:
         return True
@@ -127,6 +135,8 @@ class Compressor:
         self._stream: Any
         if compression == "gzip":
             self._stream = zlib.compressobj(wbits=31)  # This header holds no time and no name.
+        elif compression == "deflate":
+            self._stream = zlib.compressobj()
         elif compression == "bz2":
             import bz2
 
