@@ -3,12 +3,14 @@
 The `.meta` header names the block and its size, so one block's files never pass for another's.
 """
 
+import errno
 import os
 import struct
 from typing import NamedTuple
 
 from howdah_blockstore.checksums import CHUNK_BYTES, sums_bytes
 from howdah_blockstore.errors import BadReplica
+from howdah_common.errors import Unavailable
 
 META_VERSION = 1
 PREFIX = "blk_"
@@ -79,6 +81,8 @@ def _read(path: str, file_bytes: int, offset: int, size_bytes: int) -> bytes:
         finally:
             os.close(descriptor)
     except OSError as error:
+        if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):  # No fault of the replica's.
+            raise Unavailable(f"Cannot open {path}: {error.strerror}") from None
         raise BadReplica(f"{os.path.basename(path)}: {error.strerror}") from None
     if found_bytes != file_bytes or len(data) != size_bytes:
         raise BadReplica(f"{os.path.basename(path)} has {found_bytes} bytes, not {file_bytes}")

@@ -126,7 +126,7 @@ class DataNodes:
             except BadReplica as error:
                 causes.append(f"On {node.name}, {error}.")
                 self._suspect(node, part.block_id)
-            except Unavailable as error:
+            except HowdahError as error:
                 causes.append(f"{error}.")
                 silent = True
                 self.avoid(node.id)
@@ -136,7 +136,7 @@ class DataNodes:
     def _suspect(self, node: DataNodeRef, block_id: int) -> None:
         try:
             self._call(node, protocol.SUSPECT.path, Suspect(block_id=block_id))
-        except Unavailable as error:  # Its scanner will get there.
+        except HowdahError as error:  # Its scanner will get there.
             log.debug("Cannot report blk_%d: %s", block_id, error)
 
     def _call(self, node: DataNodeRef, path: str, request: Message) -> bytes:

@@ -1,6 +1,8 @@
 """Finds damage before a reader does: by reading every replica, and by listing their files."""
 
 import asyncio
+import contextlib
+import logging
 import os
 import random
 import time
@@ -11,10 +13,13 @@ from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.errors import BadReplica
 from howdah_blockstore.replica import SHELVES, Range, replica_path
 from howdah_blockstore.settings import DataNodeSettings
+from howdah_common.errors import Unavailable
 
 MAX_SUSPECTS = 10_000
 SEEK_BYTES = 64 << 10  # What opening a replica counts as, in the scanner's pace.
 LISTING_REST = 500  # Seconds of rest for each second of CPU that a listing takes.
+
+log = logging.getLogger(__name__)
 
 
 class Scanner:
@@ -64,13 +69,15 @@ class Scanner:
     async def _list_files(self) -> None:
         cost_s = 0.0
         while True:
-            try:
-                rest_s = max(self._settings.listing_interval_s, cost_s * LISTING_REST)
-                await asyncio.wait_for(self._list_now.wait(), rest_s)
-            except TimeoutError:
-                pass
+            rest_s = max(self._settings.listing_interval_s, cost_s * LISTING_REST)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(rest_s):
+                    await self._list_now.wait()
             self._list_now.clear()
-            cost_s = await asyncio.to_thread(self._compare_with_disk)
+            try:
+                cost_s = await asyncio.to_thread(self._compare_with_disk)
+            except OSError as error:
+                log.warning("Cannot list the replicas: %s", error)
 
     def _compare_with_disk(self) -> float:
         """Verify the replicas whose files differ from the inventory. Returns the listing's cost."""
@@ -97,6 +104,9 @@ class Scanner:
             size_bytes = os.stat(replica_path(folder, block_id)).st_size
             for part in Range.covering(block_id, size_bytes):
                 read_verified(folder, part)
+        except Unavailable as error:
+            log.warning("%s", error)
+            return
         except (BadReplica, OSError):
             size_bytes = 0
         self._volume.record(block_id, damaged=size_bytes == 0)  # No block is empty.

@@ -20,7 +20,8 @@ from howdah_blockstore.datanode.scanner import Scanner
 from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.protocol import DataNodeRef
 from howdah_blockstore.settings import DataNodeSettings
-from howdah_common.daemon import Daemon, DaemonConfig, Metric
+from howdah_blockstore.webhdfs.daemon import WebHdfsDaemon
+from howdah_common.daemon import DaemonConfig, Metric
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
 from howdah_common.messages import MSGPACK, Nothing
 from howdah_common.replies import read_body
@@ -34,7 +35,7 @@ MAX_RETRY_PAUSE_S = 1.0
 log = logging.getLogger(__name__)
 
 
-class DataNode(Daemon):
+class DataNode(WebHdfsDaemon):
     role = "datanode"
 
     def __init__(self, config: DaemonConfig) -> None:

@@ -29,7 +29,8 @@ from howdah_blockstore.namenode.schema import DATABASE_NAME
 from howdah_blockstore.namenode.tree import Tree
 from howdah_blockstore.protocol import Change, Failure, LocatedFile
 from howdah_blockstore.settings import NameNodeSettings
-from howdah_common.daemon import Daemon, DaemonConfig, Metric
+from howdah_blockstore.webhdfs.daemon import WebHdfsDaemon
+from howdah_common.daemon import DaemonConfig, Metric
 from howdah_common.errors import Conflict, HowdahError, NotFound, Unavailable, UsageError
 from howdah_common.messages import Nothing, ReplyT, RequestT, Rpc
 
@@ -41,7 +42,7 @@ ChangeT = TypeVar("ChangeT", bound=Change)
 log = logging.getLogger(__name__)
 
 
-class NameNode(Daemon):
+class NameNode(WebHdfsDaemon):
     role = "namenode"
 
     def __init__(self, config: DaemonConfig) -> None:
