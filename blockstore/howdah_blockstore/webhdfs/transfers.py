@@ -1,0 +1,179 @@
+"""Step two of a transfer: the bytes. The loop only passes them between a socket and a thread.
+
+An upload changes nothing until its whole body has arrived. A download that fails ends short of
+its Content-Length, since fsspec would take any complete body for the file's bytes.
+"""
+
+import asyncio
+import logging
+import posixpath
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, BinaryIO, Protocol, Self, TypeVar
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from howdah_blockstore.client import FileWriter, StoreClient
+from howdah_blockstore.protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
+from howdah_blockstore.webhdfs.namespace import existing, existing_file
+from howdah_blockstore.webhdfs.query import LONG_MAX, Query
+from howdah_blockstore.webhdfs.replies import fit_for_client, json_reply, remote_exception
+from howdah_common.errors import HowdahError, IsAFolder, PathExists, StorageError, Unavailable
+
+CHUNK_BYTES = 2 << 20
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class InThread(Protocol):
+    def __call__(self, work: Callable[..., T], /, *args: Any) -> Awaitable[T]: ...
+
+
+@dataclass(frozen=True)
+class CreateOptions:
+    overwrite: bool
+    makes_parents: bool
+    replication: int | None
+    block_bytes: int | None
+    permission: int
+
+    @classmethod
+    def of(cls, query: Query) -> Self:
+        return cls(
+            query.overwrites,
+            query.flag("createparent", default=True),
+            query.number("replication", 1, MAX_REPLICATION),
+            query.number("blocksize", 1, MAX_BLOCK_BYTES),
+            query.permission(0o644),
+        )
+
+
+def check_offset(query: Query, size_bytes: int) -> int:
+    offset = query.number("offset") or 0
+    if offset > size_bytes:
+        raise StorageError(f"Offset={offset} is past the end of {query.path}, at {size_bytes}.")
+    return offset
+
+
+async def checksum(store: StoreClient, query: Query, in_thread: InThread) -> Response:
+    found = await in_thread(store.checksum, query.path)
+    fields = {
+        "algorithm": found.algorithm,
+        "bytes": found.digest.hex(),
+        "length": len(found.digest),
+    }
+    return json_reply({"FileChecksum": fields})
+
+
+async def upload(
+    store: StoreClient,
+    query: Query,
+    body: AsyncIterator[bytes],
+    in_thread: InThread,
+    idle_s: float,
+    namenode: str,
+) -> Response:
+    writer = await in_thread(_begin, store, query)
+    try:
+        pending = bytearray()
+        while chunk := await _next_chunk(body, idle_s):
+            pending += chunk
+            if len(pending) >= CHUNK_BYTES:
+                await in_thread(writer.write, pending)
+                pending = bytearray()
+        await in_thread(writer.write, pending)
+        await in_thread(writer.close)
+    except Exception:
+        await in_thread(writer.abort)
+        raise
+    if query.op == "APPEND":
+        return Response()
+    uri = namenode.replace("https:", "swebhdfs:").replace("http:", "webhdfs:") + quote(query.path)
+    return Response(status_code=201, headers={"Location": uri})
+
+
+async def _next_chunk(body: AsyncIterator[bytes], idle_s: float) -> bytes:
+    try:
+        async with asyncio.timeout(idle_s):
+            return await anext(body, b"")
+    except TimeoutError:
+        raise Unavailable(f"The upload sent nothing for {idle_s:g} s, and is dropped.") from None
+
+
+def _begin(store: StoreClient, query: Query) -> FileWriter:
+    if query.op == "APPEND":
+        return store.append(existing_file(store, query.path).path)
+    options = CreateOptions.of(query)
+    if not options.makes_parents:
+        existing(store, posixpath.dirname(query.path))
+    try:
+        return store.create(
+            query.path,
+            overwrite=options.overwrite,
+            replication=options.replication,
+            block_bytes=options.block_bytes,
+            permission=options.permission,
+        )
+    except IsAFolder:
+        raise PathExists(f"{query.path} already exists as a directory") from None
+    except PathExists:
+        raise PathExists(f"{query.path} already exists") from None
+
+
+class Download(Response):
+    media_type = "application/octet-stream"
+
+    def __init__(self, store: StoreClient, query: Query, in_thread: InThread) -> None:
+        super().__init__(headers={"X-Content-Type-Options": "nosniff"})
+        self._store = store
+        self._query = query
+        self._in_thread = in_thread
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            reader, size_bytes, first = await self._in_thread(self._open)
+        except HowdahError as error:
+            refusal = fit_for_client(request, remote_exception(error))
+            await _start(send, refusal, len(refusal.body) + 1)
+            await _send(send, bytes(refusal.body))
+            return
+        with reader:
+            await _start(send, self, size_bytes)
+            await _send(send, first)
+            left_bytes = size_bytes - len(first)
+            try:
+                while left_bytes and not await request.is_disconnected():
+                    chunk = await self._in_thread(reader.read, min(left_bytes, CHUNK_BYTES))
+                    await _send(send, chunk)
+                    left_bytes -= len(chunk)
+            except HowdahError as error:
+                log.warning("A WebHDFS read is cut short: %s", error)
+                return  # The server closes the connection of an unfinished reply.
+            await send({"type": "http.response.body"})
+
+    def _open(self) -> tuple[BinaryIO, int, bytes]:
+        length = self._query.number("length")
+        reader = self._store.open(self._query.path)
+        try:
+            end = reader.seek(0, 2)
+            offset = reader.seek(check_offset(self._query, end))
+            size_bytes = min(end - offset, LONG_MAX if length is None else length)
+            return reader, size_bytes, reader.read(min(size_bytes, CHUNK_BYTES))
+        except BaseException:
+            reader.close()
+            raise
+
+
+async def _start(send: Send, response: Response, size_bytes: int) -> None:
+    response.headers["Content-Length"] = str(size_bytes)
+    headers = response.raw_headers
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+
+
+async def _send(send: Send, chunk: bytes) -> None:
+    await send({"type": "http.response.body", "body": chunk, "more_body": True})
