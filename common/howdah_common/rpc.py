@@ -2,16 +2,19 @@
 
 import asyncio
 import json
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
-import httpx
-
 from howdah_common.access import Access
 from howdah_common.errors import HowdahError, Unavailable, Unreachable, UsageError
 from howdah_common.messages import MSGPACK, ReplyT, RequestT, Rpc, unpack
+
+# Two thirds of httpx's import time go to its own command line, which it can do without.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+import httpx  # noqa: E402
 
 CONNECT_TIMEOUT_S = 5.0
 REPLY_TIMEOUT_S = 60.0
