@@ -16,19 +16,20 @@ from typing import NoReturn, TextIO
 from howdah_blockstore.mount import mount
 from howdah_common.access import Access
 from howdah_common.errors import HowdahError
+from howdah_common.messages import Message
 from howdah_common.oserrors import translating
 from howdah_common.properties import Conf, split_assignment
 from howdah_common.rpc import Client
+from howdah_common.settings import Settings
 from howdah_engine import attempt as engine
 from howdah_engine.host import Host
 from howdah_engine.package import fill_work_folder
 from howdah_engine.protocol import Kind, Outcome, Progress
-from howdah_jobtracker.protocol import FinishedMaps, FinishedMapsQuery
 from howdah_tasktracker.failures import setup_failure
 from howdah_tasktracker.fetcher import Fetcher
 from howdah_tasktracker.folders import JobFolder
 from howdah_tasktracker.processtree import EXIT_CHILDLESS, adopt_orphans, kill_group, peak_bytes
-from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, ShuffleRequest, framed
+from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, framed
 from howdah_tasktracker.settings import AttemptSettings
 
 _ASSIGNMENT_START = re.compile(r",\s*(?=[A-Za-z_]\w*=)")
@@ -42,10 +43,8 @@ def preload(has_store: bool) -> None:
     for module in ("ctypes", "encodings.idna"):
         importlib.import_module(module)
     Client("http://localhost", Access(None), "JobTracker").close()  # httpx imports on first use.
-    for message in (Orders, Report, Progress, Outcome, AttemptSettings):
-        message.model_rebuild()
-    for shuffled in (FinishedMapsQuery, FinishedMaps, ShuffleRequest):
-        shuffled.model_rebuild()
+    for model in (*Message.__subclasses__(), *Settings.__subclasses__()):
+        model.model_rebuild()
 
 
 class _Channel:

@@ -4,6 +4,7 @@ It prints nothing, and leaves nothing behind, even if the client is killed. This
 little, so that the fork server is already loading while the daemons load here.
 """
 
+import gc
 import logging
 import os
 import tempfile
@@ -33,6 +34,20 @@ class EmbeddedCluster:
         self._stopping.callback(self._link.stop)
 
     def start(self) -> "Address":
+        with ExitStack() as restoring:
+            if gc.isenabled():  # Imports leave little garbage, and looking for it slows them.
+                gc.disable()
+                restoring.callback(gc.enable)
+            return self._start()
+
+    def delete_on_exit(self, path: str | os.PathLike[str]) -> None:
+        """Remove `path` when the cluster ends, even if that is by this process's death."""
+        leftovers.note(self.folder, path)
+
+    def stop(self) -> None:
+        self._stopping.close()
+
+    def _start(self) -> "Address":
         from howdah.address import Address
         from howdah_common.access import Access
         from howdah_common.daemon import DaemonConfig
@@ -62,13 +77,6 @@ class EmbeddedCluster:
 
         worker.ended.add_done_callback(on_worker_end)
         return Address(url, access)
-
-    def delete_on_exit(self, path: str | os.PathLike[str]) -> None:
-        """Remove `path` when the cluster ends, even if that is by this process's death."""
-        leftovers.note(self.folder, path)
-
-    def stop(self) -> None:
-        self._stopping.close()
 
 
 def _silence_daemons() -> None:
