@@ -10,7 +10,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import IO
@@ -46,6 +46,7 @@ class Submission:
     name: str
     overwrite: bool = False
     conf: Conf = field(default_factory=dict)
+    own_conf: Collection[str] = ()  # The properties that the packaged job sets itself.
     params: dict[str, str] = field(default_factory=dict)
     python: str | None = None
     output_reader: Callable[[], InputFormat] | None = None
@@ -59,6 +60,7 @@ class Session:
         self.watcher = watcher or Watcher()
         self._conf = conf
         self._handles: list[JobHandle] = []
+        self._seen_properties: set[str] = set()
         self._scratch_numbers = itertools.count(1)
         self._cleanup = contextlib.ExitStack()
         self._cleanup.callback(backend.stop)
@@ -106,6 +108,7 @@ class Session:
         inputs = [self.locate(typed) if typed else None for typed in submission.inputs]
         output = self.locate(submission.output)
         self._check(list(filter(None, inputs)), output, submission.overwrite)
+        self._report_ignored(submission)
 
         package = tempfile.SpooledTemporaryFile(PACKAGE_IN_MEMORY_BYTES)  # noqa: SIM115
         self._cleanup.enter_context(package)
@@ -182,6 +185,15 @@ class Session:
             self.backend.delete_on_exit(folder)
         self._cleanup.callback(self.fs.delete, folder)
         return folder
+
+    def _report_ignored(self, submission: Submission) -> None:
+        names = sorted({*submission.conf, *submission.own_conf} - self._seen_properties)
+        if names:
+            from howdah.hadoop.known import ignored_properties
+
+            self._seen_properties.update(names)
+            for warning in ignored_properties(names, is_streaming=submission.python is None):
+                self.watcher.warn(warning)
 
     def _is_copied(self, place: Place) -> bool:
         return place.is_local and self.has_store

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from howdah.commands import cluster, daemons, replay, run
+from howdah.commands import cluster, daemons, dashboard, replay, run, shim
 from howdah_common import VERSION
 
 EXAMPLES = """\b
@@ -29,6 +29,8 @@ def run_app(args: list[str], hadoop_commands: Mapping[str, str]) -> int:
     app.command("run", epilog=run.EXAMPLES)(run.run)
     app.command("jar", hidden=True, epilog=run.EXAMPLES)(run.run)
     app.command("replay")(replay.replay)
+    app.command("dashboard")(dashboard.dashboard)
+    app.command("shim", epilog=shim.EXAMPLES)(shim.shim)
     for name, description in hadoop_commands.items():
         app.command(name, help=description)(_listed_only)
     app.add_typer(cluster.app, name="cluster")

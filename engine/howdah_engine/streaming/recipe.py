@@ -57,6 +57,12 @@ class Recipe:
         self.reduce_output = _layout(
             settings.reduce_output, settings.reduce_output_separator, settings.reduce_key_fields
         )
+        streams = settings.map_input, settings.map_output
+        self.warnings += (
+            f"-io {protocol} is unknown, so lines are exchanged as `text`."
+            for protocol in {*streams, settings.reduce_input, settings.reduce_output}
+            if protocol.lower() not in ("text", "keyonlytext")
+        )
         separator = os.fsencode(settings.selection_separator)
         self.map_selection = Selection.parse(settings.map_selection, separator)
         self.reduce_selection = Selection.parse(settings.reduce_selection, separator)

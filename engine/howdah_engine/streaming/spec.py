@@ -5,6 +5,7 @@ Separators, key fields and the number of reducers are properties, and travel in 
 
 from howdah_common.messages import Message
 
+DEFAULT_NAME = "streamjob"
 NO_REDUCER = "NONE"
 
 

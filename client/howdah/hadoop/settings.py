@@ -1,0 +1,18 @@
+"""The properties that Hadoop's commands act on themselves, before any job is submitted."""
+
+from howdah_common.settings import Settings, setting
+
+
+class CommandSettings(Settings):
+    default_fs: str = setting(
+        "fs.defaultFS",
+        "",
+        "`file:///` makes `howdah fs` and `howdah streaming` use local files, whatever cluster is "
+        "set. No other value changes anything: HOWDAH_CLUSTER names the cluster.",
+    )
+    job_name: str = setting("mapreduce.job.name", "", "The name that a job is shown under.")
+    child_env: str = setting(
+        "mapred.child.env",
+        "",
+        "For a Streaming job, the default of both mapreduce.map.env and mapreduce.reduce.env.",
+    )

@@ -1,0 +1,143 @@
+"""Hadoop's text, key-value and N-line input formats, cut into splits where Hadoop cuts them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from howdah_common.errors import UsageError
+from howdah_common.filesystem import FileStatus, FileSystem
+from howdah_common.properties import Conf
+from howdah_engine.arrays import Numbers, offsets_of, to_arrow
+from howdah_engine.formats.base import Batch, Piece, ReadStats
+from howdah_engine.formats.compression import compression_of
+from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.lines import Chunk, LineReader, can_cut
+from howdah_engine.formats.ranges import SLOP, pieces_at
+from howdah_engine.formats.settings import SplitSettings
+from howdah_engine.formats.text import LineFormat
+from howdah_engine.splits import READ_BATCH_BYTES, list_input, match_input
+from howdah_engine.streaming.classes import Source
+from howdah_engine.streaming.recipe import Layout, Recipe
+from howdah_engine.streaming.rows import Pairs, Rows, join_pairs, split_pairs, with_line_feeds
+
+LOCAL_BLOCK_BYTES = 32 << 20  # What Hadoop takes a local file's blocks to be.
+_SEQUENCE_FILE_MARKS = (b"SEQ\x05", b"SEQ\x06")
+
+
+class LineBatch(Batch):
+    def __init__(self, recipe: Recipe, reader: LineReader, chunk: Chunk) -> None:
+        self._recipe, self._reader, self._chunk = recipe, reader, chunk
+
+    def __len__(self) -> int:
+        return self._chunk.line_count
+
+    def for_command(self) -> bytes | memoryview:
+        recipe = self._recipe
+        if not recipe.ignores_key:
+            return join_pairs(*self.pairs(), recipe.map_input)
+        if recipe.source is Source.KEY_VALUE:
+            return join_pairs(pa.nulls(len(self)), self.pairs()[1], Layout(b""))
+        return with_line_feeds(self._chunk.data, self._reader.ends)
+
+    def pairs(self) -> Pairs:
+        lines = self._reader.ends.to_array(self._chunk.data)
+        if self._recipe.source is Source.KEY_VALUE:
+            separator = os.fsencode(self._recipe.settings.key_value_separator)[:1]
+            return split_pairs(Rows.of_column(lines), Layout(separator))
+        return to_arrow(self.offsets()).cast(pa.string()).view(pa.binary()), lines
+
+    def offsets(self) -> Numbers:
+        """Where each line starts in its file."""
+        chunk, ends = self._chunk, self._reader.ends
+        if ends.custom:
+            starts = offsets_of(ends.to_array(chunk.data))[:-1]
+            starts = starts + np.arange(len(self)) * len(ends.custom)
+        else:
+            data = np.frombuffer(chunk.data.replace(b"\r\n", b" \n"), np.uint8)
+            line_ends = np.flatnonzero((data == ord("\n")) | (data == ord("\r")))
+            starts = np.append(0, line_ends[: len(self) - 1] + 1)
+        offsets: Numbers = starts + chunk.offset
+        if not (self._reader.piece.start or chunk.lines_before):
+            offsets[0] = 0  # Even after a byte-order mark.
+        return offsets
+
+
+class StreamingInput(LineFormat):
+    """A piece's `detail`, if it has one, is the start and the length that Hadoop would give it."""
+
+    shares_splits = False
+
+    def __init__(self, recipe: Recipe, conf: Conf) -> None:
+        self._recipe = recipe
+        self._limits = SplitSettings.from_conf(conf)
+        self._goal_bytes = 1
+        self.line_end = recipe.settings.record_delimiter or None
+
+    def survey(self, fs: FileSystem, paths: Sequence[str]) -> None:
+        """Call this before `pieces`: the size of a split follows from that of the whole input."""
+        settings = self._recipe.settings
+        for path in () if settings.recursive else paths:
+            _refuse_inner_folders(fs, path)
+        total_bytes = sum(file.size_bytes for path in paths for file in list_input(fs, path))
+        self._goal_bytes = total_bytes // max(1, settings.maps)
+
+    def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
+        if file.path.endswith(".snappy"):
+            raise BadInput(f"howdah does not read Snappy, as in {file.path}. Use gzip or zstd.")
+        whole = pieces_at(file, [])
+        if compression_of(file.path):
+            return whole
+        if self._recipe.source is Source.N_LINES:
+            starts = list(islice(self._group_starts(fs, whole[0]), self._limits.max_splits + 1))
+            return pieces_at(file, starts) if starts else []
+        if not can_cut(self.charset, self.line_end):
+            return whole
+        pieces = list(islice(self._ranges(fs, file), self._limits.max_splits + 1))
+        if len(pieces) > 1:
+            self.lines(fs, pieces[0], ReadStats()).check_start()
+        return pieces
+
+    def batch(self, reader: LineReader, chunk: Chunk) -> LineBatch:
+        if not chunk.offset and chunk.data.startswith(_SEQUENCE_FILE_MARKS):
+            raise BadInput(
+                f"{reader.piece.path} is a SequenceFile, which howdah does not read. Turn it into "
+                "text with Hadoop's `hadoop fs -text`."
+            )
+        return LineBatch(self._recipe, reader, chunk)
+
+    def _ranges(self, fs: FileSystem, file: FileStatus) -> Iterator[Piece]:
+        [blocks] = fs.locations([file.path])
+        limits = self._limits
+        block_bytes = max(b.size_bytes for b in blocks) if blocks else LOCAL_BLOCK_BYTES
+        size = min(self._goal_bytes, block_bytes, limits.max_bytes or block_bytes)
+        size = max(size, limits.min_bytes, 1)
+        start = 0
+        while True:
+            is_last = (file.size_bytes - start) / size <= 1 + SLOP
+            end = file.size_bytes if is_last else start + size
+            # A line that starts right at a cut is the earlier split's.
+            bounds = start and start + 1, min(end + 1, file.size_bytes)
+            yield Piece(file.path, file.version, *bounds, (start, end - start))
+            if is_last:
+                return
+            start = end
+
+    def _group_starts(self, fs: FileSystem, whole: Piece) -> Iterator[int]:
+        reader, step = self.lines(fs, whole, ReadStats()), self._recipe.settings.lines_per_map
+        for chunk in reader.chunks(READ_BATCH_BYTES):
+            yield from (
+                self.batch(reader, chunk).offsets()[-chunk.lines_before % step :: step].tolist()
+            )
+
+
+def _refuse_inner_folders(fs: FileSystem, path: str) -> None:
+    for match in match_input(fs, path):
+        for child in fs.children(match.path) if match.is_folder else ():
+            if child.is_folder and not child.name.startswith(("_", ".")):
+                raise UsageError(
+                    f"Not a file: {child.path}. To read the folders within an input, pass "
+                    "-D mapreduce.input.fileinputformat.input.dir.recursive=true."
+                )

@@ -1,0 +1,25 @@
+"""Hadoop's text output: key, separator and value, as the bytes that they are."""
+
+import os
+
+from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Sink
+from howdah_engine.streaming.recipe import Layout, Recipe
+from howdah_engine.streaming.rows import join_pairs
+
+
+class StreamingOutput(OutputFormat):
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe.compression)
+        self.writes_empty_parts = recipe.writes_output and not recipe.spec.lazy_output
+        self._layout = Layout(os.fsencode(recipe.settings.output_separator))
+
+    def writer(self, sink: Sink) -> PartWriter:
+        return _Writer(sink, self._layout)
+
+
+class _Writer(PartWriter):
+    def __init__(self, sink: Sink, layout: Layout) -> None:
+        self._sink, self._layout = sink, layout
+
+    def write(self, keys: Column, values: Column) -> None:
+        self._sink(join_pairs(keys, values, self._layout))

@@ -1,0 +1,55 @@
+"""A command's stderr: `reporter:` lines become counts and status, and the rest goes to the log."""
+
+import os
+import re
+import sys
+from collections import Counter
+
+from howdah_engine.taskstate import TaskState
+
+MAX_LINE_BYTES = 64 << 10  # A longer line is passed on in parts, and is no report.
+
+
+class Stderr:
+    def __init__(self, task: TaskState, prefix: str, keeps_counts: bool) -> None:
+        self._task, self._keeps_counts = task, keeps_counts
+        self._prefix = os.fsencode(prefix)
+        start, end = rb"(?m)^" + re.escape(self._prefix), rb"[ \t\r]*\n"
+        self._counts = re.compile(start + rb"counter:([^,\n]*,[^,\n]*),([+-]?[0-9]{1,19})" + end)
+        self._statuses = re.compile(start + rb"status:(.*)\n")
+        self._unfinished = b""
+
+    def feed(self, data: bytes) -> None:
+        data = self._unfinished + data
+        length = data.rfind(b"\n") + 1
+        self._take_lines(data[:length])
+        self._unfinished = data[length:]
+        if len(self._unfinished) > MAX_LINE_BYTES:
+            _log(self._unfinished)
+            self._unfinished = b""
+
+    def close(self) -> None:
+        if self._unfinished:
+            self.feed(b"\n")
+
+    def _take_lines(self, lines: bytes) -> None:
+        if self._prefix in lines:
+            # Scripts count once per record, so the same few lines come over and over.
+            for (name, amount), times in Counter(self._counts.findall(lines)).items():
+                self._count(name.lstrip().decode(errors="replace"), times * int(amount))
+            if statuses := self._statuses.findall(lines):
+                self._task.set_status(statuses[-1].strip().decode(errors="replace"))
+            lines = self._statuses.sub(b"", self._counts.sub(b"", lines))
+        _log(lines)
+
+    def _count(self, name: str, amount: int) -> None:
+        if self._keeps_counts:
+            if name not in self._task.counts:
+                self._task.add_counter(name)
+            self._task.counts[name] += amount
+
+
+def _log(data: bytes) -> None:
+    if data:
+        sys.stderr.buffer.write(data)
+        sys.stderr.buffer.flush()

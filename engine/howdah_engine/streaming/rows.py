@@ -1,0 +1,109 @@
+"""Cuts lines into fields and joins pairs into lines, a block at a time."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from howdah_engine.arrays import Numbers, take
+from howdah_engine.formats.columns import binary_array, binary_parts, binary_scalar
+from howdah_engine.formats.lines import LineEnds
+from howdah_engine.streaming.recipe import Layout
+
+# Keys and values, both binary. One of type `null` is absent, and is left out with its separator.
+Pairs = tuple[pa.Array, pa.Array]
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """One or more rows. Row `i` is `data[starts[i]:ends[i]]`, and a line feed follows it."""
+
+    data: bytes
+    starts: Numbers
+    ends: Numbers
+
+    @classmethod
+    def of_lines(cls, data: bytes) -> Self:
+        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")).astype(np.int32)
+        starts = np.zeros_like(ends)
+        np.add(ends[:-1], 1, out=starts[1:])
+        return cls(data, starts, ends)
+
+    @classmethod
+    def of_column(cls, column: pa.Array) -> Self:
+        data, offsets = binary_parts(joined(column, b"\n"))
+        return cls(bytes(data), offsets[:-1], offsets[1:] - 1)
+
+    def cut(self, starts: Numbers, ends: Numbers) -> pa.Array:
+        """One range of each row."""
+        bounds = np.empty(2 * len(starts), np.int32)
+        bounds[0::2], bounds[1::2] = starts, ends
+        return take(binary_array(self.data, bounds), np.arange(0, len(bounds), 2, dtype=np.int32))
+
+
+class Separators:
+    """Where a separator occurs in each row."""
+
+    def __init__(self, rows: Rows, separator: bytes) -> None:
+        self._rows, self._width = rows, len(separator)
+        data = np.frombuffer(rows.data, np.uint8)
+        if len(separator) == 1:
+            is_start = data == separator[0]
+        else:  # `replace` knows that ":::" holds "::" only once.
+            marked = rows.data.replace(separator, bytes([separator[0] ^ 1]) + separator[1:])
+            is_start = data != np.frombuffer(marked, np.uint8)
+        is_start[-1] = True  # The last line feed ends every search.
+        self._places = places = np.flatnonzero(is_start).astype(np.int32)
+        is_one_per_row = (
+            len(places) == len(rows.starts) + 1
+            and ((places[:-1] >= rows.starts) & (places[:-1] < rows.ends)).all()
+        )
+        self._firsts = (
+            np.arange(len(rows.starts)) if is_one_per_row else places.searchsorted(rows.starts)
+        )
+
+    def field_end(self, field: int) -> Numbers:
+        """Where each row's field ends, counting from 1. Without such a field, the row's end."""
+        ends: Numbers = self._places.take(self._firsts + (field - 1), mode="clip")
+        return np.minimum(ends, self._rows.ends, out=ends)
+
+    def field_start(self, field: int) -> Numbers:
+        """Where each row's field starts. Without such a field, past the row's end."""
+        return self._rows.starts if field == 1 else self.field_end(field - 1) + self._width
+
+
+def with_line_feeds(data: bytes, ends: LineEnds) -> bytes:
+    """One or more whole lines, each ending in a line feed, whatever ended them before."""
+    if ends.custom or b"\r" in data:
+        return b"\n".join([*ends.split(data), b""])
+    return data if data.endswith(b"\n") else data + b"\n"
+
+
+def split_pairs(rows: Rows, layout: Layout, preferred: Layout | None = None) -> Pairs:
+    """A row that has enough of the `preferred` layout's separators is cut by that one."""
+    if layout.key_only:
+        return rows.cut(rows.starts, rows.ends), pa.nulls(len(rows.starts))
+    key_ends = Separators(rows, layout.separator).field_end(layout.key_fields)
+    value_starts = key_ends + len(layout.separator)
+    if preferred:
+        others = Separators(rows, preferred.separator).field_end(preferred.key_fields)
+        key_ends = np.where(others < rows.ends, others, key_ends)
+        value_starts = np.where(others < rows.ends, others + len(preferred.separator), value_starts)
+    return rows.cut(rows.starts, key_ends), rows.cut(np.minimum(value_starts, rows.ends), rows.ends)
+
+
+def join_pairs(keys: pa.Array, values: pa.Array, layout: Layout) -> memoryview:
+    columns = [keys] if layout.key_only else [keys, values]
+    present = [column for column in columns if column.type != pa.null()]
+    if not present:
+        return memoryview(b"")
+    present[1:1] = [layout.separator] * (len(present) - 1)
+    return binary_parts(joined(*present, b"\n"))[0]
+
+
+def joined(*parts: pa.Array | bytes) -> pa.Array:
+    """Each row of the columns end to end, with the same `bytes` in every row."""
+    cells = [binary_scalar(part) if isinstance(part, bytes) else part for part in (*parts, b"")]
+    return pc.binary_join_element_wise(*cells)

@@ -1,0 +1,156 @@
+"""What the engine runs for a Streaming job: commands, or the stand-ins for Hadoop's classes."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import cast
+
+import numpy as np
+import pyarrow as pa
+
+from howdah_engine.arrays import Numbers
+from howdah_engine.chunks import Chunk
+from howdah_engine.context import Context
+from howdah_engine.formats.base import Batch
+from howdah_engine.keys import Keys
+from howdah_engine.partitions import hadoop_hash, partition_of_hash
+from howdah_engine.stages import Emit, Stages
+from howdah_engine.streaming.aggregate import combine_aggregates, reduce_aggregates
+from howdah_engine.streaming.child import Block, Child
+from howdah_engine.streaming.classes import Builtin, Source
+from howdah_engine.streaming.inputs import LineBatch
+from howdah_engine.streaming.keyfields import field_hashes, fixed_width, sort_bytes
+from howdah_engine.streaming.recipe import Layout, Recipe
+from howdah_engine.streaming.rows import Pairs, Rows, join_pairs, joined, split_pairs
+from howdah_engine.streaming.selection import Selection
+
+Put = Callable[[pa.Array, pa.Array], None]
+
+
+class StreamingStages(Stages):
+    def __init__(self, context: Context, recipe: Recipe) -> None:
+        super().__init__(context)
+        self._recipe = recipe
+        self.has_combiner = recipe.combiner is not Builtin.IDENTITY
+        # These keys are numbers to Hadoop, so it sorts and hashes them as such.
+        self._has_offset_keys = (
+            recipe.mapper is Builtin.IDENTITY
+            and recipe.source is not Source.KEY_VALUE
+            and not isinstance(recipe.combiner, str)
+        )
+        context.warnings += recipe.warnings
+        context.host.fs.make_folders(context.assignment.attempt_output)  # For a command's files.
+
+    def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
+        recipe, lines = self._recipe, cast(Iterator[LineBatch], batches)
+        put = self._shuffling(emit) if emit else self._write
+        if isinstance(recipe.mapper, str):
+            blocks = (batch.for_command() for batch in lines)
+            self._pipe("mapper", recipe.mapper, blocks, put, recipe.map_output)
+        elif recipe.mapper is Builtin.FIELD_SELECTION:
+            _put_all((self._select_in_map(*batch.pairs()) for batch in lines), put)
+        else:
+            _put_all((batch.pairs() for batch in lines), put)
+
+    def partition(self, keys: Keys) -> Numbers:
+        recipe, column = self._recipe, keys.column()
+        if recipe.partitions_by_fields:
+            hashes = field_hashes(column, recipe.partition_specs, recipe.key_field_separator)
+        elif self._has_offset_keys:
+            hashes = _offsets(column).astype(np.uint32)
+        else:
+            hashes = hadoop_hash(column)
+        return partition_of_hash(hashes, self.context.assignment.reducers)
+
+    def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
+        recipe, put = self._recipe, self._shuffling(emit)
+        if not isinstance(recipe.combiner, str):
+            _put_all(combine_aggregates(blocks), put)
+            return
+        # A combiner that is also the reducer writes the reducer's separator.
+        differs = recipe.reduce_output.separator != recipe.map_output.separator
+        preferred = recipe.reduce_output if differs else None
+        lines = self._lines_of(blocks)
+        self._pipe("combiner", recipe.combiner, lines, put, recipe.map_output, preferred)
+
+    def reduce(self, blocks: Iterator[Chunk]) -> None:
+        recipe = self._recipe
+        if isinstance(recipe.reducer, str):
+            if (first := next(blocks, None)) is None:
+                self._reduce_nothing(recipe.reducer)
+                return
+            lines = self._lines_of(chain([first], blocks))
+            self._pipe("reducer", recipe.reducer, lines, self._write, recipe.reduce_output)
+        elif recipe.reducer is Builtin.AGGREGATE:
+            _put_all(reduce_aggregates(blocks), self._write)
+        elif recipe.reducer is Builtin.FIELD_SELECTION:
+            _put_all(map(self._select_in_reduce, blocks), self._write)
+        else:
+            _put_all(((block.key_per_pair(), block.values) for block in blocks), self._write)
+
+    def _pipe(
+        self,
+        role: str,
+        command: str,
+        blocks: Iterator[Block],
+        put: Put,
+        layout: Layout,
+        preferred: Layout | None = None,
+    ) -> None:
+        child = Child(self.context, self._recipe, role, command)
+        child.run(blocks, lambda lines: put(*split_pairs(Rows.of_lines(lines), layout, preferred)))
+
+    def _reduce_nothing(self, command: str) -> None:
+        warning = "A reducer had no input, so what it wrote was discarded, as in Hadoop."
+        child = Child(self.context, self._recipe, "reducer", command, keeps_counts=False)
+        outputs: set[bool] = set()
+        child.run(iter(()), lambda lines: outputs.add(True))
+        if outputs:
+            self.context.warnings.append(warning)
+
+    def _lines_of(self, blocks: Iterator[Chunk]) -> Iterator[Block]:
+        layout = self._recipe.reduce_input
+        return (join_pairs(block.key_per_pair(), block.values, layout) for block in blocks)
+
+    def _shuffling(self, emit: Emit) -> Put:
+        return lambda keys, values: emit(Chunk(self._sortable(keys), values))
+
+    def _sortable(self, keys: pa.Array) -> Keys:
+        recipe = self._recipe
+        if recipe.order_specs:
+            return Keys(sort_bytes(keys, recipe.order_specs, recipe.key_field_separator), keys)
+        if self._has_offset_keys:
+            return Keys(fixed_width(_offsets(keys), ">u8"), keys)
+        return Keys.of_column(keys)
+
+    def _write(self, keys: pa.Array, values: pa.Array) -> None:
+        if self._recipe.writes_output:
+            self.context.write(keys, values)
+
+    def _select_in_map(self, keys: pa.Array, values: pa.Array) -> Pairs:
+        selection = self._recipe.map_selection
+        is_text = self._recipe.source is Source.TEXT
+        keys, values = _selected(selection, values if is_text else joined(keys, values))
+        return (keys, values) if selection.key_fields else (values, keys)
+
+    def _select_in_reduce(self, block: Chunk) -> Pairs:
+        selection, absent = self._recipe.reduce_selection, pa.nulls(len(block))
+        values = block.values.cast(pa.binary()).fill_null(b"")
+        keys, values = _selected(
+            selection, joined(block.key_per_pair(), selection.separator, values)
+        )
+        return keys if selection.key_fields else absent, values if selection.has_value else absent
+
+
+def _put_all(pairs: Iterable[Pairs], put: Put) -> None:
+    for keys, values in pairs:
+        put(keys, values)
+
+
+def _offsets(keys: pa.Array) -> Numbers:
+    offsets: Numbers = keys.view(pa.string()).cast(pa.int64()).to_numpy()
+    return offsets
+
+
+def _selected(selection: Selection, lines: pa.Array) -> Pairs:
+    keys, values = zip(*map(selection.select, lines.to_pylist()), strict=True)
+    return pa.array(keys, pa.binary()), pa.array(values, pa.binary())
