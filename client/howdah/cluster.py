@@ -81,6 +81,7 @@ class Cluster:
             name=job.name,
             overwrite=overwrite or overrides.overwrite,
             conf=overrides.conf,
+            own_conf=job.conf,
             params=overrides.params,
             python=f"{sys.version_info.major}.{sys.version_info.minor}",
             output_reader=job.output_format.reader,

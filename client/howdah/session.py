@@ -21,14 +21,14 @@ from howdah.handle import JobHandle, Submitted, Watcher
 from howdah.paths import Place, locate
 from howdah.transfer import copy_in, copy_out
 from howdah_blockstore.mount import mount
-from howdah_common.errors import HowdahError, UsageError
-from howdah_common.filesystem import FileSystem, is_within
+from howdah_common.errors import Conflict, HowdahError, PathNotFound, UsageError
+from howdah_common.filesystem import FileSystem
 from howdah_common.localfs import LocalFileSystem
 from howdah_common.properties import Conf
 from howdah_common.users import current_user
 from howdah_engine.formats import InputFormat
 from howdah_engine.protocol import JobRequest
-from howdah_engine.splits import match_input
+from howdah_engine.splits import match_input, refuse_output_over_inputs
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.resources import work_folder
 
@@ -125,7 +125,11 @@ class Session:
             conf=submission.conf,
             params=submission.params,
         )
-        status = self.jobs.submit(request)
+        try:
+            status = self.jobs.submit(request)
+        except (Conflict, UsageError):
+            self.fs.delete(request.package)
+            raise
         if not self.has_store:
             self.backend.delete_on_exit(work_folder(request.output, status.id))
 
@@ -202,30 +206,21 @@ class Session:
         return LocalFileSystem() if self._is_copied(place) else self.fs
 
     def _check(self, inputs: list[Place], output: Place, overwrite: bool) -> None:
-        fs = self._fs_of(output)
-        real_output = fs.real_path(output.path)
         for place in inputs:
-            for match in self._matches(place):
-                if place.is_local == output.is_local and is_within(
-                    fs.real_path(match), real_output
-                ):
-                    raise UsageError(
-                        f"The output {output.path} is, or holds, the input {match}. Choose "
-                        "another output."
-                    )
-        fs.check_output(output.path, overwrite)
-
-    def _matches(self, place: Place) -> list[str]:
-        try:
-            return [match.path for match in match_input(self._fs_of(place), place.path)]
-        except FileNotFoundError as error:
-            if place.is_local:
-                raise
-            hint = (
-                "With a cluster set, paths lie in its block store: copy local files there with "
-                "`howdah fs -put`, or name them as file://PATH."
-            )
-            raise type(error)(f"{error} {hint}") from None
+            try:
+                match_input(self._fs_of(place), place.path)
+            except PathNotFound as error:
+                if place.is_local:
+                    raise
+                raise PathNotFound(
+                    f"{error} With a cluster set, paths lie in its block store: copy local files "
+                    "there with `howdah fs -put`, or name them as file://PATH."
+                ) from None
+        fs = self._fs_of(output)
+        if fs.find(output.path):
+            alike = (place.path for place in inputs if place.is_local == output.is_local)
+            refuse_output_over_inputs(fs, alike, output.path)
+            fs.check_output(output.path, overwrite)
 
     def _on_cluster(self, place: Place) -> str:
         if self._is_copied(place):

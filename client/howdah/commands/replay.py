@@ -40,6 +40,7 @@ def replay(
         work.mkdir()
         fill_work_folder(package, work)
         print(printable(f"Replaying {culprit.place}: {culprit.record}"), file=sys.stderr)
+        pairs: object
         with contextlib.chdir(work):
             try:
                 call = prepare_replay(package, culprit, saved.conf, saved.params)

@@ -30,8 +30,8 @@ def package_job(definition: Definition, source: JobSource | None, file: IO[bytes
         *(side_file(typed, folders) for typed in definition.job.files),
         *(side_file(typed, folders, is_archive=True) for typed in definition.job.archives),
     ]
-    members = {PICKLE: pickled.data, **{f"{CODE}/{name}": path for name, path in code.items()}}
-    write_package(file, manifest, members, side_files)
+    members: dict[str, Path | bytes] = {f"{CODE}/{name}": path for name, path in code.items()}
+    write_package(file, manifest, members | {PICKLE: pickled.data}, side_files)
 
 
 def side_file(

@@ -94,4 +94,4 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _cache_again(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
-    return functools.lru_cache(**parameters)(function)
+    return functools.lru_cache(parameters["maxsize"], parameters["typed"])(function)
