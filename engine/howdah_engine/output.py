@@ -9,7 +9,9 @@ from pathlib import Path
 from howdah_common.errors import UsageError
 from howdah_common.filesystem import FileSystem
 from howdah_engine.formats.base import Column, OutputFormat
+from howdah_engine.formats.partitioned import PartitionedParts
 from howdah_engine.formats.parts import Part, Parts
+from howdah_engine.formats.tables import TableFormat
 from howdah_engine.protocol import Assignment, Kind
 
 
@@ -57,7 +59,7 @@ class AttemptOutput:
     def close(self) -> None:
         if self._is_last_stage and self._main_format.writes_empty_parts:
             self._parts(None)
-        advice = {}
+        advice: dict[str, None] = {}
         for name, parts in self._open.items():
             where = "" if name is None else f" in the output {name!r}"
             for subject, claim in parts.close().items():
@@ -77,5 +79,11 @@ class AttemptOutput:
         if name not in self._open:
             format = self._format(name)
             folder = self._folder if name is None else f"{self._folder}/_{name}"
-            self._open[name] = Part(self._fs, f"{folder}/{self._part_name}", format, format.writer)
+            if isinstance(format, TableFormat) and format.partition_by:
+                self._open[name] = PartitionedParts(
+                    self._fs, folder, self._part_name, format, self._scratch_folder, self._tick
+                )
+            else:
+                stem = f"{folder}/{self._part_name}"
+                self._open[name] = Part(self._fs, stem, format, format.writer)
         return self._open[name]

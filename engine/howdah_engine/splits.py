@@ -16,6 +16,7 @@ from howdah_common.globs import glob
 from howdah_common.properties import Conf
 from howdah_common.sizes import format_size
 from howdah_engine.formats.base import FilelessInput, InputFormat, Piece, ReadStats
+from howdah_engine.formats.compression import compression_of
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.ranges import SLOP
 from howdah_engine.formats.settings import SplitSettings
@@ -80,6 +81,13 @@ def make_splits(
     total_bytes = sum(file.size_bytes + OPEN_COST_BYTES for files in listings for file in files)
     size_bytes = _split_size(total_bytes, settings)
 
+    # Cutting a huge file into tiny pieces would use up the memory before any split is counted.
+    cuttable_bytes = (
+        f.size_bytes for files in listings for f in files if not compression_of(f.path)
+    )
+    if max(cuttable_bytes, default=0) > 2 * size_bytes * settings.max_splits:
+        raise _too_many(settings, size_bytes)
+
     splits: list[Split] = []
     for index, ((_, format), files) in enumerate(zip(inputs, listings, strict=True)):
         groups: Iterator[list[_Placed]]
@@ -92,11 +100,7 @@ def make_splits(
             groups = ([placed] for placed in _cut_files(fs, index, format, files, size_bytes))
         for group in groups:
             if len(splits) == settings.max_splits:
-                raise LimitExceeded(
-                    f"The input makes over {settings.max_splits:,} splits of "
-                    f"{format_size(size_bytes)}, the limit for one job. Pass a larger "
-                    "--split-size, or raise mapreduce.job.max.map."
-                )
+                raise _too_many(settings, size_bytes)
             splits.append(_split(group, format, size_bytes))
     return splits
 
@@ -135,6 +139,13 @@ def _split_size(total_bytes: int, settings: SplitSettings) -> int:
         share = -(-total_bytes // WANTED_SPLITS)
         size_bytes = min(settings.block_bytes, max(FINEST_SPLIT_BYTES, share))
     return max(size_bytes, settings.min_bytes)
+
+
+def _too_many(settings: SplitSettings, size_bytes: int) -> LimitExceeded:
+    return LimitExceeded(
+        f"The input makes over {settings.max_splits:,} splits of {format_size(size_bytes)}, the "
+        "limit for one job. Pass a larger --split-size, or raise mapreduce.job.max.map."
+    )
 
 
 def _cut_files(

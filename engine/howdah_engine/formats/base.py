@@ -136,6 +136,7 @@ class InputFormat:
     shares_splits = True  # Small pieces are gathered into one split.
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         # A built-in format's column path must not bypass its subclass's `read`.
         if "read" in vars(cls) and "batches" not in vars(cls):
             cls.pieces = InputFormat.pieces  # type: ignore[method-assign]
@@ -253,6 +254,7 @@ class OutputFormat:
         self.compression = check_compression(compression)
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         # A built-in format's column path must not bypass its subclass's `encode`.
         if "encode" in vars(cls) and "writer" not in vars(cls):
             cls.writer = OutputFormat.writer  # type: ignore[method-assign]

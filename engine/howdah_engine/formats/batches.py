@@ -33,7 +33,7 @@ class PairBatch(Batch):
 
     def arrow(self) -> pa.RecordBatch:
         columns = dict(zip(("key", "value"), self._columns, strict=True))
-        return _record_batch(columns, self, self._stats)
+        return record_batch(columns, self, self._stats)
 
     def pairs(self) -> tuple[Column, Column]:
         return self._columns
@@ -44,11 +44,11 @@ def records_to_arrow(batch: Batch, stats: ReadStats) -> "pa.Array | pa.RecordBat
     records = [record for record in batch.records() if type(record) is not BadRecord]
     kinds = set(map(type, records))
     if kinds <= {dict}:
-        return _record_batch(to_columns(records), batch, stats)
+        return record_batch(to_columns(records), batch, stats)
     if kinds == {tuple} and set(map(len, records)) == {2}:
         keys, values = map(list, zip(*records, strict=True))
-        return _record_batch({"key": keys, "value": values}, batch, stats)
-    return _record_batch({"record": records}, batch, stats).column(0)
+        return record_batch({"key": keys, "value": values}, batch, stats)
+    return record_batch({"record": records}, batch, stats).column(0)
 
 
 def sized_lists(records: Iterable[Any], batch_bytes: int) -> Iterator[list[Any]]:
@@ -63,7 +63,8 @@ def sized_lists(records: Iterable[Any], batch_bytes: int) -> Iterator[list[Any]]
         yield batch
 
 
-def _record_batch(columns: dict[Any, Column], batch: Batch, stats: ReadStats) -> pa.RecordBatch:
+def record_batch(columns: dict[Any, Column], batch: Batch, stats: ReadStats) -> pa.RecordBatch:
+    """`batch`'s columns for a `@batch` mapper, with any stray bytes escaped."""
     arrays = []
     for name, column in columns.items():
         try:

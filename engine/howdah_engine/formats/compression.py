@@ -65,8 +65,14 @@ class Decompressed(io.RawIOBase):
             import gzip
 
             self._stream = gzip.GzipFile(fileobj=stored)
+        elif compression == "bz2":
+            import bz2
+
+            self._stream = _Members(stored, bz2.BZ2Decompressor, OSError)
         elif compression == "xz":
-            self._stream = _XzStreams(stored)
+            import lzma
+
+            self._stream = _Members(stored, lzma.LZMADecompressor, lzma.LZMAError)
         else:
             import pyarrow as pa
 
@@ -98,17 +104,16 @@ class Decompressed(io.RawIOBase):
         return len(data)
 
 
-class _XzStreams:
-    """`lzma.open` takes padding or a damaged later stream for the end, and drops the rest."""
+class _Members:
+    """`bz2.open` and `lzma.open` take a damaged later member for the end, and drop the rest."""
 
-    def __init__(self, stored: BinaryIO) -> None:
-        import lzma
-
-        self._stored, self._stream = stored, lzma.LZMADecompressor()
+    def __init__(
+        self, stored: BinaryIO, decompressor: Callable[[], Any], error: type[Exception]
+    ) -> None:
+        self._stored, self._decompressor, self._error = stored, decompressor, error
+        self._stream = decompressor()
 
     def read(self, size: int) -> bytes:
-        import lzma
-
         data = b""
         while not data:
             compressed = b""
@@ -117,12 +122,12 @@ class _XzStreams:
                 while not (compressed := compressed.lstrip(b"\0")):
                     if not (compressed := self._stored.read(_READ_BYTES)):
                         return b""
-                self._stream = lzma.LZMADecompressor()
+                self._stream = self._decompressor()
             elif self._stream.needs_input and not (compressed := self._stored.read(_READ_BYTES)):
                 raise EOFError
             try:
                 data = self._stream.decompress(compressed, size)
-            except lzma.LZMAError as error:
+            except self._error as error:
                 raise OSError(error) from None
         return data
 

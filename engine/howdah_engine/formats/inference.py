@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+# Dicts whose keys are data, such as words, would otherwise take memory for each key in each row.
+MAX_COLUMNS = 10_000
 # One type for all decimals, so that parts agree whichever digits each happens to meet.
 DECIMAL = pa.decimal128(38, 18)
 SIMPLE_TYPES = {
@@ -37,6 +39,8 @@ SIMPLE_TYPES = {
 def to_columns(rows: Sequence[dict[Any, Any]]) -> dict[Any, list[Any]]:
     """Every field of any row, in the order in which they first appear."""
     names = dict.fromkeys(chain.from_iterable(rows))
+    if len(names) > MAX_COLUMNS:
+        raise ValueError(f"it makes over {MAX_COLUMNS:,} columns or fields, which is the limit")
     return {name: list(map(dict.get, rows, repeat(name))) for name in names}
 
 
@@ -73,6 +77,30 @@ def widen(first: pa.DataType, second: pa.DataType) -> pa.DataType:
     raise TypeError(f"it mixes {first} with {second}")
 
 
+def check_lossless(values: Sequence[Any], declared: pa.DataType) -> None:
+    """Raise where Arrow would cut values to fit a type that was declared for them."""
+    kinds = set(map(type, values)) - {NoneType}
+    if pa.types.is_integer(declared):
+        if kinds != {int} and any(
+            isinstance(each, float | Decimal) and each % 1 for each in values
+        ):
+            raise ValueError(f"{declared} cannot hold a fraction")
+    elif pa.types.is_date(declared):
+        if any(issubclass(kind, datetime) for kind in kinds):
+            raise ValueError(f"{declared} cannot hold a time of day")
+    elif pa.types.is_struct(declared):
+        for name, column in to_columns([each for each in values if isinstance(each, dict)]).items():
+            if name not in declared.names:
+                raise ValueError(f"{declared} has no field {name!r}")
+            check_lossless(column, declared.field(name).type)
+    elif pa.types.is_map(declared):
+        items = [item for each in values if isinstance(each, dict) for item in each.values()]
+        check_lossless(items, declared.item_type)
+    elif pa.types.is_nested(declared):
+        items = [item for each in values if isinstance(each, list | tuple) for item in each]
+        check_lossless(items, declared.field(0).type)
+
+
 def _type_of_kind(kind: type, values: Sequence[Any]) -> pa.DataType:
     if issubclass(kind, datetime):
         naive = {value.tzinfo is None for value in values if type(value) is kind}
@@ -82,7 +110,7 @@ def _type_of_kind(kind: type, values: Sequence[Any]) -> pa.DataType:
     for base in kind.__mro__:
         if base in SIMPLE_TYPES:
             return SIMPLE_TYPES[base]
-    own = [value for value in values if type(value) is kind]
+    own: list[Any] = [value for value in values if type(value) is kind]
     if issubclass(kind, dict):
         return _struct_of(own)
     if issubclass(kind, list | tuple):

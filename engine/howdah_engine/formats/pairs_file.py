@@ -31,7 +31,7 @@ _CHECKSUM = struct.Struct("<I")
 _FRAME_HEAD = struct.Struct("<BQ")
 _INDEX_ENTRY = struct.Struct("<QQ")
 _TRAILER = struct.Struct(f"<IQ{len(PAIRS_MAGIC)}s")
-_COMPRESSIONS = (None, "gzip", "bz2", "xz", "zstd", "lz4")
+_COMPRESSIONS = (None, "gzip", "bz2", "xz", "zstd", "lz4", "deflate")  # Stored by position.
 _PICKLE, _ARROW = b"P", b"A"
 _PICKLE_PROTOCOL = 5
 

@@ -44,7 +44,7 @@ def places_of(path, format, size=None, **options):
     return [batch.place(index) for batch in batches for index in range(len(batch))]
 
 
-def attempt(folder, format, outputs=None, index=0, kind=Kind.REDUCE, reducers=1):
+def attempt(folder, format, outputs=None, index=0, kind=Kind.REDUCE, reducers=1, **options):
     assignment = Assignment(
         job_id="job",
         attempt_id="attempt",
@@ -58,12 +58,12 @@ def attempt(folder, format, outputs=None, index=0, kind=Kind.REDUCE, reducers=1)
         reducers=reducers,
         attempt_output=str(folder),
     )
-    return AttemptOutput(FS, assignment, format, outputs or {})
+    return AttemptOutput(FS, assignment, format, outputs or {}, **options)
 
 
-def write(folder, format, pairs, step=1 << 30, index=0):
+def write(folder, format, pairs, step=1 << 30, **options):
     """Write pairs as one attempt, `step` at a time, and return its closed output."""
-    output = attempt(folder, format, index=index)
+    output = attempt(folder, format, **options)
     try:
         for start in range(0, len(pairs), step):
             output.write(*map(list, zip(*pairs[start : start + step], strict=True)))

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from howdah_engine.formats import FixedLength, Pairs, Text, WholeFile, binary, pairs_file
+from howdah_engine.formats.compression import EXTENSIONS
 from howdah_engine.formats.errors import BadInput, UnwritableRecord
 from tests.engine.formats.helpers import (
     attempt,
@@ -71,7 +72,7 @@ def test_whole_files_are_read_as_stored(tmp_path, monkeypatch):
         splits_of(tmp_path, WholeFile())
 
 
-@pytest.mark.parametrize("compression", [None, "gzip", "bz2", "xz", "zstd", "lz4"])
+@pytest.mark.parametrize("compression", [None, *EXTENSIONS])
 def test_pairs_keep_their_types_and_stay_splittable(tmp_path, compression):
     write(tmp_path, Pairs(compression), TYPED, step=2)
     assert list(files_in(tmp_path)) == ["part-00000.pairs"]

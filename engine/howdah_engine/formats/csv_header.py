@@ -1,0 +1,121 @@
+"""The top of a CSV file: its separator, its columns' names, and where its rows start."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, dropwhile, islice
+
+from howdah_engine.formats.base import ReadStats
+from howdah_engine.formats.csv import Csv
+from howdah_engine.formats.errors import BadInput, shown
+from howdah_engine.formats.lines import Chunk, LineReader
+
+SEPARATORS = ",;\t|"
+_SAMPLE_LINES = 20
+_SAMPLE_BYTES = 1 << 20
+_QUOTED = re.compile(rf'(?<![^{SEPARATORS}\r\n])"[^"]*(?:""[^"]*)*(?:"|\Z)')
+_EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n\x80-\U0010ffff])"?[\r\n]*')
+TITLE_ADVICE = "If a title stands above the header, pass skip_lines= with the number of its lines."
+
+
+@dataclass(frozen=True)
+class Header:
+    separator: str
+    names: tuple[str | int, ...]
+    width: int  # With the unnamed columns that a spreadsheet may add on the right.
+    rows_offset: int
+
+
+@dataclass(frozen=True)
+class _Line:
+    text: str
+    start: int
+    end: int
+
+
+def read_header(format: Csv, reader: LineReader, chunks: Iterator[Chunk]) -> Header | None:
+    """The header at the start of `chunks`, or `None` if the file has no rows at all."""
+    path, separator = reader.piece.path, format.separator
+    lines: Iterator[_Line] = islice(_lines(reader, chunks), format.skip_lines, None)
+    sample = _sample(lines, separator)
+    if sample and (declared := _EXCEL_SEPARATOR_LINE.fullmatch(sample[0].text)):
+        separator = separator or declared[1]
+        lines = chain(sample[1:], lines)
+        sample = _sample(lines, separator)
+    if not sample:
+        return None
+    separator = separator or _choose_separator(path, "".join(line.text for line in sample))
+    rows = csv.reader((line.text for line in sample), delimiter=separator, strict=True)
+    try:
+        first_row = next(rows)
+    except csv.Error:
+        raise BadInput(
+            f"In the first row of {path}, a quoted field is not closed, or text follows its "
+            f"closing quote. {TITLE_ADVICE}"
+        ) from None
+    names = _names(format, path, first_row)
+    rows_offset = sample[rows.line_num - 1].end if format.header else sample[0].start
+    width = len(names) if format.columns else len(first_row)
+    return Header(separator, names, width, rows_offset)
+
+
+def _lines(reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[_Line]:
+    for chunk in chunks:
+        for line in re.finditer(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", chunk.data):
+            text = reader.charset.decode(line[0], "", 0, ReadStats())
+            yield _Line(text, chunk.offset + line.start(), chunk.offset + line.end())
+
+
+def _sample(lines: Iterator[_Line], separator: str | None) -> list[_Line]:
+    """The first line that is no empty row, and enough after it to judge by."""
+    filler = f' "\r\n{separator or SEPARATORS}'
+    sample: list[_Line] = []
+    quotes = 0
+    for line in dropwhile(lambda line: not line.text.strip(filler), lines):
+        sample.append(line)
+        quotes += line.text.count('"')
+        enough = len(sample) >= _SAMPLE_LINES and quotes % 2 == 0
+        if enough or line.end - sample[0].start > _SAMPLE_BYTES:
+            break
+    return sample
+
+
+def _choose_separator(path: str, sample: str) -> str:
+    first, *others = re.findall(r"[^\r\n]+", _QUOTED.sub("x", sample))
+    used = [separator for separator in SEPARATORS if separator in first]
+    if not used:
+        # The first line may be a title. Its rows then have another width, which says so.
+        return max(SEPARATORS, key=lambda separator: sum(separator in row for row in others))
+    if len(used) == 1 or not others:
+        return max(used, key=first.count)
+    fits = {each: sum(row.count(each) == first.count(each) for row in others) for each in used}
+    (best, most), (_, next_most) = Counter(fits).most_common(2)
+    if most == next_most:
+        raise BadInput(
+            f"The header of {path} holds {' and '.join(map(repr, used))}. Say which parts its "
+            f"columns with separator=. {TITLE_ADVICE}"
+        )
+    return best
+
+
+def _names(format: Csv, path: str, first_row: list[str]) -> tuple[str | int, ...]:
+    names: Sequence[str | int]
+    if format.columns:
+        names = list(format.columns)
+    elif format.header:
+        names = list(dropwhile(lambda name: not name, reversed(first_row)))[::-1]
+    else:
+        names = list(range(len(first_row)))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise BadInput(
+            f"The header of {path} has the column {repeated[0]!r} more than once. Name the columns "
+            f"with columns=[...], or pass header=False if it has none. {TITLE_ADVICE}"
+        )
+    if missing := [name for name in format.types if name not in names]:
+        raise BadInput(
+            f"types= names the column {missing[0]!r}, but the columns of {path} are "
+            f"{shown(names)}. {TITLE_ADVICE}"
+        )
+    return tuple(names)

@@ -1,0 +1,99 @@
+"""Tells the line ends that end a CSV record from those inside quotes, without parsing fields.
+
+As in Python's `csv`, a quote opens only at the start of a field, and is plain text elsewhere.
+"""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from howdah_common.sizes import format_size
+from howdah_engine.formats import lines
+from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.lines import Chunk, LineReader
+
+_QUOTE = ord('"')
+_TAIL_BYTES = 4096
+
+
+class Quoting:
+    def __init__(self, separator: str) -> None:
+        edge = re.escape(separator) + r"\r\n"
+        # The `(?!)` keeps Python before 3.11.5 from losing its place in a possessive group.
+        quotes = rf'(?<![^{edge}])"(?:[^"]++|""|(?!))*+"|(?<=[^{edge}])"|(?!)'
+        record = rf'(?:[^"\r\n]++|{quotes})*+(?:\r\n?|\n|\Z)'
+        self._record_text, self._record = re.compile(record), re.compile(record.encode())
+        self._up_to_open_quote = re.compile(rf'(?:[^"]++|{quotes})*+'.encode())
+        # Such a quote either closes a field or is plain text: no quote is open after it.
+        self._never_opens = re.compile(rf'[^"{edge}]"(?!")'.encode())
+        self._may_touch_quote = np.zeros(256, bool)
+        self._may_touch_quote[list(f'{separator}\r\n"'.encode())] = True
+
+    def whole_records(self, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """The same lines, in chunks that end between records. `chunks` starts between two."""
+        held: list[Chunk] = []
+        for chunk in chunks:
+            if held:
+                rest = self._record.match(b'"' + chunk.data)
+                head, chunk = chunk.cut(rest.end() - 1 if rest else len(chunk.data), reader.ends)
+                held.append(head)
+                if chunk.offset - held[0].offset - len(held[0].data) > lines.MAX_RECORD_BYTES:
+                    limit = format_size(lines.MAX_RECORD_BYTES)
+                    raise self._unclosed(reader, held[0], f"within {limit}, the limit for a record")
+                if not rest:
+                    continue
+                yield Chunk.join(held)
+                held = []
+            if self._open_quote(chunk.data, 0, len(chunk.data)) is not None:
+                held = [chunk]
+            elif chunk.data:
+                yield chunk
+        if held:
+            last = Chunk.join(held)
+            # A cut last line is one bad record. To skip several lines as one would lose the rest.
+            if reader.ends.count(last.data[self._open_quote(last.data, 0, len(last.data)) :]) > 1:
+                raise self._unclosed(reader, held[0], "before the end of the file")
+            yield last
+
+    def record_start(self, data: bytes, known: int, line_start: int) -> int:
+        """Where the first record from `line_start` on starts, given that one starts at `known`."""
+        if (quote := self._open_quote(data, known, line_start)) is None:
+            return line_start
+        rest = self._record.match(data, quote)
+        return rest.end() if rest else len(data)
+
+    def records(self, text: str) -> Iterator[tuple[int, str]]:
+        """Each record of whole ones, with its offset in `text`."""
+        start = 0
+        while start < len(text):
+            record = self._record_text.match(text, start)
+            end = record.end() if record else len(text)
+            yield start, text[start:end]
+            start = end
+
+    def is_regular(self, data: bytes) -> bool:
+        """Whether every quote opens a field, closes one or is doubled, so all parsers agree."""
+        if _QUOTE not in data:
+            return True
+        view = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+        quotes = np.flatnonzero(view == _QUOTE)
+        neighbours = np.concatenate([view[quotes[::2] - 1], view[quotes[1::2] + 1]])
+        return len(quotes) % 2 == 0 and bool(self._may_touch_quote[neighbours].all())
+
+    def _open_quote(self, data: bytes, start: int, end: int) -> int | None:
+        """The quote that is still open at the line start `end`. None is open at `start`."""
+        if data.find(_QUOTE, start, end) < 0:
+            return None
+        if closed := self._never_opens.search(data, max(start, end - _TAIL_BYTES), end):
+            start = closed.end()
+        scanned = self._up_to_open_quote.match(data, start, end)
+        return scanned.end() if scanned and scanned.end() < end else None
+
+    def _unclosed(self, reader: LineReader, chunk: Chunk, where: str) -> BadInput:
+        quote = self._open_quote(chunk.data, 0, len(chunk.data)) or 0
+        line = reader.ends.count(chunk.data[: quote + 1]) - 1
+        return BadInput(
+            f"{reader.place(chunk, line)}: a quote opens a field, and nothing closes it {where}. "
+            "Mend the quote. If quotes mean nothing in this file, read it as Text()."
+        )

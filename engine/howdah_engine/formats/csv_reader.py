@@ -1,0 +1,222 @@
+"""CSV records. Arrow parses a chunk in which all is regular; Python's `csv` parses any other."""
+
+import csv
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from itertools import chain, repeat
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from howdah_engine.arrays import offsets_of, take
+from howdah_engine.formats.base import BadRecord, Batch, Column
+from howdah_engine.formats.batches import record_batch
+from howdah_engine.formats.columns import as_list
+from howdah_engine.formats.csv import Csv
+from howdah_engine.formats.csv_cells import CELL_ERRORS, CellType
+from howdah_engine.formats.csv_header import TITLE_ADVICE, Header, read_header
+from howdah_engine.formats.csv_quoting import Quoting
+from howdah_engine.formats.decoding import UTF8_MARK
+from howdah_engine.formats.errors import shown
+from howdah_engine.formats.inference import SIMPLE_TYPES
+from howdah_engine.formats.lines import MAX_RECORD_BYTES, Chunk, LineReader
+
+_SCAN_BYTES = 1 << 20
+
+
+def cut_between_records(
+    format: Csv, reader: LineReader, cuts: list[int]
+) -> tuple[list[int], Header | None]:
+    """Move each cut forward to the start of a record. Only a scan from the top can tell one."""
+    header, chunks = _rows(format, reader, _SCAN_BYTES)
+    if not header:
+        return [], None
+    quoting, moved, wanted = Quoting(header.separator), [], cuts[::-1]
+    for chunk in quoting.whole_records(reader, chunks):
+        start = 0
+        while wanted and (position := wanted[-1] - chunk.offset) < len(chunk.data):
+            wanted.pop()
+            if position > start:
+                end = reader.ends.pattern.search(chunk.data, position - 1)
+                start = quoting.record_start(
+                    chunk.data, start, end.end() if end else len(chunk.data)
+                )
+            if chunk.offset + start > header.rows_offset:
+                moved.append(chunk.offset + start)
+        if not wanted:
+            break
+    return moved, header
+
+
+def read_batches(format: Csv, reader: LineReader, batch_bytes: int) -> Iterator[Batch]:
+    header, chunks = _rows(format, reader, batch_bytes)
+    if header:
+        parser = _Parser(format, header)
+        for chunk in parser.quoting.whole_records(reader, chunks):
+            if batch := _CsvBatch(parser, reader, chunk):
+                yield batch
+
+
+def _rows(
+    format: Csv, reader: LineReader, chunk_bytes: int
+) -> tuple[Header | None, Iterator[Chunk]]:
+    """The file's header, and the piece's lines below it."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+    chunks = reader.chunks(chunk_bytes)
+    header: Header | None = reader.piece.detail
+    seen: list[Chunk] = []
+
+    def peek() -> Iterator[Chunk]:
+        for chunk in chunks:
+            seen.append(chunk)
+            yield chunk
+
+    header = header or read_header(format, reader, peek())
+    return header, _below(header.rows_offset if header else 0, reader, chain(seen, chunks))
+
+
+def _below(offset: int, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    for chunk in chunks:
+        if chunk.offset < offset:
+            top, chunk = chunk.cut(min(offset - chunk.offset, len(chunk.data)), reader.ends)
+            reader.decode(top.data, top.offset)  # Its stray bytes count too.
+        if chunk.data:
+            yield chunk
+
+
+class _Parser:
+    def __init__(self, format: Csv, header: Header) -> None:
+        self.header, self.quoting = header, Quoting(header.separator)
+        self.types = {
+            name: CellType(kind, format.decimal)
+            for name, kind in format.types.items()
+            if kind is not str
+        }
+
+    def columns(self, utf8: bytes) -> dict[Any, Column] | None:
+        """The rows' columns, unless some row is bad or needs a closer look."""
+        # Arrow drops a byte-order mark at the start of whatever it is given.
+        if utf8.startswith(UTF8_MARK) or b"\0" in utf8 or not self.quoting.is_regular(utf8):
+            return None
+        try:
+            arrays = self._parse_with_arrow(utf8)
+        except pa.ArrowInvalid:
+            return None
+        names = self.header.names
+        filled = [np.diff(offsets_of(array)) > 0 for array in arrays]
+        if np.any(filled[len(names) :]):
+            return None
+        if not (kept := np.any(filled, axis=0)).all():
+            arrays = [take(array, np.flatnonzero(kept)) for array in arrays]
+        columns = dict(zip(names, arrays, strict=False))
+        try:
+            for name, cell_type in self.types.items():
+                columns[name] = cell_type.parse_all(columns[name].to_pylist())
+        except CELL_ERRORS:
+            return None
+        return columns
+
+    def records(self, text: str) -> list[tuple[int, Any]]:
+        """Each record that is no empty row, with its offset in `text`."""
+        texts = list(self.quoting.records(text))
+        rows = csv.reader((raw for _, raw in texts), delimiter=self.header.separator, strict=True)
+        records = []
+        for offset, raw in texts:
+            try:
+                record = self._record(next(rows))
+            except csv.Error:
+                record = (
+                    "A quoted field is not closed, or text follows its closing quote. A quote "
+                    'inside a quoted field is written twice: "say ""hi""".'
+                )
+            if record:
+                bad = isinstance(record, str)
+                records.append((offset, BadRecord(raw.rstrip("\r\n"), record) if bad else record))
+        return records
+
+    def _parse_with_arrow(self, utf8: bytes) -> list[pa.Array]:
+        names = [str(number) for number in range(self.header.width)]
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(utf8),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(utf8) + 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self.header.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+        if not table.num_rows:
+            raise pa.ArrowInvalid("no rows")
+        return [column.combine_chunks() for column in table.columns]
+
+    def _record(self, row: list[str]) -> Any:
+        """A dict, or what is wrong with the row, or `None` if it is empty."""
+        names, width = self.header.names, self.header.width
+        if not len(names) <= len(row) <= width or any(row[len(names) :]):
+            if not any(map(str.strip, row)):
+                return None
+            return (
+                f"The row has {len(row)} field{'s' * (len(row) > 1)} parted by "
+                f"{self.header.separator!r}, but the columns are {shown(list(names))}. "
+                f"{TITLE_ADVICE} If something else parts the fields, pass separator=."
+            )
+        if not any(row):
+            return None
+        record: dict[Any, Any] = dict(zip(names, row, strict=False))
+        for name, cell_type in self.types.items():
+            try:
+                record[name] = cell_type.parse(record[name])
+            except CELL_ERRORS as error:
+                return cell_type.complaint(name, record[name], error)
+        return record
+
+
+class _CsvBatch(Batch):
+    def __init__(self, parser: _Parser, reader: LineReader, chunk: Chunk) -> None:
+        self._parser, self._reader, self._chunk = parser, reader, chunk
+        self._text = reader.decode(chunk.data, chunk.offset)
+        # A stray byte is then not valid UTF-8 either, so Arrow refuses the chunk.
+        utf8 = chunk.data if reader.charset.is_utf8 else self._text.encode(errors="surrogatepass")
+        self._columns = parser.columns(utf8)
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values())) if self._columns else self._parsed)
+
+    def records(self) -> list[Any]:
+        if not self._columns:
+            return [record for _, record in self._parsed]
+        rows = zip(*map(as_list, self._columns.values()), strict=True)
+        return list(map(dict, map(zip, repeat(self._parser.header.names), rows)))
+
+    def bad_records(self) -> Mapping[int, BadRecord]:
+        parsed = [] if self._columns else self._parsed
+        return {i: record for i, (_, record) in enumerate(parsed) if type(record) is BadRecord}
+
+    def place(self, index: int) -> str:
+        offset, _ = self._parsed[index]
+        return self._reader.place(self._chunk, bisect_right(self._line_starts, offset))
+
+    def arrow(self) -> pa.RecordBatch:
+        names, types = self._parser.header.names, self._parser.types
+        if not (columns := self._columns):
+            good = [record for record in self.records() if type(record) is dict]
+            columns = {name: [record[name] for record in good] for name in names}
+        batch = record_batch(columns, self, self._reader.stats)
+        # A column with no values here still has the type that it has in every other batch.
+        for number, name in enumerate(names):
+            kind: Any = types[name].kind if name in types else str
+            if batch.column(number).type == pa.null() and kind in SIMPLE_TYPES:
+                nulls = pa.nulls(batch.num_rows, SIMPLE_TYPES[kind])
+                batch = batch.set_column(number, batch.schema.names[number], nulls)
+        return batch
+
+    @cached_property
+    def _parsed(self) -> list[tuple[int, Any]]:
+        return self._parser.records(self._text)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [end.end() for end in re.finditer(r"\r\n?|\n", self._text)]

@@ -1,0 +1,46 @@
+"""`JsonLines`: one JSON value on each line."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from howdah_engine.formats.base import Batch, InputFormat
+from howdah_engine.formats.decoding import Charset
+from howdah_engine.formats.tables import Layout, TableFormat
+from howdah_engine.formats.text import LineFormat
+
+if TYPE_CHECKING:
+    from howdah_engine.formats.lines import Chunk, LineReader
+
+
+class JsonLines(LineFormat, TableFormat):
+    """In: each line's parsed value; blank lines are passed over. Out: an object for each pair.
+
+    `encoding` is that of the input. Output is always UTF-8, as JSON requires.
+    """
+
+    extension = ".jsonl"
+
+    def __init__(
+        self,
+        encoding: str = "utf-8",
+        *,
+        compression: str | None = None,
+        partition_by: str | Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(compression, partition_by)
+        self.charset = Charset(encoding)
+
+    def batch(self, reader: LineReader, chunk: Chunk) -> Batch:
+        from howdah_engine.formats.json_records import parse_lines
+
+        return parse_lines(reader, chunk)
+
+    def layout(self) -> Layout:
+        from howdah_engine.formats.json_records import JsonLayout
+
+        return JsonLayout(self)
+
+    def reader(self) -> InputFormat:
+        return self if self.charset.is_utf8 else JsonLines()

@@ -1,0 +1,89 @@
+"""`Parquet`: typed columns, cut between row groups."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from howdah_engine.formats.base import Batch, InputFormat, Piece, ReadStats
+from howdah_engine.formats.errors import require
+from howdah_engine.formats.ranges import even_cuts, pieces_at, snap
+from howdah_engine.formats.tables import Layout, TableFormat, column_names
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from howdah_common.filesystem import FileStatus, FileSystem
+
+_PYTHON_TYPES = (bool, int, float, Decimal, str, bytes, date, datetime, time, timedelta)
+
+
+class Parquet(InputFormat, TableFormat):
+    """Rows as dicts by column name. `columns` is what to read, and `schema` what to write.
+
+    `schema` is a `pyarrow.Schema`, or a dict of Python or Arrow types by column name.
+    """
+
+    extension = ".parquet"
+    compresses_inside = True
+    claims_advice = (
+        'Give every column its type, as in Parquet(schema={"name": str, "price": float}). The type '
+        "null means that a task met only None there."
+    )
+
+    def __init__(
+        self,
+        columns: Sequence[str] | None = None,
+        schema: pa.Schema | Mapping[str, Any] | None = None,
+        *,
+        compression: str | None = None,
+        partition_by: str | Sequence[str] | None = None,
+    ) -> None:
+        require(
+            compression in (None, "snappy", "gzip", "zstd", "lz4"),
+            f"Parquet's compression= takes snappy, gzip, zstd or lz4, not {compression!r}.",
+        )
+        super().__init__(None, partition_by)
+        self.compression = compression
+        self.columns = column_names("columns", columns)
+        require(
+            schema is None or _is_schema(schema),
+            'schema= takes a pyarrow.Schema, or types by column name, as in {"name": str, "tags": '
+            f"pyarrow.list_(pyarrow.string())}}, not {schema!r}.",
+        )
+        self.schema = schema
+        self.writes_empty_parts = schema is not None
+
+    def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
+        if cuts := even_cuts(fs, file, size_bytes):
+            from howdah_engine.formats.parquet_reader import group_offsets, open_parquet
+
+            with open_parquet(fs, file.path, file.version) as parquet:
+                cuts = snap(cuts, sorted(group_offsets(parquet)))
+        return pieces_at(file, cuts)
+
+    def batches(
+        self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
+    ) -> Iterator[Batch]:
+        from howdah_engine.formats.parquet_reader import read_batches
+
+        return read_batches(fs, piece, self.columns, batch_bytes, stats)
+
+    def layout(self) -> Layout:
+        from howdah_engine.formats.parquet_writer import ParquetLayout
+
+        return ParquetLayout(self)
+
+
+def _is_schema(schema: object) -> bool:
+    arrow = sys.modules.get("pyarrow")  # Whoever holds one of its types has imported it.
+    if not isinstance(schema, Mapping):
+        return bool(arrow and isinstance(schema, arrow.Schema) and len(schema))
+    return bool(schema) and all(
+        isinstance(name, str)
+        and ((arrow and isinstance(kind, arrow.DataType)) or kind in _PYTHON_TYPES)
+        for name, kind in schema.items()
+    )

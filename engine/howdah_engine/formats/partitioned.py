@@ -1,0 +1,164 @@
+"""`partition_by`: a folder `column=value` for each value, with one part in it from each attempt.
+
+Rows wait in one scratch file until the attempt ends. Each folder's part is then written in turn,
+so one file is open at a time, and its bytes do not depend on how the rows arrived.
+"""
+
+import io
+import pickle
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from datetime import date
+from decimal import Decimal
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import numpy as np
+
+from howdah_common.filesystem import FileSystem
+from howdah_common.oserrors import translating
+from howdah_engine.formats.base import Column
+from howdah_engine.formats.errors import UnwritableRecord
+from howdah_engine.formats.parts import Part
+from howdah_engine.formats.tables import Row, TableFormat, rows_of
+from howdah_engine.formats.writers import blaming
+
+MAX_PARTITIONS = 50_000
+MAX_NAME_BYTES = 255
+BUFFER_BYTES = 16 << 20
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # Spark, DuckDB and Arrow read it as null.
+_REPLAY_BYTES = 256 << 10
+_PARTITION_TYPES = (str, int, float, Decimal, date, np.number, np.bool_)
+
+
+class PartitionedParts:
+    def __init__(
+        self,
+        fs: FileSystem,
+        folder: str,
+        part_name: str,
+        format: TableFormat,
+        scratch_folder: Path | None,
+        tick: Callable[[], None],
+    ) -> None:
+        self.bytes_written = 0
+        self._fs, self._folder, self._part_name, self._format = fs, folder, part_name, format
+        self._tick = tick
+        self._layout = format.layout()
+        self._spool = _Spool(scratch_folder)
+        self._part: Part | None = None
+
+    def write(self, keys: Column, values: Column) -> None:
+        groups = blaming(self._format, self._group, keys, values)
+        self._layout.observe(keys, values)
+        for folder, rows in groups.items():
+            self._spool.add(folder, rows)
+        if len(self._spool.extents) > MAX_PARTITIONS:
+            raise UnwritableRecord(
+                f"partition_by={', '.join(self._format.partition_by)} makes over "
+                f"{MAX_PARTITIONS:,} folders in one task, which is the limit. Partition by "
+                "something coarser, such as a day in place of a time."
+            )
+
+    def close(self) -> dict[str, str]:
+        claims: dict[str, str] = {}
+        for folder in self._spool.extents:
+            stem = f"{self._folder}/{folder}/{self._part_name}"
+            self._part = Part(self._fs, stem, self._format, self._layout.writer)
+            for rows in self._spool.rows(folder):
+                self._part.write([None] * len(rows), rows)
+                self._tick()
+            claims = self._part.close()
+            self.bytes_written += self._part.bytes_written
+        self._spool.close()
+        return claims
+
+    def abort(self) -> None:
+        self._spool.close()
+        if self._part:
+            self._part.abort()
+
+    def _group(self, keys: list[Any], values: list[Any]) -> dict[str, list[Row]]:
+        rows = rows_of(keys, values)
+        levels = [[_folder_of(row, name) for row in rows] for name in self._format.partition_by]
+        groups = defaultdict(list)
+        for folder, row in zip(map("/".join, zip(*levels, strict=True)), rows, strict=True):
+            groups[folder].append(row)
+        return groups
+
+
+def partition_values(path: str) -> dict[str, str | None]:
+    """What the `column=value` folders directly above a file say, outermost first."""
+    found: list[tuple[str, str | None]] = []
+    for folder in reversed(path.split("/")[:-1]):
+        name, equals, value = folder.partition("=")
+        if not name or not equals:
+            break
+        found.append((unquote(name), None if value == NULL_PARTITION else unquote(value)))
+    return dict(reversed(found))
+
+
+def _folder_of(row: Row, column: str) -> str:
+    if column not in row:
+        raise ValueError(f"it has no column {column!r}, which partition_by= names")
+    value = row[column]
+    if value is not None and not isinstance(value, _PARTITION_TYPES):
+        raise TypeError(f"its {column!r} is no text, number or date, so it cannot name a folder")
+    return _folder_name(column, None if value is None else str(value))
+
+
+@lru_cache(maxsize=MAX_PARTITIONS)
+def _folder_name(column: str, value: str | None) -> str:
+    escaped = NULL_PARTITION if value is None else quote(value, safe="", errors="surrogateescape")
+    if value == NULL_PARTITION:
+        escaped = escaped.replace("_", "%5F", 1)
+    name = f"{quote(column, safe='')}={escaped}"
+    if len(name) > MAX_NAME_BYTES:
+        raise ValueError(f"its {column!r} makes a folder name of over {MAX_NAME_BYTES} bytes")
+    return name
+
+
+class _Spool:
+    """Each folder's rows in order, pickled: the latest in memory, and the rest in a file."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.extents: dict[str, list[tuple[int, int]]] = {}
+        self._where = folder or tempfile.gettempdir()
+        self._buffers: defaultdict[str, bytearray] = defaultdict(bytearray)
+        self._buffered_bytes = 0
+        with translating(self._where):
+            self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+
+    def add(self, folder: str, rows: list[Row]) -> None:
+        data = pickle.dumps(rows, pickle.HIGHEST_PROTOCOL)
+        self.extents.setdefault(folder, [])
+        self._buffers[folder] += data
+        self._buffered_bytes += len(data)
+        if self._buffered_bytes > BUFFER_BYTES:
+            with translating(self._where):
+                for name, buffer in self._buffers.items():
+                    self.extents[name].append((self._file.tell(), self._file.write(buffer)))
+                self._file.flush()
+            self._buffers.clear()
+            self._buffered_bytes = 0
+
+    def rows(self, folder: str) -> Iterator[list[Row]]:
+        for offset, size_bytes in self.extents[folder]:
+            self._file.seek(offset)
+            yield from _unpickled(self._file.read(size_bytes))
+        yield from _unpickled(self._buffers.pop(folder, b""))
+
+    def close(self) -> None:
+        self._file.raw.close()  # What is still buffered is not wanted, and may not fit the disk.
+
+
+def _unpickled(data: bytes | bytearray) -> Iterator[list[Row]]:
+    stream = io.BytesIO(data)
+    while (start := stream.tell()) < len(data):
+        rows: list[Row] = []
+        while stream.tell() < min(len(data), start + _REPLAY_BYTES):
+            rows += pickle.load(stream)
+        yield rows

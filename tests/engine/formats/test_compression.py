@@ -1,0 +1,83 @@
+import bz2
+import gzip
+import lzma
+import random
+import zlib
+
+import pyarrow as pa
+import pytest
+
+from howdah_engine.formats import JsonLines, Text, compression
+from howdah_engine.formats.base import ReadStats
+from howdah_engine.formats.errors import BadInput
+from tests.engine.formats.helpers import files_in, places_of, read, saved, splits_of, write
+
+PACKERS = {
+    ".gz": gzip.compress,
+    ".deflate": zlib.compress,
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
+    ".zst": lambda data: pa.compress(data, "zstd", asbytes=True),
+    ".lz4": lambda data: pa.compress(data, "lz4", asbytes=True),
+}
+each_packer = pytest.mark.parametrize(("extension", "pack"), PACKERS.items(), ids=PACKERS)
+
+
+@each_packer
+def test_every_member_is_read_in_one_map(tmp_path, extension, pack):
+    data, stats = pack(b"a\nb") + pack(b"") + pack(b"c\n" * 50_000), ReadStats()
+    path = saved(tmp_path, data, f"in{extension.upper()}")
+    assert read(path, Text(), 5, stats=stats, batch_bytes=999) == ["a", "bc", *["c"] * 49_999]
+    assert stats.bytes_read == len(data)
+    assert places_of(path, Text(), batch_bytes=999)[-1] == f"{path}, line 50001"
+    assert [split.unsplittable for split in splits_of(path, Text(), 5)] == [True]
+
+
+@each_packer
+def test_an_empty_archive_is_empty_and_a_cut_one_is_named(tmp_path, extension, pack):
+    saved(tmp_path, pack(b"a\n"), f"good{extension}")
+    saved(tmp_path, b"", f"zero{extension}")
+    assert read(tmp_path, Text()) == ["a"]
+    member = pack(b"some words\n" * 9)
+    for length in range(2, len(member)):
+        for before in (b"", member):
+            saved(tmp_path, before + member[:length], f"cut{extension}")
+            with pytest.raises(BadInput, match=f"cut{extension} is truncated"):
+                read(tmp_path, Text())
+
+
+@each_packer
+def test_a_damaged_later_member_is_not_taken_for_the_end(tmp_path, extension, pack):
+    path = saved(tmp_path, pack(b"a\n") + b"?" + pack(b"b\n")[1:], f"in{extension}")
+    with pytest.raises(BadInput, match="is damaged"):
+        read(path, Text())
+
+
+@pytest.mark.parametrize("extension", [".gz", ".xz"])
+def test_padding_between_members_is_passed_over(tmp_path, extension):
+    data = (PACKERS[extension](b"a\n") + bytes(8)) * 2
+    assert read(saved(tmp_path, data, f"in{extension}"), Text()) == ["a", "a"]
+
+
+def test_gzip_under_another_name_is_refused(tmp_path):
+    with pytest.raises(BadInput, match=r"ends in \.gz"):
+        read(saved(tmp_path, gzip.compress(b"a\n")), Text())
+
+
+@pytest.mark.parametrize(("name", "extension"), compression.EXTENSIONS.items())
+def test_compressed_output_is_the_same_bytes_every_time(tmp_path, monkeypatch, name, extension):
+    monkeypatch.setattr(compression, "_BLOCK_BYTES", 10_000)
+    numbers = random.Random(1)
+    pairs = [(n, numbers.random()) for n in range(2000)]
+    first = write(tmp_path / "a", JsonLines(compression=name), pairs)
+    write(tmp_path / "b", JsonLines(compression=name), pairs, step=7)
+    [(part, data)] = files_in(tmp_path / "a").items()
+    assert files_in(tmp_path / "b") == {f"part-00000.jsonl{extension}": data}
+    assert first.bytes_written == len(data)
+    assert [tuple(row.values()) for row in read(tmp_path / "a" / part, JsonLines())] == pairs
+
+
+def test_an_empty_compressed_part_is_a_whole_archive_with_no_time(tmp_path):
+    write(tmp_path, Text(compression="gzip"), [])
+    data = (tmp_path / "part-00000.gz").read_bytes()
+    assert gzip.decompress(data) == b"" and data[4:8] == bytes(4)

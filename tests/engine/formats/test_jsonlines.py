@@ -1,0 +1,61 @@
+import json
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+from howdah_engine.formats import JsonLines
+from howdah_engine.formats.base import ReadStats
+from howdah_engine.formats.errors import BadInput, UnwritableRecord
+from howdah_engine.formats.escape import restore
+from tests.engine.formats.helpers import batches_of, places_of, read, saved, write
+
+
+def test_values_are_those_of_pythons_json(tmp_path):
+    texts = ["1", "1.0", "true", '"1"', "null", "-0.0", "1e400", "NaN", str(2**70), '"\\ud800"']
+    texts += ['{"a": 1, "a": [2]}', "[" * 300 + "]" * 300, '"a\u2028b"', "0.1000000000000000055"]
+    path = saved(tmp_path, "\r\n \n".join(texts))
+    assert repr(read(path, JsonLines(), 50)) == repr(list(map(json.loads, texts)))
+    assert places_of(path, JsonLines(), 7)[2] == f"{path}, line 5"
+
+
+@pytest.mark.parametrize("line", ['{"a": ', "1,2", "[" * 100_000, "9" * 5000], ids=len)
+def test_a_line_that_is_not_json_is_one_bad_record(tmp_path, line):
+    [batch] = batches_of(saved(tmp_path, f'{{"a": 1}}\n\n{line}\n{{"b": 2}}\n'), JsonLines())
+    [(index, bad)] = batch.bad_records().items()
+    assert (index, bad.raw, batch.place(index)) == (1, line, f"{tmp_path}/in, line 3")
+    assert batch.arrow().to_pylist() == [{"a": 1, "b": None}, {"a": None, "b": 2}]
+
+
+def test_a_batch_escapes_stray_bytes_and_names_a_column_of_mixed_types(tmp_path):
+    stats = ReadStats()
+    [batch] = batches_of(saved(tmp_path, b'{"a": "\xff"}'), JsonLines(), stats=stats)
+    assert restore(batch.arrow()["a"]) == ["\udcff"] and stats.escaped
+    [batch] = batches_of(saved(tmp_path, '{"a": 1}\n{"a": "x"}'), JsonLines())
+    with pytest.raises(BadInput, match="In 'a': it mixes int64 with string"):
+        batch.arrow()
+
+
+@pytest.mark.parametrize("step", [1, 2, 100])
+def test_pairs_are_written_as_objects(tmp_path, step):
+    texts = ["a\tb", "c\nd", "c\\nd", "}, {", "na\udcefve"]
+    written = [((text, 1), {"key": text, "value": 1}) for text in texts] + [
+        ((None, [{}, {}]), {"value": [{}, {}]}),
+        (("k", {"n": np.int8(1)}), {"key": "k", "n": 1}),
+        ((None, {"d": date(2024, 1, 2)}), {"d": "2024-01-02"}),
+        (({"p": Decimal("1.10")}, None), {"p": "1.10"}),
+    ]
+    write(tmp_path, JsonLines(), [pair for pair, _ in written], step)
+    text = (tmp_path / "part-00000.jsonl").read_text()
+    expected = [row for _, row in written]
+    assert list(map(json.loads, text.splitlines())) == read(tmp_path, JsonLines()) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [({1}, r"sorted\(\)"), (b"x", r"Pairs\(\)"), ({"key": 2}, "would replace the key")],
+)
+def test_a_value_that_json_cannot_hold_is_shown(tmp_path, value, words):
+    with pytest.raises(UnwritableRecord, match=f"record \\('b', .*{words}"):
+        write(tmp_path, JsonLines(), [("a", 1), ("b", value), ("c", 1)])
