@@ -8,9 +8,12 @@ import socket
 import threading
 from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote_from_bytes
 
 import uvicorn
 import uvloop
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from howdah_common.daemon import Daemon
 from howdah_common.errors import Conflict
@@ -24,6 +27,31 @@ def _is_fault(record: logging.LogRecord) -> bool:
 
 
 logging.getLogger("uvicorn.error").addFilter(_is_fault)
+
+
+class _Http(HttpToolsProtocol):
+    """Also takes URLs whose UTF-8 is not escaped, as Hadoop's Java client sends them."""
+
+    _awaits_head = True
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.access_log = False  # A URL may hold the token. Any log handler would turn this on.
+
+    def data_received(self, data: bytes) -> None:
+        if self._awaits_head:
+            line, end, rest = data.partition(b"\n")
+            if not line.isascii():
+                data = quote_from_bytes(line, safe=bytes(range(128))).encode() + end + rest
+        super().data_received(data)
+
+    def on_headers_complete(self) -> None:
+        self._awaits_head = False
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._awaits_head = True
+        super().on_message_complete()
 
 
 @dataclass(frozen=True)
@@ -59,11 +87,10 @@ async def serve(
     """
     config = uvicorn.Config(
         daemon.app,
-        http="httptools",
+        http=_Http,
         ws="none",
         lifespan="off",
         log_config=None,
-        access_log=False,  # A URL may hold the token.
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=KEEP_ALIVE_S,
