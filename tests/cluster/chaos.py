@@ -1,4 +1,4 @@
-"""Rounds of one job under seeded kills, pauses and restarts, each compared with a calm run.
+"""Rounds of jobs under seeded kills, pauses and restarts, each compared with a calm run.
 
 A seed fixes which daemons are hit, how and when. What the job is doing just then may vary.
 """
@@ -72,9 +72,9 @@ class Chaos:
         return self.rig.files(result.path), counters
 
     def round(self, seed):
-        """Raise unless the job gives the calm run's bytes and counters. Return what was done."""
+        """Raise unless each job gives the calm run's bytes and counters. Return what was done."""
         rig, rng, story = self.rig, random.Random(seed), []
-        handle = self.submit(pause_s=0.1)
+        handles = [self.submit(pause_s=0.1)]
         targets = [m for m in members_of(rig.folder, NODES) if m.role != "secondarynamenode"]
         weights = [2 if member.role == "datanode" else 3 for member in targets]
         try:
@@ -92,8 +92,11 @@ class Chaos:
                     time.sleep(outage_s)
                     rig.heal()
                     story.append(f"heal after {outage_s} s")
+                    if handles[-1].status().state.has_ended:  # The next fault needs a target.
+                        handles.append(self.submit(pause_s=0.1))
         finally:
             rig.heal()
-        assert self.outcome(handle) == self.expected, (seed, story)
+        for handle in handles:
+            assert self.outcome(handle) == self.expected, (seed, story)
         rig.await_tidy()
         return story
