@@ -92,32 +92,46 @@ def key_bytes(key: Any, nested: bool = False) -> bytes:
 
 def column_bytes(column: pa.Array, nested: bool = False) -> pa.Array:
     """The bytes of each key in a column."""
+    parts: list[pa.Array | bytes] = []
+    for part in _parts(column, nested):  # Joining costs as much for a constant as for a column.
+        if isinstance(part, bytes) and parts and isinstance(parts[-1], bytes):
+            parts[-1] += part
+        else:
+            parts.append(part)
+    if len(parts) > 1:
+        return pc.binary_join_element_wise(*parts, b"")
+    return columns.repeated(parts[0], len(column)) if isinstance(parts[0], bytes) else parts[0]
+
+
+def _parts(column: pa.Array, nested: bool) -> list[pa.Array | bytes]:
+    """Columns and constants which, joined row by row, are the keys' bytes."""
     kind = column.type
     if pa.types.is_union(kind):
         codes, variants = columns.variants_of(column)
         parts = {code: column_bytes(part, nested) for code, part in variants.items()}
-        return columns.spread(codes, parts)
+        return [columns.spread(codes, parts)]
     if pa.types.is_struct(kind):
-        return _joined(
-            TUPLE, *(column_bytes(field, True) for field in columns.fields_of(column)), _END
-        )
+        fields = columns.fields_of(column)
+        return [TUPLE, *(part for field in fields for part in _parts(field, True)), _END]
     if kind == columns.PICKLES:
-        return pa.array([key_bytes(key, nested) for key in columns.values_of(column)], pa.binary())
+        return [
+            pa.array([key_bytes(key, nested) for key in columns.values_of(column)], pa.binary())
+        ]
     if pa.types.is_null(kind):
-        return columns.repeated(NONE, len(column))
+        return [NONE]
     if pa.types.is_string(kind) or pa.types.is_binary(kind):
         tag, data = STR if pa.types.is_string(kind) else BYTES, column.view(pa.binary())
         if not nested:
-            return _joined(tag, data)
+            return [tag, data]
         offsets = offsets_of(data)
         if not data_of(data)[offsets[0] : offsets[-1]].all():
             data = pc.replace_substring(data, _END, b"\0\xff")
-        return _joined(tag, data, _END)
+        return [tag, data, _END]
     numbers = column.to_numpy(zero_copy_only=False)
     if pa.types.is_temporal(kind):
         tag = DATE if pa.types.is_date(kind) else NAIVE_TIME
-        return _fixed_width(tag, numbers.view(np.uint64) ^ np.uint64(_SIGN))
-    return _fixed_width(NUMBER, *_number_fields(numbers))
+        return [_fixed_width(tag, numbers.view(np.uint64) ^ np.uint64(_SIGN))]
+    return [_fixed_width(NUMBER, *_number_fields(numbers))]
 
 
 def _signed(number: int) -> bytes:
@@ -175,7 +189,3 @@ def _fixed_width(tag: bytes, *fields: Numbers) -> pa.Array:
     offsets = np.arange(0, rows.nbytes + 1, layout.itemsize, dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(rows.view(np.uint8))]
     return pa.Array.from_buffers(pa.binary(), len(rows), buffers)
-
-
-def _joined(*parts: pa.Array | bytes) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, b"")

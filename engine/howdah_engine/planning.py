@@ -9,7 +9,7 @@ from howdah_engine.job import Job
 from howdah_engine.protocol import Assignment, Plan
 from howdah_engine.sampling import range_bounds
 from howdah_engine.settings import EngineSettings
-from howdah_engine.splits import refuse_output_over_inputs
+from howdah_engine.splits import list_input, refuse_output_over_inputs
 
 ONE_REDUCER_BYTES = 16 << 20
 TWO_REDUCERS_BYTES = 256 << 20
@@ -27,8 +27,11 @@ def job_conf(assignment: Assignment, job: Job) -> Conf:
 def make_plan(context: Context) -> Plan:
     assignment, job, fs = context.assignment, context.job, context.host.fs
     inputs = [(path, context.input_format(n)) for n, path in enumerate(assignment.inputs)]
-    refuse_output_over_inputs(fs, assignment.inputs, assignment.output)
-    # Listing and cutting huge inputs takes long, and the time that it uses is its only sign of life.
+    if fs.find(assignment.output):  # It may lie within an input folder, and so be read.
+        paths = list(filter(None, assignment.inputs))
+        files = [file.path for path in paths for file in list_input(fs, path)]
+        refuse_output_over_inputs(fs, [*paths, *files], assignment.output)
+    # Cutting a huge input takes long, and the CPU time that it uses is its only sign of life.
     context.whereabouts = lambda: int(time.process_time())
     splits = job.splits(fs, inputs, assignment.conf)
     context.whereabouts = float

@@ -21,7 +21,7 @@ def preload() -> None:
     finder = _NoPandas()
     sys.meta_path.insert(0, finder)
     try:
-        pa.scalar(0)
+        pa.scalar(0).cast(pa.float64())  # The first cast also builds a table of all casts.
     finally:
         sys.meta_path.remove(finder)
 

@@ -24,7 +24,7 @@ from howdah_engine.snapshots import Frozen
 from howdah_engine.stages import Emit
 
 # Enough to spread the cost of Arrow's calls, and few enough to stay in the CPU's cache.
-MAX_PAIRS = 16_384
+MAX_PAIRS = 4096
 
 
 class Unsortable(Exception):

@@ -16,6 +16,10 @@ from howdah_engine.mistakes import on_local_disk
 from howdah_engine.runs import RunWriter, writing_runs
 from howdah_engine.stages import Stages
 
+# The keys of this much fit in the CPU's cache, where folding is twice as fast. So it is folded as
+# soon as it has come, for as long as that leaves far fewer pairs.
+_EARLY_FOLD_COST = 8 << 20
+
 
 class Sorter:
     def __init__(self, context: Context, stages: Stages) -> None:
@@ -25,7 +29,9 @@ class Sorter:
         self._reducers = context.assignment.reducers
         self._chunks: list[Chunk] = []
         self._cost = 0
-        self._is_folded = False
+        self._folded_chunks = 0  # How many of the first chunks came from folding,
+        self._folded_cost = 0  # and their cost.
+        self._folds_early = stages.fold is not None
         self._spills: dict[Path, dict[int, Segment]] = {}
 
     def add(self, chunk: Chunk) -> None:
@@ -33,15 +39,16 @@ class Sorter:
         self._context.add(Counter.MAP_OUTPUT_BYTES, chunk.size_bytes())
         self._chunks.append(chunk)
         self._cost += chunk.cost()
-        self._is_folded = False
+        if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
+            self._folds_early = self._fold(self._folded_chunks) < 0.6
         if self._cost >= self._budget.buffer_cost:
-            self._fold()
+            self._fold_all()
             if self._cost >= self._budget.buffer_cost // 2:
                 self._spill()
 
     def finish(self) -> int:
         """Write the map's output, and return its checksum."""
-        self._fold()
+        self._fold_all()
         if self._spills and self._chunks:
             self._spill()
         with writing_runs(self._context.host.map_output, self._reducers) as writer:
@@ -53,17 +60,30 @@ class Sorter:
         self._context.add(Counter.MAP_OUTPUT_MATERIALIZED_BYTES, writer.size_bytes)
         return writer.checksum
 
-    def _drain(self) -> Chunk:
-        chunk = Chunk.concat(self._chunks)
-        self._chunks, self._cost = [], 0
+    def _take_from(self, first: int) -> Chunk:
+        """Remove the chunks from `first` on, as one."""
+        self._cost = self._folded_cost = self._folded_cost if first else 0
+        self._folded_chunks = first
+        chunk = Chunk.concat(self._chunks[first:])
+        del self._chunks[first:]
         return chunk
 
-    def _fold(self) -> None:
-        if self._stages.fold and self._chunks and not self._is_folded:
-            self._context.add(Counter.COMBINE_INPUT_RECORDS, sum(map(len, self._chunks)))
-            folded = fold_chunk(self._stages.fold, self._drain(), self._budget.block_cost)
-            self._context.add(Counter.COMBINE_OUTPUT_RECORDS, len(folded))
-            self._chunks, self._cost, self._is_folded = [folded], folded.cost(), True
+    def _fold(self, first: int) -> float:
+        """Fold the chunks from `first` on into one, and return the share of pairs that is left."""
+        assert self._stages.fold
+        before = sum(map(len, self._chunks[first:]))
+        folded = fold_chunk(self._stages.fold, self._take_from(first), self._budget.block_cost)
+        self._context.add(Counter.COMBINE_INPUT_RECORDS, before)
+        self._context.add(Counter.COMBINE_OUTPUT_RECORDS, len(folded))
+        self._chunks.append(folded)
+        self._cost += folded.cost()
+        self._folded_chunks, self._folded_cost = len(self._chunks), self._cost
+        return len(folded) / before
+
+    def _fold_all(self) -> None:
+        is_done = len(self._chunks) == self._folded_chunks <= 1
+        if self._stages.fold and not is_done:
+            self._fold(0)
 
     def _spill(self) -> None:
         path = self._context.scratch_file()
@@ -74,7 +94,7 @@ class Sorter:
         self._count(writer)
 
     def _write_buffer(self, writer: RunWriter) -> None:
-        pairs = Sorted(self._drain(), self._stages.partition if self._reducers > 1 else None)
+        pairs = Sorted(self._take_from(0), self._stages.partition if self._reducers > 1 else None)
         combines = self._stages.has_combiner
         block_cost = self._budget.block_cost if combines else self._budget.stored_block_cost
         for partition, blocks in pairs.partitions(block_cost):

@@ -47,10 +47,10 @@ def test_an_output_that_holds_an_input_is_refused(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "part-00000").write_text("x\n")
     (tmp_path / "link").symlink_to(tmp_path / "out")
-    for source in ("out", "o*/part-*", "link"):
+    for source in ("out", "o*/part-*", "link", "."):
         done = Run(tmp_path / "_jobs", Job(), [(tmp_path / source)])
         failure = done.attempt(Kind.PLAN, output=str(tmp_path / "out")).failure
-        assert failure.cause is Cause.JOB and "is or holds the input" in failure.message
+        assert failure.cause is Cause.JOB and "or holds, the input" in failure.message
 
 
 def test_a_pattern_that_matches_nothing_is_quoted(tmp_path):
