@@ -35,6 +35,10 @@ class Stages(ABC):
         """Combine one partition of one spill. What it emits stays there, and is sorted again."""
         raise NotImplementedError
 
+    def records_per_key(self, block: Chunk) -> Numbers:
+        """A new array of how many records each key has, for a job whose values hold several."""
+        return block.counts()
+
     @abstractmethod
     def reduce(self, blocks: Iterator[Chunk]) -> None:
         """Reduce a whole partition, which may be empty, into `context.write`."""

@@ -13,6 +13,7 @@ from howdah_engine.mistakes import on_local_disk, show
 from howdah_engine.protocol import HotKey
 from howdah_engine.sorter import Sorter
 from howdah_engine.splits import read_split
+from howdah_engine.stages import Stages
 
 _COPY_BYTES = 1 << 20
 
@@ -70,7 +71,8 @@ def run_reduce(context: Context) -> None:
     blocks = merge.blocks(context.budget.block_cost)
     context.phase = "reduce"
     context.fraction = lambda: (2 + merge.fraction) / 3
-    context.job.stages(context).reduce(_counted(context, blocks))
+    stages = context.job.stages(context)
+    stages.reduce(_counted(context, stages, blocks))
 
 
 def close_output(context: Context) -> None:
@@ -105,11 +107,12 @@ def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[B
         context.tick()
 
 
-def _counted(context: Context, blocks: Iterator[Chunk]) -> Iterator[Chunk]:
+def _counted(context: Context, stages: Stages, blocks: Iterator[Chunk]) -> Iterator[Chunk]:
     """Counts keys and pairs as they pass, and finds the key with the most."""
     last_key, last_count, most = None, 0, 0
     for block in blocks:
-        counts = block.counts()
+        counts = stages.records_per_key(block)
+        context.add(Counter.REDUCE_INPUT_RECORDS, int(counts.sum()))
         goes_on = block.keys.bytes_at(0) == last_key
         counts[0] += last_count if goes_on else 0
         last_key, last_count = block.keys.bytes_at(len(counts) - 1), int(counts[-1])
@@ -117,5 +120,4 @@ def _counted(context: Context, blocks: Iterator[Chunk]) -> Iterator[Chunk]:
             most = int(counts[largest])
             context.hot_key = HotKey(key=show(block.keys.key_at(largest), 80), records=most)
         context.add(Counter.REDUCE_INPUT_GROUPS, len(counts) - goes_on)
-        context.add(Counter.REDUCE_INPUT_RECORDS, len(block))
         yield block
