@@ -1,6 +1,7 @@
 """Gives CSV cells the types that `types=` asks for. What is ambiguous is refused, not guessed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -25,10 +26,17 @@ class CellType:
 
     def parse(self, text: str) -> Any:
         """The cell's value. An empty cell is `None`."""
+        if self.kind is int:
+            # Exports write 3 as 3.0. Three zeros are refused, since 1.000 may be a thousand.
+            whole, _, fraction = text.partition(self._decimal)
+            text = whole if whole.strip() and fraction in ("0", "00") else text
         return self._parse(text) if text.strip() else None
 
     def parse_all(self, cells: list[str]) -> list[Any]:
-        return list(map(self._parse if all(map(str.strip, cells)) else self.parse, cells))
+        if self.kind in (int, float):  # These refuse an empty cell, so none needs a look first.
+            with suppress(ValueError):
+                return list(map(self._parse, cells))
+        return list(map(self.parse, cells))
 
     def complaint(self, column: str | int, text: str, error: Exception) -> str:
         name = getattr(self.kind, "__name__", "its type")

@@ -15,7 +15,7 @@ from howdah_engine.formats.lines import Chunk, LineReader
 SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 20
 _SAMPLE_BYTES = 1 << 20
-_QUOTED = re.compile(rf'(?<![^{SEPARATORS}\r\n])"[^"]*(?:""[^"]*)*(?:"|\Z)')
+_QUOTED = re.compile(rf'(?<![^{SEPARATORS} \r\n])"[^"]*(?:""[^"]*)*(?:"|\Z)')
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n\x80-\U0010ffff])"?[\r\n]*')
 TITLE_ADVICE = "If a title stands above the header, pass skip_lines= with the number of its lines."
 
@@ -26,6 +26,7 @@ class Header:
     names: tuple[str | int, ...]
     width: int  # With the unnamed columns that a spreadsheet may add on the right.
     rows_offset: int
+    spaced: bool  # The file is typed as `a, b`, so spaces after a separator are no data.
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ def read_header(format: Csv, reader: LineReader, chunks: Iterator[Chunk]) -> Hea
     if not sample:
         return None
     separator = separator or _choose_separator(path, "".join(line.text for line in sample))
-    rows = csv.reader((line.text for line in sample), delimiter=separator, strict=True)
+    first_line = _QUOTED.sub("x", sample[0].text)
+    spaced = format.header and 0 < first_line.count(separator) == first_line.count(separator + " ")
+    texts = (line.text for line in sample)
+    rows = csv.reader(texts, delimiter=separator, skipinitialspace=spaced, strict=True)
     try:
         first_row = next(rows)
     except csv.Error:
@@ -58,7 +62,7 @@ def read_header(format: Csv, reader: LineReader, chunks: Iterator[Chunk]) -> Hea
     names = _names(format, path, first_row)
     rows_offset = sample[rows.line_num - 1].end if format.header else sample[0].start
     width = len(names) if format.columns else len(first_row)
-    return Header(separator, names, width, rows_offset)
+    return Header(separator, names, width, rows_offset, spaced)
 
 
 def _lines(reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[_Line]:
@@ -105,7 +109,7 @@ def _names(format: Csv, path: str, first_row: list[str]) -> tuple[str | int, ...
     if format.columns:
         names = list(format.columns)
     elif format.header:
-        names = list(dropwhile(lambda name: not name, reversed(first_row)))[::-1]
+        names = list(dropwhile(lambda name: not name, map(str.strip, reversed(first_row))))[::-1]
     else:
         names = list(range(len(first_row)))
     if repeated := [name for name, count in Counter(names).items() if count > 1]:

@@ -18,8 +18,8 @@ _TAIL_BYTES = 4096
 
 
 class Quoting:
-    def __init__(self, separator: str) -> None:
-        edge = re.escape(separator) + r"\r\n"
+    def __init__(self, separator: str, spaced: bool) -> None:
+        edge = re.escape(separator + " " * spaced) + r"\r\n"
         # The `(?!)` keeps Python before 3.11.5 from losing its place in a possessive group.
         quotes = rf'(?<![^{edge}])"(?:[^"]++|""|(?!))*+"|(?<=[^{edge}])"|(?!)'
         record = rf'(?:[^"\r\n]++|{quotes})*+(?:\r\n?|\n|\Z)'

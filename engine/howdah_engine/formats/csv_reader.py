@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from howdah_engine.arrays import offsets_of, take
@@ -35,7 +36,7 @@ def cut_between_records(
     header, chunks = _rows(format, reader, _SCAN_BYTES)
     if not header:
         return [], None
-    quoting, moved, wanted = Quoting(header.separator), [], cuts[::-1]
+    quoting, moved, wanted = Quoting(header.separator, header.spaced), [], cuts[::-1]
     for chunk in quoting.whole_records(reader, chunks):
         start = 0
         while wanted and (position := wanted[-1] - chunk.offset) < len(chunk.data):
@@ -90,7 +91,7 @@ def _below(offset: int, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator
 
 class _Parser:
     def __init__(self, format: Csv, header: Header) -> None:
-        self.header, self.quoting = header, Quoting(header.separator)
+        self.header, self.quoting = header, Quoting(header.separator, header.spaced)
         self.types = {
             name: CellType(kind, format.decimal)
             for name, kind in format.types.items()
@@ -106,6 +107,10 @@ class _Parser:
             arrays = self._parse_with_arrow(utf8)
         except pa.ArrowInvalid:
             return None
+        if self.header.spaced:
+            if b'"' in utf8:
+                return None
+            arrays = [pc.ascii_ltrim(array, " ") for array in arrays]
         names = self.header.names
         filled = [np.diff(offsets_of(array)) > 0 for array in arrays]
         if np.any(filled[len(names) :]):
@@ -122,12 +127,12 @@ class _Parser:
 
     def records(self, text: str) -> list[tuple[int, Any]]:
         """Each record that is no empty row, with its offset in `text`."""
-        texts = list(self.quoting.records(text))
-        rows = csv.reader((raw for _, raw in texts), delimiter=self.header.separator, strict=True)
+        separator, spaced = self.header.separator, self.header.spaced
+        dialect = csv.reader([], delimiter=separator, skipinitialspace=spaced, strict=True).dialect
         records = []
-        for offset, raw in texts:
+        for offset, raw in self.quoting.records(text):
             try:
-                record = self._record(next(rows))
+                record = self._record(next(csv.reader([raw], dialect)))
             except csv.Error:
                 record = (
                     "A quoted field is not closed, or text follows its closing quote. A quote "

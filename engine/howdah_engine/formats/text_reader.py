@@ -103,6 +103,13 @@ class KeyValueBatch(TextBatch):
     def __init__(self, reader: LineReader, chunk: Chunk, separator: str) -> None:
         super().__init__(reader, chunk)
         self._separator = separator
+        at_start = not reader.piece.start and not chunk.lines_before
+        encoded = separator.encode(reader.charset.line_encoding)
+        if at_start and len(self) > 1 and encoded not in chunk.data and not reader.stats.warnings:
+            reader.stats.warnings.append(
+                f"The first lines of {reader.piece.path} do not hold {separator!r}, so their "
+                "values are empty. If something else follows the key, pass KeyValue(separator=...)."
+            )
 
     def records(self) -> list[Any]:
         separator = self._separator

@@ -47,14 +47,15 @@ def test_a_file_of_long_quoted_fields_is_still_shared_among_maps(tmp_path):
     assert len(splits_of(path, Csv(), 1000)) >= 9
 
 
-@settings(max_examples=150)
+@settings(max_examples=200)
 @given(
+    header=st.sampled_from(["a,b\n", "a, b\n"]),
     body=st.lists(st.sampled_from([*'""",,,\n\n\ra é\ufeff\0', '"x"', "\r\n"]), max_size=30),
     size=st.integers(1, 20),
     step=st.integers(1, 20),
 )
-def test_any_text_gives_one_result_at_every_size(tmp_path, monkeypatch, body, size, step):
-    text = "a,b\n" + "".join(body)
+def test_any_text_gives_one_result_at_every_size(tmp_path, monkeypatch, header, body, size, step):
+    text = header + "".join(body)
     path = saved(tmp_path, text)
 
     def result(*args, **options):
@@ -70,7 +71,7 @@ def test_any_text_gives_one_result_at_every_size(tmp_path, monkeypatch, body, si
         patch.setattr(csv_quoting, "_TAIL_BYTES", step)
         assert result(size, batch_bytes=step) == whole
     if isinstance(whole, tuple) and not any(isinstance(each, BadRecord) for each in whole[0]):
-        _, *rows = csv.reader(io.StringIO(text, newline=""))
+        _, *rows = csv.reader(io.StringIO(text, newline=""), skipinitialspace=" " in header)
         assert [list(each.values()) for each in whole[0]] == [
             row for row in rows if len(row) == 2 and any(row)
         ]
@@ -84,6 +85,8 @@ def test_any_text_gives_one_result_at_every_size(tmp_path, monkeypatch, body, si
         "\n;;\nid|name\n1|é\n  \n2|b\n\n",
         '"id","name"\n"1","é"\n"2","b"\n',
         "id,name,,\n1,é,,\n2,b,,\n,,,\n",
+        "id , name \n1, é\n2,b\n",
+        '"id", "name"\n1, "é"\n"2",  b\n',
         "sep=;\r\nid;name\r\n1;é\r\n2;b\r\n",
     ],
 )
@@ -129,6 +132,7 @@ def test_a_file_with_no_header_has_numbered_or_given_columns(tmp_path):
         ('a,"b\n1,2\n3,4\n', Csv(), "not closed"),
         ("a;b\n1;2,5\n", Csv(types={"b": float}), "'2,5', which float cannot read.*decimal="),
         ("a;b\n1;1.234\n", Csv(types={"b": float}, decimal=","), "'1.234'"),
+        ("a\n3.0\n1.000\n", Csv(types={"a": int}), "'1.000'"),
         ("a\n01/02/2024\n", Csv(types={"a": date}), "ISO"),
     ],
 )

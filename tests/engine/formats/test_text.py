@@ -155,6 +155,15 @@ def test_key_value_cuts_at_the_first_separator(tmp_path, data, separator):
         assert list(zip(*columns, strict=True)) == expected
 
 
+def test_key_value_warns_of_a_file_without_its_separator(tmp_path):
+    stats = ReadStats()
+    assert read(saved(tmp_path, "a,1\nb,2\n"), KeyValue(), stats=stats) == [
+        ("a,1", ""),
+        ("b,2", ""),
+    ]
+    assert len(stats.warnings) == 1 and "separator=" in stats.warnings[0]
+
+
 WRITTEN = [
     (("a", 1), "a\t1"),
     ((None, 2.5), "2.5"),
