@@ -208,14 +208,15 @@ def _limited(request: Request) -> Request:
 
     async def receive() -> Event:
         nonlocal seen_bytes
-        if max(declared_bytes, seen_bytes) > MAX_UPLOAD_BYTES:
-            raise LimitExceeded(
-                f"The upload is over the limit of {format_size(MAX_UPLOAD_BYTES)}. Give large data "
-                "to the job as an input, or submit it with `howdah run`."
-            )
-        event = await request.receive()
-        seen_bytes += len(event.get("body", b""))
-        return event
+        if declared_bytes <= MAX_UPLOAD_BYTES:
+            event = await request.receive()
+            seen_bytes += len(event.get("body", b""))
+            if seen_bytes <= MAX_UPLOAD_BYTES:
+                return event
+        raise LimitExceeded(
+            f"The upload is over the limit of {format_size(MAX_UPLOAD_BYTES)}. Give large data to "
+            "the job as an input, or submit it with `howdah run`."
+        )
 
     return Request(request.scope, receive)
 

@@ -10,7 +10,7 @@ from howdah_engine.counters import Counter
 from howdah_engine.protocol import Kind
 from howdah_jobtracker.core.state import Job
 from howdah_jobtracker.dashboard import charts
-from howdah_jobtracker.dashboard.runs import SAMPLED, Run
+from howdah_jobtracker.dashboard.runs import Run
 from howdah_jobtracker.resources import JobState, JobStatus
 
 REDUCE_PHASES = ("shuffle", "sort", "reduce")  # Each is a third of a reduce's progress.
@@ -76,7 +76,7 @@ def stages(job: JobStatus, winners: dict[Kind, list[Run]], live: dict[Kind, int]
             job.counters.get(_TASK_COUNTERS[kind][1], 0),
             _spread(winners[kind], [run.work_ms for run in winners[kind]]),
             _spread(winners[kind], [run.input_bytes for run in winners[kind]]),
-            len(winners[kind]) if done > SAMPLED else 0,
+            len(winners[kind]) if done > len(winners[kind]) else 0,
         )
         for kind, (tasks, done) in totals.items()
         if tasks

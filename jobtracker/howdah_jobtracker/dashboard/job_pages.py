@@ -12,7 +12,6 @@ from howdah_common.errors import HowdahError
 from howdah_common.filesystem import is_within
 from howdah_engine.counters import by_group
 from howdah_jobtracker import ids
-from howdah_jobtracker.core import saving
 from howdah_jobtracker.dashboard import figures, timeline
 from howdah_jobtracker.dashboard.query import AttemptsAddress
 from howdah_jobtracker.dashboard.rendering import Renderer
@@ -43,7 +42,7 @@ class JobPages:
         oldest = heapq.nsmallest(
             RUNNING_SHOWN, live.running() if live else (), key=lambda attempt: attempt.serial
         )
-        running = [Run.of(saving.attempt_row(cluster, a), a.progress.counters) for a in oldest]
+        running = [Run.of_running(cluster, attempt) for attempt in oldest]
         runs = await self._queries.read(read_runs, job)
         ended = {run.id for run in runs.latest}
         running = [run for run in running if run.id not in ended]
@@ -58,7 +57,7 @@ class JobPages:
 
         def render() -> Response:
             drawn = {
-                "timeline": timeline.lay_out(job, runs.latest, running),
+                "timeline": timeline.lay_out(job, runs, running),
                 "stages": figures.stages(job, runs.winners, busy),
                 "counter_groups": figures.counter_groups(job, runs.winners, running),
             }

@@ -7,7 +7,9 @@ from howdah_common.messages import unpack
 from howdah_engine.counters import Counter
 from howdah_engine.protocol import Counters, Kind
 from howdah_jobtracker import ids
+from howdah_jobtracker.core import saving
 from howdah_jobtracker.core.records import AttemptRow
+from howdah_jobtracker.core.state import Attempt, Cluster
 from howdah_jobtracker.resources import AttemptState, JobStatus
 
 LATEST = 800
@@ -25,12 +27,14 @@ class Run(NamedTuple):
     is_backup: bool
     started_ms: int
     elapsed_ms: int
+    work_ms: int  # Its time, less any that it waited for maps.
     split_bytes: int
     counters: Counters
 
     @classmethod
-    def of(cls, row: AttemptRow, live_counters: Counters | None = None) -> "Run":
-        counters = unpack(row.outcome)["counters"] if row.outcome else live_counters or {}
+    def of(cls, row: AttemptRow) -> "Run":
+        counters = unpack(row.outcome)["counters"] if row.outcome else {}
+        work_ms = counters.get(Counter.TASK_MILLISECONDS) if row.kind == Kind.REDUCE else None
         return cls(
             row.id,
             Kind(row.kind),
@@ -40,22 +44,22 @@ class Run(NamedTuple):
             bool(row.is_backup),
             row.started_ms,
             row.elapsed_ms,
+            row.elapsed_ms if work_ms is None else min(work_ms, row.elapsed_ms),
             row.split_bytes,
             counters,
         )
 
+    @classmethod
+    def of_running(cls, cluster: Cluster, attempt: Attempt) -> "Run":
+        run = cls.of(saving.attempt_row(cluster, attempt))
+        if run.kind is Kind.REDUCE:
+            since_maps_s = cluster.now - (attempt.task.job.maps_done_at or cluster.now)
+            run = run._replace(work_ms=min(run.elapsed_ms, round(since_maps_s * 1000)))
+        return run._replace(counters=attempt.progress.counters)
+
     @property
     def ended_ms(self) -> int:
         return self.started_ms + self.elapsed_ms
-
-    @property
-    def work_ms(self) -> int:
-        """Its time, less any that it waited for maps."""
-        if self.kind is Kind.REDUCE and self.state is AttemptState.SUCCEEDED:
-            return min(
-                self.counters.get(Counter.TASK_MILLISECONDS, self.elapsed_ms), self.elapsed_ms
-            )
-        return self.elapsed_ms
 
     @property
     def input_bytes(self) -> int:
@@ -63,6 +67,7 @@ class Run(NamedTuple):
 
 
 class Runs(NamedTuple):
+    is_cut: bool  # Whether `latest` leaves any out.
     latest: list[Run]  # Those that have ended, by their starts, the last first.
     winners: dict[Kind, list[Run]]  # An even sample, with the slowest and the largest.
 
@@ -99,8 +104,10 @@ def read_runs(database: sqlite3.Connection, job: JobStatus) -> Runs:
 
     database.execute("BEGIN")  # A row that is written again gets another rowid.
     try:
+        latest = select("state != 'RUNNING' ORDER BY serial DESC LIMIT ?", LATEST + 1)
         return Runs(
-            fetch(select("state != 'RUNNING' ORDER BY serial DESC LIMIT ?", LATEST)),
+            len(latest) > LATEST,
+            fetch(latest[:LATEST]),
             {
                 Kind.MAP: winners(Kind.MAP, job.maps_done),
                 Kind.REDUCE: winners(Kind.REDUCE, job.reduces_done),

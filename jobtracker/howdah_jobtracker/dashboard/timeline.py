@@ -7,7 +7,7 @@ from typing import NamedTuple
 from howdah_engine.protocol import Kind
 from howdah_jobtracker.core.state import SLOT_FOR
 from howdah_jobtracker.dashboard import charts
-from howdah_jobtracker.dashboard.runs import LATEST, Run
+from howdah_jobtracker.dashboard.runs import Run, Runs
 from howdah_jobtracker.resources import AttemptState, JobStatus
 
 MAX_LANES = 96
@@ -37,8 +37,8 @@ class Timeline(NamedTuple):
     latest_only: int  # How many ended attempts it shows, if that is not all.
 
 
-def lay_out(job: JobStatus, ended: list[Run], running: list[Run]) -> Timeline:
-    is_cut = len(ended) == LATEST
+def lay_out(job: JobStatus, runs: Runs, running: list[Run]) -> Timeline:
+    ended, is_cut = runs.latest, runs.is_cut
     start_ms = min(run.started_ms for run in ended) if is_cut else job.submitted_ms
     end_ms = max([job.submitted_ms + job.elapsed_ms, *(run.ended_ms for run in ended + running)])
 
@@ -57,7 +57,7 @@ def lay_out(job: JobStatus, ended: list[Run], running: list[Run]) -> Timeline:
         sorted(lanes[-MAX_LANES:], key=lambda it: (natural_order(it.node), it.kind, it.slot)),
         charts.ticks(start_ms - job.submitted_ms, end_ms - job.submitted_ms),
         max(len(lanes) - MAX_LANES, 0),
-        LATEST if is_cut else 0,
+        len(ended) if is_cut else 0,
     )
 
 

@@ -6,6 +6,7 @@ const REPLY_TIMEOUT_MS = 10_000;
 const RETRY_MS = 2000;
 // A slow server is asked less often, so that open pages never take most of its time.
 const REST_FACTOR = 4;
+const MAX_REST_MS = 3000;
 
 const page = document.getElementById("page");
 const connection = document.getElementById("connection");
@@ -31,7 +32,7 @@ async function refresh() {
     });
     if (response.status === 401) return location.reload();
     show(new DOMParser().parseFromString(await response.text(), "text/html"));
-    schedule((performance.now() - start) * REST_FACTOR);
+    schedule(Math.min((performance.now() - start) * REST_FACTOR, MAX_REST_MS));
   } catch {
     tell(
       "Disconnected: the JobTracker is not answering. " +
