@@ -5,6 +5,7 @@ server answers with `EVENT` records. It ends, with all its processes, when the s
 """
 
 import contextlib
+import operator
 import os
 import socket
 import struct
@@ -30,7 +31,8 @@ class ForkLink:
     ) -> None:
         """`temporary` is removed, as `leftovers` describes, if this process dies."""
         self.log_file = folder / LOG_NAME
-        self._token = token
+        self._variables = _DEFAULT_VARIABLES | inheritable_variables(token)
+        self._variables["PYTHONHASHSEED"] = "0"
         self._options = [
             "store" if has_store else "local",
             *([str(temporary)] if temporary else []),
@@ -48,7 +50,7 @@ class ForkLink:
                 stderr=log,
                 pass_fds=[theirs.fileno()],
                 cwd="/",
-                env=_environment(self._token),
+                env=self._variables,
                 start_new_session=True,  # Out of reach of the terminal's Ctrl-C.
             )
         self.socket = ours
@@ -66,14 +68,17 @@ class ForkLink:
         return self._process.wait()
 
 
-def _environment(token: str | None) -> dict[str, str]:
+def inheritable_variables(token: str | None) -> dict[str, str]:
+    """This process's environment, less the token, and meaning the same in any folder."""
+    # A short token may be a part of any text by chance.
+    holds_token = operator.contains if len(token or "") >= 16 else operator.eq
     variables = {
         name: value
         for name, value in os.environ.items()
-        if name != "HOWDAH_TOKEN" and not (token and value in (token, f"Bearer {token}"))
+        if name != "HOWDAH_TOKEN" and not (token and holds_token(value, token))
     }
     # An empty entry means the current folder, and is nearly always an accident.
     entries = filter(None, variables.pop("PYTHONPATH", "").split(os.pathsep))
     if path := os.pathsep.join(map(os.path.abspath, entries)):
         variables["PYTHONPATH"] = path
-    return {**_DEFAULT_VARIABLES, **variables, "PYTHONHASHSEED": "0"}
+    return variables

@@ -7,7 +7,6 @@ import asyncio
 import contextlib
 import logging
 import re
-import shutil
 import time
 from collections import Counter
 from collections.abc import Iterable
@@ -21,6 +20,7 @@ from howdah_engine.protocol import Assignment
 from howdah_jobtracker.protocol import HEARTBEAT, Heartbeat, NodeLoad
 from howdah_tasktracker.core import Instruction, Kill, Launch, Purge, Rejoin, TaskTrackerCore
 from howdah_tasktracker.folders import JobFolder
+from howdah_tasktracker.leftovers import remove_tree
 from howdah_tasktracker.logs import Logs
 from howdah_tasktracker.packages import install_package
 from howdah_tasktracker.processes import Processes
@@ -166,14 +166,14 @@ class Incarnation:
             if outcome.failure:
                 with contextlib.suppress(OSError):
                     attempt.job.map_output(attempt_id).unlink()
-            await asyncio.to_thread(shutil.rmtree, attempt.folder.path, ignore_errors=True)
+            await asyncio.to_thread(remove_tree, attempt.folder.path)
         self._carry_out(instructions)
 
     async def _purge(self, job_id: str, package: asyncio.Future[None] | None) -> None:
         if package:
             with contextlib.suppress(HowdahError):  # Its attempts have reported that.
                 await package
-        await asyncio.to_thread(shutil.rmtree, self.job_folder(job_id).path, ignore_errors=True)
+        await asyncio.to_thread(remove_tree, self.job_folder(job_id).path)
 
     async def _check_limits(self) -> None:
         trees: dict[int, list[int]] = {}

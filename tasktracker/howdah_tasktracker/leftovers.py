@@ -1,5 +1,9 @@
-"""A temporary folder that also names other paths to remove with it, whoever is left to do that."""
+"""Removes what attempts and embedded clusters leave.
 
+A temporary folder can name other paths, which then go with it, whoever is left to remove it.
+"""
+
+import contextlib
 import os
 import shutil
 from pathlib import Path
@@ -15,7 +19,19 @@ def remove(temporary: Path) -> None:
     for link in temporary.glob(f"{_PREFIX}*"):
         path = link.readlink()
         if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path, ignore_errors=True)
+            remove_tree(path)
         elif os.path.lexists(path):
             path.unlink()
-    shutil.rmtree(temporary, ignore_errors=True)
+    remove_tree(temporary)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove all that can be, including folders that a job has made read-only."""
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        with contextlib.suppress(OSError):
+            for parent, children, _ in os.walk(folder):
+                for child in (Path(parent, name) for name in children):
+                    if not child.is_symlink():
+                        child.chmod(0o700)
+        shutil.rmtree(folder, ignore_errors=True)

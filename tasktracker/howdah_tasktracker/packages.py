@@ -5,6 +5,7 @@ import shutil
 
 from howdah_blockstore.mount import mount
 from howdah_common.daemon import DaemonConfig
+from howdah_common.errors import HowdahError, UsageError
 from howdah_common.oserrors import translating
 from howdah_engine.package import unpack_package
 from howdah_engine.protocol import Assignment
@@ -22,6 +23,11 @@ def install_package(config: DaemonConfig, assignment: Assignment, job: JobFolder
             with fs.open(assignment.package) as source, job.package_file.open("wb") as copy:
                 shutil.copyfileobj(source, copy, _COPY_BYTES)
             unpack_package(job.package_file, job.package)
+        except (OSError, HowdahError):
+            raise
+        except Exception as error:
+            # Whatever a package sets off must not end the tracker: it would go round them all.
+            raise UsageError(f"The job's package cannot be unpacked: {error!r}.") from error
         finally:
             with contextlib.suppress(OSError):
                 job.package_file.unlink()

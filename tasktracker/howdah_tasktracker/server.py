@@ -18,6 +18,7 @@ from howdah_engine.protocol import Kind
 from howdah_jobtracker.protocol import READ_LOG, Heartbeat, LogChunk, LogQuery, NodeLoad
 from howdah_tasktracker.forklink import ForkLink
 from howdah_tasktracker.incarnation import Incarnation
+from howdah_tasktracker.leftovers import remove_tree
 from howdah_tasktracker.logs import Logs
 from howdah_tasktracker.processes import Processes
 from howdah_tasktracker.protocol import MAX_SHUFFLE_REQUEST_BYTES, SHUFFLE_PATH, ShuffleRequest
@@ -68,7 +69,7 @@ class TaskTracker(Daemon):
 
     async def close(self) -> None:
         self._link.stop()
-        shutil.rmtree(self._local, ignore_errors=True)
+        remove_tree(self._local)
         await super().close()
 
     def metrics(self) -> Iterable[Metric]:
@@ -102,7 +103,7 @@ class TaskTracker(Daemon):
     def _clear_all_but(self, incarnation: Incarnation) -> None:
         for folder in self._local.glob("*"):
             if folder != incarnation.folder and incarnation is self._current:
-                shutil.rmtree(folder, ignore_errors=True)
+                remove_tree(folder)
 
     async def _read_log(self, query: LogQuery) -> LogChunk:
         return await asyncio.to_thread(self._logs.read, query)

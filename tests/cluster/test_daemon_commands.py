@@ -10,6 +10,7 @@ import pytest
 
 import howdah as library
 from howdah import Job
+from howdah_blockstore.client import StoreClient
 from howdah_common.access import Access
 from howdah_common.errors import Unreachable
 from howdah_jobtracker.client import JobClient
@@ -133,6 +134,14 @@ def test_a_job_gets_round_a_tracker_that_the_others_cannot_reach(
         gate.open()
         assert sorted(handle.wait()) == counts_in(lines)
         assert handle.status().counters["FAILED_SHUFFLE"] > 0
+
+
+def test_a_namenode_starts_from_a_checkpoint(rig, run_daemon, reserve_port):
+    path, port = rig.put(b"data"), reserve_port()
+    args = ["--dir", "restored", "--port", port, "--import-checkpoint", rig.store.checkpoint()]
+    run_daemon("namenode", *args, "--no-auth")
+    with closing(StoreClient(f"http://127.0.0.1:{port}", Access(None))) as restored:
+        assert restored.status(path).size_bytes == 4
 
 
 def test_a_second_daemon_on_a_folder_names_the_holder_and_touches_nothing(rig, gate):

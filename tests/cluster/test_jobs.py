@@ -271,6 +271,20 @@ def test_a_job_that_fails_everywhere_leaves_every_tracker_in_use(rig):
     assert {tracker.state for tracker in rig.jobs.trackers()} == {"live"}
 
 
+def test_a_job_leaves_a_node_on_which_all_its_attempts_fail(rig):
+    def mapper(line):
+        if "node2" in os.getcwd().split(os.sep):
+            raise OSError(f"{task.attempt_id} cannot work here")
+        return count_words(line)
+
+    lines = [f"all w{number}" for number in range(30)]
+    conf = {"mapreduce.job.maxtaskfailures.per.tracker": 2}
+    handle = rig.submit(lines, mapper, reducer=sum, conf=conf)
+    assert sorted(handle.wait()) == counts_in(lines)
+    failed = rig.attempts(handle, state="FAILED")
+    assert {attempt.node for attempt in failed} == {"node2"} and len(failed) <= 4
+
+
 def test_many_jobs_at_once_all_come_out_right(rig):
     inputs = [[f"w{job} w{line} all" for line in range(3)] for job in range(12)]
     handles = [rig.submit(lines, count_words, reducer=sum, reducers=2) for lines in inputs]

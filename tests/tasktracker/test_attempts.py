@@ -22,6 +22,7 @@ import howdah
 from howdah import Job
 from howdah.launch.embedded import EmbeddedCluster
 from howdah_jobtracker.client import JobClient
+from howdah_tasktracker.leftovers import remove_tree
 from tests.gates import Gate, wait_until_gone
 from tests.needs import need
 from tests.waiting import wait_until
@@ -280,6 +281,17 @@ def test_descriptors_and_files_do_not_pile_up(tracker):
     for number in range(25):
         assert tracker.ask(lambda number=number: number) == number
     wait_until(lambda: not list(root.iterdir()) and psutil.Process().num_fds() < before + 10)
+
+
+def test_a_read_only_folder_is_removed_too(tmp_path):
+    (tmp_path / "attempt/locked/inner").mkdir(parents=True)
+    (tmp_path / "attempt/link").symlink_to(tmp_path / "outside")
+    (tmp_path / "outside").mkdir(mode=0o500)
+    (tmp_path / "attempt/locked").chmod(0o500)
+    remove_tree(tmp_path / "attempt")
+    assert [(path.name, path.stat().st_mode & 0o777) for path in tmp_path.iterdir()] == [
+        ("outside", 0o500)
+    ]
 
 
 def test_metrics_count_slots_and_attempts(tracker):

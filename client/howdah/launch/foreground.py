@@ -20,14 +20,19 @@ from urllib.parse import urlsplit
 
 import uvloop
 
-from howdah.address import CA_FILE_VARIABLE, CLUSTER_VARIABLE, TOKEN_VARIABLE, find_cluster
+from howdah.address import (
+    CA_FILE_VARIABLE,
+    CLUSTER_VARIABLE,
+    TOKEN_VARIABLE,
+    find_cluster,
+    read_token,
+)
 from howdah.launch.roles import ROLES, check_tls, log_to
 from howdah.launch.settings import TlsSettings
-from howdah_common.access import Access
+from howdah_common.access import Access, is_loopback
 from howdah_common.daemon import Daemon, DaemonConfig
 from howdah_common.durable import write_durably
 from howdah_common.errors import Unavailable, UsageError
-from howdah_common.guard import is_loopback
 from howdah_common.oserrors import translating
 from howdah_common.properties import Conf
 from howdah_common.serving import Certificate, listen, serve, url_of
@@ -110,7 +115,7 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
 
 
 def _find_masters(roles: set[str], options: Options, tls: TlsSettings) -> tuple[Options, Access]:
-    token = _read_token(options.token_file)
+    token = read_token(options.token_file)
     ca_file = tls.ca_file or os.environ.get(CA_FILE_VARIABLE)
     is_master = bool(roles & {"namenode", "jobtracker"})
     if not is_master and (cluster := find_cluster(options.jobtracker, token)):
@@ -133,17 +138,6 @@ def _find_masters(roles: set[str], options: Options, tls: TlsSettings) -> tuple[
             "For a new cluster, make one with `openssl rand -hex 32`."
         )
     return options, Access(None if options.no_auth else token, ca_file and os.path.abspath(ca_file))
-
-
-def _read_token(file: Path | None) -> str | None:
-    token = os.environ.get(TOKEN_VARIABLE, "")
-    if file:
-        with translating(file):
-            token = file.read_text("utf-8-sig", errors="replace")
-    token = token.strip()
-    if not (token.isascii() and token.isprintable()) or " " in token:
-        raise UsageError("The token must be one word of ASCII letters, digits and punctuation.")
-    return token or None
 
 
 def _check_url(url: str) -> None:

@@ -21,7 +21,7 @@ from howdah.launch.roles import ROLES
 from howdah.launch.settings import TLS_CA, TLS_CERTIFICATE, TLS_KEY
 from howdah.launch.starter import Order, start_daemons
 from howdah_common.access import Access
-from howdah_common.errors import Conflict, HowdahError, UsageError
+from howdah_common.errors import Conflict, HowdahError, Unavailable, UsageError
 from howdah_common.oserrors import translating
 from howdah_common.properties import Conf, normalize
 from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS, core_count
@@ -105,6 +105,7 @@ class _Start:
         self._before = before = ClusterFile.read(folder) if (folder / FILE_NAME).exists() else None
         self._urls = urls_in(folder, before) if before else {}
         self._started: list[Member] = []
+        self._since = time.monotonic()
 
         had_nodes = sum(member.role == "datanode" for member in self._urls)
         self._nodes = nodes or had_nodes or 1
@@ -113,6 +114,7 @@ class _Start:
                 f"The cluster in {folder} has {had_nodes} nodes, and fewer could lose blocks. "
                 "Leave --nodes out, or start a new cluster in another folder."
             )
+        self._members = members_of(folder, self._nodes)
         for name in conf.keys() & {TLS_CERTIFICATE, TLS_KEY, TLS_CA}:
             conf[name] = conf[name] and os.path.abspath(conf[name])
         # An empty value takes a stored setting away.
@@ -131,37 +133,36 @@ class _Start:
             )
 
     def run(self) -> ClusterFile:
-        members = members_of(self._folder, self._nodes)
-        while True:
-            since = time.monotonic()
-            down = [member for member in members if member not in self._urls or not member.pid()]
-            try:
-                failures = {
-                    member: _last_words(member) for member in down if member in self._started
-                }
-                failures = failures or self._launch(down)
-                cluster = self._describe(members)
-                if not failures:
-                    cluster.write(self._folder)
-                    if self._is_ready(cluster, since):
-                        return cluster
-                    continue
-                member, error = next(iter(failures.items()))
-                message = f"The {member.name} cannot start: {error}"
-                if self._is_changed or any(member.is_master for member in failures):
-                    raise type(error)(message)
-                cluster.write(self._folder)
-            except BaseException:
+        """A start that fails is undone. One that is only slow, or is interrupted, is not."""
+        try:
+            while not (failures := self._start_what_is_down()):
+                if self._is_ready():
+                    return self._record()
+        except HowdahError as error:
+            if not isinstance(error, Unavailable):
                 self._undo()
-                raise
-            # One node's trouble is no reason to keep the others' data and slots from use.
-            raise type(error)(f"{message}\nThe other daemons are running.")
+            raise
+        member, failure = next(iter(failures.items()))
+        message = f"The {member.name} cannot start: {failure}"
+        if self._is_changed or any(member.is_master for member in failures):
+            self._undo()
+        else:  # One node's trouble is no reason to keep the others' data and slots from use.
+            message += "\nThe other daemons are running."
+        raise type(failure)(message)
 
-    def _is_ready(self, cluster: ClusterFile, since: float) -> bool:
+    def _start_what_is_down(self) -> dict[Member, HowdahError]:
+        self._since = time.monotonic()
+        down = [member for member in self._members if member not in self._urls or not member.pid()]
+        died = {member: _last_words(member) for member in down if member in self._started}
+        failures = died or self._launch(down)
+        self._record()
+        return failures
+
+    def _is_ready(self) -> bool:
         from howdah.launch.readiness import wait_until_ready
 
-        access = Access(cluster.token, cluster.ca_file)
-        notices = wait_until_ready(self._urls, access, since, self._started)
+        access = Access(self._token, self._conf.get(TLS_CA))
+        notices = wait_until_ready(self._urls, access, self._since, self._started)
         for notice in notices or []:
             self._on_notice(notice)
         return notices is not None
@@ -195,6 +196,7 @@ class _Start:
                 )
                 for member, listener in listeners.items()
             }
+            self._record()  # First, so that no daemon runs which `stop` cannot find.
             results = start_daemons(orders, self._token)
         self._started += [member for member in members if isinstance(results[member.name], int)]
         return {
@@ -225,7 +227,7 @@ class _Start:
     def _url_of(self, role: str) -> str:
         return next(url for member, url in self._urls.items() if member.role == role)
 
-    def _describe(self, members: list[Member]) -> ClusterFile:
+    def _record(self) -> ClusterFile:
         daemons = [
             DaemonEntry(
                 role=member.role,
@@ -234,9 +236,9 @@ class _Start:
                 url=self._urls[member],
                 dir=str(member.folder),
             )
-            for member in members
+            for member in self._members
         ]
-        return ClusterFile(
+        cluster = ClusterFile(
             url=self._url_of("jobtracker"),
             webhdfs=self._url_of("namenode"),
             token=self._token,
@@ -244,6 +246,8 @@ class _Start:
             conf=self._conf,
             daemons=daemons,
         )
+        cluster.write(self._folder)
+        return cluster
 
     def _undo(self) -> None:
         _stop(self._started)

@@ -3,18 +3,21 @@
 import math
 import time
 from collections.abc import Collection, Mapping
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 from howdah.launch.members import Member
 from howdah_blockstore.client import StoreClient
+from howdah_blockstore.protocol import Report
 from howdah_common.access import Access
-from howdah_common.errors import Conflict, HowdahError, Unavailable
+from howdah_common.errors import Conflict, Unavailable
 from howdah_common.rpc import Client
 from howdah_jobtracker.client import JobClient
+from howdah_jobtracker.resources import TrackerStatus
 
 READY_PATIENCE_S = 60.0
-# Safe mode may be on by hand, or for lost blocks. Then it is told, and not waited for.
-SAFE_MODE_PATIENCE_S = 3.0
+# Safe mode may be on by hand or for lost blocks, and a DataNode may be another cluster's. What
+# still stands this long after all daemons answer is told, and not waited for.
+GRACE_S = 3.0
 HEALTH_TIMEOUT_S = 2.0
 POLL_S = 0.02
 
@@ -36,52 +39,54 @@ def wait_until_ready(
     """Return what an operator should be told, or None as soon as a daemon is found to be down.
 
     Workers `started` at the monotonic time `since` must have been heard from after it: a master may
-    not have missed the ones that they replace.
+    not have missed the ones that they replace. Raises `Unavailable` if it all takes too long.
     """
     url_of = {member.role: url for member, url in urls.items()}
-    silent, joined_at = list(urls), None
-    with ExitStack() as clients:
-        store = clients.enter_context(
-            closing(StoreClient(url_of["namenode"], access, patience_s=0))
-        )
-        jobs = clients.enter_context(closing(JobClient(url_of["jobtracker"], access)))
+    store = StoreClient(url_of["namenode"], access, patience_s=0)
+    jobs = JobClient(url_of["jobtracker"], access)
+    silent = list(urls)
+    grace_ends = math.inf
+    with closing(store), closing(jobs):
         while all(member.pid() for member in urls):
             silent = [member for member in silent if not is_answering(member, urls[member], access)]
-            awaited = silent
-            if not silent:
-                try:
-                    window_s = time.monotonic() - since
-                    report, trackers = store.report(), jobs.trackers()
-                except Unavailable:
-                    silent = list(urls)
-                    continue
-                silences_s = {
-                    ("datanode", node.name): node.silent_s
-                    for node in report.nodes
-                    if node.state in _JOINED and node.silent_s is not None
-                } | {
-                    ("tasktracker", tracker.node): tracker.silent_s
-                    for tracker in trackers
-                    if tracker.state != "lost"
-                }
-                awaited = [
-                    member
-                    for member in urls
-                    if not member.is_master
-                    and silences_s.get((member.role, member.node), math.inf)
-                    >= (window_s if member in started else math.inf)
-                ]
-                if report.refused and any(member.role == "datanode" for member in awaited):
-                    raise Conflict("\n".join(report.refused))
-                if not awaited:
-                    joined_at = joined_at or time.monotonic()
-                    if not report.safe_mode or time.monotonic() > joined_at + SAFE_MODE_PATIENCE_S:
-                        return [*filter(None, [report.safe_mode]), *report.warnings]
-            if awaited and time.monotonic() > since + READY_PATIENCE_S:
-                raise HowdahError(
-                    f"After {READY_PATIENCE_S:.0f} s, the {awaited[0].name} "
-                    f"{'does not answer' if silent else 'has not joined'}. "
-                    f"See {awaited[0].log_file}."
-                )
+            try:
+                if silent:
+                    raise _not_yet(silent[0], "does not answer")
+                window_s = time.monotonic() - since
+                report = store.report()
+                silences_s = _silences_s(report, jobs.trackers())
+                grace_ends = min(grace_ends, time.monotonic() + GRACE_S)
+                is_late = time.monotonic() > grace_ends
+                for member in urls:
+                    silent_s = silences_s.get((member.role, member.node), math.inf)
+                    if member.is_master or silent_s < (window_s if member in started else math.inf):
+                        continue
+                    if member.role == "datanode" and report.refused and is_late:
+                        raise Conflict("\n".join(report.refused))
+                    raise _not_yet(member, "has not joined")
+                if is_late or not report.safe_mode:
+                    return [*filter(None, [report.safe_mode]), *report.warnings]
+            except Unavailable as error:
+                if time.monotonic() > since + READY_PATIENCE_S:
+                    raise Unavailable(
+                        f"The cluster is still not ready after {READY_PATIENCE_S:.0f} s. {error}"
+                    ) from None
             time.sleep(POLL_S)
     return None
+
+
+def _not_yet(member: Member, trouble: str) -> Unavailable:
+    return Unavailable(f"The {member.name} {trouble}. See {member.log_file}.")
+
+
+def _silences_s(report: Report, trackers: list[TrackerStatus]) -> dict[tuple[str, str], float]:
+    """How long ago each worker that has joined was heard from, by its role and node."""
+    return {
+        ("datanode", node.name): node.silent_s
+        for node in report.nodes
+        if node.state in _JOINED and node.silent_s is not None
+    } | {
+        ("tasktracker", tracker.node): tracker.silent_s
+        for tracker in trackers
+        if tracker.state != "lost"
+    }

@@ -24,6 +24,7 @@ from howdah.launch.settings import TlsSettings
 from howdah_common.access import Access
 from howdah_common.errors import HowdahError
 from howdah_common.properties import Conf
+from howdah_tasktracker.forklink import inheritable_variables
 
 LOG_BYTES = 16 << 20
 OLD_LOGS = 2
@@ -45,13 +46,12 @@ class Order:
 def start_daemons(orders: Mapping[str, Order], token: str | None) -> dict[str, int | HowdahError]:
     """Return, by the orders' names, each daemon's pid or why it did not start."""
     request = {"token": token, "orders": {name: asdict(order) for name, order in orders.items()}}
-    variables = {name: value for name, value in os.environ.items() if name != "HOWDAH_TOKEN"}
     done = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
         input=json.dumps(request).encode(),
         capture_output=True,
         pass_fds=[order.listener for order in orders.values()],
-        env=variables,
+        env=inheritable_variables(token),
         start_new_session=True,
         check=False,
     )
