@@ -29,6 +29,7 @@ from howdah_engine.protocol import Assignment, JobRequest, Kind, Outcome, Plan, 
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.core import events
 from howdah_jobtracker.core.machine import JobTrackerCore
+from howdah_jobtracker.core.records import Changes
 from howdah_jobtracker.protocol import HEARTBEAT, AttemptReport, Heartbeat, HeartbeatReply
 from howdah_jobtracker.resources import JobState, JobStatus
 from howdah_jobtracker.server import JobTracker
@@ -153,11 +154,14 @@ class Simulation:
         start = time.process_time()
         self.instructions += self.core.handle(event, self.now)
         if self.core.has_changes:
-            self.core.take_changes()
+            self.save(self.core.take_changes())
         cost_s = time.process_time() - start
         self.core_s += cost_s
         self.longest_step_s = max(self.longest_step_s, cost_s)
         return cost_s
+
+    def save(self, changes: Changes) -> None:
+        """The core alone is measured here, so its rows are dropped."""
 
     def beat(self, tracker: Tracker) -> float:
         heartbeat = tracker.heartbeat()
