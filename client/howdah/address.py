@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
-from howdah_common.access import Access
+from howdah_common.access import Access, is_loopback
 from howdah_common.errors import Unreachable, UsageError
+from howdah_common.oserrors import translating
 
 if TYPE_CHECKING:
     from howdah_jobtracker.client import JobClient
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 
 CLUSTER_VARIABLE = "HOWDAH_CLUSTER"
 TOKEN_VARIABLE = "HOWDAH_TOKEN"
+TOKEN_FILE_VARIABLE = "HOWDAH_TOKEN_FILE"
 CA_FILE_VARIABLE = "HOWDAH_CA_FILE"
+RELAY_VARIABLE = "HOWDAH_RELAY"
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,10 @@ class Address:
         """The next step, when the cluster does not answer."""
         if self.folder:
             return f"Start it with `howdah cluster start --dir {self.folder}`."
-        return f"Check that the cluster is running, and that {CLUSTER_VARIABLE} is its URL."
+        advice = f"Check that the cluster is running, and that {CLUSTER_VARIABLE} is its URL."
+        if self.url.startswith("https:"):
+            advice += f" {CA_FILE_VARIABLE} names the authority that signed its certificates."
+        return advice
 
 
 def find_cluster(
@@ -72,13 +79,39 @@ def find_cluster(
     if not target:
         return None
     if target.startswith(("http://", "https://")):
-        token = token or os.environ.get(TOKEN_VARIABLE)
-        return Address(target.rstrip("/"), Access(token, os.environ.get(CA_FILE_VARIABLE)))
+        url = target.rstrip("/")
+        return Address(url, _access_to(url, token or read_token()))
     from howdah.clusterfile import ClusterFile
 
     folder = Path(target).expanduser().absolute()
     file = ClusterFile.read(folder)
     return Address(file.url, Access(file.token, file.ca_file), folder, file.webhdfs)
+
+
+def read_token(file: Path | None = None) -> str | None:
+    """The token in `file`, else in `HOWDAH_TOKEN_FILE`'s, else `HOWDAH_TOKEN`."""
+    token = os.environ.get(TOKEN_VARIABLE, "")
+    if path := file or os.environ.get(TOKEN_FILE_VARIABLE):
+        with translating(path):
+            token = Path(path).read_text("utf-8-sig", errors="replace")
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()) or " " in token:
+        raise UsageError("The token must be one word of ASCII letters, digits and punctuation.")
+    return token or None
+
+
+def _access_to(url: str, token: str | None) -> Access:
+    """A cluster on loopback whose other daemons are not is behind a published port or a tunnel."""
+    relays = os.environ.get(RELAY_VARIABLE) or "auto"
+    if relays not in ("auto", "always", "never"):
+        raise UsageError(f"{RELAY_VARIABLE} is auto, always or never, and not {relays!r}.")
+    try:
+        host = urlsplit(url).hostname or ""
+    except ValueError as error:
+        raise UsageError(f"The cluster's address, {url}, is not a URL: {error}.") from None
+    is_relayed = relays == "always" or (relays == "auto" and is_loopback(host))
+    ca_file = os.environ.get(CA_FILE_VARIABLE) or None
+    return Access(token, ca_file, url if is_relayed else None, relays == "always")
 
 
 def require_cluster(

@@ -1,18 +1,40 @@
 """What a process needs in order to be let in by a cluster's daemons."""
 
+import ipaddress
 import ssl
 from dataclasses import dataclass, field
 from functools import cache
+from urllib.parse import urlsplit
+
+from howdah_common.errors import UsageError
+
+RELAY_PREFIX = "/relay/"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 @dataclass(frozen=True)
 class Access:
     token: str | None = field(repr=False)  # None: the cluster runs with --no-auth.
     ca_file: str | None = None  # None: https peers are checked against the system's authorities.
+    relay: str | None = None  # The JobTracker's URL, if the block store is reached through it.
+    relays_loopback: bool = False  # Whether the daemons' loopback is another machine's.
 
     @property
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.token}"} if self.token else {}
+
+    def route(self, url: str) -> str:
+        """The URL to call, for the NameNode or DataNode that advertises `url`."""
+        address = urlsplit(url)
+        if self.relay and (self.relays_loopback or not is_loopback(address.hostname or "")):
+            return self.relay + RELAY_PREFIX + address.netloc
+        return url
 
     def tls_context(self, url: str) -> ssl.SSLContext:
         return _tls_context(self.ca_file, url.startswith("https:"))
@@ -21,6 +43,9 @@ class Access:
 @cache
 def _tls_context(ca_file: str | None, needed: bool) -> ssl.SSLContext:
     if needed:
-        return ssl.create_default_context(cafile=ca_file)
+        try:
+            return ssl.create_default_context(cafile=ca_file)
+        except OSError as error:
+            raise UsageError(f"Cannot use {ca_file} as a PEM authority: {error}.") from None
     # Loading the authorities takes 100 ms. This context trusts nobody; plain HTTP ignores it.
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -5,7 +5,6 @@ browser, which matters most where there is no token.
 """
 
 import hmac
-import ipaddress
 from collections.abc import Callable, Collection
 from urllib.parse import urlsplit
 
@@ -13,16 +12,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from howdah_common.access import is_loopback
 from howdah_common.errors import Forbidden, HowdahError, Unauthorized
 
 WEBHDFS_PREFIX = "/webhdfs/"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def is_token(given: str, token: str) -> bool:

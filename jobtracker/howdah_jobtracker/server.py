@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from howdah_common.access import RELAY_PREFIX
 from howdah_common.daemon import Daemon, DaemonConfig, Metric
 from howdah_common.errors import HowdahError
 from howdah_jobtracker import api
@@ -23,6 +24,7 @@ from howdah_jobtracker.slot_use import SlotRecorder
 
 if TYPE_CHECKING:
     from howdah_jobtracker.dashboard.site import Dashboard
+    from howdah_jobtracker.relay import Relay
 
 _TOTALS = {
     "heartbeats": "Heartbeats received.",
@@ -56,7 +58,20 @@ class JobTracker(Daemon):
         self._sessions = Sessions(config)
         self._slots = SlotRecorder(self.service.cluster)
         api.add_routes(self.app, self.service, self._sessions, config.namenode)
+        if config.namenode:
+            path = RELAY_PREFIX + "{address}/{path:path}"
+            self.app.add_route(path, self._serve_relayed, ["POST"], include_in_schema=False)
         self.app.router.default = self._serve_page
+
+    @cached_property
+    def _relay(self) -> "Relay":
+        from howdah_jobtracker.relay import Relay  # An embedded run never loads the block store.
+
+        assert self.config.namenode
+        return Relay(self.config.namenode, self.config.access)
+
+    async def _serve_relayed(self, request: Request) -> Response:
+        return await self._relay.reply_to(request)
 
     @cached_property
     def _dashboard(self) -> "Dashboard":
@@ -89,6 +104,8 @@ class JobTracker(Daemon):
     async def close(self) -> None:
         if "_dashboard" in vars(self):
             self._dashboard.close()
+        if "_relay" in vars(self):
+            await self._relay.close()
         self.service.close()
         await super().close()
 

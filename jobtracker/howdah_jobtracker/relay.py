@@ -1,0 +1,59 @@
+"""Passes block-store calls on, for clients that can reach nothing but the JobTracker.
+
+It calls only the NameNode and the DataNodes that the NameNode knows, since each call carries the
+token. Blocks stream through on their way in, and checksums are verified at the two ends.
+"""
+
+from collections.abc import Mapping
+from urllib.parse import quote, urlsplit
+
+import httpx
+from starlette.requests import Request
+from starlette.responses import Response
+
+from howdah_blockstore.protocol import REPORT
+from howdah_common.access import Access
+from howdah_common.errors import Unreachable
+from howdah_common.messages import Nothing
+from howdah_common.rpc import CONNECT_TIMEOUT_S, AsyncClient
+
+# A client gives up on a stalled daemon much sooner. This only ends the call that it left behind.
+TIMEOUT = httpx.Timeout(300.0, connect=CONNECT_TIMEOUT_S)
+PASSED_HEADERS = ("content-length", "content-type")
+
+
+class Relay:
+    def __init__(self, namenode: str, access: Access) -> None:
+        self._namenode = AsyncClient(namenode, access, "NameNode")
+        self._daemons = {urlsplit(namenode).netloc: self._namenode}
+
+    async def reply_to(self, request: Request) -> Response:
+        daemon = await self._daemon_at(request.path_params["address"])
+        path = quote(f"/{request.path_params['path']}")
+        async with daemon.stream(
+            "POST",
+            path,
+            content=request.stream(),
+            headers=_passed(request.headers),
+            timeout=TIMEOUT,
+        ) as answer:
+            # Clients ask for a few MiB at most. Read whole, a reply that breaks off is an error.
+            return Response(await answer.aread(), answer.status_code, _passed(answer.headers))
+
+    async def close(self) -> None:
+        for daemon in self._daemons.values():
+            await daemon.close()
+
+    async def _daemon_at(self, address: str) -> AsyncClient:
+        if address not in self._daemons:
+            report = await self._namenode.call(REPORT, Nothing())
+            urls = {urlsplit(node.url).netloc: node.url for node in report.nodes}
+            if address not in urls:  # It may have moved, and the client then asks afresh.
+                raise Unreachable(f"The cluster has no NameNode or DataNode at {address[:200]}")
+            datanode = AsyncClient(urls[address], self._namenode.access, "DataNode")
+            self._daemons.setdefault(address, datanode)
+        return self._daemons[address]
+
+
+def _passed(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: headers[name] for name in PASSED_HEADERS if name in headers}
