@@ -11,7 +11,6 @@ import org.apache.hadoop.mapred.FileInputFormat;
 import org.apache.hadoop.mapred.FileOutputFormat;
 import org.apache.hadoop.mapred.JobClient;
 import org.apache.hadoop.mapred.JobConf;
-import org.apache.hadoop.mapred.RunningJob;
 import org.apache.hadoop.mapred.lib.KeyFieldBasedComparator;
 import org.apache.hadoop.mapred.lib.KeyFieldBasedPartitioner;
 
@@ -60,14 +59,7 @@ public class HadoopOracle {
         }
         FileInputFormat.setInputPaths(conf, new Path(input));
         FileOutputFormat.setOutputPath(conf, new Path(output));
-        int maps = conf.getNumMapTasks();
-        JobClient client = new JobClient(conf);
-        conf.setNumMapTasks(maps);  // The local runner has just set it to 1, unlike a cluster.
-        RunningJob job = client.submitJob(conf);
-        job.waitForCompletion();
-        if (!job.isSuccessful()) {
-            throw new IllegalStateException("The job on " + input + " failed.");
-        }
+        JobClient.runJob(conf);
     }
 
     static void partition(JobConf conf, List<Text> keys) {

@@ -134,7 +134,7 @@ SUM = """\
 
 def test_a_word_count_with_a_combiner_over_many_spills(stream, write):
     rng = random.Random(1)
-    words = [f"w{int(rng.paretovariate(0.5))}" for _ in range(40_000)]
+    words = [f"w{int(rng.paretovariate(0.1))}" for _ in range(40_000)]
     write({"in": "".join(f"{word}\t1\n" for word in words), "sum": SUM})
     programs = ("-mapper", "cat", "-combiner", "sum", "-reducer", "sum", "-numReduceTasks", 2)
     ran = stream(*programs, conf={"io.sort.mb": 1}, maps=2)
@@ -222,3 +222,24 @@ def test_files_and_archives_appear_under_their_names(stream, write, tmp_path):
 def test_an_embedded_job_finds_scripts_that_were_not_shipped(stream, write):
     write({"in": "a\n", "it's here/m.sh": "tr a b\n", "r.sh": "tr b c\n"})
     assert stream("-mapper", 'sh "it\'s here/m.sh"', "-reducer", "r.sh").data == b"c\t\n"
+
+
+@pytest.mark.parametrize("combiner", [(), ("-combiner", "cat")])
+def test_a_keys_lines_reach_the_reducer_in_input_order_however_they_repeat(stream, write, combiner):
+    rng = random.Random(2)
+    stretches = (
+        lambda: f"k{rng.randrange(50)}\t1",
+        lambda: "k1\t1",
+        lambda: f"k{rng.randrange(50)}",
+        lambda: f"k{rng.randrange(50)}\t{rng.randrange(2)}",
+        lambda: f"k{rng.randrange(10**9)}\tx",
+        lambda: f"k{rng.randrange(50)}\t{rng.random()}",
+    )
+    lines = [make() for make in stretches for _ in range(15_000)]
+    write({"in": "\n".join(lines)})
+    ran = stream("-mapper", "cat", *combiner, "-reducer", "cat", conf={"io.sort.mb": 1}, maps=4)
+    pairs = sorted((line.partition("\t")[::2] for line in lines), key=lambda pair: pair[0])
+    assert ran.data.decode().splitlines() == ["\t".join(pair) for pair in pairs]
+    for counter in ("Map output", "Reduce input", *(["Combine output"] if combiner else [])):
+        assert f"{counter} records={len(lines)}\n" in ran.log
+    assert f"Reduce input groups={len(dict(pairs))}\n" in ran.log

@@ -209,8 +209,8 @@ SCRIPT = """\
     hdfs dfs -put - /script/in <in.txt
     hadoop jar $HADOOP_HOME/contrib/streaming/hadoop-*streaming*.jar \\
         -file ./upper.sh -mapper ./upper.sh -input /script/in -output /script/upper \\
-        -jobconf mapred.job.name=Old -reducer 'sh -c "hadoop fs -put - $mapred_work_output_dir/all"' \\
-        -cmdenv PATH=$PATH
+        -jobconf mapred.job.name=Old -cmdenv PATH=$PATH \\
+        -reducer 'sh -c "hadoop fs -put - $mapred_work_output_dir/all"'
     mapred streaming -input /script/upper/all -output /script/copy -mapper cat -background 2>log
     job=$(sed -n 's/.*Running job: //p' log)
     until mapred job -status $job | grep -q 'Job state: SUCCEEDED'; do sleep 0.1; done

@@ -179,9 +179,9 @@ JOBS = {
     "hash partitioner": (lines_of_pairs, {"mapred.reduce.tasks": 5}, CAT, KEY_VALUE),
     "splits": (
         lines_of_pairs,
-        {"mapred.reduce.tasks": 0, "mapred.map.tasks": 7},
+        {"mapred.reduce.tasks": 0, "mapred.max.split.size": 201},
         ["-mapper", f"{LIB}IdentityMapper"],
-        {},
+        {"fs.local.block.size": 201, "fs.file.impl.disable.cache": "true"},
     ),
     "offset keys": (lines_of_pairs, {"mapred.reduce.tasks": 3}, [], {}),
     "key fields": (lines_of_numbers, {"mapred.reduce.tasks": 3, **BY_FIELDS}, CAT, KEY_VALUE),
@@ -208,7 +208,7 @@ def test_whole_jobs_write_the_same_files_as_hadoops_local_runner(ask_hadoop, str
     questions = []
     for name, (make_input, conf, _, in_java) in JOBS.items():
         (tmp_path / name).write_bytes(make_input(random.Random(name)))
-        properties = {"hadoop.tmp.dir": tmp_path / "tmp", "mapred.map.tasks": 2, **conf, **in_java}
+        properties = {"hadoop.tmp.dir": tmp_path / "tmp", **conf, **in_java}
         properties["mapreduce.jobtracker.staging.root.dir"] = tmp_path / "staging"
         words = (word for pair in properties.items() for word in pair)
         questions.append(("job", tmp_path / name, tmp_path / f"{name}.hadoop", *words))

@@ -58,7 +58,7 @@ class Child:
     def run(self, blocks: Iterator[Block], take_lines: Callable[[bytes], None]) -> None:
         """`take_lines` gets one or more lines at a time, each ending in a line feed."""
         self._blocks = blocks
-        self._lines = _LineBlocks(self._role, self._context.budget.batch_bytes, take_lines)
+        self._lines = _LineBlocks(self._role, 2 * self._context.budget.batch_bytes, take_lines)
         with ExitStack() as stack:
             # We keep both ends of stdin: writing never fails, and what is left can be counted.
             their_stdin, self._stdin = _pipe(stack)

@@ -36,6 +36,10 @@ class Rows:
         data, offsets = binary_parts(joined(column, b"\n"))
         return cls(bytes(data), offsets[:-1], offsets[1:] - 1)
 
+    def lines(self) -> pa.Array:
+        """The rows with their line feeds. Nothing is copied."""
+        return binary_array(self.data, np.append(self.starts, np.int32(len(self.data))))
+
     def cut(self, starts: Numbers, ends: Numbers) -> pa.Array:
         """One range of each row."""
         bounds = np.empty(2 * len(starts), np.int32)
@@ -94,13 +98,26 @@ def split_pairs(rows: Rows, layout: Layout, preferred: Layout | None = None) -> 
     return rows.cut(rows.starts, key_ends), rows.cut(np.minimum(value_starts, rows.ends), rows.ends)
 
 
-def join_pairs(keys: pa.Array, values: pa.Array, layout: Layout) -> memoryview:
+def split_keys(rows: Rows, layout: Layout) -> pa.Array | None:
+    """Each row's key, unless some row lacks the separator that a line in `layout` has."""
+    if layout.key_only:
+        return rows.cut(rows.starts, rows.ends)
+    key_ends = Separators(rows, layout.separator).field_end(layout.key_fields)
+    return None if (key_ends == rows.ends).any() else rows.cut(rows.starts, key_ends)
+
+
+def pair_lines(keys: pa.Array, values: pa.Array, layout: Layout) -> pa.Array:
+    """Each pair as a line, with its line feed. Keys and values are not both absent."""
     columns = [keys] if layout.key_only else [keys, values]
     present = [column for column in columns if column.type != pa.null()]
-    if not present:
-        return memoryview(b"")
     present[1:1] = [layout.separator] * (len(present) - 1)
-    return binary_parts(joined(*present, b"\n"))[0]
+    return joined(*present, b"\n")
+
+
+def join_pairs(keys: pa.Array, values: pa.Array, layout: Layout) -> memoryview:
+    if keys.type == values.type == pa.null():
+        return memoryview(b"")
+    return binary_parts(pair_lines(keys, values, layout))[0]
 
 
 def joined(*parts: pa.Array | bytes) -> pa.Array:

@@ -10,11 +10,13 @@ import pyarrow as pa
 from howdah_engine.arrays import Numbers
 from howdah_engine.chunks import Chunk
 from howdah_engine.context import Context
+from howdah_engine.counters import Counter
 from howdah_engine.formats.base import Batch
 from howdah_engine.keys import Keys
 from howdah_engine.partitions import hadoop_hash, partition_of_hash
 from howdah_engine.stages import Emit, Stages
 from howdah_engine.streaming.aggregate import combine_aggregates, reduce_aggregates
+from howdah_engine.streaming.bundles import Bundler, line_counts, unbundled
 from howdah_engine.streaming.child import Block, Child
 from howdah_engine.streaming.classes import Builtin, Source
 from howdah_engine.streaming.inputs import LineBatch
@@ -37,15 +39,20 @@ class StreamingStages(Stages):
             and recipe.source is not Source.KEY_VALUE
             and not isinstance(recipe.combiner, str)
         )
+        only_commands = isinstance(recipe.reducer, str) and recipe.combiner is not Builtin.AGGREGATE
+        self._bundler = Bundler(recipe) if only_commands else None
         context.warnings += recipe.warnings
         context.host.fs.make_folders(context.assignment.attempt_output)  # For a command's files.
 
     def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
         recipe, lines = self._recipe, cast(Iterator[LineBatch], batches)
-        put = self._shuffling(emit) if emit else self._write
+        put = self._shuffling_pairs(emit) if emit else self._write
         if isinstance(recipe.mapper, str):
-            blocks = (batch.for_command() for batch in lines)
-            self._pipe("mapper", recipe.mapper, blocks, put, recipe.map_output)
+            counter = Counter.MAP_OUTPUT_RECORDS
+            take = (
+                self._shuffling_lines(emit, counter) if emit else self._writing(recipe.map_output)
+            )
+            self._child("mapper", recipe.mapper).run((b.for_command() for b in lines), take)
         elif recipe.mapper is Builtin.FIELD_SELECTION:
             _put_all((self._select_in_map(*batch.pairs()) for batch in lines), put)
         else:
@@ -62,15 +69,26 @@ class StreamingStages(Stages):
         return partition_of_hash(hashes, self.context.assignment.reducers)
 
     def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
-        recipe, put = self._recipe, self._shuffling(emit)
+        recipe = self._recipe
         if not isinstance(recipe.combiner, str):
-            _put_all(combine_aggregates(blocks), put)
+            for keys, values in combine_aggregates(blocks):
+                emit(Chunk(self._sortable(keys), values))
             return
+
+        def counted() -> Iterator[Chunk]:
+            for block in blocks:
+                unseen = int(self.records_per_key(block).sum()) - len(block)
+                self.context.add(Counter.COMBINE_INPUT_RECORDS, unseen)
+                yield block
+
         # A combiner that is also the reducer writes the reducer's separator.
         differs = recipe.reduce_output.separator != recipe.map_output.separator
         preferred = recipe.reduce_output if differs else None
-        lines = self._lines_of(blocks)
-        self._pipe("combiner", recipe.combiner, lines, put, recipe.map_output, preferred)
+        take = self._shuffling_lines(emit, Counter.COMBINE_OUTPUT_RECORDS, preferred)
+        self._child("combiner", recipe.combiner).run(self._for_command(counted()), take)
+
+    def records_per_key(self, block: Chunk) -> Numbers:
+        return line_counts(block) if self._bundler else block.counts()
 
     def reduce(self, blocks: Iterator[Chunk]) -> None:
         recipe = self._recipe
@@ -78,8 +96,8 @@ class StreamingStages(Stages):
             if (first := next(blocks, None)) is None:
                 self._reduce_nothing(recipe.reducer)
                 return
-            lines = self._lines_of(chain([first], blocks))
-            self._pipe("reducer", recipe.reducer, lines, self._write, recipe.reduce_output)
+            lines = self._for_command(chain([first], blocks))
+            self._child("reducer", recipe.reducer).run(lines, self._writing(recipe.reduce_output))
         elif recipe.reducer is Builtin.AGGREGATE:
             _put_all(reduce_aggregates(blocks), self._write)
         elif recipe.reducer is Builtin.FIELD_SELECTION:
@@ -87,17 +105,8 @@ class StreamingStages(Stages):
         else:
             _put_all(((block.key_per_pair(), block.values) for block in blocks), self._write)
 
-    def _pipe(
-        self,
-        role: str,
-        command: str,
-        blocks: Iterator[Block],
-        put: Put,
-        layout: Layout,
-        preferred: Layout | None = None,
-    ) -> None:
-        child = Child(self.context, self._recipe, role, command)
-        child.run(blocks, lambda lines: put(*split_pairs(Rows.of_lines(lines), layout, preferred)))
+    def _child(self, role: str, command: str) -> Child:
+        return Child(self.context, self._recipe, role, command)
 
     def _reduce_nothing(self, command: str) -> None:
         warning = "A reducer had no input, so what it wrote was discarded, as in Hadoop."
@@ -107,12 +116,40 @@ class StreamingStages(Stages):
         if outputs:
             self.context.warnings.append(warning)
 
-    def _lines_of(self, blocks: Iterator[Chunk]) -> Iterator[Block]:
-        layout = self._recipe.reduce_input
-        return (join_pairs(block.key_per_pair(), block.values, layout) for block in blocks)
+    def _for_command(self, blocks: Iterator[Chunk]) -> Iterator[Block]:
+        for block in blocks:
+            if self._bundler:
+                yield from unbundled(block, self.context.budget.batch_bytes)
+            else:
+                yield join_pairs(block.key_per_pair(), block.values, self._recipe.reduce_input)
 
-    def _shuffling(self, emit: Emit) -> Put:
-        return lambda keys, values: emit(Chunk(self._sortable(keys), values))
+    def _shuffling_pairs(self, emit: Emit) -> Put:
+        def put(keys: pa.Array, values: pa.Array) -> None:
+            pairs = self._bundler.of_pairs(keys, values) if self._bundler else (keys, values)
+            self._emit(emit, Counter.MAP_OUTPUT_RECORDS, pairs, len(keys))
+
+        return put
+
+    def _shuffling_lines(
+        self, emit: Emit, counter: Counter, preferred: Layout | None = None
+    ) -> Callable[[bytes], None]:
+        def take(lines: bytes) -> None:
+            rows = Rows.of_lines(lines)
+            if self._bundler:
+                pairs = self._bundler.of_rows(rows, preferred)
+            else:
+                pairs = split_pairs(rows, self._recipe.map_output, preferred)
+            self._emit(emit, counter, pairs, len(rows.starts))
+
+        return take
+
+    def _emit(self, emit: Emit, counter: Counter, pairs: Pairs, records: int) -> None:
+        keys, values = pairs
+        self.context.add(counter, records - len(keys))  # The engine counts a bundle as one.
+        emit(Chunk(self._sortable(keys), values))
+
+    def _writing(self, layout: Layout) -> Callable[[bytes], None]:
+        return lambda lines: self._write(*split_pairs(Rows.of_lines(lines), layout))
 
     def _sortable(self, keys: pa.Array) -> Keys:
         recipe = self._recipe

@@ -1,0 +1,16 @@
+"""The word count as an mrjob class."""
+
+from mrjob.job import MRJob
+
+
+class WordCount(MRJob):
+    def mapper(self, _, line):
+        for word in line.split():
+            yield word, 1
+
+    def reducer(self, word, counts):
+        yield word, sum(counts)
+
+
+if __name__ == "__main__":
+    WordCount.run()

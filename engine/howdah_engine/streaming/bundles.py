@@ -1,0 +1,107 @@
+"""Shuffles the lines that a command will read, rather than pairs.
+
+A *bundle* is one value that stands for all of a key's lines in one block, ready for the command's
+stdin: some lines, how many they are, and how often they repeat. A block fits in the CPU's cache, so
+grouping it is cheap, and the engine then sorts and merges several times fewer values. A key's lines
+keep their order.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from howdah_engine.arrays import Numbers, offsets_of, starts_from, take, to_arrow
+from howdah_engine.chunks import Chunk
+from howdah_engine.columns import struct_of
+from howdah_engine.formats.columns import binary_array, binary_parts
+from howdah_engine.ordering import distinct, stable_order
+from howdah_engine.streaming.recipe import Layout, Recipe
+from howdah_engine.streaming.rows import Pairs, Rows, pair_lines, split_keys, split_pairs
+
+# Grouping pays if it leaves at most this share of a block's rows.
+_WORTHWHILE_SHARE = 0.8
+_BLOCKS_BETWEEN_TRIES = 15
+
+
+class _Shortcut:
+    """A way to group that, once it has not paid, is left untried for some blocks."""
+
+    def __init__(self) -> None:
+        self._blocks_to_wait = 0
+
+    def is_due(self) -> bool:
+        self._blocks_to_wait -= 1
+        return self._blocks_to_wait < 0
+
+    def rest(self) -> None:
+        self._blocks_to_wait = _BLOCKS_BETWEEN_TRIES
+
+
+class Bundler:
+    """Its methods return keys, and a bundle for each."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._by_line, self._by_key = _Shortcut(), _Shortcut()
+
+    def of_pairs(self, keys: pa.Array, values: pa.Array) -> Pairs:
+        return self._grouped(keys, pair_lines(keys, values, self._recipe.reduce_input))
+
+    def of_rows(self, rows: Rows, preferred: Layout | None) -> Pairs:
+        if self._by_line.is_due():
+            # In a count, all of a key's lines are equal, and only one of them need be looked at.
+            encoded = pc.dictionary_encode(rows.lines())
+            if len(encoded.dictionary) <= _WORTHWHILE_SHARE * len(encoded):
+                few = Rows.of_lines(bytes(binary_parts(encoded.dictionary)[0]))
+                keys, lines = self._keyed_lines(few, preferred)
+                if len(pc.unique(keys)) == len(keys):
+                    return keys, _bundles(lines, 1, np.bincount(encoded.indices.to_numpy()))
+            self._by_line.rest()
+        return self._grouped(*self._keyed_lines(rows, preferred))
+
+    def _keyed_lines(self, rows: Rows, preferred: Layout | None) -> Pairs:
+        written, wanted = self._recipe.map_output, self._recipe.reduce_input
+        is_same_layout = not preferred and replace(written, key_fields=1) == wanted
+        if is_same_layout and (keys := split_keys(rows, written)) is not None:
+            return keys, rows.lines()
+        keys, values = split_pairs(rows, written, preferred)
+        return keys, pair_lines(keys, values, wanted)
+
+    def _grouped(self, keys: pa.Array, lines: pa.Array) -> Pairs:
+        if self._by_key.is_due():
+            firsts, numbers = distinct(keys, in_order=False)
+            if len(firsts) <= _WORTHWHILE_SHARE * len(keys):
+                counts, lines = np.bincount(numbers), take(lines, stable_order(numbers))
+                runs = binary_array(lines.buffers()[2], offsets_of(lines)[starts_from(counts)])
+                return take(keys, firsts), _bundles(runs, counts, 1)
+            self._by_key.rest()
+        return keys, _bundles(lines, 1, 1)
+
+
+def unbundled(block: Chunk, part_bytes: int) -> Iterator[memoryview]:
+    """A block's lines, in parts of about `part_bytes`, or of one bundle if that is larger."""
+    lines, _, repeats = block.values.flatten()
+    if repeats.to_numpy().max() == 1:
+        yield binary_parts(lines)[0]
+        return
+    offsets = starts_from(np.diff(offsets_of(lines)) * repeats.to_numpy())
+    start = 0
+    while start < len(lines):
+        end = max(start + 1, int(offsets.searchsorted(offsets[start] + part_bytes, "right")) - 1)
+        yield binary_parts(pc.binary_repeat(lines[start:end], repeats[start:end]))[0]
+        start = end
+
+
+def line_counts(block: Chunk) -> Numbers:
+    """How many lines each key has."""
+    _, lines, repeats = block.values.flatten()
+    counts: Numbers = lines.to_numpy() * repeats.to_numpy()
+    return counts if block.starts is None else np.add.reduceat(counts, block.starts[:-1])
+
+
+def _bundles(lines: pa.Array, counts: Numbers | int, repeats: Numbers | int) -> pa.Array:
+    numbers = (to_arrow(np.full(len(lines), each, np.int64)) for each in (counts, repeats))
+    return struct_of([lines, *numbers])
