@@ -111,7 +111,7 @@ class DataNodeSettings(TransferSettings):
     listing_interval_s: float = setting(
         "dfs.datanode.directoryscan.interval",
         20,
-        "Seconds between checks for replica files that have vanished or changed size. A DataNode "
+        "Seconds between checks for replica files that have vanished or been changed. A DataNode "
         "with many replicas waits longer, to keep the cost under 0.2% of a core.",
         gt=0,
     )

@@ -1,4 +1,5 @@
 import errno
+import os
 import shutil
 import sqlite3
 import threading
@@ -284,3 +285,12 @@ def test_a_damaged_or_newer_database_stops_the_start_and_is_left_alone(start):
         with pytest.raises(errors.StorageError, match=message):
             cluster.start("namenode")
         assert path.read_bytes() == content
+
+
+def test_a_replica_that_another_program_writes_to_is_noticed_without_a_scan(start):
+    cluster = start(2, {"dfs.block.scanner.volume.bytes.per.second": 0})
+    cluster.admin.write("f", b"data")
+    replica = cluster.replicas()[0]
+    os.utime(replica.with_suffix(".meta"), (1, 1))  # The write may fall in the same clock tick.
+    flip_byte(replica)
+    wait_until(lambda: replica.read_bytes() == b"data")

@@ -1,6 +1,8 @@
 import gc
 import io
 import os
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -221,3 +223,17 @@ def test_many_files_go_in_and_out_and_each_failure_is_its_own(store, tmp_path):
     failed = store.get_files((f"d/{name}", out / name) for name in [*files, "absent"])
     assert list(failed) == [store.absolute("d/absent")]
     assert {file.name: file.read_bytes() for file in out.iterdir()} == files | {"5": b"kept"}
+
+
+def test_a_file_can_be_closed_while_python_exits(shared, store):
+    script = f"""if True:
+        import atexit
+        from howdah_blockstore.client import StoreClient
+        from howdah_common.access import Access
+        store = StoreClient({shared.url!r}, Access({shared.access.token!r}), user={store.user!r})
+        file = store.create("f")
+        file.write(b"last words")
+        atexit.register(file.close)
+    """
+    subprocess.run([sys.executable], input=script, text=True, check=True)
+    assert store.read("f") == b"last words"

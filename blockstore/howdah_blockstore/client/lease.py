@@ -91,7 +91,7 @@ class Lease:
         """Start to send these blocks down one pipeline. Raises an earlier shipment's failure."""
         while len(self._in_flight) >= SHIPMENTS_IN_FLIGHT:
             self._in_flight.popleft().result()
-        shipment = self._link.threads.submit(self._ship, payloads)
+        shipment = self._link.start(self._ship, payloads)
         self._shipments.append(shipment)
         self._in_flight.append(shipment)
         return shipment

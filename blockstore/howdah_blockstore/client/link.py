@@ -5,8 +5,9 @@ import logging
 import threading
 import time
 import weakref
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol, Self
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol, Self, TypeVar
 
 from howdah_blockstore import protocol
 from howdah_blockstore.datanode.client import DataNodes
@@ -19,6 +20,8 @@ from howdah_common.messages import ReplyT, RequestT, Rpc
 from howdah_common.rpc import Client, OnWait, Retries
 
 TRANSFER_THREADS = 16
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -83,10 +86,10 @@ class Link:
         self.user = user
         self.node = node
         self.settings = settings
-        self.namenode = Client(url, access, "NameNode", patience_s, on_wait)
+        self.namenode = Client(access.route(url), access, "NameNode", patience_s, on_wait)
         self.datanodes = DataNodes(access, settings, node)
         self.renewer = Renewer(self.namenode)
-        self.threads = ThreadPoolExecutor(TRANSFER_THREADS, "transfer")
+        self._threads = ThreadPoolExecutor(TRANSFER_THREADS, "transfer")
 
     def as_user(self, user: str) -> Self:
         other = copy.copy(self)
@@ -95,12 +98,24 @@ class Link:
 
     def close(self) -> None:
         self.renewer.close()
-        self.threads.shutdown(wait=False, cancel_futures=True)
+        self._threads.shutdown(wait=False, cancel_futures=True)
         self.datanodes.close()
         self.namenode.close()
 
     def call(self, rpc: Rpc[RequestT, ReplyT], **fields: Any) -> ReplyT:
         return self.namenode.call(rpc, rpc.request.check(fields))
+
+    def start(self, work: Callable[..., T], *args: object) -> Future[T]:
+        """Run `work` in the background, or here once Python is exiting and starts no thread."""
+        try:
+            return self._threads.submit(work, *args)
+        except RuntimeError:
+            done: Future[T] = Future()
+            try:
+                done.set_result(work(*args))
+            except HowdahError as error:
+                done.set_exception(error)
+            return done
 
     def retries(self) -> Retries:
         return Retries(self.namenode.patience_s, self.namenode.on_wait)

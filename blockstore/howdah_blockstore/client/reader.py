@@ -132,9 +132,7 @@ class FileReader(io.RawIOBase):
             part = Range.around(block.id, block.size_bytes, offset - block.offset, MAX_READ_BYTES)
             offset = block.offset + part.offset
             if offset not in self._ahead:
-                self._ahead[offset] = self._link.threads.submit(
-                    datanodes.read_any, block.nodes, part
-                )
+                self._ahead[offset] = self._link.start(datanodes.read_any, block.nodes, part)
             offset += part.size_bytes
 
     def _forget_ahead(self) -> None:

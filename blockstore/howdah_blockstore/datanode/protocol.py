@@ -80,6 +80,7 @@ class CopyOrder(Message):
 class Orders(Message):
     cluster_id: str
     new_session: str | None = None  # The heartbeat was not taken: send a full report under this.
+    hold_s: float = 0  # How long the next heartbeat may be held open.
     mark: Mark | None = None
     delete: list[int] = []
     copies: list[CopyOrder] = []

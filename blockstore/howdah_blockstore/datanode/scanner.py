@@ -9,14 +9,15 @@ import time
 from array import array
 
 from howdah_blockstore.datanode.client import read_verified
-from howdah_blockstore.datanode.volume import Volume
+from howdah_blockstore.datanode.volume import Volume, stat_of
 from howdah_blockstore.errors import BadReplica
-from howdah_blockstore.replica import SHELVES, Range, replica_path
+from howdah_blockstore.replica import META_SUFFIX, SHELVES, Range, replica_path
 from howdah_blockstore.settings import DataNodeSettings
 from howdah_common.errors import Unavailable
 
 MAX_SUSPECTS = 10_000
 SEEK_BYTES = 64 << 10  # What opening a replica counts as, in the scanner's pace.
+FILE_CLOCK_LAG_S = 1.0  # How far a file's time may be behind the clock.
 LISTING_REST = 500  # Seconds of rest for each second of CPU that a listing takes.
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Scanner:
         self._suspects: set[int] = set()
         self._suspected = asyncio.Event()
         self._list_now = asyncio.Event()
+        self._listed_s = time.time()
 
     def suspect(self, block_id: int) -> None:
         if len(self._suspects) < MAX_SUSPECTS:
@@ -82,21 +84,28 @@ class Scanner:
     def _compare_with_disk(self) -> float:
         """Verify the replicas whose files differ from the inventory. Returns the listing's cost."""
         volume, start = self._volume, time.thread_time()
+        since_s, self._listed_s = self._listed_s, time.time() - FILE_CLOCK_LAG_S
         volume.make_folders()
         with volume.lock:
             expected = dict(volume.inventory.sizes)
         odd = []
         for shelf in range(SHELVES):
-            for block_id, size_bytes, has_meta in volume.list_shelf(shelf):
+            for block_id, size_bytes, modified_s, has_meta in volume.list_shelf(shelf):
                 known_bytes = expected.pop(block_id, None)
                 if known_bytes is None:
                     known_bytes = volume.inventory.sizes.get(block_id)  # It may be new.
-                if known_bytes != size_bytes or not has_meta:
+                is_rewritten = modified_s >= since_s and self._is_rewritten(block_id, modified_s)
+                if known_bytes != size_bytes or not has_meta or is_rewritten:
                     odd.append(block_id)
         cost_s = time.thread_time() - start
         for block_id in (*odd, *expected):
             self._verify(block_id)
         return cost_s
+
+    def _is_rewritten(self, block_id: int, modified_s: float) -> bool:
+        """A DataNode writes the checksums last, so newer bytes are somebody else's."""
+        meta = stat_of(replica_path(self._volume.folder, block_id) + META_SUFFIX)
+        return meta is None or meta.st_mtime < modified_s
 
     def _verify(self, block_id: int) -> None:
         folder = self._volume.folder

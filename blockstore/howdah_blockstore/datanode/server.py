@@ -25,12 +25,13 @@ from howdah_common.daemon import DaemonConfig, Metric
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
 from howdah_common.messages import MSGPACK, Nothing
 from howdah_common.replies import read_body
-from howdah_common.rpc import AsyncClient
+from howdah_common.rpc import REPLY_TIMEOUT_S, AsyncClient
 
 MAX_SHIPMENTS = 256
 COPY_THREADS = 4
 DELETING_S = 0.5  # Between two heartbeats.
 MAX_RETRY_PAUSE_S = 1.0
+LATE_ANSWER_S = 5.0  # Then the connection counts as cut, and a new heartbeat goes out.
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,7 @@ class DataNode(WebHdfsDaemon):
         self._namenode = AsyncClient(config.namenode, config.access, "NameNode")
         self._peers = DataNodes(config.access, self._settings)
         self._copiers = ThreadPoolExecutor(COPY_THREADS, "copy")
+        self._hold_s = 0.0
         self._shipments = 0
         self._totals: Counter[str] = Counter()
         self.app.add_route(protocol.READ_PATH, self._read, ["POST"], include_in_schema=False)
@@ -150,13 +152,16 @@ class DataNode(WebHdfsDaemon):
                 await asyncio.sleep(pause_s)
                 continue
             if orders:
-                complaint, pause_s = None, 0.0
+                complaint, pause_s, self._hold_s = None, 0.0, orders.hold_s
                 for copy in await asyncio.to_thread(self._obey, orders):
                     self._tasks.create_task(self._copy(copy))
 
     async def _send(self, heartbeat: Heartbeat) -> Orders | None:
         """None if news came first: the NameNode holds a heartbeat open while it has no orders."""
-        call = asyncio.create_task(self._namenode.call(protocol.HEARTBEAT, heartbeat))
+        timeout_s = REPLY_TIMEOUT_S if heartbeat.full_report else self._hold_s + LATE_ANSWER_S
+        call = asyncio.create_task(
+            self._namenode.call(protocol.HEARTBEAT, heartbeat, timeout_s=timeout_s)
+        )
         news = asyncio.create_task(self._news.wait())
         try:
             await asyncio.wait([call, news], return_when=asyncio.FIRST_COMPLETED)

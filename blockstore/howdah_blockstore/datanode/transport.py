@@ -72,12 +72,13 @@ class Post:
     ) -> None:
         self._pool = pool
         self._node = node
+        self._url = pool.access.route(node.url)
         self._connection: http.client.HTTPConnection | None = None
         headers = {**pool.access.headers, "Accept": MSGPACK, "Content-Length": str(size_bytes)}
         with self._translating():
-            self._connection = pool.take(node.url, timeout_s)
+            self._connection = pool.take(self._url, timeout_s)
             self._connection.sock.settimeout(timeout_s)
-            self._connection.request("POST", path, headers=headers)
+            self._connection.request("POST", urlsplit(self._url).path + path, headers=headers)
 
     def send(self, data: Data) -> None:
         assert self._connection
@@ -90,7 +91,7 @@ class Post:
             response = self._connection.getresponse()
             body = response.read()
         if not response.will_close:
-            self._pool.give_back(self._node.url, self._connection)
+            self._pool.give_back(self._url, self._connection)
             self._connection = None
         if response.status == 200:
             return body
@@ -111,7 +112,7 @@ class Post:
     def _translating(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, http.client.HTTPException) as error:
+        except (OSError, ValueError, http.client.HTTPException) as error:
             self.close()
             cause = str(error) or type(error).__name__
             raise Unreachable(f"Cannot reach {self._peer}: {cause}") from None

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from howdah_blockstore.datanode.inventory import Inventory, Space
 from howdah_blockstore.datanode.syncing import sync_all
@@ -27,6 +28,13 @@ from howdah_common.sizes import format_size
 FULL_FOR_S = 10.0  # How long a disk that refused a write counts as full, whatever it claims.
 
 log = logging.getLogger(__name__)
+
+
+class Listed(NamedTuple):
+    block_id: int
+    size_bytes: int
+    modified_s: float
+    has_meta: bool
 
 
 class Volume:
@@ -48,7 +56,7 @@ class Volume:
         with translating(self.folder):
             marked = set(os.listdir(self._damaged))
             for shelf in range(SHELVES):
-                for block_id, size_bytes, has_meta in self.list_shelf(shelf):
+                for block_id, size_bytes, _, has_meta in self.list_shelf(shelf):
                     self.inventory.put(
                         block_id, size_bytes, not has_meta or str(block_id) in marked
                     )
@@ -63,16 +71,14 @@ class Volume:
                 sync_path(os.path.dirname(shelves[0]))
                 sync_path(self.folder)
 
-    def list_shelf(self, shelf: int) -> Iterator[tuple[int, int, bool]]:
-        """Each replica's id and size, and whether it has its checksums."""
+    def list_shelf(self, shelf: int) -> Iterator[Listed]:
         folder = shelf_path(self.folder, shelf)
         names = set(os.listdir(folder))
         for name in names:
             digits = name.removeprefix(PREFIX)
-            if digits.isdecimal() and len(digits) < 20 and int(digits) < 1 << 63:
-                path = replica_path(self.folder, int(digits))
-                if (size_bytes := _size_of(path)) is not None:
-                    yield int(digits), size_bytes, name + META_SUFFIX in names
+            is_id = digits.isdecimal() and len(digits) < 20 and int(digits) < 1 << 63
+            if is_id and (info := stat_of(replica_path(self.folder, int(digits)))):
+                yield Listed(int(digits), info.st_size, info.st_mtime, name + META_SUFFIX in names)
 
     def space(self) -> Space:
         with translating(self.folder):
@@ -148,7 +154,7 @@ class Volume:
         """Note what a check of a replica has found, or that its file is gone."""
         with self.lock:
             path = replica_path(self.folder, block_id)
-            size_bytes = _size_of(path)
+            size_bytes = info.st_size if (info := stat_of(path)) else None
             before = self.inventory.sizes.get(block_id), block_id in self.inventory.damaged
             if before == (size_bytes, damaged and size_bytes is not None):
                 return
@@ -175,9 +181,9 @@ class Volume:
             _remove(self._damaged / str(block_id))
 
 
-def _size_of(path: str) -> int | None:
+def stat_of(path: str) -> os.stat_result | None:
     try:
-        return os.stat(path).st_size
+        return os.stat(path)
     except OSError:
         return None
 

@@ -5,6 +5,7 @@ import contextlib
 import os
 import secrets
 import sqlite3
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -20,7 +21,7 @@ from howdah_blockstore.protocol import AwaitCheckpoint, CheckpointMade, Checkpoi
 from howdah_common.errors import Conflict, StorageError
 from howdah_common.messages import Nothing
 
-SECONDARY_SILENCE_S = 5.0  # After this long with no call open, there is taken to be none.
+SECONDARY_SILENCE_S = 5.0  # With no sign of one for this long, there is taken to be none.
 CHECKPOINT_WAIT_S = 300.0
 PIECE_BYTES = 1 << 20
 
@@ -31,24 +32,25 @@ class Checkpointing:
         self._journal = journal
         self._asked: list[tuple[Mark, asyncio.Future[str]]] = []
         self._asking = asyncio.Event()
-        self._told = asyncio.Event()  # Set once a secondary has heard of the request.
+        self._busy_until = 0.0  # Till when a secondary that has called may be at work.
         for leftover in journal.path.parent.glob("outgoing-*"):
             leftover.unlink()
 
     async def make(self, _: Nothing) -> CheckpointMade:
         self._check_trusted()
         request = self._core.mark, asyncio.get_running_loop().create_future()
+        deadline = time.monotonic() + CHECKPOINT_WAIT_S
         self._asked.append(request)
-        self._told.clear()
         self._asking.set()
         try:
-            await asyncio.wait_for(self._told.wait(), SECONDARY_SILENCE_S)
-            return CheckpointMade(path=await asyncio.wait_for(request[1], CHECKPOINT_WAIT_S))
-        except TimeoutError:
-            raise Conflict(
-                "No SecondaryNameNode has made the checkpoint. Start one with `howdah "
-                "secondarynamenode`, or see its log. The NameNode has stored every change anyway."
-            ) from None
+            while not (await asyncio.wait([request[1]], timeout=SECONDARY_SILENCE_S))[0]:
+                if time.monotonic() > min(self._busy_until, deadline):
+                    raise Conflict(
+                        "No SecondaryNameNode has made the checkpoint. Start one with `howdah "
+                        "secondarynamenode`, or see its log. The NameNode has stored every change "
+                        "anyway."
+                    )
+            return CheckpointMade(path=request[1].result())
         finally:
             self._asked.remove(request)
 
@@ -61,6 +63,7 @@ class Checkpointing:
                 "old checkpoints away."
             )
         self._check_trusted()
+        self._busy_until = time.monotonic() + SECONDARY_SILENCE_S
         if not self._settle(request) and request.hold_s:
             self._asking.clear()
             with contextlib.suppress(TimeoutError):
@@ -71,13 +74,13 @@ class Checkpointing:
         )
 
     async def send_copy(self, request: Request) -> Response:
+        self._busy_until = time.monotonic() + CHECKPOINT_WAIT_S
         file = await self._journal.read(self._copy)
         size = str(os.fstat(file.fileno()).st_size)
         return StreamingResponse(_pieces(file), headers={"Content-Length": size})
 
     def _settle(self, request: AwaitCheckpoint) -> bool:
         """Answer the operators whom its newest checkpoint satisfies. Are there others?"""
-        self._told.set()
         for (_, change), answer in self._asked:
             is_new_enough = request.mark and request.mark[1] >= change
             if is_new_enough and self._core.knows(request.mark) and not answer.done():

@@ -8,18 +8,18 @@ back every deletion in the cluster, until an operator decides. So does safe mode
 
 import logging
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from random import Random
 
-from howdah_blockstore.datanode.protocol import CopyOrder, Heartbeat, Orders, unpack_ids
+from howdah_blockstore.datanode.protocol import CopyOrder, Heartbeat, Orders
 from howdah_blockstore.errors import SafeMode, SafeModeByHand
-from howdah_blockstore.namenode import events, placement
+from howdah_blockstore.namenode import events, intake, placement
 from howdah_blockstore.namenode.balancing import Balancer
 from howdah_blockstore.namenode.blockmap import BlockMap, Node
 from howdah_blockstore.namenode.events import Answer, Event, Instruction, Saved
 from howdah_blockstore.namenode.repair import Repair
-from howdah_blockstore.protocol import Allocate, DataNodeRef, Mark, Stored
+from howdah_blockstore.protocol import Allocate, DataNodeRef, Mark
 from howdah_blockstore.settings import NameNodeSettings
 
 MAX_DELETIONS = 2000  # In one answer.
@@ -137,9 +137,9 @@ class BlockManager:
             case events.Beat(ticket, heartbeat):
                 yield from self._beat(ticket, heartbeat)
             case events.Receipts(stored):
-                self._take_receipts(stored)
+                intake.take_receipts(self.map, self.nodes, stored)
             case events.Checked(node_id, block_ids, deleted) if node_id in self.nodes:
-                self._sort_strangers(self.nodes[node_id], block_ids, deleted)
+                intake.sort_strangers(self.map, self.nodes[node_id], block_ids, deleted)
             case events.BlocksAllocated(blocks):
                 for block_id, size_bytes in blocks:
                     self.map.allocate(block_id, size_bytes)
@@ -224,9 +224,11 @@ class BlockManager:
         node.capacity_bytes, node.used_bytes = beat.capacity_bytes, beat.used_bytes
         node.free_bytes, node.copying = beat.free_bytes, frozenset(beat.copying)
         node.answer_at = self.clock + self.settings.heartbeat_s - self.tick_s / 2
-        strangers = (
-            self._take_report(node, beat) if beat.full_report else self._take_news(node, beat)
-        )
+        if beat.full_report:
+            strangers = self._join(node, beat)
+        else:
+            strangers = intake.take_news(self.map, self.repair, node, beat)
+        self._end_start_if_reported()
         if strangers:
             node.unchecked.update(strangers)
             yield events.CheckDeletions(node_id, strangers)
@@ -270,74 +272,16 @@ class BlockManager:
         node.doomed, node.trimmed = set(), {}
         self.repair.layout_changed()
 
-    def _take_report(self, node: Node, beat: Heartbeat) -> list[int]:
-        strangers = list(self.map.add_report(node, unpack_ids(beat.good)))
-        for block_id in unpack_ids(beat.damaged):
-            if block_id in self.map.blocks:
-                self.map.add_replica(block_id, node, damaged=True)
-            else:
-                strangers.append(block_id)
-        node.unchecked, node.unknown = set(), set()
+    def _join(self, node: Node, beat: Heartbeat) -> list[int]:
+        strangers = intake.take_report(self.map, node, beat)
         node.ahead = not self.knows(beat.mark)
         node.answer_at = self.clock
         self.refused.pop(node.ref.id, None)
+        self.repair.layout_changed()
         log.info("The DataNode %s has joined, with %d replicas", node, node.replicas)
         if node.ahead:
             log.error("%s has seen changes that this namespace lacks. Deletions are held.", node)
-        self.repair.layout_changed()
-        self._end_start_if_reported()
         return strangers
-
-    def _take_news(self, node: Node, beat: Heartbeat) -> list[int]:
-        self._reconsider()
-        for block_id in beat.failed_copies:
-            self.repair.end_copy(block_id, node)
-        for block_id in unpack_ids(beat.gone):
-            node.trimmed.pop(block_id, None)
-            for group in (node.doomed, node.unchecked, node.unknown):
-                group.discard(block_id)
-            if block_id in self.map.blocks:
-                self.map.remove_replica(block_id, node)
-                self.map.note(block_id, "gone from", node)
-        strangers = []
-        for damaged, packed in ((True, beat.damaged), (False, beat.good)):
-            for block_id in unpack_ids(packed):
-                if not damaged:
-                    self.repair.end_copy(block_id, node)
-                if block_id in node.trimmed:
-                    node.trimmed[block_id] = damaged
-                elif block_id in self.map.blocks:
-                    self.map.add_replica(block_id, node, damaged)
-                elif block_id not in node.doomed and block_id not in node.unknown:
-                    strangers.append(block_id)
-        for block_id in unpack_ids(beat.gone + beat.damaged + beat.good):
-            self.repair.review(block_id)
-        self._end_start_if_reported()
-        return strangers
-
-    def _take_receipts(self, all_stored: Iterable[Stored]) -> None:
-        for stored in all_stored:
-            for receipt in stored.receipts:
-                node = self.nodes.get(receipt.node_id)
-                # After a later heartbeat, the node's own word stands: it may have lost them since.
-                if node and node.session == receipt.session and node.number <= receipt.heartbeat:
-                    for block_id in self.map.pending.intersection(stored.block_ids):
-                        self.map.add_replica(block_id, node)
-
-    def _sort_strangers(
-        self, node: Node, block_ids: Iterable[int], deleted: frozenset[int]
-    ) -> None:
-        checked = node.unchecked.intersection(block_ids)
-        node.unchecked -= checked
-        node.doomed |= checked & deleted if node.session else set()
-        if unknown := checked - deleted - self.map.blocks.keys():
-            node.unknown |= unknown
-            log.error(
-                "%s holds %d blocks that this namespace does not know. They are kept aside, and "
-                "deletions are held: see `howdah dfsadmin -report`.",
-                node,
-                len(unknown),
-            )
 
     # Decisions
 
@@ -375,7 +319,13 @@ class BlockManager:
             copies = self._copy_orders(node) if node.copies and self._may_copy() else []
             if delete or copies or self.clock >= node.answer_at:
                 mark = None if node.ahead else self.mark
-                orders = Orders(cluster_id=self.cluster_id, mark=mark, delete=delete, copies=copies)
+                orders = Orders(
+                    cluster_id=self.cluster_id,
+                    hold_s=self.settings.heartbeat_s,
+                    mark=mark,
+                    delete=delete,
+                    copies=copies,
+                )
                 yield Answer(node.ticket, orders)
                 node.ticket = None
 

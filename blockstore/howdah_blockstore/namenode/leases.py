@@ -31,6 +31,8 @@ RENEWALS_PER_LIMIT = 4
 
 
 def begin(tree: Tree, request: Begin, settings: NameNodeSettings, lapsed: Collection[str]) -> Begun:
+    if tree.column("SELECT 1 FROM leases WHERE id = ?", request.request_id):
+        raise UsageError("This request has begun a write already, and its answer is forgotten.")
     refused: list[Failure | None] = []
     folders: dict[tuple[bytes, ...], int] = {}
     for path in request.paths:

@@ -34,7 +34,8 @@ class Repair:
         self._random = random
         self._in_one_rack: set[int] = set()
         self._queues: list[OrderedDict[int, None]] = [OrderedDict() for _ in range(PRIORITIES)]
-        self._postponed: set[int] = set()
+        self._postponed: set[int] = set()  # Until the next survey.
+        self._held: set[int] = set()  # With surplus, until trimming is allowed again.
         self._targets: list[Node] = []
         self._has_racks = False
         self._outlook: object = None
@@ -55,12 +56,13 @@ class Repair:
         self._targets = [node for node in self._nodes.values() if node.takes_replicas]
         outlook = [(n.is_live, n.free_bytes.bit_length()) for n in self._nodes.values()]
         postponed, self._postponed = self._postponed, set()
+        if self.may_trim:
+            postponed |= self._held
+            self._held = set()
         if not self._surveyed:
-            postponed.update(self._suspicious())
+            postponed.update(self._suspicious(), self.missing, self._map.damaged)
         if not self._surveyed or outlook != self._outlook:
             postponed.update(self.short, self._in_one_rack)
-        if not self._surveyed:
-            postponed.update(self.missing, self._map.damaged)
         self._surveyed, self._outlook = True, outlook
         for block_id in postponed:
             self.review(block_id)
@@ -170,7 +172,7 @@ class Repair:
     def _trim(self, block_id: int, block: Block) -> None:
         kept = _kept(block)
         if not self.may_trim or not all(node.is_live for node in kept):
-            self._postponed.add(block_id)
+            (self._postponed if self.may_trim else self._held).add(block_id)
             return
         surplus = dict.fromkeys(self._map.damaged.get(block_id, ()), True)
         while len(kept) > self.wanted(block):

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from random import Random
 from typing import TypeVar
-from urllib.parse import urlsplit
 
 from howdah_blockstore import protocol
 from howdah_blockstore.datanode.protocol import HEARTBEAT, Heartbeat, Orders
@@ -261,7 +260,9 @@ class NameNode(WebHdfsDaemon):
 
     async def _set_decommissioned(self, request: protocol.SetDecommissioned) -> Nothing:
         known = [node.ref for node in self.core.nodes.values()]
-        named = [r for r in known if request.node in (r.id, r.name, r.url, urlsplit(r.url).netloc)]
+        named = [
+            r for r in known if request.node in (r.id, r.name, r.url, r.url.rpartition("/")[2])
+        ]
         if not named:
             raise NotFound(f"No DataNode is called {request.node}. See `howdah dfsadmin -report`.")
         if len(named) > 1:
