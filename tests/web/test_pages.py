@@ -22,7 +22,7 @@ def test_a_large_job_is_drawn_in_part_and_says_so(served, http, monkeypatch):
     monkeypatch.setattr(runs, "SAMPLED", 10)
     monkeypatch.setattr(runs, "LATEST", 20)
     job = served.submit()
-    run_to_end(served, HandTracker(served, maps=60), job)
+    run_to_end(served, HandTracker(served, maps=60, reducers=0), job)
     page = http.get(f"/jobs/{job}").text
     slowest = max(a.elapsed_ms for a in served.client.attempts(job, Kind.MAP))
 

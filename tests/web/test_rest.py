@@ -136,7 +136,8 @@ def test_retries_with_one_idempotency_key_make_one_job(served, upload, tmp_path)
 
 
 def test_tasks_are_paged_with_their_states_and_attempts(served, http):
-    tracker, job = HandTracker(served, maps=12), served.submit()
+    tracker = HandTracker(served, maps=12)
+    job = served.submit(conf={"mapreduce.job.reduce.slowstart.completedmaps": "1"})
     failed = tracker.run_until(Kind.MAP)
     tracker.finish(failed, failure=Failure(cause=Cause.CRASH, message="It crashed."))
     tracker.beat()

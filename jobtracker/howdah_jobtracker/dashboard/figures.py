@@ -40,7 +40,7 @@ def phases(job: JobStatus, live: Job | None) -> dict[str, float]:
     for attempt in live.reduces.running.values() if live else ():
         index = attempt.task.index
         leaders[index] = max(leaders.get(index, 0), attempt.progress.fraction)
-    progress = {"map": job.map_progress}
+    progress = {"map": min(job.map_progress, 1 if job.maps_done == job.maps else 0.99)}
     for place, phase in enumerate(REDUCE_PHASES if job.reduces else ()):
         running = sum(min(max(3 * fraction - place, 0), 1) for fraction in leaders.values())
         progress[phase] = min(round((job.reduces_done + running) / job.reduces, 4), 1)
