@@ -24,14 +24,16 @@ log = logging.getLogger(__name__)
 
 
 class Scanner:
-    def __init__(self, volume: Volume, settings: DataNodeSettings) -> None:
+    def __init__(self, volume: Volume, settings: DataNodeSettings, since_s: float) -> None:
+        """The first listing looks for files that were written to after `since_s`."""
         self.verified = 0
         self._volume = volume
         self._settings = settings
         self._suspects: set[int] = set()
         self._suspected = asyncio.Event()
         self._list_now = asyncio.Event()
-        self._listed_s = time.time()
+        self._list_now.set()
+        self._listed_s = since_s
 
     def suspect(self, block_id: int) -> None:
         if len(self._suspects) < MAX_SUSPECTS:

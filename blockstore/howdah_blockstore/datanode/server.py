@@ -46,15 +46,17 @@ class DataNode(WebHdfsDaemon):
         super().__init__(config)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._news = asyncio.Event()
+        self._new_mark = asyncio.Event()
         try:
-            self._identity = self._stored_identity = identity.Identity.of_folder(config.folder)
+            self._identity = identity.Identity.of_folder(config.folder)
             names = {"id": self._identity.id, "name": config.node, "rack": config.rack}
             places = {"url": config.url, "folder": str(config.folder.absolute())}
             self.volume = Volume(DataNodeRef.check(names | places), self._settings, self._on_news)
         except HowdahError:
             self._lock.release()
             raise
-        self._scanner = Scanner(self.volume, self._settings)
+        last_at_work_s = (config.folder / identity.FILE_NAME).stat().st_mtime
+        self._scanner = Scanner(self.volume, self._settings, last_at_work_s)
         self._namenode = AsyncClient(config.namenode, config.access, "NameNode")
         self._peers = DataNodes(config.access, self._settings)
         self._copiers = ThreadPoolExecutor(COPY_THREADS, "copy")
@@ -70,6 +72,7 @@ class DataNode(WebHdfsDaemon):
         try:
             async with asyncio.TaskGroup() as self._tasks:
                 self._tasks.create_task(self._scanner.run())
+                self._tasks.create_task(self._save_marks())
                 await self._keep_in_touch()
         except* HowdahError as errors:
             raise errors.exceptions[0] from None
@@ -155,6 +158,9 @@ class DataNode(WebHdfsDaemon):
                 complaint, pause_s, self._hold_s = None, 0.0, orders.hold_s
                 for copy in await asyncio.to_thread(self._obey, orders):
                     self._tasks.create_task(self._copy(copy))
+                if orders.mark not in (None, self._identity.mark):
+                    self._identity = self._identity.model_copy(update={"mark": orders.mark})
+                    self._new_mark.set()
 
     async def _send(self, heartbeat: Heartbeat) -> Orders | None:
         """None if news came first: the NameNode holds a heartbeat open while it has no orders."""
@@ -188,26 +194,22 @@ class DataNode(WebHdfsDaemon):
             )
 
     def _obey(self, orders: Orders) -> list[CopyOrder]:
-        mark = orders.mark or self._identity.mark
-        self._remember(
-            self._identity.model_copy(update={"cluster_id": orders.cluster_id, "mark": mark})
-        )
+        if self._identity.cluster_id is None:
+            self._identity = self._identity.model_copy(update={"cluster_id": orders.cluster_id})
+            self._identity.write(self.config.folder)
         with self.volume.lock:
             copies = self.volume.inventory.answered(orders)
         self.volume.delete(orders.delete, DELETING_S)
         return copies
 
-    def _remember(self, latest: identity.Identity) -> None:
-        self._identity = latest
-        if latest == self._stored_identity:
-            return
-        try:
-            latest.write(self.config.folder)
-            self._stored_identity = latest
-        except StorageError as error:
-            if latest.cluster_id != self._stored_identity.cluster_id:
-                raise
-            log.warning("%s", error)  # A full disk must not stop the deletions that would free it.
+    async def _save_marks(self) -> None:
+        """Apart from the heartbeats, which a busy or full disk must not hold up."""
+        while await self._new_mark.wait():
+            self._new_mark.clear()
+            try:
+                await asyncio.to_thread(self._identity.write, self.config.folder)
+            except StorageError as error:
+                log.warning("%s", error)
 
     async def _copy(self, order: CopyOrder) -> None:
         await asyncio.get_running_loop().run_in_executor(self._copiers, self._make_copy, order)
