@@ -16,7 +16,7 @@ from howdah.launch.lasting import start_cluster, stop_cluster
 TOPIC = "streaming"
 JOBS = Path(__file__).with_name("streaming_jobs")
 REDUCERS = 4
-MRJOB_INPUT_BYTES = 20_000_000
+MRJOB_INPUT_BYTES = 40_000_000
 # The text holds a few bytes that are not UTF-8, which the scripts must pass on.
 SCRIPT_ENVIRONMENT = {"PYTHONIOENCODING": "utf-8:surrogateescape"}
 

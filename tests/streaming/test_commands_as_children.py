@@ -130,6 +130,7 @@ def test_a_script_runs_as_people_save_it(stream, write, tmp_path, name, script, 
     [
         (b"def f(:\n", "m", 0o644, "m has no #! line"),
         (b"#!/no/python2\n", "m", 0o755, "starts with #!/no/python2"),
+        (b"", "cat | sort", 0o644, "No shell runs a command"),
         (b"", "absent.py", 0o644, "ship it with -files absent.py"),
         (b"#!/bin/sh\n", "{folder}/m", 0o644, "chmod +x"),
         (b"#!/bin/sh\r\n", "{folder}/m", 0o755, "CRLF"),

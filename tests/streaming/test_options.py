@@ -1,11 +1,15 @@
 """Streaming's command line, and what is said about properties and classes."""
 
+import subprocess
+
+import psutil
 import pytest
 
 from howdah.hadoop.known import SETTINGS_MODULES, ignored_properties
 from howdah.hadoop.options import parse_streaming_options
 from howdah_engine.streaming.commands import split_command
-from tests.commandline import howdah
+from tests.commandline import HOWDAH, environment, howdah
+from tests.waiting import wait_until
 
 PATHS = ["-input", "in", "-output", "out"]
 
@@ -78,6 +82,31 @@ def test_a_wrong_call_is_refused_by_name_before_any_work(stream, write, words, c
 def test_a_sequence_file_is_refused_by_name(stream, write):
     write({"in": b"SEQ\x06\x19org.apache.hadoop.io.Text"})
     assert "is a SequenceFile" in stream("-mapper", "cat", code=1).log
+
+
+def test_a_utf16_file_is_refused_with_a_step_that_streaming_can_take(stream, write):
+    write({"in": "some text\n".encode("utf-16")})
+    assert "For Streaming, convert it" in stream("-mapper", "cat", code=1).log
+
+
+def test_an_interrupt_kills_the_job_and_its_command(tmp_path, write):
+    write(
+        {
+            "in": "a\n",
+            "m.sh": f"echo $$ >{tmp_path}/new; mv {tmp_path}/new {tmp_path}/pid; exec sleep 600",
+        }
+    )
+    words = [HOWDAH, "streaming", "-Dmapred.map.tasks=1", *PATHS, "-mapper", "m.sh"]
+    with subprocess.Popen(words, cwd=tmp_path, env=environment(), stderr=subprocess.PIPE) as client:
+        try:
+            wait_until((tmp_path / "pid").exists)
+        finally:
+            client.terminate()
+        log = client.communicate()[1]
+    assert client.returncode == 6
+    assert log.endswith(b"Streaming Command Failed!\n")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "m.sh", "pid"]
+    wait_until(lambda: not psutil.pid_exists(int((tmp_path / "pid").read_text())))
 
 
 def test_missing_paths_give_hadoops_exit_codes(stream, write):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 import numpy as np
@@ -25,6 +26,18 @@ from howdah_engine.streaming.rows import Pairs, Rows, join_pairs, split_pairs, w
 
 LOCAL_BLOCK_BYTES = 32 << 20  # What Hadoop takes a local file's blocks to be.
 _SEQUENCE_FILE_MARKS = (b"SEQ\x05", b"SEQ\x06")
+
+
+@contextmanager
+def _with_streaming_advice() -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        if "format" not in str(error).rpartition(". ")[2].lower():
+            raise
+        raise BadInput(
+            f"{error} That takes a Python job. For Streaming, convert it to lines of UTF-8 first."
+        ) from None
 
 
 class LineBatch(Batch):
@@ -74,6 +87,7 @@ class StreamingInput(LineFormat):
         self._recipe = recipe
         self._limits = SplitSettings.from_conf(conf)
         self._goal_bytes = 1
+        self._block_bytes: dict[str, int] = {}  # By path.
         self.line_end = recipe.settings.record_delimiter or None
 
     def survey(self, fs: FileSystem, paths: Sequence[str]) -> None:
@@ -81,9 +95,13 @@ class StreamingInput(LineFormat):
         settings = self._recipe.settings
         for path in () if settings.recursive else paths:
             _refuse_inner_folders(fs, path)
-        total_bytes = sum(file.size_bytes for path in paths for file in list_input(fs, path))
-        self._goal_bytes = total_bytes // max(1, settings.maps)
+        files = [file for path in paths for file in list_input(fs, path)]
+        self._goal_bytes = sum(file.size_bytes for file in files) // max(1, settings.maps)
+        for file, blocks in zip(files, fs.locations([file.path for file in files]), strict=True):
+            sizes = (block.size_bytes for block in blocks)
+            self._block_bytes[file.path] = max(sizes, default=LOCAL_BLOCK_BYTES)
 
+    @_with_streaming_advice()
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         if file.path.endswith(".snappy"):
             raise BadInput(f"howdah does not read Snappy, as in {file.path}. Use gzip or zstd.")
@@ -95,10 +113,16 @@ class StreamingInput(LineFormat):
             return pieces_at(file, starts) if starts else []
         if not can_cut(self.charset, self.line_end):
             return whole
-        pieces = list(islice(self._ranges(fs, file), self._limits.max_splits + 1))
+        pieces = list(islice(self._ranges(file), self._limits.max_splits + 1))
         if len(pieces) > 1:
             self.lines(fs, pieces[0], ReadStats()).check_start()
         return pieces
+
+    def batches(
+        self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
+    ) -> Iterator[Batch]:
+        with _with_streaming_advice():
+            yield from super().batches(fs, piece, batch_bytes, stats)
 
     def batch(self, reader: LineReader, chunk: Chunk) -> LineBatch:
         if not chunk.offset and chunk.data.startswith(_SEQUENCE_FILE_MARKS):
@@ -108,10 +132,8 @@ class StreamingInput(LineFormat):
             )
         return LineBatch(self._recipe, reader, chunk)
 
-    def _ranges(self, fs: FileSystem, file: FileStatus) -> Iterator[Piece]:
-        [blocks] = fs.locations([file.path])
-        limits = self._limits
-        block_bytes = max(b.size_bytes for b in blocks) if blocks else LOCAL_BLOCK_BYTES
+    def _ranges(self, file: FileStatus) -> Iterator[Piece]:
+        limits, block_bytes = self._limits, self._block_bytes.get(file.path, LOCAL_BLOCK_BYTES)
         size = min(self._goal_bytes, block_bytes, limits.max_bytes or block_bytes)
         size = max(size, limits.min_bytes, 1)
         start = 0

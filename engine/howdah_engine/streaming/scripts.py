@@ -16,6 +16,8 @@ from howdah_engine.mistakes import JobMistake, on_local_disk
 from howdah_engine.streaming.commands import split_command
 
 _SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
+_SHELL_OPERATORS = {"|", "<", ">", ">>", "&&", "||", "2>&1"}
+_SHELL_HINT = 'No shell runs a command, so write a pipe or a redirection as: sh -c "a | b"'
 _HEAD_BYTES = 4096
 
 
@@ -38,8 +40,9 @@ def prepare(role: str, command: str, search_path: str) -> Launch:
     program = _find(role, name, search_path)
     _clean(program)
     head = _head(program)
+    hint = _SHELL_HINT if _SHELL_OPERATORS.intersection(arguments) else ""
     if b"\0" in head and not head.startswith(b"#!"):
-        return Launch([str(program), *arguments])
+        return Launch([str(program), *arguments], hint)
     if _is_unclean(head):
         raise JobMistake(
             f"The {role} {name} cannot run: it has CRLF line ends or a byte-order mark. Save it "
@@ -47,7 +50,7 @@ def prepare(role: str, command: str, search_path: str) -> Launch:
         )
     if head.startswith(b"#!"):
         _check_interpreter(role, name, head)
-        return Launch([str(program), *arguments])
+        return Launch([str(program), *arguments], hint)
     interpreter = sys.executable if program.suffix == ".py" else "/bin/sh"
     hint = (
         f"{name} has no #! line, so {os.path.basename(interpreter)} ran it. If that is wrong, "
