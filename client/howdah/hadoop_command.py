@@ -1,6 +1,7 @@
 """What `fs`, `fsck`, `dfsadmin` and `balancer` share: generic options, output and exit codes."""
 
 import io
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -31,10 +32,18 @@ def run_command(
         if len(options.rest) == 1 and options.rest[0] in HELP_FLAGS:
             print(help)
             return 0
-        return body(expand_variables(options.conf), options.rest)
+        code = body(expand_variables(options.conf), options.rest)
+        sys.stdout.flush()
+        return code
     except UsageError as error:
         print(f"{name}: {error}\nFor the usage: howdah {name} -help", file=sys.stderr)
         return WRONG_CALL
+    except (HowdahError, BrokenPipeError):
+        raise
+    except OSError as error:  # Every other is translated where it happens.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the exit flushes again.
+        print(f"{name}: Cannot write to stdout: {error.strerror}", file=sys.stderr)
+        return 1
     finally:
         signal.signal(signal.SIGTERM, previous)
 

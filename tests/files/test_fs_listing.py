@@ -7,6 +7,7 @@ import pytest
 
 from howdah.commands.fs import COMMANDS
 from howdah.fsshell.layout import short_size
+from tests.commandline import howdah
 from tests.files.stores import HOME, fill
 
 NOON_MS = 1263384000_000  # 2010-01-13 12:00 UTC
@@ -168,3 +169,10 @@ def test_help_has_an_example_of_each_command_that_parses(fs):
         command.parse(shlex.split(command.example))
     assert fs("-help", "put").out == fs("-put", "--help").out == COMMANDS["-put"].help + "\n"
     assert fs("-usage", "mv").out == "Usage: howdah fs -mv SOURCE... TARGET\n"
+
+
+def test_a_listing_loads_no_heavy_library(cluster):
+    done = howdah("fs", "-ls", "/", HOWDAH_CLUSTER=cluster.folder, PYTHONPROFILEIMPORTTIME=1)
+    loaded = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert "howdah.fsshell.listing" in loaded
+    assert not loaded & {"fastapi", "fsspec", "numpy", "pyarrow", "rich", "typer"}

@@ -41,7 +41,8 @@ def test_generic_options_set_the_layout(fs, store):
     fs("-D", "dfs.block.size=64k", "-Ddfs.replication=2", "-put", "big")
     [file] = store.locate(["big"])
     assert (len(file.blocks), file.entry.replication) == (5, 2)
-    assert fs("-cat", "big").data == fs("-get", "big", "-").data == data
+    fs("-cp", "big", "copy")
+    assert fs("-cat", "copy").data == fs("-get", "big", "-").data == data
     assert fs("-head", "big").data == data[:1024]
     assert fs("-tail", "big").data == data[-1024:]
 
@@ -239,3 +240,11 @@ def test_a_closed_pipe_ends_cat_quietly(store):
         cat.stdout.read(1)
         cat.stdout.close()
         assert cat.stderr.read() == b""
+
+
+def test_an_output_that_cannot_be_written_is_one_line(store):
+    store.write("f", b"data")
+    with open(os.devnull, "rb") as read_only:
+        done = subprocess.run([HOWDAH, "fs", "-cat", "f"], stdout=read_only, stderr=subprocess.PIPE)
+    assert done.returncode == 1
+    assert done.stderr == b"fs: Cannot write to stdout: Bad file descriptor\n"

@@ -111,7 +111,7 @@ COMMANDS = [
     Command(
         "text",
         "[-ignoreCrc] PATH...",
-        "Like -cat, but decompress .gz, .bz2, .xz, .zst and .lz4, and gzip under any name.",
+        "Like -cat, but decompress gzip under any name, and .bz2, .xz, .zst, .lz4 and .deflate.",
         "'logs/*.gz'",
         text,
     ),

@@ -7,6 +7,7 @@ from howdah.fsshell.command import Command, Flags
 from howdah.fsshell.layout import print_table, short_size
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
+from howdah_common.oserrors import translating
 
 
 def _size_text(flags: Flags) -> Callable[[int], str]:
@@ -53,7 +54,8 @@ def df(shell: Shell, flags: Flags, paths: list[str]) -> None:
 
     def add(item: Item) -> None:
         if isinstance(item.volume, LocalFiles):
-            name, (total, used, free) = "file:///", shutil.disk_usage(item.path)
+            with translating(item.path):
+                name, (total, used, free) = "file:///", shutil.disk_usage(item.path)
         else:
             report = item.volume.report()
             name, total = "hdfs:///", report.capacity_bytes

@@ -5,8 +5,9 @@ Each file appears whole or not at all, and an existing one stays until its repla
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 from howdah.fsshell.local import LocalFiles
@@ -14,6 +15,7 @@ from howdah.fsshell.progress import progress_bar
 from howdah.fsshell.shell import Item, Place, Shell
 from howdah.fsshell.streams import pump
 from howdah.fsshell.targets import refuse_overlap
+from howdah_blockstore.client.bulk import Upload, batches
 from howdah_blockstore.protocol import Entry
 from howdah_common.errors import (
     HowdahError,
@@ -25,6 +27,9 @@ from howdah_common.errors import (
 )
 
 PARALLEL_COPIES = 8
+# Within the store, files up to this size are read into memory, and written many to a call.
+SMALL_FILE_BYTES = 256 << 10
+SMALL_FILES_AT_ONCE = 250
 
 Copy = tuple[Item, Place]
 Advance = Callable[[int], None]
@@ -124,11 +129,14 @@ class Transfer:
 
     def _copy(self, copies: list[Copy], advance: Advance) -> dict[str, HowdahError]:
         """Return the errors by the target's path."""
-        puts: list[tuple[Path | bytes, str]] = []
+        puts: list[Upload] = []
         gets: dict[str, Path] = {}
-        others = []
+        small, others = [], []
         for source, target in copies:
-            if source.volume is target.volume or _is_stream(source) or _is_stream(target):
+            is_within_store = source.volume is target.volume is not self._shell.local
+            if is_within_store and source.entry.size_bytes <= SMALL_FILE_BYTES:
+                small.append((source, target))
+            elif source.volume is target.volume or _is_stream(source) or _is_stream(target):
                 others.append((source, target))
             elif isinstance(source.volume, LocalFiles):
                 puts.append((Path(source.path), target.path))
@@ -137,13 +145,29 @@ class Transfer:
             else:
                 gets[source.path] = Path(target.path)
         failures = self._stream_all(others, advance)
-        if puts:
+        if puts or small:
+            uploads = chain(puts, self._read_all(small, failures))
             store = self._shell.store
-            failures |= store.put_files(puts, overwrite=self._overwrite, progress=advance)
+            failures |= store.put_files(uploads, overwrite=self._overwrite, progress=advance)
         if gets:
             by_source = self._shell.store.get_files(gets.items(), progress=advance)
             failures |= {str(gets[path]): error for path, error in by_source.items()}
         return failures
+
+    def _read_all(self, copies: list[Copy], failures: dict[str, HowdahError]) -> Iterator[Upload]:
+        def read(copy: Copy) -> Upload | None:
+            source, target = copy
+            try:
+                return self._shell.store.read(source.path), target.path
+            except Unavailable:
+                raise
+            except HowdahError as error:
+                failures[target.path] = error
+                return None
+
+        with ThreadPoolExecutor(PARALLEL_COPIES) as pool:
+            for batch in batches(copies, SMALL_FILES_AT_ONCE):
+                yield from filter(None, pool.map(read, batch))
 
     def _stream_all(self, copies: list[Copy], advance: Advance) -> dict[str, HowdahError]:
         failures = {}
