@@ -182,3 +182,9 @@ def test_a_store_out_of_reach_is_no_missing_file_and_no_token_shows(tmp_path, us
     with pytest.raises(Unreachable, match="howdah cluster start") as down:
         fs.exists("/")
     assert TOKEN not in f"{fs!r} {fs.fsid} {down.value} {refused.value}"
+
+
+def test_the_manuals_example(cluster, capsys):
+    manual = (Path(__file__).parents[2] / "docs/files.md").read_text()
+    exec(manual.split("```python")[1].split("```")[0], {})
+    assert capsys.readouterr().out == "3\n[(6,)]\n"
