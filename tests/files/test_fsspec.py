@@ -14,6 +14,7 @@ from howdah.fsspec import HowdahFileSystem
 from howdah_common.errors import Unauthorized, Unreachable
 from tests.blockstore.minicluster import MiniCluster
 from tests.commandline import write_files
+from tests.docs.pages import python_of
 from tests.files.stores import HOME, ODD_NAMES, TOKEN, fill, on_disk, stored
 
 FRAME = pd.DataFrame({"day": ["a b", "a b", "9%"], "n": [1, 2, 3]})
@@ -185,6 +186,5 @@ def test_a_store_out_of_reach_is_no_missing_file_and_no_token_shows(tmp_path, us
 
 
 def test_the_manuals_example(cluster, capsys):
-    manual = (Path(__file__).parents[2] / "docs/files.md").read_text()
-    exec(manual.split("```python")[1].split("```")[0], {})
+    exec(python_of("docs/files.md")[0], {})
     assert capsys.readouterr().out == "3\n[(6,)]\n"
