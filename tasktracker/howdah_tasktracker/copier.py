@@ -8,7 +8,7 @@ from crc32c import crc32c
 
 from howdah_common.errors import HowdahError, Unreachable
 from howdah_common.oserrors import translating
-from howdah_common.rpc import MSGPACK_BODY, Client
+from howdah_common.rpc import Client, post_options
 from howdah_engine.mapoutput import Segment, read_segment
 from howdah_tasktracker.folders import JobFolder
 from howdah_tasktracker.protocol import SEGMENT_HEADER, SHUFFLE_PATH, ShuffleRequest
@@ -39,7 +39,7 @@ def check_in_place(job: JobFolder, attempt_ids: Sequence[str], partition: int) -
 def copy(tracker: Client, request: ShuffleRequest, path: Path, timeout_s: float) -> Copied:
     """Append to `path`, and keep only whole and sound segments. Only this disk's errors raise."""
     copied = Copied()
-    options = {"content": request.pack(), "headers": MSGPACK_BODY, "timeout": timeout_s}
+    options = post_options(request.pack(), timeout_s)
     with translating(path), path.open("ab") as file:
         offset = file.tell()
         try:
