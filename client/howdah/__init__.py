@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from howdah.result import Result
     from howdah_common.errors import HowdahError
     from howdah_engine.formats import (
+        BadRecord,
         Csv,
         FixedLength,
         Generated,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
         OutputFormat,
         Pairs,
         Parquet,
+        PartWriter,
         Sql,
         Text,
         WholeFile,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from howdah_engine.task import task
 
 __all__ = [
+    "BadRecord",
     "Cluster",
     "Csv",
     "FixedLength",
@@ -46,6 +49,7 @@ __all__ = [
     "OutputFormat",
     "Pairs",
     "Parquet",
+    "PartWriter",
     "Result",
     "Sql",
     "Text",

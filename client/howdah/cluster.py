@@ -80,8 +80,7 @@ class Cluster:
             output=os.fspath(output),
             name=job.name,
             overwrite=overwrite or overrides.overwrite,
-            conf=overrides.conf,
-            own_conf=job.conf,
+            conf={**job.conf, **overrides.conf},  # So that the plan runs under the job's own too.
             params=overrides.params,
             python=f"{sys.version_info.major}.{sys.version_info.minor}",
             output_reader=job.output_format.reader,

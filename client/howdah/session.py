@@ -10,7 +10,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import IO
@@ -46,7 +46,6 @@ class Submission:
     name: str
     overwrite: bool = False
     conf: Conf = field(default_factory=dict)
-    own_conf: Collection[str] = ()  # The properties that the packaged job sets itself.
     params: dict[str, str] = field(default_factory=dict)
     python: str | None = None
     output_reader: Callable[[], InputFormat] | None = None
@@ -191,7 +190,7 @@ class Session:
         return folder
 
     def _report_ignored(self, submission: Submission) -> None:
-        names = sorted({*submission.conf, *submission.own_conf} - self._seen_properties)
+        names = sorted(submission.conf.keys() - self._seen_properties)
         if names:
             from howdah.hadoop.known import ignored_properties
 
