@@ -1,13 +1,12 @@
 """Runs one attempt in this process, and leaves nothing of it behind for the next."""
 
-import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
 from howdah_common.errors import HowdahError
+from howdah_engine import heap
 from howdah_engine.context import Context
 from howdah_engine.counters import Counter
 from howdah_engine.failures import INTERRUPTS, describe
@@ -23,9 +22,6 @@ from howdah_engine.tasks import close_output, run_map, run_reduce
 
 __all__ = ["preload", "prepare_replay", "run_attempt"]
 
-# Pairs are tuples, and at Python's own threshold the collector would scan each one several times.
-_YOUNG_OBJECTS = 20_000
-
 
 def run_attempt(assignment: Assignment, host: Host) -> Outcome:
     """Any failure is returned. Only Ctrl-C and quitting the debugger pass through."""
@@ -38,7 +34,7 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
             conf = job_conf(assignment, definition.job)
             assignment = assignment.model_copy(update={"conf": conf, "careful": True})
         context = Context(assignment, host, definition)
-        with running(context.task), reporting(context), _collecting_seldom():
+        with running(context.task), reporting(context), heap.tuned_for(context.budget):
             if assignment.kind is Kind.PLAN:
                 return Outcome(plan=make_plan(context))
             checksum = None
@@ -86,16 +82,6 @@ def _abandon_output(context: Context) -> None:
         context.skipping.close()
     if context.output:
         context.output.abort()
-
-
-@contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    thresholds = gc.get_threshold()
-    gc.set_threshold(_YOUNG_OBJECTS, *thresholds[1:])
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 def _cpu_s() -> float:

@@ -4,10 +4,10 @@ A batch that raises is halved until single records are to blame. One in which an
 died is run a record at a time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,8 @@ from howdah_engine.mapping import Mapper
 from howdah_engine.mistakes import JobMistake, show
 from howdah_engine.position import NOWHERE
 from howdah_engine.protocol import Culprit
+
+Data: TypeAlias = "pa.Array | pa.RecordBatch"
 
 _ARRAYS = (pa.Array, pa.ChunkedArray, np.ndarray)
 
@@ -40,21 +42,10 @@ class BatchMapper(Mapper):
         def culprit(row: int) -> Culprit:
             return self._culprit(batch, rows[row], records()[rows[row]], data.take([row]))
 
-        def run(start: int, end: int) -> None:
-            error = self._try(data.slice(start, end - start), self._first + rows[start])
-            if error and end - start == 1:
-                self._skipping.skip(error, culprit(start))
-            elif error:
-                middle = (start + end) // 2
-                run(start, middle)
-                run(middle, end)
-                if not self._skipping.is_on:
-                    raise error  # No one record brings it about.
-
         skipping = self._skipping
         positions = range(self._first, self._first + len(batch))
         if not any(position in positions for position in (*skipping.suspects, *skipping.fatal)):
-            run(0, len(rows))
+            self._run_rows(data, rows, range(len(rows)), culprit)
             return
         for row, index in enumerate(rows):
             if self._first + index in skipping.fatal:
@@ -62,7 +53,20 @@ class BatchMapper(Mapper):
                 continue
             if self._first + index in skipping.suspects:
                 self._context.note.describe(culprit(row))
-            run(row, row + 1)
+            self._run_rows(data, rows, range(row, row + 1), culprit)
+
+    def _run_rows(
+        self, data: Data, indexes: Sequence[int], rows: range, culprit: Callable[[int], Culprit]
+    ) -> None:
+        """`indexes` has the place of each row of `data` among its batch's records."""
+        error = self._try(data.slice(rows.start, len(rows)), self._first + indexes[rows.start])
+        if error is not None and len(rows) == 1:
+            self._skipping.skip(error, culprit(rows.start))
+        elif error is not None:
+            for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
+                self._run_rows(data, indexes, half, culprit)
+            if not self._skipping.is_on:
+                raise error  # No one record brings it about.
 
     def finish(self, close: Function) -> None:
         with self._context.user_code():
@@ -72,7 +76,7 @@ class BatchMapper(Mapper):
         else:
             self._sink.drain(iter(pairs_in(result, "mapper's close()")))
 
-    def _try(self, data: pa.Array | pa.RecordBatch, position: int) -> BaseException | None:
+    def _try(self, data: Data, position: int) -> BaseException | None:
         context = self._context
         context.task.hold()
         context.note.cell[0] = position

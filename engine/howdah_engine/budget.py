@@ -4,10 +4,12 @@ Data is measured by its *cost*: the memory that sorting it takes, copies and ind
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeVar
 
 from howdah_engine.protocol import Kind
 from howdah_engine.settings import EngineSettings
+
+NumberT = TypeVar("NumberT", int, float)
 
 COST_PER_BYTE = 2
 COST_PER_PAIR = 48
@@ -30,7 +32,12 @@ class Budget:
         sort_mb = settings.sort_mb
         if limit_mb > 0:
             sort_mb = max(1, min(sort_mb, (limit_mb - _INTERPRETER_MB) // 2))
-        buffer_cost = (sort_mb << 20) * 3 // 4  # The rest is for what is being read and written.
+        # The rest is for what is being read and written, and for what allocators keep after use.
+        # Under a small setting the interpreter weighs more, yet all must fit in twice the setting.
+        buffer_mb = _between(
+            sort_mb / 4, (2 * sort_mb - _INTERPRETER_MB - 24) / 2.25, sort_mb * 3 / 4
+        )
+        buffer_cost = int(buffer_mb * (1 << 20))
         return cls(
             buffer_cost=buffer_cost,
             # Small enough, if it can be, for a reduce to hold two blocks of every map.
@@ -41,5 +48,5 @@ class Budget:
         )
 
 
-def _between(least: int, value: int, most: int) -> int:
+def _between(least: NumberT, value: NumberT, most: NumberT) -> NumberT:
     return max(least, min(value, most))

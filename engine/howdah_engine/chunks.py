@@ -11,7 +11,7 @@ from howdah_engine import columns
 from howdah_engine.arrays import Numbers, inverse_of, starts_from, take
 from howdah_engine.budget import COST_PER_BYTE, COST_PER_PAIR
 from howdah_engine.keys import Keys
-from howdah_engine.ordering import distinct, stable_order
+from howdah_engine.ordering import distinct, rows_per_slice, stable_order
 
 _COST_PER_ARRAY = 512
 
@@ -88,23 +88,26 @@ class Chunk:
 class Sorted:
     """A chunk's pairs by partition, key and `order`, and otherwise as they came.
 
-    Values are moved only as each block is asked for, so there is no second copy of them all.
+    Pairs are moved only as each block is asked for, so there is no second copy of them all.
     """
 
     def __init__(self, chunk: Chunk, partitioner: Partitioner | None = None) -> None:
         firsts, numbers = distinct(chunk.keys.sort)
-        keys = chunk.keys.take(firsts)
-        partitions = partitioner(keys) if partitioner else np.zeros(1, np.int32)
+        partitions = np.zeros(1, np.int32)
+        if partitioner:
+            step = rows_per_slice(chunk.keys.sort)
+            slices = (firsts[start : start + step] for start in range(0, len(firsts), step))
+            partitions = np.concatenate([partitioner(chunk.keys.take(rows)) for rows in slices])
         if (partitions[1:] < partitions[:-1]).any():
             moves = stable_order(partitions)
-            keys, firsts, partitions = keys.take(moves), firsts[moves], partitions[moves]
+            firsts, partitions = firsts[moves], partitions[moves]
             numbers = inverse_of(moves)[numbers]
         cuts = np.flatnonzero(partitions[1:] != partitions[:-1]) + 1
         self._partitions: list[int] = partitions[np.append(0, cuts)].tolist()
-        self._keys, self._values, self._order = keys, chunk.values, chunk.order
+        self._keys, self._values, self._order = chunk.keys, chunk.values, chunk.order
         self._starts: Numbers | None = None
-        self._rows = firsts
-        if len(keys) < len(chunk):
+        self._firsts = self._rows = firsts
+        if len(firsts) < len(chunk):
             if chunk.starts is not None:
                 numbers = np.repeat(numbers, chunk.counts())
             self._starts = starts_from(np.bincount(numbers))
@@ -130,7 +133,8 @@ class Sorted:
         costs = np.zeros(len(chunk) + 1, np.int64)
         costs[1:] = sizes if isinstance(sizes, int) else sizes[self._rows]
         first_rows = slice(1, None) if self._starts is None else self._starts[:-1] + 1
-        costs[first_rows] += sum(map(columns.row_bytes, self._keys.arrays()))
+        sizes = sum(map(columns.row_bytes, self._keys.arrays()))
+        costs[first_rows] += sizes if isinstance(sizes, int) else sizes[self._firsts]
         costs *= COST_PER_BYTE
         costs[1:] += COST_PER_PAIR
         return np.cumsum(costs, out=costs)
@@ -142,7 +146,8 @@ class Sorted:
             first, last, starts = _keys_between(self._starts, start, end)
             rows = self._rows[start:end]
             order = None if self._order is None else take(self._order, rows)
-            yield Chunk(self._keys.slice(first, last), take(self._values, rows), order, starts)
+            keys = self._keys.take(self._firsts[first:last])
+            yield Chunk(keys, take(self._values, rows), order, starts)
             start = end
 
 

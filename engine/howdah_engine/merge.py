@@ -63,7 +63,7 @@ class Merge:
 
     def _merged(self, runs: list[Run], block_cost: int) -> Iterator[Chunk]:
         windows = [_Window(run) for run in runs]
-        spare = min(_STEP_COST, self._budget.buffer_cost) - sum(run.weight for run in runs)
+        spare = min(_STEP_COST, self._budget.buffer_cost // 2) - sum(run.weight for run in runs)
         while windows:
             for window in windows:
                 window.fill(window.run.weight + max(0, spare) // len(runs))

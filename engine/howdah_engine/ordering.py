@@ -16,6 +16,8 @@ _FEW_ROWS = 1000  # Below this, comparing strings costs less than NumPy's calls.
 _ROUNDS = 4
 _SAMPLE_ROWS = 8192
 _MAX_WORDS_PER_ROUND = 16
+_LONG_PREFIX_BYTES = 24
+_SLICE_BYTES = 2 << 20
 _KEPT_BYTES = np.array([(1 << 64) - (1 << (64 - 8 * count)) for count in range(9)], np.uint64)
 
 
@@ -57,63 +59,75 @@ def _repeats_often(column: pa.Array) -> bool:
     if len(column) < _FEW_ROWS:
         return False
     # Steps of the golden ratio visit rows evenly, yet fall in with no period of the data.
-    steps = np.arange(min(_SAMPLE_ROWS, len(column) // 8)) * 0.6180339887498949 % 1
+    steps = (
+        np.arange(min(_SAMPLE_ROWS, len(column) // 8, rows_per_slice(column)))
+        * 0.6180339887498949
+        % 1
+    )
     sample = take(column, (steps * len(column)).astype(np.int32))
     return len(pc.unique(sample)) < 0.98 * len(sample)
 
 
-def _sort(
-    column: pa.Array, runs: Numbers | None = None, depth: int = 0, rounds: int = _ROUNDS
-) -> tuple[Numbers, Numbers]:
-    """The stable order of the rows, and whether each row in that order differs from the last.
-
-    Rows are in order by their numbers in `runs`, and those of a run share `depth` bytes.
-    """
-    count = len(column)
-    if count < _FEW_ROWS or not rounds:
-        order = pc.sort_indices(column).to_numpy().astype(np.int32)
-        return order, _differs(take(column, order))
-    row_bits = (count - 1).bit_length()
-    packed = np.zeros(count, np.uint64) if runs is None else runs.astype(np.uint64)
-    free_bits = 64 - row_bits - int(packed[-1]).bit_length()
-    next_depth = _pack_telling_bits(column, depth, packed, free_bits)
-    packed <<= np.uint64(row_bits)
-    packed |= np.arange(count, dtype=np.uint32)
-    packed.sort()
-    order = packed.astype(np.int32) & np.int32((1 << row_bits) - 1)
-    packed >>= np.uint64(row_bits)
-    is_new = _changes(packed)
-    del packed
-    if next_depth is None or is_new.all():
-        return order, is_new
-
-    tied = np.flatnonzero(~(is_new & np.append(is_new[1:], True)))
-    tied_runs = np.cumsum(is_new[tied], dtype=np.int32)
-    is_mixed = np.zeros(tied_runs[-1] + 1, np.bool_)
-    is_mixed[tied_runs[_differs(take(column, order[tied])) & ~is_new[tied]]] = True
-    tied = tied[is_mixed[tied_runs]]
+def _sort(column: pa.Array) -> tuple[Numbers, Numbers]:
+    """The stable order of the rows, and whether each row in that order differs from the last."""
+    order = np.arange(len(column), dtype=np.int32)
+    is_new = order == 0
+    # Places in `order` that are not settled. They lie in runs of rows that share `depth` bytes.
+    tied, depth = order.copy(), _shared_bytes(column) if len(column) >= _FEW_ROWS else 0
+    for _ in range(_ROUNDS):
+        if len(tied) < _FEW_ROWS:
+            break
+        # Indexing by a slice copies nothing.
+        places = tied if len(tied) < len(order) else slice(None)
+        rows = order[places]
+        packed = np.cumsum(is_new[places], dtype=np.uint64) - np.uint64(1)
+        row_bits = (len(rows) - 1).bit_length()
+        free_bits = 64 - row_bits - int(packed[-1]).bit_length()
+        next_depth = _pack_telling_bits(column, rows, depth, packed, free_bits)
+        packed <<= np.uint64(row_bits)
+        packed |= np.arange(len(rows), dtype=np.uint32)
+        packed.sort()
+        order[places] = rows = rows[packed.astype(np.int32) & np.int32((1 << row_bits) - 1)]
+        packed >>= np.uint64(row_bits)
+        is_new[places] = starts_run = _changes(packed)
+        del packed
+        if next_depth is None:
+            return order, is_new
+        tied, depth = tied[_in_unequal_runs(column, rows, starts_run)], next_depth
     if len(tied):
         rows = order[tied]
-        tied_runs = np.cumsum(is_new[tied], dtype=np.int32) - 1
-        finer, is_new[tied] = _sort(take(column, rows), tied_runs, next_depth, rounds - 1)
-        order[tied] = rows[finer]
+        order[tied] = rows = rows[pc.sort_indices(take(column, rows)).to_numpy()]
+        is_new[tied] = _differs(column, rows)
     return order, is_new
 
 
-def _pack_telling_bits(column: pa.Array, depth: int, packed: Numbers, free_bits: int) -> int | None:
-    """Shift into `packed` the first bits, from byte `depth` on, that not all rows share.
+def _in_unequal_runs(column: pa.Array, rows: Numbers, starts_run: Numbers) -> Numbers:
+    """The positions in `rows` whose run holds more than one value."""
+    shared = np.flatnonzero(~(starts_run & np.append(starts_run[1:], True))).astype(np.int32)
+    if not len(shared):
+        return shared
+    starts_run = starts_run[shared]
+    runs = np.cumsum(starts_run, dtype=np.int32)
+    is_unequal = np.zeros(runs[-1] + 1, np.bool_)
+    is_unequal[runs[_differs(column, rows[shared]) & ~starts_run]] = True
+    return shared[is_unequal[runs]]
+
+
+def _pack_telling_bits(
+    column: pa.Array, rows: Numbers, depth: int, packed: Numbers, free_bits: int
+) -> int | None:
+    """Shift into `packed` the first bits, from byte `depth` on, that not all the rows share.
 
     Returns how many bytes that covers, or None if rows that tie on it are equal.
     """
     offsets = offsets_of(column)
-    starts, lengths = offsets[:-1], offsets[1:] - offsets[:-1]
+    starts = offsets[rows]
+    lengths = offsets[1:][rows] - starts
     shortest, longest = int(lengths.min()), int(lengths.max())
-    if shortest > depth + 8 * _MAX_WORDS_PER_ROUND // 4:
-        depth = max(depth, _shared_bytes(column))
     for _ in range(_MAX_WORDS_PER_ROUND):
         if depth >= longest:
             return None if shortest == longest else depth
-        words = _words(data_of(column), starts, depth)
+        words = _words(data_of(column), starts + np.int32(depth))
         if shortest < depth + 8:
             words &= _KEPT_BYTES[np.clip(lengths - depth, 0, 8)]
         telling = int(np.bitwise_or.reduce(words) ^ np.bitwise_and.reduce(words))
@@ -132,27 +146,28 @@ def _pack_telling_bits(column: pa.Array, depth: int, packed: Numbers, free_bits:
 
 
 def _shared_bytes(column: pa.Array) -> int:
-    """The length of the prefix that all rows share."""
+    """The length of the prefix that all rows share, or 0 if it is too short to be worth finding."""
+    first, last = column[0].as_py(), column[-1].as_py()
+    if len(first) < _LONG_PREFIX_BYTES or first[:_LONG_PREFIX_BYTES] != last[:_LONG_PREFIX_BYTES]:
+        return 0
     least, greatest = (np.frombuffer(end.as_py(), np.uint8) for end in pc.min_max(column).values())
     length = min(len(least), len(greatest))
     return int(np.append(least[:length] != greatest[:length], True).argmax())
 
 
-def _words(data: Numbers, starts: Numbers, depth: int) -> Numbers:
-    """The 8 bytes at `depth` past each start, as a number. Bytes past the data count as 0."""
-    whole = int(np.searchsorted(starts, np.int32(len(data) - 8 - depth), "right"))
-    words = np.empty(len(starts), np.uint64)
-    if whole:
-        words[:whole] = _every_word(data[depth:])[starts[:whole]]
-    if whole < len(starts):
-        first = int(starts[whole])
-        tail = np.concatenate([data[first + depth :], np.zeros(8, np.uint8)])
-        words[whole:] = _every_word(tail)[np.minimum(starts[whole:] - first, len(tail) - 8)]
+def _words(data: Numbers, starts: Numbers) -> Numbers:
+    """The 8 bytes at each start, as a number. Bytes past the data count as 0. Changes `starts`."""
+    if len(data) < 8:
+        data = np.append(data, np.zeros(8, np.uint8))
+    last = len(data) - 8
+    late = np.flatnonzero(starts > last)
+    missing_bytes = np.minimum(starts[late] - last, 8).astype(np.uint64)
+    starts[late] = last
+    words: Numbers = np.ndarray((last + 1,), np.uint64, data, strides=(1,))[starts]
+    if np.little_endian:
+        words.byteswap(inplace=True)
+    words[late] <<= missing_bytes * np.uint64(8)
     return words
-
-
-def _every_word(data: Numbers) -> Numbers:
-    return np.ndarray((len(data) - 7,), ">u8", data, strides=(1,))
 
 
 def _changes(numbers: Numbers) -> Numbers:
@@ -161,7 +176,17 @@ def _changes(numbers: Numbers) -> Numbers:
     return changes
 
 
-def _differs(column: pa.Array) -> Numbers:
-    differs = np.ones(len(column), np.bool_)
-    differs[1:] = pc.not_equal(column[1:], column[:-1]).to_numpy(zero_copy_only=False)
+def _differs(column: pa.Array, rows: Numbers) -> Numbers:
+    """Whether each of `rows` differs from the one before it."""
+    differs = np.ones(len(rows), np.bool_)
+    step = rows_per_slice(column)
+    for start in range(1, len(rows), step):
+        part = take(column, rows[start - 1 : start + step])
+        differs[start : start + step] = pc.not_equal(part[1:], part[:-1]).to_numpy(False)
     return differs
+
+
+def rows_per_slice(column: pa.Array) -> int:
+    """How many rows to copy at a time, so that the copy stays small."""
+    offsets = offsets_of(column)
+    return 1 + _SLICE_BYTES * len(column) // (int(offsets[-1] - offsets[0]) + 16 * len(column))

@@ -1,6 +1,6 @@
 """Which reducer a key goes to. The answer depends on the key alone, in every process."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
@@ -73,8 +73,9 @@ def by_choice(choices: list[Any], reducers: int) -> Numbers:
 def by_range(keys: Keys, bounds: Sequence[bytes]) -> Numbers:
     """For ascending keys. Partition `i + 1` starts at the key whose bytes are `bounds[i]`."""
     rows = range(len(keys))
-    cuts = [0, *(bisect_left(rows, bound, key=keys.bytes_at) for bound in bounds), len(keys)]
-    return np.repeat(np.arange(len(bounds) + 1, dtype=np.int32), np.diff(cuts))
+    first, last = (bisect_right(bounds, keys.bytes_at(row)) for row in (0, len(keys) - 1))
+    cuts = [bisect_left(rows, bound, key=keys.bytes_at) for bound in bounds[first:last]]
+    return np.repeat(np.arange(first, last + 1, dtype=np.int32), np.diff([0, *cuts, len(keys)]))
 
 
 def _is_whole(value: Any) -> bool:

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from howdah_common.messages import unpack
 from howdah_engine.arrays import Numbers
 from howdah_engine.batching import BatchMapper
@@ -34,8 +32,6 @@ from howdah_engine.partitions import by_choice, by_range
 from howdah_engine.position import NOWHERE
 from howdah_engine.sinks import OutputSink, ShuffleSink, Sink, Unsortable
 from howdah_engine.stages import Emit, Stages
-
-_KEYS_AT_A_TIME = 16_384
 
 
 def mapper_of(definition: Definition, input_index: int) -> Function:
@@ -80,14 +76,10 @@ class PythonStages(Stages):
 
     def partition(self, keys: Keys) -> Numbers:
         if self._job.total_order:
-            return by_range(keys, unpack(self.context.assignment.shared))
+            return by_range(keys, self._bounds)
         if self._job.partitioner is None:
             return super().partition(keys)
-        parts = (
-            self._choose(self._job.partitioner, values_of(keys.column()[at : at + _KEYS_AT_A_TIME]))
-            for at in range(0, len(keys), _KEYS_AT_A_TIME)
-        )
-        return np.concatenate(list(parts))
+        return self._choose(self._job.partitioner, values_of(keys.column()))
 
     def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
         sink = ShuffleSink(self.context, "combiner", emit, self._order_by)
@@ -115,6 +107,10 @@ class PythonStages(Stages):
             sink.drain(call_with_groups(function, groups.of_block()), groups.culprit)
         if close:
             sink.drain(call_close(close, "reducer"))
+
+    @cached_property
+    def _bounds(self) -> list[bytes]:
+        return list(unpack(self.context.assignment.shared))
 
     @cached_property
     def _combiner(self) -> Function:

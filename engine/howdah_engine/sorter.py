@@ -6,6 +6,7 @@ Where a spill falls depends on the chunks alone, so equal input gives equal byte
 from collections.abc import Iterator
 from pathlib import Path
 
+from howdah_engine import heap
 from howdah_engine.chunks import Chunk, Sorted
 from howdah_engine.context import Context
 from howdah_engine.counters import Counter
@@ -62,10 +63,15 @@ class Sorter:
 
     def _take_from(self, first: int) -> Chunk:
         """Remove the chunks from `first` on, as one."""
+        is_large = not first and self._cost > self._budget.buffer_cost // 2
+        if is_large:
+            heap.release_unused()
         self._cost = self._folded_cost = self._folded_cost if first else 0
         self._folded_chunks = first
         chunk = Chunk.concat(self._chunks[first:])
         del self._chunks[first:]
+        if is_large:
+            heap.release_unused()
         return chunk
 
     def _fold(self, first: int) -> float:

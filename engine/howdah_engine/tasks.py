@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from time import perf_counter
 
+from howdah_engine import heap
 from howdah_engine.chunks import Chunk
 from howdah_engine.context import Context
 from howdah_engine.counters import Counter
@@ -104,6 +105,7 @@ def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[B
         ):
             context.add(Counter.MAP_INPUT_RECORDS, len(batch))
             yield batch
+            heap.collect_cycles()
         context.tick()
 
 
@@ -121,3 +123,4 @@ def _counted(context: Context, stages: Stages, blocks: Iterator[Chunk]) -> Itera
             context.hot_key = HotKey(key=show(block.keys.key_at(largest), 80), records=most)
         context.add(Counter.REDUCE_INPUT_GROUPS, len(counts) - goes_on)
         yield block
+        heap.collect_cycles()

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import threading
+import weakref
 
 import numpy as np
 import pyarrow as pa
@@ -220,6 +221,22 @@ def test_a_line_end_in_the_output_names_a_format_that_keeps_it(tmp_path):
         and "'c\\nd'" in failure.message
         and "JsonLines" in failure.message
     )
+
+
+@pytest.mark.parametrize("mark", [batch, lambda mapper: mapper])
+def test_cycles_that_a_mapper_drops_do_not_pile_up(tmp_path, mark):
+    class Node:
+        alive = weakref.WeakSet()
+
+    @mark
+    def mapper(record):
+        assert len(Node.alive) <= 2
+        node = Node()
+        node.itself = node
+        Node.alive.add(node)
+
+    done = run(tmp_path, Job(mapper), f"{'x' * 17_000}\n" * 20, {SORT_MB: 1})
+    assert done.counters["MAP_INPUT_RECORDS"] == 20
 
 
 def test_an_attempt_leaves_nothing_behind_in_its_process(tmp_path):

@@ -1,0 +1,37 @@
+"""Keeps the process's memory close to what a task really holds, at little cost in speed."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from howdah_engine.budget import Budget
+
+# Pairs are tuples, and at Python's own threshold the collector would scan each one several times.
+_YOUNG_OBJECTS = 20_000
+# Arrow's own allocator is the faster, but keeps some 50 MB more, which a small budget cannot spare.
+_SMALL_BUFFER_COST = 100 << 20
+
+
+@contextmanager
+def tuned_for(budget: Budget) -> Iterator[None]:
+    thresholds, pool = gc.get_threshold(), pa.default_memory_pool()
+    gc.set_threshold(_YOUNG_OBJECTS, *thresholds[1:])
+    if budget.buffer_cost < _SMALL_BUFFER_COST:
+        pa.set_memory_pool(pa.system_memory_pool())
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        pa.set_memory_pool(pool)
+
+
+def collect_cycles() -> None:
+    """Call between batches. The collector counts objects, and a few in a cycle may hold much."""
+    gc.collect(1)
+
+
+def release_unused() -> None:
+    """Call around making a huge array, which an allocator cannot put where small ones were."""
+    pa.default_memory_pool().release_unused()
