@@ -7,6 +7,7 @@ Figures are CPU seconds in one process, with no job around them.
 
 import bz2
 import csv
+import gc
 import gzip
 import json
 import lzma
@@ -39,7 +40,7 @@ from howdah_engine.splits import make_splits, read_split
 
 FOLDER = WORK / "formats"
 FS = LocalFileSystem()
-RECORDS = 300_000
+RECORDS = 200_000
 SLOW_CODEC_RECORDS = 30_000
 SMALL_FILES = 20_000
 BATCH_RECORDS = 10_000
@@ -266,6 +267,7 @@ def small_file_cases(texts: list[str]) -> Iterator[Case]:
 
 def cpu_seconds(work: Callable[[], object]) -> tuple[float, object]:
     """The better of two runs, so that imports do not count, and the result."""
+    gc.freeze()  # A task has no such heap of test data for the collector to go through.
     times = []
     for _ in range(2):
         start = time.process_time()

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
 from howdah_engine.formats.compression import EXTENSIONS, check_compression, open_input
@@ -79,7 +80,10 @@ class Batch:
         raise NotImplementedError
 
     def records(self) -> list[Any]:
-        """The records, with a `BadRecord` at each position in `bad_records`."""
+        """The records, with a `BadRecord` at each position in `bad_records`.
+
+        Where the format can, each call makes them afresh, since a mapper may change them.
+        """
         raise NotImplementedError
 
     def bad_records(self) -> Mapping[int, BadRecord]:
@@ -111,9 +115,7 @@ class ListBatch(Batch):
         return self._records
 
     def bad_records(self) -> Mapping[int, BadRecord]:
-        if BadRecord not in set(map(type, self._records)):
-            return {}
-        return {i: record for i, record in enumerate(self._records) if type(record) is BadRecord}
+        return bad_among(self._records)
 
     def place(self, index: int) -> str:
         return self._place(index)
@@ -122,6 +124,12 @@ class ListBatch(Batch):
         from howdah_engine.formats.batches import records_to_arrow
 
         return records_to_arrow(self, self._stats)
+
+
+def bad_among(records: list[Any]) -> dict[int, BadRecord]:
+    if BadRecord not in set(map(type, records)):
+        return {}
+    return {index: record for index, record in enumerate(records) if type(record) is BadRecord}
 
 
 def numbered(source: str, before: int, noun: str = "record") -> Callable[[int], str]:
@@ -222,7 +230,7 @@ class Generated(FilelessInput):
         else:
             for keys, values in columns:
                 require(len(keys) == len(values), f"{source} has unequal keys and values.")
-                yield PairBatch(keys, values, numbered(source, before), stats)
+                yield PairBatch(repeat((keys, values)).__next__, numbered(source, before), stats)
                 before += len(keys)
         stats.bytes_read += piece.size_bytes
 

@@ -15,18 +15,24 @@ from howdah_engine.formats.inference import to_array, to_columns
 
 
 class PairBatch(Batch):
-    """`(key, value)` records, held as two columns."""
+    """`(key, value)` records, held as two columns. `read` gives them, afresh if it can."""
 
     def __init__(
-        self, keys: Column, values: Column, place: Callable[[int], str], stats: ReadStats
+        self,
+        read: Callable[[], tuple[Column, Column]],
+        place: Callable[[int], str],
+        stats: ReadStats,
     ) -> None:
-        self._columns, self._place, self._stats = (keys, values), place, stats
+        self._read, self._place, self._stats = read, place, stats
+        self._columns, self._is_claimed = read(), False
 
     def __len__(self) -> int:
         return len(self._columns[0])
 
     def records(self) -> list[Any]:
-        return list(zip(*map(as_list, self._columns), strict=True))
+        columns = self._read() if self._is_claimed else self._columns
+        self._is_claimed = True
+        return list(zip(*map(as_list, columns), strict=True))
 
     def place(self, index: int) -> str:
         return self._place(index)

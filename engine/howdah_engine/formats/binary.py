@@ -94,4 +94,4 @@ class WholeFile(InputFormat):
         with fs.open(piece.path, piece.version) as file:
             data = file.read()
         stats.bytes_read += piece.size_bytes
-        yield PairBatch([piece.path], [data], lambda _: piece.path, stats)
+        yield PairBatch(lambda: ([piece.path], [data]), lambda _: piece.path, stats)

@@ -21,7 +21,9 @@ class Quoting:
     def __init__(self, separator: str, spaced: bool) -> None:
         edge = re.escape(separator + " " * spaced) + r"\r\n"
         # The `(?!)` keeps Python before 3.11.5 from losing its place in a possessive group.
-        quotes = rf'(?<![^{edge}])"(?:[^"]++|""|(?!))*+"|(?<=[^{edge}])"|(?!)'
+        quoted, plain = rf'(?<![^{edge}])"(?:[^"]++|""|(?!))*+"', rf'(?<=[^{edge}])"|(?!)'
+        quotes = f"{quoted}|{plain}"
+        self._regular = re.compile(rf'(?:[^"]++|{quoted}(?![^{edge}])|{plain})*+'.encode())
         record = rf'(?:[^"\r\n]++|{quotes})*+(?:\r\n?|\n|\Z)'
         self._record_text, self._record = re.compile(record), re.compile(record.encode())
         self._up_to_open_quote = re.compile(rf'(?:[^"]++|{quotes})*+'.encode())
@@ -73,13 +75,15 @@ class Quoting:
             start = end
 
     def is_regular(self, data: bytes) -> bool:
-        """Whether every quote opens a field, closes one or is doubled, so all parsers agree."""
+        """Whether each quoted field ends at its closing quote, so that all parsers agree."""
         if _QUOTE not in data:
             return True
         view = np.frombuffer(b"\n" + data + b"\n", np.uint8)
         quotes = np.flatnonzero(view == _QUOTE)
         neighbours = np.concatenate([view[quotes[::2] - 1], view[quotes[1::2] + 1]])
-        return len(quotes) % 2 == 0 and bool(self._may_touch_quote[neighbours].all())
+        if len(quotes) % 2 == 0 and self._may_touch_quote[neighbours].all():
+            return True  # No quote is plain text, as is usual, and counting them is enough.
+        return self._regular.fullmatch(data) is not None
 
     def _open_quote(self, data: bytes, start: int, end: int) -> int | None:
         """The quote that is still open at the line start `end`. None is open at `start`."""

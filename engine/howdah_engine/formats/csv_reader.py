@@ -4,7 +4,7 @@ import csv
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, repeat
 from typing import Any
 
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from howdah_engine.arrays import offsets_of, take
-from howdah_engine.formats.base import BadRecord, Batch, Column
+from howdah_engine.formats.base import BadRecord, Batch, Column, bad_among
 from howdah_engine.formats.batches import record_batch
 from howdah_engine.formats.columns import as_list
 from howdah_engine.formats.csv import Csv
@@ -27,6 +27,9 @@ from howdah_engine.formats.inference import SIMPLE_TYPES
 from howdah_engine.formats.lines import MAX_RECORD_BYTES, Chunk, LineReader
 
 _SCAN_BYTES = 1 << 20
+_WORTH_ARROW_BYTES = 2048  # Starting Arrow's parser costs as much as parsing this much without.
+
+_quoting = cache(Quoting)
 
 
 def cut_between_records(
@@ -91,7 +94,7 @@ def _below(offset: int, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator
 
 class _Parser:
     def __init__(self, format: Csv, header: Header) -> None:
-        self.header, self.quoting = header, Quoting(header.separator, header.spaced)
+        self.header, self.quoting = header, _quoting(header.separator, header.spaced)
         self.types = {
             name: CellType(kind, format.decimal)
             for name, kind in format.types.items()
@@ -185,20 +188,19 @@ class _CsvBatch(Batch):
         self._text = reader.decode(chunk.data, chunk.offset)
         # A stray byte is then not valid UTF-8 either, so Arrow refuses the chunk.
         utf8 = chunk.data if reader.charset.is_utf8 else self._text.encode(errors="surrogatepass")
-        self._columns = parser.columns(utf8)
+        self._columns = parser.columns(utf8) if len(utf8) > _WORTH_ARROW_BYTES else None
 
     def __len__(self) -> int:
         return len(next(iter(self._columns.values())) if self._columns else self._parsed)
 
     def records(self) -> list[Any]:
         if not self._columns:
-            return [record for _, record in self._parsed]
+            return [record.copy() if type(record) is dict else record for _, record in self._parsed]
         rows = zip(*map(as_list, self._columns.values()), strict=True)
         return list(map(dict, map(zip, repeat(self._parser.header.names), rows)))
 
     def bad_records(self) -> Mapping[int, BadRecord]:
-        parsed = [] if self._columns else self._parsed
-        return {i: record for i, (_, record) in enumerate(parsed) if type(record) is BadRecord}
+        return {} if self._columns else bad_among([record for _, record in self._parsed])
 
     def place(self, index: int) -> str:
         offset, _ = self._parsed[index]

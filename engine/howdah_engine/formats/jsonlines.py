@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from howdah_engine.formats.base import Batch, InputFormat
+from howdah_engine.formats.base import Batch, InputFormat, Piece, ReadStats
 from howdah_engine.formats.decoding import Charset
 from howdah_engine.formats.tables import Layout, TableFormat
 from howdah_engine.formats.text import LineFormat
 
 if TYPE_CHECKING:
-    from howdah_engine.formats.lines import Chunk, LineReader
+    from howdah_common.filesystem import FileSystem
 
 
 class JsonLines(LineFormat, TableFormat):
@@ -32,10 +32,12 @@ class JsonLines(LineFormat, TableFormat):
         super().__init__(compression, partition_by)
         self.charset = Charset(encoding)
 
-    def batch(self, reader: LineReader, chunk: Chunk) -> Batch:
-        from howdah_engine.formats.json_records import parse_lines
+    def batches(
+        self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
+    ) -> Iterator[Batch]:
+        from howdah_engine.formats.json_records import read_batches
 
-        return parse_lines(reader, chunk)
+        return read_batches(self.lines(fs, piece, stats), batch_bytes)
 
     def layout(self) -> Layout:
         from howdah_engine.formats.json_records import JsonLayout

@@ -43,9 +43,9 @@ class Pairs(InputFormat, OutputFormat):
 
         reach = stats.meter(piece)
         with fs.open(piece.path, piece.version) as stored:
-            for before, keys, values in PairsFile(stored, piece.path).read(piece.start, piece.end):
+            for before, decode in PairsFile(stored, piece.path).read(piece.start, piece.end):
                 reach(stored.tell())
-                yield PairBatch(keys, values, numbered(piece.path, before), stats)
+                yield PairBatch(decode, numbered(piece.path, before), stats)
         reach(piece.end)
 
     def writer(self, sink: Sink) -> PartWriter:

@@ -12,7 +12,8 @@ import io
 import pickle
 import struct
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -90,8 +91,10 @@ class PairsFile:
         self.frame_offsets = [offset for offset, _ in entries]
         self._records_before = [records for _, records in entries]
 
-    def read(self, start: int, end: int) -> Iterator[tuple[int, Column, Column]]:
-        """Each frame that starts in a range: the count of records before it, and its columns."""
+    def read(
+        self, start: int, end: int
+    ) -> Iterator[tuple[int, Callable[[], tuple[Column, Column]]]]:
+        """Each frame that starts in a range: the count of records before it, and its decoder."""
         offsets = self.frame_offsets
         for number in range(bisect_left(offsets, start), bisect_left(offsets[:-1], end)):
             self._file.seek(offsets[number])
@@ -105,8 +108,7 @@ class PairsFile:
             body = frame[_FRAME_HEAD.size :]
             if compression := _COMPRESSIONS[code]:
                 body = memoryview(Decompressed(io.BytesIO(body), self._path, compression).readall())
-            keys, values = _decode(body[:keys_bytes]), _decode(body[keys_bytes:])
-            yield self._records_before[number], keys, values
+            yield self._records_before[number], partial(_decode_columns, body, keys_bytes)
 
     def _check_header(self) -> None:
         header = self._file.read(len(_HEADER))
@@ -152,6 +154,10 @@ def _encode(column: Column) -> bytes:
     with pa.ipc.new_stream(output, batch.schema) as stream:
         stream.write_batch(batch)
     return b"".join([_ARROW, output.getvalue()])
+
+
+def _decode_columns(body: memoryview, keys_bytes: int) -> tuple[Column, Column]:
+    return _decode(body[:keys_bytes]), _decode(body[keys_bytes:])
 
 
 def _decode(data: memoryview) -> Any:

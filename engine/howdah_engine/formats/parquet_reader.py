@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -117,6 +117,11 @@ def _group_batches(
     return batches(max(1, min(_MAX_BATCH_ROWS, int(batch_bytes / row_bytes))))
 
 
+def _to_list(array: pa.Array) -> Any:
+    # The option takes a slower path, so only a column that may hold a map gets it.
+    return array.to_pylist(maps_as_pydicts="strict" if "map<" in str(array.type) else None)
+
+
 class _RowBatch(Batch):
     def __init__(self, batch: pa.RecordBatch, place: Callable[[int], str]) -> None:
         self._batch, self._place = batch, place
@@ -125,14 +130,15 @@ class _RowBatch(Batch):
         return len(self._batch)
 
     def records(self) -> list[Any]:
+        names = self._batch.schema.names
         try:
-            records: list[Any] = self._batch.to_pylist(maps_as_pydicts="strict")
+            columns = list(map(_to_list, self._batch.columns))
         except (ValueError, OverflowError, KeyError) as error:
             raise BadInput(
                 f"The rows from {self._place(0)} on hold a value that Python cannot ({error}). "
                 "Leave its column out with columns=, or use a @batch mapper."
             ) from None
-        return records
+        return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
 
     def place(self, index: int) -> str:
         return self._place(index)

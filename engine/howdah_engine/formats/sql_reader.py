@@ -6,10 +6,10 @@ The database picks the bounds and compares with them, so any column that it can 
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, repeat
 from math import ceil
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -35,6 +35,17 @@ class Rows:
     low: Any = None
     high: Any = None
     nulls: bool = False
+
+
+class _RowBatch(ListBatch):
+    def __init__(
+        self, names: list[str], rows: list[Any], place: Callable[[int], str], stats: ReadStats
+    ) -> None:
+        super().__init__(rows, place, stats)
+        self._names = names
+
+    def records(self) -> list[Any]:
+        return list(map(dict, map(zip, repeat(self._names), super().records())))
 
 
 class Database:
@@ -68,7 +79,7 @@ class Database:
         self, piece: Piece, label: str, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
         reach, before = stats.meter(piece), 0
-        with self._connect() as connection:
+        with self._connect(worked_before=True) as connection:
             streaming = connection.execution_options(yield_per=_FETCH_ROWS)
             with streaming.execute(self._select(piece.detail)) as result:
                 names = list(result.keys())
@@ -76,10 +87,9 @@ class Database:
                     raise BadInput(
                         f"The query has two columns {repeated[0]!r}. Rename one with AS."
                     )
-                rows = (dict(zip(names, row, strict=True)) for row in result)
-                for records in sized_lists(rows, batch_bytes):
-                    yield ListBatch(records, numbered(label, before, "row"), stats)
-                    before += len(records)
+                for rows in sized_lists(map(tuple, result), batch_bytes):
+                    yield _RowBatch(names, rows, numbered(label, before, "row"), stats)
+                    before += len(rows)
                     reach(before * ASSUMED_ROW_BYTES)
         reach(piece.end)
 
@@ -102,7 +112,9 @@ class Database:
         return select.order_by(column)
 
     @contextmanager
-    def _connect(self) -> Iterator[sa.Connection]:
+    def _connect(self, worked_before: bool = False) -> Iterator[sa.Connection]:
+        """A lost connection is worth another attempt, and so is one that the plan could make."""
+        connection = None
         try:
             with sa.create_engine(
                 self._parsed_url(), poolclass=sa.NullPool
@@ -114,8 +126,9 @@ class Database:
             reason = " ".join(str(getattr(error, "orig", None) or error).split()).rstrip(".")
             for secret in self._secrets:
                 reason = reason.replace(secret, "***")
-            if getattr(error, "connection_invalidated", False):
-                raise Unavailable(f"The connection to {self._name} broke: {reason}.") from None
+            refused = worked_before and connection is None
+            if refused or getattr(error, "connection_invalidated", False):
+                raise Unavailable(f"The connection to {self._name} failed: {reason}.") from None
             raise BadInput(
                 f"{self._name} cannot be read: {reason}. Check the URL, the query and split_by=."
             ) from None

@@ -26,8 +26,8 @@ class TextBatch(Batch):
         self._bad: dict[int, BadRecord] = {}
         self._text: str | None = None
         # Bytes that are already what Arrow wants need no decoding for a `@batch` mapper.
-        self._is_plain = chunk.data.isascii()
-        if not self._is_plain:
+        self.is_plain = chunk.data.isascii()
+        if not self.is_plain:
             self._decode()
 
     def __len__(self) -> int:
@@ -44,7 +44,7 @@ class TextBatch(Batch):
 
     def arrow(self) -> pa.Array:
         ends = self._reader.ends
-        if self._is_plain:
+        if self.is_plain:
             return ends.to_array(self._chunk.data).view(pa.string())
         text = self._unified_text()
         if (escaped := escape(text)) != text:
@@ -56,7 +56,7 @@ class TextBatch(Batch):
     def pairs(self) -> tuple[Column, Column] | None:
         if self._bad:
             return None
-        return self.arrow() if self._is_plain else self.lines(), pa.nulls(len(self))
+        return self.arrow() if self.is_plain else self.lines(), pa.nulls(len(self))
 
     def lines(self) -> list[Any]:
         lines: list[Any] = self._unified_text().split(self._end)
@@ -75,7 +75,7 @@ class TextBatch(Batch):
             self._text = self._decode_each_line()
         else:
             charset = reader.charset
-            self._is_plain = (
+            self.is_plain = (
                 charset.is_utf8
                 and charset.errors in ("strict", "surrogateescape")
                 and reader.stats.stray_bytes is strays
@@ -134,7 +134,7 @@ class KeyValueBatch(TextBatch):
         return pa.RecordBatch.from_arrays(columns, ["key", "value"])
 
     def pairs(self) -> tuple[Column, Column] | None:
-        if not self._is_plain:
+        if not self.is_plain:
             return None
         keys, values = self.arrow().columns
         return keys, values

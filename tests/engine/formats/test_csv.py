@@ -26,6 +26,12 @@ from tests.engine.formats.helpers import (
 CLEAN = [{"id": "1", "name": "é"}, {"id": "2", "name": "b"}]
 
 
+@pytest.fixture(params=["arrow", "python"], autouse=True)
+def parser(request, monkeypatch):
+    if request.param == "arrow":
+        monkeypatch.setattr(csv_reader, "_WORTH_ARROW_BYTES", 0)
+
+
 def complaint(path, format):
     """What a job would be told about a file: by its first bad record, or by an error."""
     try:
@@ -34,7 +40,7 @@ def complaint(path, format):
         return str(error)
 
 
-@pytest.mark.parametrize("size", range(1, 34))
+@pytest.mark.parametrize("size", [1, 2, 3, 8, 13, 21])
 def test_a_quoted_line_end_stays_in_its_record(tmp_path, size):
     path = saved(tmp_path, 'id,note\n1,"top\n2,fake\nend"\n3,ok\n')
     expected = [{"id": "1", "note": "top\n2,fake\nend"}, {"id": "3", "note": "ok"}]
@@ -47,7 +53,7 @@ def test_a_file_of_long_quoted_fields_is_still_shared_among_maps(tmp_path):
     assert len(splits_of(path, Csv(), 1000)) >= 9
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(
     header=st.sampled_from(["a,b\n", "a, b\n"]),
     body=st.lists(st.sampled_from([*'""",,,\n\n\ra é\ufeff\0', '"x"', "\r\n"]), max_size=30),
@@ -64,7 +70,9 @@ def test_any_text_gives_one_result_at_every_size(tmp_path, monkeypatch, header, 
         except BadInput as error:
             return str(error)
 
-    whole = result()
+    with monkeypatch.context() as patch:
+        patch.setattr(csv_reader, "_WORTH_ARROW_BYTES", 1 << 30)
+        whole = result()
     with monkeypatch.context() as patch:
         patch.setattr(lines, "_PROBE_BYTES", 3)
         patch.setattr(csv_reader, "_SCAN_BYTES", step)

@@ -87,6 +87,16 @@ def test_records_are_the_same_at_every_split_size(
     assert rows == (expected if name.startswith("Text") else [as_row(*pair) for pair in pairs])
 
 
+@pytest.mark.parametrize("format", [JsonLines(), Csv(), Parquet(), Pairs()])
+def test_a_report_sees_a_record_as_it_was_before_the_mapper_changed_it(tmp_path, format):
+    write(tmp_path, format, [(None, {"a": "b"})])
+    [batch] = batches_of(tmp_path, format)
+    [record] = batch.records()
+    before = repr(record)
+    (record[1] if isinstance(record, tuple) else record).clear()
+    assert repr(batch.records()[0]) == before
+
+
 def test_making_formats_and_listing_inputs_loads_neither_arrow_nor_numpy():
     code = """if True:
         import sys, howdah_engine.splits

@@ -5,11 +5,12 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from howdah_engine.formats import JsonLines
+from howdah_engine.formats import BadRecord, JsonLines, lines
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.errors import BadInput, UnwritableRecord
 from howdah_engine.formats.escape import restore
-from tests.engine.formats.helpers import batches_of, places_of, read, saved, write
+from howdah_engine.splits import read_split
+from tests.engine.formats.helpers import FS, batches_of, places_of, read, saved, splits_of, write
 
 
 def test_values_are_those_of_pythons_json(tmp_path):
@@ -35,6 +36,36 @@ def test_a_batch_escapes_stray_bytes_and_names_a_column_of_mixed_types(tmp_path)
     [batch] = batches_of(saved(tmp_path, '{"a": 1}\n{"a": "x"}'), JsonLines())
     with pytest.raises(BadInput, match="In 'a': it mixes int64 with string"):
         batch.arrow()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"n": 2, "s": "2024-01-02", "l": []}',
+        '{"n": 2.5, "s": "\\udcff"}',
+        '{"n": "2"}',
+        '{"s": 2, "new": true}',
+        '{"n": 1, "n": 2}',
+        '{"n": 1}{"n": 2}',
+        '{"l": [\n{"x": 1}]}',
+        '{"n": 01}',
+        '{"s": "a\tb"}',
+        "null",
+    ],
+)
+def test_a_later_batch_holds_what_a_record_mapper_sees(tmp_path, monkeypatch, line):
+    first = '{"n": 1, "s": "a", "l": [{"x": 0.5}]}\n'
+    monkeypatch.setattr(lines, "_PROBE_BYTES", len(first))
+    format, path = JsonLines(), saved(tmp_path, f"{first}{line}\n")
+    [(_, piece)] = read_split(splits_of(path, format)[0])
+    batches = format.batches(FS, piece, len(first), ReadStats())
+    next(batches).arrow()
+    [batch] = batches
+    good = [record for record in batch.records() if not isinstance(record, BadRecord)]
+    assert len(batch) == len(good) + len(batch.bad_records())
+    filled = lambda row: row and {name: each for name, each in row.items() if each is not None}  # noqa: E731
+    expected = repr(good).replace("\\udcff", "\\U0010ffff")
+    assert repr(list(map(filled, batch.arrow().to_pylist()))) == expected
 
 
 @pytest.mark.parametrize("step", [1, 2, 100])

@@ -11,7 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from howdah_common.errors import HowdahError
+from howdah_common.errors import HowdahError, Unavailable
 from howdah_engine.formats import Sql
 from howdah_engine.formats.errors import BadInput
 from tests.engine.formats.helpers import places_of, read, splits_of
@@ -115,6 +115,11 @@ def test_postgresql_splits_by_its_own_types(postgresql):
 def test_a_wrong_query_is_named(url, query, split_by, words):
     with pytest.raises(BadInput, match=words):
         read("", Sql(url, query, split_by))
+
+
+def test_a_lost_connection_is_worth_another_attempt(postgresql):
+    with pytest.raises(Unavailable, match="terminating connection"):
+        read("", Sql(postgresql, "SELECT pg_terminate_backend(pg_backend_pid())"))
 
 
 def test_a_relative_sqlite_path_is_from_where_the_job_was_made(sqlite, tmp_path, monkeypatch):
