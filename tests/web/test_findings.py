@@ -58,7 +58,7 @@ def test_a_node_that_only_had_larger_splits_is_not_slow():
 
 
 def test_a_file_that_cannot_be_split_is_named():
-    splits = [split("/big.gz", 3 << 30, unsplittable=True), split(), split()]
+    splits = [split(f"/big.gz:0+{3 << 30}", 3 << 30, unsplittable=True), split(), split()]
     [found] = findings(splits, seconds=lambda attempt, _: 8 if attempt.index == 0 else 1)
     assert found.startswith("/big.gz cannot be split, so one map read all 3.0 GiB")
 
@@ -70,7 +70,7 @@ def test_too_few_tasks_for_the_slots():
 
 def test_repeated_spills():
     [found] = findings(12, outcome=lambda _: {"counters": {"SPILLS": 5, "EXTRA_MERGES": 1}})
-    assert "maps spilled 60 times, about 5 times each, and 12 of the merges" in found
+    assert "each map spilled about 5 times, and 12 of the merges" in found
 
 
 def test_time_in_the_jobs_own_code():

@@ -171,6 +171,21 @@ def test_the_front_page_leads_with_what_is_wrong(page, visit, rig):
     expect(page.locator("#health")).to_be_hidden()
 
 
+def test_a_lost_block_shows_on_its_files_page_and_the_storage_page(page, visit, rig):
+    [located] = rig.store.locate([path := rig.put(b"the only copy")])
+    for replica in rig.folder.rglob(f"blk_{located.blocks[0].id}"):
+        replica.write_bytes(b"the only typo")
+    try:
+        visit(f"/files?path={path}")
+        expect(page.locator("#preview .empty")).to_contain_text("blk_")
+        page.reload()
+        expect(page.locator(".stats")).to_contain_text("Unreadable")
+        visit("/storage")
+        expect(page.locator("#health")).to_contain_text("1 block has no good replica")
+    finally:
+        rig.store.delete(path)
+
+
 def test_no_page_is_wider_than_a_narrow_window(page, visit, rig):
     handle = rig.submit(["a"], count_words, reducer=sum, name="w" * 300)
     output, [attempt] = handle.wait().path, rig.attempts(handle, "map")

@@ -33,6 +33,23 @@ def test_a_large_job_is_drawn_in_part_and_says_so(served, http, monkeypatch):
     assert served.client.attempt(linked).elapsed_ms == slowest
 
 
+def test_a_cut_timeline_keeps_an_attempt_that_started_early_and_ended_last(
+    served, http, monkeypatch
+):
+    monkeypatch.setattr(runs, "LATEST", 5)
+    job = served.submit(conf={"mapreduce.map.speculative": "false"})
+    tracker = HandTracker(served, maps=20, reducers=0)
+    straggler = tracker.run_until(Kind.MAP)
+    del tracker.running[straggler.attempt_id]
+    while served.client.status(job).maps_done < 19:
+        for assignment in list(tracker.running.values()):
+            tracker.finish(assignment)
+        tracker.beat()
+    tracker.running[straggler.attempt_id] = straggler
+    run_to_end(served, tracker, job)
+    assert f'{straggler.attempt_id}" tabindex="-1"' in http.get(f"/jobs/{job}").text
+
+
 def test_huge_and_undecodable_text_makes_a_small_page(served, http):
     params = {f"p{n}": "x" * 3000 for n in range(1000)}
     job = served.submit(name="\udcff" + "n" * 100_000, params=params)

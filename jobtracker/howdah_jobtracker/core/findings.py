@@ -102,9 +102,10 @@ def _unsplittable(maps: list[Attempt]) -> Iterator[Finding]:
     if slowest.elapsed_ms < 2 * typical_ms:
         return
     against = f", against {format_duration(typical_ms)} for a typical map" if others else ""
+    path = slowest.task.split.label.removesuffix(f":0+{_size(slowest)}")
     yield Finding(
         slowest.elapsed_ms - typical_ms,
-        f"{slowest.task.split.label} cannot be split, so one map read all "
+        f"{path} cannot be split, so one map read all "
         f"{format_size(_size(slowest))} of it and took {format_duration(slowest.elapsed_ms)}"
         f"{against}. Store it as several files, or uncompressed.",
     )
@@ -173,7 +174,7 @@ def _spills(job: Job) -> Iterator[str]:
     spills, merges = counters.get(Counter.SPILLS, 0), counters.get(Counter.EXTRA_MERGES, 0)
     evidence = []
     if maps and spills >= MANY_SPILLS_PER_MAP * maps:
-        evidence.append(f"maps spilled {spills:,} times, about {spills // maps:,} times each")
+        evidence.append(f"each map spilled about {spills // maps:,} times")
     if merges:
         evidence.append(f"{merges:,} of the merges went back to disk")
     if evidence:

@@ -114,7 +114,7 @@ def _slot_chart(samples: Sequence[SlotUse]) -> SlotChart:
     samples = [*[SlotUse(0, 0, 0, 0)] * count, *samples][-count:]
     size = count // CHART_POINTS
     buckets = [samples[start : start + size] for start in range(0, count, size)]
-    top = max(use.map_slots + use.reduce_slots for use in samples)
+    top = max(use.map_slots + use.reduce_slots for use in samples) or 1
     return SlotChart(
         charts.line([fmean(use.maps for use in bucket) for bucket in buckets], top),
         charts.line([fmean(use.maps + use.reduces for use in bucket) for bucket in buckets], top),

@@ -14,6 +14,13 @@ from howdah_jobtracker.resources import AttemptState, JobStatus
 
 LATEST = 800
 SAMPLED = 500  # Of each kind.
+# Read backwards, nearly every row is turned away at once, and never enters the sorter.
+_LAST_TO_END = """
+    SELECT place FROM (
+        SELECT rowid AS place, started_ms + elapsed_ms AS ended_ms FROM attempts
+        WHERE job = ? AND state != 'RUNNING' ORDER BY serial DESC LIMIT -1
+    ) ORDER BY ended_ms DESC LIMIT ?
+"""
 
 
 class Run(NamedTuple):
@@ -68,7 +75,7 @@ class Run(NamedTuple):
 
 class Runs(NamedTuple):
     is_cut: bool  # Whether `latest` leaves any out.
-    latest: list[Run]  # Those that have ended, by their starts, the last first.
+    latest: list[Run]  # The last to end.
     winners: dict[Kind, list[Run]]  # An even sample, with the slowest and the largest.
 
 
@@ -104,7 +111,7 @@ def read_runs(database: sqlite3.Connection, job: JobStatus) -> Runs:
 
     database.execute("BEGIN")  # A row that is written again gets another rowid.
     try:
-        latest = select("state != 'RUNNING' ORDER BY serial DESC LIMIT ?", LATEST + 1)
+        latest = [rowid for [rowid] in database.execute(_LAST_TO_END, [number, LATEST + 1])]
         return Runs(
             len(latest) > LATEST,
             fetch(latest[:LATEST]),

@@ -10,7 +10,7 @@ from howdah_jobtracker.dashboard import charts
 from howdah_jobtracker.dashboard.runs import Run, Runs
 from howdah_jobtracker.resources import AttemptState, JobStatus
 
-MAX_LANES = 96
+MAX_LANES = 64
 MIN_WIDTH_PERCENT = 0.15
 
 
@@ -39,7 +39,8 @@ class Timeline(NamedTuple):
 
 def lay_out(job: JobStatus, runs: Runs, running: list[Run]) -> Timeline:
     ended, is_cut = runs.latest, runs.is_cut
-    start_ms = min(run.started_ms for run in ended) if is_cut else job.submitted_ms
+    # A cut timeline begins where nothing is left out, or its gaps would pass for idle slots.
+    start_ms = min(run.ended_ms for run in ended) if is_cut else job.submitted_ms
     end_ms = max([job.submitted_ms + job.elapsed_ms, *(run.ended_ms for run in ended + running)])
 
     def place(time_ms: int) -> float:

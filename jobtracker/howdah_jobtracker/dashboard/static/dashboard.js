@@ -34,10 +34,7 @@ async function refresh() {
     show(new DOMParser().parseFromString(await response.text(), "text/html"));
     schedule(Math.min((performance.now() - start) * REST_FACTOR, MAX_REST_MS));
   } catch {
-    tell(
-      "Disconnected: the JobTracker is not answering. " +
-        `This is the page as of ${updatedAt.toLocaleTimeString()}. Trying again…`,
-    );
+    tell(`Disconnected since ${updatedAt.toLocaleTimeString()}. ${connection.dataset.lost}`);
     clearTimeout(timer);
     timer = setTimeout(refresh, RETRY_MS);
   } finally {
