@@ -224,6 +224,15 @@ def test_a_leaving_node_waits_for_blocks_that_are_being_written():
     assert rig.state(1) == "decommissioned" and rig.holders(7) == {1, 2}
 
 
+def test_a_leaving_node_is_not_safe_to_remove_while_a_block_is_missing():
+    rig = CoreRig("aa", {7: (1, [1])}).join()
+    rig.nodes[1].put(7, SIZE, damaged=True)
+    rig.send(1)
+    rig.handle(events.LeavingSet("node1", True))
+    rig.run(5)
+    assert rig.state(1) == "decommissioning"
+
+
 def test_the_balancer_keeps_a_replica_whose_receiver_dies():
     rig = CoreRig("aa", {block: (1, [1]) for block in range(10)})
     rig.capacities = {1: 10 * SIZE, 2: 10 * SIZE}

@@ -103,6 +103,7 @@ def _report_node(core: BlockManager, node: Node) -> NodeReport:
         blocks = core.map.blocks
         to_move = sum(node in blocks[block_id].holders for block_id in core.repair.short)
         to_move += len(node.draining & core.map.pending) + len(node.unknown | node.unchecked)
+        to_move += len(core.repair.missing)  # It may have one, damaged or yet to be reported.
     return NodeReport(
         **node.ref.model_dump(),
         state=_state(core, node, to_move),
