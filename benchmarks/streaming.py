@@ -15,7 +15,9 @@ from howdah.launch.lasting import start_cluster, stop_cluster
 
 TOPIC = "streaming"
 JOBS = Path(__file__).with_name("streaming_jobs")
-REDUCERS = 4
+# With two or four, Hadoop's hash gives one core about 60% of this text's words.
+REDUCERS = 8
+MRJOB_REDUCERS = 3  # mrjob starts `hadoop fs -cat` once for each part.
 MRJOB_INPUT_BYTES = 40_000_000
 # The text holds a few bytes that are not UTF-8, which the scripts must pass on.
 SCRIPT_ENVIRONMENT = {"PYTHONIOENCODING": "utf-8:surrogateescape"}
@@ -58,7 +60,7 @@ def mrjob(folder: Path, home: Path) -> None:
         output = folder / runner
         output.mkdir()
         job = [sys.executable, JOBS / "mr_word_count.py", "--no-conf", "-r", runner, source]
-        job += ["--python-bin", sys.executable, "-D", f"mapreduce.job.reduces={REDUCERS}"]
+        job += ["--python-bin", sys.executable, "-D", f"mapreduce.job.reduces={MRJOB_REDUCERS}"]
         to_file = ["sh", "-c", '"$@" >"$0"', output / "counts", *job]
         seconds[runner] = time_command(to_file, {"HADOOP_HOME": str(home)})
         found = (tuple(map(json.loads, line.split(b"\t"))) for line in lines_in(output))

@@ -39,7 +39,9 @@ class HadoopLog(Watcher):
 
     def started(self, status: JobStatus, address: Address) -> None:
         self._address = address
-        log("INFO", JOB, f"The url to track the job: {address.url}/jobs/{status.id}")
+        # Nobody has an embedded cluster's token, so its link must sign the browser in.
+        site = address.url if address.info.namenode else f"{address.dashboard_link()}&next="
+        log("INFO", JOB, f"The url to track the job: {site}/jobs/{status.id}")
         log("INFO", JOB, f"Running job: {status.id}")
         self.moved(status)
 
