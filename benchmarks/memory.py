@@ -17,7 +17,7 @@ from howdah_engine.protocol import Kind
 from howdah_jobtracker.client import JobClient
 
 HOT_VALUES = 50_000_000
-RECORDS_AT_A_TIME = 10_000
+RECORDS_AT_A_TIME = 1000
 
 
 class RandomRecords(Generated):

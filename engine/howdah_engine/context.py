@@ -56,6 +56,7 @@ class Context:
 
         self.phase = ""
         self.fraction: Callable[[], float] = float
+        self.share_of_batch: Callable[[], float] = float  # How much of it has been mapped.
         # Any value that changes as the job's code moves on. Another thread calls it.
         self.whereabouts: Callable[[], object] = float
         self.ticks = 0

@@ -26,6 +26,7 @@ from howdah_engine.position import NOWHERE
 from howdah_engine.protocol import Culprit
 from howdah_engine.sinks import Sink, Unsortable, check_sortable
 from howdah_engine.spool import Spool
+from howdah_engine.userarrays import typed_column
 
 
 def default_mapper(record: Any) -> Any:
@@ -77,7 +78,13 @@ class RecordMapper(Mapper):
         columns = batch.pairs() if self._function is default_mapper and not bad else None
         if columns and not self._skipping.fatal:
             if len(batch):
-                self._sink.put_columns(*columns)
+                keys, values = columns
+                self._sink.put_columns(
+                    keys if isinstance(keys, list) else typed_column(keys, False, is_key=True),
+                    values
+                    if isinstance(values, list)
+                    else typed_column(values, False, is_key=False),
+                )
             return
         records = batch.records()
         rest = iter(records)
@@ -88,6 +95,7 @@ class RecordMapper(Mapper):
             return self._culprit(batch, index, record, record)
 
         self._context.whereabouts = rest.__length_hint__  # type: ignore[attr-defined]
+        self._context.share_of_batch = lambda: 1 - (length_hint(rest) + 1) / (len(records) + 1)
         if bad or self._context.assignment.careful:
             pairs = self._carefully(batch, rest, bad)
         else:

@@ -3,19 +3,13 @@
 import sys
 
 import pyarrow as pa
-from pydantic import BaseModel
 
-from howdah_engine import formats, protocol, python_stages, settings  # noqa: F401
-from howdah_engine.formats import settings as format_settings
+from howdah_engine import formats, python_stages  # noqa: F401
 
 
 def preload() -> None:
     """It starts no thread, so the process stays safe to fork."""
     formats.preload()
-    for module in (protocol, settings, format_settings):
-        for model in vars(module).values():
-            if isinstance(model, type) and issubclass(model, BaseModel) and model is not BaseModel:
-                model.model_rebuild()
     # Arrow looks for pandas once, when it first converts a Python value. Importing it would cost
     # each attempt 0.2 s and 50 MB, so it is hidden for that moment.
     finder = _NoPandas()

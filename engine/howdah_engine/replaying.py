@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from howdah_common.errors import UsageError
-from howdah_engine.batching import columns_in
 from howdah_engine.calls import check_pair, instantiate, pairs_in
 from howdah_engine.columns import values_of
 from howdah_engine.failures import Call
@@ -20,6 +19,7 @@ from howdah_engine.sinks import check_sortable
 from howdah_engine.snapshots import snapshot
 from howdah_engine.task import running
 from howdah_engine.taskstate import TaskState
+from howdah_engine.userarrays import columns_in
 
 
 def prepare_replay(

@@ -17,7 +17,10 @@ def reporting(context: Context) -> Iterator[None]:
     def report() -> None:
         moves = 0
         before: object = None
-        while not done.wait(INTERVAL_S):
+        status = ""
+        # A task's last status is reported even if the task has ended since.
+        while not done.wait(INTERVAL_S) or context.task.status != status:
+            status = context.task.status
             counters = context.counters()
             now = (context.ticks, context.task.calls, context.whereabouts(), counters)
             moves, before = moves + (now != before), now
@@ -25,7 +28,7 @@ def reporting(context: Context) -> Iterator[None]:
                 fraction=min(1.0, context.fraction()),
                 phase=context.phase,
                 ticks=moves,
-                status=context.task.status,
+                status=status,
                 counters=counters,
             )
             context.host.report(progress)

@@ -27,7 +27,6 @@ def run_map(context: Context) -> int | None:
     input_index, context.piece = pieces[0]
     context.task.input_path = context.piece.path
     context.phase = "map"
-    context.fraction = lambda: stats.bytes_read / (split.size_bytes or 1)
     for counter in (Counter.MAP_INPUT_RECORDS, Counter.MAP_OUTPUT_RECORDS):
         context.add(counter, 0)
 
@@ -97,7 +96,11 @@ def close_output(context: Context) -> None:
 
 
 def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[Batch]:
-    format = context.input_format(input_index)
+    format, stats = context.input_format(input_index), context.stats
+    total_bytes, mapped_bytes = sum(piece.size_bytes for piece in pieces) or 1, 0
+    context.fraction = lambda: (
+        (mapped_bytes + context.share_of_batch() * (stats.bytes_read - mapped_bytes)) / total_bytes
+    )
     for piece in pieces:
         context.piece, context.task.input_path = piece, piece.path
         for batch in format.batches(
@@ -105,6 +108,7 @@ def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[B
         ):
             context.add(Counter.MAP_INPUT_RECORDS, len(batch))
             yield batch
+            context.share_of_batch, mapped_bytes = float, stats.bytes_read
             heap.collect_cycles()
         context.tick()
 

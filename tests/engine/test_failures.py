@@ -274,6 +274,21 @@ def test_a_task_ticks_only_when_it_takes_a_record_or_value(tmp_path, monkeypatch
     assert seen[0] == seen[1] < seen[2] == seen[3] < seen[4] == seen[5]
 
 
+def test_a_maps_progress_follows_the_mapper_not_the_reader(tmp_path, monkeypatch):
+    monkeypatch.setattr(reporter, "INTERVAL_S", 0.002)
+    seen = []
+
+    def look():
+        count = len(done.reports) + 2
+        wait_until(lambda: len(done.reports) >= count)
+        seen.append(done.reports[-1].fraction)
+
+    monkeypatch.setattr(sys, "howdah_test_hook", look, raising=False)
+    done = Run(tmp_path, Job(lambda line: sys.howdah_test_hook()), "x\nx\nx\n")
+    done.run()
+    assert seen == [0.25, 0.5, 0.75]
+
+
 def test_a_low_memory_limit_shrinks_the_buffer():
     settings = EngineSettings.from_conf({"mapreduce.map.memory.mb": 200})
     assert Budget.of(settings, Kind.MAP, 1).buffer_cost < 100 << 20

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pytest
 
 from howdah_common.errors import UsageError
-from howdah_engine.formats import KeyValue, Pairs, Text
+from howdah_engine.formats import Generated, KeyValue, Pairs, Text
 from howdah_engine.job import Job, batch
 from howdah_engine.loading import InputOverride
 from howdah_engine.protocol import Cause
@@ -173,6 +173,7 @@ def test_task_counts_writes_and_leaves_files(tmp_path):
     def mapper(line):
         task.count("letters", np.int64(len(line)))
         task.write("seen", line, task.input_path.rpartition("/")[2])
+        task.status(f"at {line}")
         yield line, 1
 
     def reducer(key, values):
@@ -188,6 +189,7 @@ def test_task_counts_writes_and_leaves_files(tmp_path):
         "part-00000": b"",
     }
     assert done.counters["letters"] == 2
+    assert "at ab" in [progress.status for progress in done.reports]
 
 
 @pytest.mark.parametrize(
@@ -314,3 +316,12 @@ def test_a_batch_mapper_may_fill_the_same_array_again(tmp_path):
 def test_a_wrong_batch_result_is_explained(tmp_path, mapper, advice):
     failure = fail(tmp_path, Job(batch(mapper), sum), "x\n")
     assert failure.cause is Cause.JOB and advice in failure.message
+
+
+def test_a_formats_own_columns_may_be_of_any_arrow_type(tmp_path):
+    class Columns(Generated):
+        def generate_columns(self, part):
+            yield pa.array([b"b", b"a"], pa.large_binary()), pa.array([1, None], pa.int8())
+
+    job = Job(input_format=Columns(), reducers=1, output_format=Pairs())
+    assert run(tmp_path, job, [""]).records() == [(b"a", None), (b"b", 1)]
