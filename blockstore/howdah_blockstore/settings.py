@@ -3,6 +3,8 @@
 from howdah_blockstore.protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
 from howdah_common.settings import Bytes, Settings, setting
 
+MAX_TIMEOUT_MS = 24 * 3600 * 1000
+
 
 class LayoutSettings(Settings):
     """A writer's choice. The cluster's own values apply where the writer sets none."""
@@ -25,6 +27,7 @@ class TransferSettings(Settings):
         20_000,
         "Milliseconds that a DataNode may stall a read or a write before another is tried.",
         gt=0,
+        le=MAX_TIMEOUT_MS,
     )
 
 

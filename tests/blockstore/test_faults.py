@@ -31,7 +31,8 @@ def partial_files(cluster):
 @pytest.mark.parametrize("fault", ["dies", "stalls"])
 @pytest.mark.parametrize("place", range(3))
 def test_a_write_survives_the_loss_of_any_node_in_its_pipeline(start, monkeypatch, place, fault):
-    cluster = start(4, UNWATCHED | {"dfs.client.socket-timeout": 1000})
+    cluster = start(4, UNWATCHED)
+    store = cluster.client(conf={"dfs.client.socket-timeout": 1000})  # Less than the nodes' own.
     victims, released, write = [], threading.Event(), receiving._Stage.write
 
     def write_or_fail(stage, pieces):
@@ -43,9 +44,11 @@ def test_a_write_survives_the_loss_of_any_node_in_its_pipeline(start, monkeypatc
 
     monkeypatch.setattr(receiving._Stage, "write", write_or_fail)
     try:
-        [block] = put(cluster.admin, "f", noise(5 * MIB))
+        [block] = put(store, "f", noise(5 * MIB))
     finally:
         released.set()
+    [victim] = [node.id for node in store.report().nodes if node.name in victims]
+    assert store._link.datanodes.is_avoided(victim)
     assert len(block.nodes) >= 2 and victims[0] not in holders(block)
     assert {file.read_bytes() for file in cluster.replicas(block.id)} == {noise(5 * MIB)}
     wait_until(lambda: not partial_files(cluster))

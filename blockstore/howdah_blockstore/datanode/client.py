@@ -37,13 +37,13 @@ class PipelineBroken(Exception):
 class Shipment:
     """Blocks on their way down a pipeline. Every step may raise `PipelineBroken`."""
 
-    def __init__(self, pool: Connections, manifest: Manifest, timeout_s: float) -> None:
+    def __init__(self, pool: Connections, manifest: Manifest) -> None:
         self._node = manifest.pipeline[0]
         header = manifest.pack()
         header = len(header).to_bytes(protocol.LENGTH_BYTES) + header
         size_bytes = len(header) + sum(size for _, size in manifest.blocks)
         # Each sender waits longer than the next, so the one beside a stalled node names it.
-        timeout_s *= (1 + len(manifest.pipeline)) / 2
+        timeout_s = manifest.timeout_ms / 1000 * (1 + len(manifest.pipeline)) / 2
         with self._blaming():
             self._post = Post(pool, self._node, protocol.WRITE_PATH, size_bytes, timeout_s)
         self.send(header)
@@ -85,7 +85,7 @@ class DataNodes:
         self._pool.close()
 
     def ship(self, manifest: Manifest) -> Shipment:
-        return Shipment(self._pool, manifest, self._timeout_s)
+        return Shipment(self._pool, manifest)
 
     def avoid(self, node_id: str) -> None:
         self._avoided_until[node_id] = time.monotonic() + AVOID_S

@@ -19,6 +19,7 @@ from howdah_blockstore.protocol import (
     Receipt,
 )
 from howdah_blockstore.replica import MAX_READ_BYTES
+from howdah_blockstore.settings import MAX_TIMEOUT_MS
 from howdah_common.messages import Message, Nothing, Rpc
 
 
@@ -109,6 +110,7 @@ class Manifest(Message):
 
     pipeline: list[DataNodeRef] = Field(min_length=1, max_length=MAX_REPLICATION)
     blocks: list[tuple[Number, BlockBytes]] = Field(max_length=MAX_BATCH)  # Ids and sizes.
+    timeout_ms: Number = Field(gt=0, le=MAX_TIMEOUT_MS)  # The writer's, which every node goes by.
 
 
 class Shipped(Message):

@@ -117,7 +117,7 @@ class _Stage:
         self._new = NewReplicas(self._volume, blocks)
         self._cleanup.callback(self._new.close)
         if rest:
-            self._onward = self._peers.ship(Manifest(pipeline=rest, blocks=blocks))
+            self._onward = self._peers.ship(self._manifest.model_copy(update={"pipeline": rest}))
             self._cleanup.callback(self._onward.close)
 
     def write(self, pieces: Sequence[Data]) -> None:
