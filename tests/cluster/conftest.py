@@ -18,7 +18,7 @@ def _lend(rig, gates):
     rig.await_tidy()
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def _steady(tmp_path_factory):
     # Tests fail attempts on purpose, and that must not set a tracker aside for the next test.
     conf = SLOTS | {"howdah.jobtracker.tracker.failures.max": 1000}
@@ -27,7 +27,7 @@ def _steady(tmp_path_factory):
         yield rig
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def _quick(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("quick"), conf=SLOTS | QUICK) as rig:
         yield rig

@@ -40,7 +40,8 @@ def test_every_route_is_closed_without_the_token(rig, tmp_path, role):
     with closing(
         httpx.Client(base_url=url, trust_env=False, verify=rig.access.tls_context(url))
     ) as http:
-        for path in paths - open_paths:
+        # The dashboard's pages are served by the router's fallback, so no table lists them.
+        for path in (paths | {"/", "/jobs/1", "/nowhere"}) - open_paths:
             for method in METHODS:
                 for wrong in (
                     {},

@@ -87,7 +87,7 @@ def test_attempts_and_their_children_die_with_their_tracker(rig, gate):
 
 def test_an_attempt_ends_even_if_its_fork_server_dies_with_the_tracker(rig, gate):
     wait = gate.wait
-    rig.submit(
+    handle = rig.submit(
         ["a"], lambda _: wait(child=subprocess.Popen(["sleep", "600"]).pid, server=os.getppid())
     )
     [arrival] = gate.arrivals()
@@ -95,6 +95,9 @@ def test_an_attempt_ends_even_if_its_fork_server_dies_with_the_tracker(rig, gate
     os.kill(arrival.server, signal.SIGKILL)
     rig.kill("tasktracker", rig.node_of(arrival))
     wait_until_gone(arrival.pid, arrival.child)
+    gate.open()
+    rig.heal()
+    assert list(handle.wait()) == []
 
 
 def test_a_tracker_that_wakes_after_being_lost_changes_nothing_and_joins_afresh(quick, gate):
