@@ -28,7 +28,8 @@ from howdah_engine.formats.parquet_reader import FULL_SCHEMA
 from howdah_engine.formats.tables import Layout, rows_of
 from howdah_engine.formats.writers import blaming
 
-ROW_GROUP_BYTES = 32 << 20
+ROW_GROUP_BYTES = 16 << 20
+_PAGE_BYTES = 1 << 20
 _VALUE_BYTES = 8
 _PLAIN_TYPES = (pa.string(), pa.binary(), pa.int64(), pa.float64(), pa.bool_())
 _ADVICE = "Give every column its type with Parquet(schema=...)"
@@ -148,12 +149,15 @@ class _ParquetWriter(PartWriter):
         if 0 < len(stored) < len(schema):
             full = {FULL_SCHEMA: schema.serialize().hex()}
             schema = pa.schema(stored, {**(schema.metadata or {}), **full})
+        # Arrow looks at a page's size only after so many rows, which for large rows is too late.
+        page_rows = _PAGE_BYTES * sum(map(len, self._pending)) // max(1, self._pending_bytes)
         try:
             return pq.ParquetWriter(
                 SinkFile(self._sink),
                 schema,
                 compression=format.compression or "snappy",
                 write_page_checksum=True,
+                write_batch_size=max(1, min(1024, page_rows)),
             )
         except pa.ArrowNotImplementedError as error:
             raise UnwritableRecord(f"Parquet cannot write these rows: {error} {_ADVICE}.") from None
