@@ -42,6 +42,11 @@ def test_a_link_works_once_and_neither_it_nor_the_cookie_is_the_token(served, vi
     assert visitor.get("/").status_code == 401
 
 
+def test_a_link_may_name_the_page_that_it_opens(served, visitor):
+    reply = visitor.get(f"{served.client.dashboard_link()}&next=/jobs")
+    assert reply.headers["location"] == "/jobs"
+
+
 def test_tickets_and_sessions_expire(served, visitor, monkeypatch):
     monkeypatch.setattr(signin, "SESSION_S", -1)
     assert visitor.get(served.client.dashboard_link()).status_code == 303
