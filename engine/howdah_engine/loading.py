@@ -1,5 +1,6 @@
 """Loads the job in an unpacked package. This runs the user's code, so no daemon calls it."""
 
+import contextlib
 import importlib.util
 import linecache
 import pickle
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from howdah_common.errors import UsageError
 from howdah_common.properties import Conf
@@ -21,7 +22,10 @@ from howdah_engine.jobfile import (
     import_job_file,
     job_of,
 )
+from howdah_engine.moduledata import restore_data
 from howdah_engine.package import CODE, PICKLE, Manifest, refusal_of_driver
+
+_REAL = "__real__"  # In a stand-in module, the function that gives the real one.
 
 
 @dataclass(frozen=True)
@@ -38,12 +42,21 @@ class Definition:
     inputs: list[InputOverride] = field(default_factory=list)
 
 
+class ByValue(NamedTuple):
+    """A function or class that was pickled whole, not by its name."""
+
+    item: type | FunctionType
+    qualname: str  # A class loses this on the way.
+    is_global: bool  # Whether that name leads to it in its module.
+
+
 @dataclass(frozen=True)
 class Shipped:
-    """Follows the definition in `job.pickle`: what was pickled by value, not by its name."""
+    """Follows the definition in `job.pickle`: what a task needs to match the client."""
 
-    objects: list[type | FunctionType]
+    objects: list[ByValue]
     sources: dict[str, list[str]]  # Lines by file name, for tracebacks.
+    module_data: dict[str, dict[str, bytes]]  # By module; see `moduledata`.
 
 
 def load_definition(package_folder: Path, conf: Conf | None = None) -> Definition:
@@ -57,7 +70,7 @@ def load_definition(package_folder: Path, conf: Conf | None = None) -> Definitio
     job_file = package_folder / CODE / manifest.entry if manifest.entry else None
     if (package_folder / PICKLE).exists():
         print(manifest.import_output, end="")
-        return _unpickle(package_folder / PICKLE, job_file)
+        return _unpickle(package_folder, job_file)
     if job_file is None or not job_file.is_file():
         raise UsageError("The package holds no job. A zip needs a __main__.py at its top.")
     module = import_job_file(job_file)
@@ -66,25 +79,36 @@ def load_definition(package_folder: Path, conf: Conf | None = None) -> Definitio
     return Definition(job_of(module, job_file.name))
 
 
-def _unpickle(path: Path, job_file: Path | None) -> Definition:
+def _unpickle(package_folder: Path, job_file: Path | None) -> Definition:
     if job_file and MODULE_NAME not in sys.modules:
         sys.modules[MODULE_NAME] = _stand_in_for(job_file)
-    with path.open("rb") as file:
+    with (package_folder / PICKLE).open("rb") as file:
         try:
-            definition, shipped = _load_both(pickle.Unpickler(file))
+            definition, shipped = _load_all(pickle.Unpickler(file))
         except (pickle.UnpicklingError, EOFError) as error:
             raise UsageError(f"The job's pickle is broken ({error}). Submit it again.") from None
     for name, lines in shipped.sources.items():
         linecache.cache[name] = (0, None, lines, name)
-    for item in shipped.objects:
-        _give_name(item)
+    for item, qualname, is_global in shipped.objects:
+        if item.__qualname__ != qualname:  # Built-in types, which cannot change, are listed too.
+            item.__qualname__ = qualname
+        if is_global:  # So that plain pickle, which is far faster for values, finds it.
+            vars(_module(item.__module__))[qualname] = item
         if job_file and isinstance(item, FunctionType) and item.__module__ == MODULE_NAME:
             item.__globals__["__file__"] = str(job_file)
+    for name, pickles in shipped.module_data.items():
+        with contextlib.suppress(ImportError):  # Tasks may never need it.
+            module = importlib.import_module(name)
+            if _REAL in vars(module):
+                module = vars(module)[_REAL]()
+            # With `--local` it is the client's own, whose data may since have moved on.
+            if Path(module.__file__ or "").is_relative_to(package_folder):
+                restore_data(module, pickles, package_folder)
     return definition
 
 
-def _load_both(unpickler: pickle.Unpickler) -> tuple[Definition, Shipped]:
-    definition, shipped = unpickler.load(), unpickler.load()
+def _load_all(unpickler: pickle.Unpickler) -> tuple[Definition, Shipped]:
+    definition, _further_classes, shipped = (unpickler.load() for _ in range(3))
     if not (isinstance(definition, Definition) and isinstance(shipped, Shipped)):
         raise pickle.UnpicklingError("it holds no job")
     return definition, shipped
@@ -105,17 +129,8 @@ def _stand_in_for(job_file: Path) -> ModuleType:
             raise AttributeError(name)
         return getattr(real(), name)
 
-    vars(stand_in)["__getattr__"] = look_up
+    vars(stand_in).update({"__getattr__": look_up, _REAL: real})
     return stand_in
-
-
-def _give_name(item: type | FunctionType) -> None:
-    """Let plain pickle, which is far faster for values, find `item` in its module."""
-    if not item.__qualname__.isidentifier() or not item.__module__:
-        return
-    names = vars(_module(item.__module__))
-    if isinstance(item, type) or item.__qualname__ not in names:
-        names[item.__qualname__] = item
 
 
 def _module(name: str) -> ModuleType:

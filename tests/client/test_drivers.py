@@ -160,6 +160,15 @@ def test_testing_run_feeds_a_batch_mapper_and_raises_on_failure(monkeypatch, tmp
         howdah.testing.run(Job(lambda n: (n, 1 / n)), [1, 0])
 
 
+def test_a_run_in_this_process_leaves_the_jobs_classes_as_they_were():
+    class Scale:
+        def __call__(self, n):
+            return n, n * factor
+
+    for factor in (2, 3):
+        assert howdah.testing.run(Job(Scale), [1]) == [(1, factor)]
+
+
 def test_the_public_names_all_load():
     assert all(getattr(howdah, name) for name in howdah.__all__)
     with pytest.raises(AttributeError):

@@ -212,3 +212,72 @@ def test_an_archive_that_expands_too_far_is_refused_before_it_is_unpacked(
     with pytest.raises(LimitExceeded):
         archives.unpack_archive(tmp_path / "a.zip", tmp_path / "unpacked", "a.zip")
     assert not list((tmp_path / "unpacked").iterdir())
+
+
+def test_values_of_slotted_nested_and_local_classes_come_back(run, write):
+    source = """
+        import dataclasses
+        from howdah import Job
+
+        @dataclasses.dataclass(frozen=True, slots=True)
+        class Slotted:
+            x: tuple[int, ...] | None
+
+        class Outer:
+            @dataclasses.dataclass
+            class Inner:
+                x: int
+
+        Inner = Outer.Inner
+
+        def main(cluster, args):
+            @dataclasses.dataclass
+            class Local:
+                x: int
+
+            def mapper(line):
+                return [(line, kind(1)) for kind in (Slotted, Inner, Local)]
+
+            pairs = cluster.run(Job(mapper, reducers=1), "in.txt", cluster.temp())
+            assert list(pairs) == mapper("cat"), list(pairs)
+    """
+    write({"job.py": source})
+    run("job.py")
+
+
+@pytest.mark.parametrize("lock", ["contextlib.nullcontext()", "threading.Lock()"])
+def test_data_that_a_driver_sets_in_its_own_modules_reaches_the_tasks(run, write, lock):
+    config = """
+        import dataclasses, pathlib, random
+
+        @dataclasses.dataclass
+        class Options:
+            depth: int = 0
+
+        LIMIT, WORDS, OPTIONS, MISSING = 0, [], Options(), object()
+        HERE, CHANCE = pathlib.Path(__file__).parent, random.Random()
+
+        def describe(default=MISSING):
+            assert default is MISSING and HERE == pathlib.Path(__file__).parent
+            return LIMIT, WORDS, OPTIONS.depth
+    """
+    source = f"""
+        import contextlib, threading
+        import config
+        from howdah import Job
+
+        config.WORDS.append("at import")
+        LOCK, ROUND = {lock}, 0
+
+        def mapper(line):
+            with LOCK:
+                return config.CHANCE.random(), (ROUND, *config.describe())
+
+        def main(cluster, args):
+            global ROUND
+            ROUND, config.LIMIT, config.OPTIONS.depth = 1, 2, 3
+            [(chance, seen)] = cluster.run(Job(mapper), "in.txt", cluster.temp())
+            print(seen, chance == config.CHANCE.random())
+    """
+    write({"job.py": source, "config.py": config})
+    assert run("job.py").stdout == "(1, 2, ['at import'], 3) False\n"

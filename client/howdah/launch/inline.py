@@ -13,9 +13,8 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from howdah_engine.attempt import run_attempt
-
 from howdah.address import Address
+from howdah.packaging.pickling import keeping_classes
 from howdah_blockstore.mount import mount
 from howdah_common.access import Access
 from howdah_common.daemon import DaemonConfig
@@ -23,6 +22,7 @@ from howdah_common.properties import Conf
 from howdah_common.rpc import Client
 from howdah_common.serving import DaemonThread, listen, url_of
 from howdah_common.users import current_user
+from howdah_engine.attempt import run_attempt
 from howdah_engine.host import Host
 from howdah_engine.mapoutput import Segment, read_segment
 from howdah_engine.package import fill_work_folder, unpack_package
@@ -129,7 +129,7 @@ class InlineCluster:
             return [segment for segment in segments if segment.size_bytes]
 
         map_output = job_folder / assignment.attempt_id
-        with _in_work_folder(job_folder) as scratch:
+        with _in_work_folder(job_folder) as scratch, keeping_classes():
             host = Host(
                 self._fs, NODE, job_folder / "package", scratch, map_output, lambda _: None, fetch
             )

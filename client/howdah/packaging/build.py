@@ -3,7 +3,7 @@
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import IO
@@ -47,12 +47,12 @@ def side_file(
 
 
 def _from_job_file(definition: Definition, source: JobSource) -> tuple[Pickled, dict[str, Path]]:
+    folder = source.file.parent
     try:
-        pickled = pickle_definition(definition, [source.module])
+        pickled = pickle_definition(definition, [source.module], [folder])
     except Exception:  # noqa: BLE001 - a user's object may raise anything.
         # A global such as a lock or a connection cannot travel, so each task imports the file.
-        pickled = _pickle_or_explain(definition, [])
-    folder = source.file.parent
+        pickled = _pickle_or_explain(definition, [], [folder])
     if source.is_whole_folder:
         return pickled, {str(path.relative_to(folder)): path for path in files_below(folder)}
     names = [*imports_in_file(source.file), *loaded_from(folder), *pickled.modules]
@@ -68,18 +68,23 @@ def _from_script(definition: Definition) -> tuple[Pickled, dict[str, Path]]:
         for module in _modules_that_define(definition)
         if not _is_installed(module) and _import_folder(module) not in folders
     ]
-    pickled = _pickle_or_explain(definition, homes, _classes_in_input(definition, [main, *homes]))
+    folders = list(dict.fromkeys([*folders, *map(_import_folder, homes)]))
+    extras = _classes_in_input(definition, [main, *homes])
+    pickled = _pickle_or_explain(definition, homes, folders, extras)
     code: dict[str, Path] = {}
-    for folder in {*folders, *map(_import_folder, homes)}:
+    for folder in folders:
         code |= own_modules(folder, pickled.modules)
     return pickled, code
 
 
 def _pickle_or_explain(
-    definition: Definition, homes: list[ModuleType], extras: list[type] | None = None
+    definition: Definition,
+    homes: list[ModuleType],
+    folders: list[Path],
+    extras: Sequence[type] = (),
 ) -> Pickled:
     try:
-        return pickle_definition(definition, homes, extras or [])
+        return pickle_definition(definition, homes, folders, extras)
     except Exception as error:  # noqa: BLE001 - a user's object may raise anything.
         raise UsageError(
             f"The job cannot be sent to its tasks: {error}. Its functions use such an object from "

@@ -24,6 +24,8 @@ from howdah_engine.formats.compression import Compressor, Decompressed
 from howdah_engine.formats.decoding import PAIRS_MAGIC
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.writers import blaming
+from howdah_engine.mistakes import JobMistake
+from howdah_engine.snapshots import freeze
 
 VERSION = 1
 FRAME_BYTES = 1 << 20
@@ -34,7 +36,6 @@ _INDEX_ENTRY = struct.Struct("<QQ")
 _TRAILER = struct.Struct(f"<IQ{len(PAIRS_MAGIC)}s")
 _COMPRESSIONS = (None, "gzip", "bz2", "xz", "zstd", "lz4", "deflate")  # Stored by position.
 _PICKLE, _ARROW = b"P", b"A"
-_PICKLE_PROTOCOL = 5
 
 
 class PairsWriter(PartWriter):
@@ -146,9 +147,9 @@ def _encode_columns(keys: Column, values: Column) -> tuple[bytes, bytes]:
 def _encode(column: Column) -> bytes:
     if isinstance(column, list):
         try:
-            return _PICKLE + pickle.dumps(column, _PICKLE_PROTOCOL)
-        except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
-            raise ValueError(f"it cannot be pickled ({error})") from None
+            return _PICKLE + freeze(column)
+        except JobMistake as error:
+            raise ValueError(f"it cannot be pickled ({error.__context__})") from None
     batch = pa.RecordBatch.from_arrays([column], [""])
     output = pa.BufferOutputStream()
     with pa.ipc.new_stream(output, batch.schema) as stream:

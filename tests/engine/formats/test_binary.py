@@ -112,5 +112,5 @@ def test_pairs_and_text_are_not_mistaken_for_each_other(tmp_path, monkeypatch):
 
 
 def test_a_value_that_does_not_pickle_is_shown(tmp_path):
-    with pytest.raises(UnwritableRecord, match=r"\('b', <function.*cannot be pickled"):
-        write(tmp_path, Pairs(), [("a", 1), ("b", lambda: 2)])
+    with pytest.raises(UnwritableRecord, match=r"\('b', <generator.*cannot be pickled"):
+        write(tmp_path, Pairs(), [("a", 1), ("b", (n for n in [2]))])
