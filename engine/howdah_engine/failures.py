@@ -8,8 +8,6 @@ import zlib
 from bdb import BdbQuit
 from typing import Any, NamedTuple
 
-import howdah_common
-import howdah_engine
 from howdah_common.errors import DiskFull, HowdahError, StorageError, Unavailable
 from howdah_engine.host import Host
 from howdah_engine.mapoutput import DamagedMapOutput
@@ -17,6 +15,7 @@ from howdah_engine.mistakes import JobMistake, LocalDiskError, show
 from howdah_engine.package import CODE
 from howdah_engine.protocol import Cause, Culprit, Failure
 from howdah_engine.snapshots import freeze
+from howdah_engine.tracebacks import has_user_frames, user_traceback
 
 # Someone at a terminal wants the process to stop.
 INTERRUPTS = (KeyboardInterrupt, BdbQuit)
@@ -25,8 +24,6 @@ MAX_RECORD_CHARACTERS = 2000
 MAX_MESSAGE_CHARACTERS = 4000
 MAX_TRACEBACK_CHARACTERS = 20_000
 MAX_REPLAY_BYTES = 4 << 20
-
-_OUR_FILES = (*howdah_engine.__path__, *howdah_common.__path__, "<frozen importlib")
 
 
 class Call(NamedTuple):
@@ -93,7 +90,7 @@ def describe(error: BaseException, host: Host) -> Failure:
     if isinstance(error, Blamed):
         culprit, skippable = error.culprit, error.skippable
         error = error.error
-    if isinstance(error.__cause__, StopIteration) and not _has_user_frames(error):
+    if isinstance(error.__cause__, StopIteration) and not has_user_frames(error):
         error = error.__cause__  # It passed through a generator of ours, which renamed it.
     cause = _cause_of(error)
     return Failure(
@@ -136,32 +133,15 @@ def _message(error: BaseException, cause: Cause, node: str) -> str:
 
 
 def _traceback(error: BaseException, host: Host) -> str:
-    report = traceback.TracebackException.from_exception(error)
-    if _has_user_frames(error):
-        _keep_user_frames(report)
+    if has_user_frames(error):
+        text = user_traceback(error)
     elif isinstance(
         error, HowdahError | UnreadableRecord | ImportError | MemoryError | SyntaxError
     ):
         return ""
-    # What is left with none of the user's frames is a bug in howdah, and is shown whole.
-    text = "".join(report.format()).replace(f"{host.package_folder / CODE}{os.sep}", "")
-    return _cut(text, MAX_TRACEBACK_CHARACTERS)
-
-
-def _has_user_frames(error: BaseException) -> bool:
-    """Whether the error passed through code that is neither howdah's nor a library's."""
-    return any(
-        not frame.f_globals.get("__name__", "").startswith(("howdah_", "importlib", "contextlib"))
-        for frame, _ in traceback.walk_tb(error.__traceback__)
-    )
-
-
-def _keep_user_frames(report: traceback.TracebackException) -> None:
-    frames = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FILES)]
-    report.stack[:] = [frame for frame in frames if not frame.filename.endswith("contextlib.py")]
-    for linked in (report.__cause__, report.__context__, *(report.exceptions or ())):
-        if linked:
-            _keep_user_frames(linked)
+    else:  # With none of the user's frames it is a bug in howdah, and is shown whole.
+        text = "".join(traceback.format_exception(error))
+    return _cut(text.replace(f"{host.package_folder / CODE}{os.sep}", ""), MAX_TRACEBACK_CHARACTERS)
 
 
 def _cut(text: str, limit: int) -> str:

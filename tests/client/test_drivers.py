@@ -144,6 +144,19 @@ def test_a_drivers_own_exception_shows_only_its_frames(run, write):
     assert report.count("File ") == 1 and "IndexError" in report
 
 
+def test_a_chained_exception_shows_none_of_our_frames_either(run, write):
+    source = """
+        def main(cluster, args):
+            try:
+                cluster.run(None, "in", "out")
+            except ValueError:
+                args[0]
+    """
+    write({"driver.py": source})
+    report = run("driver.py", code=1).stderr
+    assert report.count("File ") == report.count("driver.py") == 2
+
+
 def test_testing_run_returns_the_pairs():
     assert howdah.testing.run(count, ["b a", "b"]) == [("a", 1), ("b", 2)]
     assert howdah.testing.run(count, []) == []

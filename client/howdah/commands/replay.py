@@ -8,6 +8,10 @@ import typer
 
 from howdah_common.errors import UsageError
 
+EXAMPLES = """\b
+Example:
+  howdah replay /tmp/howdah-k2j4x0qa.replay
+"""
 _PREFIX = "howdah-replay-"
 
 
@@ -21,13 +25,12 @@ def replay(
     import pdb
     import tempfile
 
-    from howdah_engine.attempt import prepare_replay
-
     from howdah.replayfile import MEMBER, Replay
     from howdah.report import printable
-    from howdah.tracebacks import user_traceback
+    from howdah_engine.attempt import prepare_replay
     from howdah_engine.package import fill_work_folder, unpack_package
     from howdah_engine.protocol import Cause
+    from howdah_engine.tracebacks import user_traceback
 
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
         package, work = Path(folder, "package"), Path(folder, "work")

@@ -132,7 +132,7 @@ def _check_detachable(backend: Backend, is_driver: bool, paths: list[str]) -> No
 
 
 def _drive(driver: Callable[..., Any], cluster: "Cluster", args: list[str]) -> None:
-    from howdah.tracebacks import user_traceback
+    from howdah_engine.tracebacks import user_traceback
 
     try:
         code = driver(cluster, args)

@@ -9,11 +9,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TextIO, cast
 
-from howdah.tracebacks import user_traceback
 from howdah_common.errors import UsageError
 from howdah_engine.archives import unpack_archive
 from howdah_engine.jobfile import import_job_file
 from howdah_engine.package import FOLDER_ENTRY, top_of
+from howdah_engine.tracebacks import user_traceback
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 EXAMPLE_PREFIX = "examples:"
