@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -11,6 +12,9 @@ from howdah_common.users import store_path
 _SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
 _FILE_PREFIX = re.compile(r"file:(//(localhost(?=/))?|(?=/))")
 _STORE_SCHEMES = ("hdfs", "webhdfs", "howdah")
+
+# A task that runs in this process changes its current folder, which relative paths start from.
+current_folder_lock = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,18 @@ def locate(typed: str | os.PathLike[str], user: str, has_store: bool) -> Place:
             "local path."
         )
     return Place(os.path.abspath(os.path.expanduser(text)), is_local=True)
+
+
+def check_can_make(output: str) -> None:
+    """A local output is made only when its job has ended, which would be late to find this out."""
+    folder = os.path.dirname(output)
+    while not os.path.lexists(folder):
+        folder = os.path.dirname(folder)
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)):
+        raise UsageError(
+            f"The output {output} cannot be made: {folder} is not a folder that you can write to. "
+            "Choose another path."
+        )
 
 
 def _local_path(after_scheme: str) -> str:

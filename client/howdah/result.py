@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from howdah_common.errors import PathNotFound
 from howdah_common.filesystem import FileSystem
 from howdah_engine.formats import InputFormat, Text
 
@@ -27,4 +28,10 @@ class Result:
     def __iter__(self) -> Iterator[Any]:
         from howdah_engine.splits import read_records
 
-        return read_records(self._fs, self.path.removeprefix("file://"), self.format)
+        path = self.path.removeprefix("file://")
+        if not self._fs.find(path):
+            raise PathNotFound(
+                f"{path}, the output of {self.job_id}, is gone. If it was a cluster.temp(), read "
+                "it before its connection closes."
+            )
+        return read_records(self._fs, path, self.format)

@@ -10,6 +10,7 @@ import os
 import secrets
 import shutil
 import tempfile
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -18,7 +19,7 @@ from typing import IO
 from howdah.address import Address
 from howdah.backends import Backend, LastingCluster
 from howdah.handle import JobHandle, Submitted, Watcher
-from howdah.paths import Place, locate
+from howdah.paths import Place, check_can_make, current_folder_lock, locate
 from howdah.transfer import copy_in, copy_out
 from howdah_blockstore.mount import mount
 from howdah_common.errors import Conflict, HowdahError, PathNotFound, UsageError
@@ -30,9 +31,8 @@ from howdah_engine.formats import InputFormat
 from howdah_engine.protocol import JobRequest
 from howdah_engine.splits import match_input, refuse_output_over_inputs
 from howdah_jobtracker.client import JobClient
-from howdah_jobtracker.resources import work_folder
+from howdah_jobtracker.resources import SCRATCH_FOLDER, work_folder
 
-STORE_SCRATCH_FOLDER = "/tmp/howdah/scratch"
 # How long a client waits for a JobTracker that has answered before, and is being restarted.
 RESTART_PATIENCE_S = 24 * 3600.0
 PACKAGE_IN_MEMORY_BYTES = 16 << 20
@@ -58,6 +58,8 @@ class Session:
         self.user = current_user()
         self.watcher = watcher or Watcher()
         self._conf = conf
+        self._starting = threading.Lock()
+        self._address: Address | None = None
         self._handles: list[JobHandle] = []
         self._seen_properties: set[str] = set()
         self._scratch_numbers = itertools.count(1)
@@ -66,9 +68,11 @@ class Session:
         self._cleanup.callback(self.watcher.close)
         self._is_closed = False
 
-    @cached_property
+    @property
     def address(self) -> Address:
-        return self.backend.start()
+        with self._starting:  # A driver's threads may all ask first.
+            self._address = self._address or self.backend.start()
+            return self._address
 
     @cached_property
     def fs(self) -> FileSystem:
@@ -91,7 +95,8 @@ class Session:
         return self.address.info.namenode is not None
 
     def locate(self, typed: str | os.PathLike[str]) -> Place:
-        return locate(typed, self.user, self.has_store)
+        with current_folder_lock:
+            return locate(typed, self.user, self.has_store)
 
     def scratch_path(self, purpose: str) -> str:
         """A free path on the cluster's file system, removed when the session closes."""
@@ -106,12 +111,15 @@ class Session:
             raise UsageError("This connection is closed. Run jobs inside its `with` block.")
         inputs = [self.locate(typed) if typed else None for typed in submission.inputs]
         output = self.locate(submission.output)
+        if output.is_local and os.path.islink(output.path):  # It may lead to another disk.
+            output = Place(os.path.realpath(output.path), is_local=True)
         self._check(list(filter(None, inputs)), output, submission.overwrite)
         self._report_ignored(submission)
 
         package = tempfile.SpooledTemporaryFile(PACKAGE_IN_MEMORY_BYTES)  # noqa: SIM115
         self._cleanup.enter_context(package)
-        submission.write_package(package)
+        with current_folder_lock:
+            submission.write_package(package)
         request = JobRequest(
             request_id=secrets.token_hex(16),
             inputs=[self._on_cluster(place) if place else "" for place in inputs],
@@ -128,6 +136,9 @@ class Session:
             status = self.jobs.submit(request)
         except (Conflict, UsageError):
             self.fs.delete(request.package)
+            raise
+        except KeyboardInterrupt:
+            self._withdraw(request)
             raise
         if not self.has_store:
             self.backend.delete_on_exit(work_folder(request.output, status.id))
@@ -179,10 +190,16 @@ class Session:
         except HowdahError as error:
             self.watcher.warn(f"{handle.id} may still be running: {error}")
 
+    def _withdraw(self, request: JobRequest) -> None:
+        """The request may have arrived. Sent again, it gives its job, and starts none."""
+        impatient = JobClient(self.address.url, self.address.access)
+        with contextlib.closing(impatient), contextlib.suppress(HowdahError):
+            impatient.kill(impatient.submit(request.model_copy(update={"package": ""})).id)
+
     @cached_property
     def _scratch_folder(self) -> str:
         if self.has_store:
-            folder = f"{STORE_SCRATCH_FOLDER}/{secrets.token_hex(8)}"
+            folder = f"{SCRATCH_FOLDER}/{secrets.token_hex(16)}"
         else:
             folder = os.path.realpath(tempfile.mkdtemp(prefix="howdah-scratch-"))
             self.backend.delete_on_exit(folder)
@@ -216,6 +233,8 @@ class Session:
                     "there with `howdah fs -put`, or name them as file://PATH."
                 ) from None
         fs = self._fs_of(output)
+        if output.is_local:
+            check_can_make(output.path)
         if fs.find(output.path):
             alike = (place.path for place in inputs if place.is_local == output.is_local)
             refuse_output_over_inputs(fs, alike, output.path)

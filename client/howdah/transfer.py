@@ -1,9 +1,9 @@
 """Copies a job's `file://` inputs into the block store, and its output back."""
 
 import posixpath
-import shutil
+import threading
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 from howdah_common.filesystem import FileStatus, FileSystem
 from howdah_common.localfs import LocalFileSystem
@@ -38,10 +38,18 @@ def copy_out(store: FileSystem, source: str, output: str, overwrite: bool, job_i
 
 
 def _copy(source: FileSystem, target: FileSystem, copies: Iterable[tuple[FileStatus, str]]) -> None:
+    has_ended = threading.Event()
+
     def copy_one(copy: tuple[FileStatus, str]) -> None:
         file, path = copy
         with source.open(file.path, file.version) as reader, target.create(path) as writer:
-            shutil.copyfileobj(reader, writer, CHUNK_BYTES)
+            while chunk := reader.read(CHUNK_BYTES):
+                if has_ended.is_set():
+                    raise CancelledError
+                writer.write(chunk)
 
     with ThreadPoolExecutor(PARALLEL_COPIES) as pool:
-        list(pool.map(copy_one, copies))
+        try:
+            list(pool.map(copy_one, copies))
+        finally:  # After Ctrl-C or an error, a large file is not copied to its end.
+            has_ended.set()

@@ -12,6 +12,8 @@ from howdah_jobtracker.protocol import NodeLoad
 API = "/api/v1"
 # Clients put packages here, under a random name. One that no job claims is cleared away.
 STAGING_FOLDER = "/tmp/howdah/staging"
+# Each client keeps its temporary files in a folder here, and removes it unless it is killed.
+SCRATCH_FOLDER = "/tmp/howdah/scratch"
 MAX_PAGE_ITEMS = 1000
 
 ItemT = TypeVar("ItemT", bound=Message)

@@ -109,6 +109,7 @@ class JobService:
                 self.journal.handle(events.Submit(request, wall_ms()))
                 job = lifecycle.find_request(self.cluster, request.request_id)
                 assert job
+                self._janitor.note_use(request)
                 job_id = job.id
             return await self.queries.job(job_id)
 

@@ -70,6 +70,12 @@ class JobTrackerSettings(Settings):
         "How long an uploaded package that no job claims is kept: an hour.",
         ge=100,
     )
+    abandoned_scratch_ms: int = setting(
+        "howdah.jobtracker.scratch.retain.ms",
+        7 * 24 * 3600 * 1000,
+        "How long a driver's temporary outputs are kept once no job uses any of them: a week.",
+        ge=100,
+    )
 
 
 class JobSettings(Settings):

@@ -9,6 +9,7 @@ import pytest
 import howdah
 from howdah import Csv, Input, Job, JobFailed, JsonLines, KeyValue, Text, task
 from howdah_common.errors import UsageError
+from howdah_jobtracker.client import JobClient
 from tests.commandline import output_lines
 
 
@@ -128,8 +129,68 @@ def test_leaving_the_block_waits_for_jobs_and_removes_temporary_outputs(write, t
         cluster.submit(Job(), counts, tmp_path / "out")
     assert output_lines(tmp_path / "out") == ["a\t1"]
     assert not os.path.exists(counts.path)
+    with pytest.raises(FileNotFoundError, match="before its connection closes"):
+        list(counts)
     with pytest.raises(UsageError, match="closed"):
         cluster.run(count, tmp_path / "in.txt", tmp_path / "late")
+
+
+def test_an_interrupt_while_a_job_is_submitted_leaves_no_job_running(
+    cluster, put, tmp_path, monkeypatch
+):
+    submit, submitted = JobClient.submit, []
+
+    def interrupted(client, request):
+        monkeypatch.undo()
+        submitted.extend([client, submit(client, request).id])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(JobClient, "submit", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        cluster.run(Job(lambda line: time.sleep(3600)), put("in.txt", "a\n"), tmp_path / "out")
+    client, job_id = submitted
+    assert client.status(job_id, wait_s=30).state == "KILLED"
+
+
+@pytest.mark.parametrize("mode", [[], ["--local"]])
+def test_a_drivers_threads_run_jobs_on_relative_paths(run, write, tmp_path, mode):
+    source = """
+        import pathlib, time
+        from concurrent.futures import ThreadPoolExecutor
+        from howdah import Job
+
+        STARTED = pathlib.Path("started").absolute()
+
+        def mapper(line):
+            STARTED.touch()
+            time.sleep(0.2)
+            return line, 1
+
+        def main(cluster, args):
+            def count(output):
+                while output == "late" and not STARTED.exists():
+                    time.sleep(0.01)
+                cluster.run(Job(mapper), "in.txt", output)
+
+            list(ThreadPoolExecutor(3).map(count, ["a", "b", "late"]))
+    """
+    write({"driver.py": source, "in.txt": "x\n"})
+    run("driver.py", *mode)
+    assert [output_lines(tmp_path / name) for name in ("a", "b", "late")] == [["x\t1"]] * 3
+
+
+def test_an_output_that_is_a_link_is_staged_beside_its_target(embedded, write, tmp_path):
+    write({"in.txt": "a\n", "disk/out/_SUCCESS": ""})
+    (tmp_path / "out").symlink_to("disk/out")
+    handle = embedded.submit(count, tmp_path / "in.txt", tmp_path / "out", overwrite=True)
+    assert handle.status().output == handle.wait().path == f"{tmp_path}/disk/out"
+    assert (tmp_path / "out").is_symlink() and output_lines(tmp_path / "out") == ["a\t1"]
+
+
+def test_a_local_output_that_cannot_be_made_is_refused_before_any_work(cluster, write, tmp_path):
+    write({"in.txt": "a\n"})
+    with pytest.raises(UsageError, match=r"in\.txt is not a folder"):
+        cluster.submit(count, f"file://{tmp_path}/in.txt", f"file://{tmp_path}/in.txt/a/out")
 
 
 def test_a_driver_gets_its_arguments_untouched_and_sets_the_exit_code(run, write):

@@ -1,16 +1,24 @@
+import contextlib
 import functools
 import os
 import random
+import time
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
-from howdah.launch.lasting import start_cluster, stop_cluster
 
 import howdah
+from howdah import transfer
 from howdah.address import find_cluster
+from howdah.launch.lasting import start_cluster, stop_cluster
+from howdah_common.errors import StorageError
+from howdah_common.localfs import LocalFileSystem
 from howdah_jobtracker.client import JobClient
+from howdah_jobtracker.resources import SCRATCH_FOLDER
 from tests import commandline
 from tests.commandline import output_lines
+from tests.waiting import wait_until
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +69,7 @@ def test_local_files_are_copied_in_and_out(command, write, folder, tmp_path, mod
     assert sorted(os.listdir(tmp_path / "the out")) == ["_SUCCESS", "part-00000"]
     assert output_lines(tmp_path / "the out") == ["a\t1", "b\t2"]
     with howdah.connect(folder) as cluster:
-        assert cluster.fs.find("/tmp/howdah/scratch") == []
+        assert cluster.fs.find(SCRATCH_FOLDER) == []
 
 
 def test_a_local_path_given_by_mistake_gets_a_hint(command, write):
@@ -107,3 +115,33 @@ def test_a_url_needs_the_token(command, folder):
     assert "HOWDAH_TOKEN" in command(*call, code=1, HOWDAH_CLUSTER=address.url).stderr
     done = command(*call, HOWDAH_CLUSTER=address.url, HOWDAH_TOKEN=address.access.token)
     assert address.access.token not in done.stderr
+
+
+def test_scratch_that_no_job_uses_is_cleared_away(tmp_path):
+    start_cluster(tmp_path, 1, {"howdah.jobtracker.scratch.retain.ms": "5000"}, free_ports=True)
+    try:
+        with howdah.connect(tmp_path) as cluster:
+            used, abandoned, notes = (f"{SCRATCH_FOLDER}/{name * 32}" for name in "abz")
+            cluster.fs.pipe(f"{used}/in", b"a\n")
+            job = cluster.submit(howdah.Job(lambda _: time.sleep(3600)), f"{used}/in", "/out")
+            cluster.fs.pipe({f"{notes}/in": b"", f"{abandoned}/in": b""})
+            wait_until(lambda: not cluster.fs.exists(abandoned))
+            assert cluster.fs.ls(SCRATCH_FOLDER, detail=False) == [used, notes]
+            job.kill()
+    finally:
+        stop_cluster(tmp_path)
+
+
+def test_an_error_in_one_copy_stops_the_others(write, tmp_path):
+    class Endless(LocalFileSystem):
+        def open(self, path, version=None):
+            if path.endswith("a"):
+                wait_until((tmp_path / "b-copy").exists)
+                raise StorageError("a broke")
+            return contextlib.nullcontext(SimpleNamespace(read=lambda _: b"x"))
+
+    write({"a": "", "b": ""})
+    fs = Endless()
+    copies = [(fs.status(f"{tmp_path}/{name}"), f"{tmp_path}/{name}-copy") for name in "ab"]
+    with pytest.raises(StorageError, match="a broke"):
+        transfer._copy(fs, fs, copies)

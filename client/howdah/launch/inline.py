@@ -9,12 +9,12 @@ import secrets
 import shutil
 import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from howdah.address import Address
 from howdah.packaging.pickling import keeping_classes
+from howdah.paths import current_folder_lock
 from howdah_blockstore.mount import mount
 from howdah_common.access import Access
 from howdah_common.daemon import DaemonConfig
@@ -37,12 +37,12 @@ YEAR_MS = 365 * 24 * 3600 * 1000
 INLINE_CONF = {
     # No heartbeat goes out while a task runs, or sits at a breakpoint.
     "mapreduce.jobtracker.expire.trackers.interval": str(YEAR_MS),
+    # The cluster's own JobTracker knows which scratch folders are in use.
+    "howdah.jobtracker.scratch.retain.ms": str(YEAR_MS),
     "mapreduce.job.reduce.slowstart.completedmaps": "1",
     "mapreduce.map.maxattempts": "1",
     "mapreduce.reduce.maxattempts": "1",
 }
-# The current folder and `task` are one to a process.
-_one_task_at_a_time = threading.RLock()
 
 
 class InlineCluster:
@@ -85,7 +85,7 @@ class InlineCluster:
 
     def run_job(self, job_id: str) -> None:
         """Run tasks, of whichever job, until this one has ended."""
-        with _one_task_at_a_time:
+        with current_folder_lock:  # `task`, too, is one to a process.
             while True:
                 assignments = self._heartbeat()
                 if not assignments and self._jobs.status(job_id, IDLE_WAIT_S).state.has_ended:
