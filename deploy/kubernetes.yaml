@@ -20,6 +20,7 @@ items:
     kind: StatefulSet
     metadata: {name: howdah-master}
     spec:
+      serviceName: howdah
       selector: {matchLabels: {app: howdah-master}}
       volumeClaimTemplates:
         - metadata: {name: data}
@@ -60,6 +61,7 @@ items:
     kind: StatefulSet
     metadata: {name: howdah-secondary}
     spec:
+      serviceName: howdah
       selector: {matchLabels: {app: howdah-secondary}}
       volumeClaimTemplates:
         - metadata: {name: data}
@@ -80,6 +82,7 @@ items:
     spec:
       replicas: 3
       podManagementPolicy: Parallel
+      serviceName: howdah
       selector: {matchLabels: {app: howdah-worker}}
       volumeClaimTemplates:
         - metadata: {name: data}

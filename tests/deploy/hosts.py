@@ -176,4 +176,7 @@ class Host:
     def _as_user(self, command):
         inside = ["--net", "--mount", "--uts", "--pid", "--root", "--wd", f"-S{UID}", f"-G{UID}"]
         variables = [f"{name}={value}" for name, value in self.variables.items()]
-        return [*self._enter, *inside, "env", "-i", "-C", "/tmp", *variables, *map(str, command)]
+        # Two cores, so that a worker has as many slots on any machine.
+        cores = ["taskset", "-c", ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))]
+        clean = ["env", "-i", "-C", "/tmp", *variables]
+        return [*cores, *self._enter, *inside, *clean, *map(str, command)]

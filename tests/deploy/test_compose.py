@@ -90,6 +90,7 @@ def test_a_machine_joins_with_one_command_given_the_url_and_the_token(compose):
     variables = {"HOWDAH_CLUSTER": "http://jobtracker:50030", "HOWDAH_TOKEN": compose.token}
     disk = users_folder(compose.folder / "disk")
     machine = container(compose, "spare", variables, [(disk, "/data", "rw")])
+    assert "--host 0.0.0.0" in machine.run("howdah", "worker", "--dir", "/data", code=2).stderr
     machine.start(*IMAGE_COMMAND)
     compose.containers["worker-spare"] = machine
     compose.wait_for_workers()

@@ -23,6 +23,7 @@ CONF = {
     "mapreduce.map.speculative": False,
     "mapreduce.reduce.speculative": False,
     "mapreduce.job.reduce.slowstart.completedmaps": 1,
+    "dfs.client.socket-timeout": 2000,
     "mapreduce.reduce.shuffle.read.timeout": 1000,
 }
 numbers = itertools.count()

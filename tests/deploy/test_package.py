@@ -131,4 +131,6 @@ def test_every_commands_help_has_an_example(capsys):
 
     commands = re.findall(r"^  ([a-z]+)  ", help_of().partition("Commands:")[2], re.M)
     assert {"run", "worker", *HADOOP_COMMANDS} <= set(commands)
-    assert [name for name in commands if "Example" not in help_of(name)] == []
+    for command in ["cluster start", *set(commands) - {"cluster"}]:
+        examples = re.sub(r"Usage:.*", "", help_of(*command.split()))
+        assert re.search(r"\bhowdah [a-z]+ [^A-Z\[]", examples), command

@@ -28,8 +28,8 @@ def run_app(args: list[str], hadoop_commands: Mapping[str, str]) -> int:
     app.callback()(_options)
     app.command("run", epilog=run.EXAMPLES)(run.run)
     app.command("jar", hidden=True, epilog=run.EXAMPLES)(run.run)
-    app.command("replay")(replay.replay)
-    app.command("dashboard")(dashboard.dashboard)
+    app.command("replay", epilog=replay.EXAMPLES)(replay.replay)
+    app.command("dashboard", epilog=dashboard.EXAMPLES)(dashboard.dashboard)
     app.command("shim", epilog=shim.EXAMPLES)(shim.shim)
     for name, description in hadoop_commands.items():
         app.command(name, help=description)(_listed_only)

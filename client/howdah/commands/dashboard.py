@@ -8,6 +8,11 @@ import typer
 
 from howdah.address import require_cluster
 
+EXAMPLES = """\b
+Example:
+  HOWDAH_CLUSTER=~/howdah howdah dashboard --no-browser
+"""
+
 
 def dashboard(
     browser: Annotated[

@@ -67,7 +67,7 @@ def _find_command(name: str, operands: list[str]) -> Callable[..., int | None]:
 
 def _usage() -> str:
     lines = (f"\t-{name} {synopsis}".rstrip() for name, (_, synopsis) in COMMANDS.items())
-    return "\n".join(["Usage: howdah job COMMAND", *lines])
+    return "\n".join(["Usage: howdah job COMMAND", *lines, "Example: howdah job -list all"])
 
 
 def _say(text: str) -> None:

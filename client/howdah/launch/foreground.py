@@ -77,6 +77,8 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
     certificate = check_tls(tls)
     roles = {service.role for service in services}
     options, access = _find_masters(roles, options, tls)
+    if roles & {"datanode", "tasktracker"}:
+        _check_reachable(options)
     log_to(logging.StreamHandler())
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the daemons take over.
 
@@ -138,6 +140,17 @@ def _find_masters(roles: set[str], options: Options, tls: TlsSettings) -> tuple[
             "For a new cluster, make one with `openssl rand -hex 32`."
         )
     return options, Access(None if options.no_auth else token, ca_file and os.path.abspath(ca_file))
+
+
+def _check_reachable(options: Options) -> None:
+    """A node that joined from loopback would fail every read and fetch from another machine."""
+    master = options.jobtracker or options.namenode or ""
+    is_remote = not is_loopback(urlsplit(master).hostname or "")
+    if is_remote and is_loopback(options.host) and not options.advertise:
+        raise UsageError(
+            f"This node would listen on {options.host}, where the other machines of the cluster at "
+            f"{master} cannot reach it. Pass --host 0.0.0.0."
+        )
 
 
 def _check_url(url: str) -> None:
