@@ -21,6 +21,7 @@ class CoreRig:
         self.instructions = []
         self.marks, self.capacities = {}, {}
         self.silent = set()
+        self.rotten = set()  # Nodes whose replicas turn out damaged when they are read.
         self.nodes = {}
         for number, rack in enumerate(racks, start=1):
             name = f"node{number}"
@@ -62,6 +63,11 @@ class CoreRig:
             for copy in inventory.answered(orders):
                 inventory.put(copy.block_id, SIZE)
                 inventory.end_copy(copy.block_id)
+                self.rotten.discard(number)
+            for block_id in orders.verify:
+                if number in self.rotten:
+                    inventory.put(block_id, SIZE, damaged=True)
+                inventory.end_verifying(block_id)
             for block_id in orders.delete:
                 inventory.drop(block_id)
 
@@ -81,6 +87,18 @@ class CoreRig:
                     self.obey(number)
                 self.send(number)
             self.handle(events.Tick())
+
+    def run_until_a_deletion_is_ordered(self):
+        """Returns the node that has yet to obey it."""
+        for _ in range(5):
+            self.run(1)
+            for number, orders in self.orders.items():
+                if orders.delete:
+                    return number
+        raise AssertionError("Nothing is ordered deleted")
+
+    def sound_holders(self, block_id):
+        return {n for n in self.holders(block_id) - self.rotten if not self.nodes[n].damaged}
 
     def holders(self, block_id):
         return {number for number, node in self.nodes.items() if block_id in node.sizes}

@@ -83,8 +83,7 @@ def test_surplus_replicas_of_a_returning_node_go_and_bad_ones_first():
 
 def test_a_replica_that_is_ordered_deleted_no_longer_counts():
     rig = CoreRig("aaa", {7: (2, [1, 2, 3])}).join()
-    rig.run(1)
-    [going] = [number for number, orders in rig.orders.items() if orders.delete]
+    going = rig.run_until_a_deletion_is_ordered()
     assert len(rig.core.map.blocks[7].holders) == 2
     rig.silent = {going}
     rig.run(5)
@@ -93,8 +92,7 @@ def test_a_replica_that_is_ordered_deleted_no_longer_counts():
 
 def test_a_trim_is_taken_back_if_the_block_needs_the_replica_after_all():
     rig = CoreRig("aa", {7: (1, [1, 2])}).join()
-    rig.run(1)
-    [going] = [number for number, orders in rig.orders.items() if orders.delete]
+    going = rig.run_until_a_deletion_is_ordered()
     del rig.orders[going]  # The order is lost, and then the other replica is.
     rig.nodes[3 - going].drop(7)
     rig.send(3 - going)
@@ -242,3 +240,38 @@ def test_the_balancer_keeps_a_replica_whose_receiver_dies():
     rig.silent = {2}
     rig.run(40)
     assert rig.ordered()[1] == [] and len(rig.nodes[1].sizes) == 10
+
+
+@pytest.mark.parametrize("rotten", [{1, 2}, {1, 3}, {2, 3}])
+def test_trimming_never_keeps_only_a_rotten_replica(rotten):
+    rig = CoreRig("aaa", {7: (3, [1, 2, 3])}).join()
+    rig.rotten = set(rotten)
+    rig.handle(events.ReplicationSet([7], 1))
+    rig.run(15)
+    assert rig.holders(7) == {1, 2, 3} - rotten
+
+
+def test_nothing_is_trimmed_until_the_replica_that_stays_has_been_read():
+    rig = CoreRig("aa", {7: (1, [1, 2])}).join()
+    rig.run(60, obey=False)
+    assert rig.ordered()[1] == [] and len(rig.core.map.blocks[7].holders) == 2
+
+
+def test_a_leaving_node_is_not_safe_to_remove_while_the_other_replica_is_rotten():
+    rig = CoreRig("aa", {7: (events.DEFAULT_REPLICATION, [1, 2])}).join()
+    rig.rotten = {2}
+    rig.handle(events.LeavingSet("node1", True))
+    for _ in range(15):
+        assert rig.state(1) == "decommissioning" or 2 in rig.sound_holders(7)
+        rig.run(1)
+    assert rig.state(1) == "decommissioned"
+
+
+def test_the_balancer_leaves_as_many_sound_replicas_as_it_found():
+    rig = CoreRig("aaa", {7: (2, [1, 2])})
+    rig.capacities = {1: SIZE, 2: 10 * SIZE, 3: 10 * SIZE}
+    rig.rotten = {2}
+    rig.join().run(1)
+    rig.handle(events.Rebalance(5))
+    rig.run(15)
+    assert len(rig.sound_holders(7)) == len(rig.holders(7)) == 2

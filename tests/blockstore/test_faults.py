@@ -297,3 +297,15 @@ def test_a_replica_that_another_program_writes_to_is_noticed_without_a_scan(star
     os.utime(replica.with_suffix(".meta"), (1, 1))  # The write may fall in the same clock tick.
     flip_byte(replica)
     wait_until(lambda: replica.read_bytes() == b"data")
+
+
+def test_lowering_the_replication_keeps_the_one_sound_replica(start):
+    cluster = start(3, UNWATCHED)
+    store, data = cluster.admin, noise(3000)
+    for spared, block in enumerate(put(store, "f", data, block_bytes=1000)):
+        for number, replica in enumerate(cluster.replicas(block.id)):
+            if number != spared:
+                flip_byte(replica)
+    store.set_attributes("f", replication=1)
+    wait_until(lambda: len(cluster.replicas()) == 3)
+    assert store.read("f") == data

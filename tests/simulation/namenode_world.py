@@ -90,6 +90,8 @@ class DataNode(Process):
         self.cluster_id, self.mark = orders.cluster_id, orders.mark or self.mark
         for copy in self.inventory.answered(orders):
             self.later(self.world.random.uniform(0.1, 3), self.copy, copy)
+        for block_id in orders.verify:
+            self.later(self.world.random.uniform(0.1, 1), self.verify, block_id)
         for block_id in orders.delete:
             if self.world.stormy and self.world.random.random() < 0.2:
                 break  # Its time for deleting ran out.
@@ -104,6 +106,11 @@ class DataNode(Process):
         if any(source.responds and source.serve(order.block_id) for source in sources):
             self.store(order.block_id)
         self.inventory.end_copy(order.block_id)
+        self.beat()
+
+    def verify(self, block_id):
+        self.serve(block_id)
+        self.inventory.end_verifying(block_id)
         self.beat()
 
     def serve(self, block_id):
@@ -321,9 +328,7 @@ class World:
 
     def set_replication(self):
         if self.namenode.takes_changes and (blocks := self.namenode.committed()):
-            block_id = self.random.choice(blocks)
-            least = 2 if block_id in self.harmed else 1
-            self.namenode.set_replication(block_id, self.random.randint(least, 4))
+            self.namenode.set_replication(self.random.choice(blocks), self.random.randint(1, 4))
 
     def harm(self):
         node = self.random.choice(list(self.nodes.values()))

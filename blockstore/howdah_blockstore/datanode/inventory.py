@@ -27,6 +27,7 @@ class Inventory:
         self.sizes: dict[int, int] = {}
         self.damaged: set[int] = set()
         self.used_bytes = 0
+        self.verifying: set[int] = set()  # On the NameNode's order.
         self._copying: set[int] = set()
         self._session = ""
         self._number = 0
@@ -34,6 +35,7 @@ class Inventory:
         # Each maps a block to the number of the first heartbeat that tells of it.
         self._changed: dict[int, int] = {}
         self._failed_copies: dict[int, int] = {}
+        self._verified: dict[int, int] = {}
 
     def put(self, block_id: int, size_bytes: int, damaged: bool = False) -> None:
         self.drop(block_id)
@@ -52,6 +54,11 @@ class Inventory:
         self._copying.discard(block_id)
         if self._state(block_id) is not _State.GOOD:
             self._failed_copies[block_id] = self._number + 1
+
+    def end_verifying(self, block_id: int) -> None:
+        """Once what was found has been `put` or dropped."""
+        self.verifying.discard(block_id)
+        self._changed[block_id] = self._verified[block_id] = self._number + 1
 
     def receipt(self) -> Receipt:
         """Every later heartbeat tells of what was `put` until now, and no earlier one does."""
@@ -78,6 +85,8 @@ class Inventory:
             gone=pack_ids(told[_State.GONE]),
             copying=list(self._copying),
             failed_copies=list(self._failed_copies),
+            verifying=list(self.verifying),
+            verified=list(self._verified),
             capacity_bytes=space.capacity_bytes,
             used_bytes=self.used_bytes,
             free_bytes=space.free_bytes,
@@ -87,6 +96,8 @@ class Inventory:
         """Take the answer to the latest heartbeat, and return the copies to start."""
         self._changed = self._untold(self._changed)
         self._failed_copies = self._untold(self._failed_copies)
+        self._verified = self._untold(self._verified)
+        self.verifying.update(orders.verify)
         self._owes_full_report = orders.new_session is not None
         self._session = orders.new_session or self._session
         starting = []

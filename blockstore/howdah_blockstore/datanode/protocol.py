@@ -67,6 +67,8 @@ class Heartbeat(Message):
     gone: PackedIds
     copying: list[int]
     failed_copies: list[int]
+    verifying: list[int]
+    verified: list[int]  # Read whole, on order. `good`, `damaged` or `gone` says how they were.
     capacity_bytes: Number
     used_bytes: Number
     free_bytes: Number
@@ -85,6 +87,7 @@ class Orders(Message):
     mark: Mark | None = None
     delete: list[int] = []
     copies: list[CopyOrder] = []
+    verify: list[int] = []
 
 
 HEARTBEAT = Rpc("datanode_heartbeat", Heartbeat, Orders, max_request_bytes=256 << 20)

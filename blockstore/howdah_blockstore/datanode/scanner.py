@@ -9,6 +9,7 @@ import time
 from array import array
 
 from howdah_blockstore.datanode.client import read_verified
+from howdah_blockstore.datanode.syncing import evict
 from howdah_blockstore.datanode.volume import Volume, stat_of
 from howdah_blockstore.errors import BadReplica
 from howdah_blockstore.replica import META_SUFFIX, SHELVES, Range, replica_path
@@ -18,6 +19,7 @@ from howdah_common.errors import Unavailable
 MAX_SUSPECTS = 10_000
 SEEK_BYTES = 64 << 10  # What opening a replica counts as, in the scanner's pace.
 FILE_CLOCK_LAG_S = 1.0  # How far a file's time may be behind the clock.
+RETRY_PAUSE_S = 1.0
 LISTING_REST = 500  # Seconds of rest for each second of CPU that a listing takes.
 
 log = logging.getLogger(__name__)
@@ -31,6 +33,7 @@ class Scanner:
         self._settings = settings
         self._suspects: set[int] = set()
         self._suspected = asyncio.Event()
+        self._ordered = asyncio.Event()
         self._list_now = asyncio.Event()
         self._list_now.set()
         self._listed_s = since_s
@@ -40,12 +43,16 @@ class Scanner:
             self._suspects.add(block_id)
             self._suspected.set()
 
+    def verify_ordered(self) -> None:
+        self._ordered.set()
+
     def list_now(self) -> None:
         self._list_now.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._check_suspects())
+            tasks.create_task(self._check_ordered())
             tasks.create_task(self._list_files())
             if self._settings.scan_bytes_per_s:
                 tasks.create_task(self._read_all())
@@ -55,6 +62,23 @@ class Scanner:
             self._suspected.clear()
             while self._suspects:
                 await asyncio.to_thread(self._verify, self._suspects.pop())
+
+    async def _check_ordered(self) -> None:
+        """At full speed, since other replicas wait to be trimmed."""
+        while await self._ordered.wait():
+            self._ordered.clear()
+            with self._volume.lock:
+                block_ids = list(self._volume.inventory.verifying)
+            for block_id in block_ids:
+                while not await asyncio.to_thread(self._verify_on_disk, block_id):
+                    await asyncio.sleep(RETRY_PAUSE_S)
+
+    def _verify_on_disk(self, block_id: int) -> bool:
+        for suffix in ("", META_SUFFIX):
+            evict(replica_path(self._volume.folder, block_id) + suffix)
+        if has_verdict := self._verify(block_id):
+            self._volume.end_verifying(block_id)
+        return has_verdict
 
     async def _read_all(self) -> None:
         sizes = self._volume.inventory.sizes
@@ -109,7 +133,8 @@ class Scanner:
         meta = stat_of(replica_path(self._volume.folder, block_id) + META_SUFFIX)
         return meta is None or meta.st_mtime < modified_s
 
-    def _verify(self, block_id: int) -> None:
+    def _verify(self, block_id: int) -> bool:
+        """False if this process could not read it, through no fault of the replica."""
         folder = self._volume.folder
         try:
             size_bytes = os.stat(replica_path(folder, block_id)).st_size
@@ -117,8 +142,9 @@ class Scanner:
                 read_verified(folder, part)
         except Unavailable as error:
             log.warning("%s", error)
-            return
+            return False
         except (BadReplica, OSError):
             size_bytes = 0
         self._volume.record(block_id, damaged=size_bytes == 0)  # No block is empty.
         self.verified += 1
+        return True

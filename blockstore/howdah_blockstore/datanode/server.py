@@ -158,6 +158,8 @@ class DataNode(WebHdfsDaemon):
                 complaint, pause_s, self._hold_s = None, 0.0, orders.hold_s
                 for copy in await asyncio.to_thread(self._obey, orders):
                     self._tasks.create_task(self._copy(copy))
+                if orders.verify:
+                    self._scanner.verify_ordered()
                 if orders.mark not in (None, self._identity.mark):
                     self._identity = self._identity.model_copy(update={"mark": orders.mark})
                     self._new_mark.set()

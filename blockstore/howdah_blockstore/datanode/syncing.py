@@ -1,5 +1,6 @@
-"""Gets replicas onto the disk sooner than one `fsync` after another does, where Linux allows."""
+"""Steers the page cache, where Linux allows: for faster syncs, and for reads of the disk itself."""
 
+import contextlib
 import ctypes
 import os
 import sys
@@ -19,6 +20,13 @@ def start_writeback(descriptor: int) -> None:
     if _libc:
         whole = ctypes.c_int64(0)
         _libc.sync_file_range(descriptor, whole, whole, _SYNC_FILE_RANGE_WRITE)
+
+
+def evict(path: str) -> None:
+    """Make the next read of a synced file come from the disk, where rot would be."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError), open(path, "rb") as file:  # That read will say why.
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def sync_all(paths: Collection[str], folder: str) -> None:

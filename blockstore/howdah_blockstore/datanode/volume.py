@@ -170,6 +170,11 @@ class Volume:
                     self._mark(block_id)
         self._on_news()
 
+    def end_verifying(self, block_id: int) -> None:
+        with self.lock:
+            self.inventory.end_verifying(block_id)
+        self._on_news()
+
     def _mark(self, block_id: int) -> None:
         try:
             (self._damaged / str(block_id)).touch()

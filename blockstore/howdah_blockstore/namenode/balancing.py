@@ -41,8 +41,9 @@ class Balancer:
     def _moving_bytes(self, nodes: list[Node]) -> int:
         blocks = self._map.blocks
         going = (key for node in nodes for key in node.trimmed if key in blocks)
+        waiting = self._repair.unverified & self._repair.moving_from.keys()
         coming_bytes = sum(sum(node.copies.values()) for node in nodes)
-        return coming_bytes + sum(blocks[key].size_bytes for key in going)
+        return coming_bytes + sum(blocks[key].size_bytes for key in (*going, *waiting))
 
     def _plan(self, used: dict[Node, int], mean: float, threshold: float) -> None:
         def usage(node: Node) -> float:

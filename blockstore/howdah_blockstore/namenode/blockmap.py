@@ -31,6 +31,8 @@ class Node:
     replicas: int = 0  # Good ones.
     copies: dict[int, int] = field(default_factory=dict)  # Sizes of the blocks it is to fetch.
     copying: frozenset[int] = frozenset()  # Those that it says it is fetching.
+    to_verify: dict[int, None] = field(default_factory=dict)  # Replicas it is to read, in order.
+    verifying: frozenset[int] = frozenset()  # Those that it says it is reading.
     doomed: set[int] = field(default_factory=set)  # Its replicas of deleted blocks.
     trimmed: dict[int, bool] = field(default_factory=dict)  # Surplus ones, and whether damaged.
     unchecked: set[int] = field(default_factory=set)  # Of no file; perhaps recorded as deleted.

@@ -23,6 +23,7 @@ from howdah_blockstore.protocol import Allocate, DataNodeRef, Mark
 from howdah_blockstore.settings import NameNodeSettings
 
 MAX_DELETIONS = 2000  # In one answer.
+MAX_VERIFYING = 256  # On one node at a time.
 
 log = logging.getLogger(__name__)
 
@@ -147,6 +148,7 @@ class BlockManager:
                 for block_id in block_ids:
                     self.map.pending.discard(block_id)
                     self.map.blocks[block_id].replication = replication
+                    self.repair.forget_verdicts(block_id)
                     self.repair.review(block_id)
             case events.BlocksDeleted(block_ids):
                 for block_id in block_ids:
@@ -164,8 +166,11 @@ class BlockManager:
                 self.safe_mode_by_hand = on
                 self.starting &= on
             case events.LeavingSet(node_id, leaving) if node_id in self.nodes:
+                if self.nodes[node_id].leaving == leaving:
+                    return
                 self.nodes[node_id].leaving = leaving
                 self.nodes[node_id].draining = set(self.map.pending) if leaving else set()
+                self.repair.spared.clear()
                 self.repair.layout_changed()
             case events.NamespaceAccepted(block_ids):
                 for node in self.nodes.values():
@@ -223,6 +228,7 @@ class BlockManager:
         node.heard, node.stale, node.dead = self.clock, False, False
         node.capacity_bytes, node.used_bytes = beat.capacity_bytes, beat.used_bytes
         node.free_bytes, node.copying = beat.free_bytes, frozenset(beat.copying)
+        node.verifying = frozenset(beat.verifying)
         node.answer_at = self.clock + self.settings.heartbeat_s - self.tick_s / 2
         if beat.full_report:
             strangers = self._join(node, beat)
@@ -269,7 +275,7 @@ class BlockManager:
             self.repair.end_copy(block_id, node)
         self.map.remove_node(node)
         node.session = None
-        node.doomed, node.trimmed = set(), {}
+        node.doomed, node.trimmed, node.to_verify = set(), {}, {}
         self.repair.layout_changed()
 
     def _join(self, node: Node, beat: Heartbeat) -> list[int]:
@@ -317,7 +323,8 @@ class BlockManager:
                     node.doomed, MAX_DELETIONS - len(delete) if self.repair.may_trim else 0
                 )
             copies = self._copy_orders(node) if node.copies and self._may_copy() else []
-            if delete or copies or self.clock >= node.answer_at:
+            verify = [b for b in islice(node.to_verify, MAX_VERIFYING) if b not in node.verifying]
+            if delete or copies or verify or self.clock >= node.answer_at:
                 mark = None if node.ahead else self.mark
                 orders = Orders(
                     cluster_id=self.cluster_id,
@@ -325,6 +332,7 @@ class BlockManager:
                     mark=mark,
                     delete=delete,
                     copies=copies,
+                    verify=verify,
                 )
                 yield Answer(node.ticket, orders)
                 node.ticket = None

@@ -47,6 +47,8 @@ def take_news(blocks: BlockMap, repair: Repair, node: Node, beat: Heartbeat) -> 
                 blocks.add_replica(block_id, node, damaged)
             elif block_id not in node.doomed and block_id not in node.unknown:
                 strangers.append(block_id)
+    for block_id in beat.verified:
+        repair.end_verifying(block_id, node)
     for block_id in unpack_ids(beat.gone + beat.damaged + beat.good):
         repair.review(block_id)
     return strangers

@@ -26,13 +26,18 @@ def choose_target(candidates: Sequence[Node], holders: Collection[Node], random:
     return random.choices(choices, [node.free_bytes for node in choices])[0]
 
 
-def choose_surplus(holders: Sequence[Node], preferred: Node | None) -> Node:
+def choose_surplus(
+    holders: Sequence[Node], preferred: Node | None, chosen_to_stay: Collection[Node]
+) -> Node:
     in_rack = Counter(node.ref.rack for node in holders)
 
     def keeps_two_racks(node: Node) -> bool:
         return len(in_rack) > 2 or in_rack[node.ref.rack] > 1
 
-    return max(holders, key=lambda node: (keeps_two_racks(node), node is preferred, node.usage))
+    return max(
+        holders,
+        key=lambda n: (keeps_two_racks(n), n is preferred, n not in chosen_to_stay, n.usage),
+    )
 
 
 def choose_pipeline(

@@ -1,9 +1,10 @@
 """Brings every block to its replication: by copies, the most endangered first, and by trimming.
 
 Why trimming is safe. A replica is trimmed only while the block has all the replicas it should
-have without it, each good, on a node that is staying and has just been heard from. From then on
-it no longer counts, so two trims never rely on each other. The same test is made again when the
-order is sent, and a replica that fails it is taken back. When in doubt, nothing is trimmed.
+have without it, each on a node that is staying and has just read it whole and found it good. From
+then on it no longer counts, so two trims never rely on each other. They are counted again when the
+order is sent, and a replica that is needed after all is taken back. When in doubt, nothing is
+trimmed. The replicas of a leaving node are spared on the same evidence.
 """
 
 from collections import OrderedDict
@@ -25,6 +26,8 @@ class Repair:
     def __init__(self, blocks: BlockMap, nodes: Mapping[str, Node], random: Random) -> None:
         self.missing: set[int] = set()
         self.short: set[int] = set()  # Readable, with too few replicas on nodes that stay.
+        self.unverified: set[int] = set()  # With replicas to spare, once the others are verified.
+        self.spared: set[int] = set()  # Verified, so that leaving nodes are not needed for them.
         self.coming: dict[int, list[Node]] = {}
         self.moving_from: dict[int, Node] = {}  # The balancer's wish for which replica to trim.
         self.may_trim = False
@@ -33,6 +36,7 @@ class Repair:
         self._nodes = nodes
         self._random = random
         self._in_one_rack: set[int] = set()
+        self._verdicts: dict[int, dict[Node, bool]] = {}  # Who is asked, and whether it has read.
         self._queues: list[OrderedDict[int, None]] = [OrderedDict() for _ in range(PRIORITIES)]
         self._postponed: set[int] = set()  # Until the next survey.
         self._held: set[int] = set()  # With surplus, until trimming is allowed again.
@@ -61,6 +65,7 @@ class Repair:
             self._held = set()
         if not self._surveyed:
             postponed.update(self._suspicious(), self.missing, self._map.damaged)
+            postponed.update(self.unverified, self.spared)
         if not self._surveyed or outlook != self._outlook:
             postponed.update(self.short, self._in_one_rack)
         self._surveyed, self._outlook = True, outlook
@@ -69,7 +74,13 @@ class Repair:
 
     def review(self, block_id: int) -> None:
         """File a block under what it needs, and trim what it does not."""
-        for group in (self.missing, self.short, self._in_one_rack):
+        self._file(block_id)
+        if block_id not in self.unverified:  # A verdict serves one decision, so none grows old.
+            self._end_inquiry(block_id)
+
+    def _file(self, block_id: int) -> None:
+        was_spared = block_id in self.spared
+        for group in (self.missing, self.short, self._in_one_rack, self.unverified, self.spared):
             group.discard(block_id)
         for queue in self._queues:
             queue.pop(block_id, None)
@@ -91,8 +102,14 @@ class Repair:
             self._in_one_rack.add(block_id)
             if not coming:
                 self._queues[-1][block_id] = None
-        if len(kept) > wanted or block_id in self._map.damaged:
-            self._trim(block_id, block)
+        is_leaving = len(kept) < len(block.holders)
+        is_trimmed = (len(kept) > wanted or block_id in self._map.damaged) and self._trim(
+            block_id, block
+        )
+        if not is_leaving or block_id in self.unverified:
+            return
+        if was_spared or is_trimmed or self._are_verified(block_id, kept):
+            self.spared.add(block_id)
 
     # Copies
 
@@ -143,6 +160,31 @@ class Repair:
                 del self.coming[block_id]
             self._postponed.add(block_id)
 
+    # Verifying
+
+    def end_verifying(self, block_id: int, node: Node) -> None:
+        """A replica that was found bad has left the map by now."""
+        if block_id in node.to_verify:
+            del node.to_verify[block_id]
+            self._verdicts[block_id][node] = True
+
+    def forget_verdicts(self, block_id: int) -> None:
+        self.spared.discard(block_id)
+        self._end_inquiry(block_id)
+
+    def _are_verified(self, block_id: int, nodes: list[Node]) -> bool:
+        """If not, they are asked to read their replicas."""
+        verdicts = self._verdicts.setdefault(block_id, {})
+        for node in nodes:
+            if not verdicts.setdefault(node, False):
+                node.to_verify[block_id] = None
+                self.unverified.add(block_id)
+        return block_id not in self.unverified
+
+    def _end_inquiry(self, block_id: int) -> None:
+        for node in self._verdicts.pop(block_id, ()):
+            node.to_verify.pop(block_id, None)
+
     # Trimming
 
     def confirm_trims(self, node: Node, block_ids: Iterable[int]) -> list[int]:
@@ -169,20 +211,24 @@ class Repair:
         sure = sum(holder.takes_replicas for holder in block.holders)
         return self.may_trim and sure >= self.wanted(block)
 
-    def _trim(self, block_id: int, block: Block) -> None:
+    def _trim(self, block_id: int, block: Block) -> bool:
         kept = _kept(block)
         if not self.may_trim or not all(node.is_live for node in kept):
             (self._postponed if self.may_trim else self._held).add(block_id)
-            return
+            return False
         surplus = dict.fromkeys(self._map.damaged.get(block_id, ()), True)
         while len(kept) > self.wanted(block):
-            node = placement.choose_surplus(kept, self.moving_from.get(block_id))
+            asked = self._verdicts.get(block_id, {})
+            node = placement.choose_surplus(kept, self.moving_from.get(block_id), asked)
             kept.remove(node)
             surplus[node] = False
+        if not self._are_verified(block_id, kept):
+            return False
         for node, damaged in surplus.items():
             self._map.remove_replica(block_id, node)
             self._map.note(block_id, "trimmed from", node)
             node.trimmed[block_id] = damaged
+        return True
 
     def _is_in_one_rack(self, kept: list[Node], wanted: int) -> bool:
         return self._has_racks and wanted > 1 and len(placement.racks(kept)) == 1
@@ -194,7 +240,8 @@ class Repair:
             key = block.holders, block.replication
             if (is_fine := verdicts.get(key)) is None:
                 kept, wanted = _kept(block), self.wanted(block)
-                is_fine = len(kept) == wanted and not self._is_in_one_rack(kept, wanted)
+                is_exact = len(kept) == len(block.holders) == wanted
+                is_fine = is_exact and not self._is_in_one_rack(kept, wanted)
                 verdicts[key] = is_fine
             if not is_fine:
                 yield block_id
@@ -203,6 +250,8 @@ class Repair:
         ordered = {(key, node) for node in self._nodes.values() for key in node.copies}
         assert ordered == {(key, node) for key, nodes in self.coming.items() for node in nodes}
         assert all(self.coming.values()) and self.coming.keys() <= self._map.blocks.keys()
+        assert self._verdicts.keys() <= self.unverified <= self._map.blocks.keys()
+        assert all(node.to_verify.keys() <= self.unverified for node in self._nodes.values())
         queued = [key for queue in self._queues for key in queue]
         assert len(set(queued)) == len(queued) and set(queued) <= self.short | self._in_one_rack
         for block_id, block in self._map.blocks.items() if self._surveyed else ():

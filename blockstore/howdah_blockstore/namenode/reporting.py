@@ -101,7 +101,8 @@ def _report_node(core: BlockManager, node: Node) -> NodeReport:
     to_move = 0
     if node.leaving:
         blocks = core.map.blocks
-        to_move = sum(node in blocks[block_id].holders for block_id in core.repair.short)
+        unsure = core.repair.short | core.repair.unverified
+        to_move = sum(node in blocks[block_id].holders for block_id in unsure)
         to_move += len(node.draining & core.map.pending) + len(node.unknown | node.unchecked)
         to_move += len(core.repair.missing)  # It may have one, damaged or yet to be reported.
     return NodeReport(
