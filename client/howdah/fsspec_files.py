@@ -1,7 +1,13 @@
-"""The open files of `howdah://`. A written file appears at `close`, whole, or not at all."""
+"""The open files of `howdah://`. A written file appears at `close`, whole, or not at all.
+
+Libraries close their files while a failure of theirs unwinds, with no word of it to the file. So a
+file that is closed during an exception that began after it was opened is not saved. That exception
+is raised again, in case it was being handled: a write is never dropped in silence.
+"""
 
 import contextlib
 import io
+import sys
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
@@ -34,6 +40,7 @@ class Writer(io.BufferedIOBase):
         self._file = file
         self._stream: Any = file
         self._autocommit = autocommit
+        self._unrelated = sys.exception()
 
     def compress_with(self, codec: Any) -> None:
         self._stream = codec(_Unclosable(self._file), mode="w")
@@ -53,6 +60,27 @@ class Writer(io.BufferedIOBase):
     def close(self) -> None:
         if self.closed:
             return
+        error = sys.exception()
+        if error and error is not self._unrelated and _is_failure(error):
+            self.discard()
+            error.add_note(
+                f"howdah://{self.path} is left as it was, since it was closed during this "
+                "exception. To keep what was written, close it after the `except` block."
+            )
+            raise error
+        self._finish()
+
+    def excuse_exception(self) -> None:
+        """The one that is being handled, if any, is no failure of this write."""
+        self._unrelated = sys.exception()
+
+    def __del__(self) -> None:
+        self.excuse_exception()
+        super().__del__()
+
+    def _finish(self) -> None:
+        if self.closed:
+            return
         super().close()
         try:
             if self._stream is not self._file:
@@ -65,13 +93,13 @@ class Writer(io.BufferedIOBase):
 
     def commit(self) -> None:
         """Called at the end of a transaction."""
-        self.close()
+        self._finish()
         self._file.close()
 
     def discard(self) -> None:
         self._file.abort()
         with contextlib.suppress(OSError, ValueError):  # A codec's last bytes have nowhere to go.
-            self.close()
+            self._finish()
 
     def __exit__(
         self,
@@ -82,10 +110,21 @@ class Writer(io.BufferedIOBase):
         if error:
             self.discard()
         else:
-            self.close()
+            self._finish()
+
+
+def _is_failure(error: BaseException) -> bool:
+    if isinstance(error, SystemExit):
+        return bool(error.code)
+    return not isinstance(error, GeneratorExit | StopIteration | StopAsyncIteration)
 
 
 class TextWriter(io.TextIOWrapper):
+    def __del__(self) -> None:
+        with contextlib.suppress(ValueError, AttributeError):  # Detached from its buffer.
+            cast(Writer, self.buffer).excuse_exception()
+        super().__del__()
+
     def __exit__(
         self,
         kind: type[BaseException] | None,

@@ -1,3 +1,5 @@
+import contextlib
+import gc
 import gzip
 import multiprocessing
 import pickle
@@ -91,6 +93,64 @@ def test_a_write_is_whole_or_absent(fs, store, mode, data, compression):
         file.write(data)
         assert store.read("f") == b"old"
     assert (gzip.decompress if compression else bytes)(store.read("f")) == b"new"
+
+
+class Unprintable:
+    def __str__(self):
+        raise KeyError("midway")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.csv.zip", "t.pickle", "t.parquet"])
+def test_a_write_that_pandas_fails_midway_keeps_the_old_file(store, name):
+    store.write(f"/{name}", b"old")
+    frame, url = pd.DataFrame({"n": [1] * 50 + [Unprintable()]}), f"howdah:///{name}"
+    with pytest.raises(Exception, match="is left as it was"):
+        if name == "t.parquet":  # Fails once its file is open, since it would lose nanoseconds.
+            pd.DataFrame({"t": [pd.Timestamp(1)]}).to_parquet(url, coerce_timestamps="ms")
+        elif name == "t.pickle":
+            pd.DataFrame({"n": [lambda: 1]}).to_pickle(url)
+        else:
+            frame.to_csv(url, chunksize=10)
+    gc.collect()
+    assert store.read(f"/{name}") == b"old" and not store.open_files()
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_an_exception_that_leaves_fsspecs_open_keeps_the_old_file(store, compression):
+    store.write("/f", b"old")
+    with pytest.raises(KeyError), fsspec.open("howdah:///f", "w", compression=compression) as file:
+        file.write("new")
+        raise KeyError
+    assert store.read("/f") == b"old" and not store.open_files()
+
+
+def test_an_exception_that_is_no_failure_of_the_write_drops_nothing(fs, store):
+    def sink():
+        with contextlib.closing(fs.open("sink", "w")) as file:
+            while True:
+                file.write((yield))
+
+    dropped = fs.open("dropped", "w")
+    dropped.write("1")
+    try:
+        raise KeyError
+    except KeyError:
+        FRAME.to_csv(f"howdah://{HOME}/in-handler")
+        del dropped
+    lines = sink()
+    next(lines)
+    lines.send("2")
+    lines.close()
+    assert stored(store) == {"dropped": b"1", "sink": b"2", "in-handler": FRAME.to_csv().encode()}
+
+
+def test_a_close_in_an_except_block_never_drops_a_write_in_silence(fs):
+    file = fs.open("f", "wb")
+    with pytest.raises(EOFError, match="close it after the `except` block"):
+        try:
+            raise EOFError
+        except EOFError:
+            file.close()
 
 
 def test_a_file_that_is_dropped_unclosed_is_kept(fs):
