@@ -43,7 +43,8 @@ class Lines(Watcher):
             self.warn(summary(status, typed_output))
 
     def warn(self, text: str) -> None:
-        print(printable(text), file=sys.stderr, flush=True)
+        sys.stderr.write(f"{printable(text)}\n")  # In one piece, since threads share it.
+        sys.stderr.flush()
 
 
 class Bars(Lines):

@@ -27,7 +27,7 @@ class Watcher:
     poll_s = 5.0  # The end of a job is heard at once all the same.
 
     def __init__(self) -> None:
-        self._waiting_for: str | None = None
+        self._waiting_for: dict[str, str | None] = {}
 
     def started(self, status: JobStatus, address: Address) -> None:
         pass
@@ -46,10 +46,11 @@ class Watcher:
     def warn(self, text: str) -> None:
         logger.warning("%s", text)
 
-    def waiting(self, reason: str | None) -> None:
-        if reason and reason != self._waiting_for:
-            self.warn(f"Waiting: {reason}")
-        self._waiting_for = reason
+    def waiting(self, reason: str | None, job_id: str = "") -> None:
+        """With no `job_id`, it is the JobTracker that is waited for."""
+        if reason and reason != self._waiting_for.get(job_id):
+            self.warn(reason if reason.startswith("Waiting") else f"Waiting: {reason}")
+        self._waiting_for |= {"": None, job_id: reason}
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class JobHandle:
     def wait(self) -> Result:
         """Block until the job ends. Raises `JobFailed` if it fails or is killed."""
         while not self._poll(self._watcher.poll_s).state.has_ended:
-            self._watcher.waiting(self._status.waiting_for)
+            self._watcher.waiting(self._status.waiting_for, self.id)
             self._watcher.moved(self._status)
         outcome = self._settle()
         if isinstance(outcome, HowdahError):

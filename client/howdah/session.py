@@ -4,6 +4,7 @@ Python jobs and Streaming share it. When it closes, its scratch files go, and so
 cannot outlive it.
 """
 
+import atexit
 import contextlib
 import itertools
 import os
@@ -67,6 +68,9 @@ class Session:
         self._cleanup.callback(backend.stop)
         self._cleanup.callback(self.watcher.close)
         self._is_closed = False
+        if not self._outlives_us:
+            atexit.register(self._warn_of_lost_jobs)
+            self._cleanup.callback(atexit.unregister, self._warn_of_lost_jobs)
 
     @property
     def address(self) -> Address:
@@ -183,6 +187,14 @@ class Session:
 
     def _unfinished(self) -> list[JobHandle]:
         return [handle for handle in self._handles if not handle.is_settled]
+
+    def _warn_of_lost_jobs(self) -> None:
+        """It is too late to wait for them: by now Python has stopped the daemons' thread pools."""
+        for handle in self._unfinished():
+            self.watcher.warn(
+                f"Nobody waited for {handle.id}, and its cluster ends with this program. Call the "
+                "handle's wait(), or write `with howdah.connect() as cluster:`."
+            )
 
     def kill_if_reachable(self, handle: JobHandle) -> None:
         try:

@@ -129,6 +129,8 @@ def _message(error: BaseException, cause: Cause, node: str) -> str:
     text = "".join(traceback.format_exception_only(error)).strip()
     if isinstance(error, TypeError | AttributeError) and "OnePassValues" in text:
         return f"{text}. A key's values are an iterator. Write: values = list(values)"
+    if isinstance(error, FileNotFoundError) and not os.path.isabs(str(error.filename or "/")):
+        return f"{text}. A task has a folder of its own: send it files with --file or files=[...]."
     return text
 
 

@@ -45,14 +45,20 @@ def import_job_file(path: Path) -> ModuleType:
 def driver_of(module: ModuleType) -> Callable[..., Any] | None:
     """The file's `main(cluster, args)`. A `main` of another shape is the file's own business."""
     main = getattr(module, "main", None)
-    if not callable(main):
+    if not (callable(main) and _takes(main, "cluster", "args")):
         return None
-    try:
-        inspect.signature(main).bind("cluster", "args")
-    except TypeError:
+    if isinstance(getattr(module, "job", None), Job) and _takes(main):  # As in main(*args).
         return None
     driver: Callable[..., Any] = main
     return driver
+
+
+def _takes(function: Callable[..., Any], *args: str) -> bool:
+    try:
+        inspect.signature(function).bind(*args)
+    except TypeError:
+        return False
+    return True
 
 
 def job_of(module: ModuleType, shown_name: str) -> Job:

@@ -1,6 +1,5 @@
 """Loads the job in an unpacked package. This runs the user's code, so no daemon calls it."""
 
-import contextlib
 import importlib.util
 import linecache
 import pickle
@@ -96,14 +95,10 @@ def _unpickle(package_folder: Path, job_file: Path | None) -> Definition:
             vars(_module(item.__module__))[qualname] = item
         if job_file and isinstance(item, FunctionType) and item.__module__ == MODULE_NAME:
             item.__globals__["__file__"] = str(job_file)
-    for name, pickles in shipped.module_data.items():
-        with contextlib.suppress(ImportError):  # Tasks may never need it.
-            module = importlib.import_module(name)
-            if _REAL in vars(module):
-                module = vars(module)[_REAL]()
-            # With `--local` it is the client's own, whose data may since have moved on.
-            if Path(module.__file__ or "").is_relative_to(package_folder):
-                restore_data(module, pickles, package_folder)
+    loaded = dict(sys.modules)
+    if MODULE_NAME in shipped.module_data and _REAL in vars(loaded[MODULE_NAME]):
+        loaded[MODULE_NAME] = vars(loaded[MODULE_NAME])[_REAL]()
+    restore_data(loaded, shipped.module_data, package_folder)
     return definition
 
 

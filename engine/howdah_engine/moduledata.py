@@ -10,6 +10,9 @@ import enum
 import io
 import os
 import pickle
+import sys
+from collections.abc import Mapping
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
@@ -29,9 +32,35 @@ def data_of(module: ModuleType) -> dict[str, bytes]:
     }
 
 
-def restore_data(module: ModuleType, pickles: dict[str, bytes], folder: Path) -> None:
-    """A global that was made from `__file__`, and so names the module's `folder`, is kept."""
+def restore_data(
+    loaded: Mapping[str, ModuleType], data: Mapping[str, dict[str, bytes]], folder: Path
+) -> None:
+    """Set each module's data: at once if it is `loaded`, or else if and when it is imported."""
+    for name in data.keys() & loaded.keys():
+        _restore(loaded[name], data[name], folder)
+    if data.keys() <= loaded.keys():
+        return
+
+    class Loader(SourceFileLoader):
+        def exec_module(self, module: ModuleType) -> None:
+            super().exec_module(module)
+            _restore(module, data[self.name], folder)
+
+    class Finder:
+        def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+            spec = PathFinder.find_spec(name, path) if name in data else None
+            if spec and isinstance(spec.loader, SourceFileLoader):
+                spec.loader = Loader(name, spec.loader.path)
+            return spec
+
+    sys.meta_path.insert(0, Finder())
+
+
+def _restore(module: ModuleType, pickles: dict[str, bytes], folder: Path) -> None:
+    """A global that was made from `__file__`, and so names the package's `folder`, is kept."""
     names = vars(module)
+    if not Path(names.get("__file__") or "").is_relative_to(folder):
+        return  # With `--local` it is the client's own, whose data may since have moved on.
     places = [os.fsencode(place) for place in (folder, folder.resolve())]
     for name, data in pickles.items():
         own = (name in names and _pickle(names[name])) or b""

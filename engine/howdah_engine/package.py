@@ -113,6 +113,14 @@ def top_of(unpacked: Path) -> Path:
     )
 
 
+def walk_folder(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk`, through links, less those that lead back to a folder on the way down."""
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        above = {path.resolve() for path in (Path(parent), *Path(parent).absolute().parents)}
+        folders[:] = [name for name in folders if Path(parent, name).resolve() not in above]
+        yield parent, folders, names
+
+
 def refusal_of_driver(name: str) -> UsageError:
     return UsageError(
         f"{name} is a driver: its main(cluster, args) runs on a client, and submits jobs from "
@@ -142,7 +150,7 @@ def _entries(name: str, content: Path | bytes) -> Iterator[tuple[str, Path | byt
     if isinstance(content, bytes) or not content.is_dir():
         yield name, content
         return
-    for parent, _, names in os.walk(content, followlinks=True):
+    for parent, _, names in walk_folder(content):
         for path in (Path(parent, child) for child in ("", *sorted(names))):
             yield os.path.normpath(f"{name}/{path.relative_to(content)}"), path
 

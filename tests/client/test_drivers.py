@@ -8,6 +8,7 @@ import pytest
 
 import howdah
 from howdah import Csv, Input, Job, JobFailed, JsonLines, KeyValue, Text, task
+from howdah.handle import Watcher
 from howdah_common.errors import UsageError
 from howdah_jobtracker.client import JobClient
 from tests.commandline import output_lines
@@ -197,6 +198,26 @@ def test_a_driver_gets_its_arguments_untouched_and_sets_the_exit_code(run, write
     write({"driver.py": "def main(cluster, args):\n    print(args)\n    return 7\n"})
     done = run("driver.py", "a", "--overwrite", "--", "--local", "-D", "--", "x y", code=7)
     assert done.stdout == "['a', '--local', '-D', '--', 'x y']\n"
+
+
+def test_a_main_that_would_do_nothing_is_refused(run, write):
+    write({"driver.py": "async def main(cluster, args): pass\n"})
+    assert "plain function" in run("driver.py", code=2).stderr
+
+
+def test_a_job_files_own_main_is_no_driver(run, write, tmp_path):
+    source = "import howdah\njob = howdah.Job()\ndef main(argv=None, verbose=False): pass\n"
+    write({"job.py": source, "in.txt": "a\n"})
+    run("job.py", "in.txt", "out")
+    assert output_lines(tmp_path / "out") == ["a"]
+
+
+def test_each_job_says_once_what_it_waits_for(caplog):
+    watcher = Watcher()
+    for _ in range(2):
+        watcher.waiting("Waiting for a map slot.", "job_1_0001")
+        watcher.waiting(None, "job_1_0002")
+    assert caplog.messages == ["Waiting for a map slot."]
 
 
 def test_a_drivers_own_exception_shows_only_its_frames(run, write):

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from howdah.packaging.modules import imports_in_file, own_modules
+from howdah.packaging.modules import files_below, imports_in_file, own_modules
 from howdah_common.errors import LimitExceeded, UsageError
 from howdah_engine import archives
 from tests.commandline import environment, output_lines
@@ -162,10 +162,8 @@ def test_a_script_ships_its_functions_classes_and_modules(write, tmp_path):
             print(list(words), list(texts))
     """
     write({"src/script.py": script, "src/helper.py": "def mark(text): return text + '!'\n"})
-    done = subprocess.run(
-        [sys.executable, "src/script.py"], cwd=tmp_path, env=environment(), capture_output=True
-    )
-    assert (done.stdout, done.stderr) == (b"[(1, Word(text='cat!'))] ['cat!']\n", b"")
+    done = python("src/script.py", cwd=tmp_path)
+    assert (done.stdout, done.stderr) == ("[(1, Word(text='cat!'))] ['cat!']\n", "")
 
 
 def zip_of(*names):
@@ -281,3 +279,82 @@ def test_data_that_a_driver_sets_in_its_own_modules_reaches_the_tasks(run, write
     """
     write({"job.py": source, "config.py": config})
     assert run("job.py").stdout == "(1, 2, ['at import'], 3) False\n"
+
+
+def python(*args, cwd):
+    return subprocess.run(
+        [sys.executable, *args], cwd=cwd, env=environment(), capture_output=True, text=True
+    )
+
+
+def test_a_relative_import_inside_a_function_ships_its_package(write, tmp_path):
+    script = """
+        import howdah
+
+        def mapper(line):
+            from .words import shout
+            return shout(line), None
+
+        with howdah.connect() as cluster:
+            cluster.run(howdah.Job(mapper), "in.txt", "out")
+    """
+    write({"app/__init__.py": "", "app/run.py": script, "app/words.py": "shout = str.upper"})
+    assert python("-m", "app.run", cwd=tmp_path).stderr == ""
+    assert output_lines(tmp_path / "out") == ["CAT"]
+
+
+def test_a_program_that_ends_without_waiting_is_told_of_its_job(tmp_path):
+    code = "import howdah; howdah.connect().submit(howdah.Job(), 'in.txt', 'out')"
+    assert "Nobody waited for job_" in python("-c", code, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize(("name", "library"), [("app/__main__.py", "lib"), ("app", "app/vendor")])
+def test_modules_travel_from_a_folder_that_the_job_file_puts_on_the_path(
+    run, write, tmp_path, name, library
+):
+    source = f"""
+        import os, sys
+        sys.path.insert(0, os.path.join(os.path.dirname(__file__), "..", "{library}"))
+        import shared
+        from howdah import Job
+
+        job = Job(shared.mapper)
+    """
+    write({"app/__main__.py": source, f"{library}/shared.py": "def mapper(x): return x, 2"})
+    run(name, "in.txt", "out")
+    assert output_lines(tmp_path / "out") == ["cat\t2"]
+
+
+def test_links_that_lead_in_a_circle_are_followed_once(write, tmp_path):
+    write({"app/a/one": "", "app/b/two": ""})
+    for link, target in {"here": ".", "up": "..", "a/b": "../b", "b/a": "../a"}.items():
+        (tmp_path / "app" / link).symlink_to(target)
+    found = [str(path.relative_to(tmp_path / "app")) for path in files_below(tmp_path / "app")]
+    assert found == ["a/one", "a/b/two", "b/two", "b/a/one"]
+
+
+def test_a_file_that_was_not_sent_gets_a_hint(run, write):
+    write({"job.py": "from howdah import Job\njob = Job(lambda line: open('in.txt'))\n"})
+    assert "--file" in run("job.py", "in.txt", "out", code=1).stderr
+
+
+def test_a_task_imports_only_what_it_uses_and_gets_its_data_then(write, tmp_path):
+    script = """
+        import howdah
+        from app import config, jobs, only_the_client
+
+        config.LIMIT = 2
+        with howdah.connect() as cluster:
+            print(list(cluster.run(howdah.Job(jobs.mapper), "in.txt", cluster.temp())))
+    """
+    jobs = """
+        import sys
+
+        def mapper(line):
+            from app import config
+            return config.LIMIT, "app.only_the_client" in sys.modules
+    """
+    modules = {"__init__": "", "config": "LIMIT = 1", "jobs": jobs, "only_the_client": "N = 1"}
+    write({"script.py": script} | {f"app/{name}.py": text for name, text in modules.items()})
+    done = python("script.py", cwd=tmp_path)
+    assert (done.stdout, done.stderr) == ("[(2, False)]\n", "")

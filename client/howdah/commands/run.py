@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from inspect import iscoroutinefunction, isgeneratorfunction
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -134,6 +135,8 @@ def _check_detachable(backend: Backend, is_driver: bool, paths: list[str]) -> No
 def _drive(driver: Callable[..., Any], cluster: "Cluster", args: list[str]) -> None:
     from howdah_engine.tracebacks import user_traceback
 
+    if iscoroutinefunction(driver) or isgeneratorfunction(driver):
+        raise UsageError("main(cluster, args) must be a plain function, with no async or yield.")
     try:
         code = driver(cluster, args)
     except (HowdahError, BrokenPipeError):

@@ -47,16 +47,19 @@ def side_file(
 
 
 def _from_job_file(definition: Definition, source: JobSource) -> tuple[Pickled, dict[str, Path]]:
-    folder = source.file.parent
     try:
-        pickled = pickle_definition(definition, [source.module], [folder])
+        pickled = pickle_definition(definition, [source.module], source.folders)
     except Exception:  # noqa: BLE001 - a user's object may raise anything.
         # A global such as a lock or a connection cannot travel, so each task imports the file.
-        pickled = _pickle_or_explain(definition, [], [folder])
-    if source.is_whole_folder:
-        return pickled, {str(path.relative_to(folder)): path for path in files_below(folder)}
-    names = [*imports_in_file(source.file), *loaded_from(folder), *pickled.modules]
-    return pickled, {source.file.name: source.file, **own_modules(folder, names)}
+        pickled = _pickle_or_explain(definition, [], source.folders)
+    names = [*imports_in_file(source.file), *pickled.modules]
+    code: dict[str, Path] = {}
+    for folder in reversed(source.folders):
+        if source.is_whole_folder and folder == source.file.parent:
+            code |= {str(path.relative_to(folder)): path for path in files_below(folder)}
+        else:
+            code |= own_modules(folder, [*names, *loaded_from(folder)])
+    return pickled, code | {source.file.name: source.file}
 
 
 def _from_script(definition: Definition) -> tuple[Pickled, dict[str, Path]]:

@@ -1,22 +1,26 @@
 """Finds the modules that a job imports from its own folder."""
 
 import dis
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import CodeType
 
+from howdah_engine.package import walk_folder
+
 _IMPORT_NAME = bytes([dis.opmap["IMPORT_NAME"]])
 
 
-def imports_in(code: CodeType) -> Iterator[str]:
-    """The modules that `code` names in `import` statements, in its functions too."""
+def imports_in(code: CodeType, package: str = "") -> Iterator[str]:
+    """The modules that `code` imports, in its functions too. A relative import gives `package`."""
     if _IMPORT_NAME in code.co_code[::2]:
-        yield from (op.argval for op in dis.get_instructions(code) if op.opname == "IMPORT_NAME")
+        ops = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
+        for level, op in zip(ops, ops[2:], strict=False):
+            if op.opname == "IMPORT_NAME":
+                yield package if level.argval else op.argval
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from imports_in(constant)
+            yield from imports_in(constant, package)
 
 
 def imports_in_file(file: Path) -> Iterator[str]:
@@ -55,7 +59,7 @@ def loaded_from(folder: Path) -> list[str]:
 
 def files_below(folder: Path) -> Iterator[Path]:
     """All of a folder of code, less hidden files, caches and virtual environments."""
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in walk_folder(folder):
         folders[:] = sorted(
             name
             for name in folders

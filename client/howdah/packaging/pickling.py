@@ -150,7 +150,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             elif item.__module__ != "builtins":
                 self.by_value.append(item)
                 if isinstance(item, FunctionType):
-                    self.modules.update(imports_in(item.__code__))
+                    package = item.__globals__.get("__package__") or ""
+                    self.modules.update(imports_in(item.__code__, package))
         return reduced
 
     @staticmethod

@@ -27,6 +27,7 @@ class JobSource:
     is_whole_folder: bool  # All of the file's folder travels, not only what it imports.
     module: ModuleType
     import_output: str
+    folders: list[Path]  # Its own, and those that it added to the import path, in their order.
 
 
 def example_names() -> list[str]:
@@ -70,7 +71,7 @@ def _import_folder(folder: Path, name: str, typed: str) -> JobSource:
 
 
 def _import(file: Path, name: str, typed: str, is_whole_folder: bool) -> JobSource:
-    output = _Tee(sys.stdout)
+    output, path_before = _Tee(sys.stdout), set(sys.path) - {str(file.parent)}
     try:
         with contextlib.redirect_stdout(cast(TextIO, output)):
             module = import_job_file(file)
@@ -78,7 +79,9 @@ def _import(file: Path, name: str, typed: str, is_whole_folder: bool) -> JobSour
         raise UsageError(
             f"{typed} does not import. Fix this, and run it again:\n{user_traceback(error)}"
         ) from None
-    return JobSource(name, file, is_whole_folder, module, output.text)
+    added = [Path(entry).absolute() for entry in sys.path if entry not in path_before]
+    folders = list(dict.fromkeys([*added, file.parent]))
+    return JobSource(name, file, is_whole_folder, module, output.text, folders)
 
 
 class _Tee:
