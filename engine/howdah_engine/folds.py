@@ -57,6 +57,8 @@ def _fold_block(fold: Fold, block: Chunk) -> Chunk:
         groups = np.repeat(np.arange(len(block.keys)), block.counts())
         return Chunk(block.keys, _fold_numbers(fold, numbers, groups, starts[:-1]))
     values = columns.values_of(block.values)
+    if fold is sum and any(issubclass(kind, np.generic) for kind in set(map(type, values))):
+        values = list(map(_unbounded, values))
     results: list[Any] = []
     try:
         for start, end in pairwise(starts.tolist()):
@@ -68,6 +70,11 @@ def _fold_block(fold: Fold, block: Chunk) -> Chunk:
             "or write: def reducer(key, values):"
         ) from None
     return Chunk(block.keys, columns.column_of(results))
+
+
+def _unbounded(value: Any) -> Any:
+    """NumPy's integers would wrap."""
+    return int(value) if isinstance(value, np.generic) and value.dtype.kind in "biu" else value
 
 
 def _foldable(fold: Fold, values: pa.Array) -> Numbers | None:

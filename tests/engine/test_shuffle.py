@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from decimal import Decimal
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -121,6 +122,12 @@ def test_builtin_folds_give_pythons_results(tmp_path, fold, choices):
     done = run_on_pairs(tmp_path, pairs, 2, TIGHT, reducer=fold)
     assert repr(done.records()) == repr([(key, fold(values)) for key, values in grouped(pairs)])
     assert done.counters["COMBINE_OUTPUT_RECORDS"] < done.counters["COMBINE_INPUT_RECORDS"]
+
+
+@pytest.mark.parametrize("value", [np.uint8(200), np.int32(2**30), np.int64(2**62), np.True_])
+def test_a_sum_of_numpys_integers_never_wraps(tmp_path, value):
+    done = run(tmp_path, Job(lambda line: (line, value), sum), "k\n" * 8, {SPLIT_SIZE: 8})
+    assert done.records() == [f"k\t{8 * int(value)}"]
 
 
 def test_a_fold_that_cannot_take_its_values_names_the_key(tmp_path):
