@@ -36,6 +36,7 @@ def columns_in(result: Any, is_escaped: bool) -> tuple[pa.Array, pa.Array] | Non
         return None
     if is_columns(values):
         return typed_column(keys, is_escaped, True), typed_column(values, is_escaped, False)
+    _refuse_arrays_in(values)
     if isinstance(values, pa.Scalar | np.generic):
         values = values.as_py() if isinstance(values, pa.Scalar) else values.item()
     value = _restored(values) if is_escaped else values
@@ -49,8 +50,23 @@ def is_columns(value: Any) -> bool:
     return isinstance(value, (*_ARRAYS, list)) and getattr(value, "ndim", 1) > 0
 
 
+def _refuse_arrays_in(scalar: Any) -> None:
+    """A Series, or an array beside a scalar, would otherwise go whole to every key."""
+    if isinstance(scalar, tuple):
+        for field in scalar:
+            _refuse_arrays_in(field)
+    elif isinstance(scalar, range) or (hasattr(scalar, "__array__") and getattr(scalar, "ndim", 1)):
+        raise JobMistake(
+            f"The @batch mapper's values hold the {type(scalar).__name__} {show(scalar, 60)}, but "
+            "are not an Arrow or NumPy array, nor a tuple of such arrays. Make each one, as with "
+            "series.to_numpy(), table.to_struct_array() or np.full(len(keys), 1)."
+        )
+
+
 def _lengths(value: Any) -> Sequence[int]:
-    return [n for part in value for n in _lengths(part)] if type(value) is tuple else [len(value)]
+    if isinstance(value, tuple):
+        return [length for part in value for length in _lengths(part)]
+    return [len(value)]
 
 
 def typed_column(data: Any, is_escaped: bool, is_key: bool) -> pa.Array:
@@ -74,14 +90,10 @@ def typed_column(data: Any, is_escaped: bool, is_key: bool) -> pa.Array:
                 return escape.restore_bytes(data).view(pa.string())
             return _own_numbers(data)
         values = data.to_pylist()
+    elif isinstance(data, list) or data.dtype.kind in "mM":  # `tolist` makes nanoseconds an int.
+        values = list(data)
     else:
-        values = (
-            data
-            if isinstance(data, list)
-            else list(data)
-            if data.dtype.kind == "M"
-            else data.tolist()
-        )
+        values = data.tolist()
     if is_escaped:
         values = [_restored(value) for value in values]
     return columns.column_of([plain_key(key) for key in values] if is_key else values)
