@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
-from itertools import islice
 from typing import Protocol, TypeVar
 
 from howdah_common.errors import LimitExceeded
@@ -32,17 +31,17 @@ class Tree(Protocol[StatusT]):
     def children(self, folder: str) -> Iterable[StatusT]: ...
 
 
-def glob(fs: Tree[StatusT], pattern: str) -> list[StatusT]:
-    """What the absolute `pattern` matches, in path order. A path that exists is taken literally."""
+def glob(fs: Tree[StatusT], pattern: str, hidden: tuple[str, ...] = ()) -> list[StatusT]:
+    """What the absolute `pattern` matches, in path order. A path that exists is taken literally.
+
+    A name that starts with one of `hidden` matches only where the pattern spells that start out.
+    """
     if literal := fs.find(pattern):
         return [literal]
-    alternatives = list(islice(_expand_braces(_TOKEN.findall(pattern)), MAX_ALTERNATIVES + 1))
-    if len(alternatives) > MAX_ALTERNATIVES:
-        raise LimitExceeded(f"{pattern} has over {MAX_ALTERNATIVES:,} alternatives.")
     found = {
         status.path: status
-        for alternative in alternatives
-        for status in _match(fs, "/", [part for part in alternative.split("/") if part])
+        for alternative in _expand_braces(pattern)
+        for status in _match(fs, [part for part in alternative.split("/") if part], hidden)
     }
     return sorted(found.values(), key=lambda status: status.path.split("/"))
 
@@ -51,19 +50,29 @@ def name_matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, "".join(map(_for_fnmatch, _TOKEN.findall(pattern))))
 
 
-def _match(fs: Tree[StatusT], folder: str, parts: list[str]) -> Iterator[StatusT]:
-    if not parts:
-        yield from filter(None, [fs.find(folder)])
-        return
-    part, *rest = parts
-    # Taken literally first here too, so that a glob works inside a folder named `[2024]`.
-    literal = posixpath.join(folder, part)
-    if not set(part) & set("*?[\\") or fs.find(literal):
-        yield from _match(fs, literal, rest)
-    elif (parent := fs.find(folder)) and parent.is_folder:
-        for child in fs.children(folder):
-            if name_matches(child.name, part):
-                yield from _match(fs, child.path, rest) if rest else [child]
+def _match(fs: Tree[StatusT], parts: list[str], hidden: tuple[str, ...]) -> Iterator[StatusT]:
+    pending = [("/", 0)]  # Paths, each with how many of the parts it has matched.
+    while pending:
+        folder, depth = pending.pop()
+        if depth == len(parts):
+            yield from filter(None, [fs.find(folder)])
+            continue
+        part = parts[depth]
+        # Taken literally first here too, so that a glob works inside a folder named `[2024]`.
+        literal = posixpath.join(folder, part)
+        if not set(part) & set("*?[\\") or fs.find(literal):
+            pending.append((literal, depth + 1))
+        elif (parent := fs.find(folder)) and parent.is_folder:
+            unasked = tuple(start for start in hidden if not part.startswith(start))
+            matches = [
+                child
+                for child in fs.children(folder)
+                if name_matches(child.name, part) and not child.name.startswith(unasked)
+            ]
+            if depth + 1 == len(parts):
+                yield from matches
+            else:
+                pending += [(child.path, depth + 1) for child in matches]
 
 
 def _for_fnmatch(token: str) -> str:
@@ -72,15 +81,51 @@ def _for_fnmatch(token: str) -> str:
     return f"[!{token[2:]}" if token.startswith("[^") else token
 
 
-def _expand_braces(tokens: list[str]) -> Iterator[str]:
-    pending = [tokens]
-    while pending:
-        tokens = pending.pop()
-        close = next((i for i, t in enumerate(tokens) if t == "}" and "{" in tokens[:i]), None)
-        if close is None:
-            yield "".join(tokens)
-            continue
-        start = close - 1 - tokens[:close][::-1].index("{")
-        commas = [i for i in range(start, close) if tokens[i] == ","]
-        for left, right in zip([start, *commas], [*commas, close], strict=True):
-            pending.append([*tokens[:start], *tokens[left + 1 : right], *tokens[close + 1 :]])
+def _expand_braces(pattern: str) -> list[str]:
+    def check(count: int) -> None:
+        if count > MAX_ALTERNATIVES:
+            raise LimitExceeded(
+                f"{pattern:.200} has over {MAX_ALTERNATIVES:,} alternatives. Use * or [a-z]."
+            )
+
+    def joined(starts: list[str], ends: list[str]) -> list[str]:
+        check(len(starts) * len(ends))
+        return [start + end for start in starts for end in ends]
+
+    # For each open brace: the texts before it, and those of its finished choices.
+    open_braces: list[tuple[list[str], list[str]]] = []
+    texts = [""]
+    for index, piece in enumerate(_cut_at_braces(pattern)):
+        if index % 2 == 0:
+            texts = joined(texts, [piece])
+        elif piece == "{":
+            open_braces.append((texts, []))
+            texts = [""]
+        else:
+            starts, choices = open_braces[-1]
+            choices += texts
+            check(len(choices))
+            texts = [""]
+            if piece == "}":
+                open_braces.pop()
+                texts = joined(starts, choices)
+    return texts
+
+
+def _cut_at_braces(pattern: str) -> Iterator[str]:
+    """Plain text, by turns with the `{`, `,` and `}` of those braces that are closed."""
+    tokens = _TOKEN.findall(pattern)
+    unclosed: list[list[int]] = []
+    marks = []
+    for index, token in enumerate(tokens):
+        if token == "{":
+            unclosed.append([index])
+        elif unclosed and token == ",":
+            unclosed[-1].append(index)
+        elif unclosed and token == "}":
+            marks += [*unclosed.pop(), index]
+    start = 0
+    for mark in sorted(marks):
+        yield from ("".join(tokens[start:mark]), tokens[mark])
+        start = mark + 1
+    yield "".join(tokens[start:])

@@ -29,6 +29,7 @@ FINEST_SPLIT_BYTES = 4 << 20
 OPEN_COST_BYTES = 4 << 10
 MAX_NODES_PER_SPLIT = 3
 READ_BATCH_BYTES = 1 << 20
+HIDDEN = ("_", ".")  # The starts of names that are read only when they are asked for.
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,11 +41,7 @@ class _Placed:
 
 def match_input(fs: FileSystem, path: str) -> list[FileStatus]:
     """The files and folders that one input names: the path itself, or else its matches."""
-    if literal := fs.find(path):
-        return [literal]
-    wants_hidden = path.rpartition("/")[2].lstrip("\\").startswith(("_", "."))
-    matches = [match for match in glob(fs, path) if wants_hidden or _is_visible(match)]
-    if matches:
+    if matches := glob(fs, path, HIDDEN):
         return matches
     if set(path) & set("*?[{"):
         raise PathNotFound(f"The input pattern {path!r} matches no files. Check the pattern.")
@@ -130,7 +127,7 @@ def _files_of(fs: FileSystem, path: str, format: InputFormat) -> list[FileStatus
 
 
 def _is_visible(status: FileStatus) -> bool:
-    return not status.name.startswith(("_", "."))
+    return not status.name.startswith(HIDDEN)
 
 
 def _split_size(total_bytes: int, settings: SplitSettings) -> int:

@@ -19,7 +19,7 @@ from howdah_engine.formats.lines import Chunk, LineReader, can_cut
 from howdah_engine.formats.ranges import SLOP, pieces_at
 from howdah_engine.formats.settings import SplitSettings
 from howdah_engine.formats.text import LineFormat
-from howdah_engine.splits import READ_BATCH_BYTES, list_input, match_input
+from howdah_engine.splits import HIDDEN, READ_BATCH_BYTES, list_input, match_input
 from howdah_engine.streaming.classes import Source
 from howdah_engine.streaming.recipe import Layout, Recipe
 from howdah_engine.streaming.rows import Pairs, Rows, join_pairs, split_pairs, with_line_feeds
@@ -158,7 +158,7 @@ class StreamingInput(LineFormat):
 def _refuse_inner_folders(fs: FileSystem, path: str) -> None:
     for match in match_input(fs, path):
         for child in fs.children(match.path) if match.is_folder else ():
-            if child.is_folder and not child.name.startswith(("_", ".")):
+            if child.is_folder and not child.name.startswith(HIDDEN):
                 raise UsageError(
                     f"Not a file: {child.path}. To read the folders within an input, pass "
                     "-D mapreduce.input.fileinputformat.input.dir.recursive=true."

@@ -53,6 +53,14 @@ def test_hidden_files_are_read_only_by_name(tmp_path):
     assert read(folder / "_mine.txt", Text()) == read(folder / "_m*", Text()) == ["z"]
 
 
+def test_a_wildcard_enters_no_hidden_folder_and_braces_may_name_one(tmp_path):
+    for folder in ("day=1", "_skipped", ".old"):
+        saved(tmp_path, folder, f"{folder}/part-00000")
+    assert read(tmp_path / "*/part-*", Text()) == ["day=1"]
+    assert read(tmp_path / "{day=1,_skipped}", Text()) == ["_skipped", "day=1"]
+    assert read(tmp_path / "_s*/*", Text()) == ["_skipped"]
+
+
 def test_a_path_that_exists_is_no_glob(tmp_path):
     literal, matching = saved(tmp_path, "", "a[1]"), saved(tmp_path, "", "a1")
     assert [file.path for file in list_input(FS, str(literal))] == [str(literal)]
