@@ -68,6 +68,9 @@ def test_a_reader_never_mixes_versions(tmp_path):
         ("[1]/*", ["[1]/z"]),
         (r"\[1\]/?", ["[1]/z"]),
         ("a.txt/*", []),
+        ("{{a,b}.txt", []),
+        ("".join(f"{{{n}," for n in range(30)) + "a.txt" + "}" * 30, ["a.txt"]),
+        pytest.param("a/" * 1500, [], id="deeper than Python's stack"),
     ],
 )
 def test_globs_follow_hadoop(tmp_path, pattern, expected):
