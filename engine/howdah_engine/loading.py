@@ -1,11 +1,12 @@
 """Loads the job in an unpacked package. This runs the user's code, so no daemon calls it."""
 
-import importlib.util
+import importlib.machinery
 import linecache
 import pickle
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -80,7 +81,7 @@ def load_definition(package_folder: Path, conf: Conf | None = None) -> Definitio
 
 def _unpickle(package_folder: Path, job_file: Path | None) -> Definition:
     if job_file and MODULE_NAME not in sys.modules:
-        sys.modules[MODULE_NAME] = _stand_in_for(job_file)
+        sys.modules[MODULE_NAME] = _stand_in(MODULE_NAME, partial(import_job_file, job_file))
     with (package_folder / PICKLE).open("rb") as file:
         try:
             definition, shipped = _load_all(pickle.Unpickler(file))
@@ -109,20 +110,22 @@ def _load_all(unpickler: pickle.Unpickler) -> tuple[Definition, Shipped]:
     return definition, shipped
 
 
-def _stand_in_for(job_file: Path) -> ModuleType:
-    """A `__job__` that imports the real file only for a name that did not travel by value."""
-    stand_in = ModuleType(MODULE_NAME)
+def _stand_in(name: str, import_real: Callable[[], ModuleType]) -> ModuleType:
+    """A module that imports the real one only for a name that did not travel by value."""
+    stand_in = ModuleType(name)
 
     @cache
     def real() -> ModuleType:
-        module = import_job_file(job_file)
-        sys.modules[MODULE_NAME] = stand_in
-        return module
+        del sys.modules[name]
+        try:
+            return import_real()
+        finally:
+            sys.modules[name] = stand_in
 
-    def look_up(name: str) -> Any:
-        if name.startswith("__"):  # Tools probe every loaded module for these.
-            raise AttributeError(name)
-        return getattr(real(), name)
+    def look_up(attribute: str) -> Any:
+        if attribute.startswith("__"):  # Tools probe every loaded module for these.
+            raise AttributeError(attribute)
+        return getattr(real(), attribute)
 
     vars(stand_in).update({"__getattr__": look_up, _REAL: real})
     return stand_in
@@ -131,7 +134,9 @@ def _stand_in_for(job_file: Path) -> ModuleType:
 def _module(name: str) -> ModuleType:
     if name not in sys.modules:
         top = name.partition(".")[0]
-        if top not in sys.modules and not importlib.util.find_spec(top):
-            sys.modules[top] = ModuleType(top)
-        sys.modules.setdefault(name, ModuleType(name))
+        if importlib.machinery.PathFinder.find_spec(top):
+            sys.modules[name] = _stand_in(name, partial(importlib.import_module, name))
+        else:
+            sys.modules.setdefault(top, ModuleType(top))
+            sys.modules.setdefault(name, ModuleType(name))
     return sys.modules[name]

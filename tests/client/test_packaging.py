@@ -358,3 +358,19 @@ def test_a_task_imports_only_what_it_uses_and_gets_its_data_then(write, tmp_path
     write({"script.py": script} | {f"app/{name}.py": text for name, text in modules.items()})
     done = python("script.py", cwd=tmp_path)
     assert (done.stdout, done.stderr) == ("[(2, False)]\n", "")
+
+
+def test_a_module_whose_functions_travel_whole_can_still_be_imported(write, tmp_path):
+    script = """
+        import sys, howdah
+        sys.path.append("lib")
+        from app.jobs import mapper
+
+        with howdah.connect() as cluster:
+            print(list(cluster.run(howdah.Job(mapper), "in.txt", cluster.temp())))
+    """
+    jobs = "MARK = '!'\ndef mapper(line):\n from app.words import mark\n return line, mark\n"
+    modules = {"__init__": "", "jobs": jobs, "words": "from app.jobs import MARK as mark"}
+    write({"script.py": script} | {f"lib/app/{name}.py": text for name, text in modules.items()})
+    done = python("script.py", cwd=tmp_path)
+    assert (done.stdout, done.stderr) == ("[('cat', '!')]\n", "")
