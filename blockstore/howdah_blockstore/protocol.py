@@ -5,6 +5,7 @@ stored with its outcome, so a second copy gets the first answer and changes noth
 """
 
 import posixpath
+import re
 import secrets
 from typing import Annotated, Literal, Self
 
@@ -157,7 +158,12 @@ class Delete(Change):
     recursive: bool = False
 
 
+IN_A_TRASH = re.compile(r"/user/[^/]+/\.Trash(/|\Z)")
+
+
 class Trash(Delete):
+    """What is in a trash already is deleted for good."""
+
     user: Label
 
 

@@ -132,3 +132,15 @@ def test_commands_change_local_files_too(fs):
         fs("-fs", "local", *args)
     assert on_disk() == {"keep/x": b"x", "a/y": b"xx", "a/file": b"f"}
     assert Path("a/y").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("pattern", ["*", "{.*,*}", "/user/*/*"])
+def test_a_glob_never_empties_the_trash(fs, store, pattern):
+    fill(store, {".Rprofile": b"sorts before .Trash"})
+    before = stored(store)
+    fs("-rm", "other")
+    fs("-rm", "-r", pattern)
+    fs("-rm", "-r", "-f", "*/*")
+    assert stored(store, f".Trash/Current{HOME}") == before
+    fs("-rm", "-r", ".Trash/*")
+    assert stored(store) == {}

@@ -10,19 +10,18 @@ import time
 
 from howdah_blockstore.namenode import naming
 from howdah_blockstore.namenode.tree import Tree, decode, split
-from howdah_blockstore.protocol import Trash, Trashed
+from howdah_blockstore.protocol import IN_A_TRASH, Trash, Trashed
 from howdah_common.errors import Conflict
 from howdah_common.filesystem import is_within
 from howdah_common.messages import Nothing
 from howdah_common.users import home_folder
 
-_IN_A_TRASH = re.compile(r"/user/[^/]+/\.Trash(/|\Z)")
 _TIME_FORMAT = "%y%m%d%H%M%S"
 _TIME_NAME = re.compile(rb"[0-9]{12}")
 
 
 def move_to_trash(tree: Tree, request: Trash, interval_ms: float) -> Trashed:
-    if not interval_ms or _IN_A_TRASH.match(request.path):
+    if not interval_ms or IN_A_TRASH.match(request.path):
         naming.delete(tree, request)
         return Trashed(path=None)
     inode = tree.get(request.path)

@@ -4,6 +4,7 @@ from howdah.fsshell.command import Command, Flags
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah.fsshell.targets import pair_with_targets, refuse_overlap, require_parent
+from howdah_blockstore.protocol import IN_A_TRASH
 from howdah_common.errors import (
     FolderNotEmpty,
     IsAFolder,
@@ -62,9 +63,20 @@ def rm(shell: Shell, flags: Flags, paths: list[str]) -> None:
 
     for typed in paths:
         with shell.about(typed):
-            for item in shell.matches(typed) if "f" in flags else shell.expand([typed]):
+            items = shell.matches(typed) if "f" in flags else shell.expand([typed])
+            for item in items if "skipTrash" in flags else _sparing_trash(shell, typed, items):
                 with shell.about(item.shown):
                     remove(item)
+
+
+def _sparing_trash(shell: Shell, typed: str, items: list[Item]) -> list[Item]:
+    """`-rm -r '*'` in a home would otherwise empty the trash, with what it had just put there."""
+    if ".Trash" in typed.split("/"):
+        return items
+    others = [i for i in items if i.volume is shell.local or not IN_A_TRASH.match(i.path)]
+    if len(others) < len(items) and shell.is_watched:
+        shell.warn("The trash is left as it is. To empty it: howdah fs -expunge")
+    return others
 
 
 def rmdir(shell: Shell, flags: Flags, paths: list[str]) -> None:
