@@ -21,7 +21,8 @@ class Csv(LineFormat, TableFormat):
     """Rows as dicts by column name: of `str`, unless `types` gives a column's type or a function.
 
     `columns` names the columns, in place of the header or of the first record written. Without
-    either a header or `columns`, they are numbered from 0.
+    either a header or `columns`, they are numbered from 0. With `guard_formulas`, a cell that a
+    spreadsheet would run is written after an apostrophe, and read without it.
     """
 
     extension = ".csv"
@@ -37,6 +38,7 @@ class Csv(LineFormat, TableFormat):
         encoding: str = "utf-8",
         *,
         columns: Sequence[str] | None = None,
+        guard_formulas: bool = True,
         compression: str | None = None,
         partition_by: str | Sequence[str] | None = None,
     ) -> None:
@@ -59,6 +61,7 @@ class Csv(LineFormat, TableFormat):
         self.types = dict(types or {})
         self.charset = Charset(encoding)
         self.columns = column_names("columns", columns)
+        self.guard_formulas = guard_formulas
         self.writes_empty_parts = self.columns is not None
 
     @property

@@ -9,6 +9,7 @@ from itertools import chain, dropwhile, islice
 
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.csv import Csv
+from howdah_engine.formats.csv_formulas import unguarded
 from howdah_engine.formats.errors import BadInput, shown
 from howdah_engine.formats.lines import Chunk, LineReader
 
@@ -40,11 +41,11 @@ def read_header(format: Csv, reader: LineReader, chunks: Iterator[Chunk]) -> Hea
     """The header at the start of `chunks`, or `None` if the file has no rows at all."""
     path, separator = reader.piece.path, format.separator
     lines: Iterator[_Line] = islice(_lines(reader, chunks), format.skip_lines, None)
-    sample = _sample(lines, separator)
+    sample = _sample(lines, separator, format.header)
     if sample and (declared := _EXCEL_SEPARATOR_LINE.fullmatch(sample[0].text)):
         separator = separator or declared[1]
         lines = chain(sample[1:], lines)
-        sample = _sample(lines, separator)
+        sample = _sample(lines, separator, format.header)
     if not sample:
         return None
     separator = separator or _choose_separator(path, "".join(line.text for line in sample))
@@ -59,6 +60,8 @@ def read_header(format: Csv, reader: LineReader, chunks: Iterator[Chunk]) -> Hea
             f"In the first row of {path}, a quoted field is not closed, or text follows its "
             f"closing quote. {TITLE_ADVICE}"
         ) from None
+    if format.guard_formulas:
+        first_row = list(map(unguarded, first_row))
     names = _names(format, path, first_row)
     rows_offset = sample[rows.line_num - 1].end if format.header else sample[0].start
     width = len(names) if format.columns else len(first_row)
@@ -72,9 +75,9 @@ def _lines(reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[_Line]:
             yield _Line(text, chunk.offset + line.start(), chunk.offset + line.end())
 
 
-def _sample(lines: Iterator[_Line], separator: str | None) -> list[_Line]:
+def _sample(lines: Iterator[_Line], separator: str | None, is_header: bool) -> list[_Line]:
     """The first line that is no empty row, and enough after it to judge by."""
-    filler = f' "\r\n{separator or SEPARATORS}'
+    filler = f" \r\n{separator or SEPARATORS}" + '"' * is_header
     sample: list[_Line] = []
     quotes = 0
     for line in dropwhile(lambda line: not line.text.strip(filler), lines):

@@ -19,6 +19,7 @@ from howdah_engine.formats.batches import record_batch
 from howdah_engine.formats.columns import as_list
 from howdah_engine.formats.csv import Csv
 from howdah_engine.formats.csv_cells import CELL_ERRORS, CellType
+from howdah_engine.formats.csv_formulas import unguarded
 from howdah_engine.formats.csv_header import TITLE_ADVICE, Header, read_header
 from howdah_engine.formats.csv_quoting import Quoting
 from howdah_engine.formats.decoding import UTF8_MARK
@@ -95,6 +96,9 @@ def _below(offset: int, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator
 class _Parser:
     def __init__(self, format: Csv, header: Header) -> None:
         self.header, self.quoting = header, _quoting(header.separator, header.spaced)
+        self._unguards = format.guard_formulas
+        # How a record whose cells are all empty is written, which an empty row never is.
+        self._empty_record = '""' + header.separator * (header.width - 1)
         self.types = {
             name: CellType(kind, format.decimal)
             for name, kind in format.types.items()
@@ -119,11 +123,16 @@ class _Parser:
         if np.any(filled[len(names) :]):
             return None
         if not (kept := np.any(filled, axis=0)).all():
+            if self._empty_record.encode() in utf8:
+                return None
             arrays = [take(array, np.flatnonzero(kept)) for array in arrays]
         columns = dict(zip(names, arrays, strict=False))
+        for name, array in columns.items() if self._unguards and b"'" in utf8 else ():
+            if pc.starts_with(array, "'").true_count:
+                columns[name] = list(map(unguarded, array.to_pylist()))
         try:
             for name, cell_type in self.types.items():
-                columns[name] = cell_type.parse_all(columns[name].to_pylist())
+                columns[name] = cell_type.parse_all(as_list(columns[name]))
         except CELL_ERRORS:
             return None
         return columns
@@ -135,7 +144,7 @@ class _Parser:
         records = []
         for offset, raw in self.quoting.records(text):
             try:
-                record = self._record(next(csv.reader([raw], dialect)))
+                record = self._record(next(csv.reader([raw], dialect)), raw)
             except csv.Error:
                 record = (
                     "A quoted field is not closed, or text follows its closing quote. A quote "
@@ -160,7 +169,7 @@ class _Parser:
             raise pa.ArrowInvalid("no rows")
         return [column.combine_chunks() for column in table.columns]
 
-    def _record(self, row: list[str]) -> Any:
+    def _record(self, row: list[str], raw: str) -> Any:
         """A dict, or what is wrong with the row, or `None` if it is empty."""
         names, width = self.header.names, self.header.width
         if not len(names) <= len(row) <= width or any(row[len(names) :]):
@@ -171,8 +180,10 @@ class _Parser:
                 f"{self.header.separator!r}, but the columns are {shown(list(names))}. "
                 f"{TITLE_ADVICE} If something else parts the fields, pass separator=."
             )
-        if not any(row):
+        if not any(row) and raw.rstrip("\r\n") != self._empty_record:
             return None
+        if self._unguards and "'" in raw:
+            row = list(map(unguarded, row))
         record: dict[Any, Any] = dict(zip(names, row, strict=False))
         for name, cell_type in self.types.items():
             try:

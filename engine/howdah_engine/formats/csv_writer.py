@@ -1,4 +1,4 @@
-"""Writes rows as CSV. Cells are written as they are, so that they read back unchanged."""
+"""Writes rows as CSV. Every row, and every cell's text, is read back unchanged."""
 
 import codecs
 import csv
@@ -12,10 +12,14 @@ import numpy as np
 
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.csv import Csv
+from howdah_engine.formats.csv_formulas import guarded, may_hold_formulas
+from howdah_engine.formats.csv_header import SEPARATORS
 from howdah_engine.formats.errors import shown
 from howdah_engine.formats.tables import Layout, rows_of
 from howdah_engine.formats.text_writer import scalar_text
 from howdah_engine.formats.writers import blaming
+
+_SEPARATORS = frozenset(SEPARATORS)
 
 
 class CsvLayout(Layout):
@@ -47,7 +51,7 @@ class _CsvWriter(PartWriter):
         self._needs_header = False
 
     def close(self) -> None:
-        header = self._text([self._names]) if self._needs_header else ""
+        header = self._text([], True) if self._needs_header else ""
         self._sink(self._encoder.encode(header, final=True))
 
     def claims(self) -> dict[str, str]:
@@ -67,8 +71,7 @@ class _CsvWriter(PartWriter):
                 "Name them all: Csv(columns=[...])"
             )
         columns = [self._cells(list(map(dict.get, rows, repeat(name)))) for name in names]
-        header = [names] * self._needs_header
-        return self._encoder.encode(self._text(chain(header, zip(*columns, strict=True))))
+        return self._encoder.encode(self._text(columns, self._needs_header))
 
     def _cells(self, column: list[Any]) -> Sequence[Any]:
         as_they_are = {str, int, bool, NoneType} | (
@@ -81,9 +84,31 @@ class _CsvWriter(PartWriter):
         is_fraction = isinstance(value, float | Decimal | np.floating)
         return text.replace(".", self._format.decimal) if is_fraction else text
 
-    def _text(self, rows: Iterable[Sequence[Any]]) -> str:
+    def _text(self, columns: Sequence[Iterable[Any]], with_header: bool) -> str:
+        header = [self._names] * with_header
+        text = self._lines(chain(header, zip(*columns, strict=True)))
+        if self._format.guard_formulas and may_hold_formulas(text):
+            safe_header = [tuple(map(guarded, names)) for names in header]
+            safe_columns = [list(map(guarded, column)) for column in columns]
+            if safe_header != header or safe_columns != columns:
+                return self._lines(chain(safe_header, zip(*safe_columns, strict=True)))
+        return text
+
+    def _lines(self, rows: Iterable[Sequence[Any]]) -> str:
         # Told to end lines with LF, `csv` before Python 3.13 leaves a CR in a field unquoted.
         lines: list[str] = []
-        file = SimpleNamespace(write=lines.append)
-        csv.writer(file, delimiter=self._format.written_separator).writerows(rows)
+        separator = self._format.written_separator
+        csv.writer(SimpleNamespace(write=lines.append), delimiter=separator).writerows(rows)
+        filler = f"{separator} \r\n"
+        if len(self._names) == 1 or not all(map(str.lstrip, lines, repeat(filler))):
+            lines = [self._unmistakable(line[:-2], filler) for line in lines]
         return "\n".join(map(str.removesuffix, lines, repeat("\r\n"))) + "\n"
+
+    def _unmistakable(self, line: str, filler: str) -> str:
+        """Quotes tell a record from an empty row, and a lone cell from a row of several."""
+        if len(self._names) == 1 and '"' not in line and not _SEPARATORS.isdisjoint(line):
+            return f'"{line}"'
+        if line.lstrip(filler):
+            return line
+        first, separator, rest = line.partition(self._format.written_separator)
+        return f'"{first}"{separator}{rest}'

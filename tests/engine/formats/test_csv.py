@@ -80,7 +80,7 @@ def test_any_text_gives_one_result_at_every_size(tmp_path, monkeypatch, header, 
         assert result(size, batch_bytes=step) == whole
     if isinstance(whole, tuple) and not any(isinstance(each, BadRecord) for each in whole[0]):
         _, *rows = csv.reader(io.StringIO(text, newline=""), skipinitialspace=" " in header)
-        assert [list(each.values()) for each in whole[0]] == [
+        assert [list(each.values()) for each in whole[0] if any(each.values())] == [
             row for row in rows if len(row) == 2 and any(row)
         ]
 
@@ -91,7 +91,7 @@ def test_any_text_gives_one_result_at_every_size(tmp_path, monkeypatch, header, 
         "\ufeffid;name\r\n1;é\r\n2;b\r\n;\r\n",
         "id\tname\r1\té\r\r2\tb",
         "\n;;\nid|name\n1|é\n  \n2|b\n\n",
-        '"id","name"\n"1","é"\n"2","b"\n',
+        '"",""\n"id","name"\n"1","é"\n"2","b"\n"",""\n',
         "id,name,,\n1,é,,\n2,b,,\n,,,\n",
         "id , name \n1, é\n2,b\n",
         '"id", "name"\n1, "é"\n"2",  b\n',
@@ -186,11 +186,38 @@ def test_stray_bytes_pass_through_csv(tmp_path):
     assert read(tmp_path / "out", Csv(encoding="cp1252")) == [{"a": "1", "bé": "naïve"}]
 
 
-@given(st.lists(st.tuples(st.text('=+@a,;"\r\n é', min_size=1), st.text('a,"\n\r'))))
-def test_any_text_is_read_back_unchanged(tmp_path_factory, pairs):
-    folder, format = tmp_path_factory.mktemp("out"), Csv(encoding="utf-16")
-    write(folder, format, pairs, step=2)
-    assert [tuple(row.values()) for row in read(folder, format.reader())] == pairs
+@given(
+    rows=st.lists(st.lists(st.text("=+@'(a,;\"\r\n é", max_size=4), min_size=2, max_size=2)),
+    width=st.integers(1, 2),
+    header=st.booleans(),
+)
+def test_any_text_is_read_back_unchanged(tmp_path_factory, rows, width, header):
+    folder, format = tmp_path_factory.mktemp("out"), Csv(encoding="utf-16", header=header)
+    rows = [row[:width] for row in rows]
+    write(folder, format, [(None, dict(zip("ab", row, strict=False))) for row in rows], step=2)
+    assert [list(row.values()) for row in read(folder, format.reader())] == rows
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("cells", [["", "x", ""], [" ", "a;b", "a|b"], [","], ["\nx"], ['"']])
+@pytest.mark.parametrize("names", ["a", "ab"])
+def test_empty_and_lone_cells_are_read_back_with_no_separator_given(tmp_path, names, cells, header):
+    rows = [dict.fromkeys(names, cell) for cell in cells]
+    write(tmp_path, Csv(header=header), [(None, row) for row in rows])
+    assert read(tmp_path, Csv(header=header, columns=list(names)), 4) == rows
+
+
+def test_a_cell_that_a_spreadsheet_would_run_stays_text(tmp_path):
+    formulas = ["=1+1", " =A1", "@SUM(A1)", "+cmd|' /C calc'!A0", "-HYPERLINK(A1)", "'=1"]
+    harmless = ["-5", "+49 170", "@ada hi (again)!", "=", "a=b", "'tis"]
+    rows = [{"=x": cell} for cell in formulas + harmless]
+    for name, format in {"on": Csv(), "off": Csv(guard_formulas=False)}.items():
+        write(tmp_path / name, format, [(None, row) for row in rows])
+        assert read(tmp_path / name, format) == rows
+    with (tmp_path / "on/part-00000.csv").open() as file:
+        cells = [cell for [cell] in csv.reader(file)]
+    assert cells == [*(f"'{cell}" for cell in ["=x", *formulas]), *harmless]
+    assert (tmp_path / "off/part-00000.csv").read_text().startswith("=x\n=1+1\n")
 
 
 def test_cells_are_written_as_text(tmp_path):
