@@ -37,8 +37,10 @@ def columns_in(result: Any, is_escaped: bool) -> tuple[pa.Array, pa.Array] | Non
     if is_columns(values):
         return typed_column(keys, is_escaped, True), typed_column(values, is_escaped, False)
     _refuse_arrays_in(values)
-    if isinstance(values, pa.Scalar | np.generic):
-        values = values.as_py() if isinstance(values, pa.Scalar) else values.item()
+    if isinstance(values, pa.Scalar):
+        values = values.as_py()
+    elif isinstance(values, np.generic) and values.dtype.kind not in "mM":
+        values = values.item()
     value = _restored(values) if is_escaped else values
     return typed_column(keys, is_escaped, True), columns.repeated(value, count)
 

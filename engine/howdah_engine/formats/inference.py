@@ -88,6 +88,13 @@ def check_lossless(values: Sequence[Any], declared: pa.DataType) -> None:
     elif pa.types.is_date(declared):
         if any(issubclass(kind, datetime) for kind in kinds):
             raise ValueError(f"{declared} cannot hold a time of day")
+    elif pa.types.is_timestamp(declared):
+        if not declared.tz and any(getattr(each, "tzinfo", None) for each in values):
+            raise ValueError(
+                f"{declared} cannot hold a zone, as pyarrow.timestamp('us', 'UTC') can"
+            )
+    elif pa.types.is_nested(declared) and any(issubclass(kind, str | bytes) for kind in kinds):
+        raise ValueError(f"{declared} cannot hold text")  # Arrow would list its characters.
     elif pa.types.is_struct(declared):
         for name, column in to_columns([each for each in values if isinstance(each, dict)]).items():
             if name not in declared.names:
@@ -102,6 +109,10 @@ def check_lossless(values: Sequence[Any], declared: pa.DataType) -> None:
 
 
 def _type_of_kind(kind: type, values: Sequence[Any]) -> pa.DataType:
+    if issubclass(kind, time) and any(type(each) is kind and each.tzinfo for each in values):
+        raise TypeError("Arrow's time of day cannot hold a zone")
+    if hasattr(kind, "nanosecond") and any(getattr(each, "nanosecond", 0) for each in values):
+        raise TypeError("it has a time that is finer than a microsecond, or is NaT")
     if issubclass(kind, datetime):
         naive = {value.tzinfo is None for value in values if type(value) is kind}
         if len(naive) > 1:
@@ -115,7 +126,9 @@ def _type_of_kind(kind: type, values: Sequence[Any]) -> pa.DataType:
         return _struct_of(own)
     if issubclass(kind, list | tuple):
         return _sequence_of(own)
-    if issubclass(kind, np.ndarray):
+    if issubclass(kind, np.ndarray | np.datetime64 | np.timedelta64):
+        if own[0].dtype == "datetime64[D]":
+            raise TypeError("Arrow takes NumPy's dates only as .tolist() gives them")
         return pa.array(own).type
     if issubclass(kind, np.generic):
         return type_of([value.item() for value in own])

@@ -95,7 +95,7 @@ class TextWriter(PartWriter):
         if isinstance(value, tuple | list):
             return self._separator.join(self._cells(value, set(map(type, value))))
         if isinstance(value, np.ndarray):
-            return self._cell(value.tolist())
+            return self._cell(list(value.flat) if value.dtype.kind in "mM" else value.tolist())
         return scalar_text(value, self._format.charset.line_encoding)
 
 
@@ -107,10 +107,8 @@ def scalar_text(value: Any, encoding: str) -> str:
         return ""
     if type(value) is int:
         return str(value if value.bit_length() < 2000 else Decimal(value))  # `str` has a limit.
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, dict | list | tuple | np.ndarray):
         return to_json(value)
-    if isinstance(value, np.ndarray):
-        return to_json(value.tolist())
     if isinstance(value, bytes | bytearray):
         return value.decode(encoding, "surrogateescape")
     return str(value)

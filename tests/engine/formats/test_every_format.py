@@ -1,8 +1,10 @@
 import gzip
+import re
 import subprocess
 import sys
 
 import cloudpickle
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -197,3 +199,11 @@ def test_records_may_be_generated_from_no_file(tmp_path):
     assert [split.size_bytes for split in splits_of("", Columns(2, part_bytes=9))] == [9, 9]
     with pytest.raises(UsageError, match="reads no file"):
         splits_of(tmp_path, Rows())
+
+
+@pytest.mark.parametrize("format", [Text(), JsonLines(), Csv(), Parquet()])
+@pytest.mark.parametrize("unit", ["s", "ns"])
+@pytest.mark.parametrize("make", [np.datetime64, lambda *time: np.array([np.datetime64(*time)])])
+def test_numpys_times_are_written_as_times(tmp_path, format, unit, make):
+    write(tmp_path, format, [("k", make("2024-01-02", unit)), ("k", None)])
+    assert re.search("2024(-01-02|, 1, 2)", repr(read(tmp_path, format.reader())[0]))

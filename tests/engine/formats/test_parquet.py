@@ -1,9 +1,10 @@
 import io
 import random
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -129,6 +130,9 @@ def test_arrow_columns_are_written_like_lists(tmp_path):
         ([1], ["x"]),
         (1, 2**64),
         (2**60 + 1, 0.5),
+        (None, time(3, tzinfo=UTC)),
+        (None, pd.Timestamp("2024-01-02 03:04:05.000000001")),
+        (None, np.datetime64("2024-01-02")),
         (None, {1}),
         (None, {}),
     ],
@@ -155,6 +159,8 @@ SCHEMA = {
     "n": int,
     "f": float,
     "d": date,
+    "t": datetime,
+    "l": pa.list_(pa.string()),
     "m": pa.map_(pa.string(), pa.int8()),
     "s": pa.struct({"l": pa.list_(pa.int8())}),
 }
@@ -177,6 +183,8 @@ def test_a_declared_schema_is_that_of_every_part(tmp_path):
         {"n": 1.5},
         {"n": "1"},
         {"d": datetime(2024, 1, 2, 3)},
+        {"t": datetime(2024, 1, 2, tzinfo=UTC)},
+        {"l": "abc"},
         {"m": {"a": 0.5}},
         {"s": {"l": [0.5]}},
         {"s": {"other": 1}},
