@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Concatenate, NoReturn, ParamSpec, TypeVar
 
 from howdah_common.errors import NotFound
+from howdah_common.masking import masked
 from howdah_engine.protocol import Kind
 from howdah_jobtracker import history, ids, tasks
 from howdah_jobtracker.core import lifecycle, saving, views
@@ -77,7 +78,7 @@ class Queries:
 
     async def conf(self, job_id: str) -> JobConf:
         record = await self.read(history.job_record, job_id) or _no_job(job_id)
-        return JobConf(conf=record.conf, params=record.request.params)
+        return JobConf(conf=masked(record.conf), params=masked(record.request.params))
 
     async def jobs(
         self, states: Collection[JobState] = (), cursor: int | None = None, limit: int = 100

@@ -6,7 +6,6 @@ slip in the first would still do no harm.
 
 import base64
 import hashlib
-import re
 import time
 from pathlib import Path
 from typing import Any
@@ -21,8 +20,6 @@ from howdah_common.durations import format_duration
 from howdah_common.sizes import format_size
 
 FOLDER = Path(__file__).parent
-_SECRET_NAME = re.compile("password|secret|token|credential", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^\s]*@")
 
 
 class Renderer:
@@ -98,16 +95,10 @@ def _moment(time_ms: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(min(time_ms // 1000, latest_s)))
 
 
-def _masked(value: str, name: str) -> str:
-    """Pages are shown on shared screens, so they leave passwords out."""
-    return "••••••" if _SECRET_NAME.search(name) else _URL_PASSWORD.sub(r"\1••••••@", value)
-
-
 _FILTERS: dict[str, Any] = {
     "ago": _ago,
     "clip": _clip,
     "duration": format_duration,
-    "masked": _masked,
     "moment": _moment,
     "number": "{:,}".format,
     "percent": _percent,
