@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -11,10 +10,10 @@ from typing import Any
 from howdah_common.access import Access
 from howdah_common.errors import HowdahError, Unavailable, Unreachable, UsageError
 from howdah_common.messages import MSGPACK, ReplyT, RequestT, Rpc, unpack
+from howdah_common.quickimport import httpx_command_deferred
 
-# Two thirds of httpx's import time go to its own command line, which it can do without.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-import httpx  # noqa: E402
+with httpx_command_deferred():
+    import httpx
 
 CONNECT_TIMEOUT_S = 5.0
 REPLY_TIMEOUT_S = 60.0
@@ -57,6 +56,11 @@ class _Peer:
         on_wait: OnWait | None = None,
     ) -> None:
         """`patience_s` is how long `Unavailable` is retried; `on_wait` hears of each retry."""
+        if "@" in url:  # Errors show the URL, and httpx would send this in place of the token.
+            raise UsageError(
+                f"The {role}'s address must hold no user or password. Put the token in "
+                "HOWDAH_TOKEN."
+            )
         self.url = url.rstrip("/")
         self.access = access
         self.role = role

@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 
 import httpx
 import pytest
@@ -12,6 +14,7 @@ from howdah_common.errors import (
     Unauthorized,
     Unavailable,
     Unreachable,
+    UsageError,
 )
 from howdah_common.messages import Message, Rpc
 from howdah_common.rpc import AsyncClient, Client
@@ -134,3 +137,15 @@ def test_dead_background_work_ends_the_daemon(tmp_path):
     listener = listen()
     thread = DaemonThread(Broken(DaemonConfig(tmp_path, url_of(listener), ACCESS)), listener)
     assert isinstance(thread.ended.exception(timeout=30), ZeroDivisionError)
+
+
+def test_a_token_in_an_address_is_refused_and_not_repeated(start):
+    with pytest.raises(UsageError, match="HOWDAH_TOKEN") as refusal:
+        Client(start().replace("://", "://ada:hunter2@"), ACCESS, "echo")
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_httpxs_own_command_is_not_loaded_and_still_works():
+    script = "import sys, howdah_common.rpc, httpx; assert 'rich' not in sys.modules; httpx.main()"
+    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
+    assert done.returncode == 0 and "Usage: httpx" in done.stdout, done.stderr
