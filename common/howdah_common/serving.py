@@ -17,8 +17,10 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from howdah_common.daemon import Daemon
 from howdah_common.errors import Conflict
+from howdah_common.sizes import format_size
 
 KEEP_ALIVE_S = 60
+MAX_HEAD_BYTES = 1 << 20
 
 
 def _is_fault(record: logging.LogRecord) -> bool:
@@ -30,9 +32,13 @@ logging.getLogger("uvicorn.error").addFilter(_is_fault)
 
 
 class _Http(HttpToolsProtocol):
-    """Also takes URLs whose UTF-8 is not escaped, as Hadoop's Java client sends them."""
+    """Also takes URLs whose UTF-8 is not escaped, as Hadoop's Java client sends them.
+
+    Headers are read before the token is checked, and httptools would gather them without end.
+    """
 
     _awaits_head = True
+    _head_bytes = 0  # Since the last of a body, so that a chunked body's trailers count too.
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -43,14 +49,22 @@ class _Http(HttpToolsProtocol):
             line, end, rest = data.partition(b"\n")
             if not line.isascii():
                 data = quote_from_bytes(line, safe=bytes(range(128))).encode() + end + rest
+        self._head_bytes += len(data)
         super().data_received(data)
+        if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
+            limit = format_size(MAX_HEAD_BYTES)
+            self.send_400_response(f"The request's headers are over the limit of {limit}.\n")
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
 
     def on_headers_complete(self) -> None:
         self._awaits_head = False
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._awaits_head = True
+        self._awaits_head, self._head_bytes = True, 0
         super().on_message_complete()
 
 
