@@ -248,3 +248,10 @@ def test_an_output_that_cannot_be_written_is_one_line(store):
         done = subprocess.run([HOWDAH, "fs", "-cat", "f"], stdout=read_only, stderr=subprocess.PIPE)
     assert done.returncode == 1
     assert done.stderr == b"fs: Cannot write to stdout: Bad file descriptor\n"
+
+
+def test_a_private_file_that_get_replaces_stays_private(fs, store):
+    store.write("key", b"new")
+    Path("key").touch(0o600)
+    fs("-get", "-f", "key", "key")
+    assert (Path("key").read_bytes(), Path("key").stat().st_mode & 0o777) == (b"new", 0o600)

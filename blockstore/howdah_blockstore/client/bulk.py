@@ -20,6 +20,7 @@ from howdah_blockstore.client.reader import FileReader
 from howdah_blockstore.client.writer import check_block_count
 from howdah_blockstore.protocol import MAX_BATCH, LocatedBlock, LocatedFile, WriteMode, WrittenFile
 from howdah_blockstore.replica import MAX_READ_BYTES, Range
+from howdah_common.durable import sync
 from howdah_common.errors import FileChanged, HowdahError, Unavailable, UsageError
 from howdah_common.oserrors import translating
 
@@ -234,13 +235,19 @@ def _fetch_together(link: Link, blocks: list[LocatedBlock]) -> list[Data]:
 
 def _save(pieces: Iterable[Data], target: Path, step: Progress) -> None:
     with translating(target):
-        is_special = target.exists() and not target.is_file()  # A device must not be replaced.
+        replaces = target.is_file()
+        is_special = target.exists() and not replaces  # A device must not be replaced.
         partial = target if is_special else target.with_name(f".{secrets.token_hex(8)}.partial")
         try:
             with partial.open("wb") as file:
+                if replaces:
+                    os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
                 for piece in pieces:
                     file.write(piece)
                     step(len(piece))
+                if replaces:  # Or a power cut could leave neither the old bytes nor the new.
+                    file.flush()
+                    sync(file.fileno())
             if not is_special:
                 partial.replace(target)
         except BaseException:
