@@ -193,6 +193,7 @@ def test_errors_are_pythons(fs, store):
         (IsADirectoryError, lambda: fs.open("d")),
         (NotADirectoryError, lambda: fs.rmdir("d/f")),
         (OSError, lambda: fs.rm("d")),
+        (ValueError, lambda: fs.rm("", recursive=True)),
     ]:
         with pytest.raises(error):
             call()
