@@ -191,6 +191,21 @@ def test_a_namenode_is_restored_from_a_checkpoint(start):
     assert len(cluster.replicas()) == 8 and len(blocks_of(store, "a")) == 1
 
 
+def test_an_older_namespace_is_not_saved_before_the_datanodes_report(start, tmp_path, caplog):
+    cluster = start(1, {"dfs.namenode.checkpoint.period": 0.05})
+    cluster.admin.write("old", b"old")
+    cluster.stop("namenode")
+    shutil.copytree(cluster.folder / "namenode", older := tmp_path / "older")
+    cluster.start("namenode")
+    cluster.admin.write("new", b"new")
+    cluster.start("secondary")
+    saved = wait_until(lambda: list_checkpoints(cluster.folder / "secondary"))
+    cluster.stop("node1")
+    cluster.restart("namenode", folder=older)
+    wait_until(lambda: "has changes that the NameNode lacks" in caplog.text)
+    assert list_checkpoints(cluster.folder / "secondary") == saved
+
+
 def test_checkpoints_follow_changes_by_themselves(start):
     cluster = start(0, {"dfs.namenode.checkpoint.period": 0.05})
     cluster.start("secondary")

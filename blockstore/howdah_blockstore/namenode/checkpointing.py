@@ -18,7 +18,7 @@ from howdah_blockstore.namenode.core import BlockManager
 from howdah_blockstore.namenode.journal import Journal
 from howdah_blockstore.namenode.tree import Tree
 from howdah_blockstore.protocol import AwaitCheckpoint, CheckpointMade, CheckpointNeed, Mark
-from howdah_common.errors import Conflict, StorageError
+from howdah_common.errors import Conflict, StorageError, Unavailable
 from howdah_common.messages import Nothing
 
 SECONDARY_SILENCE_S = 5.0  # With no sign of one for this long, there is taken to be none.
@@ -63,6 +63,11 @@ class Checkpointing:
                 "old checkpoints away."
             )
         self._check_trusted()
+        if not self._core.knows(request.mark) and (awaiting := self._core.awaiting()):
+            raise Unavailable(
+                f"{request.path} has changes that the NameNode lacks, so no checkpoint is made "
+                f"until DataNodes have shown which is right. {awaiting}"
+            )
         self._busy_until = time.monotonic() + SECONDARY_SILENCE_S
         if not self._settle(request) and request.hold_s:
             self._asking.clear()
