@@ -22,6 +22,8 @@ class LeaseLost(Conflict, OSError):
 class BadReplica(StorageError):
     """One replica is absent or fails its checksums. Another may be good."""
 
+    status = 409
+
 
 class BlockMissing(StorageError):
     """No replica of a block can be read."""

@@ -275,3 +275,14 @@ def test_the_balancer_leaves_as_many_sound_replicas_as_it_found():
     rig.handle(events.Rebalance(5))
     rig.run(15)
     assert len(rig.sound_holders(7)) == len(rig.holders(7)) == 2
+
+
+def test_a_decommissioning_that_cannot_end_says_why():
+    rig = CoreRig("aa", {7: (2, [1, 2])}).join()
+    rig.handle(events.LeavingSet("node1", True))
+    assert "-setrep" in rig.report().warnings[0]
+    rig.handle(events.ReplicationSet([7], 1))
+    assert not rig.report().warnings
+    rig.handle(events.LeavingSet("node2", True))
+    with pytest.raises(Unavailable, match="-recommission"):
+        rig.pipeline()

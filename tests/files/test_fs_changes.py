@@ -77,6 +77,7 @@ def test_rm_f_is_silent_about_a_missing_path(fs):
 def test_touch(fs, store):
     fs("-touchz", "empty", "empty")
     fs("-touch", "-c", "absent")
+    assert "from 1970 on" in fs("-touch", "-t", "19000101:000000", "absent", code=255).err
     before = store.status("file")
     fs("-touch", "-m", "-t", "20100113:120000", "file")
     after = store.status("file")

@@ -52,6 +52,11 @@ def choose_pipeline(
     """Up to `wanted` nodes, the writer's own first."""
     # A node that has failed the writer counts as alive until it falls silent here too.
     alive = [node for node in nodes if not (node.stale or node.dead or node.leaving)]
+    if not alive and any(node.is_live for node in nodes):
+        raise Unavailable(
+            "Every live DataNode is being decommissioned, and takes no data. Add a node, or run "
+            "`howdah dfsadmin -recommission NODE`."
+        )
     if not alive:
         raise Unavailable("No DataNode is alive to take the data. Start one.")
     needed = min(MIN_SYNCED_REPLICAS, wanted, len(alive))

@@ -95,6 +95,14 @@ def _warnings(core: BlockManager, unknown_blocks: int) -> Iterator[str]:
             "and no replica is deleted. Restart the NameNode on its newest folder, or keep this "
             "one and delete them with `howdah dfsadmin -discardUnknownBlocks`."
         )
+    if any(node.leaving and node.session for node in core.nodes.values()):
+        staying = sum(not (node.leaving or node.dead) for node in core.nodes.values())
+        repair, blocks = core.repair, core.map.blocks
+        if any(repair.wanted(blocks[block_id]) > staying for block_id in repair.short):
+            yield (
+                f"Decommissioning cannot end: some files want more replicas than the {staying} "
+                "DataNodes that stay can hold. Add a node, or lower that with `howdah fs -setrep`."
+            )
 
 
 def _report_node(core: BlockManager, node: Node) -> NodeReport:

@@ -37,6 +37,8 @@ def touch(shell: Shell, flags: Flags, paths: list[str]) -> None:
         time_s = time.mktime(time.strptime(flags["t"], "%Y%m%d:%H%M%S")) if "t" in flags else None
     except ValueError:
         raise UsageError(f"-t takes a time such as 20240131:235900, not {flags['t']!r}") from None
+    if time_s is not None and time_s < 0:
+        raise UsageError(f"-t takes a time from 1970 on, not {flags['t']!r}")
     time_ms = int((time.time() if time_s is None else time_s) * 1000)
     for typed in paths:
         with shell.about(typed):
