@@ -2,9 +2,11 @@
 
 import json
 import os
+import statistics
 import subprocess
+import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,3 +48,27 @@ def report(topic: str, label: str, value: float, unit: str, target: str = "") ->
     with RESULTS.open("a") as results:
         figure = {"topic": topic, "label": label, "value": value, "unit": unit, "target": target}
         print(json.dumps(figure), file=results)
+
+
+Run = Callable[[Path, Path], float]  # Turns a source into an output, and returns the seconds.
+
+
+@dataclass
+class Work:
+    topic: str
+    source: Path
+    check: Callable[[Path, Path], None]
+
+    def time(self, who: str, run: Run, runs: int = 1, warm_up: bool = False) -> float:
+        """The median of `runs`, in seconds."""
+        times = []
+        for _ in range(runs + warm_up):
+            with tempfile.TemporaryDirectory(dir=WORK) as folder:
+                times.append(run(self.source, Path(folder, "out")))
+                self.check(self.source, Path(folder, "out"))
+        seconds = statistics.median(times[warm_up:])
+        report(self.topic, who, seconds, "s")
+        return seconds
+
+    def ratio(self, label: str, value: float, target: str = "") -> None:
+        report(self.topic, label, value, "x", target)

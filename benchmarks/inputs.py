@@ -129,8 +129,15 @@ def links(folder: Path) -> None:
     _write(folder, (f"page{a} page{b}" for a, b in zip(sources, targets, strict=True)))
 
 
+@made_once
+def numbers(folder: Path, count: int, files: int) -> None:
+    """The numbers below `count`, one to a line: 0 first, and the rest in no order."""
+    rest = np.random.default_rng(5).permutation(count - 1) + 1
+    _write(folder, map(str, [0, *rest.tolist()]), files)
+
+
 def _write(folder: Path, lines: Iterable[str], files: int = 4) -> None:
     lines = list(lines)
     for number in range(files):
         share = lines[len(lines) * number // files : len(lines) * (number + 1) // files]
-        (folder / f"{number}.txt").write_text("\n".join(share) + "\n")
+        (folder / f"{number:05}.txt").write_text("".join(f"{line}\n" for line in share))

@@ -7,45 +7,21 @@ synced. Spark's and Dask's start-up is left out, and a DataFrame job gets its se
 import contextlib
 import functools
 import shutil
-import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import howdah
 from benchmarks import answers, inputs
-from benchmarks.harness import CORES, WORK, report, stopwatch, time_command
+from benchmarks.harness import CORES, WORK, Run, Work, report, stopwatch, time_command
 from benchmarks.peers import dask_bag, duck, hadoop, spark
 from howdah.address import require_cluster
 from howdah.examples import wordcount
 from howdah.launch.lasting import start_cluster, stop_cluster
 from howdah_jobtracker.client import JobClient
 
-Run = Callable[[Path, Path], float]
 JOBS = Path(__file__).with_name("jobs")
-
-
-@dataclass
-class Work:
-    topic: str
-    source: Path
-    check: Callable[[Path, Path], None]
-
-    def time(self, who: str, run: Run, runs: int = 1, warm_up: bool = False) -> float:
-        """The median of `runs`, in seconds."""
-        times = []
-        for _ in range(runs + warm_up):
-            with tempfile.TemporaryDirectory(dir=WORK) as folder:
-                times.append(run(self.source, Path(folder, "out")))
-                self.check(self.source, Path(folder, "out"))
-        seconds = statistics.median(times[warm_up:])
-        report(self.topic, who, seconds, "s")
-        return seconds
-
-    def ratio(self, label: str, value: float, target: str = "") -> None:
-        report(self.topic, label, value, "x", target)
 
 
 def timed(function: Callable[..., object], *first: object) -> Run:

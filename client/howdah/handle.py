@@ -16,7 +16,7 @@ from howdah_common.filesystem import FileSystem
 from howdah_engine.formats import InputFormat
 from howdah_engine.protocol import JobRequest
 from howdah_jobtracker.client import JobClient
-from howdah_jobtracker.resources import JobState, JobStatus
+from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus
 
 logger = logging.getLogger("howdah")
 
@@ -96,6 +96,10 @@ class JobHandle:
     def status(self) -> JobStatus:
         """The job's `state`, `map_progress`, `reduce_progress`, `counters` and more, just now."""
         return self._poll(0.0)
+
+    def attempts(self) -> list[AttemptStatus]:
+        """Each attempt so far, with its `node`, `state`, `counters` and `peak_memory_bytes`."""
+        return self._jobs.attempts(self.id)
 
     def wait(self) -> Result:
         """Block until the job ends. Raises `JobFailed` if it fails or is killed."""
