@@ -15,7 +15,7 @@ from typing import NoReturn, TextIO
 
 from howdah_blockstore.mount import mount
 from howdah_common.access import Access
-from howdah_common.errors import HowdahError
+from howdah_common.errors import HowdahError, UsageError
 from howdah_common.messages import Message
 from howdah_common.oserrors import translating
 from howdah_common.properties import Conf, split_assignment
@@ -130,7 +130,12 @@ def _run(orders: Orders, channel: _Channel) -> Outcome:
         report=channel.report,
         fetch=lambda on_progress: Fetcher(orders, settings).fetch(on_progress),
     )
+    sys.breakpointhook = _refuse_breakpoint
     return engine.run_attempt(assignment, host)
+
+
+def _refuse_breakpoint(*args: object, **options: object) -> NoReturn:
+    raise UsageError("breakpoint() needs a terminal, which a task lacks. Run the job with --local.")
 
 
 def _set_variables(kind: Kind, settings: AttemptSettings, conf: Conf) -> None:
@@ -145,4 +150,7 @@ def _set_variables(kind: Kind, settings: AttemptSettings, conf: Conf) -> None:
     ]
     for text in assignments:
         name, value = split_assignment(text, prefix.rstrip("."))
-        os.environ[name] = os.path.expandvars(value)
+        try:
+            os.environ[name] = os.path.expandvars(value)
+        except ValueError as error:
+            raise UsageError(f"{prefix}{name} cannot be a variable: {error}.") from None

@@ -130,3 +130,15 @@ def test_a_record_cannot_steer_the_terminal(run, write):
 def test_breakpoint_works_with_local(run, job):
     job("breakpoint(); pass")
     assert "'boomboom'" in run("job.py", "in.txt", "out", "--local", stdin="p line * 2\nc\n").stdout
+
+
+def test_quitting_the_debugger_ends_the_run_quietly(run, job):
+    job("breakpoint(); pass")
+    done = run("job.py", "in.txt", "out", "--local", stdin="q\n", code=130)
+    assert "Traceback" not in done.stderr
+
+
+def test_breakpoint_in_a_task_process_names_local(run, job):
+    job("breakpoint(); pass")
+    report = run("job.py", "in.txt", "out", code=1).stderr
+    assert "--local" in report and "bdb" not in report

@@ -9,6 +9,7 @@ import secrets
 import shutil
 import sys
 import tempfile
+from bdb import BdbQuit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -133,7 +134,10 @@ class InlineCluster:
             host = Host(
                 self._fs, NODE, job_folder / "package", scratch, map_output, lambda _: None, fetch
             )
-            outcome = run_attempt(assignment, host)
+            try:
+                outcome = run_attempt(assignment, host)
+            except BdbQuit:  # Quitting the debugger ends the job as Ctrl-C does.
+                raise KeyboardInterrupt from None
         if assignment.kind == Kind.MAP and not outcome.failure:
             maps[assignment.index] = map_output
         return outcome
