@@ -71,6 +71,10 @@ class DiskFull(StorageError):
     status = 507
 
 
+class PathTooLong(LimitExceeded, OSError):
+    pass
+
+
 class PathNotFound(NotFound, FileNotFoundError):
     pass
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Protocol, TypeVar
 
@@ -36,8 +37,9 @@ def glob(fs: Tree[StatusT], pattern: str, hidden: tuple[str, ...] = ()) -> list[
 
     A name that starts with one of `hidden` matches only where the pattern spells that start out.
     """
-    if literal := fs.find(pattern):
-        return [literal]
+    with suppress(LimitExceeded):  # A list in braces may be longer than any name.
+        if literal := fs.find(pattern):
+            return [literal]
     found = {
         status.path: status
         for alternative in _expand_braces(pattern)

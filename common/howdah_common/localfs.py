@@ -25,8 +25,11 @@ class LocalFileSystem(FileSystem):
     scheme = "file"
 
     def status(self, path: str) -> FileStatus:
-        with translating(path):
-            info = os.stat(path)
+        try:
+            with translating(path):
+                info = os.stat(path)
+        except ValueError:
+            raise UsageError(f"{path!r} has a character that no file's name can.") from None
         is_folder = stat.S_ISDIR(info.st_mode)
         return FileStatus(path, is_folder, 0 if is_folder else info.st_size, _version(info))
 

@@ -13,6 +13,7 @@ _CLASSES: dict[int | None, type[errors.HowdahError]] = {
     errno.ENOTDIR: errors.NotAFolder,
     errno.EISDIR: errors.IsAFolder,
     errno.ENOTEMPTY: errors.FolderNotEmpty,
+    errno.ENAMETOOLONG: errors.PathTooLong,
     errno.ENOSPC: errors.DiskFull,
     errno.EDQUOT: errors.DiskFull,
 }

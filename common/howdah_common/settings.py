@@ -31,4 +31,5 @@ class Settings(BaseModel):
         except ValidationError as error:
             first = error.errors()[0]
             reason = first["msg"].removeprefix("Value error, ")
-            raise UsageError(f"Bad setting {first['loc'][0]}={first['input']}: {reason}.") from None
+            name, value = first["loc"][0], first["input"]
+            raise UsageError(f"Bad setting {name}={value!s:.200}: {reason}.") from None

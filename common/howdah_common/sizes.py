@@ -3,7 +3,7 @@
 import re
 
 _PREFIXES = "kmgtp"
-_SIZE = re.compile(rf"(\d+(?:\.\d+)?) *(?:([{_PREFIXES}])i?)?b?")
+_SIZE = re.compile(rf"(\d{{1,20}}(?:\.\d+)?) *(?:([{_PREFIXES}])i?)?b?")
 
 
 def parse_size(size: str | int) -> int:

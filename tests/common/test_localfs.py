@@ -1,6 +1,6 @@
 import pytest
 
-from howdah_common.errors import FileChanged, PathExists
+from howdah_common.errors import FileChanged, HowdahError, LimitExceeded, PathExists
 from howdah_common.globs import glob
 from howdah_common.localfs import LocalFileSystem
 
@@ -69,7 +69,8 @@ def test_a_reader_never_mixes_versions(tmp_path):
         (r"\[1\]/?", ["[1]/z"]),
         ("a.txt/*", []),
         ("{{a,b}.txt", []),
-        ("".join(f"{{{n}," for n in range(30)) + "a.txt" + "}" * 30, ["a.txt"]),
+        pytest.param("{x," * 30 + "a.txt" + "}" * 30, ["a.txt"], id="nested braces"),
+        pytest.param("{" + "2024-01-01," * 100 + "a.txt}", ["a.txt"], id="longer than a name"),
         pytest.param("a/" * 1500, [], id="deeper than Python's stack"),
     ],
 )
@@ -77,3 +78,15 @@ def test_globs_follow_hadoop(tmp_path, pattern, expected):
     make(tmp_path, "a.txt", "b.txt", "d/x", "[1]/z")
     found = glob(fs, f"{tmp_path}/{pattern}")
     assert [file.path.removeprefix(f"{tmp_path}/") for file in found] == expected
+
+
+@pytest.mark.parametrize("name", ["a\0b", "\ud800", "x" * 300])
+def test_an_impossible_name_is_the_callers_mistake(tmp_path, name):
+    with pytest.raises(HowdahError) as refusal:
+        fs.find(f"{tmp_path}/{name}")
+    assert 400 <= refusal.value.status < 500
+
+
+def test_a_glob_with_too_many_alternatives_is_refused(tmp_path):
+    with pytest.raises(LimitExceeded, match="100,000 alternatives"):
+        glob(fs, f"{tmp_path}/" + "{a,b}" * 1000)

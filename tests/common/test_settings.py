@@ -14,6 +14,11 @@ def test_old_and_new_names_set_one_value_and_the_last_wins():
     assert Blocks.from_conf({"size_bytes": "1"}).size_bytes == 64
 
 
+def test_a_size_too_large_for_a_float_is_a_bad_value():
+    with pytest.raises(UsageError, match="write a size"):
+        Blocks.from_conf({"dfs.blocksize": "9" * 400})
+
+
 def test_a_bad_value_names_its_property():
     with pytest.raises(UsageError, match=r"dfs\.blocksize=big: write a size"):
         Blocks.from_conf({"dfs.block.size": "big"})

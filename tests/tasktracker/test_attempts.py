@@ -131,6 +131,11 @@ def test_a_bad_setting_fails_the_job_by_name(tracker, name):
     assert failure.cause == "job" and name in failure.message
 
 
+def test_a_variable_that_cannot_be_set_fails_the_job_by_name(tracker):
+    failure = tracker.failure(lambda line: (line, 1), {"mapreduce.map.env.A": "a\0b"})
+    assert failure.cause == "job" and "mapreduce.map.env.A" in failure.message
+
+
 def test_all_that_an_attempt_prints_is_in_its_log(tracker):
     def mapper(_):
         print("print \udcff")
