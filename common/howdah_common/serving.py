@@ -24,7 +24,9 @@ MAX_HEAD_BYTES = 1 << 20
 
 
 def _is_fault(record: logging.LogRecord) -> bool:
-    """A stop cancels the open requests, and uvicorn would log each with a traceback."""
+    """A stop cancels the open requests, and a reply is only ever cut short on purpose."""
+    if record.msg == "ASGI callable returned without completing response.":
+        return False
     return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
