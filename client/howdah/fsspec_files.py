@@ -5,9 +5,12 @@ file that is closed during an exception that began after it was opened is not sa
 is raised again, in case it was being handled: a write is never dropped in silence.
 """
 
+import atexit
 import contextlib
 import io
+import logging
 import sys
+import weakref
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
@@ -16,6 +19,10 @@ from howdah_blockstore.client.reader import FileReader
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+
+log = logging.getLogger(__name__)
+
+_writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
 
 
 class Reader(io.BufferedReader):
@@ -30,7 +37,7 @@ class Reader(io.BufferedReader):
 
 
 class Writer(io.BufferedIOBase):
-    """As with other fsspec files, one that is dropped unclosed is closed."""
+    """As in all of fsspec, one that is dropped unclosed is closed, unless its program crashed."""
 
     mode = "wb"
 
@@ -41,6 +48,9 @@ class Writer(io.BufferedIOBase):
         self._stream: Any = file
         self._autocommit = autocommit
         self._unrelated = sys.exception()
+        self._earlier_crash = _latest_crash()
+        self._has_crashed = False
+        _writers.add(self)
 
     def compress_with(self, codec: Any) -> None:
         self._stream = codec(_Unclosable(self._file), mode="w")
@@ -70,12 +80,18 @@ class Writer(io.BufferedIOBase):
             raise error
         self._finish()
 
-    def excuse_exception(self) -> None:
-        """The one that is being handled, if any, is no failure of this write."""
-        self._unrelated = sys.exception()
+    def note_crash(self) -> None:
+        self._has_crashed |= _latest_crash() not in (None, self._earlier_crash)
+
+    def prepare_drop(self) -> None:
+        self._unrelated = sys.exception()  # The collector runs at any time.
+        self.note_crash()
+        if self._has_crashed and not self.closed:
+            log.warning("howdah://%s is left as it was: an error kept it from closing.", self.path)
+            self.discard()
 
     def __del__(self) -> None:
-        self.excuse_exception()
+        self.prepare_drop()
         super().__del__()
 
     def _finish(self) -> None:
@@ -113,6 +129,18 @@ class Writer(io.BufferedIOBase):
             self._finish()
 
 
+def _latest_crash() -> BaseException | None:
+    """The last exception that nothing caught, in a script or a notebook's cell."""
+    return getattr(sys, "last_value", None)
+
+
+@atexit.register
+def _note_crashes() -> None:
+    """Python forgets its last exception before it drops the files."""
+    for writer in list(_writers):
+        writer.note_crash()
+
+
 def _is_failure(error: BaseException) -> bool:
     if isinstance(error, SystemExit):
         return bool(error.code)
@@ -122,7 +150,7 @@ def _is_failure(error: BaseException) -> bool:
 class TextWriter(io.TextIOWrapper):
     def __del__(self) -> None:
         with contextlib.suppress(ValueError, AttributeError):  # Detached from its buffer.
-            cast(Writer, self.buffer).excuse_exception()
+            cast(Writer, self.buffer).prepare_drop()
         super().__del__()
 
     def __exit__(

@@ -3,6 +3,8 @@ import gc
 import gzip
 import multiprocessing
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -156,6 +158,15 @@ def test_a_close_in_an_except_block_never_drops_a_write_in_silence(fs):
 def test_a_file_that_is_dropped_unclosed_is_kept(fs):
     pickle.dump([1], fs.open("f", "wb"))
     assert pickle.load(fs.open("f")) == [1]
+
+
+@pytest.mark.parametrize(("ending", "kept"), [("1 / 0", b"old"), ("pass", b"new")])
+def test_a_script_that_crashes_with_a_file_open_keeps_the_old_one(store, ending, kept):
+    store.write("/f", b"old")
+    script = "import fsspec; f = fsspec.filesystem('howdah').open('/f', 'w'); f.write('new'); "
+    ran = subprocess.run([sys.executable, "-c", script + ending], capture_output=True, check=False)
+    assert store.read("/f") == kept and not store.open_files(), ran.stderr
+    assert (b"is left as it was" in ran.stderr) == (kept == b"old")
 
 
 def test_transactions(fs, store):
