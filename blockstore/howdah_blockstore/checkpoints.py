@@ -59,7 +59,9 @@ def import_checkpoint(source: Path, namenode_folder: Path) -> Path:
     target = namenode_folder / DATABASE_NAME
     lock = FolderLock(namenode_folder, "import of a checkpoint")
     try:
-        if target.exists() and not _is_empty(target):
+        # SQLite would apply a log that has outlived its database to the new one.
+        has_log = target.with_name(f"{DATABASE_NAME}-wal").exists()
+        if not _is_empty(target) if target.exists() else has_log:
             raise Conflict(
                 f"{namenode_folder} already holds a namespace, which a checkpoint never replaces. "
                 "Start without --import-checkpoint, or move that folder aside."

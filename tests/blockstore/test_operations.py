@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import httpx
 import pytest
@@ -204,6 +205,14 @@ def test_an_older_namespace_is_not_saved_before_the_datanodes_report(start, tmp_
     cluster.restart("namenode", folder=older)
     wait_until(lambda: "has changes that the NameNode lacks" in caplog.text)
     assert list_checkpoints(cluster.folder / "secondary") == saved
+
+
+def test_a_checkpoint_is_not_imported_under_the_log_of_another_database(start, tmp_path):
+    cluster = start(0)
+    cluster.start("secondary")
+    (tmp_path / "namespace.db-wal").write_bytes(b"left when a damaged database was moved away")
+    with pytest.raises(errors.Conflict, match="move that folder aside"):
+        import_checkpoint(Path(cluster.admin.checkpoint()), tmp_path)
 
 
 def test_checkpoints_follow_changes_by_themselves(start):
