@@ -4,11 +4,13 @@ Everything goes under the attempt's own folder, and nothing here publishes.
 """
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from pathlib import Path
 
 from howdah_common.errors import UsageError
 from howdah_common.filesystem import FileSystem
 from howdah_engine.formats.base import Column, OutputFormat
+from howdah_engine.formats.parquet import Parquet
 from howdah_engine.formats.partitioned import PartitionedParts
 from howdah_engine.formats.parts import Part, Parts
 from howdah_engine.formats.tables import TableFormat
@@ -34,6 +36,9 @@ class AttemptOutput:
         self.claims_advice = ""
         self._fs, self._folder = fs, assignment.attempt_output
         self._scratch_folder, self._tick = scratch_folder, tick
+        if isinstance(output_format, Parquet) and not assignment.reducers:
+            output_format = copy(output_format)
+            output_format.first_schema = assignment.shared
         self._main_format, self._named_formats = output_format, outputs
         self._is_last_stage = assignment.kind == Kind.REDUCE or not assignment.reducers
         # A map and a reduce of one number may both write to a named output.

@@ -5,6 +5,7 @@ import time
 from howdah_common.messages import pack
 from howdah_common.properties import Conf, normalize
 from howdah_engine.context import Context
+from howdah_engine.converting import first_schema
 from howdah_engine.job import Job
 from howdah_engine.protocol import Assignment, Plan
 from howdah_engine.sampling import range_bounds
@@ -40,13 +41,16 @@ def make_plan(context: Context) -> Plan:
         size_bytes = sum(split.size_bytes for split in splits)
         reducers = default_reducers(size_bytes) if job.needs_reducers else 0
     job.check_reducers(reducers)
+    shared = b"" if reducers else first_schema(context, splits)
+    if job.total_order and reducers > 1:
+        shared = pack(range_bounds(context, reducers))
     return Plan(
         name=assignment.conf.get("mapreduce.job.name", job.name),
         conf={**assignment.conf, "mapreduce.job.reduces": str(reducers)},
         splits=splits,
         reducers=reducers,
         skip_bad_records=job.skip_bad_records,
-        shared=pack(range_bounds(context, reducers)) if job.total_order and reducers > 1 else b"",
+        shared=shared,
     )
 
 

@@ -29,6 +29,7 @@ class Parquet(InputFormat, TableFormat):
 
     extension = ".parquet"
     compresses_inside = True
+    first_schema = b""  # What inference starts from, as Arrow serializes it.
     claims_advice = (
         'Give every column its type, as in Parquet(schema={"name": str, "price": float}). The type '
         "null means that a task met only None there."
@@ -62,8 +63,8 @@ class Parquet(InputFormat, TableFormat):
             from howdah_engine.formats.parquet_reader import group_offsets, open_parquet
 
             with open_parquet(fs, file.path, file.version) as parquet:
-                cuts = snap(cuts, sorted(group_offsets(parquet)))
-        return pieces_at(file, cuts)
+                cuts = snap(cuts, group_offsets(parquet, file.size_bytes))
+        return pieces_at(file, cuts, detail=file.size_bytes)
 
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats

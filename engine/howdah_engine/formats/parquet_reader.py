@@ -31,21 +31,23 @@ def open_parquet(fs: FileSystem, path: str, version: str) -> Iterator[pq.Parquet
             )
         except (HowdahError, MemoryError):
             raise
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise BadInput(
                 f"{path} is truncated, damaged or not Parquet ({str(error).strip(' .')}). Copy it "
                 "again, or leave it out of the input."
             ) from None
 
 
-def group_offsets(parquet: pq.ParquetFile) -> list[int]:
-    """Where each row group starts. Added up from sizes, since writers get offsets wrong."""
-    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-    sizes = [
-        sum(group.column(number).total_compressed_size for number in range(group.num_columns))
-        for group in groups
-    ]
-    return list(accumulate(sizes, initial=0))[:-1]
+def group_offsets(parquet: pq.ParquetFile, file_bytes: int) -> list[int]:
+    """Roughly where each row group starts, going by its share of the data.
+
+    Writers get offsets wrong, and Arrow aborts if asked about a column whose metadata is damaged.
+    """
+    groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
+    if sum(group.num_rows for group in groups) != parquet.metadata.num_rows:
+        raise OSError("its row groups do not add up to its rows")
+    *starts, total = accumulate((max(1, group.total_byte_size) for group in groups), initial=0)
+    return [start * file_bytes // total for start in starts]
 
 
 def read_batches(
@@ -56,7 +58,7 @@ def read_batches(
         names, constants = _columns(parquet, piece.path, wanted)
         stored = [name for name in names if name not in constants]
         before = 0
-        for number, offset in enumerate(group_offsets(parquet)):
+        for number, offset in enumerate(group_offsets(parquet, piece.detail)):
             rows = parquet.metadata.row_group(number).num_rows
             if rows and piece.start <= offset < piece.end:
                 reach(offset)
@@ -69,6 +71,8 @@ def read_batches(
                     batch = pa.RecordBatch.from_arrays(arrays, names)
                     yield _RowBatch(batch, numbered(piece.path, done, "row"))
                     done += len(batch)
+                if done != before + rows:
+                    raise OSError(f"a row group of {rows} rows gave {done - before}")
             before += rows
     reach(piece.end)
 
@@ -109,7 +113,9 @@ def _group_batches(
         return found
 
     # The stored size says little: one large value, repeated, is stored once.
-    probe, group = next(batches(_PROBE_ROWS)), parquet.metadata.row_group(number)
+    probe, group = next(batches(_PROBE_ROWS), None), parquet.metadata.row_group(number)
+    if not probe:
+        return iter([])
     if len(probe) == group.num_rows:
         return iter([probe])
     share = len(columns) / len(parquet.schema_arrow)

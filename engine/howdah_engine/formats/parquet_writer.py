@@ -39,6 +39,8 @@ class ParquetLayout(Layout):
     def __init__(self, format: Parquet) -> None:
         self.format = format
         self.schema = _declared(format.schema)
+        if format.first_schema:
+            self.schema = pa.ipc.read_schema(pa.py_buffer(format.first_schema))
         self.is_fixed = self._is_declared = format.schema is not None
 
     def observe(self, keys: Column, values: Column) -> None:

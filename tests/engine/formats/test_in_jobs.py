@@ -1,11 +1,16 @@
 """Formats under the real command: the manual's examples, and what takes several tasks to show."""
 
 import gzip
+import sqlite3
+from contextlib import closing
 
 import pyarrow.parquet as pq
+import pytest
 
+from howdah import Csv, Job, JsonLines, Parquet
 from tests.commandline import howdah, output_lines, write_files
 from tests.docs.pages import python_of
+from tests.engine.running import SPLIT_SIZE, run
 
 DRIVER = """
     import csv_to_parquet, fasta, throws
@@ -31,7 +36,10 @@ def test_the_manuals_examples_run_and_their_results_read_back(tmp_path):
 
 
 def test_parts_that_disagree_fail_the_job_until_it_has_a_schema(tmp_path):
-    job = "from howdah import *\njob = Job(input_format=JsonLines(), output_format=Parquet({}))"
+    job = """
+        from howdah import Job, JsonLines, Parquet
+        job = Job(lambda row: (None, row), input_format=JsonLines(), output_format=Parquet({}))
+    """
     jobs = {"bad.py": job.format(""), "good.py": job.format("schema={'price': float}")}
     write_files(tmp_path, {"in": '{"price": 10}\n{"price": 1.5}\n', **jobs})
     arguments = ["in", "out", "--split-size", "14"]
@@ -48,3 +56,42 @@ def test_a_cut_archive_fails_the_job_by_name(tmp_path):
     assert "cut.gz is truncated" in report and "Traceback" not in report
     howdah("run", "examples:wordcount", "in/{good,zero}.gz", "out", cwd=tmp_path)
     assert output_lines(tmp_path / "out") == ["a\t1"]
+
+
+@pytest.mark.parametrize("partition_by", [None, "id"])
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        (Csv(types={"id": int, "price": float}), "id,price\n1,\n2,10\n3,1.5\n"),
+        (JsonLines(), '{"id": 1}\n{"price": 10, "id": 2}\n{"id": 3, "price": 1.5}\n'),
+    ],
+)
+def test_a_conversion_has_one_schema_whatever_each_map_meets(tmp_path, format, text, partition_by):
+    job = Job(input_format=format, output_format=Parquet(partition_by=partition_by))
+    done = run(tmp_path, job, text, {SPLIT_SIZE: 4})
+    claims = [outcome.claims for outcome in done.outcomes if outcome.claims]
+    assert claims == [claims[0]] * 3
+    assert repr(pq.read_table(done.output)["price"].to_pylist()) == "[None, 10.0, 1.5]"
+
+
+def test_a_column_that_the_sample_finds_empty_has_its_stated_type(tmp_path):
+    job = Job(input_format=Csv(types={"n": int}), output_format=Parquet())
+    done = run(tmp_path, job, "id,n\n" + "x,\n" * 200 + "y,7\n", {SPLIT_SIZE: 5})
+    claims = {outcome.claims.get("The type of column 'n'") for outcome in done.outcomes}
+    assert claims - {None} == {"int64"}
+
+
+def test_a_query_is_shared_among_maps_and_written_as_parquet(tmp_path):
+    rows = [(None, "no id"), *((n, f"é{n}") for n in range(6))]
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as db, db:
+        db.execute("CREATE TABLE orders (id, item)")
+        db.executemany("INSERT INTO orders VALUES (?, ?)", rows)
+    job = """
+        from howdah import Job, Parquet, Sql
+        orders = Sql("sqlite:///shop.db", "SELECT * FROM orders", split_by="id")
+        job = Job(input_format=orders, output_format=Parquet())
+    """
+    write_files(tmp_path, {"export.py": job})
+    howdah("run", "export.py", "out", "--split-size", "300", cwd=tmp_path)
+    assert len(list(tmp_path.glob("out/part-*"))) == 3
+    assert [tuple(row.values()) for row in pq.read_table(tmp_path / "out").to_pylist()] == rows
