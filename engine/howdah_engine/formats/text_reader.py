@@ -69,8 +69,11 @@ class TextBatch(Batch):
     def _decode(self) -> None:
         reader, chunk = self._reader, self._chunk
         strays = reader.stats.stray_bytes
+        data = chunk.data
+        if reader.charset.errors == "ignore":  # A dropped byte may be all that makes a line.
+            data = reader.ends.end.join([*reader.ends.split(data), b""])
         try:
-            self._text = reader.decode(chunk.data, chunk.offset)
+            self._text = reader.decode(data, chunk.offset)
         except UnicodeDecodeError:
             self._text = self._decode_each_line()
         else:
