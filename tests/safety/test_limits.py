@@ -4,22 +4,26 @@ import io
 import itertools
 import os
 import re
+import socket
 import subprocess
 import sys
 import tarfile
 import zipfile
+from contextlib import ExitStack
 
 import httpx
 import pytest
 
 import howdah
 from howdah.clusterfile import ClusterFile
-from howdah.launch.lasting import stop_cluster
+from howdah.launch.lasting import cluster_states, stop_cluster
 from howdah_common.messages import MSGPACK
+from howdah_engine.package import PICKLE, Manifest, write_package
 from tests.commandline import HOWDAH, environment, write_files
 
 GIB = 1 << 30
-CAPPED = ["sh", "-c", f'ulimit -d {2 * GIB >> 10} && ulimit -t 30 && exec "$@"', "sh"]
+CAPS = f"ulimit -d {2 * GIB >> 10} && ulimit -t 30 && ulimit -Sn 256"
+CAPPED = ["sh", "-c", f'{CAPS} && exec "$@"', "sh"]
 JOBS = {
     "plain.py": "import howdah; job = howdah.Job()",
     "nested.py": """
@@ -145,3 +149,27 @@ def test_a_log_past_its_limit_is_cut_and_says_so(cluster):
     [log] = cluster.rglob("attempt_*_m_*.log")
     assert log.stat().st_size < (4 << 20) + 200
     assert b"capped at 4.0 MiB by mapreduce.task.userlog.limit.kb" in log.read_bytes()
+
+
+def test_stalled_callers_past_a_shells_limit_on_files_hold_up_no_job(cluster):
+    file, http = client_of(cluster)
+    with http, ExitStack() as stalled:
+        for _ in range(300):
+            caller = socket.create_connection((http.base_url.host, http.base_url.port))
+            stalled.enter_context(caller).sendall(b"GET /api/v1/jobs HTTP/1.1\r\n")
+        http.put(f"{file.webhdfs}/webhdfs/v1/in?op=CREATE&data=true", content=b"a\n")
+        job = http.post("/api/v1/jobs", json={"mapper": "cat", "input": "/in", "output": "/cat"})
+        assert http.get(f"{job.headers['location']}?wait=25").json()["state"] == "SUCCEEDED"
+
+
+def test_a_broken_pickle_fails_its_job_and_no_daemon(cluster):
+    package = io.BytesIO()
+    write_package(package, Manifest(), {PICKLE: b"no pickle"})
+    file, http = client_of(cluster)
+    with http:
+        path = http.get("/api/v1/cluster").json()["staging_folder"] + "/broken.zip"
+        http.put(f"{file.webhdfs}/webhdfs/v1{path}?op=CREATE&data=true", content=package.getvalue())
+        fields = {"request_id": "1", "package": path, "inputs": [""], "output": "/no", "user": "u"}
+        job = http.post("/api/v1/jobs", json=fields)
+        assert http.get(f"{job.headers['location']}?wait=25").json()["state"] == "FAILED"
+    assert all(state.is_answering for state in cluster_states(cluster))

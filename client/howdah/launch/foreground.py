@@ -27,7 +27,7 @@ from howdah.address import (
     find_cluster,
     read_token,
 )
-from howdah.launch.roles import ROLES, check_tls, log_to
+from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
 from howdah_common.access import Access, is_loopback
 from howdah_common.daemon import Daemon, DaemonConfig
@@ -80,6 +80,7 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
     if roles & {"datanode", "tasktracker"}:
         _check_reachable(options)
     log_to(logging.StreamHandler())
+    allow_many_connections()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the daemons take over.
 
     listeners = [

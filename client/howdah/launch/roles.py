@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import resource
 import ssl
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,6 +13,8 @@ from howdah_common.errors import UsageError
 if TYPE_CHECKING:
     from howdah_common.daemon import Daemon
     from howdah_common.serving import Certificate
+
+OPEN_FILES = 10_240  # macOS's OPEN_MAX, past which it may refuse.
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,14 @@ def check_tls(tls: TlsSettings) -> "Certificate | None":
             f"key, with no passphrase: {error}."
         ) from None
     return Certificate(tls.certificate_file, tls.key_file)
+
+
+def allow_many_connections() -> None:
+    """Every worker and every waiting client holds one, and a shell may allow only 256 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def log_to(handler: logging.Handler) -> None:

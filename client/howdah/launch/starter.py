@@ -19,7 +19,7 @@ from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import NoReturn
 
-from howdah.launch.roles import ROLES, check_tls, log_to
+from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
 from howdah_common.access import Access
 from howdah_common.errors import HowdahError
@@ -111,6 +111,7 @@ def _become_daemon(name: str, order: Order, token: str | None) -> NoReturn:
 def main() -> NoReturn:
     request = json.load(sys.stdin)
     orders = {name: Order(**fields) for name, fields in request["orders"].items()}
+    allow_many_connections()
     gc.disable()
     importlib.import_module("howdah_common.serving")
     for order in orders.values():
