@@ -99,8 +99,8 @@ class Daemon:
             case HowdahError():
                 return self.error_reply(request, error)
             case RequestValidationError():
-                first = error.errors()[0]
-                return self.error_reply(request, UsageError(f"{first['loc'][-1]}: {first['msg']}."))
+                first = error.errors()[0]  # Its place is, say, ("query", "state", 0).
+                return self.error_reply(request, UsageError(f"{first['loc'][1]}: {first['msg']}."))
             case HTTPException(status_code=404):
                 return self.error_reply(request, NotFound(f"The {self.role} has no such route."))
             case HTTPException():

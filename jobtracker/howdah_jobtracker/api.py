@@ -45,7 +45,10 @@ async def read_fields(request: Request) -> Any:
     try:
         return json.loads(body)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"The body is not valid JSON: {error}.") from None
+        raise UsageError(
+            f"The body is not valid JSON: {error}. With curl, send JSON with --json, and a job's "
+            "form with -F."
+        ) from None
 
 
 def add_routes(app: FastAPI, service: JobService, sessions: Sessions, namenode: str | None) -> None:

@@ -116,6 +116,8 @@ class Uploads:
                 "Send either a Python job, as the file `package` of a form (curl -F "
                 "package=@job.py), or a Streaming job's `mapper` and `reducer`."
             )
+        if not (package or job.input):
+            raise UsageError("A Streaming job needs an `input`: a file, a folder or a glob.")
         service, request = self._service, self._request(job, package)
         submission.check_request(request, service.staging_folder)
         if earlier := await service.queries.job_for_request(request.request_id):

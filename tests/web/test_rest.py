@@ -206,3 +206,13 @@ def test_openapi_and_the_manual_describe_every_route(served, http):
     assert described == set(re.findall(r"\| `(GET|POST) ([^?`]+)", MANUAL.read_text()))
     form = document["components"]["schemas"]["JobForm"]["properties"]
     assert {"package", "input", "output"} <= set(form)
+
+
+def test_a_first_mistake_names_the_field_or_the_option(http):
+    def said(response):
+        assert response.status_code == 400
+        return response.json()["error"]["message"]
+
+    assert said(http.get("/api/v1/jobs?state=busy")).startswith("state: ")
+    assert "-F" in said(http.post("/api/v1/jobs", data={"mapper": "cat"}))
+    assert "`input`" in said(http.post("/api/v1/jobs", json={"mapper": "cat", "output": "/out"}))
