@@ -135,6 +135,17 @@ def test_the_wrong_namenode_folder_is_told_and_the_right_one_brings_all_back(fol
     assert f"Another program has taken port {old_port}, so the namenode moves." in notices
 
 
+def test_a_lost_namenode_folder_is_restored_from_the_secondary(folder):
+    with store(start_cluster(folder, free_ports=True)) as client:
+        client.write("/file", b"the only copy")
+    howdah("dfsadmin", "-saveNamespace", HOWDAH_CLUSTER=folder)
+    stop_cluster(folder)
+    shutil.rmtree(folder / "namenode")
+    howdah("cluster", "start", "--dir", folder, "--import-checkpoint", folder / "secondarynamenode")
+    with store(ClusterFile.read(folder)) as client:
+        assert client.read("/file") == b"the only copy"
+
+
 def test_a_damaged_job_database_stops_the_start_and_is_kept(folder):
     start_cluster(folder, free_ports=True)
     stop_cluster(folder)

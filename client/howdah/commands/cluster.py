@@ -44,13 +44,23 @@ def start(
         list[str] | None,
         typer.Option("-D", help="A setting, kept for later starts.", metavar="NAME=VALUE"),
     ] = None,
+    checkpoint: Annotated[
+        Path | None,
+        typer.Option(
+            "--import-checkpoint",
+            help="First restore the NameNode from a secondary's folder or checkpoint.",
+            metavar="PATH",
+        ),
+    ] = None,
 ) -> None:
     """Make a cluster, or start those of its daemons that are down."""
     from howdah.address import require_cluster
-    from howdah.launch.lasting import start_cluster
+    from howdah.launch.lasting import restore_namenode, start_cluster
 
     folder = _chosen(folder)
     conf = dict(map(split_assignment, properties or []))
+    if checkpoint:
+        print(f"Restored {restore_namenode(folder, checkpoint)}.")
     cluster = start_cluster(
         folder, nodes, conf, auth, on_notice=lambda notice: print(notice, file=sys.stderr)
     )

@@ -16,7 +16,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from howdah.clusterfile import FILE_NAME, ClusterFile, DaemonEntry
-from howdah.launch.members import Member, members_of, urls_in
+from howdah.launch.members import MASTER_NODE, Member, members_of, urls_in
 from howdah.launch.roles import ROLES
 from howdah.launch.settings import TLS_CA, TLS_CERTIFICATE, TLS_KEY
 from howdah.launch.starter import Order, start_daemons
@@ -71,6 +71,15 @@ def stop_cluster(folder: Folder) -> int:
     ClusterFile.read(folder)
     with _taking_turns(folder):
         return _stop(urls_in(folder, ClusterFile.read(folder)))
+
+
+def restore_namenode(folder: Path, checkpoint: Path) -> Path:
+    """Give a cluster whose NameNode's folder is lost a checkpoint. Return the one that is used."""
+    from howdah_blockstore.checkpoints import import_checkpoint
+
+    ClusterFile.read(folder)
+    with _taking_turns(folder):
+        return import_checkpoint(checkpoint, Member(folder, "namenode", MASTER_NODE).folder)
 
 
 def cluster_states(folder: Folder) -> list[DaemonState]:
