@@ -1,13 +1,9 @@
 """What goes wrong in formats. Another attempt cannot help with either."""
 
-import reprlib
 from typing import Any
 
 from howdah_common.errors import HowdahError, UsageError
-
-_short = reprlib.Repr()
-_short.maxstring = _short.maxother = _short.maxlong = 200
-_short.maxtuple = _short.maxlist = _short.maxdict = 20
+from howdah_engine.mistakes import show
 
 
 class BadInput(HowdahError):
@@ -23,8 +19,8 @@ class UnwritableRecord(HowdahError):
 
 
 def shown(value: Any) -> str:
-    """A repr that is short enough for a message."""
-    return _short.repr(value)
+    """A repr with room for a record, or for a table's columns."""
+    return show(value, 400)
 
 
 def require(holds: object, message: str) -> None:

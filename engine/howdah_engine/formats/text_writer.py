@@ -111,7 +111,14 @@ def scalar_text(value: Any, encoding: str) -> str:
         return to_json(value)
     if isinstance(value, bytes | bytearray):
         return value.decode(encoding, "surrogateescape")
-    return str(value)
+    text = str(value)
+    # Python's stand-in for text is an address, and the text of a Series or a table is cut short.
+    if " object at 0x" in text[-32:] or ("\n" in text and hasattr(value, "__array__")):
+        raise TypeError(
+            f"a {type(value).__name__} has no text that shows its data. Convert it, as with "
+            "list(it), or write Pairs()"
+        )
+    return text
 
 
 def _has_text(column: pa.Array) -> bool:

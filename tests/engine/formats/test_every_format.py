@@ -207,3 +207,15 @@ def test_records_may_be_generated_from_no_file(tmp_path):
 def test_numpys_times_are_written_as_times(tmp_path, format, unit, make):
     write(tmp_path, format, [("k", make("2024-01-02", unit)), ("k", None)])
     assert re.search("2024(-01-02|, 1, 2)", repr(read(tmp_path, format.reader())[0]))
+
+
+@pytest.mark.parametrize("format", [Text(), Csv()])
+@pytest.mark.parametrize("value", [reversed([1, 2]), object(), pa.array(range(100))])
+def test_an_address_or_a_summary_is_not_written_in_place_of_data(tmp_path, format, value):
+    with pytest.raises(UnwritableRecord, match=r"no text that shows its data.*list\(it\)"):
+        write(tmp_path, format, [("k", value)])
+
+
+def test_a_record_with_a_huge_integer_can_be_blamed(tmp_path):
+    with pytest.raises(UnwritableRecord, match="Parquet cannot write"):
+        write(tmp_path, Parquet(), [("k", 10**5000)])
