@@ -6,7 +6,6 @@ A column has one *variant* per kind of value in it: a plain Arrow type for `None
 row order. A string holds UTF-8 with `surrogatepass`, so it may not be valid to Arrow.
 """
 
-import pickle
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from itertools import compress, repeat
@@ -18,7 +17,7 @@ import pyarrow as pa
 
 from howdah_engine.arrays import Numbers, inverse_of, offsets_of, take, to_arrow
 from howdah_engine.formats.base import Column
-from howdah_engine.snapshots import Frozen, freeze
+from howdah_engine.snapshots import Frozen, freeze, thaw
 
 PICKLES = pa.large_binary()
 TIMES = pa.timestamp("us")
@@ -94,7 +93,7 @@ def values_of(column: pa.Array) -> list[Any]:
     if pa.types.is_null(kind):
         return [None] * len(column)
     if kind == PICKLES:
-        return list(map(pickle.loads, column.to_pylist()))
+        return thaw(column.to_pylist())
     try:
         return column.to_numpy(zero_copy_only=False).tolist()  # type: ignore[no-any-return]
     except (UnicodeDecodeError, pa.ArrowException):

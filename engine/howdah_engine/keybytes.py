@@ -48,7 +48,8 @@ _ADVICE = {
 def plain_key(key: Any, depth: int = 0) -> Any:
     """`key`, with Python's own values for NumPy's scalars. Raises `BadKey`."""
     if isinstance(key, np.datetime64) and key == key.astype("datetime64[us]"):
-        key = key.item() if isinstance(key.item(), date) else key.astype("datetime64[us]").item()
+        times = key.item(), key.astype("datetime64[us]").item()  # An int, if Python has no such.
+        key = next((time for time in times if isinstance(time, date)), key)
     elif isinstance(key, np.generic) and key.dtype.kind in "biufSU":
         key = key.item()
     if isinstance(key, tuple):
@@ -57,6 +58,8 @@ def plain_key(key: Any, depth: int = 0) -> Any:
         fields = tuple([plain_key(field, depth + 1) for field in key])
         is_named = hasattr(key, "_make")
         return key._make(fields) if is_named else fields  # type: ignore[attr-defined]
+    if isinstance(key, datetime | np.datetime64) and key != key:
+        raise BadKey("NaT cannot be a key. Use None for a missing time.")
     if isinstance(key, datetime) and getattr(key, "nanosecond", None):
         raise BadKey(f"{show(key)} cannot be a key: it is finer than a microsecond. Round it.")
     if key is None or isinstance(key, str | int | float | bytes | Decimal | date):

@@ -1,6 +1,7 @@
 """Keeps a value as it is at this moment, whatever the job's code does to it afterwards."""
 
 import pickle
+from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -33,6 +34,16 @@ def freeze(value: Any) -> Frozen:
             ) from None
 
 
+def thaw(pickles: Iterable[bytes]) -> list[Any]:
+    try:
+        return list(map(pickle.loads, pickles))
+    except (pickle.UnpicklingError, AttributeError, TypeError) as error:
+        raise JobMistake(
+            f"A value was pickled, but cannot be unpickled ({error}). Yield plain data, such as "
+            "str(error) for an exception."
+        ) from None
+
+
 def snapshot(value: Any) -> tuple[Any, int]:
     """A copy of `value`, or itself if it cannot change, and roughly its size."""
     kind = type(value)
@@ -50,4 +61,4 @@ def snapshot(value: Any) -> tuple[Any, int]:
         else:
             return value if kind is tuple else value.copy(), size
     frozen = freeze(value)
-    return pickle.loads(frozen), 4 * len(frozen)
+    return thaw([frozen])[0], 4 * len(frozen)

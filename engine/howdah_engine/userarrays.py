@@ -54,8 +54,8 @@ def is_columns(value: Any) -> bool:
 
 def _refuse_arrays_in(scalar: Any) -> None:
     """A Series, or an array beside a scalar, would otherwise go whole to every key."""
-    if isinstance(scalar, tuple):
-        for field in scalar:
+    if isinstance(scalar, tuple | dict):
+        for field in scalar.values() if isinstance(scalar, dict) else scalar:
             _refuse_arrays_in(field)
     elif isinstance(scalar, range) or (hasattr(scalar, "__array__") and getattr(scalar, "ndim", 1)):
         raise JobMistake(

@@ -93,6 +93,23 @@ def test_a_value_that_does_not_pickle_is_named(tmp_path):
     assert "cannot be pickled" in failure.message and "list(it)" in failure.message
 
 
+@pytest.mark.parametrize("reducers", [0, 1])
+def test_a_value_that_does_not_unpickle_is_explained(tmp_path, reducers):
+    class Refused(Exception):
+        def __init__(self, url, status):
+            super().__init__(f"{url}: {status}")
+
+    failure = fail(tmp_path, Job(lambda url: (url, Refused(url, 404)), reducers=reducers), "x\n")
+    assert "str(error)" in failure.message and not failure.traceback
+
+
+@pytest.mark.parametrize(
+    ("key", "advice"), [(np.datetime64("NaT"), "Use None"), (np.datetime64("20000"), "Keys are")]
+)
+def test_a_numpy_time_that_python_lacks_is_no_key(tmp_path, key, advice):
+    assert advice in fail(tmp_path, Job(lambda line: (key, 1), sum), "x\n").message
+
+
 def test_a_combiner_must_keep_its_key(tmp_path):
     job = Job(words, sum, lambda key, values: (key.lower(), sum(values)))
     failure = fail(tmp_path, job, "A\na\n")
@@ -313,6 +330,7 @@ def test_a_batch_mapper_may_fill_the_same_array_again(tmp_path):
         (lambda lines: (pc.split_pattern(lines, " "), 1), "Use a tuple"),
         (lambda lines: (lines, (np.ones(1), 1)), "np.full(len(keys), 1)"),
         (lambda lines: (lines, pa.table({"line": lines})), "to_struct_array()"),
+        (lambda lines: (lines, {"line": lines}), "the StringArray"),
         (lambda lines: (lines, range(1)), "the range"),
         (lambda lines: (lines, lines.to_pandas()), "series.to_numpy()"),
     ],
