@@ -41,6 +41,12 @@ def time_command(command: Sequence[str | Path], env: Mapping[str, str] = {}) -> 
     return watch.seconds
 
 
+def warm(folder: Path) -> None:
+    """Bring an input into the page cache, so that whoever runs first is not the one to pay."""
+    files = sorted(folder.iterdir())
+    subprocess.run(["cat", *files], stdout=subprocess.DEVNULL, check=True)
+
+
 def report(topic: str, label: str, value: float, unit: str, target: str = "") -> None:
     """Print one figure, and add it to the results file."""
     print(f"{topic:<12} {label:<64} {value:>12,.2f} {unit:<8} {target}".rstrip(), flush=True)
@@ -64,6 +70,7 @@ class Work:
         times = []
         for _ in range(runs + warm_up):
             with tempfile.TemporaryDirectory(dir=WORK) as folder:
+                warm(self.source)
                 times.append(run(self.source, Path(folder, "out")))
                 self.check(self.source, Path(folder, "out"))
         seconds = statistics.median(times[warm_up:])
