@@ -5,6 +5,7 @@ import linecache
 import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -68,6 +69,10 @@ def load_definition(package_folder: Path, conf: Conf | None = None) -> Definitio
         return Definition(StreamingJob(manifest.streaming, conf or {}))
     add_import_folder(package_folder / CODE)
     job_file = package_folder / CODE / manifest.entry if manifest.entry else None
+    if job_file:
+        # A process that multiprocessing spawns finds the job's functions by their module's name.
+        with suppress(OSError):  # Another attempt has made the link.
+            (package_folder / CODE / f"{MODULE_NAME}.py").symlink_to(job_file.absolute())
     if (package_folder / PICKLE).exists():
         print(manifest.import_output, end="")
         return _unpickle(package_folder, job_file)

@@ -374,3 +374,23 @@ def test_a_module_whose_functions_travel_whole_can_still_be_imported(write, tmp_
     write({"script.py": script} | {f"lib/app/{name}.py": text for name, text in modules.items()})
     done = python("script.py", cwd=tmp_path)
     assert (done.stdout, done.stderr) == ("[('cat', '!')]\n", "")
+
+
+def test_a_mapper_may_hand_its_functions_to_spawned_processes(run, write, tmp_path):
+    job = """
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+        from howdah import Job
+
+        def shout(word):
+            return word.upper()
+
+        def mapper(line):
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                return line, pool.submit(shout, line).result()
+
+        job = Job(mapper)
+    """
+    write({"job.py": job})
+    run("job.py", "in.txt", "out")
+    assert output_lines(tmp_path / "out") == ["cat\tCAT"]
