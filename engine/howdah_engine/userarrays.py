@@ -57,7 +57,9 @@ def _refuse_arrays_in(scalar: Any) -> None:
     if isinstance(scalar, tuple | dict):
         for field in scalar.values() if isinstance(scalar, dict) else scalar:
             _refuse_arrays_in(field)
-    elif isinstance(scalar, range) or (hasattr(scalar, "__array__") and getattr(scalar, "ndim", 1)):
+    elif isinstance(scalar, range) or (
+        hasattr(scalar, "__array__") and getattr(scalar, "ndim", 1) > 0
+    ):
         raise JobMistake(
             f"The @batch mapper's values hold the {type(scalar).__name__} {show(scalar, 60)}, but "
             "are not an Arrow or NumPy array, nor a tuple of such arrays. Make each one, as with "

@@ -73,7 +73,7 @@ def _plain(value: Any) -> Any:
         return str(value)
     if isinstance(value, np.generic | np.ndarray) and value.dtype.kind != "m":
         is_time = value.dtype.kind == "M"  # `tolist` would make one in nanoseconds an int.
-        return (np.datetime_as_string(value) if is_time else value).tolist()
+        return (value.astype(str) if is_time else value).tolist()
     advice = "Use sorted() on it" if isinstance(value, set | frozenset) else "Convert it"
     raise TypeError(f"JSON has no {type(value).__name__}. {advice}, or write Pairs()")
 

@@ -1,5 +1,6 @@
 import gzip
 import re
+import shutil
 from datetime import date
 from decimal import Decimal
 
@@ -217,3 +218,18 @@ def test_a_line_end_in_a_record_is_shown_and_names_json_lines(tmp_path, column, 
 def test_a_character_that_the_encoding_lacks_is_shown(tmp_path):
     with pytest.raises(UnwritableRecord, match=r"\('€', 2\).*encoding="):
         write(tmp_path, Text("latin-1"), [("a", 1), ("€", 2), ("b", 3)])
+
+
+@pytest.mark.parametrize("compression", ["gzip", "bz2", "xz", "zstd", "lz4"])
+def test_compressed_data_under_another_name_is_refused(tmp_path, compression):
+    write(tmp_path / "out", Text(compression=compression), [("a", 1)])
+    [part] = (tmp_path / "out").iterdir()
+    with pytest.raises(BadInput, match=f"{compression} data.*ends in {part.suffix}"):
+        read(part.rename(tmp_path / "in"), Text())
+
+
+@pytest.mark.parametrize("format", ["tar", "gztar"])
+def test_a_tar_archive_is_not_read_as_lines(tmp_path, format):
+    folder = saved(tmp_path / "books", "cat\n").parent
+    with pytest.raises(BadInput, match="tar archive"):
+        read(shutil.make_archive(folder, format, folder), Text())
