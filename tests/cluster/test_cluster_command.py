@@ -146,6 +146,16 @@ def test_a_lost_namenode_folder_is_restored_from_the_secondary(folder):
         assert client.read("/file") == b"the only copy"
 
 
+def test_a_token_that_is_edited_replaces_the_old_one(folder):
+    old = start_cluster(folder, free_ports=True)
+    stop_cluster(folder)
+    file = folder / "cluster.json"
+    file.write_text(file.read_text().replace(old.token, "new"))
+    url = f"{start_cluster(folder).url}/api/v1/jobs"
+    for token, status in [(old.token, 401), ("new", 200)]:
+        assert httpx.get(url, headers=Access(token).headers, trust_env=False).status_code == status
+
+
 def test_a_damaged_job_database_stops_the_start_and_is_kept(folder):
     start_cluster(folder, free_ports=True)
     stop_cluster(folder)

@@ -1,5 +1,6 @@
 """Jobs on three healthy nodes, where only tasks, files and clients go wrong."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -245,6 +246,17 @@ def test_a_full_disk_names_the_node_and_moves_the_task_for_free(rig, gate):
     assert full.failure.cause == "node" and won.node != full.node
     assert f" {full.node}" in full.failure.message
     assert str(arrival.job_folder) in full.failure.message
+
+
+def test_a_clients_full_disk_is_named_and_leaves_no_short_output(rig, tmp_path, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("howdah_common.localfs.sync", fail)
+    handle = rig.submit(LINES, count_words, f"file://{tmp_path}/out", reducer=sum)
+    with pytest.raises(OSError, match=f"{tmp_path}.*No space left"):
+        handle.wait()
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_runaway_attempt_is_killed_alone(rig, gate):

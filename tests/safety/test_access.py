@@ -73,3 +73,8 @@ def test_a_stranger_cannot_fill_a_daemons_memory_with_headers(daemons, start):
             for _ in range(32):
                 connection.sendall(b"a" * (1 << 20))
     assert daemons.ask("namenode", "GET", "/healthz")[0] == 200
+
+
+def test_a_url_past_the_limit_is_refused(daemons):
+    assert daemons.ask("namenode", "GET", "/healthz?" + "a" * 65_000)[0] == 200
+    assert daemons.ask("namenode", "GET", "/healthz?" + "a" * 66_000)[0] == 400
