@@ -10,7 +10,7 @@ from howdah_engine.context import Context
 from howdah_engine.counters import Counter
 from howdah_engine.formats.base import Batch, Piece
 from howdah_engine.merge import Merge
-from howdah_engine.mistakes import on_local_disk, show
+from howdah_engine.mistakes import JobMistake, on_local_disk, show
 from howdah_engine.protocol import HotKey
 from howdah_engine.sorter import Sorter
 from howdah_engine.splits import read_split
@@ -85,6 +85,11 @@ def close_output(context: Context) -> None:
     written, folder = output.bytes_written, context.task.files_folder
     for path in sorted(path for path in folder.rglob("*") if path.is_file()):
         target = f"{context.assignment.attempt_output}/{path.relative_to(folder)}"
+        if fs.find(target):
+            raise JobMistake(
+                f"The file {path.relative_to(folder)} in task.output_dir has the name of one of "
+                "the task's parts. Give it another."
+            )
         with on_local_disk(path), path.open("rb") as source, fs.create(target) as copy:
             shutil.copyfileobj(source, copy, _COPY_BYTES)
             written += source.tell()

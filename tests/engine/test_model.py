@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pytest
 
 from howdah_common.errors import UsageError
-from howdah_engine.formats import Generated, KeyValue, Pairs, Text
+from howdah_engine.formats import Generated, InputFormat, KeyValue, OutputFormat, Pairs, Text
 from howdah_engine.job import Job, batch
 from howdah_engine.loading import InputOverride
 from howdah_engine.protocol import Cause
@@ -223,6 +223,23 @@ def test_misusing_task_fails_the_job_even_if_records_may_be_skipped(tmp_path, ma
     lines = "\n".join(map(str, range(121)))
     failure = fail(tmp_path, Job(mapper, skip_bad_records=200), lines, careful=True)
     assert failure.cause is Cause.JOB and advice in failure.message
+
+
+def test_a_file_that_a_task_leaves_cannot_replace_its_part(tmp_path):
+    job = Job(lambda line: (task.output_dir / "part-00000").touch())
+    assert "part-00000 in task.output_dir" in fail(tmp_path, job, "x\n").message
+
+
+@pytest.mark.parametrize(
+    ("formats", "method"),
+    [
+        ({"input_format": InputFormat()}, "read(self, file)"),
+        ({"output_format": OutputFormat()}, "encode(self, key, value)"),
+    ],
+)
+def test_a_format_that_lacks_its_method_is_told_so(tmp_path, formats, method):
+    failure = fail(tmp_path, Job(**formats), "x\n")
+    assert method in failure.message and not failure.traceback
 
 
 def test_nothing_in_gives_nothing_out(tmp_path):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from itertools import repeat
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
 
+from howdah_common.errors import UsageError
 from howdah_engine.formats.compression import EXTENSIONS, check_compression, open_input
 from howdah_engine.formats.errors import require, require_count
 
@@ -152,7 +153,7 @@ class InputFormat:
 
     def read(self, file: BinaryIO) -> Iterable[Any]:
         """Yield the records of one whole file, which is already decompressed."""
-        raise NotImplementedError(f"Give {type(self).__name__} a method read(self, file).")
+        raise UsageError(f"Give {type(self).__name__} a method read(self, file).")
 
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         """Cut a file into pieces of about `size_bytes`."""
@@ -205,7 +206,7 @@ class Generated(FilelessInput):
 
     def generate(self, part: int) -> Iterable[Any]:
         """Yield the records of one part, numbered from 0: the same ones on every call."""
-        raise NotImplementedError(f"Give {type(self).__name__} a method generate(self, part).")
+        raise UsageError(f"Give {type(self).__name__} a method generate(self, part).")
 
     def generate_columns(self, part: int) -> Iterable[tuple[Column, Column]] | None:
         """Yield `(keys, values)`, lists or Arrow arrays of one length. Records are then pairs."""
@@ -269,7 +270,7 @@ class OutputFormat:
 
     def encode(self, key: Any, value: Any) -> bytes:
         """One record, as it is written to a part file."""
-        raise NotImplementedError(f"Give {type(self).__name__} a method encode(self, key, value).")
+        raise UsageError(f"Give {type(self).__name__} a method encode(self, key, value).")
 
     def writer(self, sink: Sink) -> PartWriter:
         from howdah_engine.formats.writers import EncodingWriter

@@ -141,7 +141,8 @@ class _RowBatch(Batch):
             columns = list(map(_to_list, self._batch.columns))
         except (ValueError, OverflowError, KeyError) as error:
             raise BadInput(
-                f"The rows from {self._place(0)} on hold a value that Python cannot ({error}). "
+                f"The rows from {self._place(0)} on hold a value that Python cannot "
+                f"({str(error).partition('. ')[0]}). "
                 "Leave its column out with columns=, or use a @batch mapper."
             ) from None
         return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
