@@ -118,7 +118,7 @@ def test_a_wrong_query_is_named(url, query, split_by, words):
 
 
 def test_a_lost_connection_is_worth_another_attempt(postgresql):
-    with pytest.raises(Unavailable, match="The connection to .* failed"):
+    with pytest.raises(Unavailable, match=r"The connection to .* failed"):
         read("", Sql(postgresql, "SELECT pg_terminate_backend(pg_backend_pid())"))
 
 
