@@ -24,23 +24,18 @@ public class Jobs {
     }
   }
 
-  public static class Cut extends Mapper<LongWritable, Text, Text, Text> {
-    private final Text key = new Text();
-    private final Text value = new Text();
-
+  public static class Lines extends Mapper<LongWritable, Text, Text, NullWritable> {
     @Override
     protected void map(LongWritable offset, Text line, Context out)
         throws IOException, InterruptedException {
-      key.set(line.getBytes(), 0, 10);
-      value.set(line.getBytes(), 10, line.getLength() - 10);
-      out.write(key, value);
+      out.write(line, NullWritable.get());
     }
   }
 
   /** The keys are uniform over the printable bytes, which spares Hadoop the sampling. */
-  public static class Ranges extends Partitioner<Text, Text> {
+  public static class Ranges extends Partitioner<Text, NullWritable> {
     @Override
-    public int getPartition(Text key, Text value, int partitions) {
+    public int getPartition(Text key, NullWritable value, int partitions) {
       return (key.getBytes()[0] - '!') * partitions / ('~' - '!' + 1);
     }
   }
@@ -61,10 +56,9 @@ public class Jobs {
       job.setReducerClass(LongSumReducer.class);
       job.setOutputValueClass(LongWritable.class);
     } else {
-      job.setMapperClass(Cut.class);
+      job.setMapperClass(Lines.class);
       job.setPartitionerClass(Ranges.class);
-      job.setOutputValueClass(Text.class);
-      job.getConfiguration().set("mapreduce.output.textoutputformat.separator", "");
+      job.setOutputValueClass(NullWritable.class);
     }
     FileInputFormat.addInputPath(job, new Path(args[2]));
     FileOutputFormat.setOutputPath(job, new Path(args[3]));

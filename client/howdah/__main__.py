@@ -1,5 +1,6 @@
 """The `howdah` command's entry: picks a subcommand, and turns errors into exit codes."""
 
+import gc
 import importlib
 import os
 import signal
@@ -39,6 +40,7 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the exit flushes again.
         code = 128 + signal.SIGPIPE
+    gc.freeze()  # Or Python ends by searching every loaded module for cycles.
     sys.exit(code)
 
 

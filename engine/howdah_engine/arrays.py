@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
 Numbers: TypeAlias = npt.NDArray[Any]
 
@@ -25,7 +26,7 @@ def to_arrow(numbers: Numbers) -> pa.Array:
 
 
 def take(array: pa.Array, rows: Numbers) -> pa.Array:
-    return array.take(to_arrow(rows))
+    return pc.call_function("array_take", [array, to_arrow(rows)])
 
 
 def starts_from(counts: Numbers) -> Numbers:

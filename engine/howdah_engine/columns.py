@@ -78,7 +78,10 @@ def column_of(values: Sequence[Any], pickler: Pickler = freeze, depth: int = 0) 
 
 
 def repeated(value: Any, count: int) -> pa.Array:
-    return take(column_of([value]), np.zeros(count, np.int8))
+    one = column_of([value])
+    if pa.types.is_int64(one.type) or pa.types.is_float64(one.type):
+        return to_arrow(np.full(count, one.to_numpy()[0]))
+    return take(one, np.zeros(count, np.int8))
 
 
 def values_of(column: pa.Array) -> list[Any]:

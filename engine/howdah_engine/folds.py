@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from howdah_engine import columns
 from howdah_engine.arrays import Numbers, to_arrow
 from howdah_engine.chunks import Chunk, Sorted
+from howdah_engine.keys import Keys
 from howdah_engine.mistakes import JobMistake, show
 from howdah_engine.ordering import distinct
 
@@ -25,8 +27,17 @@ def fold_chunk(fold: Fold, chunk: Chunk, block_cost: int) -> Chunk:
     numbers = _foldable(fold, chunk.values)
     if numbers is None:
         return Chunk.concat(list(fold_blocks(fold, Sorted(chunk).blocks(block_cost))))
-    firsts, groups = distinct(chunk.keys.sort, in_order=False)
-    return Chunk(chunk.keys.take(firsts), _fold_numbers(fold, numbers, groups, firsts))
+    keys, groups = _group(chunk.keys)
+    return Chunk(keys, _fold_numbers(fold, numbers, groups, len(keys)))
+
+
+def _group(keys: Keys) -> tuple[Keys, Numbers]:
+    """The distinct keys in any order, and each row's position among them."""
+    if keys.tag:  # The bytes are the keys, so no row need be found.
+        encoded = pc.dictionary_encode(keys.sort)
+        return Keys(encoded.dictionary, tag=keys.tag), encoded.indices.to_numpy()
+    firsts, groups = distinct(keys.sort, in_order=False)
+    return keys.take(firsts), groups
 
 
 def fold_blocks(fold: Fold, blocks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -55,7 +66,7 @@ def _fold_block(fold: Fold, block: Chunk) -> Chunk:
     numbers = _foldable(fold, block.values)
     if numbers is not None:
         groups = np.repeat(np.arange(len(block.keys)), block.counts())
-        return Chunk(block.keys, _fold_numbers(fold, numbers, groups, starts[:-1]))
+        return Chunk(block.keys, _fold_numbers(fold, numbers, groups, len(block.keys)))
     values = columns.values_of(block.values)
     if fold is sum and any(issubclass(kind, np.generic) for kind in set(map(type, values))):
         values = list(map(_unbounded, values))
@@ -94,8 +105,10 @@ def _foldable(fold: Fold, values: pa.Array) -> Numbers | None:
     return numbers if is_safe else None
 
 
-def _fold_numbers(fold: Fold, numbers: Numbers, groups: Numbers, firsts: Numbers) -> pa.Array:
-    results = np.zeros(len(firsts), numbers.dtype) if fold is sum else numbers[firsts]
+def _fold_numbers(fold: Fold, numbers: Numbers, groups: Numbers, count: int) -> pa.Array:
+    results = np.zeros(count, numbers.dtype)
+    if fold is not sum:
+        results[groups] = numbers  # Any of a group's own values will do to start from.
     operation = np.add if fold is sum else np.minimum if fold is min else np.maximum
     with np.errstate(all="ignore"):  # Python's floats overflow in silence too.
         operation.at(results, groups, numbers)  # Row by row, so float sums keep their order.

@@ -12,7 +12,7 @@ from howdah_engine.sampling import range_bounds
 from howdah_engine.settings import EngineSettings
 from howdah_engine.splits import list_input, refuse_output_over_inputs
 
-ONE_REDUCER_BYTES = 16 << 20
+ONE_REDUCER_BYTES = 4 << 20
 TWO_REDUCERS_BYTES = 256 << 20
 MAX_DEFAULT_REDUCERS = 2000
 

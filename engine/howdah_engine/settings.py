@@ -28,7 +28,7 @@ class EngineSettings(Settings):
     reducers: int | None = setting(
         "mapreduce.job.reduces",
         None,
-        "How many reduce tasks run. By default one for an input of up to 16 MiB, and otherwise "
+        "How many reduce tasks run. By default one for an input of up to 4 MiB, and otherwise "
         "two for every 256 MiB.",
         ge=0,
     )
