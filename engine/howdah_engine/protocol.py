@@ -31,6 +31,7 @@ class JobRequest(Message):
     python: str | None = None  # The minor version that pickled the job, such as "3.11".
     conf: Conf = {}  # Overrides the job's own.
     params: dict[str, str] = {}  # Likewise.
+    upload_digest: str = ""  # Of the files and commands that REST was sent, to know a true retry.
 
 
 class Split(Message):

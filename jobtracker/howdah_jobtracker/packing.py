@@ -4,6 +4,7 @@ The plan attempt imports the job. What a look at the syntax tree can tell is ref
 """
 
 import ast
+import hashlib
 import io
 import shutil
 import zipfile
@@ -38,6 +39,13 @@ class Upload:
     @classmethod
     def of_text(cls, name: str, text: str) -> Self:
         return cls(name, io.BytesIO(text.encode(errors="surrogatepass")))
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(repr((self.name, self.is_archive)).encode())
+        while chunk := self.content.read(1 << 20):
+            digest.update(chunk)
+        self.content.seek(0)
+        return digest.hexdigest()
 
 
 def save_upload(upload: Upload, folder: Path) -> Path:

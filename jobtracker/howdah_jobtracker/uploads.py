@@ -3,6 +3,8 @@
 This does a client's work for them: it checks the paths, makes the package and stages it.
 """
 
+import asyncio
+import hashlib
 import json
 import secrets
 import shutil
@@ -118,7 +120,8 @@ class Uploads:
             )
         if not (package or job.input):
             raise UsageError("A Streaming job needs an `input`: a file, a folder or a glob.")
-        service, request = self._service, self._request(job, package)
+        digest = await asyncio.to_thread(_digest, job, package, side_files)
+        service, request = self._service, self._request(job, package, digest)
         submission.check_request(request, service.staging_folder)
         if earlier := await service.queries.job_for_request(request.request_id):
             return await self._repeated(earlier, request)
@@ -136,12 +139,12 @@ class Uploads:
         record = await self._service.queries.read(history.job_record, job_id)
         if record and record.request.model_copy(update={"package": request.package}) != request:
             raise Conflict(
-                f"This Idempotency-Key made {job_id}, from another request. Use a new key for each "
-                "new job."
+                f"This Idempotency-Key made {job_id}, from other fields or files. Use a new key "
+                "for each new job."
             )
         return await self._service.queries.job(job_id)
 
-    def _request(self, job: _Description, package: Upload | None) -> JobRequest:
+    def _request(self, job: _Description, package: Upload | None, digest: str) -> JobRequest:
         user, conf = job.user or current_user(), normalize(job.conf)
         if job.reducers is not None:
             conf["mapreduce.job.reduces"] = str(job.reducers)
@@ -157,6 +160,7 @@ class Uploads:
             user=user,
             conf=conf,
             params=_as_text(job.params),
+            upload_digest=digest,
         )
 
     def _path(self, path: str, user: str) -> str:
@@ -167,6 +171,12 @@ class Uploads:
         if not (self._has_store or path.startswith("/")):
             raise UsageError(f"This cluster reads local files, so {path} must be an absolute path.")
         return store_path(path, user)
+
+
+def _digest(job: _Description, package: Upload | None, side_files: list[Upload]) -> str:
+    """Of all that goes into the package, whose own bytes hold times and so differ at each try."""
+    parts = [job.streaming(), package and package.digest(), sorted(map(Upload.digest, side_files))]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def _write_package(

@@ -135,6 +135,29 @@ def test_retries_with_one_idempotency_key_make_one_job(served, upload, tmp_path)
     assert refusal(upload(headers=key, output=str(tmp_path / "other")))[0] == 409
 
 
+def test_an_idempotency_key_with_another_job_file_is_a_conflict(served, upload):
+    key = {"Idempotency-Key": "nightly"}
+    assert upload(headers=key).status_code == 201
+    assert refusal(upload(("job.py", JOB + b"# Mended.\n"), headers=key))[0] == 409
+    assert len(served.client.jobs()) == len(list(served.staging.iterdir())) == 1
+
+
+def test_an_idempotency_key_with_other_commands_or_scripts_is_a_conflict(http, paths):
+    def submit(**changed):
+        job = paths | {"mapper": "sh a", "files": {"a": "cat", "b": ""}} | changed
+        return http.post("/api/v1/jobs", json=job, headers={"Idempotency-Key": "nightly"})
+
+    assert submit().json()["id"] == submit(files={"b": "", "a": "cat"}).json()["id"]
+    for changed in (
+        {"mapper": "sh b"},
+        {"reducer": "cat"},
+        {"environment": {"LANG": "C"}},
+        {"files": {"a": "tac", "b": ""}},
+        {"files": {"a": "cat", "c": ""}},
+    ):
+        assert refusal(submit(**changed))[0] == 409, changed
+
+
 def test_tasks_are_paged_with_their_states_and_attempts(served, http):
     tracker = HandTracker(served, maps=12)
     job = served.submit(conf={"mapreduce.job.reduce.slowstart.completedmaps": "1"})
