@@ -4,10 +4,13 @@ import re
 from collections.abc import Mapping
 
 MASK = "••••••"
-_SECRET_NAME = re.compile("passw(or)?d|secret|token(?!i[sz])|credential", re.IGNORECASE)
+_SECRET_WORD = r"""(?: pass(?:word|wd|phrase) | pwd | secret | token(?!i[sz]) | credentials?
+    | authorization | (?:api|access|account|private)[._-]?key | (?<![a-z])(?:pass|pw)(?![a-z]) )"""
+_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE | re.VERBOSE)
 _PASSWORD = re.compile(
-    r"""(://[^/:\s]*:) (?:(?!://)\S)* (?=@)  # postgresql://ada:PASSWORD@db
-    | ((?:passw(?:or)?d|pwd|secret|token)(?:=|%3D)) [^&;\s]*  # ...?password=PASSWORD
+    rf"""(://[^/:\s]*:) (?:(?!://)\S)* (?=@)  # postgresql://ada:PASSWORD@db
+    | ({_SECRET_WORD} (?:\s*= | %3D | ["']\s*:) \s*)  # password=PASSWORD, "password": "PASSWORD"
+      (?: "(?:\\.|[^"])*"? | '(?:\\.|[^'])*'? | \{{[^}}]*\}}? | [^&;\s]* )
     """,
     re.IGNORECASE | re.VERBOSE,
 )
