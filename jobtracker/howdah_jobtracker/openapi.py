@@ -15,9 +15,9 @@ from howdah_common import VERSION
 from howdah_common.messages import MSGPACK
 from howdah_engine.protocol import JobRequest
 from howdah_jobtracker import resources
+from howdah_jobtracker.descriptions import MULTIPART, JobDescription, JobForm
 from howdah_jobtracker.protocol import LogChunk
 from howdah_jobtracker.resources import AttemptStatus, JobStatus, Page
-from howdah_jobtracker.uploads import MULTIPART, JobDescription, JobForm
 
 JSON = "application/json"
 

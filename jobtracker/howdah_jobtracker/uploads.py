@@ -12,19 +12,14 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Any
 
-from pydantic import BeforeValidator, ConfigDict, Field
-from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
-from starlette.types import Message as Event
 
-from howdah_common.errors import Conflict, HowdahError, LimitExceeded, Unavailable, UsageError
+from howdah_common.errors import Conflict, HowdahError, Unavailable, UsageError
 from howdah_common.filesystem import FileSystem
-from howdah_common.messages import Message
 from howdah_common.oserrors import translating
-from howdah_common.properties import normalize, split_assignment
-from howdah_common.sizes import format_size
+from howdah_common.properties import normalize
 from howdah_common.users import current_user, store_path
 from howdah_engine.package import SideFile
 from howdah_engine.protocol import JobRequest
@@ -32,62 +27,10 @@ from howdah_engine.splits import match_input
 from howdah_engine.streaming.recipe import write_streaming_package
 from howdah_engine.streaming.spec import StreamingSpec
 from howdah_jobtracker import history, submission
+from howdah_jobtracker.descriptions import Description, JobDescription, as_text, read_form
 from howdah_jobtracker.packing import Upload, save_upload, write_python_package
 from howdah_jobtracker.resources import JobStatus
 from howdah_jobtracker.service import JobService
-
-MULTIPART = "multipart/form-data"
-MAX_UPLOAD_BYTES = 256 << 20
-
-Properties = Annotated[
-    dict[str, str | bool | int | float],
-    Field(description="In a form: name=value, repeated, or one JSON object."),
-]
-Binary = Annotated[str, Field(json_schema_extra={"format": "binary"})]
-
-
-class _Description(Message):
-    model_config = ConfigDict(extra="forbid")  # A misspelt field must not pass for an absent one.
-
-    input: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
-    output: str = Field(min_length=1)
-    overwrite: bool = False
-    name: str = ""
-    user: str = Field("", description="By default the user who runs the JobTracker.")
-    reducers: int | None = Field(None, ge=0)
-    params: Properties = {}
-    conf: Properties = {}
-
-    mapper: str | None = Field(None, description="A Streaming command.")
-    combiner: str | None = None
-    reducer: str | None = None
-    input_format: str | None = None
-    output_format: str | None = None
-    partitioner: str | None = None
-    environment: Properties = {}
-
-    def streaming(self) -> dict[str, Any]:
-        """What it gives of a `StreamingSpec`."""
-        names = {"mapper", "combiner", "reducer", "input_format", "output_format", "partitioner"}
-        given = self.model_dump(include=names, exclude_none=True)
-        return given | ({"environment": _as_text(self.environment)} if self.environment else {})
-
-
-class JobDescription(_Description):
-    """A Streaming job."""
-
-    files: dict[str, str] = Field({}, description="Scripts and other side files: text by name.")
-
-
-class JobForm(_Description):
-    """A Python job, in `package`, or a Streaming job."""
-
-    package: Binary | None = Field(None, description="A .py file, or a .zip with a __main__.py.")
-    file: list[Binary] = Field([], description="Side files, for the tasks' working folder.")
-    archive: list[Binary] = Field([], description="Zip or tar files, to be unpacked there.")
-
-
-_UPLOADED = ("package", "file", "archive")
 
 
 class Uploads:
@@ -103,15 +46,11 @@ class Uploads:
         return await self._submit(job, None, [Upload.of_text(*file) for file in job.files.items()])
 
     async def submit_form(self, request: Request) -> JobStatus:
-        async with _limited(request).form() as form:
-            job = JobForm.check(_form_fields(form))
-            packages, files, archives = (_form_uploads(form, name) for name in _UPLOADED)
-            if len(packages) > 1:
-                raise UsageError("A job has one package. Zip the files, or send others as `file`.")
-            return await self._submit(job, next(iter(packages), None), files + archives)
+        async with read_form(request) as (job, package, side_files):
+            return await self._submit(job, package, side_files)
 
     async def _submit(
-        self, job: _Description, package: Upload | None, side_files: list[Upload]
+        self, job: Description, package: Upload | None, side_files: list[Upload]
     ) -> JobStatus:
         if bool(package) == bool(job.streaming()):
             raise UsageError(
@@ -144,7 +83,7 @@ class Uploads:
             )
         return await self._service.queries.job(job_id)
 
-    def _request(self, job: _Description, package: Upload | None, digest: str) -> JobRequest:
+    def _request(self, job: Description, package: Upload | None, digest: str) -> JobRequest:
         user, conf = job.user or current_user(), normalize(job.conf)
         if job.reducers is not None:
             conf["mapreduce.job.reduces"] = str(job.reducers)
@@ -159,7 +98,7 @@ class Uploads:
             name=job.name or (Path(package.name).stem if package else "streaming"),
             user=user,
             conf=conf,
-            params=_as_text(job.params),
+            params=as_text(job.params),
             upload_digest=digest,
         )
 
@@ -173,14 +112,14 @@ class Uploads:
         return store_path(path, user)
 
 
-def _digest(job: _Description, package: Upload | None, side_files: list[Upload]) -> str:
+def _digest(job: Description, package: Upload | None, side_files: list[Upload]) -> str:
     """Of all that goes into the package, whose own bytes hold times and so differ at each try."""
     parts = [job.streaming(), package and package.digest(), sorted(map(Upload.digest, side_files))]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def _write_package(
-    job: _Description,
+    job: Description,
     request: JobRequest,
     package: Upload | None,
     uploads: list[Upload],
@@ -209,59 +148,3 @@ def _stage(fs: FileSystem, request: JobRequest, write: Callable[[IO[bytes], Path
         package.seek(0)
         with fs.create(request.package) as staged:
             shutil.copyfileobj(package, staged, 1 << 20)
-
-
-def _as_text(values: Properties) -> dict[str, str]:
-    return {name: v if isinstance(v, str) else json.dumps(v) for name, v in values.items()}
-
-
-def _limited(request: Request) -> Request:
-    declared_bytes, seen_bytes = int(request.headers.get("content-length", 0)), 0
-
-    async def receive() -> Event:
-        nonlocal seen_bytes
-        if declared_bytes <= MAX_UPLOAD_BYTES:
-            event = await request.receive()
-            seen_bytes += len(event.get("body", b""))
-            if seen_bytes <= MAX_UPLOAD_BYTES:
-                return event
-        raise LimitExceeded(
-            f"The upload is over the limit of {format_size(MAX_UPLOAD_BYTES)}. Give large data to "
-            "the job as an input, or submit it with `howdah run`."
-        )
-
-    return Request(request.scope, receive)
-
-
-def _form_fields(form: FormData) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for name, value in form.multi_items():
-        if name in _UPLOADED:
-            continue
-        if not isinstance(value, str):
-            raise UsageError(f"`{name}` takes text, not a file. Files go in `package` or `file`.")
-        if name == "input":
-            fields.setdefault(name, []).append(value)
-        elif name in ("params", "conf", "environment"):
-            fields.setdefault(name, {}).update(_assignments(name, value))
-        elif fields.setdefault(name, value) != value:
-            raise UsageError(f"`{name}` is given twice. Give it once.")
-    return fields
-
-
-def _assignments(name: str, text: str) -> Any:
-    if not text.startswith("{"):
-        return [split_assignment(text, f"`{name}`")]
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"`{name}` is not valid JSON: {error}.") from None
-
-
-def _form_uploads(form: FormData, name: str) -> list[Upload]:
-    uploads = []
-    for value in form.getlist(name):
-        if not isinstance(value, UploadFile):
-            raise UsageError(f"`{name}` takes a file. With curl, write -F {name}=@FILE.")
-        uploads.append(Upload(value.filename or "", value.file, is_archive=name == "archive"))
-    return uploads

@@ -16,9 +16,9 @@ from howdah_blockstore.webhdfs.namespace import OPERATIONS
 from howdah_common.messages import MSGPACK, Rpc, pack
 from howdah_engine.protocol import JobRequest
 from howdah_jobtracker import protocol as jobtracker
+from howdah_jobtracker.descriptions import JobDescription
 from howdah_jobtracker.resources import PriorityChange
 from howdah_jobtracker.settings import JobSettings
-from howdah_jobtracker.uploads import JobDescription
 from howdah_tasktracker import protocol as tasktracker
 from tests.safety.daemons import ACCESS
 from tests.safety.fuzzing import Fuzzer

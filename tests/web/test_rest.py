@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from howdah_engine.protocol import Cause, Failure, Kind
-from howdah_jobtracker import packing, uploads
+from howdah_jobtracker import descriptions, packing
 from tests.jobtracker.served import HandTracker
 from tests.web.helpers import HTML, MANUAL, run_to_end
 
@@ -112,7 +112,7 @@ def test_a_bad_field_is_refused_and_leaves_nothing(served, upload, fields, statu
 
 
 def test_uploads_and_what_they_unpack_to_are_limited(http, upload, monkeypatch):
-    monkeypatch.setattr(uploads, "MAX_UPLOAD_BYTES", 50_000)
+    monkeypatch.setattr(descriptions, "MAX_UPLOAD_BYTES", 50_000)
     monkeypatch.setattr(packing, "MAX_UNPACKED_BYTES", 1 << 20)
     assert upload(("job.py", b"#" * 60_000)).status_code == 413
     assert upload(("job.zip", zipped({"__main__.py": b"#" * (2 << 20)}))).status_code == 413
@@ -203,7 +203,9 @@ def test_no_description_of_a_job_causes_a_server_error(served, http, paths):
     values = st.one_of(text, st.none(), st.integers(), st.lists(text), st.dictionaries(text, text))
 
     @given(
-        st.dictionaries(st.sampled_from([*uploads.JobDescription.model_fields]), values, max_size=2)
+        st.dictionaries(
+            st.sampled_from([*descriptions.JobDescription.model_fields]), values, max_size=2
+        )
     )
     def check(fields):
         body = json.dumps(paths | {"mapper": "cat"} | fields)
