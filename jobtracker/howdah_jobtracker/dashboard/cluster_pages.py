@@ -10,10 +10,9 @@ from starlette.responses import Response
 
 from howdah_jobtracker.core.state import Cluster
 from howdah_jobtracker.dashboard import charts, figures
-from howdah_jobtracker.dashboard.query import JobsAddress
-from howdah_jobtracker.dashboard.rendering import Renderer
+from howdah_jobtracker.dashboard.addresses import JobsAddress
+from howdah_jobtracker.dashboard.rendering import Renderer, natural_order
 from howdah_jobtracker.dashboard.storage_pages import StoragePages
-from howdah_jobtracker.dashboard.timeline import natural_order
 from howdah_jobtracker.resources import JobState, JobStatus
 from howdah_jobtracker.schedulers import FairScheduler, read_pools
 from howdah_jobtracker.service import JobService

@@ -13,7 +13,7 @@ from howdah_common.filesystem import is_within
 from howdah_engine.counters import by_group
 from howdah_jobtracker import ids
 from howdah_jobtracker.dashboard import figures, timeline
-from howdah_jobtracker.dashboard.query import AttemptsAddress
+from howdah_jobtracker.dashboard.addresses import AttemptsAddress
 from howdah_jobtracker.dashboard.rendering import Renderer
 from howdah_jobtracker.dashboard.runs import Run, read_runs
 from howdah_jobtracker.protocol import LogQuery

@@ -6,6 +6,7 @@ slip in the first would still do no harm.
 
 import base64
 import hashlib
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,11 @@ class Renderer:
 def link(page: str, **query: Any) -> str:
     given = {name: value for name, value in query.items() if value}
     return f"{page}?{urlencode(given, safe='/', errors='surrogatepass')}" if given else page
+
+
+def natural_order(name: str) -> str:
+    """Puts node2 before node10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def _clip(text: str, characters: int = 200) -> str:

@@ -18,9 +18,8 @@ from howdah_blockstore.protocol import LocatedBlock, Report
 from howdah_common.daemon import DaemonConfig
 from howdah_common.errors import HowdahError, NotFound, PathNotFound
 from howdah_jobtracker.api import INERT_HEADERS
-from howdah_jobtracker.dashboard.query import FileAddress
-from howdah_jobtracker.dashboard.rendering import Renderer
-from howdah_jobtracker.dashboard.timeline import natural_order
+from howdah_jobtracker.dashboard.addresses import FileAddress
+from howdah_jobtracker.dashboard.rendering import Renderer, natural_order
 
 if TYPE_CHECKING:
     from howdah_blockstore.client import StoreClient

@@ -1,12 +1,12 @@
 """Lays a job's attempts out in time, with a lane for each slot. Running ones reach the present."""
 
-import re
 from collections import defaultdict
 from typing import NamedTuple
 
 from howdah_engine.protocol import Kind
 from howdah_jobtracker.core.state import SLOT_FOR
 from howdah_jobtracker.dashboard import charts
+from howdah_jobtracker.dashboard.rendering import natural_order
 from howdah_jobtracker.dashboard.runs import Run, Runs
 from howdah_jobtracker.resources import AttemptState, JobStatus
 
@@ -65,8 +65,3 @@ def lay_out(job: JobStatus, runs: Runs, running: list[Run]) -> Timeline:
 def _interest(lane: Lane) -> tuple[bool, int]:
     runs = [bar.run for bar in lane.bars]
     return any(r.state is AttemptState.FAILED for r in runs), max(r.elapsed_ms for r in runs)
-
-
-def natural_order(name: str) -> str:
-    """Puts node2 before node10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
