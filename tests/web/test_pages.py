@@ -66,6 +66,22 @@ def test_passwords_in_settings_are_not_shown(served, http):
     assert "hunter" not in page
 
 
+def test_a_pool_counts_the_slot_of_a_plan(served, http):
+    served.submit()
+    HandTracker(served).run_until(Kind.PLAN)
+    assert 'title="1 map, 0 reduces">1<' in http.get("/").text
+
+
+@pytest.mark.parametrize(("count", "is_cut"), [(200, False), (201, True)])
+def test_an_attempt_says_when_it_leaves_counters_out(served, http, count, is_cut):
+    served.submit()
+    tracker = HandTracker(served, url=served.url)
+    attempt = tracker.run_until(Kind.MAP)
+    tracker.finish(attempt, counters={f"c{n}": 1 for n in range(count)})
+    tracker.beat()
+    assert ("Some are left out" in http.get(f"/attempts/{attempt.attempt_id}").text) == is_cut
+
+
 def test_an_attempt_whose_log_cannot_be_read_says_why(served, http):
     served.submit()
     attempt = HandTracker(served, url=served.url).run_until(Kind.MAP)  # It serves no logs.

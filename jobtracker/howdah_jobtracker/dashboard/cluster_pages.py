@@ -8,6 +8,7 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import Response
 
+from howdah_engine.protocol import Kind
 from howdah_jobtracker.core.state import Cluster
 from howdah_jobtracker.dashboard import charts, figures
 from howdah_jobtracker.dashboard.addresses import JobsAddress
@@ -100,7 +101,7 @@ def _pools(cluster: Cluster) -> dict[str, Pool]:
     for job in cluster.jobs.values():
         pool = pools.setdefault(job.pool, Pool())
         pool.jobs += 1
-        pool.maps += len(job.maps.running)
+        pool.maps += len(job.maps.running) + len(job.stages[Kind.PLAN].running)  # In a map slot.
         pool.reduces += len(job.reduces.running)
         pool.pending += sum(len(stage.pending) for stage in job.stages.values())
     return dict(sorted(pools.items()))
