@@ -76,7 +76,7 @@ class FailureReport(Message):
 
 class JobStatus(Message):
     id: str
-    name: str
+    name: str  # At most its first thousand characters.
     user: str
     pool: str
     priority: Priority

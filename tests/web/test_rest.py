@@ -158,6 +158,11 @@ def test_an_idempotency_key_with_other_commands_or_scripts_is_a_conflict(http, p
         assert refusal(submit(**changed))[0] == 409, changed
 
 
+def test_a_huge_name_does_not_swell_the_list_of_jobs(served, http):
+    served.submit(name="n" * 1_000_000)
+    assert http.get("/api/v1/jobs").json()["items"][0]["name"] == "n" * 1000
+
+
 def test_tasks_are_paged_with_their_states_and_attempts(served, http):
     tracker = HandTracker(served, maps=12)
     job = served.submit(conf={"mapreduce.job.reduce.slowstart.completedmaps": "1"})

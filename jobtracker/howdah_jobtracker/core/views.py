@@ -9,6 +9,7 @@ from howdah_jobtracker.core.tally import MAX_COUNTERS
 from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus, TrackerStatus
 
 INPUTS_SHOWN = 100
+NAME_CHARACTERS_SHOWN = 1000
 # A shorter wait is the ordinary gap between two steps, and is not worth a message.
 SAY_WAITING_AFTER_S = 1.0
 
@@ -26,7 +27,7 @@ def job_status(cluster: Cluster, job: Job) -> JobStatus:
     until = cluster.now if job.ended_at is None else job.ended_at
     return JobStatus(
         id=job.id,
-        name=(job.plan and job.plan.name) or job.request.name,
+        name=((job.plan and job.plan.name) or job.request.name)[:NAME_CHARACTERS_SHOWN],
         user=job.request.user,
         pool=job.pool,
         priority=job.priority,
