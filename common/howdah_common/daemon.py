@@ -104,7 +104,9 @@ class Daemon:
             case HTTPException(status_code=404):
                 return self.error_reply(request, NotFound(f"The {self.role} has no such route."))
             case HTTPException():
-                return error_reply(request, UsageError(f"{error.detail}."), error.status_code)
+                return error_reply(
+                    request, UsageError(f"{error.detail.rstrip('.')}."), error.status_code
+                )
         return self.error_reply(request, Unavailable("The request was cut short."))
 
     async def _healthz(self, request: Request) -> Response:

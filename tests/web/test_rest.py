@@ -111,6 +111,11 @@ def test_a_bad_field_is_refused_and_leaves_nothing(served, upload, fields, statu
     assert not served.client.jobs()
 
 
+def test_a_form_with_too_many_fields_is_told_the_limit(upload):
+    status, message = refusal(upload(input=["/a"] * 1001))
+    assert (status, message.endswith(" 1000.")) == (400, True), message
+
+
 def test_uploads_and_what_they_unpack_to_are_limited(http, upload, monkeypatch):
     monkeypatch.setattr(descriptions, "MAX_UPLOAD_BYTES", 50_000)
     monkeypatch.setattr(packing, "MAX_UNPACKED_BYTES", 1 << 20)
