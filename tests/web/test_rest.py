@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from howdah_engine.protocol import Cause, Failure, Kind
-from howdah_jobtracker import packing, uploads
+from howdah_jobtracker import descriptions, packing
 from tests.jobtracker.served import HandTracker
 from tests.web.helpers import HTML, MANUAL, run_to_end
 
@@ -111,8 +111,13 @@ def test_a_bad_field_is_refused_and_leaves_nothing(served, upload, fields, statu
     assert not served.client.jobs()
 
 
+def test_a_form_with_too_many_fields_is_told_the_limit(upload):
+    status, message = refusal(upload(input=["/a"] * 1001))
+    assert (status, message.endswith(" 1000.")) == (400, True), message
+
+
 def test_uploads_and_what_they_unpack_to_are_limited(http, upload, monkeypatch):
-    monkeypatch.setattr(uploads, "MAX_UPLOAD_BYTES", 50_000)
+    monkeypatch.setattr(descriptions, "MAX_UPLOAD_BYTES", 50_000)
     monkeypatch.setattr(packing, "MAX_UNPACKED_BYTES", 1 << 20)
     assert upload(("job.py", b"#" * 60_000)).status_code == 413
     assert upload(("job.zip", zipped({"__main__.py": b"#" * (2 << 20)}))).status_code == 413
@@ -133,6 +138,34 @@ def test_retries_with_one_idempotency_key_make_one_job(served, upload, tmp_path)
     (tmp_path / "in").unlink()
     assert {reply.json()["id"] for reply in [*replies, upload(headers=key)]} == {job.id}
     assert refusal(upload(headers=key, output=str(tmp_path / "other")))[0] == 409
+
+
+def test_an_idempotency_key_with_another_job_file_is_a_conflict(served, upload):
+    key = {"Idempotency-Key": "nightly"}
+    assert upload(headers=key).status_code == 201
+    assert refusal(upload(("job.py", JOB + b"# Mended.\n"), headers=key))[0] == 409
+    assert len(served.client.jobs()) == len(list(served.staging.iterdir())) == 1
+
+
+def test_an_idempotency_key_with_other_commands_or_scripts_is_a_conflict(http, paths):
+    def submit(**changed):
+        job = paths | {"mapper": "sh a", "files": {"a": "cat", "b": ""}} | changed
+        return http.post("/api/v1/jobs", json=job, headers={"Idempotency-Key": "nightly"})
+
+    assert submit().json()["id"] == submit(files={"b": "", "a": "cat"}).json()["id"]
+    for changed in (
+        {"mapper": "sh b"},
+        {"reducer": "cat"},
+        {"environment": {"LANG": "C"}},
+        {"files": {"a": "tac", "b": ""}},
+        {"files": {"a": "cat", "c": ""}},
+    ):
+        assert refusal(submit(**changed))[0] == 409, changed
+
+
+def test_a_huge_name_does_not_swell_the_list_of_jobs(served, http):
+    served.submit(name="n" * 1_000_000)
+    assert http.get("/api/v1/jobs").json()["items"][0]["name"] == "n" * 1000
 
 
 def test_tasks_are_paged_with_their_states_and_attempts(served, http):
@@ -180,7 +213,9 @@ def test_no_description_of_a_job_causes_a_server_error(served, http, paths):
     values = st.one_of(text, st.none(), st.integers(), st.lists(text), st.dictionaries(text, text))
 
     @given(
-        st.dictionaries(st.sampled_from([*uploads.JobDescription.model_fields]), values, max_size=2)
+        st.dictionaries(
+            st.sampled_from([*descriptions.JobDescription.model_fields]), values, max_size=2
+        )
     )
     def check(fields):
         body = json.dumps(paths | {"mapper": "cat"} | fields)
