@@ -63,6 +63,7 @@ class Submitted:
     output_reader: Callable[[], InputFormat] | None
     finish: Callable[[], None] | None  # What remains to do once the job has succeeded.
     run_inline: Callable[[str], None] | None  # Runs the job's tasks in this thread.
+    kill_inline: Callable[[str], JobStatus] | None
 
 
 class JobHandle:
@@ -116,7 +117,7 @@ class JobHandle:
         if not self._status.state.has_ended:
             impatient = JobClient(self._address.url, self._address.access)
             try:
-                self._status = impatient.kill(self.id)
+                self._status = (self._submitted.kill_inline or impatient.kill)(self.id)
             finally:
                 impatient.close()
         if self._status.state == JobState.KILLED:

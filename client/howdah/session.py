@@ -161,6 +161,7 @@ class Session:
             output_reader=submission.output_reader,
             finish=finish,
             run_inline=getattr(self.backend, "run_job", None),
+            kill_inline=getattr(self.backend, "kill_job", None),
         )
         handle = JobHandle(status, submitted, self.jobs, self.address, self.watcher)
         self._handles.append(handle)

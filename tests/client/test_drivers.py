@@ -11,6 +11,7 @@ from howdah import Csv, Input, Job, JobFailed, JsonLines, KeyValue, Text, task
 from howdah.handle import Watcher
 from howdah_common.errors import UsageError
 from howdah_jobtracker.client import JobClient
+from howdah_jobtracker.core import lifecycle
 from tests.commandline import output_lines
 
 
@@ -151,6 +152,30 @@ def test_an_interrupt_while_a_job_is_submitted_leaves_no_job_running(
         cluster.run(Job(lambda line: time.sleep(3600)), put("in.txt", "a\n"), tmp_path / "out")
     client, job_id = submitted
     assert client.status(job_id, wait_s=30).state == "KILLED"
+
+
+@pytest.mark.parametrize("then", ["kill", "wait"])
+def test_an_interrupted_local_task_holds_up_neither_a_kill_nor_a_wait(tmp_path, monkeypatch, then):
+    monkeypatch.setattr(lifecycle, "KILL_GRACE_S", 3600)
+    source, interrupted = tmp_path / "in.txt", tmp_path / "interrupted"
+    source.write_text("a\n")
+
+    def mapper(line):
+        if not interrupted.exists():
+            interrupted.touch()
+            raise KeyboardInterrupt
+        return line, 1
+
+    with howdah.connect(local=True) as cluster:
+        handle = cluster.submit(Job(mapper, reducer=sum), source, tmp_path / "out")
+        with pytest.raises(KeyboardInterrupt):
+            handle.wait()
+        if then == "kill":
+            handle.kill()
+            assert handle.status().state == "KILLED"
+            assert not (tmp_path / "out").exists()
+        else:
+            assert list(handle.wait()) == ["a\t1"]
 
 
 @pytest.mark.parametrize("mode", [[], ["--local"]])

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from bdb import BdbQuit
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from howdah.address import Address
@@ -27,13 +28,15 @@ from howdah_engine.attempt import run_attempt
 from howdah_engine.host import Host
 from howdah_engine.mapoutput import Segment, read_segment
 from howdah_engine.package import fill_work_folder, unpack_package
-from howdah_engine.protocol import Assignment, Kind, Outcome
+from howdah_engine.protocol import Assignment, Cause, Failure, Kind, Outcome
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.protocol import HEARTBEAT, AttemptReport, Heartbeat
+from howdah_jobtracker.resources import JobStatus
 from howdah_jobtracker.server import JobTracker
 
 NODE = "local"
 IDLE_WAIT_S = 0.05
+INTERRUPTED = Outcome(failure=Failure(cause=Cause.KILLED, message="The task was interrupted."))
 YEAR_MS = 365 * 24 * 3600 * 1000
 INLINE_CONF = {
     # No heartbeat goes out while a task runs, or sits at a breakpoint.
@@ -92,10 +95,22 @@ class InlineCluster:
                 if not assignments and self._jobs.status(job_id, IDLE_WAIT_S).state.has_ended:
                     return
                 for assignment in assignments:
-                    # A report that is left like this tells that the task was interrupted.
-                    self._reports.append(AttemptReport(attempt_id=assignment.attempt_id))
-                    outcome = self._run(assignment)
-                    self._reports[-1] = self._reports[-1].model_copy(update={"outcome": outcome})
+                    report = AttemptReport(attempt_id=assignment.attempt_id, outcome=INTERRUPTED)
+                    self._reports.append(report)
+                    self._reports[-1] = report.model_copy(update={"outcome": self._run(assignment)})
+
+    def kill_job(self, job_id: str) -> JobStatus:
+        """A killed job ends once a heartbeat shows that its attempts are gone."""
+        with ThreadPoolExecutor(1) as pool:
+            killed = pool.submit(self._jobs.kill, job_id)
+            while wait([killed], IDLE_WAIT_S).not_done:
+                # A thread that holds the lock runs tasks, and sends the heartbeats itself.
+                if current_folder_lock.acquire(blocking=False):
+                    try:
+                        self._heartbeat()  # What it would launch is offered again.
+                    finally:
+                        current_folder_lock.release()
+            return killed.result()
 
     def _heartbeat(self) -> list[Assignment]:
         heartbeat = Heartbeat(
