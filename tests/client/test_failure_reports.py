@@ -60,6 +60,12 @@ def test_an_exception_is_shown_once_and_replays_under_pdb(run, job, tmp_path, mo
     assert "'boomboom'" in session.stdout and "saw a" not in session.stdout
 
 
+def test_replay_names_a_file_that_is_no_replay(tmp_path):
+    mistake = tmp_path / "job.py"
+    mistake.write_text("job = None\n")
+    assert f"{mistake} is not a replay file" in howdah("replay", str(mistake), code=2).stderr
+
+
 @pytest.mark.parametrize("crash", CRASHES)
 def test_a_crash_names_its_record_and_replays_from_before_it(run, job, tmp_path, crash):
     on_boom, cause = CRASHES[crash]

@@ -24,6 +24,7 @@ def replay(
     import contextlib
     import pdb
     import tempfile
+    import zipfile
 
     from howdah.replayfile import MEMBER, Replay
     from howdah.report import printable
@@ -34,7 +35,8 @@ def replay(
 
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
         package, work = Path(folder, "package"), Path(folder, "work")
-        unpack_package(file, package)
+        if zipfile.is_zipfile(file):
+            unpack_package(file, package)
         if not (package / MEMBER).is_file():
             raise UsageError(f"{file} is not a replay file. Use the one that the failure named.")
         saved = Replay.unpack((package / MEMBER).read_bytes())
