@@ -47,5 +47,5 @@ def _tls_context(ca_file: str | None, needed: bool) -> ssl.SSLContext:
             return ssl.create_default_context(cafile=ca_file)
         except OSError as error:
             raise UsageError(f"Cannot use {ca_file} as a PEM authority: {error}.") from None
-    # Loading the authorities takes 100 ms. This context trusts nobody; plain HTTP ignores it.
+    # Loading the authorities is slow. This context trusts nobody; plain HTTP ignores it.
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

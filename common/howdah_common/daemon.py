@@ -111,6 +111,6 @@ class Daemon:
         return PlainTextResponse("ok\n")
 
     async def _metrics(self, request: Request) -> Response:
-        from howdah_common.metrics import metrics_reply  # 40 ms that most runs never need.
+        from howdah_common.metrics import metrics_reply  # Slow, and most runs never need it.
 
         return metrics_reply(self.role, self.metrics())

@@ -28,7 +28,7 @@ def progress_bar(
     def draw() -> None:
         if finished.wait(DELAY_S):
             return
-        from rich import progress  # 50 ms, which quick commands do not pay.
+        from rich import progress  # A slow import, which quick commands do not pay for.
         from rich.console import Console
 
         bar = progress.Progress(
