@@ -1,4 +1,4 @@
-"""One word count through each way to submit it, on a running cluster of one node."""
+"""One word count through each way to submit it, and a thousand in a row, on one running node."""
 
 import functools
 import json
@@ -6,12 +6,16 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
+
 import howdah
 from benchmarks import answers, inputs
-from benchmarks.harness import WORK, Work, stopwatch, time_command
+from benchmarks.harness import WORK, Work, report, stopwatch, time_command
 from howdah.clusterfile import ClusterFile
 from howdah.examples import wordcount
 from howdah.launch.lasting import start_cluster, stop_cluster
+
+SOAK_JOBS = 1000
 
 
 def by_command(cluster: howdah.Cluster, folder: Path, source: str) -> None:
@@ -44,6 +48,19 @@ def run(submit, cluster: howdah.Cluster, folder: Path, source: Path, output: Pat
     return watch.seconds
 
 
+def soak(cluster: howdah.Cluster, folder: Path) -> None:
+    """What the daemons hold should level off, however many jobs pass through."""
+    daemons = [psutil.Process(daemon.pid) for daemon in ClusterFile.read(folder).daemons]
+    for done in range(1, SOAK_JOBS + 1):
+        by_connection(cluster, folder, "/one_line")
+        if done in (SOAK_JOBS // 4, SOAK_JOBS // 2, SOAK_JOBS):
+            memory_mb = sum(daemon.memory_info().rss for daemon in daemons) / 2**20
+            descriptors = sum(daemon.num_fds() for daemon in daemons)
+            replicas = sum(1 for _ in folder.rglob("blk_*.meta"))
+            held = f"{descriptors} open files, {replicas} replicas"
+            report("interfaces", f"the daemons after {done:,} jobs", memory_mb, "MiB", held)
+
+
 def main() -> None:
     ways = {"howdah run": by_command, "connect()": by_connection, "REST with curl": by_curl}
     with tempfile.TemporaryDirectory(dir=WORK) as name:
@@ -61,6 +78,7 @@ def main() -> None:
                         work.time(
                             f"{size}, {way}", functools.partial(run, submit, cluster, folder), runs
                         )
+                soak(cluster, folder)
         finally:
             stop_cluster(folder)
 

@@ -52,6 +52,21 @@ def test_a_slow_node_is_named():
     assert found.startswith("node2 is slow: its 3 maps took")
 
 
+def test_a_node_whose_maps_all_lose_to_backups_is_named():
+    rig = Rig(nodes=2)
+    job = rig.submit(maps=2)
+    slow, quick = rig.running()
+    rig.advance(1)
+    rig.finish(quick)
+    while not (backups := [attempt for attempt in rig.running() if attempt != slow]):
+        rig.advance(TICK_S)
+    rig.advance(1)
+    node = rig.node_of(slow).name
+    rig.finish(*backups)
+    [found] = rig.status(job).findings
+    assert found.startswith(f"{node} is slow: 1 of its maps lost to a backup")
+
+
 def test_a_node_that_only_had_larger_splits_is_not_slow():
     splits = [split(size_bytes=400, nodes=["node2"])] * 2 + [split(nodes=["node1"])] * 8
     assert findings(splits, seconds=lambda attempt, _: attempt.split.size_bytes / 100) == []

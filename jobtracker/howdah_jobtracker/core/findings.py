@@ -43,7 +43,8 @@ def explain(cluster: Cluster, job: Job) -> list[str]:
         return []
     maps, reduces = _winners(job.maps), _winners(job.reduces)
     hot_key, uncut = list(_hot_key(job, reduces)), list(_unsplittable(maps))
-    found = [*hot_key, *uncut, *_slow_node(cluster, maps), *_late_start(job)]
+    slow_node = [*_slow_node(cluster, maps)] or [*_outrun_node(job)]
+    found = [*hot_key, *uncut, *slow_node, *_late_start(job)]
     if not uncut:
         found += _idle_slots(cluster, Kind.MAP, maps, "Lower --split-size to make more.")
     if not hot_key:
@@ -140,6 +141,26 @@ def _slow_node(cluster: Cluster, maps: list[Attempt]) -> Iterator[Finding]:
         f"{node} is slow: its {len(its_maps):,} maps took {factor:.1f} times as long for each "
         f"byte as other nodes' (typically {format_duration(its_ms)} against "
         f"{format_duration(others_ms)}). Check its load and its disk.",
+    )
+
+
+def _outrun_node(job: Job) -> Iterator[Finding]:
+    """A very slow node finishes no map at all: the evidence is a backup of the very same work."""
+    delays_ms = {
+        loser: loser.elapsed_ms - winner.elapsed_ms
+        for loser in job.outrun
+        if (winner := loser.task.winner)
+        and loser.elapsed_ms >= SLOW_NODE_FACTOR * winner.elapsed_ms
+    }
+    if not delays_ms:
+        return
+    worst = max(delays_ms, key=delays_ms.__getitem__)
+    count = sum(loser.node == worst.node for loser in job.outrun)
+    yield Finding(
+        delays_ms[worst],
+        f"{worst.node} is slow: {count:,} of its maps lost to a backup on another node. One had "
+        f"run for {format_duration(worst.elapsed_ms)}, and its backup took "
+        f"{format_duration(worst.elapsed_ms - delays_ms[worst])}. Check its load and its disk.",
     )
 
 

@@ -33,6 +33,8 @@ def _win(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None:
     attempts.crown(attempt, outcome)
     for loser in task.running:
         attempts.stop(cluster, loser, f"{attempt.id} finished first.")
+        if attempt.is_backup and task.kind is Kind.MAP:
+            job.outrun.append(loser)
     backups.add_peer(cluster, attempt, outcome)
     failures.clear_winner(cluster, attempt)
     if task.kind is Kind.MAP and job.reduces.tasks:

@@ -201,6 +201,7 @@ class Job:
     refused_at: dict[str, float] = field(default_factory=dict)  # By node.
     strikes: dict[str, Strikes] = field(default_factory=dict)  # By node.
     slow_nodes: set[str] = field(default_factory=set)
+    outrun: list[Attempt] = field(default_factory=list, repr=False)  # Maps that lost to a backup.
 
     # The shuffle.
     finished_maps: list[Attempt] = field(default_factory=list, repr=False)
