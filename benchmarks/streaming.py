@@ -10,14 +10,14 @@ from pathlib import Path
 
 from benchmarks import inputs
 from benchmarks.answers import check_word_count, lines_in, require
-from benchmarks.harness import WORK, report, time_command
+from benchmarks.harness import CORES, WORK, report, time_command, warm
 from howdah.launch.lasting import start_cluster, stop_cluster
 
 TOPIC = "streaming"
 JOBS = Path(__file__).with_name("streaming_jobs")
 # With two or four, Hadoop's hash gives one core about 60% of this text's words.
 REDUCERS = 8
-MRJOB_REDUCERS = 3  # mrjob starts `hadoop fs -cat` once for each part.
+MRJOB_REDUCERS = 6  # mrjob starts `hadoop fs -cat` once for each part.
 MRJOB_INPUT_BYTES = 40_000_000
 # The text holds a few bytes that are not UTF-8, which the scripts must pass on.
 SCRIPT_ENVIRONMENT = {"PYTHONIOENCODING": "utf-8:surrogateescape"}
@@ -25,6 +25,7 @@ SCRIPT_ENVIRONMENT = {"PYTHONIOENCODING": "utf-8:surrogateescape"}
 
 def word_count(folder: Path) -> None:
     source = inputs.text()
+    warm(source)
     mapper, reducer = (
         shlex.join([sys.executable, str(JOBS / name)]) for name in ("mapper.py", "reducer.py")
     )
@@ -65,9 +66,15 @@ def mrjob(folder: Path, home: Path) -> None:
         seconds[runner] = time_command(to_file, {"HADOOP_HOME": str(home)})
         found = (tuple(map(json.loads, line.split(b"\t"))) for line in lines_in(output))
         require(sorted(found) == expected, output)
+    script = shlex.join([sys.executable, str(JOBS / "mr_word_count.py")])
+    steps = f'{script} --mapper <"$1" >"$1.map"', f'{script} --reducer <"$1.map"'
+    mapper_s = time_command(["sh", "-c", steps[0], "sh", source])
+    time_command(["sort", "-o", f"{source}.map", f"{source}.map"], {"LC_ALL": "C"})
+    floor_s = (mapper_s + time_command(["sh", "-c", steps[1], "sh", source])) / CORES
     label = f"mrjob word count, {MRJOB_INPUT_BYTES // 10**6} MB"
     report(TOPIC, f"{label}: -r hadoop, on a running cluster", seconds["hadoop"], "s")
     report(TOPIC, f"{label}: -r local", seconds["local"], "s")
+    report(TOPIC, f"{label}: its mapper and reducer alone, on all cores", floor_s, "s")
     report(TOPIC, "-r hadoop against -r local", seconds["local"] / seconds["hadoop"], "x", ">= 2")
 
 

@@ -1,11 +1,22 @@
 """Writes that survive a power cut."""
 
+import ctypes
 import fcntl
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 from howdah_common.oserrors import translating
+
+_SYNC_FILE_RANGE_WRITE = 2
+
+
+def start_writeback(descriptor: int) -> None:
+    """Let the disk work on a file while more of it arrives. Any error shows in the later sync."""
+    if sys.platform == "linux":
+        whole = ctypes.c_int64(0)
+        ctypes.CDLL(None).sync_file_range(descriptor, whole, whole, _SYNC_FILE_RANGE_WRITE)
 
 
 def sync(descriptor: int) -> None:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, BinaryIO
 
-from howdah_common.durable import sync, sync_path
+from howdah_common.durable import start_writeback, sync, sync_path
 from howdah_common.errors import FileChanged, PathExists, StorageError, UsageError
 from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem
 from howdah_common.oserrors import translating
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
 
 WRITE_BUFFER_BYTES = 256 << 10
+WRITEBACK_BYTES = 8 << 20
 
 
 class LocalFileSystem(FileSystem):
@@ -133,9 +134,16 @@ class _UnchangedFile(io.FileIO):
 
 
 class _SyncedFile(io.FileIO):
+    _unsent_bytes = 0
+
     def write(self, data: "ReadableBuffer") -> int:
         with translating(self.name):
-            return super().write(data)
+            count = super().write(data)
+            self._unsent_bytes += count
+            if self._unsent_bytes >= WRITEBACK_BYTES:
+                start_writeback(self.fileno())
+                self._unsent_bytes = 0
+        return count
 
     def close(self) -> None:
         try:

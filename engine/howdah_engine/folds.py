@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from howdah_engine import columns
 from howdah_engine.arrays import Numbers, to_arrow
 from howdah_engine.chunks import Chunk, Sorted
 from howdah_engine.keys import Keys
 from howdah_engine.mistakes import JobMistake, show
-from howdah_engine.ordering import distinct
+from howdah_engine.ordering import distinct, hashed
 
 Fold = Callable[[Iterable[Any]], Any]
 
@@ -34,8 +33,8 @@ def fold_chunk(fold: Fold, chunk: Chunk, block_cost: int) -> Chunk:
 def _group(keys: Keys) -> tuple[Keys, Numbers]:
     """The distinct keys in any order, and each row's position among them."""
     if keys.tag:  # The bytes are the keys, so no row need be found.
-        encoded = pc.dictionary_encode(keys.sort)
-        return Keys(encoded.dictionary, tag=keys.tag), encoded.indices.to_numpy()
+        found, groups = hashed(keys.sort)
+        return Keys(found, tag=keys.tag), groups
     firsts, groups = distinct(keys.sort, in_order=False)
     return keys.take(firsts), groups
 

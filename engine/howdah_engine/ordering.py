@@ -4,15 +4,18 @@ Comparing strings is slow and sorting integers is fast. So a row's first telling
 number are packed into one integer, and only the rows that tie on those are looked at again.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.arrays import Numbers, data_of, inverse_of, offsets_of, take
+from howdah_engine.arrays import Numbers, data_of, inverse_of, offsets_of, starts_from, take
 
 _FEW_ROWS = 1000  # Below this, comparing strings costs less than NumPy's calls.
+_ROWS_FOR_BUCKETS = 400_000
+_BUCKETS = 16
 _ROUNDS = 4
 _SAMPLE_ROWS = 8192
 _MAX_WORDS_PER_ROUND = 16
@@ -43,6 +46,29 @@ def distinct(column: pa.Array, in_order: bool = True) -> Distinct:
         return Distinct(firsts, numbers)
     order, _ = _sort(encoded.dictionary)
     return Distinct(firsts[order], inverse_of(order)[numbers])
+
+
+def hashed(column: pa.Array) -> tuple[pa.Array, Numbers]:
+    """The distinct values of a column in any order, and each row's position among them."""
+    offsets, data = offsets_of(column), data_of(column)
+    if len(column) < _ROWS_FOR_BUCKETS or not len(data):
+        encoded = pc.dictionary_encode(column)
+        return encoded.dictionary, encoded.indices.to_numpy()
+    # One table for so many rows falls out of the CPU's cache. Equal rows share a bucket, whose
+    # table fits.
+    lengths = offsets[1:] - offsets[:-1]
+    buckets = data.take(offsets[1:] - 1, mode="clip")
+    buckets += data.take(offsets[:-1] + (lengths >> 1), mode="clip")
+    buckets &= np.uint8(_BUCKETS - 1)
+    buckets[lengths == 0] = 0
+    order, starts = buckets.argsort(kind="stable"), starts_from(np.bincount(buckets))
+    numbers, found, count = np.empty(len(column), np.int32), [], 0
+    for start, end in pairwise(starts.tolist()):
+        encoded = pc.dictionary_encode(take(column, order[start:end]))
+        numbers[order[start:end]] = encoded.indices.to_numpy() + count
+        found.append(encoded.dictionary)
+        count += len(encoded.dictionary)
+    return pa.concat_arrays(found), numbers
 
 
 def stable_order(numbers: Numbers) -> Numbers:

@@ -19,7 +19,7 @@ from howdah_engine.stages import Stages
 
 # The keys of this much fit in the CPU's cache, where folding is twice as fast. So it is folded as
 # soon as it has come, for as long as that leaves far fewer pairs.
-_EARLY_FOLD_COST = 16 << 20
+_EARLY_FOLD_COST = 8 << 20
 
 
 class Sorter:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from howdah_engine import columns
+from howdah_engine import columns, ordering
 from howdah_engine.arrays import take
 from howdah_engine.keybytes import key_bytes
 from howdah_engine.keys import Keys
@@ -129,3 +129,12 @@ def test_many_rows_are_ordered_as_python_orders_them(prefix, alphabet, lengths, 
     first_row = {row: number for number, row in reversed(list(enumerate(rows)))}
     assert firsts.tolist() == [first_row[row] for row in sorted(first_row)]
     assert [rows[first] for first in firsts[numbers]] == rows
+
+
+@pytest.mark.parametrize("rows_for_buckets", [1, 10**9])
+@given(st.lists(st.binary(max_size=3), min_size=1, max_size=60))
+def test_hashing_numbers_equal_rows_alike(monkeypatch, rows_for_buckets, rows):
+    monkeypatch.setattr(ordering, "_ROWS_FOR_BUCKETS", rows_for_buckets)
+    found, numbers = ordering.hashed(pa.array([b"cut off", *rows])[1:])
+    assert sorted(found.to_pylist()) == sorted(set(rows))
+    assert found.take(numbers).to_pylist() == rows

@@ -17,10 +17,10 @@ from howdah_blockstore.datanode.protocol import (
     Manifest,
     Shipped,
 )
-from howdah_blockstore.datanode.syncing import start_writeback
 from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.protocol import Receipt
 from howdah_blockstore.replica import META_SUFFIX, Range, meta_header
+from howdah_common.durable import start_writeback
 from howdah_common.errors import LimitExceeded, Unavailable, UsageError
 
 HANDOVER_BYTES = 2 << 20  # Gathered on the event loop for each turn of the writing thread.

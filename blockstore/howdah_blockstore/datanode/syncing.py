@@ -10,16 +10,8 @@ from howdah_common.durable import sync_path
 
 # From this many files on, syncing their whole file system at once is the faster way.
 MANY_FILES = 16
-_SYNC_FILE_RANGE_WRITE = 2
 
 _libc = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
-
-
-def start_writeback(descriptor: int) -> None:
-    """Let the disk work on a file while more of it arrives. Any error shows in the later sync."""
-    if _libc:
-        whole = ctypes.c_int64(0)
-        _libc.sync_file_range(descriptor, whole, whole, _SYNC_FILE_RANGE_WRITE)
 
 
 def evict(path: str) -> None:
