@@ -4,6 +4,7 @@ from howdah_blockstore.protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
 from howdah_common.settings import Bytes, Settings, setting
 
 MAX_TIMEOUT_MS = 24 * 3600 * 1000
+UNCACHED_WRITES = "dfs.client.cache.drop.behind.writes"
 
 
 class LayoutSettings(Settings):
@@ -43,6 +44,12 @@ class ClientSettings(LayoutSettings, TransferSettings):
         8,
         "How many times a reader tries every replica of a block before it fails.",
         ge=1,
+    )
+    uncached_writes: bool | None = setting(
+        UNCACHED_WRITES,
+        None,
+        "Whether DataNodes on Linux write blocks of 16 MiB or more straight to disk, past the page "
+        "cache. Unset, they do for a task's output, and not for other writers.",
     )
 
 

@@ -104,7 +104,7 @@ class _Peer:
             )
 
 
-def post_options(request: bytes, timeout_s: float) -> dict[str, Any]:
+def _post_options(request: bytes, timeout_s: float) -> dict[str, Any]:
     timeout = httpx.Timeout(timeout_s, connect=min(timeout_s, CONNECT_TIMEOUT_S))
     return {"content": request, "headers": MSGPACK_BODY, "timeout": timeout}
 
@@ -123,7 +123,7 @@ class Client(_Peer):
         timeout_s: float = REPLY_TIMEOUT_S,
         patience_s: float | None = None,
     ) -> ReplyT:
-        options = post_options(request.pack(), timeout_s)
+        options = _post_options(request.pack(), timeout_s)
         return rpc.reply.unpack(self.send("POST", rpc.path, patience_s=patience_s, **options))
 
     def send(
@@ -165,7 +165,7 @@ class AsyncClient(_Peer):
         timeout_s: float = REPLY_TIMEOUT_S,
         patience_s: float | None = None,
     ) -> ReplyT:
-        options = post_options(request.pack(), timeout_s)
+        options = _post_options(request.pack(), timeout_s)
         retries = self._retries(patience_s)
         while True:
             try:

@@ -15,6 +15,7 @@ import uvicorn
 import uvloop
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from howdah_common.bulkbody import CONNECTION
 from howdah_common.daemon import Daemon
 from howdah_common.errors import Conflict
 from howdah_common.sizes import format_size
@@ -63,6 +64,7 @@ class _Http(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._awaits_head = False
+        self.scope[CONNECTION] = self  # type: ignore[literal-required]
         super().on_headers_complete()
 
     def on_message_complete(self) -> None:

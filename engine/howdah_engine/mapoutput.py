@@ -6,7 +6,6 @@ the index's own CRC32C, and the format's name and version. Daemons import this m
 
 import os
 import struct
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -18,7 +17,7 @@ from howdah_common.errors import StorageError
 _MAGIC = b"HWMAP\x00\x00\x01"
 _ENTRY = struct.Struct("<QQI")
 _TRAILER = struct.Struct("<II8s")
-CHUNK_BYTES = 2 << 20
+_CHECK_BYTES = 256 << 10  # Stays in the CPU's cache between the read and the checksum.
 
 
 class DamagedMapOutput(StorageError):
@@ -33,18 +32,6 @@ class Segment:
     offset: int
     size_bytes: int
     checksum: int
-
-    def chunks(self) -> Iterator[bytes]:
-        """Its bytes. If they are not the ones written, the last chunk is withheld."""
-        checksum, left = 0, self.size_bytes
-        with self.path.open("rb", buffering=0) as file:
-            file.seek(self.offset)
-            while left:
-                chunk = file.read(min(left, CHUNK_BYTES))
-                checksum, left = crc32c(chunk, checksum), left - len(chunk)
-                if not chunk or (not left and checksum != self.checksum):
-                    raise DamagedMapOutput(f"{self.path} fails its checksum.")
-                yield chunk
 
 
 class MapOutputWriter:
@@ -75,16 +62,28 @@ class MapOutputWriter:
 
 
 def read_segment(path: Path, partition: int) -> Segment:
-    """Look `partition` up in the index. Raises `DamagedMapOutput`, or `OSError` if it is gone."""
-    with path.open("rb", buffering=0) as file:
-        index_end = file.seek(0, os.SEEK_END) - _TRAILER.size
-        if index_end >= 0:
-            count, checksum, magic = _TRAILER.unpack(
-                os.pread(file.fileno(), _TRAILER.size, index_end)
-            )
-            index_bytes = count * _ENTRY.size
-            if magic == _MAGIC and 0 <= partition < count and index_bytes <= index_end:
-                index = os.pread(file.fileno(), index_bytes, index_end - index_bytes)
-                if crc32c(index) == checksum:
-                    return Segment(path, *_ENTRY.unpack_from(index, partition * _ENTRY.size))
+    """Find `partition`, and check its bytes. Raises `DamagedMapOutput`, or `OSError`."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        segment = look_up(descriptor, path, partition)
+        checksum, end = 0, segment.offset + segment.size_bytes
+        for start in range(segment.offset, end, _CHECK_BYTES):
+            checksum = crc32c(os.pread(descriptor, min(_CHECK_BYTES, end - start), start), checksum)
+    finally:
+        os.close(descriptor)
+    if checksum != segment.checksum:
+        raise DamagedMapOutput(f"{path} fails its checksum.")
+    return segment
+
+
+def look_up(descriptor: int, path: Path, partition: int) -> Segment:
+    """As `read_segment`, in a file that is open. Only the index is checked."""
+    index_end = os.lseek(descriptor, 0, os.SEEK_END) - _TRAILER.size
+    if index_end >= 0:
+        count, checksum, magic = _TRAILER.unpack(os.pread(descriptor, _TRAILER.size, index_end))
+        index_bytes = count * _ENTRY.size
+        if magic == _MAGIC and 0 <= partition < count and index_bytes <= index_end:
+            index = os.pread(descriptor, index_bytes, index_end - index_bytes)
+            if crc32c(index) == checksum:
+                return Segment(path, *_ENTRY.unpack_from(index, partition * _ENTRY.size))
     raise DamagedMapOutput(f"{path} has no sound index for partition {partition}.")

@@ -10,12 +10,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from howdah_common.access import Access
+from howdah_common.bulk import Connections
 from howdah_common.errors import Unavailable
 from howdah_common.oserrors import translating
 from howdah_common.rpc import Client
@@ -47,16 +48,11 @@ class _Source:
 
     url: str
     file: Path
-    access: Access
     wanted: dict[int, str] = field(default_factory=dict)  # Attempts, by their map's index.
     is_copying: bool = False
     failures: int = 0
     pause_s: float = 0.0
     resume_at: float = 0.0
-
-    @cached_property
-    def client(self) -> Client:
-        return Client(self.url, self.access, "TaskTracker")
 
 
 class Fetcher:
@@ -66,8 +62,9 @@ class Fetcher:
         self._settings = settings
         self._job = JobFolder(Path(orders.job_folder))
         self._folder = self._job.attempt(self._assignment.attempt_id).fetched
-        self._access = Access(orders.token, orders.ca_file)
-        self._jobtracker = Client(orders.jobtracker, self._access, "JobTracker")
+        access = Access(orders.token, orders.ca_file)
+        self._jobtracker = Client(orders.jobtracker, access, "JobTracker")
+        self._trackers = Connections(access)
         self._cursor = ""
         self._is_polling = False
         self._sources: dict[str, _Source] = {}
@@ -89,6 +86,7 @@ class Fetcher:
                 self._calls.pop(call)(call.result())
             is_lagging = not done or any(source.pause_s for source in self._sources.values())
             on_progress(len(self._segments))
+        self._trackers.close()
         return [segment for _, segment in sorted(self._segments.items()) if segment.size_bytes]
 
     def _idle_s(self) -> float:
@@ -114,7 +112,7 @@ class Fetcher:
                 del earlier.wanted[finished.index]
             if finished.url not in self._sources:
                 file = self._folder / str(len(self._sources))
-                self._sources[finished.url] = _Source(finished.url, file, self._access)
+                self._sources[finished.url] = _Source(finished.url, file)
             source = self._source_of[finished.index] = self._sources[finished.url]
             source.wanted[finished.index] = finished.attempt_id
             source.resume_at = 0.0  # A tracker that has just finished a map is worth a try now.
@@ -138,7 +136,8 @@ class Fetcher:
         request = ShuffleRequest(
             job_id=self._assignment.job_id, partition=partition, map_attempt_ids=attempt_ids
         )
-        return copy(source.client, request, source.file, self._settings.fetch_timeout_ms / 1000)
+        timeout_s = self._settings.fetch_timeout_ms / 1000
+        return copy(self._trackers, source.url, request, source.file, timeout_s)
 
     def _on_copied(self, source: _Source, asked: dict[int, str], copied: Copied) -> None:
         source.is_copying = False

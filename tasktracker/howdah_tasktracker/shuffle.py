@@ -2,16 +2,18 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from starlette.responses import StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from howdah_engine.mapoutput import CHUNK_BYTES, read_segment
+from howdah_engine.mapoutput import look_up
 from howdah_tasktracker.folders import JobFolder
 from howdah_tasktracker.protocol import SEGMENT_HEADER, ShuffleBusy, ShuffleRequest
 
+CHUNK_BYTES = 2 << 20
 STALL_TIMEOUT_S = 60.0  # A reducer that takes nothing for this long loses its stream.
 
 
@@ -47,20 +49,22 @@ class ShuffleResponse(StreamingResponse):
 
 def _pieces(job: JobFolder, request: ShuffleRequest) -> Iterator[bytes]:
     for attempt_id in request.map_attempt_ids:
-        try:
-            segment = read_segment(job.map_output(attempt_id), request.partition)
-            file = segment.path.open("rb", buffering=0)
-        except OSError:
-            yield SEGMENT_HEADER.pack(False, 0, 0)
-            continue
-        with file:
+        path = job.map_output(attempt_id)
+        with contextlib.ExitStack() as cleanup:
+            try:
+                descriptor = os.open(path, os.O_RDONLY)
+                cleanup.callback(os.close, descriptor)
+                segment = look_up(descriptor, path, request.partition)
+            except OSError:
+                yield SEGMENT_HEADER.pack(False, 0, 0)
+                continue
             yield SEGMENT_HEADER.pack(True, segment.size_bytes, segment.checksum)
-            file.seek(segment.offset)
             for start in range(0, segment.size_bytes, CHUNK_BYTES):
-                size, chunk = min(CHUNK_BYTES, segment.size_bytes - start), b""
-                with contextlib.suppress(OSError):
-                    chunk = file.read(size)
-                # What cannot be read fails this map's checksum, and spares the maps after it.
+                size = min(CHUNK_BYTES, segment.size_bytes - start)
+                try:
+                    chunk = os.pread(descriptor, size, segment.offset + start)
+                except OSError:  # It fails this map's checksum, and spares the maps after it.
+                    chunk = b""
                 yield chunk.ljust(size, b"\0")
 
 

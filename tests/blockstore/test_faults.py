@@ -35,12 +35,12 @@ def test_a_write_survives_the_loss_of_any_node_in_its_pipeline(start, monkeypatc
     store = cluster.client(conf={"dfs.client.socket-timeout": 1000})  # Less than the nodes' own.
     victims, released, write = [], threading.Event(), receiving._Stage.write
 
-    def write_or_fail(stage, pieces):
+    def write_or_fail(stage, data):
         pipeline = stage._manifest.pipeline
         if len(pipeline) == 3 - place and not victims:
             victims.append(pipeline[0].name)
             cluster.stop(victims[0]) if fault == "dies" else released.wait()
-        write(stage, pieces)
+        write(stage, data)
 
     monkeypatch.setattr(receiving._Stage, "write", write_or_fail)
     try:
@@ -309,3 +309,26 @@ def test_lowering_the_replication_keeps_the_one_sound_replica(start):
     store.set_attributes("f", replication=1)
     wait_until(lambda: len(cluster.replicas()) == 3)
     assert store.read("f") == data
+
+
+@pytest.mark.parametrize("node", ["node1", None])
+def test_only_a_tasks_large_blocks_pass_the_page_cache_by(start, monkeypatch, node):
+    uncached = []
+
+    class Noted(receiving.UncachedFile):
+        def __init__(self, path):
+            uncached.append(path)
+            super().__init__(path)
+
+    monkeypatch.setattr(receiving, "UncachedFile", Noted)
+    cluster, data = start(), noise(18 * MIB)
+    # A block whose end no disk could take directly, and a small one.
+    fs = mount(cluster.url, cluster.access, "tester", {"dfs.blocksize": str(17 * MIB + 3)}, node)
+    with fs.create("/f") as file:
+        file.write(data)
+    block, _ = blocks_of(cluster.admin, "/f")
+    assert [file.read_bytes() for file in cluster.replicas(block.id)] == [data[: 17 * MIB + 3]] * 3
+    with fs.open("/f") as file:
+        assert file.read() == data
+    assert len(uncached) == (3 if node else 0)
+    fs.client.close()

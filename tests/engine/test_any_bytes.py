@@ -127,7 +127,8 @@ def test_damaged_map_output_is_read_whole_or_refused(tmp_path):
     for copy in damaged(file.getvalue()):
         for partition, data in enumerate(parts):
             with suppress(HowdahError):
-                assert b"".join(read_segment(saved(tmp_path, copy), partition).chunks()) == data
+                segment = read_segment(saved(tmp_path, copy), partition)
+                assert copy[segment.offset :][: segment.size_bytes] == data
 
 
 def test_any_key_spec_sorts_and_hashes_any_keys_or_is_refused():

@@ -11,14 +11,14 @@ from howdah_common.daemon import Daemon, DaemonConfig
 from howdah_common.errors import DiskFull, Unavailable
 from howdah_common.messages import Nothing
 from howdah_common.serving import DaemonThread, listen, url_of
-from howdah_engine.mapoutput import CHUNK_BYTES, MapOutputWriter
+from howdah_engine.mapoutput import MapOutputWriter
 from howdah_engine.protocol import Assignment, Kind
 from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, FinishedMap, FinishedMaps
 from howdah_tasktracker.fetcher import Fetcher
 from howdah_tasktracker.folders import JobFolder
 from howdah_tasktracker.protocol import SHUFFLE_PATH, Orders, ShuffleRequest
 from howdah_tasktracker.settings import AttemptSettings
-from howdah_tasktracker.shuffle import ShuffleResponse, ShuffleTraffic
+from howdah_tasktracker.shuffle import CHUNK_BYTES, ShuffleResponse, ShuffleTraffic
 from howdah_tasktracker.threads import in_thread
 from tests.needs import need
 from tests.waiting import wait_until
@@ -136,7 +136,8 @@ def shuffle(tmp_path):
 
 
 def contents(fetch):
-    return [b"".join(segment.chunks()) for segment in fetch.result(timeout=60)]
+    segments = fetch.result(timeout=60)
+    return [part.path.read_bytes()[part.offset :][: part.size_bytes] for part in segments]
 
 
 def test_parts_come_once_each_in_map_order_however_the_news_comes(shuffle):

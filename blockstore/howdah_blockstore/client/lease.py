@@ -177,8 +177,12 @@ class Lease:
     def _send(self, allocated: Allocated, payloads: Sequence[Payload]) -> Stored:
         sizes = [payload.size_bytes for payload in payloads]
         blocks = list(zip(allocated.block_ids, sizes, strict=True))
-        timeout_ms = self._link.settings.timeout_ms
-        manifest = Manifest(pipeline=allocated.pipeline, blocks=blocks, timeout_ms=timeout_ms)
+        manifest = Manifest(
+            pipeline=allocated.pipeline,
+            blocks=blocks,
+            timeout_ms=self._link.settings.timeout_ms,
+            uncached=bool(self._link.settings.uncached_writes),
+        )
         sent_digest = 0
         with closing(self._link.datanodes.ship(manifest)) as shipment:
             for read, start, size_bytes in payloads:

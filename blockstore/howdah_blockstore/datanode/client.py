@@ -9,12 +9,12 @@ from howdah_blockstore import replica
 from howdah_blockstore.checksums import Data, checksums, sums_bytes
 from howdah_blockstore.datanode import protocol
 from howdah_blockstore.datanode.protocol import Manifest, Read, Shipped, Suspect
-from howdah_blockstore.datanode.transport import Connections, Post
 from howdah_blockstore.errors import BadReplica, BlockMissing
 from howdah_blockstore.protocol import DataNodeRef, Failure, Receipt
 from howdah_blockstore.replica import Range
 from howdah_blockstore.settings import TransferSettings
 from howdah_common.access import Access
+from howdah_common.bulk import Connections, Post
 from howdah_common.errors import HowdahError, StorageError, Unavailable
 from howdah_common.messages import Message
 
@@ -45,7 +45,7 @@ class Shipment:
         # Each sender waits longer than the next, so the one beside a stalled node names it.
         timeout_s = manifest.timeout_ms / 1000 * (1 + len(manifest.pipeline)) / 2
         with self._blaming():
-            self._post = Post(pool, self._node, protocol.WRITE_PATH, size_bytes, timeout_s)
+            self._post = _post(pool, self._node, protocol.WRITE_PATH, size_bytes, timeout_s)
         self.send(header)
 
     def send(self, data: Data) -> None:
@@ -141,12 +141,18 @@ class DataNodes:
 
     def _call(self, node: DataNodeRef, path: str, request: Message) -> bytes:
         body = request.pack()
-        post = Post(self._pool, node, path, len(body), self._timeout_s)
+        post = _post(self._pool, node, path, len(body), self._timeout_s)
         try:
             post.send(body)
             return post.reply()
         finally:
             post.close()
+
+
+def _post(
+    pool: Connections, node: DataNodeRef, path: str, size_bytes: int, timeout_s: float
+) -> Post:
+    return Post(pool, f"DataNode {node.name}", node.url, path, size_bytes, timeout_s)
 
 
 def read_verified(folder: str, part: Range) -> Data:

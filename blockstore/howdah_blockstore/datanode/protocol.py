@@ -114,6 +114,7 @@ class Manifest(Message):
     pipeline: list[DataNodeRef] = Field(min_length=1, max_length=MAX_REPLICATION)
     blocks: list[tuple[Number, BlockBytes]] = Field(max_length=MAX_BATCH)  # Ids and sizes.
     timeout_ms: Number = Field(gt=0, le=MAX_TIMEOUT_MS)  # The writer's, which every node goes by.
+    uncached: bool = False  # Whether large blocks are to stay out of the page cache.
 
 
 class Shipped(Message):

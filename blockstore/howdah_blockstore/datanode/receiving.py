@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import secrets
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
@@ -17,22 +18,30 @@ from howdah_blockstore.datanode.protocol import (
     Manifest,
     Shipped,
 )
+from howdah_blockstore.datanode.syncing import UncachedFile, aligned_buffer
 from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.protocol import Receipt
 from howdah_blockstore.replica import META_SUFFIX, Range, meta_header
+from howdah_common.bulkbody import BulkBody
 from howdah_common.durable import start_writeback
 from howdah_common.errors import LimitExceeded, Unavailable, UsageError
 
-HANDOVER_BYTES = 2 << 20  # Gathered on the event loop for each turn of the writing thread.
+# Gathered on the event loop for each turn of the writing thread. An uncached write is waited for,
+# so it must be worth a disk's seek.
+HANDOVER_BYTES = 4 << 20
+MIN_UNCACHED_BYTES = 16 << 20  # A smaller block takes little of the cache, and a seek to read.
 
 
 class NewReplicas:
     """The files of some blocks, whose bytes arrive in order. All are published, or none stays."""
 
-    def __init__(self, volume: Volume, blocks: Sequence[tuple[int, int]]) -> None:
+    def __init__(
+        self, volume: Volume, blocks: Sequence[tuple[int, int]], uncached: bool = False
+    ) -> None:
         self.digest = 0
         self._volume = volume
         self._blocks = blocks
+        self._uncached = uncached
         self._size_bytes = sum(size for _, size in blocks)
         self._prefix = f"{volume.incoming}/{secrets.token_hex(8)}-"
         self._paths: list[str] = []
@@ -41,18 +50,17 @@ class NewReplicas:
         self._sums = RunningChecksums()
         volume.promise(self._size_bytes)
 
-    def write(self, pieces: Sequence[Data]) -> None:
+    def write(self, data: Data) -> None:
+        rest = memoryview(data)
         with self._volume.writing():
-            for data in pieces:
-                rest = memoryview(data)
-                while rest:
-                    file = self._file or self._begin_block()
-                    piece, rest = rest[: self._left_bytes], rest[self._left_bytes :]
-                    file.write(piece)
-                    self._sums.update(piece)
-                    self._left_bytes -= len(piece)
-                    if not self._left_bytes:
-                        self._end_block(file)
+            while rest:
+                file = self._file or self._begin_block()
+                piece, rest = rest[: self._left_bytes], rest[self._left_bytes :]
+                self._sums.update(piece)
+                file.write(piece)
+                self._left_bytes -= len(piece)
+                if not self._left_bytes:
+                    self._end_block(file)
             if self._file:
                 start_writeback(self._file.fileno())
 
@@ -81,7 +89,10 @@ class NewReplicas:
         _, self._left_bytes = self._blocks[len(self._paths)]
         self._paths.append(f"{self._prefix}{len(self._paths)}")
         self._sums = RunningChecksums()
-        self._file = open(self._paths[-1], "wb")  # noqa: SIM115 - It outlives this call.
+        if self._uncached and self._left_bytes >= MIN_UNCACHED_BYTES:
+            self._file = UncachedFile(self._paths[-1])
+        else:
+            self._file = open(self._paths[-1], "wb")  # noqa: SIM115 - It outlives this call.
         return self._file
 
     def _end_block(self, file: BinaryIO) -> None:
@@ -100,7 +111,7 @@ def copy_replica(
         for part in Range.covering(order.block_id, order.size_bytes):
             if stopping():
                 return
-            new.write([peers.read_any(order.sources, part)])
+            new.write(peers.read_any(order.sources, part))
         new.publish()
 
 
@@ -114,20 +125,18 @@ class _Stage:
 
     def open(self) -> None:
         blocks, (_, *rest) = self._manifest.blocks, self._manifest.pipeline
-        self._new = NewReplicas(self._volume, blocks)
+        self._new = NewReplicas(self._volume, blocks, self._manifest.uncached)
         self._cleanup.callback(self._new.close)
         if rest:
             self._onward = self._peers.ship(self._manifest.model_copy(update={"pipeline": rest}))
             self._cleanup.callback(self._onward.close)
 
-    def write(self, pieces: Sequence[Data]) -> None:
+    def write(self, data: Data) -> None:
         if self._onward:
-            for piece in pieces:
-                self._onward.send(piece)
-        self._new.write(pieces)
+            self._onward.send(data)
+        self._new.write(data)
 
-    def finish(self, pieces: Sequence[Data]) -> Shipped:
-        self.write(pieces)
+    def finish(self) -> Shipped:
         receipts = [self._new.publish()]
         if self._onward:
             receipts += self._onward.finish(self._new.digest)
@@ -138,12 +147,9 @@ class _Stage:
         self._cleanup.close()
 
 
-async def receive_shipment(
-    volume: Volume, peers: DataNodes, body: AsyncIterator[bytes], silence_s: float
-) -> Shipped:
+async def receive_shipment(volume: Volume, peers: DataNodes, body: BulkBody) -> Shipped:
     """Raises this node's own failure, and returns that of a node further down."""
-    body = _within(body, silence_s)
-    manifest, first = await _read_manifest(body)
+    manifest = await _read_manifest(body)
     node = volume.inventory.node
     if manifest.pipeline[0].id != node.id:
         raise Unavailable(f"The DataNode at {node.url} is no longer {manifest.pipeline[0].name}")
@@ -152,16 +158,16 @@ async def receive_shipment(
     thread = ThreadPoolExecutor(1, "pipeline")
     busy = thread.submit(stage.open)
     try:
-        pieces, size_bytes = [first], len(first)
-        async for piece in body:
-            pieces.append(piece)
-            size_bytes += len(piece)
-            if size_bytes >= HANDOVER_BYTES:
-                await asyncio.wrap_future(busy)
-                busy = thread.submit(stage.write, pieces)
-                pieces, size_bytes = [], 0
+        # One is filled while the thread writes the other.
+        buffers = itertools.cycle(
+            aligned_buffer(min(body.unread_bytes, HANDOVER_BYTES)) for _ in range(2)
+        )
+        while body.unread_bytes:
+            await body.read_into(data := next(buffers)[: body.unread_bytes])
+            await asyncio.wrap_future(busy)
+            busy = thread.submit(stage.write, data)
         await asyncio.wrap_future(busy)
-        return await asyncio.wrap_future(thread.submit(stage.finish, pieces))
+        return await asyncio.wrap_future(thread.submit(stage.finish))
     except PipelineBroken as broken:
         return broken.as_reply()
     finally:
@@ -169,26 +175,9 @@ async def receive_shipment(
         thread.shutdown(wait=False)
 
 
-async def _within(body: AsyncIterator[bytes], silence_s: float) -> AsyncIterator[bytes]:
-    while True:
-        try:
-            async with asyncio.timeout(silence_s):
-                piece = await anext(body, None)
-        except TimeoutError:
-            raise Unavailable(f"The writer sent nothing for {silence_s:g} s") from None
-        if piece is None:
-            return
-        yield piece
-
-
-async def _read_manifest(body: AsyncIterator[bytes]) -> tuple[Manifest, bytes]:
-    """The manifest, and the bytes that came with it."""
-    start = bytearray()
-    async for piece in body:
-        start += piece
-        end = LENGTH_BYTES + int.from_bytes(start[:LENGTH_BYTES])
-        if end > MAX_HEADER_BYTES:
-            raise LimitExceeded(f"A shipment's manifest is at most {MAX_HEADER_BYTES} bytes.")
-        if len(start) >= end:
-            return Manifest.unpack(bytes(start[LENGTH_BYTES:end])), bytes(start[end:])
-    raise UsageError("The shipment has no manifest.")
+async def _read_manifest(body: BulkBody) -> Manifest:
+    await body.read_into(memoryview(length := bytearray(LENGTH_BYTES)))
+    if int.from_bytes(length) > MAX_HEADER_BYTES:
+        raise LimitExceeded(f"A shipment's manifest is at most {MAX_HEADER_BYTES} bytes.")
+    await body.read_into(memoryview(packed := bytearray(int.from_bytes(length))))
+    return Manifest.unpack(bytes(packed))

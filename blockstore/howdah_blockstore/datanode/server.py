@@ -21,6 +21,7 @@ from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.protocol import DataNodeRef
 from howdah_blockstore.settings import DataNodeSettings
 from howdah_blockstore.webhdfs.daemon import WebHdfsDaemon
+from howdah_common.bulkbody import BulkBody
 from howdah_common.daemon import DaemonConfig, Metric
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
 from howdah_common.messages import MSGPACK, Nothing
@@ -122,7 +123,8 @@ class DataNode(WebHdfsDaemon):
         try:
             # A stall further up ends by its sender's timeout. This one is for a sender that hangs.
             silence_s = 5 * self._settings.timeout_ms / 1000
-            shipped = await receive_shipment(self.volume, self._peers, request.stream(), silence_s)
+            async with BulkBody(request, silence_s) as body:
+                shipped = await receive_shipment(self.volume, self._peers, body)
         finally:
             self._shipments -= 1
         if not shipped.failure:

@@ -1,17 +1,59 @@
-"""Steers the page cache, where Linux allows: for faster syncs, and for reads of the disk itself."""
+"""Steers the page cache, where Linux allows: for faster syncs, and to reach the disk itself."""
 
 import contextlib
 import ctypes
+import errno
+import fcntl
+import io
+import mmap
 import os
 import sys
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 from howdah_common.durable import sync_path
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 # From this many files on, syncing their whole file system at once is the faster way.
 MANY_FILES = 16
 
 _libc = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+
+
+def aligned_buffer(size_bytes: int) -> memoryview:
+    """Memory that an `UncachedFile` can write from."""
+    memory = mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE)
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            memory.madvise(mmap.MADV_HUGEPAGE)  # Spares a fault for each 4 KiB.
+    return memoryview(memory)
+
+
+class UncachedFile(io.FileIO):
+    """Writes past the page cache, as long as the file system takes that. It still needs a sync.
+
+    Such writes must be aligned, so a block's last bytes commonly go the usual way.
+    """
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path, "w")
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(self, fcntl.F_SETFL, getattr(os, "O_DIRECT", 0))
+
+    def write(self, data: "ReadableBuffer") -> int:
+        rest = whole = memoryview(data)
+        while rest:
+            try:
+                count = super().write(rest)
+            except OSError as error:
+                if error.errno != errno.EINVAL:
+                    raise
+                fcntl.fcntl(self, fcntl.F_SETFL, 0)
+                count = super().write(rest)
+            rest = rest[count:]
+        return len(whole)
 
 
 def evict(path: str) -> None:

@@ -1,4 +1,4 @@
-"""HTTP for a block's bytes. It is the standard library's, which reads straight into a buffer."""
+"""HTTP for blocks and map output: the standard library's, which reads straight into a buffer."""
 
 import http.client
 import select
@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-from howdah_blockstore.checksums import Data
-from howdah_blockstore.protocol import DataNodeRef, Failure
 from howdah_common.access import Access
-from howdah_common.errors import Unreachable
+from howdah_common.errors import HowdahError, Unreachable
 from howdah_common.messages import MSGPACK, unpack
 from howdah_common.rpc import CONNECT_TIMEOUT_S, KEEP_ALIVE_S
 
@@ -19,7 +17,7 @@ MAX_IDLE_CONNECTIONS = 64
 
 
 class Connections:
-    """Idle connections to DataNodes. Threads may share them."""
+    """Idle connections to daemons. Threads may share them."""
 
     def __init__(self, access: Access) -> None:
         self.access = access
@@ -68,45 +66,59 @@ class Post:
     """One request, whose body is sent in pieces. It raises only howdah's errors."""
 
     def __init__(
-        self, pool: Connections, node: DataNodeRef, path: str, size_bytes: int, timeout_s: float
+        self, pool: Connections, role: str, url: str, path: str, size_bytes: int, timeout_s: float
     ) -> None:
         self._pool = pool
-        self._node = node
-        self._url = pool.access.route(node.url)
+        self._peer = f"the {role} at {url}"
+        self._url = pool.access.route(url)
         self._connection: http.client.HTTPConnection | None = None
+        self._response: http.client.HTTPResponse | None = None
         headers = {**pool.access.headers, "Accept": MSGPACK, "Content-Length": str(size_bytes)}
         with self._translating():
             self._connection = pool.take(self._url, timeout_s)
             self._connection.sock.settimeout(timeout_s)
             self._connection.request("POST", urlsplit(self._url).path + path, headers=headers)
 
-    def send(self, data: Data) -> None:
+    def send(self, data: bytes | bytearray | memoryview) -> None:
         assert self._connection
         with self._translating():
             self._connection.sock.sendall(data)
 
-    def reply(self) -> bytes:
-        assert self._connection
+    def read_into(self, buffer: memoryview) -> None:
+        """Fill `buffer` with the reply's next bytes."""
+        response = self._response or self._await_reply()
         with self._translating():
-            response = self._connection.getresponse()
+            if response.readinto(buffer) < len(buffer):
+                raise http.client.HTTPException("its reply ended early")
+
+    def reply(self) -> bytes:
+        """What is left of the reply. After it, the connection can be used again."""
+        response = self._response or self._await_reply()
+        with self._translating():
             body = response.read()
-        if not response.will_close:
+        if self._connection and not response.will_close:
             self._pool.give_back(self._url, self._connection)
             self._connection = None
-        if response.status == 200:
-            return body
-        if response.getheader("content-type") == MSGPACK:
-            raise Failure.check(unpack(body)["error"]).error()
-        raise Unreachable(f"{self._peer} answered with status {response.status}")
+        return body
 
     def close(self) -> None:
         """Cut the request short, unless it has had its reply."""
+        if self._response:
+            self._response.close()
         if self._connection:
             self._connection.close()
 
-    @property
-    def _peer(self) -> str:
-        return f"the DataNode {self._node.name} at {self._node.url}"
+    def _await_reply(self) -> http.client.HTTPResponse:
+        assert self._connection
+        with self._translating():
+            response = self._response = self._connection.getresponse()
+        if response.status == 200:
+            return response
+        body = self.reply()
+        if response.getheader("content-type") == MSGPACK:
+            error = unpack(body)["error"]
+            raise HowdahError.from_code(error["code"], error["message"])
+        raise Unreachable(f"{self._peer} answered with status {response.status}")
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

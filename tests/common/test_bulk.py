@@ -1,0 +1,116 @@
+"""Large bodies, both ways, between a real daemon and its client."""
+
+import contextlib
+import random
+import socket
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
+
+from howdah_common.access import Access
+from howdah_common.bulk import Connections, Post
+from howdah_common.bulkbody import BulkBody
+from howdah_common.daemon import Daemon, DaemonConfig
+from howdah_common.errors import Unavailable, Unreachable, UsageError
+from howdah_common.serving import DaemonThread, listen, url_of
+from tests.waiting import wait_until
+
+ACCESS = Access("secret")
+DATA = random.Random(1).randbytes(9 << 20)
+
+
+class Echo(Daemon):
+    """Reads pieces of the sizes that the path names, and sends them back."""
+
+    role = "echo"
+    silence_s = 60
+
+    def __init__(self, config):
+        super().__init__(config)
+        self.began, self.cut, self.clients = False, False, set()
+        self.app.add_route("/echo/{sizes}", self.echo, ["POST"])
+
+    async def echo(self, request):
+        self.clients.add(request.client)
+        pieces = [bytearray(int(size)) for size in request.path_params["sizes"].split(",")]
+        try:
+            async with BulkBody(request, self.silence_s) as body:
+                self.began = True
+                for piece in pieces:
+                    await body.read_into(memoryview(piece))
+        except ClientDisconnect:
+            self.cut = True
+            raise
+        return Response(b"".join(pieces))
+
+    def post(self, sizes, data, size_bytes=None):
+        path = "/echo/" + ",".join(map(str, sizes))
+        post = Post(self.pool, "Echo", self.config.url, path, size_bytes or len(data), 60)
+        post.send(data)
+        return post
+
+
+@pytest.fixture
+def echo(tmp_path):
+    listener = listen()
+    daemon = Echo(DaemonConfig(tmp_path, url_of(listener), ACCESS))
+    thread = DaemonThread(daemon, listener)
+    with contextlib.closing(Connections(ACCESS)) as daemon.pool:
+        yield daemon
+    thread.stop()
+
+
+def test_bodies_arrive_whole_in_pieces_of_any_size_on_one_connection(echo):
+    for sizes in [[0], [1], [3, 0, 5 << 20, 1, 70_000], [10, 20], [len(DATA)]]:
+        assert echo.post(sizes, DATA[: sum(sizes)]).reply() == DATA[: sum(sizes)]
+    assert len(echo.clients) == 1
+
+
+def test_a_body_that_is_left_unread_never_passes_for_a_request(echo):
+    assert echo.post([5], DATA).reply() == DATA[:5]
+    with pytest.raises(UsageError, match="shorter"):
+        echo.post([1 << 20, len(DATA)], DATA).reply()
+    assert echo.post([4], b"next").reply() == b"next"
+    assert len(echo.clients) == 1
+
+
+def test_a_request_right_behind_a_body_is_answered_too(echo):
+    head = "POST /echo/1 HTTP/1.1\r\nAuthorization: Bearer secret\r\nContent-Length: {}\r\n{}\r\n"
+    first, second = head.format(len(DATA), ""), head.format(1, "Connection: close\r\n")
+    address = urlsplit(echo.config.url)
+    with socket.create_connection((address.hostname, address.port), 60) as connection:
+        connection.sendall(first.encode() + DATA + second.encode() + b"!")
+        with connection.makefile("rb") as stream:
+            replies = stream.read()
+    assert replies.count(b"200 OK") == 2 and replies.endswith(b"!")
+
+
+def test_a_sender_that_goes_away_ends_the_read(echo):
+    post = echo.post([100], b"some", 100)
+    wait_until(lambda: echo.began)
+    post.close()
+    wait_until(lambda: echo.cut)
+
+
+@pytest.mark.parametrize("sent", [b"", b"some"])
+def test_a_silent_sender_is_given_up(echo, sent):
+    echo.silence_s = 0.05
+    with pytest.raises(Unavailable, match="sent nothing"):
+        echo.post([100], sent, 100).reply()
+
+
+def test_a_body_of_unknown_length_is_refused(echo):
+    url = f"{echo.config.url}/echo/1"
+    reply = httpx.post(url, content=iter([b"a"]), headers=ACCESS.headers, trust_env=False)
+    assert "Content-Length" in reply.json()["error"]["message"]
+
+
+def test_a_reply_is_read_in_pieces_and_not_past_its_end(echo):
+    post, buffer = echo.post([5], b"hello"), memoryview(bytearray(3))
+    post.read_into(buffer)
+    assert buffer == b"hel"
+    with pytest.raises(Unreachable, match="ended early"):
+        post.read_into(buffer)
