@@ -1,4 +1,4 @@
-"""What every daemon is: a locked folder, a guarded FastAPI app, and background work."""
+"""What every daemon is: a locked folder, a guarded Starlette app, and background work."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
-from fastapi import FastAPI
-from fastapi.exceptions import RequestValidationError
+from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse, Response
 
-from howdah_common import VERSION
 from howdah_common.access import Access
 from howdah_common.errors import HowdahError, NotFound, Unavailable, UsageError
 from howdah_common.folderlock import FolderLock
@@ -51,21 +49,15 @@ class Daemon:
     def __init__(self, config: DaemonConfig) -> None:
         self.config = config
         self._lock = FolderLock(config.folder, self.role)
-        self.app = FastAPI(
-            title=f"howdah {self.role}",
-            version=VERSION,
-            openapi_url=None,
-            redirect_slashes=False,
-            # A traced URL may hold the token, as WebHDFS's delegation=.
-            telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        )
+        self.app = Starlette()
+        self.app.router.redirect_slashes = False
         self.app.add_middleware(
             Guard, config.access.token, self.open_paths, self.has_session, self.error_reply
         )
-        for expected in (HowdahError, HTTPException, RequestValidationError, ClientDisconnect):
+        for expected in (HowdahError, HTTPException, ClientDisconnect):
             self.app.add_exception_handler(expected, self._on_error)
-        self.app.add_route("/healthz", self._healthz, include_in_schema=False)
-        self.app.add_route("/metrics", self._metrics, include_in_schema=False)
+        self.app.add_route("/healthz", self._healthz)
+        self.app.add_route("/metrics", self._metrics)
 
     async def run(self) -> None:
         """Do the background work until cancelled. If this ends, so does the daemon."""
@@ -92,15 +84,12 @@ class Daemon:
             message = rpc.request.unpack(await read_body(request, rpc.max_request_bytes))
             return Response((await handler(message)).pack(), media_type=MSGPACK)
 
-        self.app.add_route(rpc.path, endpoint, methods=["POST"], include_in_schema=False)
+        self.app.add_route(rpc.path, endpoint, methods=["POST"])
 
     async def _on_error(self, request: Request, error: Exception) -> Response:
         match error:
             case HowdahError():
                 return self.error_reply(request, error)
-            case RequestValidationError():
-                first = error.errors()[0]  # Its place is, say, ("query", "state", 0).
-                return self.error_reply(request, UsageError(f"{first['loc'][1]}: {first['msg']}."))
             case HTTPException(status_code=404):
                 return self.error_reply(request, NotFound(f"The {self.role} has no such route."))
             case HTTPException():

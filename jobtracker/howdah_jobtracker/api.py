@@ -1,9 +1,13 @@
 """The routes of the REST API. Each decodes a request, calls the service, and encodes the answer."""
 
 import json
+from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import FastAPI, Header, Query, Request, Response
+from pydantic import Field
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
 
 from howdah_common import VERSION
 from howdah_common.errors import NotFound, UsageError
@@ -12,6 +16,7 @@ from howdah_common.replies import read_body, reply
 from howdah_engine.counters import by_group
 from howdah_engine.protocol import JobRequest, Kind
 from howdah_jobtracker.core.records import MAX_INTEGER
+from howdah_jobtracker.operations import IN_HEADER, Handler, Operation
 from howdah_jobtracker.protocol import LogQuery
 from howdah_jobtracker.resources import (
     API,
@@ -34,8 +39,8 @@ MAX_WAIT_S = 3600.0
 # For bytes that a job or a user chose, which no browser may take for a page or a script.
 INERT_HEADERS = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox"}
 
-Cursor = Annotated[int | None, Query(ge=0, le=MAX_INTEGER, description="The last page's `next`.")]
-Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS)]
+Cursor = Annotated[int | None, Field(ge=0, le=MAX_INTEGER, description="The last page's `next`.")]
+Limit = Annotated[int, Field(ge=1, le=MAX_PAGE_ITEMS)]
 
 
 async def read_fields(request: Request) -> Any:
@@ -51,16 +56,22 @@ async def read_fields(request: Request) -> Any:
         ) from None
 
 
-def add_routes(app: FastAPI, service: JobService, sessions: Sessions, namenode: str | None) -> None:
+def add_routes(
+    app: Starlette, service: JobService, sessions: Sessions, namenode: str | None
+) -> None:
     queries = service.queries
 
-    @app.get(f"{API}/openapi.json", include_in_schema=False)
+    def route(method: str, path: str, status: int = 200) -> Callable[[Handler], None]:
+        return lambda handler: app.routes.append(Operation(method, API + path, handler, status))
+
     async def get_openapi(request: Request) -> Response:
         from howdah_jobtracker.openapi import describe  # An embedded run never loads it.
 
         return reply(request, describe(app))
 
-    @app.get(f"{API}/cluster")
+    app.add_route(f"{API}/openapi.json", get_openapi)
+
+    @route("GET", "/cluster")
     async def get_cluster(request: Request) -> Response:
         """The cluster's version, its NameNode, and where job packages go."""
         staging = service.staging_folder
@@ -68,19 +79,20 @@ def add_routes(app: FastAPI, service: JobService, sessions: Sessions, namenode: 
             request, ClusterInfo(version=VERSION, namenode=namenode, staging_folder=staging)
         )
 
-    @app.get(f"{API}/trackers")
+    @route("GET", "/trackers")
     async def list_trackers(request: Request) -> Response:
         """All TaskTrackers, with those lost in the last day."""
         return reply(request, Page[TrackerStatus](items=queries.trackers()))
 
-    @app.post(f"{API}/dashboard-links", status_code=201)
+    @route("POST", "/dashboard-links", 201)
     async def make_dashboard_link(request: Request) -> Response:
         """Make a link that signs one browser in to the dashboard."""
-        return reply(request, DashboardLink(path=sessions.new_link()), 201)
+        return reply(request, DashboardLink(path=sessions.new_link()))
 
-    @app.post(f"{API}/jobs", status_code=201)
+    @route("POST", "/jobs", 201)
     async def submit_job(
-        request: Request, idempotency_key: Annotated[str | None, Header(max_length=255)] = None
+        request: Request,
+        idempotency_key: Annotated[str | None, Field(max_length=255), IN_HEADER] = None,
     ) -> Response:
         """Submit a job. A repeat with the same `Idempotency-Key` returns the same job."""
         is_form = request.headers.get("content-type", "").startswith("multipart/")
@@ -92,33 +104,33 @@ def add_routes(app: FastAPI, service: JobService, sessions: Sessions, namenode: 
 
             uploads = Uploads(service, idempotency_key, has_store=namenode is not None)
             job = await (uploads.submit_form(request) if is_form else uploads.submit_json(fields))
-        response = reply(request, job, 201)
+        response = reply(request, job)
         response.headers["Location"] = f"{API}/jobs/{job.id}"
         return response
 
-    @app.get(f"{API}/jobs")
+    @route("GET", "/jobs")
     async def list_jobs(
         request: Request,
-        state: Annotated[list[JobState] | None, Query()] = None,
+        state: Annotated[list[JobState], Field(default_factory=list)],
         cursor: Cursor = None,
         limit: Limit = 100,
     ) -> Response:
         """Jobs, newest first."""
-        return reply(request, await queries.jobs(state or (), cursor, limit))
+        return reply(request, await queries.jobs(state, cursor, limit))
 
-    @app.get(f"{API}/jobs/{{job_id}}")
+    @route("GET", "/jobs/{job_id}")
     async def get_job(
-        request: Request, job_id: str, wait: Annotated[float, Query(ge=0)] = 0
+        request: Request, job_id: str, wait: Annotated[float, Field(ge=0)] = 0
     ) -> Response:
         """A job's status. `wait` holds the reply for that many seconds, or until the job ends."""
         return reply(request, await service.wait(job_id, min(wait, MAX_WAIT_S)))
 
-    @app.get(f"{API}/jobs/{{job_id}}/conf")
+    @route("GET", "/jobs/{job_id}/conf")
     async def get_job_conf(request: Request, job_id: str) -> Response:
         """A job's settings and parameters."""
         return reply(request, await queries.conf(job_id))
 
-    @app.get(f"{API}/jobs/{{job_id}}/counters")
+    @route("GET", "/jobs/{job_id}/counters")
     async def get_job_counters(request: Request, job_id: str) -> Response:
         """A job's counters, with Hadoop's groups and display names."""
         items = [
@@ -128,7 +140,7 @@ def add_routes(app: FastAPI, service: JobService, sessions: Sessions, namenode: 
         ]
         return reply(request, Page[CounterValue](items=items))
 
-    @app.get(f"{API}/jobs/{{job_id}}/failure")
+    @route("GET", "/jobs/{job_id}/failure")
     async def get_job_failure(request: Request, job_id: str) -> Response:
         """The failure that ended a job, with its traceback and its record."""
         job = await queries.job(job_id)
@@ -137,18 +149,18 @@ def add_routes(app: FastAPI, service: JobService, sessions: Sessions, namenode: 
             raise NotFound(f"{job_id} has no failure report. {why}")
         return reply(request, job.failure)
 
-    @app.post(f"{API}/jobs/{{job_id}}/kill")
+    @route("POST", "/jobs/{job_id}/kill")
     async def kill_job(request: Request, job_id: str) -> Response:
         """Kill a job, and wait for it to end. One that is already publishing still succeeds."""
         return reply(request, await service.kill(job_id))
 
-    @app.post(f"{API}/jobs/{{job_id}}/priority")
+    @route("POST", "/jobs/{job_id}/priority")
     async def set_job_priority(request: Request, job_id: str) -> Response:
         """Change a running job's priority."""
         change = PriorityChange.check(await read_fields(request))
         return reply(request, await service.set_priority(job_id, change.priority))
 
-    @app.get(f"{API}/jobs/{{job_id}}/tasks")
+    @route("GET", "/jobs/{job_id}/tasks")
     async def list_tasks(
         request: Request,
         job_id: str,
@@ -159,7 +171,7 @@ def add_routes(app: FastAPI, service: JobService, sessions: Sessions, namenode: 
         """A job's maps, and then its reduces."""
         return reply(request, await queries.tasks(job_id, kind, cursor, limit))
 
-    @app.get(f"{API}/jobs/{{job_id}}/attempts")
+    @route("GET", "/jobs/{job_id}/attempts")
     async def list_attempts(
         request: Request,
         job_id: str,
@@ -171,26 +183,26 @@ def add_routes(app: FastAPI, service: JobService, sessions: Sessions, namenode: 
         """A job's attempts, in the order in which they started."""
         return reply(request, await queries.attempts(job_id, kind, state, cursor, limit))
 
-    @app.get(f"{API}/attempts/{{attempt_id}}")
+    @route("GET", "/attempts/{attempt_id}")
     async def get_attempt(request: Request, attempt_id: str) -> Response:
         """One attempt."""
         return reply(request, await queries.attempt(attempt_id))
 
-    @app.post(f"{API}/attempts/{{attempt_id}}/kill")
+    @route("POST", "/attempts/{attempt_id}/kill")
     async def kill_attempt(request: Request, attempt_id: str) -> Response:
         """Stop a running attempt. Its task runs again, and has used up no attempt."""
         return reply(request, await service.stop_attempt(attempt_id, as_failed=False))
 
-    @app.post(f"{API}/attempts/{{attempt_id}}/fail")
+    @route("POST", "/attempts/{attempt_id}/fail")
     async def fail_attempt(request: Request, attempt_id: str) -> Response:
         """Stop a running attempt, and count that against its task."""
         return reply(request, await service.stop_attempt(attempt_id, as_failed=True))
 
-    @app.get(f"{API}/attempts/{{attempt_id}}/log")
+    @route("GET", "/attempts/{attempt_id}/log")
     async def get_attempt_log(
         request: Request,
         attempt_id: str,
-        offset: Annotated[int, Query(ge=-MAX_INTEGER, le=MAX_INTEGER)] = 0,
+        offset: Annotated[int, Field(ge=-MAX_INTEGER, le=MAX_INTEGER)] = 0,
     ) -> Response:
         """Up to a MiB of a log, as text. A negative `offset` counts from the end."""
         chunk = await service.read_log(LogQuery(attempt_id=attempt_id, offset=offset))

@@ -60,7 +60,7 @@ class JobTracker(Daemon):
         api.add_routes(self.app, self.service, self._sessions, config.namenode)
         if config.namenode:
             path = RELAY_PREFIX + "{address}/{path:path}"
-            self.app.add_route(path, self._serve_relayed, ["POST"], include_in_schema=False)
+            self.app.add_route(path, self._serve_relayed, ["POST"])
         self.app.router.default = self._serve_page
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from urllib.parse import parse_qsl
 
-from fastapi import FastAPI
+from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Mount, Route, Router
@@ -27,7 +27,7 @@ class Dashboard:
     def __init__(
         self,
         config: DaemonConfig,
-        app: FastAPI,
+        app: Starlette,
         service: JobService,
         sessions: Sessions,
         slots: SlotRecorder,
