@@ -65,6 +65,8 @@ def read(path: Path | str, format: InputFormat, how: str = "records") -> int:
     for split in make_splits(FS, [(str(path), format)], {}):
         for _, piece in read_split(split):
             for batch in format.batches(FS, piece, BATCH_BYTES, stats):
+                if how == "arrow":
+                    batch.expect_arrow()
                 assert not batch.bad_records()
                 found = getattr(batch, how)()
                 count += len(found[0] if how == "pairs" else found)
@@ -188,12 +190,21 @@ def table_cases(rows: list[dict[str, Any]]) -> Iterator[Case]:
             lambda: pq.ParquetFile(part("Parquet")).read(),
         ),
     }
+
+    def save_parquet_by_day() -> None:
+        shutil.rmtree(FOLDER / "floors", ignore_errors=True)
+        pq.write_to_dataset(pa.Table.from_pylist(rows), FOLDER / "floors", ["day"])
+
     keys = [None] * len(rows)
     for table, (save_floor, records_floor, arrow_floor) in floors.items():
         name, folder = table.__name__, FOLDER / table.__name__
         yield Case(f"{name} out", partial(write, name, table(), keys, rows), save_floor)
         by_day = partial(write, "days", table(partition_by="day"), keys, rows)
-        yield Case(f"{name} out, partition_by", by_day, save_floor)
+        yield Case(
+            f"{name} out, partition_by",
+            by_day,
+            save_parquet_by_day if table is formats.Parquet else save_floor,
+        )
         yield Case(f"{name} in", partial(read, folder, table()), records_floor)
         yield Case(f"{name} in, Arrow", partial(read, folder, table(), "arrow"), arrow_floor)
     yield Case(

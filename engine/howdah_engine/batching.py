@@ -24,6 +24,7 @@ Data: TypeAlias = "pa.Array | pa.RecordBatch"
 
 class BatchMapper(Mapper):
     def _run_batch(self, batch: Batch) -> None:
+        batch.expect_arrow()
         bad = batch.bad_records()
         for index in sorted(bad):
             self._skip_unreadable(batch, index, bad[index])

@@ -94,6 +94,9 @@ class Batch:
         """Where a record lies, such as "/books/a.txt, line 7". It may read the file again."""
         raise NotImplementedError
 
+    def expect_arrow(self) -> None:
+        """Told first, if `arrow` will be called: the format may then spare making records."""
+
     def arrow(self) -> pa.Array | pa.RecordBatch:
         """What a `@batch` mapper gets: one row per record that is not bad."""
         raise NotImplementedError

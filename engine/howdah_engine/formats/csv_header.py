@@ -4,8 +4,8 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, dropwhile, islice
+from typing import NamedTuple
 
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.csv import Csv
@@ -16,13 +16,13 @@ from howdah_engine.formats.lines import Chunk, LineReader
 SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 20
 _SAMPLE_BYTES = 1 << 20
+_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _QUOTED = re.compile(rf'(?<![^{SEPARATORS} \r\n])"[^"]*(?:""[^"]*)*(?:"|\Z)')
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n\x80-\U0010ffff])"?[\r\n]*')
 TITLE_ADVICE = "If a title stands above the header, pass skip_lines= with the number of its lines."
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     separator: str
     names: tuple[str | int, ...]
     width: int  # With the unnamed columns that a spreadsheet may add on the right.
@@ -30,8 +30,7 @@ class Header:
     spaced: bool  # The file is typed as `a, b`, so spaces after a separator are no data.
 
 
-@dataclass(frozen=True)
-class _Line:
+class _Line(NamedTuple):
     text: str
     start: int
     end: int
@@ -49,7 +48,7 @@ def read_header(format: Csv, reader: LineReader, chunks: Iterator[Chunk]) -> Hea
     if not sample:
         return None
     separator = separator or _choose_separator(path, "".join(line.text for line in sample))
-    first_line = _QUOTED.sub("x", sample[0].text)
+    first_line = _masked(sample[0].text)
     spaced = format.header and 0 < first_line.count(separator) == first_line.count(separator + " ")
     texts = (line.text for line in sample)
     rows = csv.reader(texts, delimiter=separator, skipinitialspace=spaced, strict=True)
@@ -69,9 +68,10 @@ def read_header(format: Csv, reader: LineReader, chunks: Iterator[Chunk]) -> Hea
 
 
 def _lines(reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[_Line]:
+    uncounted = ReadStats()
     for chunk in chunks:
-        for line in re.finditer(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", chunk.data):
-            text = reader.charset.decode(line[0], "", 0, ReadStats())
+        for line in _LINE.finditer(chunk.data):
+            text = reader.charset.decode(line[0], "", 0, uncounted)
             yield _Line(text, chunk.offset + line.start(), chunk.offset + line.end())
 
 
@@ -84,13 +84,19 @@ def _sample(lines: Iterator[_Line], separator: str | None, is_header: bool) -> l
         sample.append(line)
         quotes += line.text.count('"')
         enough = len(sample) >= _SAMPLE_LINES and quotes % 2 == 0
+        if len(sample) == 1 and not quotes:  # The usual header leaves nothing to judge.
+            enough = bool(separator) or sum(map(line.text.__contains__, SEPARATORS)) == 1
         if enough or line.end - sample[0].start > _SAMPLE_BYTES:
             break
     return sample
 
 
+def _masked(text: str) -> str:
+    return _QUOTED.sub("x", text) if '"' in text else text
+
+
 def _choose_separator(path: str, sample: str) -> str:
-    first, *others = re.findall(r"[^\r\n]+", _QUOTED.sub("x", sample))
+    first, *others = filter(None, _masked(sample).replace("\r", "\n").split("\n"))
     used = [separator for separator in SEPARATORS if separator in first]
     if not used:
         # The first line may be a title. Its rows then have another width, which says so.
@@ -115,9 +121,10 @@ def _names(format: Csv, path: str, first_row: list[str]) -> tuple[str | int, ...
         names = list(dropwhile(lambda name: not name, map(str.strip, reversed(first_row))))[::-1]
     else:
         names = list(range(len(first_row)))
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    if len(set(names)) < len(names):
+        repeated = next(name for name, count in Counter(names).items() if count > 1)
         raise BadInput(
-            f"The header of {path} has the column {repeated[0]!r} more than once. Name the columns "
+            f"The header of {path} has the column {repeated!r} more than once. Name the columns "
             f"with columns=[...], or pass header=False if it has none. {TITLE_ADVICE}"
         )
     if missing := [name for name in format.types if name not in names]:

@@ -3,6 +3,7 @@
 As in Python's `csv`, a quote opens only at the start of a field, and is plain text elsewhere.
 """
 
+import csv
 import re
 from collections.abc import Iterator
 
@@ -19,6 +20,9 @@ _TAIL_BYTES = 4096
 
 class Quoting:
     def __init__(self, separator: str, spaced: bool) -> None:
+        self.dialect = csv.reader(
+            [], delimiter=separator, skipinitialspace=spaced, strict=True
+        ).dialect
         edge = re.escape(separator + " " * spaced) + r"\r\n"
         # The `(?!)` keeps Python before 3.11.5 from losing its place in a possessive group.
         quoted, plain = rf'(?<![^{edge}])"(?:[^"]++|""|(?!))*+"', rf'(?<=[^{edge}])"|(?!)'

@@ -139,12 +139,10 @@ class _Parser:
 
     def records(self, text: str) -> list[tuple[int, Any]]:
         """Each record that is no empty row, with its offset in `text`."""
-        separator, spaced = self.header.separator, self.header.spaced
-        dialect = csv.reader([], delimiter=separator, skipinitialspace=spaced, strict=True).dialect
         records = []
         for offset, raw in self.quoting.records(text):
             try:
-                record = self._record(next(csv.reader([raw], dialect)), raw)
+                record = self._record(next(csv.reader([raw], self.quoting.dialect)), raw)
             except csv.Error:
                 record = (
                     "A quoted field is not closed, or text follows its closing quote. A quote "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, BinaryIO
 
 from howdah_common.errors import UsageError
@@ -32,14 +32,15 @@ _OTHER_FORMATS = {
     (b"SQLite format 3\0",): "a database, not text. Read it with input_format=Sql(...)",
     (b"PK\x03\x04",): "a zip archive or a spreadsheet, not text. Unpack it, or save it as CSV",
 }
+_ANY_MARK = tuple(mark for marks in _OTHER_FORMATS for mark in marks)
 _UNMARKED_UTF16 = {"utf-16-le": rb"(?:[^\0]\0){4,}", "utf-16-be": rb"(?:\0[^\0]){4,}"}
 
 
 def refuse_other_formats(path: str, head: bytes, nul_is_text: bool) -> None:
     """Raise if a file that starts with `head` would be misread as lines of text."""
-    for marks, advice in _OTHER_FORMATS.items():
-        if head.startswith(marks):
-            raise BadInput(f"{path} is {advice}.")
+    if head.startswith(_ANY_MARK):
+        advice = next(advice for marks, advice in _OTHER_FORMATS.items() if head.startswith(marks))
+        raise BadInput(f"{path} is {advice}.")
     if head.startswith((b"ustar\0", b"ustar  \0"), 257):
         raise BadInput(f"{path} is a tar archive, not text. Unpack it first.")
     if b"\0" in head[:2] and not nul_is_text:
@@ -62,16 +63,16 @@ class Charset:
                 f"encoding={self.encoding!r} with errors={self.errors!r} cannot be used: {error}."
             ) from None
 
-    @property
+    @cached_property
     def is_utf8(self) -> bool:
         return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
 
-    @property
+    @cached_property
     def transcoded(self) -> bool:
         """Whether line ends cannot be told from the bytes, so that files are read as UTF-8."""
         return not self.is_utf8 and not _extends_ascii_bytewise(self.encoding)
 
-    @property
+    @cached_property
     def line_encoding(self) -> str:
         """The encoding of the bytes in which lines are found."""
         return "utf-8" if self.is_utf8 or self.transcoded else self.encoding

@@ -38,7 +38,9 @@ SIMPLE_TYPES = {
 
 def to_columns(rows: Sequence[dict[Any, Any]]) -> dict[Any, list[Any]]:
     """Every field of any row, in the order in which they first appear."""
-    names = dict.fromkeys(chain.from_iterable(rows))
+    # A union is much the quicker, and the first row mostly has every field.
+    is_first_whole = bool(rows) and len(rows[0]) == len(set[Any]().union(*rows))
+    names = dict.fromkeys(rows[0] if is_first_whole else chain.from_iterable(rows))
     if len(names) > MAX_COLUMNS:
         raise ValueError(f"it makes over {MAX_COLUMNS:,} columns or fields, which is the limit")
     return {name: list(map(dict.get, rows, repeat(name))) for name in names}

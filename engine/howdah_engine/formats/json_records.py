@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json
 from pydantic_core import from_json
 
@@ -20,12 +23,15 @@ from howdah_engine.formats.base import (
     bad_among,
 )
 from howdah_engine.formats.batches import records_to_arrow
+from howdah_engine.formats.escape import may_hold_escapes
+from howdah_engine.formats.inference import type_of
 from howdah_engine.formats.lines import Chunk, LineReader
 from howdah_engine.formats.tables import Layout, rows_of
 from howdah_engine.formats.text_reader import TextBatch
 from howdah_engine.formats.writers import blaming, to_json
 
 _BETWEEN_ROWS = "}, {"
+_SAMPLE_LINES = 100
 
 
 def read_batches(reader: LineReader, batch_bytes: int) -> Iterator[Batch]:
@@ -37,17 +43,23 @@ def read_batches(reader: LineReader, batch_bytes: int) -> Iterator[Batch]:
 
 
 class _JsonBatch(Batch):
-    """Once a `@batch` mapper has had one batch, Arrow parses those that fit its schema."""
+    """For a `@batch` mapper, Arrow parses the lines if they fit the schema of those before them."""
 
     def __init__(self, reader: LineReader, chunk: Chunk, schema: "pa.Schema | None") -> None:
         self.schema = schema
-        self._reader, self._chunk, self._text = reader, chunk, TextBatch(reader, chunk)
-        self._table = _parse_with_arrow(chunk, schema) if schema and self._text.is_plain else None
-        self._unclaimed = None if self._table else self._parse()
-        self._bad = bad_among(self._unclaimed or [])
+        self._reader, self._chunk = reader, chunk
+        self._table = self._fitted_to(schema)
+        self._unclaimed: list[Any] | None = None
 
     def __len__(self) -> int:
         return len(self._table or self._lines)
+
+    def expect_arrow(self) -> None:
+        if not self.schema and len(self) > 2 * _SAMPLE_LINES:
+            # What is wrong with the sample is told when all the lines are parsed.
+            with suppress(TypeError, ValueError, RecursionError):
+                kind = type_of(list(map(from_json, self._lines[:_SAMPLE_LINES])))
+                self._table = self._fitted_to(pa.schema(kind) if pa.types.is_struct(kind) else None)
 
     def records(self) -> list[Any]:
         records, self._unclaimed = self._unclaimed, None
@@ -64,11 +76,26 @@ class _JsonBatch(Batch):
         self.schema = table.schema if isinstance(table, pa.RecordBatch) else None
         return table
 
+    def _fitted_to(self, schema: "pa.Schema | None") -> "pa.RecordBatch | None":
+        data, is_utf8 = self._chunk.data, self._reader.charset.is_utf8
+        if schema and (not may_hold_escapes(data) if is_utf8 else data.isascii()):
+            return _parse_with_arrow(self._chunk, schema)  # It refuses bytes that are not UTF-8.
+        return None
+
     def _parse(self) -> list[Any]:
         try:
             return list(map(from_json, self._lines))
         except (ValueError, TypeError):
             return list(map(_parse, self._lines))
+
+    @cached_property
+    def _bad(self) -> Mapping[int, BadRecord]:
+        self._unclaimed = None if self._table else self._parse()
+        return bad_among(self._unclaimed or [])
+
+    @cached_property
+    def _text(self) -> TextBatch:
+        return TextBatch(self._reader, self._chunk)
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -81,8 +108,12 @@ class _JsonBatch(Batch):
 
 def _parse_with_arrow(chunk: Chunk, schema: pa.Schema) -> "pa.RecordBatch | None":
     # Arrow ignores line ends. If braces open and close each line, no object can span two.
-    between = b"}\r\n{" if b"\r" in chunk.data else b"}\n{"
-    if chunk.data.count(between) != chunk.line_count - 1 or not chunk.data.startswith(b"{"):
+    view = np.frombuffer(chunk.data, np.uint8)
+    ends = np.flatnonzero(view[:-1] == ord("\n"))
+    if not chunk.data.startswith(b"{") or len(ends) != chunk.line_count - 1:
+        return None
+    lasts = view[ends - 1 - (view[ends - 1] == ord("\r"))]
+    if (lasts != ord("}")).any() or (view[ends + 1] != ord("{")).any():
         return None
     try:
         table = pyarrow.json.read_json(
@@ -93,7 +124,19 @@ def _parse_with_arrow(chunk: Chunk, schema: pa.Schema) -> "pa.RecordBatch | None
         table.validate(full=True)
     except pa.ArrowException:
         return None
-    return table.combine_chunks().to_batches()[0] if len(table) == chunk.line_count else None
+    if len(table) != chunk.line_count:
+        return None
+    [batch] = table.combine_chunks().to_batches()
+    return None if any(map(_may_be_rounded, batch.columns)) else batch
+
+
+def _may_be_rounded(array: pa.Array) -> bool:
+    """Among floats, Arrow rounds an integer of over 53 bits without a word."""
+    if pa.types.is_struct(array.type):
+        return any(map(_may_be_rounded, array.flatten()))
+    if pa.types.is_list(array.type):
+        return _may_be_rounded(array.values)
+    return pa.types.is_floating(array.type) and (pc.max(pc.abs(array)).as_py() or 0) >= 2**53
 
 
 def _parse(line: str) -> Any:

@@ -12,7 +12,9 @@ from collections.abc import Callable, Iterator
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
+from types import NoneType
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -31,7 +33,7 @@ MAX_NAME_BYTES = 255
 BUFFER_BYTES = 16 << 20
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # Spark, DuckDB and Arrow read it as null.
 _REPLAY_BYTES = 256 << 10
-_PARTITION_TYPES = (str, int, float, Decimal, date, np.number, np.bool_)
+_PARTITION_TYPES = (str, int, float, Decimal, date, np.number, np.bool_, NoneType)
 
 
 class PartitionedParts:
@@ -83,9 +85,10 @@ class PartitionedParts:
 
     def _group(self, keys: list[Any], values: list[Any]) -> dict[str, list[Row]]:
         rows = rows_of(keys, values)
-        levels = [[_folder_of(row, name) for row in rows] for name in self._format.partition_by]
+        levels = [_folders_of(rows, name) for name in self._format.partition_by]
+        folders = map("/".join, zip(*levels, strict=True)) if len(levels) > 1 else levels[0]
         groups = defaultdict(list)
-        for folder, row in zip(map("/".join, zip(*levels, strict=True)), rows, strict=True):
+        for folder, row in zip(folders, rows, strict=True):
             groups[folder].append(row)
         return groups
 
@@ -101,13 +104,16 @@ def partition_values(path: str) -> dict[str, str | None]:
     return dict(reversed(found))
 
 
-def _folder_of(row: Row, column: str) -> str:
-    if column not in row:
+def _folders_of(rows: list[Row], column: str) -> Iterator[str]:
+    values: list[Any] = list(map(dict.get, rows, repeat(column)))
+    kinds = set(map(type, values))
+    if NoneType in kinds and not all(column in row for row in rows):
         raise ValueError(f"it has no column {column!r}, which partition_by= names")
-    value = row[column]
-    if value is not None and not isinstance(value, _PARTITION_TYPES):
+    if not all(issubclass(kind, _PARTITION_TYPES) for kind in kinds):
         raise TypeError(f"its {column!r} is no text, number or date, so it cannot name a folder")
-    return _folder_name(column, None if value is None else str(value))
+    if kinds != {str}:  # 1, 1.0 and True are equal, and name three folders.
+        values = [None if value is None else str(value) for value in values]
+    return map({value: _folder_name(column, value) for value in set(values)}.__getitem__, values)
 
 
 @lru_cache(maxsize=MAX_PARTITIONS)

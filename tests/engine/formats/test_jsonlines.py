@@ -38,23 +38,52 @@ def test_a_batch_escapes_stray_bytes_and_names_a_column_of_mixed_types(tmp_path)
         batch.arrow()
 
 
+USUAL_LINE = '{"n": 1, "s": "a", "l": [{"x": 0.5}]}\n'
+ODD_LINES = [
+    '{"n": 2, "s": "2024-01-02", "l": []}',
+    '{"n": 2.5, "s": "\\udcff"}',
+    '{"n": "2"}',
+    '{"s": 2, "new": true}',
+    '{"n": 1, "n": 2}',
+    '{"n": 1}{"n": 2}',
+    '{"l": [\n{"x": 1}]}',
+    '{"n": 01}',
+    '{"s": "a\tb"}',
+    "null",
+]
+
+
+@pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
 @pytest.mark.parametrize(
     "line",
     [
-        '{"n": 2, "s": "2024-01-02", "l": []}',
-        '{"n": 2.5, "s": "\\udcff"}',
-        '{"n": "2"}',
-        '{"s": 2, "new": true}',
-        '{"n": 1, "n": 2}',
-        '{"n": 1}{"n": 2}',
-        '{"l": [\n{"x": 1}]}',
-        '{"n": 01}',
-        '{"s": "a\tb"}',
-        "null",
+        *map(str.encode, ODD_LINES),
+        b"",
+        b'{"s": "\xff"}',
+        '{"s": "é\U0010ffff"}'.encode(),
+        b'{"l": [{"x": 9007199254740993}]}',
+        b'{"n": 9223372036854775808}',
     ],
 )
+def test_a_first_batch_is_the_same_whichever_parser_makes_it(tmp_path, line, end):
+    path = saved(tmp_path, (USUAL_LINE.encode() * 300 + line + b"\n").replace(b"\n", end))
+
+    def outcome(is_told):
+        stats = ReadStats()
+        [batch] = batches_of(path, JsonLines(), stats=stats)
+        if is_told:
+            batch.expect_arrow()
+        try:
+            return len(batch), batch.bad_records(), batch.arrow(), stats
+        except BadInput as error:
+            return str(error)
+
+    assert outcome(is_told=True) == outcome(is_told=False)
+
+
+@pytest.mark.parametrize("line", ODD_LINES)
 def test_a_later_batch_holds_what_a_record_mapper_sees(tmp_path, monkeypatch, line):
-    first = '{"n": 1, "s": "a", "l": [{"x": 0.5}]}\n'
+    first = USUAL_LINE
     monkeypatch.setattr(lines, "_PROBE_BYTES", len(first))
     format, path = JsonLines(), saved(tmp_path, f"{first}{line}\n")
     [(_, piece)] = read_split(splits_of(path, format)[0])

@@ -71,6 +71,11 @@ def test_partitions_share_a_schema_and_suit_other_readers(tmp_path):
     ]
 
 
+def test_equal_values_of_different_types_name_different_folders(tmp_path):
+    write(tmp_path, JsonLines(partition_by="key"), [(key, 0) for key in (1, 1.0, True, "1")])
+    assert {name.split("/")[0] for name in files_in(tmp_path)} == {"key=1", "key=1.0", "key=True"}
+
+
 def test_other_tools_partitions_are_read_as_text(tmp_path):
     pq.write_to_dataset(pa.table({"day": [1], "n": [2]}), tmp_path, ["day"])
     assert read(tmp_path, Parquet()) == [{"n": 2, "day": "1"}]
