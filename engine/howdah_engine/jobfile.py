@@ -15,15 +15,15 @@ from howdah_engine.job import Job
 
 # One name for every job file, so that a job called `csv.py` hides no module.
 MODULE_NAME = "__job__"
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
 def add_import_folder(folder: Path) -> None:
     """Put `folder` before installed packages, but after the standard library that howdah needs."""
-    standard = sysconfig.get_path("stdlib")
     places = [
         place
         for place, entry in enumerate(sys.path)
-        if standard in (entry, entry.removesuffix("/lib-dynload"))
+        if _STANDARD_LIBRARY in (entry, entry.removesuffix("/lib-dynload"))
     ]
     if str(folder) not in sys.path:
         sys.path.insert(max(places, default=-1) + 1, str(folder))

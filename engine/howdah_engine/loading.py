@@ -101,7 +101,7 @@ def _unpickle(package_folder: Path, job_file: Path | None) -> Definition:
             vars(_module(item.__module__))[qualname] = item
         if job_file and isinstance(item, FunctionType) and item.__module__ == MODULE_NAME:
             item.__globals__["__file__"] = str(job_file)
-    loaded = dict(sys.modules)
+    loaded = {name: sys.modules[name] for name in shipped.module_data if name in sys.modules}
     if MODULE_NAME in shipped.module_data and _REAL in vars(loaded[MODULE_NAME]):
         loaded[MODULE_NAME] = vars(loaded[MODULE_NAME])[_REAL]()
     restore_data(loaded, shipped.module_data, package_folder)

@@ -100,8 +100,9 @@ def unpack_package(zip_file: Path, folder: Path) -> None:
 
 def fill_work_folder(package_folder: Path, work_folder: Path) -> None:
     """Make the side files appear in an attempt's working folder."""
+    files = package_folder / FILES
     with translating(work_folder):
-        for side_file in (package_folder / FILES).glob("*"):
+        for side_file in files.iterdir() if files.is_dir() else ():
             (work_folder / side_file.name).symlink_to(side_file.absolute())
 
 

@@ -4,7 +4,6 @@ import contextlib
 import faulthandler
 import importlib
 import os
-import random
 import re
 import resource
 import socket
@@ -76,8 +75,7 @@ class _Channel:
 def main(connection: socket.socket) -> NoReturn:
     # This part runs ahead of time, while the process waits as the tracker's spare.
     adopt_orphans()
-    random.seed()
-    if numpy_random := sys.modules.get("numpy.random"):
+    if numpy_random := sys.modules.get("numpy.random"):  # Python reseeds `random` by itself.
         numpy_random.seed()
     streams = _open_log(1), _open_log(2)
     sys.stdout, sys.stderr = streams
