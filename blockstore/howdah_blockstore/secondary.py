@@ -9,7 +9,10 @@ import logging
 import os
 import time
 from collections.abc import Iterable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from howdah_blockstore import protocol
 from howdah_blockstore.checkpoints import (
@@ -19,11 +22,11 @@ from howdah_blockstore.checkpoints import (
     list_checkpoints,
 )
 from howdah_blockstore.settings import SecondarySettings
+from howdah_common.asyncrpc import AsyncClient, off_loop
 from howdah_common.daemon import Daemon, DaemonConfig, Metric
 from howdah_common.durable import sync_path
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
 from howdah_common.oserrors import translating
-from howdah_common.rpc import AsyncClient
 
 MAX_HOLD_S = 30.0
 RETRY_PAUSE_S = 1.0
@@ -62,7 +65,7 @@ class SecondaryNameNode(Daemon):
                 await asyncio.sleep(RETRY_PAUSE_S)
 
     async def close(self) -> None:
-        await self._namenode.close()
+        self._namenode.close()
         await super().close()
 
     def metrics(self) -> Iterable[Metric]:
@@ -97,15 +100,18 @@ class SecondaryNameNode(Daemon):
     async def _download(self) -> None:
         incoming = self.config.folder / "incoming.db"
         try:
-            async with self._namenode.stream("GET", protocol.NAMESPACE_PATH) as response:
-                with translating(incoming), incoming.open("wb") as file:
-                    async for piece in response.aiter_bytes(PIECE_BYTES):
-                        await asyncio.to_thread(file.write, piece)
+            with translating(incoming), incoming.open("wb") as file:
+                await off_loop(partial(self._copy_namespace, file))
             self._newest = await asyncio.to_thread(self._keep, incoming)
         finally:
             incoming.unlink(missing_ok=True)
         self._made, self._made_at_s = self._made + 1, time.time()
         log.info("Saved %s", self._newest.path)
+
+    def _copy_namespace(self, file: BinaryIO) -> None:
+        with closing(self._namenode.blocking.start("GET", protocol.NAMESPACE_PATH)) as exchange:
+            while piece := exchange.read_some(PIECE_BYTES):
+                file.write(piece)
 
     def _keep(self, incoming: Path) -> Checkpoint:
         checkpoint, folder = inspect_checkpoint(incoming), self.config.folder

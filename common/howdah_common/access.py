@@ -36,16 +36,13 @@ class Access:
             return self.relay + RELAY_PREFIX + address.netloc
         return url
 
-    def tls_context(self, url: str) -> ssl.SSLContext:
-        return _tls_context(self.ca_file, url.startswith("https:"))
+    def tls_context(self, url: str) -> ssl.SSLContext | None:
+        return _tls_context(self.ca_file) if urlsplit(url).scheme == "https" else None
 
 
 @cache
-def _tls_context(ca_file: str | None, needed: bool) -> ssl.SSLContext:
-    if needed:
-        try:
-            return ssl.create_default_context(cafile=ca_file)
-        except OSError as error:
-            raise UsageError(f"Cannot use {ca_file} as a PEM authority: {error}.") from None
-    # Loading the authorities is slow. This context trusts nobody; plain HTTP ignores it.
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+def _tls_context(ca_file: str | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise UsageError(f"Cannot use {ca_file} as a PEM authority: {error}.") from None

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from howdah_common.access import Access
 from howdah_common.messages import Message
-from howdah_common.rpc import MSGPACK_BODY, Client, OnWait
+from howdah_common.rpc import Client, OnWait
 from howdah_engine.protocol import JobRequest, Kind
 from howdah_jobtracker.protocol import LogChunk
 from howdah_jobtracker.resources import (
@@ -98,11 +98,10 @@ class JobClient:
 
     def _get(self, path: str, **query: Any) -> bytes:
         params = {name: value for name, value in query.items() if value}
-        return self._client.send("GET", API + path, params=params)
+        return self._client.send("GET", f"{API}{path}?{urlencode(params, doseq=True)}")
 
     def _post(self, path: str, body: Message | None = None) -> bytes:
-        content = body.pack() if body else b""
-        return self._client.send("POST", API + path, content=content, headers=MSGPACK_BODY)
+        return self._client.send("POST", API + path, body.pack() if body else b"")
 
     def _items(self, page_type: type[Page[ItemT]], path: str, **query: Any) -> Iterator[ItemT]:
         cursor = None

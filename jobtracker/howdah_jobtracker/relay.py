@@ -4,22 +4,21 @@ It calls only the NameNode and the DataNodes that the NameNode knows, since each
 token. Blocks stream through on their way in, and checksums are verified at the two ends.
 """
 
-from collections.abc import Mapping
+from contextlib import closing
+from functools import partial
 from urllib.parse import quote, urlsplit
 
-import httpx
 from starlette.requests import Request
 from starlette.responses import Response
 
 from howdah_blockstore.protocol import REPORT
 from howdah_common.access import Access
-from howdah_common.errors import Unreachable
+from howdah_common.asyncrpc import AsyncClient, off_loop
+from howdah_common.errors import Unreachable, UsageError
 from howdah_common.messages import Nothing
-from howdah_common.rpc import CONNECT_TIMEOUT_S, AsyncClient
 
 # A client gives up on a stalled daemon much sooner. This only ends the call that it left behind.
-TIMEOUT = httpx.Timeout(300.0, connect=CONNECT_TIMEOUT_S)
-PASSED_HEADERS = ("content-length", "content-type")
+TIMEOUT_S = 300.0
 
 
 class Relay:
@@ -30,19 +29,19 @@ class Relay:
     async def reply_to(self, request: Request) -> Response:
         daemon = await self._daemon_at(request.path_params["address"])
         path = quote(f"/{request.path_params['path']}")
-        async with daemon.stream(
-            "POST",
-            path,
-            content=request.stream(),
-            headers=_passed(request.headers),
-            timeout=TIMEOUT,
-        ) as answer:
+        if "content-length" not in request.headers:
+            raise UsageError("A relayed call needs a Content-Length.")
+        size_bytes = int(request.headers["content-length"])
+        start = partial(daemon.blocking.start, "POST", path, size_bytes, TIMEOUT_S)
+        with closing(await off_loop(start)) as exchange:
+            async for piece in request.stream():
+                await off_loop(partial(exchange.send, piece))
             # Clients ask for a few MiB at most. Read whole, a reply that breaks off is an error.
-            return Response(await answer.aread(), answer.status_code, _passed(answer.headers))
+            return Response(await off_loop(exchange.reply), media_type="application/octet-stream")
 
-    async def close(self) -> None:
+    def close(self) -> None:
         for daemon in self._daemons.values():
-            await daemon.close()
+            daemon.close()
 
     async def _daemon_at(self, address: str) -> AsyncClient:
         if address not in self._daemons:
@@ -50,10 +49,6 @@ class Relay:
             urls = {urlsplit(node.url).netloc: node.url for node in report.nodes}
             if address not in urls:  # It may have moved, and the client then asks afresh.
                 raise Unreachable(f"The cluster has no NameNode or DataNode at {address[:200]}")
-            datanode = AsyncClient(urls[address], self._namenode.access, "DataNode")
+            datanode = AsyncClient(urls[address], self._namenode.blocking.access, "DataNode")
             self._daemons.setdefault(address, datanode)
         return self._daemons[address]
-
-
-def _passed(headers: Mapping[str, str]) -> dict[str, str]:
-    return {name: headers[name] for name in PASSED_HEADERS if name in headers}

@@ -105,7 +105,7 @@ class JobTracker(Daemon):
         if "_dashboard" in vars(self):
             self._dashboard.close()
         if "_relay" in vars(self):
-            await self._relay.close()
+            self._relay.close()
         self.service.close()
         await super().close()
 

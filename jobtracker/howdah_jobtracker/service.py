@@ -15,11 +15,11 @@ import time
 from functools import partial
 from weakref import WeakValueDictionary
 
+from howdah_common.asyncrpc import AsyncClient
 from howdah_common.daemon import DaemonConfig
 from howdah_common.errors import Conflict, Unavailable, Unreachable
 from howdah_common.messages import Nothing
 from howdah_common.oserrors import translating
-from howdah_common.rpc import AsyncClient
 from howdah_engine.protocol import JobRequest
 from howdah_jobtracker import committer, ids, submission
 from howdah_jobtracker.core import events, lifecycle, shuffle
@@ -149,7 +149,7 @@ class JobService:
         except Unreachable as error:  # Passed on as it is, it would seem that this daemon is down.
             raise Conflict(f"{error}. {advice}") from None
         finally:
-            await client.close()
+            client.close()
 
     async def heartbeat(self, heartbeat: Heartbeat) -> HeartbeatReply:
         reply: asyncio.Future[HeartbeatReply] = asyncio.get_running_loop().create_future()

@@ -18,7 +18,6 @@ from howdah_common.errors import HowdahError, UsageError
 from howdah_common.messages import Message
 from howdah_common.oserrors import translating
 from howdah_common.properties import Conf, split_assignment
-from howdah_common.rpc import Client
 from howdah_common.settings import Settings
 from howdah_engine import attempt as engine
 from howdah_engine.host import Host
@@ -41,7 +40,6 @@ def preload(has_store: bool) -> None:
         importlib.import_module("howdah_blockstore.filesystem")
     for module in ("ctypes", "encodings.idna"):
         importlib.import_module(module)
-    Client("http://localhost", Access(None), "JobTracker").close()  # httpx imports on first use.
     for model in (*Message.__subclasses__(), *Settings.__subclasses__()):
         model.model_rebuild()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from crc32c import crc32c
 
-from howdah_common.bulk import Connections, Post
+from howdah_common.connections import Connections, Exchange
 from howdah_common.errors import HowdahError
 from howdah_common.oserrors import translating
 from howdah_engine.mapoutput import Segment, read_segment
@@ -45,7 +45,7 @@ def copy(
     with translating(path), path.open("ab") as file:
         offset = file.tell()
         try:
-            post = Post(pool, "TaskTracker", url, SHUFFLE_PATH, len(body), timeout_s)
+            post = Exchange(pool, "TaskTracker", url, SHUFFLE_PATH, len(body), timeout_s)
             with closing(post):
                 post.send(body)
                 for attempt_id in request.map_attempt_ids:

@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from howdah_common.access import Access
-from howdah_common.bulk import Connections
+from howdah_common.connections import Connections
 from howdah_common.errors import Unavailable
 from howdah_common.oserrors import translating
 from howdah_common.rpc import Client
+from howdah_common.threads import in_thread
 from howdah_engine.mapoutput import Segment
 from howdah_jobtracker.protocol import (
     FETCH_FAILED,
@@ -34,7 +35,6 @@ from howdah_tasktracker.copier import Copied, check_in_place, copy
 from howdah_tasktracker.folders import JobFolder
 from howdah_tasktracker.protocol import MAX_MAPS_PER_REQUEST, Orders, ShuffleBusy, ShuffleRequest
 from howdah_tasktracker.settings import AttemptSettings
-from howdah_tasktracker.threads import in_thread
 
 PROGRESS_INTERVAL_S = 0.2
 FIRST_PAUSE_S = 0.1

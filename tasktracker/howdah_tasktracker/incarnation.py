@@ -13,9 +13,10 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+from howdah_common.asyncrpc import AsyncClient
 from howdah_common.daemon import DaemonConfig
 from howdah_common.errors import HowdahError, Unauthorized, UsageError
-from howdah_common.rpc import AsyncClient
+from howdah_common.threads import in_thread
 from howdah_engine.protocol import Assignment
 from howdah_jobtracker.protocol import HEARTBEAT, Heartbeat, NodeLoad
 from howdah_tasktracker.core import Instruction, Kill, Launch, Purge, Rejoin, TaskTrackerCore
@@ -27,7 +28,6 @@ from howdah_tasktracker.processes import Processes
 from howdah_tasktracker.processtree import descendants
 from howdah_tasktracker.protocol import ID_PATTERN, Orders
 from howdah_tasktracker.running import RunningAttempt
-from howdah_tasktracker.threads import in_thread
 
 log = logging.getLogger(__name__)
 

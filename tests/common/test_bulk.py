@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
 from howdah_common.access import Access
-from howdah_common.bulk import Connections, Post
 from howdah_common.bulkbody import BulkBody
+from howdah_common.connections import Connections, Exchange
 from howdah_common.daemon import Daemon, DaemonConfig
 from howdah_common.errors import Unavailable, Unreachable, UsageError
 from howdah_common.serving import DaemonThread, listen, url_of
@@ -48,7 +48,7 @@ class Echo(Daemon):
 
     def post(self, sizes, data, size_bytes=None):
         path = "/echo/" + ",".join(map(str, sizes))
-        post = Post(self.pool, "Echo", self.config.url, path, size_bytes or len(data), 60)
+        post = Exchange(self.pool, "Echo", self.config.url, path, size_bytes or len(data), 60)
         post.send(data)
         return post
 

@@ -1,14 +1,17 @@
 import asyncio
-import subprocess
-import sys
+import socket
+from concurrent.futures import ThreadPoolExecutor, wait
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
 
 from howdah_common.access import Access
+from howdah_common.asyncrpc import AsyncClient
 from howdah_common.daemon import Daemon, DaemonConfig, Metric
 from howdah_common.errors import (
     Conflict,
+    HowdahError,
     LimitExceeded,
     PathNotFound,
     Unauthorized,
@@ -17,8 +20,9 @@ from howdah_common.errors import (
     UsageError,
 )
 from howdah_common.messages import Message, Rpc
-from howdah_common.rpc import AsyncClient, Client
+from howdah_common.rpc import Client
 from howdah_common.serving import DaemonThread, listen, url_of
+from tests.waiting import wait_until
 
 
 class Word(Message):
@@ -145,7 +149,47 @@ def test_a_token_in_an_address_is_refused_and_not_repeated(start):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_httpxs_own_command_is_not_loaded_and_still_works():
-    script = "import sys, howdah_common.rpc, httpx; assert 'rich' not in sys.modules; httpx.main()"
-    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
-    assert done.returncode == 0 and "Usage: httpx" in done.stdout, done.stderr
+@pytest.mark.parametrize("url", ["", "localhost:50030", "http://", "ftp://127.0.0.1:1"])
+def test_an_address_with_no_scheme_or_host_is_never_called(url, monkeypatch):
+    monkeypatch.setattr(socket, "create_connection", lambda *_: pytest.fail("It connected."))
+    with pytest.raises(Unreachable, match="http:// or https://"):
+        Client(url, ACCESS, "echo").call(ECHO, Word(text="a"))
+
+
+def test_a_port_that_is_no_number_is_refused():
+    with pytest.raises(UsageError, match="is not a URL"):
+        Client("http://127.0.0.1:port", ACCESS, "echo")
+
+
+def test_another_kind_of_server_is_named_and_not_waited_for():
+    with (
+        HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as other,
+        ThreadPoolExecutor() as pool,
+    ):
+        pool.submit(other.handle_request)
+        client = Client(url_of(other.socket), ACCESS, "echo", patience_s=3600)
+        with pytest.raises(HowdahError, match="status 501, and not as a howdah echo does"):
+            client.send("GET", "/healthz")
+
+
+def test_a_request_can_be_cut_short_while_a_thread_waits_for_its_reply():
+    with listen() as silent, ThreadPoolExecutor() as pool:
+        exchange = Client(url_of(silent), ACCESS, "echo").start("GET", "/", timeout_s=3600)
+        with silent.accept()[0] as server_end:
+            server_end.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf")
+            assert exchange.read_some(4) == b"half"
+            rest = pool.submit(exchange.reply)
+            wait_until(rest.running)
+            exchange.close()
+            assert not wait([rest], timeout=30).not_done
+
+
+def test_a_reply_that_ends_early_is_an_error():
+    with listen() as listener:
+        exchange = Client(url_of(listener), ACCESS, "echo").start("GET", "/")
+        with listener.accept()[0] as server_end:
+            server_end.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf")
+            server_end.shutdown(socket.SHUT_WR)
+            assert exchange.read_some(100) == b"half"
+            with pytest.raises(Unreachable, match="ended early"):
+                exchange.read_some(100)

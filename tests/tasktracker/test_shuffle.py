@@ -11,6 +11,7 @@ from howdah_common.daemon import Daemon, DaemonConfig
 from howdah_common.errors import DiskFull, Unavailable
 from howdah_common.messages import Nothing
 from howdah_common.serving import DaemonThread, listen, url_of
+from howdah_common.threads import in_thread
 from howdah_engine.mapoutput import MapOutputWriter
 from howdah_engine.protocol import Assignment, Kind
 from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, FinishedMap, FinishedMaps
@@ -19,7 +20,6 @@ from howdah_tasktracker.folders import JobFolder
 from howdah_tasktracker.protocol import SHUFFLE_PATH, Orders, ShuffleRequest
 from howdah_tasktracker.settings import AttemptSettings
 from howdah_tasktracker.shuffle import CHUNK_BYTES, ShuffleResponse, ShuffleTraffic
-from howdah_tasktracker.threads import in_thread
 from tests.needs import need
 from tests.waiting import wait_until
 

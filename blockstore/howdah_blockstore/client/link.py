@@ -67,9 +67,6 @@ class Renewer:
                 self._namenode.call(protocol.RENEW, request, timeout_s=every_s + 1, patience_s=0)
             except HowdahError as error:  # A NameNode that was away grants a fresh interval.
                 log.debug("Cannot renew leases: %s", error)
-            except RuntimeError:  # The client was closed meanwhile.
-                if not self._closed.is_set():
-                    raise
 
 
 class Link:

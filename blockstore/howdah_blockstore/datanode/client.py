@@ -14,7 +14,7 @@ from howdah_blockstore.protocol import DataNodeRef, Failure, Receipt
 from howdah_blockstore.replica import Range
 from howdah_blockstore.settings import TransferSettings
 from howdah_common.access import Access
-from howdah_common.bulk import Connections, Post
+from howdah_common.connections import Connections, Exchange
 from howdah_common.errors import HowdahError, StorageError, Unavailable
 from howdah_common.messages import Message
 
@@ -151,8 +151,10 @@ class DataNodes:
 
 def _post(
     pool: Connections, node: DataNodeRef, path: str, size_bytes: int, timeout_s: float
-) -> Post:
-    return Post(pool, f"DataNode {node.name}", node.url, path, size_bytes, timeout_s)
+) -> Exchange:
+    return Exchange(
+        pool, f"DataNode {node.name}", pool.access.route(node.url), path, size_bytes, timeout_s
+    )
 
 
 def read_verified(folder: str, part: Range) -> Data:

@@ -53,7 +53,7 @@ def choose_datanode(
 def _answers(url: str, access: Access) -> bool:
     try:
         with closing(Client(url, access, "DataNode")) as datanode:
-            datanode.send("GET", "/healthz", timeout=PROBE_TIMEOUT_S)
+            datanode.send("GET", "/healthz", timeout_s=PROBE_TIMEOUT_S)
     except HowdahError:
         return False
     return True

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from howdah.address import Address
 
 _DAEMON_LOGGERS = ("howdah_jobtracker", "howdah_tasktracker")
-_SHARED_LOGGERS = ("httpx", "uvicorn.error", "asyncio")
+_SHARED_LOGGERS = ("uvicorn.error", "asyncio")
 _DAEMON_THREADS = ("jobtracker", "tasktracker")
 
 

@@ -27,7 +27,7 @@ _JOINED = ("live", "decommissioning", "decommissioned")
 def is_answering(member: Member, url: str, access: Access) -> bool:
     with closing(Client(url, access, member.name)) as client:
         try:
-            client.send("GET", "/healthz", timeout=HEALTH_TIMEOUT_S)
+            client.send("GET", "/healthz", timeout_s=HEALTH_TIMEOUT_S)
         except Unavailable:
             return False
     return True

@@ -1,19 +1,30 @@
-"""HTTP for blocks and map output: the standard library's, which reads straight into a buffer."""
+"""Requests to daemons, by the standard library's HTTP client.
+
+It is quick to import and to call, reads straight into a buffer, and knows no proxies, which must
+never see the token.
+"""
 
 import http.client
 import select
+import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 from howdah_common.access import Access
 from howdah_common.errors import HowdahError, Unreachable
 from howdah_common.messages import MSGPACK, unpack
-from howdah_common.rpc import CONNECT_TIMEOUT_S, KEEP_ALIVE_S
 
+CONNECT_TIMEOUT_S = 5.0
+# Below the servers' own, so that a client never picks a connection that is being closed.
+KEEP_ALIVE_S = 30.0
 MAX_IDLE_CONNECTIONS = 64
+
+
+class StrangeReply(Unreachable):
+    """A refusal that is none of howdah's errors."""
 
 
 class Connections:
@@ -23,6 +34,7 @@ class Connections:
         self.access = access
         self._idle: list[tuple[str, float, http.client.HTTPConnection]] = []
         self._lock = threading.Lock()
+        self._most_idle = MAX_IDLE_CONNECTIONS
 
     def take(self, url: str, timeout_s: float) -> http.client.HTTPConnection:
         while found := self._take_idle(url):
@@ -33,8 +45,9 @@ class Connections:
                 return connection
             connection.close()
         address, timeout_s = urlsplit(url), min(timeout_s, CONNECT_TIMEOUT_S)
-        if address.scheme == "https":
-            context = self.access.tls_context(url)
+        if address.scheme not in ("http", "https") or not address.hostname:
+            raise ValueError("an address is http:// or https://, and then a host")
+        if context := self.access.tls_context(url):
             connection = http.client.HTTPSConnection(
                 address.netloc, timeout=timeout_s, context=context
             )
@@ -46,11 +59,12 @@ class Connections:
     def give_back(self, url: str, connection: http.client.HTTPConnection) -> None:
         with self._lock:
             self._idle.append((url, time.monotonic(), connection))
-            if len(self._idle) > MAX_IDLE_CONNECTIONS:
+            if len(self._idle) > self._most_idle:
                 self._idle.pop(0)[-1].close()
 
     def close(self) -> None:
         with self._lock:
+            self._most_idle = 0  # A call that is under way closes its own.
             while self._idle:
                 self._idle.pop()[-1].close()
 
@@ -62,22 +76,34 @@ class Connections:
         return None
 
 
-class Post:
+class Exchange:
     """One request, whose body is sent in pieces. It raises only howdah's errors."""
 
     def __init__(
-        self, pool: Connections, role: str, url: str, path: str, size_bytes: int, timeout_s: float
+        self,
+        pool: Connections,
+        role: str,
+        url: str,
+        path: str,
+        size_bytes: int,
+        timeout_s: float,
+        method: str = "POST",
     ) -> None:
         self._pool = pool
-        self._peer = f"the {role} at {url}"
-        self._url = pool.access.route(url)
+        self._role = role
+        self._url = url
         self._connection: http.client.HTTPConnection | None = None
         self._response: http.client.HTTPResponse | None = None
-        headers = {**pool.access.headers, "Accept": MSGPACK, "Content-Length": str(size_bytes)}
+        headers = {
+            **pool.access.headers,
+            "Accept": MSGPACK,
+            "Content-Type": MSGPACK,
+            "Content-Length": str(size_bytes),
+        }
         with self._translating():
             self._connection = pool.take(self._url, timeout_s)
             self._connection.sock.settimeout(timeout_s)
-            self._connection.request("POST", urlsplit(self._url).path + path, headers=headers)
+            self._connection.request(method, urlsplit(self._url).path + path, headers=headers)
 
     def send(self, data: bytes | bytearray | memoryview) -> None:
         assert self._connection
@@ -91,6 +117,14 @@ class Post:
             if response.readinto(buffer) < len(buffer):
                 raise http.client.HTTPException("its reply ended early")
 
+    def read_some(self, most_bytes: int) -> bytes:
+        """The reply's next bytes, which are none at its end."""
+        response = self._response or self._await_reply()
+        with self._translating():
+            if not (data := response.read(most_bytes)) and response.length:
+                raise http.client.HTTPException("its reply ended early")
+        return data
+
     def reply(self) -> bytes:
         """What is left of the reply. After it, the connection can be used again."""
         response = self._response or self._await_reply()
@@ -102,7 +136,10 @@ class Post:
         return body
 
     def close(self) -> None:
-        """Cut the request short, unless it has had its reply."""
+        """Cut the request short, unless it has had its reply. Any thread may call this."""
+        if self._connection and self._connection.sock:
+            with suppress(OSError):  # Closing alone would wait for that thread's read to end.
+                self._connection.sock.shutdown(socket.SHUT_RDWR)
         if self._response:
             self._response.close()
         if self._connection:
@@ -112,13 +149,17 @@ class Post:
         assert self._connection
         with self._translating():
             response = self._response = self._connection.getresponse()
-        if response.status == 200:
+        if 200 <= response.status < 300:
             return response
         body = self.reply()
-        if response.getheader("content-type") == MSGPACK:
+        refusal: HowdahError = StrangeReply(
+            f"{self._url} answered with status {response.status}, and not as a howdah "
+            f"{self._role} does. Check the address."
+        )
+        with suppress(ValueError, KeyError, TypeError):
             error = unpack(body)["error"]
-            raise HowdahError.from_code(error["code"], error["message"])
-        raise Unreachable(f"{self._peer} answered with status {response.status}")
+            refusal = HowdahError.from_code(error["code"], error["message"])
+        raise refusal
 
     @contextmanager
     def _translating(self) -> Iterator[None]:
@@ -127,4 +168,4 @@ class Post:
         except (OSError, ValueError, http.client.HTTPException) as error:
             self.close()
             cause = str(error) or type(error).__name__
-            raise Unreachable(f"Cannot reach {self._peer}: {cause}") from None
+            raise Unreachable(f"Cannot reach the {self._role} at {self._url}: {cause}") from None
