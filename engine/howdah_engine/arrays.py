@@ -9,10 +9,12 @@ import pyarrow.compute as pc
 
 Numbers: TypeAlias = npt.NDArray[Any]
 
+_LARGE = (pa.large_binary().id, pa.large_string().id)
+
 
 def offsets_of(array: pa.Array) -> Numbers:
     """Where each row of a binary or string array starts in its data, and where the last ends."""
-    width = np.int64 if pa.types.is_large_binary(array.type) else np.int32
+    width = np.int64 if array.type.id in _LARGE else np.int32
     return np.frombuffer(array.buffers()[1], width, len(array) + 1, array.offset * width().nbytes)
 
 
@@ -34,6 +36,13 @@ def starts_from(counts: Numbers) -> Numbers:
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts
+
+
+def ranges(starts: Numbers, counts: Numbers) -> Numbers:
+    """`counts[0]` numbers from `starts[0]` on, then `counts[1]` from `starts[1]`, and so on."""
+    numbers = np.repeat((starts - starts_from(counts)[:-1]).astype(np.int32), counts)
+    numbers += np.arange(len(numbers), dtype=np.int32)
+    return numbers
 
 
 def inverse_of(order: Numbers) -> Numbers:

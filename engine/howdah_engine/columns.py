@@ -1,13 +1,16 @@
 """Python values as typed Arrow columns, and back, with their exact types.
 
 A column has one *variant* per kind of value in it: a plain Arrow type for `None`, `bool`, a 64-bit
-`int`, `float`, `str`, `bytes`, `date` and naive `datetime`; a struct for tuples of one length; and
-`large_binary` for pickles of all else. Several variants make a dense union, whose children are in
-row order. A string holds UTF-8 with `surrogatepass`, so it may not be valid to Arrow.
+`int`, `float`, `str`, `bytes`, `date` and naive `datetime`; `large_string` for a `Decimal`'s text;
+a struct for tuples of one length; and `large_binary` for pickles of all else. Several variants make
+a dense union, whose children are in row order. A string holds UTF-8 with `surrogatepass`, so it may
+not be valid to Arrow.
 """
 
+import struct
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
+from decimal import Decimal
 from itertools import compress, repeat
 from operator import countOf, itemgetter
 from typing import Any
@@ -20,11 +23,12 @@ from howdah_engine.formats.base import Column
 from howdah_engine.snapshots import Frozen, freeze, thaw
 
 PICKLES = pa.large_binary()
+DECIMALS = pa.large_string()
 TIMES = pa.timestamp("us")
 MAX_FIELDS = 16
 MAX_DEPTH = 3
 
-_PLAIN = {
+_ARROW_TYPES = {
     type(None): pa.null(),
     bool: pa.bool_(),
     int: pa.int64(),
@@ -34,10 +38,17 @@ _PLAIN = {
     date: pa.date32(),
     datetime: TIMES,
 }
-_KINDS = {kind: label for label, kind in enumerate([*_PLAIN, tuple, Frozen], start=1)}
+PLAIN = frozenset({*_ARROW_TYPES, Decimal})
+_KINDS = {
+    kind: label for label, kind in enumerate([*_ARROW_TYPES, Decimal, tuple, Frozen], start=1)
+}
 # A variant's code in a union. Those of tuples follow, by length.
-_CODES = {kind.id: code for code, kind in enumerate([*_PLAIN.values(), pa.uint64(), PICKLES])}
-_WRITABLE = {kind.id for kind in _PLAIN.values()} - {pa.date32().id, TIMES.id}
+_CODES = {
+    kind.id: code
+    for code, kind in enumerate([*_ARROW_TYPES.values(), pa.uint64(), DECIMALS, PICKLES])
+}
+_WRITABLE = {kind.id for kind in _ARROW_TYPES.values()} - {pa.date32().id, TIMES.id}
+_STRUCT, _STRING = pa.struct([]).id, pa.string().id
 
 Pickler = Callable[[Any], bytes]
 
@@ -51,6 +62,11 @@ def column_of(values: Sequence[Any], pickler: Pickler = freeze, depth: int = 0) 
             return _by_label(values, kinds, lambda part, _: column_of(part, pickler, depth))
     if kind is tuple and depth < MAX_DEPTH:
         return _tuples(values, pickler, depth)
+    return column_of_kind(values, kind, pickler)
+
+
+def column_of_kind(values: Sequence[Any], kind: type, pickler: Pickler = freeze) -> pa.Array:
+    """A column of values that all have just this type, or else are all to be pickled."""
     if kind is datetime:
         zoned = bytes([value.tzinfo is not None or value.fold for value in values])
         return _by_label(
@@ -60,14 +76,18 @@ def column_of(values: Sequence[Any], pickler: Pickler = freeze, depth: int = 0) 
         )
     if kind is Frozen:
         return pa.array(values, PICKLES)
-    if kind not in _PLAIN:
+    if kind is Decimal:
+        return pa.array(list(map(str, values)), DECIMALS)
+    if kind not in PLAIN:
         return _pickles(values, pickler)
     try:
-        return pa.array(values, _PLAIN[kind])
+        if kind is int:  # This is three times as fast as Arrow.
+            return to_arrow(np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64))
+        return pa.array(values, _ARROW_TYPES[kind])
     except UnicodeEncodeError:
         encoded = [value.encode("utf-8", "surrogatepass") for value in values]
         return pa.array(encoded, pa.binary()).view(pa.string())
-    except OverflowError:
+    except struct.error:
         types = [pa.int64(), pa.uint64()]
         ranges = bytes([0 if -(2**63) <= n < 2**63 else 1 if 0 < n < 2**64 else 2 for n in values])
         return _by_label(
@@ -97,11 +117,23 @@ def values_of(column: pa.Array) -> list[Any]:
         return [None] * len(column)
     if kind == PICKLES:
         return thaw(column.to_pylist())
+    if kind == DECIMALS:
+        return list(map(Decimal, column.to_pylist()))
     try:
         return column.to_numpy(zero_copy_only=False).tolist()  # type: ignore[no-any-return]
     except (UnicodeDecodeError, pa.ArrowException):
         encoded = column.view(pa.binary()).to_pylist()
         return [value.decode("utf-8", "surrogatepass") for value in encoded]
+
+
+def value_at(column: pa.Array, row: int) -> Any:
+    """One of `values_of`, at a fraction of its cost for one row."""
+    kind = column.type.id
+    if kind == _STRUCT:
+        return tuple([value_at(field, row) for field in fields_of(column)])
+    if kind == _STRING:
+        return str(column[row].as_buffer(), "utf-8", "surrogatepass")
+    return column[row].as_py() if kind in _WRITABLE else values_of(column.slice(row, 1))[0]
 
 
 def for_output(column: pa.Array) -> Column:
@@ -118,16 +150,18 @@ def for_output(column: pa.Array) -> Column:
 
 def is_plain(array: pa.Array) -> bool:
     """Whether any Arrow array is, as it stands, the column of the values that it holds."""
-    return array.type in _PLAIN.values() and (not array.null_count or pa.types.is_null(array.type))
+    return array.type in _ARROW_TYPES.values() and (
+        not array.null_count or pa.types.is_null(array.type)
+    )
 
 
 def struct_of(fields: Sequence[pa.Array]) -> pa.Array:
     return pa.StructArray.from_arrays(fields, names=[str(n) for n in range(len(fields))])
 
 
-def fields_of(struct: pa.Array) -> list[pa.Array]:
+def fields_of(tuples: pa.Array) -> list[pa.Array]:
     """Arrow's own `flatten` aborts the process if a field is a union."""
-    return [struct.field(number) for number in range(struct.type.num_fields)]
+    return [tuples.field(number) for number in range(tuples.type.num_fields)]
 
 
 def variants_of(column: pa.Array) -> tuple[Numbers, dict[int, pa.Array]]:
@@ -135,9 +169,7 @@ def variants_of(column: pa.Array) -> tuple[Numbers, dict[int, pa.Array]]:
     kind, count = column.type, len(column)
     if not pa.types.is_union(kind):
         return np.full(count, _code(kind), np.int8), {_code(kind): column}
-    buffers = column.buffers()
-    codes = np.frombuffer(buffers[1], np.int8, count, column.offset)
-    places = np.frombuffer(buffers[2], np.int32, count, column.offset * 4)
+    codes, places = _union_buffers(column)
     variants = {}
     for child, code in enumerate(kind.type_codes):
         rows = codes == code
@@ -166,8 +198,26 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
 
 def spread(codes: Numbers, parts: dict[int, pa.Array]) -> pa.Array:
     """One column whose next row comes from the part that the next code names."""
+    variants = {_code(p.type): p for p in parts.values() if not pa.types.is_union(p.type)}
+    if len(variants) == len(parts):
+        table = np.zeros(max(parts) + 1, np.int8)
+        table[list(parts)] = list(variants)
+        return _union(table.take(codes), dict(sorted(variants.items())))
     joined = concat([parts[code] for code in sorted(parts)])
-    return joined if len(parts) == 1 else take(joined, inverse_of(codes.argsort(kind="stable")))
+    return take_rows(joined, inverse_of(codes.argsort(kind="stable")))
+
+
+def take_rows(column: pa.Array, rows: Numbers) -> pa.Array:
+    """One or more rows. Arrow's own `take` is slow on a union, and keeps variants with no row."""
+    kind = column.type
+    if pa.types.is_struct(kind):
+        return struct_of([take_rows(field, rows) for field in fields_of(column)])
+    if not pa.types.is_union(kind):
+        return take(column, rows)
+    codes, places = (numbers.take(rows) for numbers in _union_buffers(column))
+    wanted = ((child, code, places[codes == code]) for child, code in enumerate(kind.type_codes))
+    variants = {code: take_rows(column.field(n), own) for n, code, own in wanted if len(own)}
+    return _union(codes, variants)
 
 
 def row_bytes(column: pa.Array) -> Numbers | int:
@@ -191,6 +241,13 @@ def row_bytes(column: pa.Array) -> Numbers | int:
 
 def _code(kind: pa.DataType) -> int:
     return int(len(_CODES) + kind.num_fields if kind.num_fields else _CODES[kind.id])
+
+
+def _union_buffers(column: pa.Array) -> tuple[Numbers, Numbers]:
+    """Each row's variant, and its place among that variant's rows."""
+    buffers, count = column.buffers(), len(column)
+    codes = np.frombuffer(buffers[1], np.int8, count, column.offset)
+    return codes, np.frombuffer(buffers[2], np.int32, count, column.offset * 4)
 
 
 def _union(codes: Numbers, variants: dict[int, pa.Array]) -> pa.Array:

@@ -13,10 +13,11 @@ import pyarrow as pa
 
 from howdah_engine import columns
 from howdah_engine.arrays import Numbers, to_arrow
-from howdah_engine.chunks import Chunk, Sorted
+from howdah_engine.chunks import Chunk
 from howdah_engine.keys import Keys
 from howdah_engine.mistakes import JobMistake, show
 from howdah_engine.ordering import distinct, hashed
+from howdah_engine.sorting import Sorted
 
 Fold = Callable[[Iterable[Any]], Any]
 
@@ -32,10 +33,11 @@ def fold_chunk(fold: Fold, chunk: Chunk, block_cost: int) -> Chunk:
 
 def _group(keys: Keys) -> tuple[Keys, Numbers]:
     """The distinct keys in any order, and each row's position among them."""
-    if keys.tag:  # The bytes are the keys, so no row need be found.
-        found, groups = hashed(keys.sort)
-        return Keys(found, tag=keys.tag), groups
-    firsts, groups = distinct(keys.sort, in_order=False)
+    if (text := keys.text()) is not None:  # Equal keys are alike, so no first row need be found.
+        found, groups = hashed(text)
+        return Keys(found.view(keys.column.type)), groups
+    keys = keys.sortable()
+    firsts, groups = distinct(keys.fields())
     return keys.take(firsts), groups
 
 

@@ -8,7 +8,8 @@ A key's bytes are a tag for its kind, and then:
 - a date or a time: its days or microseconds since 1970 (8 bytes);
 - a tuple: its fields, and a 00.
 
-`key_bytes` is the definition. `column_bytes` gives the same for a whole column at once.
+`key_bytes` is the definition. `column_bytes` gives the same for a whole column at once, and
+`sort_fields` gives the same order without any bytes, for a column of one plain shape.
 """
 
 import math
@@ -25,6 +26,7 @@ import pyarrow.compute as pc
 from howdah_engine import columns
 from howdah_engine.arrays import Numbers, data_of, offsets_of
 from howdah_engine.mistakes import BadKey, show
+from howdah_engine.ordering import Field
 
 NONE, NUMBER, BYTES, STR, DATE, NAIVE_TIME, AWARE_TIME, TUPLE = (bytes([n]) for n in range(1, 9))
 MAX_NESTING = 100
@@ -106,6 +108,32 @@ def column_bytes(column: pa.Array, nested: bool = False) -> pa.Array:
     return columns.repeated(parts[0], len(column)) if isinstance(parts[0], bytes) else parts[0]
 
 
+def is_regular(kind: pa.DataType) -> bool:
+    """Whether `sort_fields` takes a column of this type."""
+    if pa.types.is_struct(kind):
+        return all(is_regular(field.type) for field in kind)
+    return not pa.types.is_union(kind) and kind not in (columns.PICKLES, columns.DECIMALS)
+
+
+def sort_fields(column: pa.Array) -> list[Field]:
+    kind = column.type
+    if pa.types.is_struct(kind):
+        return [own for field in columns.fields_of(column) for own in sort_fields(field)]
+    if pa.types.is_null(kind):
+        return [np.zeros(len(column), np.uint64)]
+    if pa.types.is_string(kind) or pa.types.is_binary(kind):
+        return [column.view(pa.binary())]
+    numbers = column.to_numpy(zero_copy_only=False)
+    if numbers.dtype.kind == "f":
+        return [_number_fields(numbers)[0]]
+    return [numbers.astype(np.uint64) if numbers.dtype.kind in "bu" else _unsigned(numbers)]
+
+
+def _unsigned(numbers: Numbers) -> Numbers:
+    """Of 64-bit integers or times, in the same order."""
+    return numbers.view(np.uint64) ^ np.uint64(_SIGN)
+
+
 def _parts(column: pa.Array, nested: bool) -> list[pa.Array | bytes]:
     """Columns and constants which, joined row by row, are the keys' bytes."""
     kind = column.type
@@ -116,9 +144,11 @@ def _parts(column: pa.Array, nested: bool) -> list[pa.Array | bytes]:
     if pa.types.is_struct(kind):
         fields = columns.fields_of(column)
         return [TUPLE, *(part for field in fields for part in _parts(field, True)), _END]
-    if kind == columns.PICKLES:
+    if kind in (columns.PICKLES, columns.DECIMALS):
+        encoded = pc.dictionary_encode(column)  # Python is slow, so it sees each only once.
+        keys = columns.values_of(encoded.dictionary)
         return [
-            pa.array([key_bytes(key, nested) for key in columns.values_of(column)], pa.binary())
+            pa.array([key_bytes(key, nested) for key in keys], pa.binary()).take(encoded.indices)
         ]
     if pa.types.is_null(kind):
         return [NONE]
@@ -133,7 +163,7 @@ def _parts(column: pa.Array, nested: bool) -> list[pa.Array | bytes]:
     numbers = column.to_numpy(zero_copy_only=False)
     if pa.types.is_temporal(kind):
         tag = DATE if pa.types.is_date(kind) else NAIVE_TIME
-        return [_fixed_width(tag, numbers.view(np.uint64) ^ np.uint64(_SIGN))]
+        return [_fixed_width(tag, _unsigned(numbers))]
     return [_fixed_width(NUMBER, *_number_fields(numbers))]
 
 

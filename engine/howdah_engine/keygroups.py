@@ -78,7 +78,7 @@ class KeyGroups:
         assert block is not None
         self._first += len(self._block.keys) if self._block else 0
         self._block = block
-        self._keys = iter(values_of(block.keys.column()))
+        self._keys = iter(values_of(block.keys.column))
         groups = self._groups(block, values_of(block.values))
         return self._noted(groups) if self._is_careful else groups
 

@@ -1,90 +1,87 @@
-"""A column of keys: the bytes that they sort by, and the keys as the job gave them."""
+"""A column of keys, and what they sort by."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import pyarrow as pa
 
 from howdah_engine import columns
-from howdah_engine.arrays import Numbers, take
-from howdah_engine.keybytes import BYTES, STR, column_bytes, plain_key
+from howdah_engine.arrays import Numbers
+from howdah_engine.keybytes import column_bytes, is_regular, key_bytes, plain_key, sort_fields
+from howdah_engine.ordering import Field
+from howdah_engine.snapshots import freeze
 
 
 @dataclass(frozen=True, slots=True)
 class Keys:
-    """Keys with equal `sort` bytes are one key, which is shown as it first came.
+    """Keys with equal bytes are one key, which is shown as it first came.
 
-    Keys that are all `str`, or all `bytes`, are their own sort bytes. Those have no `shown`
-    column, and the first byte that `keybytes` gives every one of them is kept once, as `tag`.
+    The bytes are those of `keybytes`, unless `sort` gives others. Keys of one plain shape are
+    sorted field by field, and need none. Others get theirs when first sorted, and keep them.
     """
 
-    sort: pa.Array
-    shown: pa.Array | None = None
-    tag: bytes = b""
+    column: pa.Array
+    sort: pa.Array | None = None
 
     @staticmethod
     def of(keys: Sequence[Any]) -> "Keys":
         """From one or more Python keys. Raises `BadKey`."""
         try:
-            column = columns.column_of(keys, _refuse)
+            return Keys(columns.column_of(keys, _only_integers))
         except _NotPlain:
-            column = columns.column_of([plain_key(key) for key in keys])
-        return Keys.of_column(column)
-
-    @staticmethod
-    def of_column(column: pa.Array) -> "Keys":
-        if pa.types.is_string(column.type):
-            return Keys(column.view(pa.binary()), tag=STR)
-        if pa.types.is_binary(column.type):
-            return Keys(column, tag=BYTES)
-        return Keys(column_bytes(column), column)
+            return Keys(columns.column_of([plain_key(key) for key in keys]))
 
     @staticmethod
     def concat(parts: Sequence["Keys"]) -> "Keys":
-        tag = parts[0].tag
-        if tag and all(part.tag == tag for part in parts):
-            return Keys(columns.concat([part.sort for part in parts]), tag=tag)
-        return Keys(
-            columns.concat([part.whole_bytes() for part in parts]),
-            columns.concat([part.column() for part in parts]),
-        )
+        column = columns.concat([part.column for part in parts])
+        if all(part.sort is None for part in parts):
+            return Keys(column)
+        return Keys(column, columns.concat([part.whole_bytes() for part in parts]))
 
     def __len__(self) -> int:
-        return len(self.sort)
+        return len(self.column)
 
-    def column(self) -> pa.Array:
-        if self.shown is not None:
-            return self.shown
-        return self.sort.view(pa.string()) if self.tag == STR else self.sort
+    def sortable(self) -> "Keys":
+        """The same keys, ready for `fields`."""
+        if self.sort is not None or is_regular(self.column.type):
+            return self
+        return Keys(self.column, column_bytes(self.column))
+
+    def fields(self) -> list[Field]:
+        return sort_fields(self.column) if self.sort is None else [self.sort]
+
+    def text(self) -> pa.Array | None:
+        """If the keys are all `str` or all `bytes`, and sort as such, their binary column."""
+        is_text = self.sort is None and self.column.type in (pa.string(), pa.binary())
+        return self.column.view(pa.binary()) if is_text else None
 
     def whole_bytes(self) -> pa.Array:
-        """Sort bytes that can be compared with those of any other `Keys`."""
-        return column_bytes(self.column()) if self.tag else self.sort
+        return column_bytes(self.column) if self.sort is None else self.sort
 
     def bytes_at(self, row: int) -> bytes:
         """One row of `whole_bytes`."""
-        data: bytes = self.sort[row].as_py()
-        return self.tag + data
+        return key_bytes(self.key_at(row)) if self.sort is None else self.sort[row].as_py()
 
     def key_at(self, row: int) -> Any:
-        return columns.values_of(self.column().slice(row, 1))[0]
+        return columns.value_at(self.column, row)
 
     def take(self, rows: Numbers) -> "Keys":
-        shown = None if self.shown is None else take(self.shown, rows)
-        return Keys(take(self.sort, rows), shown, self.tag)
+        return Keys(*(columns.take_rows(array, rows) for array in self.arrays()))
 
     def slice(self, start: int, end: int) -> "Keys":
-        shown = None if self.shown is None else self.shown.slice(start, end - start)
-        return Keys(self.sort.slice(start, end - start), shown, self.tag)
+        return Keys(*(array.slice(start, end - start) for array in self.arrays()))
 
     def arrays(self) -> list[pa.Array]:
-        return [self.sort] if self.shown is None else [self.sort, self.shown]
+        return [self.column] if self.sort is None else [self.column, self.sort]
 
 
 class _NotPlain(Exception):
     pass
 
 
-def _refuse(key: object) -> NoReturn:
-    raise _NotPlain
+def _only_integers(key: object) -> bytes:
+    """Pickles those that are too large for Arrow. Anything else may be no key, or NumPy's."""
+    if type(key) is not int:
+        raise _NotPlain
+    return freeze(key)

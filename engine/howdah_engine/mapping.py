@@ -109,7 +109,7 @@ class RecordMapper(Mapper):
         self, batch: Batch, records: Iterator[Any], bad: Mapping[int, BadRecord]
     ) -> Pairs:
         context, skipping, mapper = self._context, self._skipping, self._function
-        task, noted, gather = context.task, context.note.cell, self._sink.gather
+        task, noted, hold = context.task, context.note.cell, self._sink.hold
         held = Spool(context.host.scratch_folder, 0)
         for position, record in enumerate(records, self._first):
             index = position - self._first
@@ -129,7 +129,7 @@ class RecordMapper(Mapper):
             task.hold()
             try:
                 pairs = iter(pairs_in(mapper(record), "mapper"))
-                while (last := gather(pairs)).has_more:
+                while (last := hold(pairs)).has_more:
                     held.add((last.keys, last.values), 1)
                     context.tick()
             except BaseException as error:

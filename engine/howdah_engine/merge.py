@@ -8,12 +8,13 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from howdah_engine.chunks import Chunk, Sorted
+from howdah_engine.chunks import Chunk
 from howdah_engine.context import Context
 from howdah_engine.counters import Counter
 from howdah_engine.mapoutput import Segment
 from howdah_engine.mistakes import on_local_disk
 from howdah_engine.runs import Run, writing_runs
+from howdah_engine.sorting import Sorted
 
 # Reading further ahead saves no calls worth saving, and the sort falls out of the CPU's cache.
 _STEP_COST = 24 << 20

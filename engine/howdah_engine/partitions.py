@@ -47,11 +47,12 @@ def partition_of_hash(hashes: Numbers, reducers: int) -> Numbers:
 
 def by_hash(keys: Keys, reducers: int) -> Numbers:
     """A `str` or `bytes` key goes where Hadoop sends the same `Text`."""
-    if keys.tag:
-        return partition_of_hash(hadoop_hash(keys.sort), reducers)
+    if (text := keys.text()) is not None:
+        return partition_of_hash(hadoop_hash(text), reducers)
+    whole = keys.whole_bytes()
     # With this seed the tag leaves the hash at 1, as if it had not been there.
-    tags = data_of(keys.sort)[offsets_of(keys.sort)[:-1]].astype(np.uint32)
-    hashes = hadoop_hash(keys.sort, (np.uint32(1) - tags) * np.uint32(_INVERSE_OF_31))
+    tags = data_of(whole)[offsets_of(whole)[:-1]].astype(np.uint32)
+    hashes = hadoop_hash(whole, (np.uint32(1) - tags) * np.uint32(_INVERSE_OF_31))
     # The bytes of numbers are too regular for that hash to spread them, so stir it.
     stirred = (hashes.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(33)
     is_text = (tags == STR[0]) | (tags == BYTES[0])

@@ -79,7 +79,7 @@ class PythonStages(Stages):
             return by_range(keys, self._bounds)
         if self._job.partitioner is None:
             return super().partition(keys)
-        return self._choose(self._job.partitioner, values_of(keys.column()))
+        return self._choose(self._job.partitioner, values_of(keys.column))
 
     def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
         sink = ShuffleSink(self.context, "combiner", emit, self._order_by)

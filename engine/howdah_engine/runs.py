@@ -10,6 +10,7 @@ import os
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ from howdah_engine.keys import Keys
 from howdah_engine.mapoutput import DamagedMapOutput, MapOutputWriter, Segment
 from howdah_engine.mistakes import on_local_disk
 
-_HEADER = struct.Struct("<QIB3x")  # The sizes of the batch and the schema, and the keys' tag.
+_HEADER = struct.Struct("<QQ")  # The sizes of the batch and of the schema.
 _TRAILER = struct.Struct("<Q")
 _WRITE_BUFFER_BYTES = 256 << 10
 
@@ -47,13 +48,12 @@ class RunWriter:
     def write(self, partition: int, blocks: Iterable[Chunk]) -> None:
         weight = previous = 0
         for block in blocks:
-            batch = _to_batch(block)
-            schema, body = batch.schema.serialize(), batch.serialize()
-            header = _HEADER.pack(body.size, schema.size, int.from_bytes(block.keys.tag))
+            schema, batch = _to_batch(block)
+            body = batch.serialize()
             with on_local_disk(self._path):
-                self._writer.write(partition, header + schema.to_pybytes())
+                self._writer.write(partition, _HEADER.pack(body.size, len(schema)) + schema)
                 self._writer.write(partition, memoryview(body))
-            cost = _cost(body.size + schema.size, block)
+            cost = _cost(body.size + len(schema), block)
             weight, previous = max(weight, previous + cost), cost
             self.pairs += len(block)
         if weight:
@@ -100,7 +100,7 @@ class Run:
     def read(self) -> tuple[Chunk, int]:
         """The next block, and its cost."""
         header = self._header or self._read_next(_HEADER.size).to_pybytes()
-        body_bytes, schema_bytes, tag = _HEADER.unpack(header)
+        body_bytes, schema_bytes = _HEADER.unpack(header)
         size = schema_bytes + body_bytes
         left = self.segment.size_bytes - self.bytes_read
         if size + _TRAILER.size > left:
@@ -110,9 +110,8 @@ class Run:
         if not self.has_more and self._checksum != self.segment.checksum:
             raise self._damaged()
         try:
-            schema = pa.ipc.read_schema(data[:schema_bytes])
-            block = _from_batch(pa.ipc.read_record_batch(data[schema_bytes:size], schema), tag)
-        except (pa.ArrowInvalid, OSError):
+            block = _from_batch(data[:schema_bytes].to_pybytes(), data[schema_bytes:size])
+        except (ValueError, OSError):
             raise self._damaged() from None
         return block, _cost(size, block)
 
@@ -142,19 +141,34 @@ def _cost(size_bytes: int, block: Chunk) -> int:
     return COST_PER_BYTE * size_bytes + COST_PER_PAIR * len(block)
 
 
-def _to_batch(block: Chunk) -> pa.RecordBatch:
-    arrays = dict(zip(("sort", "shown"), block.keys.arrays(), strict=False))
+def _to_batch(block: Chunk) -> tuple[bytes, pa.RecordBatch]:
+    """With its schema's bytes."""
+    arrays = dict(zip(("keys", "sort"), block.keys.arrays(), strict=False))
     starts = None if block.starts is None else to_arrow(block.starts.astype(np.int32))
-    for name, array in zip(("values", "order"), block.value_arrays(), strict=False):
+    for name, array in zip(("values", "order", "order sort"), block.value_arrays(), strict=False):
         arrays[name] = array if starts is None else pa.ListArray.from_arrays(starts, array)
-    return pa.RecordBatch.from_arrays(list(arrays.values()), list(arrays))
+    schema, schema_bytes = _schema_of(tuple((name, array.type) for name, array in arrays.items()))
+    return schema_bytes, pa.RecordBatch.from_arrays(list(arrays.values()), schema=schema)
 
 
-def _from_batch(batch: pa.RecordBatch, tag: int) -> Chunk:
-    arrays = dict(zip(batch.schema.names, batch.columns, strict=True))
-    keys = Keys(arrays["sort"], arrays.get("shown"), bytes([tag]) if tag else b"")
-    values, order = arrays["values"], arrays.get("order")
-    if not pa.types.is_list(values.type):
-        return Chunk(keys, values, order)
-    starts = values.offsets.to_numpy().astype(np.int64)
-    return Chunk(keys, values.values, None if order is None else order.values, starts)
+def _from_batch(schema_bytes: bytes, body: pa.Buffer) -> Chunk:
+    schema, key_arrays = _schema_in(schema_bytes)
+    arrays = pa.ipc.read_record_batch(body, schema).columns
+    keys, rest, starts = Keys(*arrays[:key_arrays]), arrays[key_arrays:], None
+    if isinstance(rest[0], pa.ListArray):
+        starts = rest[0].offsets.to_numpy().astype(np.int64)
+        rest = [array.values for array in rest]
+    return Chunk(keys, rest[0], Keys(*rest[1:]) if rest[1:] else None, starts)
+
+
+@lru_cache(64)
+def _schema_of(fields: tuple[tuple[str, pa.DataType], ...]) -> tuple[pa.Schema, bytes]:
+    schema = pa.schema(fields)
+    return schema, schema.serialize().to_pybytes()
+
+
+@lru_cache(64)
+def _schema_in(data: bytes) -> tuple[pa.Schema, int]:
+    """And how many of its arrays are the keys'."""
+    schema = pa.ipc.read_schema(pa.py_buffer(data))
+    return schema, schema.names.index("values")

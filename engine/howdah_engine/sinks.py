@@ -1,8 +1,8 @@
 """Where a function's pairs go: into the shuffle, or into the job's output."""
 
-import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -13,14 +13,14 @@ from howdah_engine.chunks import Chunk
 from howdah_engine.context import Context
 from howdah_engine.failures import INTERRUPTS, Blamed, Failed
 from howdah_engine.formats.base import Column
-from howdah_engine.gather import Gathered, gather_for_output, gather_for_shuffle
+from howdah_engine.gather import ColumnGatherer, Gathered, gather_objects
 from howdah_engine.job import Function
 from howdah_engine.keybytes import plain_key
 from howdah_engine.keys import Keys
 from howdah_engine.mistakes import BadKey
 from howdah_engine.position import NOWHERE
 from howdah_engine.protocol import Culprit
-from howdah_engine.snapshots import Frozen
+from howdah_engine.snapshots import pinned, snapshot
 from howdah_engine.stages import Emit
 
 # Enough to spread the cost of Arrow's calls, and few enough to stay in the CPU's cache.
@@ -39,7 +39,6 @@ class Sink(ABC):
         self._context = context
         self._role = role
         self._room = context.budget.batch_bytes
-        self._count = MAX_PAIRS
 
     def drain(self, pairs: Pairs, culprit: Callable[[], Culprit] | None = None) -> None:
         """Take all of `pairs`. If they raise, `culprit` says what the job's code was given."""
@@ -48,43 +47,53 @@ class Sink(ABC):
         while has_more:
             try:
                 with self._context.user_code():
-                    gathered = self.gather(pairs)
+                    count, has_more = self._take(pairs)
             except (Blamed, Failed, *INTERRUPTS):
                 raise
             except BaseException as error:
                 if culprit is None or self._context.is_broken:
                     raise
                 raise Blamed(error, culprit(), skippable=self._role == "mapper") from None
-            has_more = gathered.has_more
-            if gathered.keys:
+            if count:
                 # A crash in what follows is no fault of the record that is being run.
                 running, position[0] = position[0], NOWHERE
-                self._put(gathered)
+                self._put()
                 position[0] = running
-            del gathered
 
     @abstractmethod
-    def gather(self, pairs: Pairs) -> Gathered: ...
+    def hold(self, pairs: Pairs) -> Gathered:
+        """Some of `pairs`, in a form that cannot change and that `drain` takes in their place."""
 
     @abstractmethod
     def put_columns(self, keys: Column, values: Column) -> None:
         """Take one or more pairs that nothing else refers to."""
 
     @abstractmethod
-    def _put(self, gathered: Gathered) -> None: ...
+    def _take(self, pairs: Pairs) -> tuple[int, bool]:
+        """Keep some of `pairs` for `_put`. Returns how many, and whether there may be more."""
+
+    @abstractmethod
+    def _put(self) -> None: ...
 
 
 class OutputSink(Sink):
-    def gather(self, pairs: Pairs) -> Gathered:
-        return gather_for_output(pairs, self._count, self._room, self._role)
+    """Nothing is sorted after this, so a key may be anything that the format can write."""
+
+    def hold(self, pairs: Pairs) -> Gathered:
+        return gather_objects(pairs, MAX_PAIRS, self._room, self._role, snapshot, snapshot)
 
     def put_columns(self, keys: Column, values: Column) -> None:
         self._context.write(
             *(c if isinstance(c, list) else columns.for_output(c) for c in (keys, values))
         )
 
-    def _put(self, gathered: Gathered) -> None:
-        self._context.write(gathered.keys, gathered.values)
+    def _take(self, pairs: Pairs) -> tuple[int, bool]:
+        self._taken = self.hold(pairs)
+        return len(self._taken.keys), self._taken.has_more
+
+    def _put(self) -> None:
+        self._context.write(self._taken.keys, self._taken.values)
+        del self._taken
 
 
 class ShuffleSink(Sink):
@@ -92,46 +101,60 @@ class ShuffleSink(Sink):
         super().__init__(context, role)
         self._emit = emit
         self._order_by = order_by
+        self._gatherer = ColumnGatherer(role)
         self._count = 16  # The loop does not weigh keys, so their size is learnt as they come.
 
-    def gather(self, pairs: Pairs) -> Gathered:
-        return gather_for_shuffle(pairs, self._count, self._room, self._role)
+    def hold(self, pairs: Pairs) -> Gathered:
+        return gather_objects(pairs, self._count, self._room, self._role, _as_it_is, pinned)
 
     def put_columns(self, keys: Column, values: Column) -> None:
-        self._emit(self._chunk(keys, values))
+        with _finding_bad_keys():
+            chunk = self._chunk(
+                Keys.of(keys).column if isinstance(keys, list) else keys,
+                columns.column_of(values) if isinstance(values, list) else values,
+            )
+        self._emit(chunk)
 
-    def _put(self, gathered: Gathered) -> None:
-        keys, values = gathered.keys, gathered.values
-        chunk = self._chunk(
-            keys, columns.repeated(values[0], len(keys)) if gathered.is_one_value else values
-        )
-        fitting = self._room * len(keys) // (chunk.keys.sort.get_total_buffer_size() + 1)
+    def _take(self, pairs: Pairs) -> tuple[int, bool]:
+        has_more = self._gatherer.take(pairs, self._count, self._room)
+        return self._gatherer.count, has_more
+
+    def _put(self) -> None:
+        with _finding_bad_keys():
+            chunk = self._chunk(*self._gatherer.columns())
+        fitting = self._room * len(chunk) // (chunk.keys.column.get_total_buffer_size() + 1)
         self._count = max(1, min(fitting, 8 * self._count, MAX_PAIRS))
         self._emit(chunk)
 
-    def _chunk(self, keys: Column, values: Column) -> Chunk:
-        try:
-            return Chunk(
-                Keys.of(keys) if isinstance(keys, list) else Keys.of_column(keys),
-                columns.column_of(values) if isinstance(values, list) else values,
-                None if self._order_by is None else self._order(self._order_by, values),
-            )
-        except BadKey as error:
-            raise Unsortable(error) from None
+    def _chunk(self, keys: pa.Array, values: pa.Array) -> Chunk:
+        order = None if self._order_by is None else self._order(self._order_by, values)
+        return Chunk(Keys(keys), values, order)
 
-    def _order(self, order_by: Function, values: Column) -> pa.Array:
-        objects = values if isinstance(values, list) else columns.values_of(values)
+    def _order(self, order_by: Function, values: pa.Array) -> Keys:
+        objects = columns.values_of(values)
         try:
             with self._context.user_code():
-                ranks = [order_by(pickle.loads(v) if type(v) is Frozen else v) for v in objects]
+                ranks = [order_by(value) for value in objects]
         except INTERRUPTS:
             raise
         except Exception as error:  # noqa: BLE001 (the job's own code)
             raise Unsortable(error) from None
         try:
-            return Keys.of(ranks).whole_bytes()
+            return Keys.of(ranks)
         except BadKey as error:
             raise _bad_sort_key(error) from None
+
+
+@contextmanager
+def _finding_bad_keys() -> Iterator[None]:
+    try:
+        yield
+    except BadKey as error:
+        raise Unsortable(error) from None
+
+
+def _as_it_is(key: Any) -> tuple[Any, int]:
+    return key, 0
 
 
 def check_sortable(key: Any, value: Any, order_by: Function | None) -> None:

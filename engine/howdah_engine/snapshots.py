@@ -1,7 +1,7 @@
 """Keeps a value as it is at this moment, whatever the job's code does to it afterwards."""
 
 import pickle
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
@@ -11,6 +11,8 @@ from howdah_engine.mistakes import JobMistake, show
 # Values that cannot change, and whose size need not be counted.
 SMALL = frozenset({int, float, bool, type(None), date, datetime, Decimal})
 FIELD_BYTES = 32
+_MAX_NESTING = 2
+_MAX_NESTED_FIELDS = 16
 
 
 class Frozen(bytes):
@@ -44,6 +46,19 @@ def thaw(pickles: Iterable[bytes]) -> list[Any]:
         ) from None
 
 
+def pinned(value: Any) -> tuple[Any, int]:
+    """`value` if it cannot change, or else its pickle, and roughly its size."""
+    kind = type(value)
+    if kind is str or kind is bytes or kind is Frozen:
+        return value, len(value)
+    if kind in SMALL:
+        return value, 0
+    if kind is tuple and (size := _fixed_size(value, _MAX_NESTING)) is not None:
+        return value, size
+    value = freeze(value)
+    return value, len(value)
+
+
 def snapshot(value: Any) -> tuple[Any, int]:
     """A copy of `value`, or itself if it cannot change, and roughly its size."""
     kind = type(value)
@@ -51,14 +66,49 @@ def snapshot(value: Any) -> tuple[Any, int]:
         return value, len(value)
     if kind in SMALL:
         return value, 0
-    if kind is tuple or kind is list or kind is dict:
-        size = FIELD_BYTES * len(value)
-        for field in value.values() if kind is dict else value:
-            if type(field) is str or type(field) is bytes:
-                size += len(field)
-            elif type(field) not in SMALL:
-                break
-        else:
-            return value if kind is tuple else value.copy(), size
+    if copied := _shallow_copy(value) or (kind is tuple and _copied_fields(value)):
+        return copied
     frozen = freeze(value)
     return thaw([frozen])[0], 4 * len(frozen)
+
+
+def _fixed_size(fields: Collection[Any], nesting: int) -> int | None:
+    """Roughly their size, unless one of them may change."""
+    size = FIELD_BYTES * len(fields)
+    for field in fields:
+        kind = type(field)
+        if kind is str or kind is bytes:
+            size += len(field)
+        elif kind not in SMALL:
+            if not (kind is tuple and nesting and len(field) <= _MAX_NESTED_FIELDS):
+                return None
+            if (inner := _fixed_size(field, nesting - 1)) is None:
+                return None
+            size += inner
+    return size
+
+
+def _shallow_copy(value: Any) -> tuple[Any, int] | None:
+    """Of a tuple, list or dict that holds nothing that may change."""
+    kind = type(value)
+    if kind is tuple or kind is list or kind is dict:
+        size = _fixed_size(value.values() if kind is dict else value, _MAX_NESTING)
+        if size is not None:
+            return value if kind is tuple else value.copy(), size
+    return None
+
+
+def _copied_fields(value: tuple[Any, ...]) -> tuple[Any, int] | None:
+    """Of a tuple like `(rank, [link, ...])`, which a pickle would take five times as long for."""
+    if len(value) > _MAX_NESTED_FIELDS:
+        return None
+    fields, size = [], FIELD_BYTES * len(value)
+    for field in value:
+        if type(field) is str or type(field) is bytes:
+            size += len(field)
+        elif type(field) not in SMALL:
+            if not (copied := _shallow_copy(field)):
+                return None
+            field, size = copied[0], size + copied[1]
+        fields.append(field)
+    return tuple(fields), size

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from howdah_engine import heap
-from howdah_engine.chunks import Chunk, Sorted
+from howdah_engine.chunks import Chunk
 from howdah_engine.context import Context
 from howdah_engine.counters import Counter
 from howdah_engine.folds import fold_blocks, fold_chunk
@@ -15,6 +15,7 @@ from howdah_engine.mapoutput import Segment
 from howdah_engine.merge import Merge
 from howdah_engine.mistakes import on_local_disk
 from howdah_engine.runs import RunWriter, writing_runs
+from howdah_engine.sorting import Sorted
 from howdah_engine.stages import Stages
 
 # The keys of this much fit in the CPU's cache, where folding is twice as fast. So it is folded as
@@ -100,7 +101,8 @@ class Sorter:
         self._count(writer)
 
     def _write_buffer(self, writer: RunWriter) -> None:
-        pairs = Sorted(self._take_from(0), self._stages.partition if self._reducers > 1 else None)
+        partitioner = self._stages.partition if self._reducers > 1 else None
+        pairs = Sorted(self._take_from(0), partitioner, are_distinct=bool(self._stages.fold))
         combines = self._stages.has_combiner
         block_cost = self._budget.block_cost if combines else self._budget.stored_block_cost
         for partition, blocks in pairs.partitions(block_cost):

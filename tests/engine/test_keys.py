@@ -9,14 +9,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from howdah_engine import columns, ordering
-from howdah_engine.arrays import take
 from howdah_engine.keybytes import key_bytes
 from howdah_engine.keys import Keys
 from howdah_engine.mistakes import BadKey
-from howdah_engine.ordering import distinct
+from howdah_engine.ordering import sort_rows
 from howdah_engine.partitions import by_choice, by_hash, hadoop_hash
 from tests.engine import strategies
 from tests.engine.strategies import identity
+
+REGULAR_KINDS = [
+    st.none(),
+    st.booleans(),
+    st.integers(-(2**63), 2**63 - 1),
+    st.integers(2**63, 2**64 - 1),
+    strategies.floats,
+    strategies.texts,
+    strategies.binaries,
+    strategies.dates,
+    strategies.naive_times.filter(lambda time: not time.fold),
+]
 
 
 @given(st.lists(strategies.keys, min_size=2, max_size=12))
@@ -38,7 +49,7 @@ def test_keys_of_one_kind_sort_as_in_python(kind, data):
 def test_a_column_of_keys_has_the_bytes_of_each(keys):
     column = Keys.of(keys)
     assert column.whole_bytes().to_pylist() == [key_bytes(key) for key in keys]
-    assert repr(columns.values_of(column.column())) == repr(keys)
+    assert repr(columns.values_of(column.column)) == repr(keys)
 
 
 @given(
@@ -49,7 +60,7 @@ def test_values_keep_their_types_through_joining_moving_and_slicing(lists, data)
     column = columns.concat([columns.column_of(values) for values in lists])
     rows = data.draw(st.permutations(range(len(everything))))
     start = data.draw(st.integers(0, len(rows) - 1))
-    rest = take(column, np.array(rows))[start:]
+    rest = columns.take_rows(column, np.array(rows))[start:]
     expected = [everything[row] for row in rows[start:]]
     assert repr(columns.values_of(columns.concat([rest, rest]))) == repr(expected * 2)
 
@@ -65,12 +76,12 @@ def test_numpy_scalars_become_pythons():
         moment,
     ]
     expected = [1, 0.5, "a", (True, 2**63), date(2020, 1, 2), datetime(2020, 1, 2, 3, 4, 5)]
-    assert repr(columns.values_of(Keys.of(keys).column())) == repr(expected)
+    assert repr(columns.values_of(Keys.of(keys).column)) == repr(expected)
 
 
 def test_a_subclass_of_str_meets_the_plain_string():
     colour = StrEnum("Colour", ["red"])
-    assert len(set(Keys.of([colour.red, "red"]).sort.to_pylist())) == 1
+    assert len(set(Keys.of([colour.red, "red"]).whole_bytes().to_pylist())) == 1
 
 
 @pytest.mark.parametrize("key", [[1], {"a": 1}, {1}, ("a", [1]), object(), 1j, np.arange(2)])
@@ -125,10 +136,40 @@ def test_many_rows_are_ordered_as_python_orders_them(prefix, alphabet, lengths, 
         for row, size in enumerate(random.integers(*lengths, 4000))
     ]
     rows += rows[:50]
-    firsts, numbers = distinct(pa.array([b"cut off", *rows])[1:])
-    first_row = {row: number for number, row in reversed(list(enumerate(rows)))}
-    assert firsts.tolist() == [first_row[row] for row in sorted(first_row)]
-    assert [rows[first] for first in firsts[numbers]] == rows
+    assert_orders(sort_rows([pa.array([b"cut off", *rows])[1:]]), rows)
+    rows = list(dict.fromkeys(rows))
+    assert_orders(sort_rows([pa.array(rows)], are_distinct=True), rows)
+
+
+def assert_orders(order, rows):
+    assert order.rows.tolist() == sorted(range(len(rows)), key=rows.__getitem__)
+    assert order.is_new.tolist() == [True, *(a != b for a, b in itertools.pairwise(sorted(rows)))]
+
+
+@given(st.lists(st.sampled_from(REGULAR_KINDS), min_size=1, max_size=4), st.data())
+def test_sorting_by_fields_agrees_with_the_keys_bytes(kinds, data):
+    choices = [data.draw(st.lists(kind, min_size=1, max_size=5)) for kind in kinds]
+    random = data.draw(st.randoms(use_true_random=True))
+    count = data.draw(st.sampled_from([1, 2, 30, 1100]))
+    keys = [(random.choice(choices[0]), tuple(map(random.choice, choices))) for _ in range(count)]
+    column = Keys.of(keys).sortable()
+    assert column.sort is None
+    assert_orders(sort_rows(column.fields()), column.whole_bytes().to_pylist())
+    assert column.bytes_at(count - 1) == key_bytes(keys[-1])
+
+
+@pytest.mark.parametrize("fields", ["ui", "iu", "uuu", "rfr", "ffr", "rurf"])
+def test_ties_on_fields_that_seldom_repeat_go_to_the_next(fields):
+    random = np.random.default_rng(3)
+    makers = {
+        "u": lambda: random.bytes(12).hex(),
+        "r": lambda: "ab"[random.integers(2)],
+        "i": lambda: int(random.integers(-(2**63), 2**63)),
+        "f": lambda: 1 + int(random.integers(4)) * 2.0**-52 + int(random.integers(2)) * -9.0,
+    }
+    keys = [tuple(makers[field]() for field in fields) for _ in range(3000)]
+    keys += [(*key[:-1], makers[fields[-1]]()) for key in keys[:20]] + keys[:10]
+    assert_orders(sort_rows(Keys.of(keys).fields()), keys)
 
 
 @pytest.mark.parametrize("rows_for_buckets", [1, 10**9])

@@ -147,7 +147,7 @@ def _aggregated(blocks: Iterator[Chunk]) -> Iterator[list[tuple[bytes, _Aggregat
     for block in blocks:
         values = block.values.cast(pa.binary()).fill_null(b"").to_pylist()
         bounds = pairwise(starts_from(block.counts()).tolist())
-        for key, (start, end) in zip(block.keys.column().to_pylist(), bounds, strict=True):
+        for key, (start, end) in zip(block.keys.column.to_pylist(), bounds, strict=True):
             if not groups or groups[-1][0] != key:
                 groups.append((key, _aggregator_for(key)))
             try:

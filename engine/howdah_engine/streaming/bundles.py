@@ -17,7 +17,9 @@ from howdah_engine.arrays import Numbers, offsets_of, starts_from, take, to_arro
 from howdah_engine.chunks import Chunk
 from howdah_engine.columns import struct_of
 from howdah_engine.formats.columns import binary_array, binary_parts
-from howdah_engine.ordering import distinct, stable_order
+from howdah_engine.keybytes import sort_fields
+from howdah_engine.ordering import distinct
+from howdah_engine.packing import stable_order
 from howdah_engine.streaming.recipe import Layout, Recipe
 from howdah_engine.streaming.rows import Pairs, Rows, pair_lines, split_keys, split_pairs
 
@@ -72,7 +74,7 @@ class Bundler:
 
     def _grouped(self, keys: pa.Array, lines: pa.Array) -> Pairs:
         if self._by_key.is_due():
-            firsts, numbers = distinct(keys, in_order=False)
+            firsts, numbers = distinct(sort_fields(keys))
             if len(firsts) <= _WORTHWHILE_SHARE * len(keys):
                 counts, lines = np.bincount(numbers), take(lines, stable_order(numbers))
                 runs = binary_array(lines.buffers()[2], offsets_of(lines)[starts_from(counts)])

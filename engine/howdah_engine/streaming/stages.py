@@ -59,7 +59,7 @@ class StreamingStages(Stages):
             _put_all((batch.pairs() for batch in lines), put)
 
     def partition(self, keys: Keys) -> Numbers:
-        recipe, column = self._recipe, keys.column()
+        recipe, column = self._recipe, keys.column
         if recipe.partitions_by_fields:
             hashes = field_hashes(column, recipe.partition_specs, recipe.key_field_separator)
         elif self._has_offset_keys:
@@ -154,10 +154,10 @@ class StreamingStages(Stages):
     def _sortable(self, keys: pa.Array) -> Keys:
         recipe = self._recipe
         if recipe.order_specs:
-            return Keys(sort_bytes(keys, recipe.order_specs, recipe.key_field_separator), keys)
+            return Keys(keys, sort_bytes(keys, recipe.order_specs, recipe.key_field_separator))
         if self._has_offset_keys:
-            return Keys(fixed_width(_offsets(keys), ">u8"), keys)
-        return Keys.of_column(keys)
+            return Keys(keys, fixed_width(_offsets(keys), ">u8"))
+        return Keys(keys)
 
     def _write(self, keys: pa.Array, values: pa.Array) -> None:
         if self._recipe.writes_output:

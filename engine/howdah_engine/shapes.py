@@ -1,0 +1,142 @@
+"""Writes the loop that takes pairs for the shuffle, to fit the shapes that a job's pairs have.
+
+A *shape* is a plain type, or a tuple of shapes. The loop checks a key or a value against each
+known shape, and appends its fields straight to their columns' lists: a third of the cost of keeping
+the tuples and taking them apart later. For `yield word, (page, 0.5)` the value's part reads:
+
+    if type(value) is tuple and len(value) == 2 and type(a := value[0]) is int and ...:
+        value_0_0.append(a); value_0_1.append(b)
+    else:
+        ...  # Any other value is set aside whole.
+
+The source holds only our own names and numbers, never a job's data.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
+
+from howdah_engine.calls import check_pair, not_a_pair
+from howdah_engine.columns import MAX_DEPTH, MAX_FIELDS, PLAIN
+from howdah_engine.snapshots import pinned
+
+Shape: TypeAlias = type | tuple["Shape", ...]
+Shapes: TypeAlias = tuple[Shape, ...]
+
+
+class Same:
+    """The shape of a value that is one given object. It has no field."""
+
+
+class Taken(NamedTuple):
+    """Keys or values. A *code* is a shape's position, and the last is for all other shapes."""
+
+    lists: list[list[list[Any]]]  # By code, and then by field.
+    rows: list[int]  # Those whose code is not 0,
+    codes: list[int]  # and their codes.
+
+
+_LOCALS = {each.__name__: each for each in (*PLAIN, tuple, type, len)}
+_GLOBALS = {each.__name__: each for each in (check_pair, not_a_pair, pinned, Taken)}
+
+
+def shape_of(value: Any, depth: int = 0) -> Shape | None:
+    kind = type(value)
+    if kind is not tuple:
+        return kind if kind in PLAIN else None
+    if depth == MAX_DEPTH or not 0 < len(value) <= MAX_FIELDS:
+        return None
+    fields: Any = tuple([shape_of(field, depth + 1) for field in value])
+    return None if None in fields else fields
+
+
+@lru_cache(256)
+def loop_for(keys: Shapes, values: Shapes) -> Callable[..., tuple[int, Taken, Taken]]:
+    """`loop(pairs, room, role, same)` gives the room that is left, the keys and the values.
+
+    It stops early once the values hold more than `room` bytes.
+    """
+    key, value = _Side("key", keys), _Side("value", values)
+    # Counting every row would cost more than working out the few numbers that are needed.
+    keys_so_far = f"len({key.lists[0][0]}) + len(key_rows)"
+    body = [
+        "if type(pair) is not tuple: check_pair(pair, role)",
+        "try: key, value = pair",
+        "except ValueError: raise not_a_pair(pair, role) from None",
+        *key.branches(row=keys_so_far, is_weighed=False),
+        *value.branches(row=f"{keys_so_far} - 1", is_weighed=True),
+    ]
+    source = [
+        # As arguments these are locals, which are the quickest to read.
+        f"def loop(pairs, room, role, same, {', '.join(f'{n}={n}' for n in _LOCALS)}):",
+        *(f" {name} = []" for name in (*key.names(), *value.names())),
+        " for pair in pairs:",
+        *(f"  {line}" for line in body),
+        f" return room, {key.result()}, {value.result()}",
+    ]
+    scope: dict[str, Any] = {"__name__": __name__, **_LOCALS, **_GLOBALS}
+    exec(compile("\n".join(source), f"<{__name__}>", "exec"), scope)
+    return scope["loop"]  # type: ignore[no-any-return]
+
+
+class _Side:
+    """The source that deals with the variable `name`."""
+
+    def __init__(self, name: str, shapes: Shapes) -> None:
+        self._name, self._shapes = name, shapes
+        self.lists = [
+            [f"{name}_{code}_{field}" for field in range(len(list(_fields(shape))))]
+            for code, shape in enumerate(shapes)
+        ]
+        self.lists.append([f"{name}_others"])
+
+    def names(self) -> list[str]:
+        return [*chain(*self.lists), f"{self._name}_rows", f"{self._name}_codes"]
+
+    def result(self) -> str:
+        lists = ", ".join(f"[{', '.join(own)}]" for own in self.lists)
+        return f"Taken([{lists}], {self._name}_rows, {self._name}_codes)"
+
+    def branches(self, row: str, is_weighed: bool) -> Iterator[str]:
+        name = self._name
+        for code, shape in enumerate([*self._shapes, None]):
+            if shape is None:
+                test, fields, sizes = "True", [name], ["size"]
+                steps = [f"{name}, size = pinned({name})"] if is_weighed else []
+            else:
+                fields, steps = [], []
+                test = " and ".join(_tests(shape, name, fields))
+                kinds = zip(fields, _fields(shape), strict=True)
+                sizes = [f"len({field})" for field, kind in kinds if kind in (str, bytes)]
+            if code:
+                steps += f"{name}_rows.append({row})", f"{name}_codes.append({code})"
+            steps += map("{}.append({})".format, self.lists[code], fields)
+            if is_weighed and sizes:
+                steps.append(f"if (room := room - {' - '.join(sizes)}) < 0: break")
+            yield f"{'elif' if code else 'if'} {test}:"
+            yield from (f" {step}" for step in steps or ["pass"])
+
+
+def _fields(shape: Shape) -> Iterator[type]:
+    if isinstance(shape, tuple):
+        for field in shape:
+            yield from _fields(field)
+    elif shape is not Same:
+        yield shape
+
+
+def _tests(shape: Shape, source: str, fields: list[str]) -> Iterator[str]:
+    """What holds if `source` has the shape. Adds the variables that then hold its fields."""
+    if shape is Same:
+        yield f"{source} is same"
+        return
+    name = source.replace("[", "_at").replace("]", "")
+    kind = "tuple" if isinstance(shape, tuple) else shape.__name__
+    yield f"type({source if name == source else f'{name} := {source}'}) is {kind}"
+    if isinstance(shape, tuple):
+        yield f"len({name}) == {len(shape)}"
+        for number, field in enumerate(shape):
+            yield from _tests(field, f"{name}[{number}]", fields)
+    else:
+        fields.append(name)
