@@ -19,6 +19,15 @@ def start_writeback(descriptor: int) -> None:
         ctypes.CDLL(None).sync_file_range(descriptor, whole, whole, _SYNC_FILE_RANGE_WRITE)
 
 
+def write_behind(descriptor: int) -> None:
+    """Like `start_writeback`, and what has reached the disk leaves the page cache.
+
+    A large file then takes the same few pages again and again, and pushes out nothing of use.
+    """
+    if sys.platform == "linux":
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def sync(descriptor: int) -> None:
     # macOS's fsync leaves the data in the drive's cache.
     if full_sync := getattr(fcntl, "F_FULLFSYNC", None):

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, BinaryIO
 
-from howdah_common.durable import start_writeback, sync, sync_path
+from howdah_common.durable import sync, sync_path, write_behind
 from howdah_common.errors import FileChanged, PathExists, StorageError, UsageError
 from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem
 from howdah_common.oserrors import translating
@@ -141,7 +141,7 @@ class _SyncedFile(io.FileIO):
             count = super().write(data)
             self._unsent_bytes += count
             if self._unsent_bytes >= WRITEBACK_BYTES:
-                start_writeback(self.fileno())
+                write_behind(self.fileno())
                 self._unsent_bytes = 0
         return count
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from howdah_engine.budget import Budget
 
 # Pairs are tuples, and at Python's own threshold the collector would scan each one several times.
-_YOUNG_OBJECTS = 20_000
+_YOUNG_OBJECTS = 100_000
 # Arrow's own allocator is the faster, but keeps some 50 MB more, which a small budget cannot spare.
 _SMALL_BUFFER_COST = 100 << 20
 

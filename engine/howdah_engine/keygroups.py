@@ -94,12 +94,13 @@ class KeyGroups:
             yield key, group
             start = end
 
+        values = values[start:]  # The rest need not outlive this block, for the collector to scan.
         last_key = block.keys.bytes_at(len(block.keys) - 1)
         later = self._later_values(last_key)
         was_cut = False
 
         def lists() -> Iterator[Iterator[Any]]:
-            self._values = iter(values[start:])
+            self._values = iter(values)
             yield self._values
             for column in later:
                 self._values = iter(values_of(column))

@@ -107,7 +107,8 @@ def _pack(fields: Sequence[Field]) -> tuple[Numbers, list[Field]]:
 def _hashed_ranks(column: pa.Array) -> Numbers:
     encoded = pc.dictionary_encode(column)
     order = sort_bytes(encoded.dictionary, are_distinct=True)
-    return inverse_of(order.rows).take(encoded.indices.to_numpy())
+    numbers: Numbers = encoded.indices.to_numpy()
+    return inverse_of(order.rows).take(numbers)
 
 
 def _repeats_often(column: pa.Array) -> bool:

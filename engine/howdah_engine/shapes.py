@@ -38,7 +38,7 @@ class Taken(NamedTuple):
 
 
 _LOCALS = {each.__name__: each for each in (*PLAIN, tuple, type, len)}
-_GLOBALS = {each.__name__: each for each in (check_pair, not_a_pair, pinned, Taken)}
+_GLOBALS = {"check_pair": check_pair, "not_a_pair": not_a_pair, "pinned": pinned, "Taken": Taken}
 
 
 def shape_of(value: Any, depth: int = 0) -> Shape | None:
