@@ -40,7 +40,7 @@ class Budget:
         buffer_cost = int(buffer_mb * (1 << 20))
         return cls(
             buffer_cost=buffer_cost,
-            # Small enough, if it can be, for two blocks of every map to fill half a reduce's buffer.
+            # If it can be, so small that two blocks of every map fill just half a reduce's buffer.
             stored_block_cost=_between(16 << 10, buffer_cost // (4 * max(maps, 16)), 4 << 20),
             block_cost=_between(16 << 10, buffer_cost // 64, 2 << 20),
             batch_bytes=_between(16 << 10, buffer_cost // 128, 1 << 20),

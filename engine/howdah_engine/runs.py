@@ -10,7 +10,7 @@ import os
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,7 @@ from howdah_engine.mistakes import on_local_disk
 _HEADER = struct.Struct("<QQ")  # The sizes of the batch and of the schema.
 _TRAILER = struct.Struct("<Q")
 _WRITE_BUFFER_BYTES = 256 << 10
+_READ_AT_ONCE_BYTES = 8 << 10
 
 
 class RunWriter:
@@ -87,11 +88,16 @@ class Run:
         self.segment = segment
         self.bytes_read = 0
         self._checksum = 0
-        self._trailer = self._read_at(
-            segment.size_bytes - _TRAILER.size, _TRAILER.size
-        ).to_pybytes()
-        self.weight: int = _TRAILER.unpack(self._trailer)[0]
         self._header = b""
+        self._whole: pa.Buffer | None = None
+
+    @cached_property
+    def weight(self) -> int:
+        """The cost of its largest two blocks in a row."""
+        size_bytes = self.segment.size_bytes
+        if size_bytes <= _READ_AT_ONCE_BYTES:
+            self._whole = self._read_at(0, size_bytes)
+        return int(*_TRAILER.unpack(self._read_at(size_bytes - _TRAILER.size, _TRAILER.size)))
 
     @property
     def has_more(self) -> bool:
@@ -107,8 +113,10 @@ class Run:
             raise self._damaged()
         data = self._read_next(min(left, size + _HEADER.size))
         self._header = data[size:].to_pybytes()
-        if not self.has_more and self._checksum != self.segment.checksum:
-            raise self._damaged()
+        if not self.has_more:
+            self._whole = None
+            if self._checksum != self.segment.checksum:
+                raise self._damaged()
         try:
             block = _from_batch(data[:schema_bytes].to_pybytes(), data[schema_bytes:size])
         except (ValueError, OSError):
@@ -122,6 +130,8 @@ class Run:
         return data
 
     def _read_at(self, offset: int, size: int) -> pa.Buffer:
+        if self._whole is not None:
+            return self._whole.slice(offset, size)
         data = pa.allocate_buffer(size)
         with on_local_disk(self.segment.path):
             file = os.open(self.segment.path, os.O_RDONLY)
