@@ -232,7 +232,11 @@ class StoreClient:
 
     def open(self, path: str, version: str | None = None) -> BinaryIO:
         """A seekable reader of the bytes that the file has now, or had at `version`."""
-        return io.BufferedReader(FileReader(self._link, self.absolute(path), version))
+        return io.BufferedReader(self.open_unbuffered(path, version))
+
+    def open_unbuffered(self, path: str, version: str | None = None) -> FileReader:
+        """As `open`, for a caller that takes large pieces and wants no copy of them."""
+        return FileReader(self._link, self.absolute(path), version)
 
     def read(self, path: str) -> bytes:
         with self.open(path) as file:

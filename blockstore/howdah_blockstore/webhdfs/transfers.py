@@ -9,7 +9,7 @@ import logging
 import posixpath
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, BinaryIO, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -17,6 +17,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from howdah_blockstore.client import FileWriter, StoreClient
+from howdah_blockstore.client.reader import FileReader
 from howdah_blockstore.protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
 from howdah_blockstore.webhdfs.namespace import existing, existing_file
 from howdah_blockstore.webhdfs.query import LONG_MAX, Query
@@ -79,13 +80,14 @@ async def upload(
 ) -> Response:
     writer = await in_thread(_begin, store, query)
     try:
-        pending = bytearray()
+        pending, size_bytes = [], 0
         while chunk := await _next_chunk(body, idle_s):
-            pending += chunk
-            if len(pending) >= CHUNK_BYTES:
-                await in_thread(writer.write, pending)
-                pending = bytearray()
-        await in_thread(writer.write, pending)
+            pending.append(chunk)
+            size_bytes += len(chunk)
+            if size_bytes >= CHUNK_BYTES:
+                await in_thread(writer.writelines, pending)
+                pending, size_bytes = [], 0
+        await in_thread(writer.writelines, pending)
         await in_thread(writer.close)
     except Exception:
         await in_thread(writer.abort)
@@ -148,7 +150,7 @@ class Download(Response):
             left_bytes = size_bytes - len(first)
             try:
                 while left_bytes and not await request.is_disconnected():
-                    chunk = await self._in_thread(reader.read, min(left_bytes, CHUNK_BYTES))
+                    chunk = await self._in_thread(reader.next_piece, left_bytes)
                     await _send(send, chunk)
                     left_bytes -= len(chunk)
             except HowdahError as error:
@@ -156,14 +158,14 @@ class Download(Response):
                 return  # The server closes the connection of an unfinished reply.
             await send({"type": "http.response.body"})
 
-    def _open(self) -> tuple[BinaryIO, int, bytes]:
+    def _open(self) -> tuple[FileReader, int, memoryview]:
         length = self._query.number("length")
-        reader = self._store.open(self._query.path)
+        reader = self._store.open_unbuffered(self._query.path)
         try:
             end = reader.seek(0, 2)
             offset = reader.seek(check_offset(self._query, end))
             size_bytes = min(end - offset, LONG_MAX if length is None else length)
-            return reader, size_bytes, reader.read(min(size_bytes, CHUNK_BYTES))
+            return reader, size_bytes, reader.next_piece(size_bytes)
         except BaseException:
             reader.close()
             raise
@@ -175,5 +177,5 @@ async def _start(send: Send, response: Response, size_bytes: int) -> None:
     await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
 
 
-async def _send(send: Send, chunk: bytes) -> None:
+async def _send(send: Send, chunk: bytes | memoryview) -> None:
     await send({"type": "http.response.body", "body": chunk, "more_body": True})
