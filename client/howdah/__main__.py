@@ -5,6 +5,7 @@ import importlib
 import os
 import signal
 import sys
+from contextlib import AbstractContextManager, nullcontext
 
 from howdah_common.errors import HowdahError, UsageError
 
@@ -23,9 +24,19 @@ def run(args: list[str]) -> int:
     if args and args[0] in HADOOP_COMMANDS:
         code: int = importlib.import_module(f"howdah.commands.{args[0]}").main(args[1:])
         return code
-    from howdah.commands.app import run_app  # Hadoop's commands start sooner without typer.
+    with _head_start(args):
+        from howdah.commands.app import run_app  # Hadoop's commands start sooner without typer.
 
-    return run_app(args, HADOOP_COMMANDS)
+        return run_app(args, HADOOP_COMMANDS)
+
+
+def _head_start(args: list[str]) -> AbstractContextManager[None]:
+    """A guess that an embedded cluster is wanted. A wrong one costs only time."""
+    if args[:1] in (["run"], ["jar"]) and not os.environ.get("HOWDAH_CLUSTER"):
+        from howdah.launch.embedded import head_start
+
+        return nullcontext() if "--local" in args else head_start()
+    return nullcontext()
 
 
 def main() -> None:

@@ -46,6 +46,6 @@ def choose_backend(
         return InlineCluster(address, conf or {})
     if address:
         return LastingCluster(address)
-    from howdah.launch.embedded import EmbeddedCluster
+    from howdah.launch.embedded import take_cluster
 
-    return EmbeddedCluster(conf or {})
+    return take_cluster(conf or {})

@@ -50,6 +50,7 @@ from howdah_jobtracker.store import Store
 
 DATABASE_NAME = "jobtracker.db"
 TICK_S = 0.1
+GATHER_MAPS_S = 0.25
 RETRY_STEP_S = 1.0
 CLEAN_UP_TRIES = 15
 KILL_WAIT_S = 15.0
@@ -85,6 +86,7 @@ class JobService:
         self._submitting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         # By job. An entry lasts only while somebody waits on it.
         self._map_news: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
+        self._last_map_news: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._endings: WeakValueDictionary[str, asyncio.Future[JobStatus]] = WeakValueDictionary()
 
     async def run(self) -> None:
@@ -158,12 +160,15 @@ class JobService:
         return await reply
 
     async def finished_maps(self, query: FinishedMapsQuery) -> FinishedMaps:
+        """While maps end in quick succession, a reducer hears of many at a time."""
+        job_id, hold_s = ids.job_of(query.attempt_id), min(query.hold_s, MAX_HOLD_S)
+        gather_s = min(hold_s, GATHER_MAPS_S)
+        if shuffle.has_maps_to_come(self.cluster, job_id):
+            await _hear(self._last_map_news, job_id, gather_s)
+            hold_s -= gather_s
         found = shuffle.finished_maps(self.cluster, query)
-        if not found.maps and query.hold_s > 0:
-            news = self._map_news.setdefault(ids.job_of(query.attempt_id), asyncio.Event())
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(query.hold_s, MAX_HOLD_S)):
-                    await news.wait()
+        if not found.maps and hold_s > 0:
+            await _hear(self._map_news, job_id, hold_s)
             found = shuffle.finished_maps(self.cluster, query)
         await self.journal.stored()
         return found
@@ -180,6 +185,9 @@ class JobService:
                     ticket.set_result(reply)
             case events.MapFinished(job_id):
                 if news := self._map_news.pop(job_id, None):
+                    news.set()
+                is_last = not shuffle.has_maps_to_come(self.cluster, job_id)
+                if is_last and (news := self._last_map_news.pop(job_id, None)):
                     news.set()
             case events.JobEnded(status):
                 if ending := self._endings.pop(status.id, None):
@@ -215,3 +223,9 @@ class JobService:
         if isinstance(step, events.CleanUp):
             return tries >= CLEAN_UP_TRIES
         return self.cluster.jobs[step.job_id].verdict is not None
+
+
+async def _hear(news: WeakValueDictionary[str, asyncio.Event], job_id: str, wait_s: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(wait_s):
+            await news.setdefault(job_id, asyncio.Event()).wait()

@@ -8,8 +8,8 @@ import gc
 import logging
 import os
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,7 +27,7 @@ _DAEMON_THREADS = ("jobtracker", "tasktracker")
 class EmbeddedCluster:
     def __init__(self, conf: Mapping[str, object] | None = None) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="howdah-"))
-        self._conf = conf or {}
+        self.conf = conf or {}
         self._stopping = ExitStack()
         self._stopping.callback(leftovers.remove, self.folder)
         self._link = ForkLink(self.folder, None, has_store=False, temporary=self.folder)
@@ -57,7 +57,7 @@ class EmbeddedCluster:
         from howdah_tasktracker.server import TaskTracker
 
         _silence_daemons()
-        access, conf = Access(os.urandom(32).hex()), normalize(self._conf)
+        access, conf = Access(os.urandom(32).hex()), normalize(self.conf)
         master_port, worker_port = (self._stopping.enter_context(listen()) for _ in range(2))
         url = url_of(master_port)
 
@@ -77,6 +77,27 @@ class EmbeddedCluster:
 
         worker.ended.add_done_callback(on_worker_end)
         return Address(url, access)
+
+
+_made_ahead: list[EmbeddedCluster] = []
+
+
+@contextmanager
+def head_start() -> Iterator[None]:
+    """Let the fork server load while a command reads its arguments. Unused, it stops again."""
+    _made_ahead.append(EmbeddedCluster())
+    try:
+        yield
+    finally:
+        if _made_ahead:
+            _made_ahead.pop().stop()
+
+
+def take_cluster(conf: Mapping[str, object]) -> EmbeddedCluster:
+    """The cluster that has a head start, or else a new one."""
+    cluster = _made_ahead.pop() if _made_ahead else EmbeddedCluster()
+    cluster.conf = conf
+    return cluster
 
 
 def _silence_daemons() -> None:

@@ -40,6 +40,10 @@ def _is_on_offer(attempt: Attempt) -> bool:
     return task.winner is attempt and task in task.job.outputs.get(attempt.node, ())
 
 
+def has_maps_to_come(cluster: Cluster, job_id: str) -> bool:
+    return job_id in cluster.jobs and not cluster.jobs[job_id].maps.is_done
+
+
 def finished_maps(cluster: Cluster, query: FinishedMapsQuery) -> FinishedMaps:
     asker = cluster.running_attempt(query.attempt_id)
     if not asker:
