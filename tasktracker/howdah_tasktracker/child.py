@@ -26,7 +26,13 @@ from howdah_engine.protocol import Kind, Outcome, Progress
 from howdah_tasktracker.failures import setup_failure
 from howdah_tasktracker.fetcher import Fetcher
 from howdah_tasktracker.folders import JobFolder
-from howdah_tasktracker.processtree import EXIT_CHILDLESS, adopt_orphans, kill_group, peak_bytes
+from howdah_tasktracker.processtree import (
+    EXIT_CHILDLESS,
+    adopt_orphans,
+    has_children,
+    kill_group,
+    peak_bytes,
+)
 from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, framed
 from howdah_tasktracker.settings import AttemptSettings
 
@@ -38,8 +44,7 @@ def preload(has_store: bool) -> None:
     engine.preload()
     if has_store:
         importlib.import_module("howdah_blockstore.filesystem")
-    for module in ("ctypes", "encodings.idna"):
-        importlib.import_module(module)
+    importlib.import_module("encodings.idna")
     for model in (*Message.__subclasses__(), *Settings.__subclasses__()):
         model.model_rebuild()
 
@@ -85,12 +90,7 @@ def main(connection: socket.socket) -> NoReturn:
             with contextlib.suppress(OSError, ValueError):  # The job's code may have closed it.
                 stream.flush()
         channel.report(outcome=outcome)
-    try:
-        os.waitpid(-1, os.WNOHANG)
-    except ChildProcessError:
-        # Without `adopt_orphans`, having no child does not mean having no descendant.
-        os._exit(EXIT_CHILDLESS if sys.platform == "linux" else 0)
-    os._exit(0)
+    os._exit(0 if has_children() else EXIT_CHILDLESS)
 
 
 def _open_log(descriptor: int) -> TextIO:

@@ -17,11 +17,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from howdah_tasktracker import leftovers
-from howdah_tasktracker.forklink import EVENT
+from howdah_tasktracker.forklink import EVENT, SERVER_VARIABLES
 from howdah_tasktracker.processtree import (
     EXIT_CHILDLESS,
     adopt_orphans,
     descendants,
+    has_children,
     kill_group,
     peak_bytes,
 )
@@ -110,6 +111,8 @@ class ForkServer:
 
     def _kill_orphans(self) -> None:
         """Kill what an ended attempt started outside its group."""
+        if not has_children():
+            return
         for pid in descendants([os.getpid()], but=self._attempts)[os.getpid()]:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
@@ -124,6 +127,8 @@ def main(descriptor: str, paths: str, temporary: str | None = None) -> NoReturn:
     from howdah_tasktracker import child
 
     child.preload(has_store=paths == "store")
+    for name, _ in SERVER_VARIABLES.items() & os.environ.items():
+        del os.environ[name]
     # Or each attempt's first collection would write to, and so copy, every page that it shares.
     gc.freeze()
     gc.enable()

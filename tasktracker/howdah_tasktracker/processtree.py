@@ -4,12 +4,14 @@ psutil is imported on first use, since a short job never needs it.
 """
 
 import contextlib
+import ctypes
 import os
 import resource
 import signal
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from functools import cache
 
 # How an attempt's process exits when it has seen that it leaves nothing behind.
 EXIT_CHILDLESS = 113
@@ -20,9 +22,22 @@ _PR_SET_CHILD_SUBREAPER = 36
 def adopt_orphans() -> None:
     """Keep descendants whose parents die below this process. Only Linux can."""
     if sys.platform == "linux":
-        import ctypes
+        _libc().prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+def has_children() -> bool:
+    """False only where that means no descendants either: after `adopt_orphans`, on Linux."""
+    if sys.platform == "linux":
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return False
+    return True
 
 
 def kill_group(leader: int) -> None:
