@@ -24,7 +24,10 @@ def run(args: list[str]) -> int:
     if args and args[0] in HADOOP_COMMANDS:
         code: int = importlib.import_module(f"howdah.commands.{args[0]}").main(args[1:])
         return code
-    with _head_start(args):
+    is_run = args[:1] in (["run"], ["jar"])
+    if is_run:
+        gc.disable()  # Until it has loaded howdah: imports leave little garbage.
+    with _head_start(args) if is_run else nullcontext():
         from howdah.commands.app import run_app  # Hadoop's commands start sooner without typer.
 
         return run_app(args, HADOOP_COMMANDS)
@@ -32,11 +35,11 @@ def run(args: list[str]) -> int:
 
 def _head_start(args: list[str]) -> AbstractContextManager[None]:
     """A guess that an embedded cluster is wanted. A wrong one costs only time."""
-    if args[:1] in (["run"], ["jar"]) and not os.environ.get("HOWDAH_CLUSTER"):
-        from howdah.launch.embedded import head_start
+    if os.environ.get("HOWDAH_CLUSTER") or "--local" in args:
+        return nullcontext()
+    from howdah.launch.embedded import head_start
 
-        return nullcontext() if "--local" in args else head_start()
-    return nullcontext()
+    return head_start()
 
 
 def main() -> None:

@@ -2,8 +2,6 @@
 
 import errno
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from howdah_common import errors
 
@@ -19,12 +17,18 @@ _CLASSES: dict[int | None, type[errors.HowdahError]] = {
 }
 
 
-@contextmanager
-def translating(path: str | os.PathLike[str]) -> Iterator[None]:
-    try:
-        yield
-    except errors.HowdahError:
-        raise
-    except OSError as error:
-        kind = _CLASSES.get(error.errno, errors.StorageError)
-        raise kind(f"{os.fspath(path)}: {error.strerror or error}") from error
+class translating:
+    """A class, since every read enters one, and a generator would take three times as long."""
+
+    __slots__ = ("_path",)
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        if isinstance(error, OSError) and not isinstance(error, errors.HowdahError):
+            kind = _CLASSES.get(error.errno, errors.StorageError)
+            raise kind(f"{os.fspath(self._path)}: {error.strerror or error}") from error

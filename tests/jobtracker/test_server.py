@@ -20,6 +20,7 @@ from howdah_common.errors import (
     UsageError,
 )
 from howdah_engine.protocol import HotKey, Kind
+from howdah_jobtracker import service
 from howdah_jobtracker.protocol import FINISHED_MAPS, FinishedMapsQuery
 from howdah_jobtracker.resources import API, JobState
 from howdah_jobtracker.store import Store
@@ -127,6 +128,22 @@ def test_held_calls_are_answered_by_the_event_that_they_wait_for(served):
         assert not ended.done()
         tracker.finish_all()
         assert ended.result().state is JobState.SUCCEEDED
+
+
+def test_a_reducer_hears_of_maps_together_and_of_the_last_at_once(served, monkeypatch):
+    monkeypatch.setattr(service, "GATHER_MAPS_S", 50)
+    monkeypatch.setattr(service, "MAX_HOLD_S", 50)
+    tracker, job = HandTracker(served, maps=3), served.submit()
+    tracker.finish(tracker.run_until(Kind.MAP))
+    [reduce] = (launch for launch in tracker.beat().launch if launch.kind is Kind.REDUCE)
+    query = FinishedMapsQuery(attempt_id=reduce.attempt_id, hold_s=50)
+    with ThreadPoolExecutor(1) as pool:
+        news = pool.submit(served.rpc.call, FINISHED_MAPS, query)
+        wait_until(lambda: job in served.daemon.service._last_map_news)
+        for _ in range(2):
+            tracker.finish(tracker.run_until(Kind.MAP))
+        tracker.beat()
+        assert sorted(finished.index for finished in news.result().maps) == [0, 1, 2]
 
 
 def test_a_stop_drops_held_calls_without_a_word(served, caplog):

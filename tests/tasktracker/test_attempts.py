@@ -89,6 +89,7 @@ def test_an_attempt_starts_clean(tracker):
             "collects": gc.isenabled(),
             "server's threads": server.num_threads(),
             "PYTHONPATH": os.environ["PYTHONPATH"],
+            "huge pages for its programs": "hugetlb" in os.environ.get("GLIBC_TUNABLES", ""),
             "strays": {"", "/", os.getcwd()} & set(sys.path),
         }, repr([os.environ, server.environ(), server.cmdline()])
 
@@ -101,6 +102,7 @@ def test_an_attempt_starts_clean(tracker):
         "collects": True,
         "server's threads": 1,
         "PYTHONPATH": "/library",
+        "huge pages for its programs": False,
         "strays": set(),
     }
     assert tracker.address.access.token not in visible and "HOWDAH_TOKEN" not in visible

@@ -54,3 +54,23 @@ def test_it_is_silent_and_leaves_nothing_however_its_client_ends(tmp_path, stage
     assert {path.name for path in tmp_path.rglob("*")} == {"client.py", "tmp", "kept"}
     heavy = {"pyarrow", "numpy", "psutil"} | ({"pydantic"} if stage == "loading" else set())
     assert not heavy & modules
+
+
+@pytest.mark.parametrize("args", [["--help"], ["--no-such-option"], ["examples:none", "in", "out"]])
+def test_a_run_that_starts_no_job_leaves_nothing_of_its_head_start(tmp_path, args):
+    command = [sys.executable, "-m", "howdah", "run", *args]
+    done = subprocess.run(command, env=environment(TMPDIR=tmp_path), capture_output=True, text=True)
+    assert done.returncode in (0, 2) and "Traceback" not in done.stderr, done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_run_has_one_fork_server_and_its_driver_collects_garbage(tmp_path):
+    driver = """
+        import gc, psutil
+
+        def main(cluster, args):
+            print(len(psutil.Process().children()), gc.isenabled())
+    """
+    write_files(tmp_path, {"driver.py": driver})
+    command = [sys.executable, "-m", "howdah", "run", tmp_path / "driver.py"]
+    assert subprocess.check_output(command, env=environment()) == b"1 True\n"

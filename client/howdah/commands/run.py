@@ -1,5 +1,6 @@
 """`howdah run`: runs a job file's job or its driver."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable
@@ -86,6 +87,8 @@ def run(
             from howdah.session import Session
             from howdah_engine.jobfile import driver_of, job_of
 
+            gc.freeze()
+            gc.enable()  # The command's entry turned it off, and the user's code comes next.
             source = stack.enter_context(open_source(job))
             driver = driver_of(source.module)
             if detach:

@@ -49,11 +49,12 @@ def own_modules(folder: Path, names: Iterable[str]) -> dict[str, Path]:
 
 def loaded_from(folder: Path) -> list[str]:
     """Top-level modules that were imported from `folder`, by whatever means."""
+    start = str(folder)
     return [
         name
         for name, module in list(sys.modules.items())
         if getattr(module, "__dict__", {}).get("__file__")
-        in (f"{folder}/{name}.py", f"{folder}/{name}/__init__.py")
+        in (f"{start}/{name}.py", f"{start}/{name}/__init__.py")
     ]
 
 
