@@ -15,7 +15,7 @@ _ROUNDS = 4
 _MAX_WORDS_PER_ROUND = 16
 _LONG_PREFIX_BYTES = 24
 _SLICE_BYTES = 2 << 20
-_KEPT_BYTES = np.array([(1 << 64) - (1 << (64 - 8 * count)) for count in range(9)], np.uint64)
+KEPT_BYTES = np.array([(1 << 64) - (1 << (64 - 8 * count)) for count in range(9)], np.uint64)
 
 
 def sort_bytes(column: pa.Array, are_distinct: bool = False) -> Order:
@@ -72,9 +72,9 @@ def _pack_telling_bits(
     for _ in range(_MAX_WORDS_PER_ROUND):
         if depth >= longest:
             return None if shortest == longest else depth
-        words = _words(data_of(column), starts + np.int32(depth))
+        words = words_at(data_of(column), starts + np.int32(depth))
         if shortest < depth + 8:
-            words &= _KEPT_BYTES.take(lengths - depth, mode="clip")
+            words &= KEPT_BYTES.take(lengths - depth, mode="clip")
         telling = int(np.bitwise_or.reduce(words) ^ np.bitwise_and.reduce(words))
         if telling:
             top, bottom = telling.bit_length(), (telling & -telling).bit_length() - 1
@@ -100,7 +100,7 @@ def _shared_bytes(column: pa.Array) -> int:
     return int(np.append(least[:length] != greatest[:length], True).argmax())
 
 
-def _words(data: Numbers, starts: Numbers) -> Numbers:
+def words_at(data: Numbers, starts: Numbers) -> Numbers:
     """The 8 bytes at each start, as a number. Bytes past the data count as 0. Changes `starts`."""
     if len(data) < 8:
         data = np.append(data, np.zeros(8, np.uint8))

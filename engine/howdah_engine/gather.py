@@ -17,6 +17,7 @@ from howdah_engine.calls import Pairs, check_pair, not_a_pair
 from howdah_engine.keys import Keys
 from howdah_engine.shapes import Same, Shape, Shapes, Taken, loop_for, shape_of
 from howdah_engine.snapshots import SMALL
+from howdah_engine.yields import Yields
 
 _MAX_SHAPES = 4
 _SAMPLE_SIZE = 32
@@ -64,17 +65,20 @@ def gather_objects(
 class ColumnGatherer:
     """Learns which shapes the pairs have. That changes its speed, and never the columns."""
 
-    def __init__(self, role: str) -> None:
+    def __init__(self, role: str, yields: Yields) -> None:
         self._role = role
+        self._checks = not yields.are_pairs, not yields.values
         self._keys = _Side(lambda keys: Keys.of(keys).column, may_be_same=False)
         self._values = _Side(columns.column_of, may_be_same=True)
+        if yields.values:
+            self._values.shapes, [self._values.same] = (Same,), yields.values
         self._batches = 0
         self.count = 0  # How many pairs were taken last.
 
     def take(self, pairs: Pairs, count: int, room: int) -> bool:
         """Whether there may be more. Keys are checked later: what may be a key cannot change."""
         keys, values = self._keys, self._values
-        loop = loop_for(keys.shapes, values.shapes)
+        loop = loop_for(keys.shapes, values.shapes, *self._checks)
         room, keys.taken, values.taken = loop(islice(pairs, count), room, self._role, values.same)
         self.count = len(keys.taken.lists[0][0]) + len(keys.taken.rows)
         return room < 0 or self.count == count

@@ -32,6 +32,7 @@ from howdah_engine.partitions import by_choice, by_range
 from howdah_engine.position import NOWHERE
 from howdah_engine.sinks import OutputSink, ShuffleSink, Sink, Unsortable
 from howdah_engine.stages import Emit, Stages
+from howdah_engine.yields import Yields, yields_of
 
 
 def mapper_of(definition: Definition, input_index: int) -> Function:
@@ -60,7 +61,7 @@ class PythonStages(Stages):
         with context.user_code():
             function, close = instantiate(mapper)
         sink: Sink = (
-            ShuffleSink(context, "mapper", emit, self._order_by)
+            ShuffleSink(context, "mapper", emit, self._order_by, yields_of(mapper))
             if emit
             else OutputSink(context, "mapper")
         )
@@ -82,7 +83,7 @@ class PythonStages(Stages):
         return self._choose(self._job.partitioner, values_of(keys.column))
 
     def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
-        sink = ShuffleSink(self.context, "combiner", emit, self._order_by)
+        sink = ShuffleSink(self.context, "combiner", emit, self._order_by, Yields())
         groups = KeyGroups(self.context, blocks, "combiner")
         before, self.context.whereabouts = self.context.whereabouts, groups.whereabouts
         try:

@@ -37,7 +37,12 @@ class Taken(NamedTuple):
     codes: list[int]  # and their codes.
 
 
-_LOCALS = {each.__name__: each for each in (*PLAIN, tuple, type, len)}
+_PAIR_CHECKS = (
+    "if type(pair) is not tuple: check_pair(pair, role)",
+    "try: key, value = pair",
+    "except ValueError: raise not_a_pair(pair, role) from None",
+)
+_LOCALS = {kind.__name__: kind for kind in (*PLAIN, tuple, type)} | {"len": len}
 _GLOBALS = {"check_pair": check_pair, "not_a_pair": not_a_pair, "pinned": pinned, "Taken": Taken}
 
 
@@ -52,7 +57,9 @@ def shape_of(value: Any, depth: int = 0) -> Shape | None:
 
 
 @lru_cache(256)
-def loop_for(keys: Shapes, values: Shapes) -> Callable[..., tuple[int, Taken, Taken]]:
+def loop_for(
+    keys: Shapes, values: Shapes, checks_pairs: bool, checks_values: bool
+) -> Callable[..., tuple[int, Taken, Taken]]:
     """`loop(pairs, room, role, same)` gives the room that is left, the keys and the values.
 
     It stops early once the values hold more than `room` bytes.
@@ -61,17 +68,15 @@ def loop_for(keys: Shapes, values: Shapes) -> Callable[..., tuple[int, Taken, Ta
     # Counting every row would cost more than working out the few numbers that are needed.
     keys_so_far = f"len({key.lists[0][0]}) + len(key_rows)"
     body = [
-        "if type(pair) is not tuple: check_pair(pair, role)",
-        "try: key, value = pair",
-        "except ValueError: raise not_a_pair(pair, role) from None",
+        *(_PAIR_CHECKS if checks_pairs else ()),
         *key.branches(row=keys_so_far, is_weighed=False),
-        *value.branches(row=f"{keys_so_far} - 1", is_weighed=True),
+        *(value.branches(row=f"{keys_so_far} - 1", is_weighed=True) if checks_values else ()),
     ]
     source = [
         # As arguments these are locals, which are the quickest to read.
         f"def loop(pairs, room, role, same, {', '.join(f'{n}={n}' for n in _LOCALS)}):",
         *(f" {name} = []" for name in (*key.names(), *value.names())),
-        " for pair in pairs:",
+        f" for {'pair' if checks_pairs else 'key, value'} in pairs:",
         *(f"  {line}" for line in body),
         f" return room, {key.result()}, {value.result()}",
     ]

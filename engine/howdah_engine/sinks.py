@@ -22,6 +22,7 @@ from howdah_engine.position import NOWHERE
 from howdah_engine.protocol import Culprit
 from howdah_engine.snapshots import pinned, snapshot
 from howdah_engine.stages import Emit
+from howdah_engine.yields import Yields
 
 # Enough to spread the cost of Arrow's calls, and few enough to stay in the CPU's cache.
 MAX_PAIRS = 4096
@@ -97,11 +98,14 @@ class OutputSink(Sink):
 
 
 class ShuffleSink(Sink):
-    def __init__(self, context: Context, role: str, emit: Emit, order_by: Function | None) -> None:
+    def __init__(
+        self, context: Context, role: str, emit: Emit, order_by: Function | None, yields: Yields
+    ) -> None:
+        """`yields` must hold for all that is drained."""
         super().__init__(context, role)
         self._emit = emit
         self._order_by = order_by
-        self._gatherer = ColumnGatherer(role)
+        self._gatherer = ColumnGatherer(role, yields)
         self._count = 16  # The loop does not weigh keys, so their size is learnt as they come.
 
     def hold(self, pairs: Pairs) -> Gathered:

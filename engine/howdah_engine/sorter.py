@@ -17,6 +17,7 @@ from howdah_engine.mistakes import on_local_disk
 from howdah_engine.runs import RunWriter, writing_runs
 from howdah_engine.sorting import Sorted
 from howdah_engine.stages import Stages
+from howdah_engine.tally import Tally
 
 # The keys of this much fit in the CPU's cache, where folding is twice as fast. So it is folded as
 # soon as it has come, for as long as that leaves far fewer pairs.
@@ -34,22 +35,19 @@ class Sorter:
         self._folded_chunks = 0  # How many of the first chunks came from folding,
         self._folded_cost = 0  # and their cost.
         self._folds_early = stages.fold is not None
+        self._tally = Tally(context) if stages.fold is sum else None
         self._spills: dict[Path, dict[int, Segment]] = {}
 
     def add(self, chunk: Chunk) -> None:
         self._context.add(Counter.MAP_OUTPUT_RECORDS, len(chunk))
         self._context.add(Counter.MAP_OUTPUT_BYTES, chunk.size_bytes())
-        self._chunks.append(chunk)
-        self._cost += chunk.cost()
-        if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
-            self._folds_early = self._fold(self._folded_chunks) < 0.6
-        if self._cost >= self._budget.buffer_cost:
-            self._fold_all()
-            if self._cost >= self._budget.buffer_cost // 2:
-                self._spill()
+        for rest in self._tally.add(chunk) if self._tally else [chunk]:
+            self._buffer(rest)
 
     def finish(self) -> int:
         """Write the map's output, and return its checksum."""
+        for chunk in self._tally.close() if self._tally else ():
+            self._buffer(chunk)
         self._fold_all()
         if self._spills and self._chunks:
             self._spill()
@@ -61,6 +59,16 @@ class Sorter:
         self._count(writer)
         self._context.add(Counter.MAP_OUTPUT_MATERIALIZED_BYTES, writer.size_bytes)
         return writer.checksum
+
+    def _buffer(self, chunk: Chunk) -> None:
+        self._chunks.append(chunk)
+        self._cost += chunk.cost()
+        if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
+            self._folds_early = self._fold(self._folded_chunks) < 0.6
+        if self._cost >= self._budget.buffer_cost:
+            self._fold_all()
+            if self._cost >= self._budget.buffer_cost // 2:
+                self._spill()
 
     def _take_from(self, first: int) -> Chunk:
         """Remove the chunks from `first` on, as one."""

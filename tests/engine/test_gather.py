@@ -9,11 +9,12 @@ from howdah_engine.gather import ColumnGatherer
 from howdah_engine.keys import Keys
 from howdah_engine.mistakes import BadKey, JobMistake
 from howdah_engine.snapshots import pinned, snapshot
+from howdah_engine.yields import Yields, yields_of
 from tests.engine import strategies
 
 
 def gathered(pairs, count=16, room=1 << 20):
-    gatherer, pairs, has_more = ColumnGatherer("mapper"), iter(pairs), True
+    gatherer, pairs, has_more = ColumnGatherer("mapper", Yields()), iter(pairs), True
     while has_more:
         has_more = gatherer.take(pairs, count, room)
         if gatherer.count:
@@ -85,3 +86,30 @@ def test_a_snapshot_shares_nothing_that_can_change(value):
     copy, _ = snapshot(value)
     assert repr(copy) == repr(value)
     assert not set(changeable(copy)) & set(changeable(value))
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("for word in x: yield word, 1", Yields(True, (1,))),
+        ("yield x, None; yield (x, x), None", Yields(True, (None,))),
+        ("yield x, 1; yield x, 1.0", Yields(True)),
+        ("yield x, 1; yield x, True", Yields(True)),
+        ("yield x, 1; yield x, x", Yields(True)),
+        ("yield x, 2 if x else 1", Yields(True)),
+        ("yield x, x or 1", Yields(True)),
+        ("yield x, 'text'", Yields(True)),
+        ("yield x, 1; yield x", Yields()),
+        ("yield x if x else (x, 1)", Yields()),
+        ("yield x or (x, 1)", Yields()),
+        ("yield x, 1; yield from x", Yields()),
+        ("yield [x, 1]", Yields()),
+        ("yield x, x, 1", Yields()),
+        ("yield *x, 1", Yields()),
+        ("return x, 1", Yields()),
+    ],
+)
+def test_only_what_a_mappers_code_proves_goes_unchecked(body, expected):
+    scope = {}
+    exec(f"def mapper(x):\n {body}", scope)
+    assert repr(yields_of(scope["mapper"])) == repr(expected)

@@ -4,6 +4,7 @@ import json
 import random
 from collections import Counter
 from decimal import Decimal
+from enum import StrEnum
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tests.engine import strategies
 from tests.engine.running import MERGE_FACTOR, SORT_MB, SPLIT_SIZE, fail, pairs_file, run
 from tests.engine.strategies import Point, identity
 
+Colour = StrEnum("Colour", ["a"])
 TIGHT = {SORT_MB: 1, MERGE_FACTOR: 3}
 
 
@@ -122,6 +124,31 @@ def test_builtin_folds_give_pythons_results(tmp_path, fold, choices):
     done = run_on_pairs(tmp_path, pairs, 2, TIGHT, reducer=fold)
     assert repr(done.records()) == repr([(key, fold(values)) for key, values in grouped(pairs)])
     assert done.counters["COMBINE_OUTPUT_RECORDS"] < done.counters["COMBINE_INPUT_RECORDS"]
+
+
+@pytest.mark.parametrize("sort_mb", [1, 16])
+@pytest.mark.parametrize(
+    "late",
+    [
+        ("a", 1),
+        ("a\0", 1),
+        ("\0a", 1),
+        (b"a", 1),
+        (Colour.a, 1),
+        (7, 1),
+        ("a", 2),
+        ("a", 1.0),
+        ("a", True),
+    ],
+)
+def test_short_words_are_counted_exactly_whatever_comes_among_them(tmp_path, late, sort_mb):
+    rng = random.Random(6)
+    lengths = [0, 1, 2, 3, 4, 4, 5, 8, 9]
+    words = ["".join(rng.choices("aaaab\1é\udc80", k=rng.choice(lengths))) for _ in range(20_000)]
+    pairs = [(word, 1) for word in words]
+    pairs[15_000:15_000] = [late] * 2000
+    done = run_on_pairs(tmp_path, pairs, 1, {SORT_MB: sort_mb}, reducer=sum)
+    assert repr(done.records()) == repr([(key, sum(values)) for key, values in grouped(pairs)])
 
 
 @pytest.mark.parametrize("value", [np.uint8(200), np.int32(2**30), np.int64(2**62), np.True_])
