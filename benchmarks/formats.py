@@ -267,13 +267,22 @@ def small_file_cases(texts: list[str]) -> Iterator[Case]:
     folder.mkdir()
     for number in range(SMALL_FILES):
         (folder / f"{number:05}").write_text(f"n,text\n{number},{texts[number]}\n")
-    for format, records in ((formats.Text(), 2), (formats.Csv(), 1), (formats.WholeFile(), 1)):
-        yield Case(
-            f"{type(format).__name__} in, {SMALL_FILES:,} small files",
-            partial(read, folder, format),
-            lambda: drain(path.read_text().split("\n") for path in sorted(folder.iterdir())),
-            records * SMALL_FILES,
-        )
+
+    def load_texts() -> None:
+        drain(path.read_text().split("\n") for path in sorted(folder.iterdir()))
+
+    def load_tables() -> None:
+        for path in sorted(folder.iterdir()):
+            with path.open(newline="") as file:
+                drain(csv.DictReader(file))
+
+    for format, floor, records in (
+        (formats.Text(), load_texts, 2),
+        (formats.Csv(), load_tables, 1),
+        (formats.WholeFile(), load_texts, 1),
+    ):
+        label = f"{type(format).__name__} in, {SMALL_FILES:,} small files"
+        yield Case(label, partial(read, folder, format), floor, records * SMALL_FILES)
 
 
 def cpu_seconds(work: Callable[[], object]) -> tuple[float, object]:
