@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import BinaryIO, Self, cast
 
 from howdah_blockstore.client import StoreClient
+from howdah_blockstore.client.bulk import batches
 from howdah_blockstore.protocol import Entry
 from howdah_blockstore.settings import ClientSettings
 from howdah_common.access import Access
@@ -63,8 +64,12 @@ class StoreFileSystem(FileSystem):
                 BlockLocation(block.offset, block.size_bytes, tuple(n.name for n in block.nodes))
                 for block in file.blocks
             ]
-            for file in self.client.locate(paths, wait=True)
+            for batch in batches(paths)
+            for file in self.client.locate(batch, wait=True)
         ]
+
+    def expect(self, paths: Sequence[str]) -> None:
+        self.client.expect(paths)
 
     def open(self, path: str, version: str | None = None) -> BinaryIO:
         return self.client.open(path, version)

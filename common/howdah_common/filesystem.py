@@ -81,6 +81,9 @@ class FileSystem(ABC):
         output ends up at `staged`'s path, for the caller to delete.
         """
 
+    def expect(self, paths: Sequence[str]) -> None:  # noqa: B027 - Only a hint.
+        """These files are about to be opened, in this order."""
+
     def find(self, path: str) -> FileStatus | None:
         try:
             return self.status(path)

@@ -106,6 +106,7 @@ def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[B
     context.fraction = lambda: (
         (mapped_bytes + context.share_of_batch() * (stats.bytes_read - mapped_bytes)) / total_bytes
     )
+    context.host.fs.expect([piece.path for piece in pieces])
     for piece in pieces:
         context.piece, context.task.input_path = piece, piece.path
         for batch in format.batches(

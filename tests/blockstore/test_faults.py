@@ -332,3 +332,37 @@ def test_only_a_tasks_large_blocks_pass_the_page_cache_by(start, monkeypatch, no
         assert file.read() == data
     assert len(uncached) == (3 if node else 0)
     fs.client.close()
+
+
+def test_expected_files_are_located_together_and_still_read_at_their_versions(start, monkeypatch):
+    cluster = start(conf=UNWATCHED)
+    store, paths = cluster.client(), [f"/f{number}" for number in range(6)]
+    assert not store.put_files([(path.encode(), path) for path in paths])
+    versions = {path: store.status(path).version for path in paths}
+    calls, locate = [], store._link.locate
+
+    def noting(paths, **options):
+        calls.append(paths)
+        return locate(paths, **options)
+
+    def read(path):
+        with store.open(path, versions[path]) as file:
+            return file.read().decode()
+
+    with store.append("/f2") as file:
+        file.write(b"more")
+    store.delete("/f3")
+    cluster.admin.write("/f3", b"another")
+    monkeypatch.setattr(store._link, "locate", noting)
+    store.expect(paths)
+    assert (read("/f0"), read("/f1"), calls) == ("/f0", "/f1", [paths])
+    assert read("/f2") == "/f2"
+    with pytest.raises(errors.FileChanged):
+        read("/f3")
+    [block] = blocks_of(cluster.admin, "/f4")
+    cluster.admin.delete("/f4")
+    wait_until(lambda: not cluster.replicas(block.id))
+    with pytest.raises(errors.FileChanged):
+        read("/f4")
+    cluster.stop("node1")
+    assert read("/f5") == "/f5"

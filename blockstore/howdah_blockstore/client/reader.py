@@ -7,8 +7,9 @@ import io
 import os
 import time
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from howdah_blockstore.checksums import CHUNK_BYTES, Data
@@ -22,15 +23,39 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 LOCATED_BLOCKS = 64  # In one call to the NameNode.
+LOCATED_FILES = 200
 READS_AHEAD = 2
 
 
+class ExpectedFiles:
+    """Files that will be opened in turn. Many are located in one call, as their turn nears."""
+
+    def __init__(self, link: Link, paths: Iterable[str] = ()) -> None:
+        self._link = link
+        self._waiting = dict.fromkeys(paths)
+        self._located: dict[str, LocatedFile | Failure] = {}
+
+    def take(self, path: str) -> LocatedFile | None:
+        if path in self._waiting:
+            paths = list(islice(self._waiting, LOCATED_FILES))
+            for each in (path, *paths):
+                self._waiting.pop(each, None)
+            found = self._link.locate(paths, wait=True, max_blocks=1)
+            self._located = dict(zip(paths, found, strict=True))
+        located = self._located.pop(path, None)
+        return located if isinstance(located, LocatedFile) else None
+
+
 class FileReader(io.RawIOBase):
-    def __init__(self, link: Link, path: str, version: str | None = None) -> None:
+    def __init__(
+        self, link: Link, path: str, version: str | None = None, located: LocatedFile | None = None
+    ) -> None:
+        """`located` is an earlier answer of the NameNode's. It is asked again if that fails."""
         self.name = path
         self._link = link
         self._ahead: dict[int, Future[Data]] = {}  # By offset in the file.
-        located = self._locate(version, 0)
+        if not located or located.entry.version != version:
+            located = self._locate(version, 0)
         if located.entry.is_folder:
             raise IsAFolder(f"{path}: Is a directory")
         self.entry = located.entry

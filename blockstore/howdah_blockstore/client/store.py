@@ -19,7 +19,7 @@ from howdah_blockstore.client import bulk
 from howdah_blockstore.client.bulk import batches
 from howdah_blockstore.client.lease import Layout, Lease, Progress
 from howdah_blockstore.client.link import Link
-from howdah_blockstore.client.reader import FileReader
+from howdah_blockstore.client.reader import ExpectedFiles, FileReader
 from howdah_blockstore.client.writer import FileWriter, continue_file
 from howdah_blockstore.protocol import MAX_BATCH, BalanceRound, Entry, LocatedFile, Page, Report
 from howdah_blockstore.settings import ClientSettings
@@ -61,11 +61,13 @@ class StoreClient:
         """
         settings = ClientSettings.from_conf(conf or {})
         self._link = Link(url, access, user or current_user(), node, settings, patience_s, on_wait)
+        self._expected = ExpectedFiles(self._link)
 
     def as_user(self, user: str) -> Self:
         """A client for another user on the same connections. Close only the original."""
         other = object.__new__(type(self))
         other._link = self._link.as_user(user)
+        other._expected = ExpectedFiles(other._link)
         return other
 
     def close(self) -> None:
@@ -236,7 +238,12 @@ class StoreClient:
 
     def open_unbuffered(self, path: str, version: str | None = None) -> FileReader:
         """As `open`, for a caller that takes large pieces and wants no copy of them."""
-        return FileReader(self._link, self.absolute(path), version)
+        located = self._expected.take(path)
+        return FileReader(self._link, self.absolute(path), version, located)
+
+    def expect(self, paths: Sequence[str]) -> None:
+        """These absolute paths will be opened in turn, each at a version. It spares calls."""
+        self._expected = ExpectedFiles(self._link, paths if len(paths) > 1 else ())
 
     def read(self, path: str) -> bytes:
         with self.open(path) as file:
