@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ from howdah_engine.failures import INTERRUPTS, Blamed, Failed
 from howdah_engine.formats.base import Column
 from howdah_engine.gather import ColumnGatherer, Gathered, gather_objects
 from howdah_engine.job import Function
-from howdah_engine.keybytes import plain_key
+from howdah_engine.keybytes import is_regular, plain_key
 from howdah_engine.keys import Keys
 from howdah_engine.mistakes import BadKey
 from howdah_engine.position import NOWHERE
@@ -24,8 +25,8 @@ from howdah_engine.snapshots import pinned, snapshot
 from howdah_engine.stages import Emit
 from howdah_engine.yields import Yields
 
-# Enough to spread the cost of Arrow's calls, and few enough to stay in the CPU's cache.
-MAX_PAIRS = 4096
+_OUTPUT_PAIRS = 4096  # Few enough to stay in the CPU's cache until they are written.
+_BYTES_PER_PAIR = 64  # About what the smallest pair takes, as Python's objects.
 
 
 class Unsortable(Exception):
@@ -81,7 +82,7 @@ class OutputSink(Sink):
     """Nothing is sorted after this, so a key may be anything that the format can write."""
 
     def hold(self, pairs: Pairs) -> Gathered:
-        return gather_objects(pairs, MAX_PAIRS, self._room, self._role, snapshot, snapshot)
+        return gather_objects(pairs, _OUTPUT_PAIRS, self._room, self._role, snapshot, snapshot)
 
     def put_columns(self, keys: Column, values: Column) -> None:
         self._context.write(
@@ -127,7 +128,7 @@ class ShuffleSink(Sink):
         with _finding_bad_keys():
             chunk = self._chunk(*self._gatherer.columns())
         fitting = self._room * len(chunk) // (chunk.keys.column.get_total_buffer_size() + 1)
-        self._count = max(1, min(fitting, 8 * self._count, MAX_PAIRS))
+        self._count = max(1, min(fitting, 8 * self._count, self._room // _BYTES_PER_PAIR))
         self._emit(chunk)
 
     def _chunk(self, keys: pa.Array, values: pa.Array) -> Chunk:
@@ -135,6 +136,8 @@ class ShuffleSink(Sink):
         return Chunk(Keys(keys), values, order)
 
     def _order(self, order_by: Function, values: pa.Array) -> Keys:
+        if (fields := _chosen_fields(order_by, values)) is not None:
+            return Keys(fields)
         objects = columns.values_of(values)
         try:
             with self._context.user_code():
@@ -147,6 +150,18 @@ class ShuffleSink(Sink):
             return Keys.of(ranks)
         except BadKey as error:
             raise _bad_sort_key(error) from None
+
+
+def _chosen_fields(order_by: Function, values: pa.Array) -> pa.Array | None:
+    """What an `itemgetter` takes from tuples of one plain shape, which are in columns already."""
+    if not (type(order_by) is itemgetter and pa.types.is_struct(values.type)):
+        return None
+    fields, numbers = columns.fields_of(values), order_by.__reduce__()[1]
+    if not all(type(n) is int and -len(fields) <= n < len(fields) for n in numbers):
+        return None
+    chosen = order_by(fields)
+    chosen = columns.struct_of(chosen) if isinstance(chosen, tuple) else chosen
+    return chosen if len(numbers) <= columns.MAX_FIELDS and is_regular(chosen.type) else None
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from decimal import Decimal
 from enum import StrEnum
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -98,6 +99,25 @@ def test_values_arrive_by_their_sort_key(tmp_path, seed, combiner):
         tmp_path, pairs, 2, TIGHT, reducer=as_list, combiner=combiner, order_values_by=order
     )
     assert done.records() == [(key, sorted(values, key=order)) for key, values in grouped(pairs)]
+
+
+@pytest.mark.parametrize("numbers", [(0,), (-1,), (1, 0), (2, 1), (slice(1, 3),)])
+def test_values_may_be_ordered_by_their_fields(tmp_path, numbers):
+    rng, order = random.Random(7), itemgetter(*numbers)
+    late = [0.5, 2**70, 1]
+    pairs = [
+        (n % 3, (rng.randrange(9), rng.choice("abc"), rng.choice(late) if n > 2000 else n % 5))
+        for n in range(3000)
+    ]
+    done = run_on_pairs(tmp_path, pairs, 2, TIGHT, reducer=as_list, order_values_by=order)
+    assert done.records() == [(key, sorted(values, key=order)) for key, values in grouped(pairs)]
+
+
+def test_ordering_by_a_field_that_is_not_there_names_the_record(tmp_path):
+    job = Job(lambda line: (line, (1, 2)), as_list, order_values_by=itemgetter(2))
+    failure = fail(tmp_path, job, "cat\n")
+    assert "IndexError" in failure.message
+    assert "cat" in failure.culprit.record
 
 
 @pytest.mark.parametrize(
