@@ -109,8 +109,10 @@ def values_of(column: pa.Array) -> list[Any]:
     kind = column.type
     if pa.types.is_union(kind):
         codes, variants = variants_of(column)
-        sources = {code: iter(values_of(part)) for code, part in variants.items()}
-        return list(map(next, map(sources.__getitem__, codes.tolist())))
+        values = np.empty(len(column), object)
+        for code, part in variants.items():
+            values[np.flatnonzero(codes == code)] = np.fromiter(values_of(part), object, len(part))
+        return values.tolist()  # type: ignore[no-any-return]
     if pa.types.is_struct(kind):
         return list(zip(*map(values_of, fields_of(column)), strict=True))
     if pa.types.is_null(kind):
@@ -215,7 +217,7 @@ def take_rows(column: pa.Array, rows: Numbers) -> pa.Array:
     if not pa.types.is_union(kind):
         return take(column, rows)
     codes, places = (numbers.take(rows) for numbers in _union_buffers(column))
-    wanted = ((child, code, places[codes == code]) for child, code in enumerate(kind.type_codes))
+    wanted = ((child, code, places.compress(codes == code)) for child, code in enumerate(kind.type_codes))
     variants = {code: take_rows(column.field(n), own) for n, code, own in wanted if len(own)}
     return _union(codes, variants)
 
@@ -227,7 +229,7 @@ def row_bytes(column: pa.Array) -> Numbers | int:
         codes, variants = variants_of(column)
         sizes = np.empty(len(column), np.int64)
         for code, part in variants.items():
-            sizes[codes == code] = row_bytes(part) + 5
+            sizes[np.flatnonzero(codes == code)] = row_bytes(part) + 5
         return sizes
     if pa.types.is_struct(kind):
         return sum(map(row_bytes, fields_of(column)))
@@ -255,7 +257,7 @@ def _union(codes: Numbers, variants: dict[int, pa.Array]) -> pa.Array:
         return next(iter(variants.values()))
     places = np.empty(len(codes), np.int32)
     for code, part in variants.items():
-        places[codes == code] = np.arange(len(part), dtype=np.int32)
+        places[np.flatnonzero(codes == code)] = np.arange(len(part), dtype=np.int32)
     return pa.UnionArray.from_dense(
         to_arrow(codes), to_arrow(places), list(variants.values()), type_codes=list(variants)
     )

@@ -66,7 +66,8 @@ def snapshot(value: Any) -> tuple[Any, int]:
         return value, len(value)
     if kind in SMALL:
         return value, 0
-    if copied := _shallow_copy(value) or (kind is tuple and _copied_fields(value)):
+    is_short_tuple = kind is tuple and len(value) <= _MAX_NESTED_FIELDS
+    if copied := _copied_fields(value) if is_short_tuple else _shallow_copy(value):
         return copied
     frozen = freeze(value)
     return thaw([frozen])[0], 4 * len(frozen)
@@ -91,7 +92,7 @@ def _fixed_size(fields: Collection[Any], nesting: int) -> int | None:
 def _shallow_copy(value: Any) -> tuple[Any, int] | None:
     """Of a tuple, list or dict that holds nothing that may change."""
     kind = type(value)
-    if kind is tuple or kind is list or kind is dict:
+    if kind is list or kind is tuple or kind is dict:
         size = _fixed_size(value.values() if kind is dict else value, _MAX_NESTING)
         if size is not None:
             return value if kind is tuple else value.copy(), size
@@ -99,14 +100,12 @@ def _shallow_copy(value: Any) -> tuple[Any, int] | None:
 
 
 def _copied_fields(value: tuple[Any, ...]) -> tuple[Any, int] | None:
-    """Of a tuple like `(rank, [link, ...])`, which a pickle would take five times as long for."""
-    if len(value) > _MAX_NESTED_FIELDS:
-        return None
+    """Of a short tuple. One like `(rank, [link, ...])` would take twice as long to pickle."""
     fields, size = [], FIELD_BYTES * len(value)
     for field in value:
-        if type(field) is str or type(field) is bytes:
+        if (kind := type(field)) is str or kind is bytes:
             size += len(field)
-        elif type(field) not in SMALL:
+        elif kind not in SMALL:
             if not (copied := _shallow_copy(field)):
                 return None
             field, size = copied[0], size + copied[1]
