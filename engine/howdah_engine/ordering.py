@@ -33,10 +33,13 @@ class Distinct(NamedTuple):
 def sort_rows(fields: Sequence[Field], are_distinct: bool = False) -> Order:
     """By each field in turn. There is at least one field, and one row."""
     first, *rest = fields
-    if isinstance(first, pa.Array) and ((are_distinct and not rest) or not _repeats_often(first)):
+    if not isinstance(first, pa.Array):
+        packed, rest = _pack(fields)
+        order = sort_packed(packed)
+    elif (are_distinct and not rest) or not _repeats_often(first):
         order = sort_bytes(first, are_distinct and not rest)
     else:
-        packed, rest = _pack(fields)
+        packed, rest = _pack([_hashed_ranks(first), *rest])
         order = sort_packed(packed)
     if rest and len(tied := in_shared_runs(order.is_new)):
         rows = order.rows[tied]

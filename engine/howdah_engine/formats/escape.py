@@ -24,7 +24,7 @@ _LEAD_BYTE = 0xF4
 
 
 def escape(text: str) -> str:
-    return _NEEDS_ESCAPE.sub(_escape_one, text)
+    return text if text.isascii() else _NEEDS_ESCAPE.sub(_escape_one, text)
 
 
 def may_hold_escapes(utf8: bytes) -> bool:
@@ -49,9 +49,10 @@ def _escape_one(match: re.Match[str]) -> str:
 
 def _restored(array: pa.Array) -> "pa.Array | None":
     data, offsets = binary_parts(array)
-    leads = np.flatnonzero(np.frombuffer(data, np.uint8) == _LEAD_BYTE)
-    if not len(leads):
+    view = np.frombuffer(data, np.uint8)
+    if view.max(initial=0) < _LEAD_BYTE:
         return None
+    leads = np.flatnonzero(view == _LEAD_BYTE)
     parts: list[bytes | memoryview] = []
     growth = np.zeros(len(offsets), np.int64)
     done = 0

@@ -13,6 +13,8 @@ from howdah_engine.formats.columns import binary_array, binary_parts
 from howdah_engine.formats.escape import escape, may_hold_escapes
 from howdah_engine.formats.lines import Chunk, LineEnds, LineReader
 
+_SLICE_LENGTH = 16 << 10
+
 
 def undecodable(data: bytes, error: UnicodeDecodeError) -> BadRecord:
     message = f"The byte {error.object[error.start]:#04x} is not valid {error.encoding}."
@@ -47,11 +49,13 @@ class TextBatch(Batch):
         if self.is_plain:
             return ends.to_array(self._chunk.data).view(pa.string())
         text = self._unified_text()
-        if (escaped := escape(text)) != text:
+        # Escaping is slow, and passes over the many slices that are plain ASCII.
+        slices = [text[at : at + _SLICE_LENGTH] for at in range(0, len(text), _SLICE_LENGTH)]
+        if (escaped := list(map(escape, slices))) != slices:
             self._reader.stats.escaped = True
         if self._end.encode() != ends.end:
             ends = LineEnds(self._end.encode())
-        return ends.to_array(escaped.encode()).view(pa.string())
+        return ends.to_array(b"".join(map(str.encode, escaped))).view(pa.string())
 
     def pairs(self) -> tuple[Column, Column] | None:
         if self._bad:
