@@ -11,7 +11,7 @@ from howdah_engine.budget import Budget
 
 # Pairs are tuples, and at Python's own threshold the collector would scan each one several times.
 _YOUNG_OBJECTS = 100_000
-# Arrow's own allocator is the faster, but keeps some 50 MB more, which a small budget cannot spare.
+# Memory that is kept for reuse can come to 64 MiB, which a smaller budget cannot spare.
 _SMALL_BUFFER_COST = 100 << 20
 
 
@@ -19,9 +19,8 @@ _SMALL_BUFFER_COST = 100 << 20
 def tuned_for(budget: Budget) -> Iterator[None]:
     thresholds, pool = gc.get_threshold(), pa.default_memory_pool()
     gc.set_threshold(_YOUNG_OBJECTS, *thresholds[1:])
-    if budget.buffer_cost < _SMALL_BUFFER_COST:
-        pa.set_memory_pool(pa.system_memory_pool())
-    else:
+    pa.set_memory_pool(pa.system_memory_pool())  # Arrow and NumPy then reuse each other's pages.
+    if budget.buffer_cost >= _SMALL_BUFFER_COST:
         _reuse_freed_memory()
     try:
         yield
