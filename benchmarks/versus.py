@@ -9,8 +9,12 @@ import functools
 import shutil
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import howdah
 from benchmarks import answers, inputs
@@ -45,9 +49,14 @@ def report_locality(folder: str) -> None:
     report("locality", f"{job.name}, {job.maps} maps", 100 * share, "%", "at least 90")
 
 
+class Nodes(NamedTuple):
+    running: Callable[[str], Run]
+    put_seconds: float  # What writing the source in all its replicas took.
+
+
 @contextlib.contextmanager
-def three_nodes(source: Path, conf: dict[str, str]) -> Iterator[Callable[[str], Run]]:
-    """A new cluster with `source` in its block store. Gives what times a job there."""
+def three_nodes(source: Path, conf: dict[str, str]) -> Iterator[Nodes]:
+    """A new cluster with `source` in its block store."""
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         start_cluster(Path(folder), 3, conf, free_ports=True)
         env = {"HOWDAH_CLUSTER": folder}
@@ -60,31 +69,47 @@ def three_nodes(source: Path, conf: dict[str, str]) -> Iterator[Callable[[str], 
             return seconds
 
         try:
-            time_command(["howdah", "fs", "-put", source, "/in"], env)
-            yield lambda job: functools.partial(run, job)
+            put_seconds = time_command(["howdah", "fs", "-put", source, "/in"], env)
+            yield Nodes(lambda job: functools.partial(run, job), put_seconds)
         finally:
             stop_cluster(Path(folder))
 
 
+def seconds_in_mapper(file: Path) -> float:
+    seconds = 0.0
+    with file.open(errors="surrogateescape") as text:
+        while lines := text.readlines(1 << 20):
+            with stopwatch() as watch:
+                deque(chain.from_iterable(map(wordcount.mapper, lines)), 0)
+            seconds += watch.seconds
+    return seconds
+
+
 def word_count() -> None:
     ours = Work("word count", inputs.text(), answers.check_word_count)
-    record = ours.time("howdah", embedded("examples:wordcount"), runs=3)
-    batch = ours.time("howdah @batch", embedded("examples:wordcount_batch"), runs=3)
-    with three_nodes(ours.source, {}) as on_nodes:
-        record_nodes = ours.time("howdah, three nodes", on_nodes("examples:wordcount"))
-        batch_nodes = ours.time("howdah @batch, three nodes", on_nodes("examples:wordcount_batch"))
-    with three_nodes(ours.source, {"dfs.blocksize": "8m", "dfs.replication": "2"}) as on_nodes:
+    with ProcessPoolExecutor(CORES) as pool:
+        floor = sum(pool.map(seconds_in_mapper, answers.data_files(ours.source))) / CORES
+    report(ours.topic, "the floor: its mapper alone, on every core", floor, "s")
+    record = ours.time("howdah", embedded("examples:wordcount"), runs=5)
+    batch = ours.time("howdah @batch", embedded("examples:wordcount_batch"), runs=5)
+    with three_nodes(ours.source, {}) as nodes:
+        record_nodes = ours.time("howdah, three nodes", nodes.running("examples:wordcount"))
+        batch_nodes = ours.time(
+            "howdah @batch, three nodes", nodes.running("examples:wordcount_batch")
+        )
+    with three_nodes(ours.source, {"dfs.blocksize": "8m", "dfs.replication": "2"}) as nodes:
         ours.time(
-            "howdah, three nodes, 8 MiB blocks in two replicas", on_nodes("examples:wordcount")
+            "howdah, three nodes, 8 MiB blocks in two replicas", nodes.running("examples:wordcount")
         )
 
     peers = Work(ours.topic, ours.source, functools.partial(answers.check_word_count, exact=False))
     java = peers.time("Hadoop Java", functools.partial(hadoop.run, "wordcount"))
     with spark.session() as session:
         rdd = peers.time("PySpark RDD", timed(spark.rdd_word_count, session))
-        frame = peers.time("Spark DataFrame", timed(spark.frame_word_count, session), warm_up=True)
+        count = timed(spark.frame_word_count, session)
+        frame = peers.time("Spark DataFrame", count, runs=3, warm_up=True)
     with dask_bag.session() as pool:
-        bag = peers.time("Dask bag", timed(dask_bag.word_count, pool))
+        bag = peers.time("Dask bag", timed(dask_bag.word_count, pool), runs=3)
     ascii_only = Work(ours.topic, inputs.ascii_text(), answers.check_word_count)
     duckdb = ascii_only.time("DuckDB", timed(duck.word_count), runs=3)
     ours.ratio("Hadoop Java / howdah", java / record, "at least 3")
@@ -105,8 +130,9 @@ def gnu_sort(source: Path, output: Path) -> float:
 def sort() -> None:
     work = Work("sort", inputs.records(), answers.check_sort)
     ours = work.time("howdah", embedded("examples:sort"), runs=3)
-    with three_nodes(work.source, {}) as on_nodes:
-        nodes = work.time("howdah, three nodes", on_nodes("examples:sort"))
+    with three_nodes(work.source, {}) as nodes:
+        on_nodes = work.time("howdah, three nodes", nodes.running("examples:sort"), runs=3)
+    report(work.topic, "writing it in three replicas", nodes.put_seconds, "s")
     java = work.time("Hadoop Java", functools.partial(hadoop.run, "sort"))
     with spark.session() as session:
         frame = work.time("Spark DataFrame", timed(spark.frame_sort, session), warm_up=True)
@@ -114,7 +140,8 @@ def sort() -> None:
     work.ratio("Hadoop Java / howdah", java / ours, "at least 4")
     work.ratio("Spark DataFrame / howdah", frame / ours, "at least 2")
     work.ratio("GNU sort / howdah", gnu / ours, "over 1")
-    work.ratio("three nodes / embedded", nodes / ours, "at most 1.3, plus the replicas")
+    work.ratio("three nodes / embedded", on_nodes / ours)
+    work.ratio("the same, less the replicas", (on_nodes - nodes.put_seconds) / ours, "at most 1.3")
 
 
 def python_reducers() -> None:
@@ -129,9 +156,9 @@ def python_reducers() -> None:
 
 def pagerank() -> None:
     work = Work("PageRank", inputs.links(), answers.check_pagerank)
-    ours = work.time("howdah", embedded("examples:pagerank"))
+    ours = work.time("howdah", embedded("examples:pagerank"), runs=3)
     with spark.session() as session:
-        rdd = work.time("PySpark RDD", timed(spark.rdd_pagerank, session))
+        rdd = work.time("PySpark RDD", timed(spark.rdd_pagerank, session), runs=3)
     work.ratio("PySpark RDD / howdah", rdd / ours, "at least 2")
 
 

@@ -217,7 +217,9 @@ def take_rows(column: pa.Array, rows: Numbers) -> pa.Array:
     if not pa.types.is_union(kind):
         return take(column, rows)
     codes, places = (numbers.take(rows) for numbers in _union_buffers(column))
-    wanted = ((child, code, places.compress(codes == code)) for child, code in enumerate(kind.type_codes))
+    wanted = (
+        (child, code, places.compress(codes == code)) for child, code in enumerate(kind.type_codes)
+    )
     variants = {code: take_rows(column.field(n), own) for n, code, own in wanted if len(own)}
     return _union(codes, variants)
 

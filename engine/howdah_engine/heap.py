@@ -42,6 +42,7 @@ def collect_cycles() -> None:
     gc.collect(1)
 
 
-def release_unused() -> None:
+def release_unused(budget: Budget) -> None:
     """Call around making a huge array, which an allocator cannot put where small ones were."""
-    pa.default_memory_pool().release_unused()
+    if budget.buffer_cost < _SMALL_BUFFER_COST:
+        pa.default_memory_pool().release_unused()

@@ -74,13 +74,13 @@ class Sorter:
         """Remove the chunks from `first` on, as one."""
         is_large = not first and self._cost > self._budget.buffer_cost // 2
         if is_large:
-            heap.release_unused()
+            heap.release_unused(self._budget)
         self._cost = self._folded_cost = self._folded_cost if first else 0
         self._folded_chunks = first
         chunk = Chunk.concat(self._chunks[first:])
         del self._chunks[first:]
         if is_large:
-            heap.release_unused()
+            heap.release_unused(self._budget)
         return chunk
 
     def _fold(self, first: int) -> float:
