@@ -14,7 +14,8 @@ OURS, THEIRS = "#0b7285", "#adb5bd"
 def main() -> None:
     times: dict[str, dict[str, float]] = defaultdict(dict)
     for figure in map(json.loads, RESULTS.read_text().splitlines()):
-        if figure["topic"] in TOPICS and figure["unit"] == "s" and "nodes" not in figure["label"]:
+        is_aside = any(word in figure["label"] for word in ("nodes", "replicas", "floor"))
+        if figure["topic"] in TOPICS and figure["unit"] == "s" and not is_aside:
             times[figure["topic"]][figure["label"]] = figure["value"]
     heights = [len(bars) + 1 for bars in times.values()]
     chart = Figure(figsize=(8, sum(heights) * 0.24), layout="constrained")
