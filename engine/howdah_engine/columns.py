@@ -112,7 +112,7 @@ def values_of(column: pa.Array) -> list[Any]:
         values = np.empty(len(column), object)
         for code, part in variants.items():
             values[np.flatnonzero(codes == code)] = np.fromiter(values_of(part), object, len(part))
-        return values.tolist()  # type: ignore[no-any-return]
+        return values.tolist()
     if pa.types.is_struct(kind):
         return list(zip(*map(values_of, fields_of(column)), strict=True))
     if pa.types.is_null(kind):
