@@ -81,7 +81,7 @@ def loop_for(
         f" return room, {key.result()}, {value.result()}",
     ]
     scope: dict[str, Any] = {"__name__": __name__, **_LOCALS, **_GLOBALS}
-    exec(compile("\n".join(source), f"<{__name__}>", "exec"), scope)
+    exec(compile("\n".join(source), f"{__file__} (generated)", "exec"), scope)
     return scope["loop"]  # type: ignore[no-any-return]
 
 
