@@ -36,13 +36,15 @@ USERS_PROGRAM = """
 """
 # Signs in as a browser does, and fetches each page that it is given.
 BROWSER = """
-    import sys, httpx
+    import sys
+    from urllib.parse import urljoin
+    from urllib.request import HTTPCookieProcessor, build_opener
 
     link, *paths = sys.argv[1:]
-    with httpx.Client(follow_redirects=True) as browser:
-        home = browser.get(link).raise_for_status()
-        for path in paths:
-            print(browser.get(home.url.join(path)).raise_for_status().text)
+    browser = build_opener(HTTPCookieProcessor())
+    home = browser.open(link).url
+    for path in paths:
+        print(browser.open(urljoin(home, path)).read().decode(errors="replace"))
 """
 
 
