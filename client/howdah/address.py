@@ -80,7 +80,7 @@ def find_cluster(
         return None
     if target.startswith(("http://", "https://")):
         url = target.rstrip("/")
-        return Address(url, _access_to(url, token or read_token()))
+        return Address(url, _access_to(url, token.strip() if token else read_token()))
     from howdah.clusterfile import ClusterFile
 
     folder = Path(target).expanduser().absolute()
@@ -94,10 +94,7 @@ def read_token(file: Path | None = None) -> str | None:
     if path := file or os.environ.get(TOKEN_FILE_VARIABLE):
         with translating(path):
             token = Path(path).read_text("utf-8-sig", errors="replace")
-    token = token.strip()
-    if not (token.isascii() and token.isprintable()) or " " in token:
-        raise UsageError("The token must be one word of ASCII letters, digits and punctuation.")
-    return token or None
+    return token.strip() or None
 
 
 def _access_to(url: str, token: str | None) -> Access:

@@ -1,6 +1,7 @@
 """What a process needs in order to be let in by a cluster's daemons."""
 
 import ipaddress
+import re
 import ssl
 from dataclasses import dataclass, field
 from functools import cache
@@ -24,6 +25,11 @@ class Access:
     ca_file: str | None = None  # None: https peers are checked against the system's authorities.
     relay: str | None = None  # The JobTracker's URL, if the block store is reached through it.
     relays_loopback: bool = False  # Whether the daemons' loopback is another machine's.
+
+    def __post_init__(self) -> None:
+        # The HTTP client's own refusal of a header would show the token.
+        if self.token and not re.fullmatch(r"[!-~]+", self.token):
+            raise UsageError("The token must be one word of ASCII letters, digits and punctuation.")
 
     @property
     def headers(self) -> dict[str, str]:

@@ -130,7 +130,9 @@ class Exchange:
         response = self._response or self._await_reply()
         with self._translating():
             body = response.read()
-        if self._connection and not response.will_close:
+            if response.length:  # After `close`, a read returns nothing and does not fail.
+                raise http.client.HTTPException("its reply ended early")
+        if self._connection and self._connection.sock:  # Neither end has closed it.
             self._pool.give_back(self._url, self._connection)
             self._connection = None
         return body

@@ -106,7 +106,7 @@ def test_daemons_start_in_any_order_speak_tls_and_stop_cleanly(
     (tmp_path / "in").write_text("\n".join(lines))
     monkeypatch.setenv("HOWDAH_CA_FILE", str(certificate))
     conf = {"mapreduce.input.fileinputformat.split.maxsize": 7}
-    with library.connect(url, token=TOKEN, conf=conf) as cluster:
+    with library.connect(url, token=f"{TOKEN}\n", conf=conf) as cluster:  # As read from a file.
         job = Job(mapper=count_words, reducer=sum, reducers=2)
         assert sorted(cluster.run(job, f"file://{tmp_path}/in", "/out")) == counts_in(lines)
 

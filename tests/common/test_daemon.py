@@ -1,4 +1,5 @@
 import asyncio
+import select
 import socket
 from concurrent.futures import ThreadPoolExecutor, wait
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -147,6 +148,55 @@ def test_a_token_in_an_address_is_refused_and_not_repeated(start):
     with pytest.raises(UsageError, match="HOWDAH_TOKEN") as refusal:
         Client(start().replace("://", "://ada:hunter2@"), ACCESS, "echo")
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("token", ["hunter2\n", "hunter2\rmore", "hunter2 more", "hunter2é"])
+def test_a_token_that_no_header_can_hold_is_refused_and_not_repeated(start, token):
+    with pytest.raises(UsageError, match="one word") as refusal:
+        Client(start(), Access(token), "echo").call(ECHO, Word(text="a"))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_proxy_in_the_environment_is_never_called(start, monkeypatch):
+    with listen() as proxy:
+        for name in ("http_proxy", "all_proxy", "HTTP_PROXY", "ALL_PROXY"):
+            monkeypatch.setenv(name, url_of(proxy))
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        assert Client(start(), ACCESS, "echo").call(ECHO, Word(text="a")).text == "a"
+        assert not select.select([proxy], [], [], 0)[0]
+
+
+def test_a_connection_that_a_restart_closed_costs_no_try(tmp_path):
+    port, client = 0, None
+    for _ in range(2):
+        listener = listen(port=port)
+        port, url = listener.getsockname()[1], url_of(listener)
+        thread = DaemonThread(Echo(DaemonConfig(tmp_path, url, ACCESS)), listener)
+        client = client or Client(url, ACCESS, "echo")
+        try:
+            assert client.call(ECHO, Word(text="a")).text == "a"
+        finally:
+            thread.stop()
+
+
+def test_a_silent_daemon_is_given_up_and_the_request_is_sent_once():
+    with listen() as silent:
+        with pytest.raises(Unreachable, match="timed out"):
+            Client(url_of(silent), ACCESS, "echo").call(ECHO, Word(text="a"), timeout_s=0.2)
+        silent.accept()[0].close()
+        assert not select.select([silent], [], [], 0)[0]
+
+
+def test_a_reply_that_was_cut_short_is_no_success_and_spoils_no_later_call(start):
+    client, body = Client(start(), ACCESS, "echo"), Word(text="a").pack()
+    exchange = client.start("POST", ECHO.path, len(body))
+    exchange.send(body)
+    exchange.read_some(1)
+    exchange.close()
+    with pytest.raises(Unreachable, match="ended early"):
+        exchange.reply()
+    assert client.call(ECHO, Word(text="b")).text == "b"
 
 
 @pytest.mark.parametrize("url", ["", "localhost:50030", "http://", "ftp://127.0.0.1:1"])
