@@ -2,20 +2,21 @@
 
 import contextlib
 import random
-import socket
-from urllib.parse import urlsplit
+from functools import partial
 
 import httpx
 import pytest
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
+from howdah_common import serving
 from howdah_common.access import Access
 from howdah_common.bulkbody import BulkBody
 from howdah_common.connections import Connections, Exchange
 from howdah_common.daemon import Daemon, DaemonConfig
 from howdah_common.errors import Unavailable, Unreachable, UsageError
 from howdah_common.serving import DaemonThread, listen, url_of
+from tests.deploy.certificates import make_certificates
 from tests.waiting import wait_until
 
 ACCESS = Access("secret")
@@ -53,12 +54,21 @@ class Echo(Daemon):
         return post
 
 
+@pytest.fixture(scope="module", params=["http", "https"])
+def certificates(request, tmp_path_factory):
+    return make_certificates(tmp_path_factory.mktemp("tls")) if request.param == "https" else None
+
+
 @pytest.fixture
-def echo(tmp_path):
-    listener = listen()
-    daemon = Echo(DaemonConfig(tmp_path, url_of(listener), ACCESS))
+def echo(tmp_path, certificates, monkeypatch):
+    listener, access = listen(), ACCESS
+    if certificates:
+        access = Access(ACCESS.token, str(certificates / "ca.pem"))
+        own = serving.Certificate(str(certificates / "node.pem"), str(certificates / "node.key"))
+        monkeypatch.setattr(serving, "serve", partial(serving.serve, certificate=own))
+    daemon = Echo(DaemonConfig(tmp_path, url_of(listener, tls=bool(certificates)), access))
     thread = DaemonThread(daemon, listener)
-    with contextlib.closing(Connections(ACCESS)) as daemon.pool:
+    with contextlib.closing(Connections(access)) as daemon.pool:
         yield daemon
     thread.stop()
 
@@ -80,8 +90,8 @@ def test_a_body_that_is_left_unread_never_passes_for_a_request(echo):
 def test_a_request_right_behind_a_body_is_answered_too(echo):
     head = "POST /echo/1 HTTP/1.1\r\nAuthorization: Bearer secret\r\nContent-Length: {}\r\n{}\r\n"
     first, second = head.format(len(DATA), ""), head.format(1, "Connection: close\r\n")
-    address = urlsplit(echo.config.url)
-    with socket.create_connection((address.hostname, address.port), 60) as connection:
+    with echo.pool.take(echo.config.url, 60).sock as connection:
+        connection.settimeout(60)
         connection.sendall(first.encode() + DATA + second.encode() + b"!")
         with connection.makefile("rb") as stream:
             replies = stream.read()
@@ -104,7 +114,8 @@ def test_a_silent_sender_is_given_up(echo, sent):
 
 def test_a_body_of_unknown_length_is_refused(echo):
     url = f"{echo.config.url}/echo/1"
-    reply = httpx.post(url, content=iter([b"a"]), headers=ACCESS.headers, trust_env=False)
+    options = {"verify": echo.config.access.tls_context(url) or True, "trust_env": False}
+    reply = httpx.post(url, content=iter([b"a"]), headers=ACCESS.headers, **options)
     assert "Content-Length" in reply.json()["error"]["message"]
 
 
