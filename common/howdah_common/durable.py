@@ -1,6 +1,6 @@
 """Writes that survive a power cut."""
 
-import ctypes
+import contextlib
 import fcntl
 import os
 import sys
@@ -9,23 +9,15 @@ from pathlib import Path
 
 from howdah_common.oserrors import translating
 
-_SYNC_FILE_RANGE_WRITE = 2
 
+def drop_from_cache(descriptor: int) -> None:
+    """On Linux, start writing a file out, and free the pages of it that have reached the disk.
 
-def start_writeback(descriptor: int) -> None:
-    """Let the disk work on a file while more of it arrives. Any error shows in the later sync."""
-    if sys.platform == "linux":
-        whole = ctypes.c_int64(0)
-        ctypes.CDLL(None).sync_file_range(descriptor, whole, whole, _SYNC_FILE_RANGE_WRITE)
-
-
-def write_behind(descriptor: int) -> None:
-    """Like `start_writeback`, and what has reached the disk leaves the page cache.
-
-    A large file then takes the same few pages again and again, and pushes out nothing of use.
+    It is only a hint. A write's error shows in the later sync.
     """
     if sys.platform == "linux":
-        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+        with contextlib.suppress(OSError):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def sync(descriptor: int) -> None:

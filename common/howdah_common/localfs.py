@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, BinaryIO
 
-from howdah_common.durable import sync, sync_path, write_behind
+from howdah_common.durable import drop_from_cache, sync, sync_path
 from howdah_common.errors import FileChanged, PathExists, StorageError, UsageError
 from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem
 from howdah_common.oserrors import translating
@@ -141,7 +141,8 @@ class _SyncedFile(io.FileIO):
             count = super().write(data)
             self._unsent_bytes += count
             if self._unsent_bytes >= WRITEBACK_BYTES:
-                write_behind(self.fileno())
+                # A large file then reuses a few pages, and pushes out nothing of use.
+                drop_from_cache(self.fileno())
                 self._unsent_bytes = 0
         return count
 

@@ -47,7 +47,7 @@ class TaskTracker(Daemon):
         with translating(config.folder):
             self._link = link or ForkLink(config.folder, config.access.token, bool(config.namenode))
         self.serve_rpc(READ_LOG, self._read_log)
-        self.app.add_route(SHUFFLE_PATH, self._send_map_output, ["POST"], include_in_schema=False)
+        self.app.add_route(SHUFFLE_PATH, self._send_map_output, ["POST"])
 
     async def run(self) -> None:
         assert self.config.jobtracker

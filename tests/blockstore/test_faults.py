@@ -1,4 +1,5 @@
 import errno
+import fcntl
 import os
 import shutil
 import sqlite3
@@ -10,6 +11,7 @@ import pytest
 from howdah_blockstore.datanode import receiving
 from howdah_blockstore.errors import BlockMissing, SafeMode
 from howdah_blockstore.mount import mount
+from howdah_blockstore.settings import UNCACHED_WRITES
 from howdah_common import errors
 from tests.blockstore.helpers import blocks_of, flip_byte, holders, noise, put, wait_until_whole
 from tests.waiting import wait_until
@@ -332,6 +334,37 @@ def test_only_a_tasks_large_blocks_pass_the_page_cache_by(start, monkeypatch, no
         assert file.read() == data
     assert len(uncached) == (3 if node else 0)
     fs.client.close()
+
+
+def test_a_file_system_that_refuses_direct_writes_gets_the_usual_ones(start, monkeypatch):
+    refused, control = [], fcntl.fcntl
+
+    def refusing(file, command, *rest):
+        if isinstance(file, receiving.UncachedFile) and command == fcntl.F_SETFL:
+            refused.append(file.name)
+            raise OSError(errno.EINVAL, "Invalid argument")
+        return control(file, command, *rest)
+
+    monkeypatch.setattr(fcntl, "fcntl", refusing)
+    cluster, data = start(1, {UNCACHED_WRITES: "true"}), noise(16 * MIB + 1)
+    cluster.admin.write("/f", data)
+    assert refused and [file.read_bytes() for file in cluster.replicas()] == [data]
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_bytes_that_a_node_receives_wrongly_are_never_acknowledged(start, monkeypatch, place):
+    cluster, data = start(4, UNWATCHED), noise(MIB)
+    victims, write = [], receiving._Stage.write
+
+    def write_wrongly(stage, piece):
+        if len(stage._manifest.pipeline) == 3 - place and not victims:
+            victims.append(stage)
+            piece[0] ^= 1
+        write(stage, piece)
+
+    monkeypatch.setattr(receiving._Stage, "write", write_wrongly)
+    [block] = put(cluster.admin, "/f", data)
+    assert victims and [file.read_bytes() for file in cluster.replicas(block.id)] == [data] * 3
 
 
 def test_expected_files_are_located_together_and_still_read_at_their_versions(start, monkeypatch):

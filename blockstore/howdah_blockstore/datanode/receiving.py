@@ -18,12 +18,11 @@ from howdah_blockstore.datanode.protocol import (
     Manifest,
     Shipped,
 )
-from howdah_blockstore.datanode.syncing import UncachedFile, aligned_buffer
+from howdah_blockstore.datanode.syncing import UncachedFile, aligned_buffer, start_writeback
 from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.protocol import Receipt
 from howdah_blockstore.replica import META_SUFFIX, Range, meta_header
 from howdah_common.bulkbody import BulkBody
-from howdah_common.durable import start_writeback
 from howdah_common.errors import LimitExceeded, Unavailable, UsageError
 
 # Gathered on the event loop for each turn of the writing thread. An uncached write is waited for,

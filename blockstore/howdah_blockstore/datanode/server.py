@@ -65,8 +65,8 @@ class DataNode(WebHdfsDaemon):
         self._hold_s = 0.0
         self._shipments = 0
         self._totals: Counter[str] = Counter()
-        self.app.add_route(protocol.READ_PATH, self._read, ["POST"], include_in_schema=False)
-        self.app.add_route(protocol.WRITE_PATH, self._write, ["POST"], include_in_schema=False)
+        self.app.add_route(protocol.READ_PATH, self._read, ["POST"])
+        self.app.add_route(protocol.WRITE_PATH, self._write, ["POST"])
         self.serve_rpc(protocol.SUSPECT, self._suspect)
 
     async def run(self) -> None:

@@ -11,15 +11,23 @@ import sys
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from howdah_common.durable import sync_path
+from howdah_common.durable import drop_from_cache, sync_path
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 # From this many files on, syncing their whole file system at once is the faster way.
 MANY_FILES = 16
+_SYNC_FILE_RANGE_WRITE = 2
 
 _libc = ctypes.CDLL(None, use_errno=True) if sys.platform == "linux" else None
+
+
+def start_writeback(descriptor: int) -> None:
+    """Let the disk work on a file that stays cached. Any error shows in the later sync."""
+    if _libc:
+        whole = ctypes.c_int64(0)
+        _libc.sync_file_range(descriptor, whole, whole, _SYNC_FILE_RANGE_WRITE)
 
 
 def aligned_buffer(size_bytes: int) -> memoryview:
@@ -58,9 +66,8 @@ class UncachedFile(io.FileIO):
 
 def evict(path: str) -> None:
     """Make the next read of a synced file come from the disk, where rot would be."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError), open(path, "rb") as file:  # That read will say why.
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    with contextlib.suppress(OSError), open(path, "rb") as file:  # That read will say why.
+        drop_from_cache(file.fileno())
 
 
 def sync_all(paths: Collection[str], folder: str) -> None:

@@ -91,9 +91,7 @@ class NameNode(WebHdfsDaemon):
         checkpointing = Checkpointing(self.core, self.journal)
         self.serve_rpc(protocol.CHECKPOINT, checkpointing.make)
         self.serve_rpc(protocol.AWAIT_CHECKPOINT, checkpointing.await_need)
-        self.app.add_route(
-            protocol.NAMESPACE_PATH, checkpointing.send_copy, include_in_schema=False
-        )
+        self.app.add_route(protocol.NAMESPACE_PATH, checkpointing.send_copy)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

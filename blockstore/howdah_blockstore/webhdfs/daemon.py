@@ -26,7 +26,6 @@ class WebHdfsDaemon(Daemon):
             WEBHDFS_PREFIX + "{path:path}",
             self._serve_webhdfs,
             methods=["GET", "PUT", "POST", "DELETE"],
-            include_in_schema=False,
         )
         route.path_regex = re.compile(route.path_regex.pattern, re.DOTALL)  # Names may hold LF.
         self.app.router.routes.append(route)
