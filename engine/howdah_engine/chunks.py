@@ -12,6 +12,7 @@ from howdah_engine.budget import COST_PER_BYTE, COST_PER_PAIR
 from howdah_engine.keys import Keys
 
 _COST_PER_ARRAY = 512
+_COST_PER_FLAG = 24  # It takes no room in a column, but as much as a number in a key's bytes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +80,17 @@ class Chunk:
     def cost(self) -> int:
         arrays = len(self.keys.arrays()) + len(self.value_arrays())
         overhead = COST_PER_PAIR * len(self) + _COST_PER_ARRAY * arrays
-        return COST_PER_BYTE * self.size_bytes() + overhead
+        flags = _flags_in(self.keys.column.type) * len(self.keys)
+        flags += _flags_in(self.order.column.type) * len(self) if self.order else 0
+        return COST_PER_BYTE * self.size_bytes() + _COST_PER_FLAG * flags + overhead
+
+
+def _flags_in(kind: pa.DataType) -> int:
+    """The most fields of one key that are `None` or a `bool`."""
+    counts = [_flags_in(kind.field(number).type) for number in range(kind.num_fields)]
+    if not counts:
+        return kind in (pa.null(), pa.bool_())
+    return max(counts) if pa.types.is_union(kind) else sum(counts)
 
 
 def _key_of(starts: Numbers, row: int) -> int:

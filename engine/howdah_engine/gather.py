@@ -16,7 +16,7 @@ from howdah_engine import columns
 from howdah_engine.calls import Pairs, check_pair, not_a_pair
 from howdah_engine.keys import Keys
 from howdah_engine.shapes import Same, Shape, Shapes, Taken, loop_for, shape_of
-from howdah_engine.snapshots import SMALL
+from howdah_engine.snapshots import SMALL, freeze, thaw
 from howdah_engine.yields import Yields
 
 _MAX_SHAPES = 4
@@ -63,7 +63,7 @@ def gather_objects(
 
 
 class ColumnGatherer:
-    """Learns which shapes the pairs have. That changes its speed, and never the columns."""
+    """Learns which shapes the pairs have. That changes where batches end, never what they hold."""
 
     def __init__(self, role: str, yields: Yields) -> None:
         self._role = role
@@ -79,9 +79,9 @@ class ColumnGatherer:
         """Whether there may be more. Keys are checked later: what may be a key cannot change."""
         keys, values = self._keys, self._values
         loop = loop_for(keys.shapes, values.shapes, *self._checks)
-        room, keys.taken, values.taken = loop(islice(pairs, count), room, self._role, values.same)
+        is_full, keys.taken, values.taken = loop(pairs, count, room, self._role, values.same)
         self.count = len(keys.taken.lists[0][0]) + len(keys.taken.rows)
-        return room < 0 or self.count == count
+        return is_full or self.count == count
 
     def columns(self) -> tuple[pa.Array, pa.Array]:
         """The one or more keys and values that were taken last. Raises `BadKey`."""
@@ -128,7 +128,7 @@ class _Side:
         # Counting, listing and removing duplicates all give one value again and again.
         if self._may_be_same:
             self._may_be_same, self.same = False, others[0]
-            if type(self.same) in SMALL and all(value is self.same for value in others):
+            if _is_singleton(self.same) and all(value is self.same for value in others):
                 self.shapes = (Same,)
                 return
         weights: dict[Shape | None, float] = Counter()  # type: ignore[assignment]
@@ -140,3 +140,8 @@ class _Side:
         least = sum(counts.values()) / _SAMPLE_SIZE
         common = [shape for shape, weight in weights.items() if shape and weight >= least]
         self.shapes = tuple(sorted(common, key=weights.__getitem__, reverse=True)[:_MAX_SHAPES])
+
+
+def _is_singleton(value: Any) -> bool:
+    """Of others a careful attempt may see copies, learn other shapes, and so spill elsewhere."""
+    return type(value) in SMALL and thaw([freeze(value)])[0] is value

@@ -120,13 +120,13 @@ def sort_fields(column: pa.Array) -> list[Field]:
     if pa.types.is_struct(kind):
         return [own for field in columns.fields_of(column) for own in sort_fields(field)]
     if pa.types.is_null(kind):
-        return [np.zeros(len(column), np.uint64)]
+        return [np.zeros(len(column), np.uint8)]
     if pa.types.is_string(kind) or pa.types.is_binary(kind):
         return [column.view(pa.binary())]
     numbers = column.to_numpy(zero_copy_only=False)
     if numbers.dtype.kind == "f":
         return [_number_fields(numbers)[0]]
-    return [numbers.astype(np.uint64) if numbers.dtype.kind in "bu" else _unsigned(numbers)]
+    return [numbers if numbers.dtype.kind in "bu" else _unsigned(numbers)]
 
 
 def _unsigned(numbers: Numbers) -> Numbers:

@@ -12,6 +12,8 @@ from howdah_engine.keybytes import column_bytes, is_regular, key_bytes, plain_ke
 from howdah_engine.ordering import Field
 from howdah_engine.snapshots import freeze
 
+_SLICE_BYTES = 4 << 20  # Making bytes takes several copies, so it is done this much at a time.
+
 
 @dataclass(frozen=True, slots=True)
 class Keys:
@@ -46,7 +48,7 @@ class Keys:
         """The same keys, ready for `fields`."""
         if self.sort is not None or is_regular(self.column.type):
             return self
-        return Keys(self.column, column_bytes(self.column))
+        return Keys(self.column, self.whole_bytes())
 
     def fields(self) -> list[Field]:
         return sort_fields(self.column) if self.sort is None else [self.sort]
@@ -57,7 +59,11 @@ class Keys:
         return self.column.view(pa.binary()) if is_text else None
 
     def whole_bytes(self) -> pa.Array:
-        return column_bytes(self.column) if self.sort is None else self.sort
+        if self.sort is not None:
+            return self.sort
+        step = 1 + _SLICE_BYTES * len(self) // (self.column.get_total_buffer_size() + len(self))
+        slices = (self.column.slice(start, step) for start in range(0, len(self), step))
+        return columns.concat(list(map(column_bytes, slices)))
 
     def bytes_at(self, row: int) -> bytes:
         """One row of `whole_bytes`."""

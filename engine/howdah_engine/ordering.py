@@ -4,6 +4,7 @@ Comparing strings is slow and sorting integers is fast. So a row's first telling
 number are packed into one integer, and only the rows that tie on those are looked at again.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
@@ -16,7 +17,7 @@ from howdah_engine.arrays import Numbers, data_of, inverse_of, offsets_of, start
 from howdah_engine.byteorder import rows_per_slice, sort_bytes
 from howdah_engine.packing import Order, changes, in_shared_runs, sort_packed
 
-# A binary column, or unsigned 64-bit numbers.
+# A binary column, or integers, none of them negative.
 Field: TypeAlias = "pa.Array | Numbers"
 
 _FEW_ROWS = 1000
@@ -32,19 +33,17 @@ class Distinct(NamedTuple):
 
 def sort_rows(fields: Sequence[Field], are_distinct: bool = False) -> Order:
     """By each field in turn. There is at least one field, and one row."""
-    first, *rest = fields
-    if not isinstance(first, pa.Array):
-        packed, rest = _pack(fields)
-        order = sort_packed(packed)
-    elif (are_distinct and not rest) or not _repeats_often(first):
-        order = sort_bytes(first, are_distinct and not rest)
+    left = deque(fields)
+    are_distinct = are_distinct and len(fields) == 1
+    if not isinstance(first := left.popleft(), pa.Array):
+        order = sort_packed(_pack(first, left))
+    elif are_distinct or not _repeats_often(first):
+        order = sort_bytes(first, are_distinct)
     else:
-        packed, rest = _pack([_hashed_ranks(first), *rest])
-        order = sort_packed(packed)
-    if rest and len(tied := in_shared_runs(order.is_new)):
+        order = sort_packed(_pack(_hashed_ranks(first), left))
+    while left and len(tied := in_shared_runs(order.is_new)):
         rows = order.rows[tied]
-        runs = np.cumsum(order.is_new[tied], dtype=np.uint64)
-        inner = sort_rows([runs, *(_rows_of(field, rows) for field in rest)])
+        inner = sort_packed(_pack(np.cumsum(order.is_new[tied], dtype=np.int32), left, rows))
         order.rows[tied], order.is_new[tied] = rows[inner.rows], inner.is_new
     return order
 
@@ -82,11 +81,14 @@ def hashed(column: pa.Array) -> tuple[pa.Array, Numbers]:
     return pa.concat_arrays(found), numbers
 
 
-def _pack(fields: Sequence[Field]) -> tuple[Numbers, list[Field]]:
-    """As many leading bits as fit beside a row's number, and the fields that hold the rest."""
-    count = len(fields[0])
-    packed, free_bits = np.zeros(count, np.uint64), 64 - (count - 1).bit_length()
-    for done, field in enumerate(fields, start=1):
+def _pack(first: Numbers, left: deque[Field], rows: Numbers | None = None) -> Numbers:
+    """As many leading bits as fit beside a row's number: of `first`, and then of `rows` of `left`.
+
+    What is packed is removed from `left`.
+    """
+    packed, free_bits = np.zeros(len(first), np.uint64), 64 - (len(first) - 1).bit_length()
+    field = whole = first
+    while True:
         is_last = False
         if isinstance(field, pa.Array):
             # After strings that seldom repeat, few rows are left that need a further field.
@@ -101,10 +103,12 @@ def _pack(fields: Sequence[Field]) -> tuple[Numbers, list[Field]]:
         packed |= numbers >> np.uint64(top - width) if top > width else numbers
         free_bits -= width
         if width < top - bottom:
-            return packed, [numbers & np.uint64((1 << (top - width)) - 1), *fields[done:]]
-        if is_last or not free_bits:
-            break
-    return packed, list(fields[done:])
+            numbers &= np.uint64((1 << (top - width)) - 1)
+            left.appendleft(numbers if rows is None else _put_at(rows, numbers, len(whole)))
+        if is_last or not free_bits or not left:
+            return packed
+        whole = left.popleft()
+        field = whole if rows is None else _rows_of(whole, rows)
 
 
 def _hashed_ranks(column: pa.Array) -> Numbers:
@@ -127,3 +131,9 @@ def _repeats_often(column: pa.Array) -> bool:
 
 def _rows_of(field: Field, rows: Numbers) -> Field:
     return take(field, rows) if isinstance(field, pa.Array) else field.take(rows)
+
+
+def _put_at(rows: Numbers, numbers: Numbers, count: int) -> Numbers:
+    field = np.zeros(count, np.uint64)
+    field[rows] = numbers
+    return field

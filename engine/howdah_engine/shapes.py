@@ -14,12 +14,12 @@ The source holds only our own names and numbers, never a job's data.
 
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 from howdah_engine.calls import check_pair, not_a_pair
 from howdah_engine.columns import MAX_DEPTH, MAX_FIELDS, PLAIN
-from howdah_engine.snapshots import pinned
+from howdah_engine.snapshots import is_too_wide, key_size, pinned
 
 Shape: TypeAlias = type | tuple["Shape", ...]
 Shapes: TypeAlias = tuple[Shape, ...]
@@ -37,13 +37,16 @@ class Taken(NamedTuple):
     codes: list[int]  # and their codes.
 
 
+_STRIDE = 127  # Weighing every key would slow the loop by a third. A prime misses most periods.
 _PAIR_CHECKS = (
     "if type(pair) is not tuple: check_pair(pair, role)",
     "try: key, value = pair",
     "except ValueError: raise not_a_pair(pair, role) from None",
 )
 _LOCALS = {kind.__name__: kind for kind in (*PLAIN, tuple, type)} | {"len": len}
-_GLOBALS = {"check_pair": check_pair, "not_a_pair": not_a_pair, "pinned": pinned, "Taken": Taken}
+_GLOBALS = {
+    each.__name__: each for each in (check_pair, not_a_pair, pinned, key_size, islice, Taken)
+}
 
 
 def shape_of(value: Any, depth: int = 0) -> Shape | None:
@@ -53,16 +56,16 @@ def shape_of(value: Any, depth: int = 0) -> Shape | None:
     if depth == MAX_DEPTH or not 0 < len(value) <= MAX_FIELDS:
         return None
     fields: Any = tuple([shape_of(field, depth + 1) for field in value])
-    return None if None in fields else fields
+    return None if None in fields or is_too_wide(value) else fields
 
 
 @lru_cache(256)
 def loop_for(
     keys: Shapes, values: Shapes, checks_pairs: bool, checks_values: bool
-) -> Callable[..., tuple[int, Taken, Taken]]:
-    """`loop(pairs, room, role, same)` gives the room that is left, the keys and the values.
+) -> Callable[..., tuple[bool, Taken, Taken]]:
+    """`loop(pairs, count, room, role, same)` gives whether it stopped early, the keys and values.
 
-    It stops early once the values hold more than `room` bytes.
+    It does once the values hold more than `room` bytes or, going by a sample, the keys twice that.
     """
     key, value = _Side("key", keys), _Side("value", values)
     # Counting every row would cost more than working out the few numbers that are needed.
@@ -74,11 +77,15 @@ def loop_for(
     ]
     source = [
         # As arguments these are locals, which are the quickest to read.
-        f"def loop(pairs, room, role, same, {', '.join(f'{n}={n}' for n in _LOCALS)}):",
+        f"def loop(pairs, count, room, role, same, {', '.join(f'{n}={n}' for n in _LOCALS)}):",
         *(f" {name} = []" for name in (*key.names(), *value.names())),
-        f" for {'pair' if checks_pairs else 'key, value'} in pairs:",
-        *(f"  {line}" for line in body),
-        f" return room, {key.result()}, {value.result()}",
+        f" key_room = 2 * room // {_STRIDE}",
+        f" for left in range(count, 0, -{_STRIDE}):",
+        f"  for {'pair' if checks_pairs else 'key, value'} in islice(pairs, min(left, {_STRIDE})):",
+        *(f"   {line}" for line in body),
+        f"  if room < 0 or {keys_so_far} <= count - left: break",
+        "  if (key_room := key_room - key_size(key)) < 0: break",
+        f" return room < 0 or key_room < 0, {key.result()}, {value.result()}",
     ]
     scope: dict[str, Any] = {"__name__": __name__, **_LOCALS, **_GLOBALS}
     exec(compile("\n".join(source), f"{__file__} (generated)", "exec"), scope)

@@ -21,7 +21,7 @@ from howdah_engine.keys import Keys
 from howdah_engine.mistakes import BadKey
 from howdah_engine.position import NOWHERE
 from howdah_engine.protocol import Culprit
-from howdah_engine.snapshots import pinned, snapshot
+from howdah_engine.snapshots import key_size, pinned, snapshot
 from howdah_engine.stages import Emit
 from howdah_engine.yields import Yields
 
@@ -107,7 +107,7 @@ class ShuffleSink(Sink):
         self._emit = emit
         self._order_by = order_by
         self._gatherer = ColumnGatherer(role, yields)
-        self._count = 16  # The loop does not weigh keys, so their size is learnt as they come.
+        self._count = 16  # The loop weighs only a few keys, so their size is learnt as they come.
 
     def hold(self, pairs: Pairs) -> Gathered:
         return gather_objects(pairs, self._count, self._room, self._role, _as_it_is, pinned)
@@ -173,7 +173,7 @@ def _finding_bad_keys() -> Iterator[None]:
 
 
 def _as_it_is(key: Any) -> tuple[Any, int]:
-    return key, 0
+    return key, key_size(key)
 
 
 def check_sortable(key: Any, value: Any, order_by: Function | None) -> None:

@@ -13,6 +13,8 @@ SMALL = frozenset({int, float, bool, type(None), date, datetime, Decimal})
 FIELD_BYTES = 32
 _MAX_NESTING = 2
 _MAX_NESTED_FIELDS = 16
+# More would make many short arrays, and hold much as numbers, which `shapes` does not weigh.
+_MAX_COLUMNS = 32
 
 
 class Frozen(bytes):
@@ -47,13 +49,14 @@ def thaw(pickles: Iterable[bytes]) -> list[Any]:
 
 
 def pinned(value: Any) -> tuple[Any, int]:
-    """`value` if it cannot change, or else its pickle, and roughly its size."""
+    """`value` if it cannot change and suits columns, or else its pickle, and roughly its size."""
     kind = type(value)
     if kind is str or kind is bytes or kind is Frozen:
         return value, len(value)
     if kind in SMALL:
         return value, 0
-    if kind is tuple and (size := _fixed_size(value, _MAX_NESTING)) is not None:
+    size = _fixed_size(value, _MAX_NESTING) if kind is tuple else None
+    if size is not None and (size <= FIELD_BYTES * _MAX_COLUMNS or not is_too_wide(value)):
         return value, size
     value = freeze(value)
     return value, len(value)
@@ -71,6 +74,23 @@ def snapshot(value: Any) -> tuple[Any, int]:
         return copied
     frozen = freeze(value)
     return thaw([frozen])[0], 4 * len(frozen)
+
+
+def is_too_wide(value: tuple[Any, ...]) -> bool:
+    return _column_count(value) > _MAX_COLUMNS
+
+
+def _column_count(value: tuple[Any, ...]) -> int:
+    return sum([_column_count(field) if type(field) is tuple else 1 for field in value])
+
+
+def key_size(key: Any, nesting: int = 8) -> int:
+    """Roughly the size of what may be a key, and so cannot change."""
+    if isinstance(key, str | bytes):
+        return len(key)
+    if isinstance(key, tuple) and nesting:
+        return sum([8 + key_size(field, nesting - 1) for field in key])
+    return 0
 
 
 def _fixed_size(fields: Collection[Any], nesting: int) -> int | None:

@@ -1,5 +1,7 @@
 """The loop that is written to fit a job's pairs gives what a plain one would."""
 
+from decimal import Decimal
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,6 +13,7 @@ from howdah_engine.mistakes import BadKey, JobMistake
 from howdah_engine.snapshots import pinned, snapshot
 from howdah_engine.yields import Yields, yields_of
 from tests.engine import strategies
+from tests.engine.strategies import Point
 
 
 def gathered(pairs, count=16, room=1 << 20):
@@ -73,6 +76,42 @@ def test_values_that_turn_large_end_a_batch_early(wrap):
     pairs = [("a", wrap(""))] * 160 + [("a", wrap("x" * 6000))] * 16
     sizes = [len(keys) for keys, _ in gathered(pairs, room=10_000)]
     assert sizes == [16] * 10 + [2] * 8
+
+
+@pytest.mark.parametrize(
+    "wrap", [str, str.encode, lambda text: (1, (text,)), lambda text: Point(1, text)]
+)
+def test_keys_that_turn_large_end_a_batch_early(wrap):
+    pairs = [(wrap(""), 1)] * 3000 + [(wrap("x" * 100_000), 1)] * 300
+    batches = list(gathered(pairs, count=10_000))
+    assert pairs_of(batches) == pairs
+    assert max(keys.nbytes for keys, _ in batches) < 130 * 100_000
+
+
+@pytest.mark.parametrize("count", [1, 126, 127, 128, 254, 1000])
+def test_a_batch_has_as_many_pairs_as_were_asked_for(count):
+    batches = list(gathered([(number, 1) for number in range(2 * count + 1)], count))
+    assert [len(keys) for keys, _ in batches] == [count, count, 1]
+
+
+@pytest.mark.parametrize("value", [((0.5,) * 16,) * 16, ((("a",) * 16,) * 16,) * 16])
+def test_very_wide_values_are_weighed_and_take_one_column(value):
+    pairs = [("a", value)] * 64
+    batches = list(gathered(pairs, room=5000))
+    assert pairs_of(batches) == pairs
+    assert {values.type for _, values in batches} == {columns.PICKLES}
+
+
+def test_a_very_wide_key_is_taken():
+    pairs = [(((("a",) * 16,) * 16,) * 16, 1)] * 4
+    assert pairs_of(gathered(pairs, count=2)) == pairs
+
+
+def test_copies_of_a_value_take_the_same_room_as_the_value_itself():
+    def sizes(values):
+        return [column.get_total_buffer_size() for _, column in gathered(enumerate(values))]
+
+    assert sizes([Decimal("1.5")] * 64) == sizes([Decimal("1.5") for _ in range(64)])
 
 
 @given(strategies.values)

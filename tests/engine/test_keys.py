@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 from datetime import date, datetime
 from enum import StrEnum
 
@@ -9,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from howdah_engine import columns, ordering
+from howdah_engine.chunks import Chunk
 from howdah_engine.keybytes import key_bytes
 from howdah_engine.keys import Keys
 from howdah_engine.mistakes import BadKey
@@ -170,6 +172,41 @@ def test_ties_on_fields_that_seldom_repeat_go_to_the_next(fields):
     keys = [tuple(makers[field]() for field in fields) for _ in range(3000)]
     keys += [(*key[:-1], makers[fields[-1]]()) for key in keys[:20]] + keys[:10]
     assert_orders(sort_rows(Keys.of(keys).fields()), keys)
+
+
+def test_keys_that_tie_on_very_many_fields_are_sorted_in_little_memory():
+    random = np.random.default_rng(4)
+    table = random.integers(0, 2**64, (500, 1500), np.uint64).repeat(2, axis=0)
+    table[::7, -1] = 0
+    fields = list(table.T)
+    tracemalloc.start()
+    try:
+        order = sort_rows(fields)
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_orders(order, table.tolist())
+    assert peak_bytes < table.nbytes / 2
+
+
+def test_the_bytes_of_many_mixed_keys_are_made_in_little_memory():
+    keys = [(None if row % 999 == 0 else f"{row:1000}", row) for row in range(40_000)]
+    column, usual = Keys.of(keys), pa.default_memory_pool()
+    pa.set_memory_pool(pool := pa.proxy_memory_pool(usual))
+    try:
+        is_right = column.whole_bytes().to_pylist() == list(map(key_bytes, keys))
+    finally:
+        pa.set_memory_pool(usual)
+    assert is_right
+    assert 0 < pool.max_memory() < 2.5 * column.column.nbytes
+
+
+@pytest.mark.parametrize("as_order", [False, True])
+def test_the_cost_of_flags_covers_the_bytes_that_they_may_be_sorted_by(as_order):
+    flags = Keys.of([(True,) * 16] * 999 + [(None,) * 16])
+    numbers = columns.repeated(1, 1000)
+    chunk = Chunk(Keys(numbers), numbers, flags) if as_order else Chunk(flags, numbers)
+    assert chunk.cost() > 2 * (flags.column.nbytes + flags.whole_bytes().nbytes)
 
 
 @pytest.mark.parametrize("rows_for_buckets", [1, 10**9])
