@@ -44,10 +44,18 @@ def sort_bytes(column: pa.Array, are_distinct: bool = False) -> Order:
             shared = shared[_in_unequal_runs(column, rows.take(shared), starts_run.take(shared))]
         tied, depth = tied.take(shared), next_depth
     if len(tied):
-        rows = order[tied]
-        order[tied] = rows = rows[pc.sort_indices(take(column, rows)).to_numpy()]
+        order[tied] = rows = _by_comparing(column, order, tied)
         is_new[tied] = True if are_distinct else _differs(column, rows)
     return Order(order, is_new)
+
+
+def _by_comparing(column: pa.Array, order: Numbers, places: Numbers) -> Numbers:
+    """The rows that belong at `places`, which are whole runs of `order`."""
+    rows, offsets = order[places], offsets_of(column)
+    # Arrow sorts only a whole array, and a copy of much of the column would not fit beside it.
+    if 4 * int((offsets[1:][rows] - offsets[rows]).sum()) > int(offsets[-1] - offsets[0]):
+        return pc.sort_indices(column).to_numpy()[places]  # type: ignore[no-any-return]
+    return rows[pc.sort_indices(take(column, rows)).to_numpy()]  # type: ignore[no-any-return]
 
 
 def _in_unequal_runs(column: pa.Array, rows: Numbers, starts_run: Numbers) -> Numbers:

@@ -37,6 +37,7 @@ _ALL_BITS = (1 << 64) - 1
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _INVERTED = bytes(range(255, -1, -1))
+_OPAQUE = columns.PICKLES, columns.DECIMALS
 _ADVICE = {
     list: "Use a tuple: tuple(key).",
     dict: "Use a tuple: tuple(sorted(key.items())), or one of its fields.",
@@ -112,7 +113,13 @@ def is_regular(kind: pa.DataType) -> bool:
     """Whether `sort_fields` takes a column of this type."""
     if pa.types.is_struct(kind):
         return all(is_regular(field.type) for field in kind)
-    return not pa.types.is_union(kind) and kind not in (columns.PICKLES, columns.DECIMALS)
+    return not pa.types.is_union(kind) and kind not in _OPAQUE
+
+
+def needs_python(kind: pa.DataType) -> bool:
+    """Whether `column_bytes` calls `key_bytes` for a column of this type."""
+    inner = (kind.field(number).type for number in range(kind.num_fields))
+    return kind in _OPAQUE or any(map(needs_python, inner))
 
 
 def sort_fields(column: pa.Array) -> list[Field]:
@@ -144,7 +151,7 @@ def _parts(column: pa.Array, nested: bool) -> list[pa.Array | bytes]:
     if pa.types.is_struct(kind):
         fields = columns.fields_of(column)
         return [TUPLE, *(part for field in fields for part in _parts(field, True)), _END]
-    if kind in (columns.PICKLES, columns.DECIMALS):
+    if kind in _OPAQUE:
         encoded = pc.dictionary_encode(column)  # Python is slow, so it sees each only once.
         keys = columns.values_of(encoded.dictionary)
         return [

@@ -8,11 +8,18 @@ import pyarrow as pa
 
 from howdah_engine import columns
 from howdah_engine.arrays import Numbers
-from howdah_engine.keybytes import column_bytes, is_regular, key_bytes, plain_key, sort_fields
+from howdah_engine.keybytes import (
+    column_bytes,
+    is_regular,
+    key_bytes,
+    needs_python,
+    plain_key,
+    sort_fields,
+)
 from howdah_engine.ordering import Field
 from howdah_engine.snapshots import freeze
 
-_SLICE_BYTES = 4 << 20  # Making bytes takes several copies, so it is done this much at a time.
+_SLICE_BYTES = 2 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +68,8 @@ class Keys:
     def whole_bytes(self) -> pa.Array:
         if self.sort is not None:
             return self.sort
-        step = 1 + _SLICE_BYTES * len(self) // (self.column.get_total_buffer_size() + len(self))
+        # Making bytes takes several copies, but Python would see a repeated key in every slice.
+        step = len(self) if needs_python(self.column.type) else self.rows_per_slice()
         slices = (self.column.slice(start, step) for start in range(0, len(self), step))
         return columns.concat(list(map(column_bytes, slices)))
 
@@ -77,6 +85,11 @@ class Keys:
 
     def slice(self, start: int, end: int) -> "Keys":
         return Keys(*(array.slice(start, end - start) for array in self.arrays()))
+
+    def rows_per_slice(self) -> int:
+        """How many rows to copy at a time, so that the copy stays small."""
+        size_bytes = sum(array.get_total_buffer_size() for array in self.arrays())
+        return 1 + _SLICE_BYTES * len(self) // (size_bytes + 16 * len(self))
 
     def arrays(self) -> list[pa.Array]:
         return [self.column] if self.sort is None else [self.column, self.sort]

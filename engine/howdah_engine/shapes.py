@@ -37,7 +37,7 @@ class Taken(NamedTuple):
     codes: list[int]  # and their codes.
 
 
-_STRIDE = 127  # Weighing every key would slow the loop by a third. A prime misses most periods.
+_STRIDE = 509  # Weighing every key would slow the loop. A prime falls in with few periods.
 _PAIR_CHECKS = (
     "if type(pair) is not tuple: check_pair(pair, role)",
     "try: key, value = pair",

@@ -13,7 +13,6 @@ from howdah_engine.keys import Keys
 from howdah_engine.ordering import sort_rows
 from howdah_engine.packing import changes, stable_order
 
-_PARTITIONED_BYTES = 2 << 20  # Keys are copied for a partitioner this much at a time.
 _UNEVEN = 4  # A pair that costs this many times the mean is not counted as an average one.
 
 # Gives each of some distinct, ascending keys its partition.
@@ -62,8 +61,7 @@ class Sorted:
 
     def _partition(self, partitioner: Partitioner) -> None:
         keys, firsts = self._keys, self._firsts
-        size_bytes = sum(array.get_total_buffer_size() for array in keys.arrays())
-        step = 1 + _PARTITIONED_BYTES * len(keys) // (size_bytes + 16 * len(keys))
+        step = keys.rows_per_slice()
         slices = (firsts[start : start + step] for start in range(0, len(firsts), step))
         partitions = np.concatenate([partitioner(keys.take(rows)) for rows in slices])
         if (partitions[1:] < partitions[:-1]).any():

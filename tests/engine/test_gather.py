@@ -82,13 +82,13 @@ def test_values_that_turn_large_end_a_batch_early(wrap):
     "wrap", [str, str.encode, lambda text: (1, (text,)), lambda text: Point(1, text)]
 )
 def test_keys_that_turn_large_end_a_batch_early(wrap):
-    pairs = [(wrap(""), 1)] * 3000 + [(wrap("x" * 100_000), 1)] * 300
+    pairs = [(wrap(""), 1)] * 3000 + [(wrap("x" * 10_000), 1)] * 2000
     batches = list(gathered(pairs, count=10_000))
     assert pairs_of(batches) == pairs
-    assert max(keys.nbytes for keys, _ in batches) < 130 * 100_000
+    assert max(keys.nbytes for keys, _ in batches) < 600 * 10_000
 
 
-@pytest.mark.parametrize("count", [1, 126, 127, 128, 254, 1000])
+@pytest.mark.parametrize("count", [1, 508, 509, 510, 1018, 3000])
 def test_a_batch_has_as_many_pairs_as_were_asked_for(count):
     batches = list(gathered([(number, 1) for number in range(2 * count + 1)], count))
     assert [len(keys) for keys, _ in batches] == [count, count, 1]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from howdah_engine import columns, ordering
+from howdah_engine import byteorder, columns, ordering
 from howdah_engine.chunks import Chunk
 from howdah_engine.keybytes import key_bytes
 from howdah_engine.keys import Keys
@@ -189,16 +189,33 @@ def test_keys_that_tie_on_very_many_fields_are_sorted_in_little_memory():
     assert peak_bytes < table.nbytes / 2
 
 
-def test_the_bytes_of_many_mixed_keys_are_made_in_little_memory():
-    keys = [(None if row % 999 == 0 else f"{row:1000}", row) for row in range(40_000)]
-    column, usual = Keys.of(keys), pa.default_memory_pool()
+def arrows_peak_bytes(work):
+    """`work` may keep nothing of Arrow's, since the pool goes with this call."""
+    usual = pa.default_memory_pool()
     pa.set_memory_pool(pool := pa.proxy_memory_pool(usual))
     try:
-        is_right = column.whole_bytes().to_pylist() == list(map(key_bytes, keys))
+        work()
     finally:
         pa.set_memory_pool(usual)
-    assert is_right
-    assert 0 < pool.max_memory() < 2.5 * column.column.nbytes
+    return pool.max_memory()
+
+
+def test_the_bytes_of_many_mixed_keys_are_made_in_little_memory():
+    keys = [(None if row % 999 == 0 else f"{row:1000}", row) for row in range(40_000)]
+    column = Keys.of(keys)
+    assert column.whole_bytes().to_pylist() == list(map(key_bytes, keys))
+    assert 0 < arrows_peak_bytes(column.whole_bytes) < 2.5 * column.column.nbytes
+
+
+@pytest.mark.parametrize("long_every", [1, 2, 1000])
+def test_rows_that_differ_only_far_in_are_sorted_without_a_copy(long_every):
+    rows = [
+        b"%d%1000d" % (row % 7, -row % 9001) if row % long_every == 0 else b"%9d" % -row
+        for row in range(50_000)
+    ]
+    column = pa.array(rows)
+    assert_orders(sort_rows([column]), rows)
+    assert arrows_peak_bytes(lambda: byteorder.sort_bytes(column)) < 12 << 20
 
 
 @pytest.mark.parametrize("as_order", [False, True])
