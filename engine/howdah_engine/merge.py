@@ -7,10 +7,16 @@ and sorts those together. If two blocks of every run do not fit, neighbouring ru
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 
+import numpy as np
+
+from howdah_engine.arrays import starts_from
 from howdah_engine.chunks import Chunk
 from howdah_engine.context import Context
 from howdah_engine.counters import Counter
+from howdah_engine.keys import Keys
 from howdah_engine.mapoutput import Segment
 from howdah_engine.mistakes import on_local_disk
 from howdah_engine.runs import Run, writing_runs
@@ -117,6 +123,14 @@ def _take_safe_pairs(windows: list[_Window]) -> Chunk:
     limits = [(w.last_rank(), number) for number, w in enumerate(windows) if w.run.has_more]
     bound, limiting = min(limits) if limits else (None, 0)
     # More pairs that equal the bound may follow in the limiting run, and they precede later runs'.
-    return Chunk.concat(
-        [part for number, w in enumerate(windows) for part in w.take(bound, number <= limiting)]
-    )
+    taken = [list(w.take(bound, number <= limiting)) for number, w in enumerate(windows)]
+    chunk = Chunk.concat(list(chain.from_iterable(taken)))
+    if bound and chunk.order is not None:
+        # A key is shown as it first came, even if the values that it came with sort later.
+        for window, parts in zip(windows[:limiting], taken, strict=False):
+            if parts and parts[-1].rank_at(len(parts[-1]) - 1)[0] == bound[0]:
+                break
+            if window.blocks and window.blocks[0].keys.bytes_at(0) == bound[0]:
+                keys = Keys.concat([window.blocks[0].keys.slice(0, 1), chunk.keys])
+                return replace(chunk, keys=keys, starts=starts_from(np.append(0, chunk.counts())))
+    return chunk

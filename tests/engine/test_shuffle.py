@@ -113,6 +113,18 @@ def test_values_may_be_ordered_by_their_fields(tmp_path, numbers):
     assert done.records() == [(key, sorted(values, key=order)) for key, values in grouped(pairs)]
 
 
+@pytest.mark.parametrize("earliest", [[], [(True, 0)]])
+def test_a_key_is_shown_as_it_first_came_though_its_first_values_sort_last(tmp_path, earliest):
+    maps = [[(0, 0), *earliest], [(1, 10**6)], [(1.0, number) for number in range(30_000)]]
+    files = [pairs_file(tmp_path / f"in{n}", pairs)[0] for n, pairs in enumerate(maps)]
+    formats = {"input_format": Pairs(), "output_format": Pairs()}
+    job = Job(reducer=as_list, order_values_by=abs, reducers=1, **formats)
+    done = run(tmp_path, job, files, {SORT_MB: 1, SPLIT_SIZE: 1000})
+    expected = [(key, sorted(values)) for key, values in grouped([*maps[0], *maps[1], *maps[2]])]
+    assert repr([key for key, _ in done.records()]) == repr([key for key, _ in expected])
+    assert done.records() == expected
+
+
 def test_ordering_by_a_field_that_is_not_there_names_the_record(tmp_path):
     job = Job(lambda line: (line, (1, 2)), as_list, order_values_by=itemgetter(2))
     failure = fail(tmp_path, job, "cat\n")
