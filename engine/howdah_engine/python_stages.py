@@ -1,6 +1,7 @@
 """The stages of a job that is written in Python."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -97,7 +98,9 @@ class PythonStages(Stages):
         context, reducer = self.context, self._job.reducer
         sink = OutputSink(context, "reducer")
         if reducer is None or is_fold(reducer):
-            for block in blocks if reducer is None else fold_blocks(reducer, blocks):
+            for block in (
+                _with_first_keys(blocks) if reducer is None else fold_blocks(reducer, blocks)
+            ):
                 sink.put_columns(block.key_per_pair(), block.values)
             return
         with context.user_code():
@@ -136,6 +139,17 @@ class PythonStages(Stages):
             return by_choice(choices, self.context.assignment.reducers)
         except BadKey as error:
             raise BadKey(f"What a partitioner returns is hashed as a key is. {error}") from None
+
+
+def _with_first_keys(blocks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """A key that spans blocks may be 1 in the first of them and 1.0 in the next."""
+    last: Keys | None = None
+    for block in blocks:
+        keys, count = block.keys, len(block.keys)
+        if last and last.bytes_at(0) == keys.bytes_at(0):
+            keys = Keys.concat([last, keys.slice(1, count)]) if count > 1 else last
+        last = keys.slice(count - 1, count)
+        yield replace(block, keys=keys)
 
 
 def _combined(combiner: Function, groups: Iterator[tuple[Any, Any]]) -> Pairs:

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from howdah_engine.calls import check_pair, not_a_pair
 from howdah_engine.columns import MAX_DEPTH, MAX_FIELDS, PLAIN
-from howdah_engine.snapshots import is_too_wide, key_size, pinned
+from howdah_engine.snapshots import key_size, pinned
 
 Shape: TypeAlias = type | tuple["Shape", ...]
 Shapes: TypeAlias = tuple[Shape, ...]
@@ -56,7 +56,7 @@ def shape_of(value: Any, depth: int = 0) -> Shape | None:
     if depth == MAX_DEPTH or not 0 < len(value) <= MAX_FIELDS:
         return None
     fields: Any = tuple([shape_of(field, depth + 1) for field in value])
-    return None if None in fields or is_too_wide(value) else fields
+    return None if None in fields else fields
 
 
 @lru_cache(256)

@@ -56,7 +56,7 @@ def pinned(value: Any) -> tuple[Any, int]:
     if kind in SMALL:
         return value, 0
     size = _fixed_size(value, _MAX_NESTING) if kind is tuple else None
-    if size is not None and (size <= FIELD_BYTES * _MAX_COLUMNS or not is_too_wide(value)):
+    if size is not None and (size <= FIELD_BYTES * _MAX_COLUMNS or _width(value) <= _MAX_COLUMNS):
         return value, size
     value = freeze(value)
     return value, len(value)
@@ -76,14 +76,6 @@ def snapshot(value: Any) -> tuple[Any, int]:
     return thaw([frozen])[0], 4 * len(frozen)
 
 
-def is_too_wide(value: tuple[Any, ...]) -> bool:
-    return _column_count(value) > _MAX_COLUMNS
-
-
-def _column_count(value: tuple[Any, ...]) -> int:
-    return sum([_column_count(field) if type(field) is tuple else 1 for field in value])
-
-
 def key_size(key: Any, nesting: int = 8) -> int:
     """Roughly the size of what may be a key, and so cannot change."""
     if isinstance(key, str | bytes):
@@ -91,6 +83,10 @@ def key_size(key: Any, nesting: int = 8) -> int:
     if isinstance(key, tuple) and nesting:
         return sum([8 + key_size(field, nesting - 1) for field in key])
     return 0
+
+
+def _width(value: tuple[Any, ...]) -> int:
+    return sum([_width(field) if type(field) is tuple else 1 for field in value])
 
 
 def _fixed_size(fields: Collection[Any], nesting: int) -> int | None:

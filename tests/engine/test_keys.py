@@ -189,6 +189,16 @@ def test_keys_that_tie_on_very_many_fields_are_sorted_in_little_memory():
     assert peak_bytes < table.nbytes / 2
 
 
+def test_rows_that_differ_only_in_their_last_zeros_are_told_apart():
+    rows = [b"a" + bytes(-row % 5) for row in range(2000)]
+    assert_orders(byteorder.sort_bytes(pa.array(rows)), rows)
+
+
+def test_distinct_keys_may_share_their_first_field():
+    keys = [("ab"[row % 2], -row) for row in range(200)]
+    assert_orders(sort_rows(Keys.of(keys).fields(), are_distinct=True), keys)
+
+
 def arrows_peak_bytes(work):
     """`work` may keep nothing of Arrow's, since the pool goes with this call."""
     usual = pa.default_memory_pool()

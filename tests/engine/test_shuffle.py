@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from howdah_engine.formats import Pairs
-from howdah_engine.job import Job
+from howdah_engine.job import Job, batch
 from howdah_engine.keybytes import key_bytes
 from tests.engine import strategies
 from tests.engine.running import MERGE_FACTOR, SORT_MB, SPLIT_SIZE, fail, pairs_file, run
@@ -123,6 +123,33 @@ def test_a_key_is_shown_as_it_first_came_though_its_first_values_sort_last(tmp_p
     expected = [(key, sorted(values)) for key, values in grouped([*maps[0], *maps[1], *maps[2]])]
     assert repr([key for key, _ in done.records()]) == repr([key for key, _ in expected])
     assert done.records() == expected
+
+
+def test_a_batchs_values_cannot_be_ordered_by_a_field_that_is_no_key(tmp_path):
+    mapper = batch(lambda lines: (lines, (lines, [{}] * len(lines))))
+    failure = fail(tmp_path, Job(mapper, as_list, order_values_by=itemgetter(1)), "cat\n")
+    assert "order_values_by" in failure.message
+
+
+@pytest.mark.parametrize("late", [[b"a"] * 1000, ["a"] * 20_000])
+def test_short_words_are_counted_exactly_when_a_whole_batch_differs(tmp_path, late):
+    class Mapper:
+        def __call__(self, lines):
+            return ["a"] * 1000, 1
+
+        def close(self):
+            return late, 1
+
+    job = Job(batch(Mapper), sum, output_format=Pairs())
+    done = run(tmp_path, job, "cat\n", {SORT_MB: 1})
+    assert dict(done.records()) == Counter(["a"] * 1000 + late)
+
+
+def test_without_a_reducer_too_a_key_is_shown_as_it_first_came(tmp_path):
+    pairs = [(1, 0), *((1.0, number) for number in range(30_000)), (2, 0)]
+    done = run_on_pairs(tmp_path, pairs, 3, TIGHT, reducers=1)
+    assert {repr(key) for key, _ in done.records()} == {"1", "2"}
+    assert done.records() == pairs
 
 
 def test_ordering_by_a_field_that_is_not_there_names_the_record(tmp_path):
