@@ -9,12 +9,14 @@ import tempfile
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import howdah
 from benchmarks import answers, inputs
@@ -25,6 +27,7 @@ from howdah_engine.task import running
 LARGE, SMALL = 1_000_000, 10_000
 ONE_BAD = "its first line is bad"
 EPOCH = datetime(2020, 1, 1)
+AWARE_EPOCH = EPOCH.replace(tzinfo=UTC)
 PREFIX = "https://example.org/" + "a/long/shared/path/" * 10
 
 
@@ -32,6 +35,11 @@ PREFIX = "https://example.org/" + "a/long/shared/path/" * 10
 class Reading:
     number: int
     text: str
+
+
+class Row(NamedTuple):
+    text: str
+    number: int
 
 
 def count(key, values):
@@ -76,13 +84,20 @@ KEYS = {
     "Decimal": lambda n: Decimal(n % 50_000).scaleb(-2),
     "date": lambda n: date.fromordinal(700_000 + n % 50_000),
     "datetime": lambda n: EPOCH + timedelta(seconds=n % 50_000),
+    "aware datetime": lambda n: AWARE_EPOCH + timedelta(seconds=n % 50_000),
     "tuple": lambda n: (word(n), n % 2),
+    "named tuple": lambda n: Row(word(n), n % 2),
     "mixed": lambda n: (word(n), n % 50_000, None, (n % 100, "a"))[n % 4],
 }
 VALUES = {
     "float": float,
     "str": str,
     "tuple": lambda n: (n, "text", 0.5),
+    "named tuple": lambda n: Row("text", n),
+    "NumPy float": np.float64,
+    "Decimal": Decimal,
+    "aware datetime": lambda n: AWARE_EPOCH + timedelta(seconds=n),
+    "timedelta": lambda n: timedelta(seconds=n),
     "list": lambda n: [n, n],
     "dict": lambda n: {"number": n, "text": "a"},
     "dataclass": lambda n: Reading(n, "a"),

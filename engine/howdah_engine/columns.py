@@ -2,25 +2,27 @@
 
 A column has one *variant* per kind of value in it: a plain Arrow type for `None`, `bool`, a 64-bit
 `int`, `float`, `str`, `bytes`, `date` and naive `datetime`; `large_string` for a `Decimal`'s text;
-a struct for tuples of one length; and `large_binary` for pickles of all else. Several variants make
-a dense union, whose children are in row order. A string holds UTF-8 with `surrogatepass`, so it may
-not be valid to Arrow.
+a struct for tuples of one length, and one for `recipes`; and `large_binary` for pickles of all
+else. Several variants make a dense union, whose children are in row order. A string holds UTF-8
+with `surrogatepass`, so it may not be valid to Arrow.
 """
 
 import struct
 from collections.abc import Callable, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
-from itertools import compress, repeat
-from operator import countOf, itemgetter
+from itertools import compress
+from operator import call, countOf, itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from howdah_engine.arrays import Numbers, inverse_of, offsets_of, take, to_arrow
 from howdah_engine.formats.base import Column
-from howdah_engine.snapshots import Frozen, freeze, thaw
+from howdah_engine.recipes import recipes_of
+from howdah_engine.snapshots import NUMPY_NUMBERS, Frozen, freeze, is_named_tuple, thaw
 
 PICKLES = pa.large_binary()
 DECIMALS = pa.large_string()
@@ -39,47 +41,49 @@ _ARROW_TYPES = {
     datetime: TIMES,
 }
 PLAIN = frozenset({*_ARROW_TYPES, Decimal})
-_KINDS = {
-    kind: label for label, kind in enumerate([*_ARROW_TYPES, Decimal, tuple, Frozen], start=1)
-}
-# A variant's code in a union. Those of tuples follow, by length.
+# A variant's code in a union. That of recipes follows, and then those of tuples, by length.
 _CODES = {
     kind.id: code
     for code, kind in enumerate([*_ARROW_TYPES.values(), pa.uint64(), DECIMALS, PICKLES])
 }
 _WRITABLE = {kind.id for kind in _ARROW_TYPES.values()} - {pa.date32().id, TIMES.id}
-_STRUCT, _STRING = pa.struct([]).id, pa.string().id
+_STRING = pa.string().id
+_RECIPE_NAMES = ["maker", "argument"]
+_MAX_LABEL = 255
 
-Pickler = Callable[[Any], bytes]
+
+class NotPlainKey(Exception):
+    """Some key may be no key, or may stand for a plainer one."""
 
 
-def column_of(values: Sequence[Any], pickler: Pickler = freeze, depth: int = 0) -> pa.Array:
-    """A column of one or more values. A `Frozen` stands for the value that it is the pickle of."""
+def column_of(values: Sequence[Any], are_keys: bool = False, depth: int = 0) -> pa.Array:
+    """A column of one or more values. A `Frozen` stands for the value that it is the pickle of.
+
+    With `are_keys`, NumPy's numbers become Python's, and an unknown type raises `NotPlainKey`.
+    """
     kind = type(values[0])
-    if countOf(map(type, values), kind) != len(values):
-        kinds = bytes(map(_KINDS.get, map(type, values), repeat(0)))
-        if any(kinds):
-            return _by_label(values, kinds, lambda part, _: column_of(part, pickler, depth))
-    if kind is tuple and depth < MAX_DEPTH:
-        return _tuples(values, pickler, depth)
-    return column_of_kind(values, kind, pickler)
+    if countOf(map(type, values), kind) == len(values):
+        return column_of_kind(values, kind, are_keys, depth)
+    kinds = {kind: min(n, _MAX_LABEL) for n, kind in enumerate(dict.fromkeys(map(type, values)))}
+    labels = bytes(map(kinds.__getitem__, map(type, values)))
+    return _by_label(values, labels, lambda part, _: column_of(part, are_keys, depth))
 
 
-def column_of_kind(values: Sequence[Any], kind: type, pickler: Pickler = freeze) -> pa.Array:
-    """A column of values that all have just this type, or else are all to be pickled."""
+def column_of_kind(
+    values: Sequence[Any], kind: type, are_keys: bool = False, depth: int = 0
+) -> pa.Array:
+    """As `column_of`, for values that all have just this type."""
+    if kind not in PLAIN:
+        return _not_plain(values, kind, are_keys, depth)
     if kind is datetime:
         zoned = bytes([value.tzinfo is not None or value.fold for value in values])
         return _by_label(
             values,
             zoned,
-            lambda part, odd: _pickles(part, pickler) if odd else pa.array(part, TIMES),
+            lambda part, odd: _recipes(part, kind) if odd else pa.array(part, TIMES),
         )
-    if kind is Frozen:
-        return pa.array(values, PICKLES)
     if kind is Decimal:
         return pa.array(list(map(str, values)), DECIMALS)
-    if kind not in PLAIN:
-        return _pickles(values, pickler)
     try:
         if kind is int:  # This is three times as fast as Arrow.
             return to_arrow(np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64))
@@ -93,7 +97,7 @@ def column_of_kind(values: Sequence[Any], kind: type, pickler: Pickler = freeze)
         return _by_label(
             values,
             ranges,
-            lambda part, i: pa.array(part, types[i]) if i < 2 else _pickles(part, pickler),
+            lambda part, i: pa.array(part, types[i]) if i < 2 else _pickles(part),
         )
 
 
@@ -113,6 +117,10 @@ def values_of(column: pa.Array) -> list[Any]:
         for code, part in variants.items():
             values[np.flatnonzero(codes == code)] = np.fromiter(values_of(part), object, len(part))
         return values.tolist()
+    if holds_recipes(kind):
+        makers, numbers = makers_of(column)
+        arguments = values_of(column.field(1))
+        return list(map(call, map(makers.__getitem__, numbers.tolist()), arguments))
     if pa.types.is_struct(kind):
         return list(zip(*map(values_of, fields_of(column)), strict=True))
     if pa.types.is_null(kind):
@@ -131,7 +139,7 @@ def values_of(column: pa.Array) -> list[Any]:
 def value_at(column: pa.Array, row: int) -> Any:
     """One of `values_of`, at a fraction of its cost for one row."""
     kind = column.type.id
-    if kind == _STRUCT:
+    if holds_tuples(column.type):
         return tuple([value_at(field, row) for field in fields_of(column)])
     if kind == _STRING:
         return str(column[row].as_buffer(), "utf-8", "surrogatepass")
@@ -155,6 +163,20 @@ def is_plain(array: pa.Array) -> bool:
     return array.type in _ARROW_TYPES.values() and (
         not array.null_count or pa.types.is_null(array.type)
     )
+
+
+def holds_recipes(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.StructType) and kind.names == _RECIPE_NAMES
+
+
+def holds_tuples(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.StructType) and kind.names != _RECIPE_NAMES
+
+
+def makers_of(recipes: pa.Array) -> tuple[list[Any], Numbers]:
+    """The distinct makers, and each row's position among them."""
+    encoded = pc.dictionary_encode(recipes.field(0))
+    return values_of(encoded.dictionary), encoded.indices.to_numpy()
 
 
 def struct_of(fields: Sequence[pa.Array]) -> pa.Array:
@@ -188,7 +210,7 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
     if len(kinds) == 1 and -1 not in kinds:
         if pa.types.is_struct(columns[0].type):
             fields = zip(*(fields_of(column) for column in columns), strict=True)
-            return struct_of([concat(parts) for parts in fields])
+            return pa.StructArray.from_arrays(list(map(concat, fields)), columns[0].type.names)
         return pa.concat_arrays(columns)
     split = [variants_of(column) for column in columns]
     present = sorted({code for _, variants in split for code in variants})
@@ -213,7 +235,8 @@ def take_rows(column: pa.Array, rows: Numbers) -> pa.Array:
     """One or more rows. Arrow's own `take` is slow on a union, and keeps variants with no row."""
     kind = column.type
     if pa.types.is_struct(kind):
-        return struct_of([take_rows(field, rows) for field in fields_of(column)])
+        fields = [take_rows(field, rows) for field in fields_of(column)]
+        return pa.StructArray.from_arrays(fields, kind.names)
     if not pa.types.is_union(kind):
         return take(column, rows)
     codes, places = (numbers.take(rows) for numbers in _union_buffers(column))
@@ -244,6 +267,8 @@ def row_bytes(column: pa.Array) -> Numbers | int:
 
 
 def _code(kind: pa.DataType) -> int:
+    if holds_recipes(kind):
+        return len(_CODES)
     return int(len(_CODES) + kind.num_fields if kind.num_fields else _CODES[kind.id])
 
 
@@ -278,12 +303,24 @@ def _by_label(
     return spread(codes, parts)
 
 
-def _tuples(values: Sequence[tuple[Any, ...]], pickler: Pickler, depth: int) -> pa.Array:
+def _not_plain(values: Sequence[Any], kind: type, are_keys: bool, depth: int) -> pa.Array:
+    if kind is tuple and depth < MAX_DEPTH:
+        return _tuples(values, are_keys, depth)
+    if kind in NUMPY_NUMBERS and are_keys:
+        return column_of(recipes_of(values, kind).arguments)
+    if is_named_tuple(kind) and depth < MAX_DEPTH:
+        return _recipes(values, kind, are_keys, depth)
+    if (kind in NUMPY_NUMBERS or kind is timedelta) and not are_keys:
+        return _recipes(values, kind)
+    return _pickles(values, are_keys)
+
+
+def _tuples(values: Sequence[tuple[Any, ...]], are_keys: bool, depth: int) -> pa.Array:
     def convert(part: Sequence[Any], width: int) -> pa.Array:
         if not width:
-            return _pickles(part, pickler)
+            return _pickles(part, are_keys)
         fields = (list(map(itemgetter(field), part)) for field in range(width))
-        return struct_of([column_of(field, pickler, depth + 1) for field in fields])
+        return struct_of([column_of(field, are_keys, depth + 1) for field in fields])
 
     width = len(values[0])
     if countOf(map(len, values), width) == len(values):
@@ -293,5 +330,13 @@ def _tuples(values: Sequence[tuple[Any, ...]], pickler: Pickler, depth: int) -> 
     return _by_label(values, widths.astype(np.uint8).tobytes(), convert)
 
 
-def _pickles(values: Sequence[Any], pickler: Pickler) -> pa.Array:
-    return pa.array([pickler(value) for value in values], PICKLES)
+def _recipes(values: Sequence[Any], kind: type, are_keys: bool = False, depth: int = 0) -> pa.Array:
+    makers, arguments = recipes_of(values, kind)
+    fields = [pa.array(makers, PICKLES), column_of(arguments, are_keys, depth)]
+    return pa.StructArray.from_arrays(fields, _RECIPE_NAMES)
+
+
+def _pickles(values: Sequence[Any], are_keys: bool = False) -> pa.Array:
+    if are_keys:
+        raise NotPlainKey
+    return pa.array(values if type(values[0]) is Frozen else list(map(freeze, values)), PICKLES)

@@ -133,7 +133,7 @@ class _Side:
                 return
         weights: dict[Shape | None, float] = Counter()  # type: ignore[assignment]
         for code, shape in enumerate(self.shapes):
-            weights[type(self.same) if shape is Same else shape] = counts.get(code, 0)
+            weights[shape_of(self.same) if shape is Same else shape] = counts.get(code, 0)
         sample = others[:: 1 + len(others) // _SAMPLE_SIZE]
         for value in sample:
             weights[shape_of(value)] += len(others) / len(sample)

@@ -27,6 +27,7 @@ from howdah_engine import columns
 from howdah_engine.arrays import Numbers, data_of, offsets_of
 from howdah_engine.mistakes import BadKey, show
 from howdah_engine.ordering import Field
+from howdah_engine.recipes import makes_tuples
 
 NONE, NUMBER, BYTES, STR, DATE, NAIVE_TIME, AWARE_TIME, TUPLE = (bytes([n]) for n in range(1, 9))
 MAX_NESTING = 100
@@ -112,7 +113,7 @@ def column_bytes(column: pa.Array, nested: bool = False) -> pa.Array:
 def is_regular(kind: pa.DataType) -> bool:
     """Whether `sort_fields` takes a column of this type."""
     if pa.types.is_struct(kind):
-        return all(is_regular(field.type) for field in kind)
+        return columns.holds_tuples(kind) and all(is_regular(field.type) for field in kind)
     return not pa.types.is_union(kind) and kind not in _OPAQUE
 
 
@@ -148,15 +149,16 @@ def _parts(column: pa.Array, nested: bool) -> list[pa.Array | bytes]:
         codes, variants = columns.variants_of(column)
         parts = {code: column_bytes(part, nested) for code, part in variants.items()}
         return [columns.spread(codes, parts)]
+    if columns.holds_recipes(kind):
+        if all(map(makes_tuples, columns.makers_of(column)[0])):
+            return _parts(column.field(1), nested)
+        return [_each_keys_bytes(column, nested)]
     if pa.types.is_struct(kind):
         fields = columns.fields_of(column)
         return [TUPLE, *(part for field in fields for part in _parts(field, True)), _END]
     if kind in _OPAQUE:
         encoded = pc.dictionary_encode(column)  # Python is slow, so it sees each only once.
-        keys = columns.values_of(encoded.dictionary)
-        return [
-            pa.array([key_bytes(key, nested) for key in keys], pa.binary()).take(encoded.indices)
-        ]
+        return [_each_keys_bytes(encoded.dictionary, nested).take(encoded.indices)]
     if pa.types.is_null(kind):
         return [NONE]
     if pa.types.is_string(kind) or pa.types.is_binary(kind):
@@ -172,6 +174,10 @@ def _parts(column: pa.Array, nested: bool) -> list[pa.Array | bytes]:
         tag = DATE if pa.types.is_date(kind) else NAIVE_TIME
         return [_fixed_width(tag, _unsigned(numbers))]
     return [_fixed_width(NUMBER, *_number_fields(numbers))]
+
+
+def _each_keys_bytes(column: pa.Array, nested: bool) -> pa.Array:
+    return pa.array([key_bytes(key, nested) for key in columns.values_of(column)], pa.binary())
 
 
 def _signed(number: int) -> bytes:

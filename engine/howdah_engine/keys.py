@@ -17,7 +17,6 @@ from howdah_engine.keybytes import (
     sort_fields,
 )
 from howdah_engine.ordering import Field
-from howdah_engine.snapshots import freeze
 
 _SLICE_BYTES = 2 << 20
 
@@ -37,8 +36,8 @@ class Keys:
     def of(keys: Sequence[Any]) -> "Keys":
         """From one or more Python keys. Raises `BadKey`."""
         try:
-            return Keys(columns.column_of(keys, _only_integers))
-        except _NotPlain:
+            return Keys(columns.column_of(keys, are_keys=True))
+        except columns.NotPlainKey:
             return Keys(columns.column_of([plain_key(key) for key in keys]))
 
     @staticmethod
@@ -93,14 +92,3 @@ class Keys:
 
     def arrays(self) -> list[pa.Array]:
         return [self.column] if self.sort is None else [self.column, self.sort]
-
-
-class _NotPlain(Exception):
-    pass
-
-
-def _only_integers(key: object) -> bytes:
-    """Pickles those that are too large for Arrow. Anything else may be no key, or NumPy's."""
-    if type(key) is not int:
-        raise _NotPlain
-    return freeze(key)

@@ -154,7 +154,7 @@ class ShuffleSink(Sink):
 
 def _chosen_fields(order_by: Function, values: pa.Array) -> pa.Array | None:
     """What an `itemgetter` takes from tuples of one plain shape, which are in columns already."""
-    if not (type(order_by) is itemgetter and pa.types.is_struct(values.type)):
+    if not (type(order_by) is itemgetter and columns.holds_tuples(values.type)):
         return None
     fields, numbers = columns.fields_of(values), order_by.__reduce__()[1]
     if not all(type(n) is int and -len(fields) <= n < len(fields) for n in numbers):

@@ -2,14 +2,19 @@
 
 import pickle
 from collections.abc import Collection, Iterable
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+
 from howdah_engine.mistakes import JobMistake, show
 
+NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
 # Values that cannot change, and whose size need not be counted.
-SMALL = frozenset({int, float, bool, type(None), date, datetime, Decimal})
+SMALL = (
+    frozenset({int, float, bool, type(None), date, datetime, timedelta, Decimal}) | NUMPY_NUMBERS
+)
 FIELD_BYTES = 32
 _MAX_NESTING = 2
 _MAX_NESTED_FIELDS = 16
@@ -48,6 +53,11 @@ def thaw(pickles: Iterable[bytes]) -> list[Any]:
         ) from None
 
 
+def is_named_tuple(kind: type) -> bool:
+    """Of a class that adds no attribute which its instances could change."""
+    return issubclass(kind, tuple) and hasattr(kind, "_make") and not kind.__dictoffset__
+
+
 def pinned(value: Any) -> tuple[Any, int]:
     """`value` if it cannot change and suits columns, or else its pickle, and roughly its size."""
     kind = type(value)
@@ -55,7 +65,7 @@ def pinned(value: Any) -> tuple[Any, int]:
         return value, len(value)
     if kind in SMALL:
         return value, 0
-    size = _fixed_size(value, _MAX_NESTING) if kind is tuple else None
+    size = _fixed_size(value, _MAX_NESTING) if kind is tuple or is_named_tuple(kind) else None
     if size is not None and (size <= FIELD_BYTES * _MAX_COLUMNS or _width(value) <= _MAX_COLUMNS):
         return value, size
     value = freeze(value)
@@ -97,7 +107,8 @@ def _fixed_size(fields: Collection[Any], nesting: int) -> int | None:
         if kind is str or kind is bytes:
             size += len(field)
         elif kind not in SMALL:
-            if not (kind is tuple and nesting and len(field) <= _MAX_NESTED_FIELDS):
+            is_tuple = kind is tuple or is_named_tuple(kind)
+            if not (is_tuple and nesting and len(field) <= _MAX_NESTED_FIELDS):
                 return None
             if (inner := _fixed_size(field, nesting - 1)) is None:
                 return None
@@ -108,10 +119,10 @@ def _fixed_size(fields: Collection[Any], nesting: int) -> int | None:
 def _shallow_copy(value: Any) -> tuple[Any, int] | None:
     """Of a tuple, list or dict that holds nothing that may change."""
     kind = type(value)
-    if kind is list or kind is tuple or kind is dict:
+    if kind is list or kind is tuple or kind is dict or is_named_tuple(kind):
         size = _fixed_size(value.values() if kind is dict else value, _MAX_NESTING)
         if size is not None:
-            return value if kind is tuple else value.copy(), size
+            return value if isinstance(value, tuple) else value.copy(), size
     return None
 
 

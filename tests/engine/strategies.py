@@ -4,6 +4,7 @@ from collections import namedtuple
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
+import numpy as np
 from hypothesis import strategies as st
 
 Point = namedtuple("Point", "x y")
@@ -37,10 +38,29 @@ keys = st.recursive(
     lambda inner: st.lists(inner, max_size=3).map(tuple) | st.builds(Point, inner, inner),
     max_leaves=5,
 )
+numpy_numbers = st.sampled_from(
+    [
+        np.True_,
+        np.uint8(200),
+        np.int64(-(2**63)),
+        np.uint64(2**64 - 1),
+        np.float32(0.1),
+        np.float64("nan"),
+    ]
+)
+odd_times = st.sampled_from(
+    [
+        datetime(2020, 1, 1, fold=1),
+        datetime(2020, 1, 1, 0, 0, 0, 5, timezone(timedelta(hours=2), "East")),
+        datetime(2020, 10, 25, 2, 30, fold=1, tzinfo=timezone(timedelta(0), "Z")),
+        datetime.max.replace(tzinfo=timezone.min),
+    ]
+)
 values = st.recursive(
-    _atoms,
+    _atoms | numpy_numbers | odd_times | st.timedeltas(),
     lambda inner: (
         st.lists(inner, max_size=3).map(tuple)
+        | st.builds(Point, inner, inner)
         | st.lists(inner, max_size=2)
         | st.dictionaries(texts, inner, max_size=2)
     ),

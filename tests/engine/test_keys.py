@@ -1,6 +1,7 @@
 import itertools
 import tracemalloc
-from datetime import date, datetime
+from collections import namedtuple
+from datetime import date, datetime, timedelta, tzinfo
 from enum import StrEnum
 
 import numpy as np
@@ -81,12 +82,50 @@ def test_numpy_scalars_become_pythons():
     assert repr(columns.values_of(Keys.of(keys).column)) == repr(expected)
 
 
+@given(st.lists(strategies.numpy_numbers, min_size=1))
+def test_numpy_numbers_in_any_tuple_become_pythons(numbers):
+    keys = [(number, strategies.Point("a", number)) for number in numbers]
+    plain = [(number.item(), strategies.Point("a", number.item())) for number in numbers]
+    assert repr(columns.values_of(Keys.of(keys).column)) == repr(plain)
+    assert Keys.of(keys).whole_bytes().to_pylist() == list(map(key_bytes, plain))
+
+
+def test_times_keep_their_zones_rules():
+    class Autumn(tzinfo):
+        def utcoffset(self, time):
+            return timedelta(hours=2 - time.fold)
+
+    zone = Autumn()
+    times = [datetime(2020, 10, 25, 2, 30, fold=fold, tzinfo=zone) for fold in (0, 1)]
+    first, second = columns.values_of(columns.column_of(times))
+    assert first.tzinfo is second.tzinfo
+    assert first.utcoffset() - second.utcoffset() == timedelta(hours=1)
+
+
+def test_a_column_may_hold_any_number_of_classes():
+    values = [namedtuple(f"Row{n}", "x")(n) for n in range(300)] + [1, [2]]
+    assert repr(columns.values_of(columns.column_of(values))) == repr(values)
+
+
 def test_a_subclass_of_str_meets_the_plain_string():
     colour = StrEnum("Colour", ["red"])
     assert len(set(Keys.of([colour.red, "red"]).whole_bytes().to_pylist())) == 1
 
 
-@pytest.mark.parametrize("key", [[1], {"a": 1}, {1}, ("a", [1]), object(), 1j, np.arange(2)])
+@pytest.mark.parametrize(
+    "key",
+    [
+        [1],
+        {"a": 1},
+        {1},
+        ("a", [1]),
+        object(),
+        1j,
+        timedelta(1),
+        strategies.Point(1, [2]),
+        np.arange(2),
+    ],
+)
 def test_any_other_key_is_refused_with_what_to_use(key):
     with pytest.raises(BadKey, match="Use a tuple"):
         Keys.of(["fine", key])
