@@ -148,3 +148,18 @@ def test_breakpoint_in_a_task_process_names_local(run, job):
     job("breakpoint(); pass")
     report = run("job.py", "in.txt", "out", code=1).stderr
     assert "--local" in report and "bdb" not in report
+
+
+def test_objects_of_another_job_files_class_are_read_once_it_is_known(run, write, tmp_path):
+    hit = "import collections; Hit = collections.namedtuple('Hit', 'line')\n"
+    imports = "from howdah import Job, Pairs\n"
+    writer = "job = Job(lambda line: (1, Hit(line)), output_format=Pairs())"
+    reader = "job = Job(lambda pair: (pair[1].line, None), input_format=Pairs())"
+    files = {"write.py": imports + hit + writer, "in.txt": "a\n"}
+    write({**files, "read.py": imports + reader, "knowing.py": imports + hit + reader})
+    run("write.py", "in.txt", "hits")
+    report = run("read.py", "hits", "out", code=1).stderr
+    assert "'Hit'" in report and "defines or imports a class of that name" in report
+    assert "Traceback" not in report
+    run("knowing.py", "hits", "out")
+    assert output_lines(tmp_path / "out") == ["a"]

@@ -109,7 +109,17 @@ class PairsFile:
             body = frame[_FRAME_HEAD.size :]
             if compression := _COMPRESSIONS[code]:
                 body = memoryview(Decompressed(io.BytesIO(body), self._path, compression).readall())
-            yield self._records_before[number], partial(_decode_columns, body, keys_bytes)
+            yield self._records_before[number], partial(self._decode, body, keys_bytes)
+
+    def _decode(self, body: memoryview, keys_bytes: int) -> tuple[Column, Column]:
+        try:
+            return _decode(body[:keys_bytes]), _decode(body[keys_bytes:])
+        except (AttributeError, ImportError) as error:
+            raise BadInput(
+                f"{self._path} holds objects whose class is not found here ({error}). If the job "
+                "file that wrote them defines it, read them with a job file that defines or "
+                "imports a class of that name. To share a class, keep it in a module of its own."
+            ) from None
 
     def _check_header(self) -> None:
         header = self._file.read(len(_HEADER))
@@ -155,10 +165,6 @@ def _encode(column: Column) -> bytes:
     with pa.ipc.new_stream(output, batch.schema) as stream:
         stream.write_batch(batch)
     return b"".join([_ARROW, output.getvalue()])
-
-
-def _decode_columns(body: memoryview, keys_bytes: int) -> tuple[Column, Column]:
-    return _decode(body[:keys_bytes]), _decode(body[keys_bytes:])
 
 
 def _decode(data: memoryview) -> Any:
