@@ -96,7 +96,7 @@ def key_size(key: Any, nesting: int = 8) -> int:
 
 
 def _width(value: tuple[Any, ...]) -> int:
-    return sum([_width(field) if type(field) is tuple else 1 for field in value])
+    return sum([_width(field) if isinstance(field, tuple) else 1 for field in value])
 
 
 def _fixed_size(fields: Collection[Any], nesting: int) -> int | None:

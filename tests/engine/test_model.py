@@ -16,7 +16,7 @@ from howdah_engine.job import Job, batch
 from howdah_engine.loading import InputOverride
 from howdah_engine.protocol import Cause
 from howdah_engine.task import task
-from tests.engine.running import SORT_MB, fail, run
+from tests.engine.running import SORT_MB, fail, pairs_file, run
 
 NUMBERS = "p\t2\nq\t10\np\t4\np\t6\n"
 
@@ -319,6 +319,16 @@ def test_a_batch_mapper_gives_the_same_bytes_as_a_record_mapper(tmp_path, shape)
 def test_a_batch_mapper_may_return_any_arrays(tmp_path, result, pairs):
     job = Job(batch(lambda lines: result()), reducers=1, output_format=Pairs())
     assert repr(run(tmp_path, job, "x\n").records()) == repr(pairs)
+
+
+def test_a_character_like_an_escape_survives_beside_stray_bytes(tmp_path):
+    pairs = [("\udc80", 1)] * 500 + [("\U0010ff80", 2)] * 500
+    job = Job(
+        batch(lambda rows: (rows["key"], rows["value"])),
+        input_format=Pairs(),
+        output_format=Pairs(),
+    )
+    assert run(tmp_path, job, pairs_file(tmp_path / "in.pairs", pairs)).records() == pairs
 
 
 def test_a_batch_mapper_may_fill_the_same_array_again(tmp_path):

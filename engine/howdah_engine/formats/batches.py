@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, ReadStats
 from howdah_engine.formats.columns import as_list
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.escape import escape
+from howdah_engine.formats.escape import escape, may_hold_escapes
 from howdah_engine.formats.inference import to_array, to_columns
 
 
@@ -84,11 +85,12 @@ def record_batch(columns: dict[Any, Column], batch: Batch, stats: ReadStats) -> 
 
 
 def _escaping(values: list[Any], stats: ReadStats) -> pa.Array:
-    try:
-        return to_array(values)
-    except UnicodeEncodeError:
-        stats.escaped = True
-        return to_array(_escaped(values))
+    with suppress(UnicodeEncodeError):
+        array = to_array(values)
+        if not any(may_hold_escapes(bytes(buffer)) for buffer in array.buffers() if buffer):
+            return array
+    stats.escaped = True
+    return to_array(_escaped(values))
 
 
 def _escaped(value: Any) -> Any:
