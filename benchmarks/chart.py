@@ -14,7 +14,7 @@ OURS, THEIRS = "#0b7285", "#adb5bd"
 def main() -> None:
     times: dict[str, dict[str, float]] = defaultdict(dict)
     for figure in map(json.loads, RESULTS.read_text().splitlines()):
-        is_aside = any(word in figure["label"] for word in ("nodes", "replicas", "floor"))
+        is_aside = any(word in figure["label"] for word in ("nodes", "replicas", "floor", "bare"))
         if figure["topic"] in TOPICS and figure["unit"] == "s" and not is_aside:
             times[figure["topic"]][figure["label"]] = figure["value"]
     heights = [len(bars) + 1 for bars in times.values()]

@@ -90,6 +90,9 @@ def word_count() -> None:
     with ProcessPoolExecutor(CORES) as pool:
         floor = sum(pool.map(seconds_in_mapper, answers.data_files(ours.source))) / CORES
     report(ours.topic, "the floor: its mapper alone, on every core", floor, "s")
+    for api in ("record", "batch"):
+        bare = time_command([sys.executable, "-m", "benchmarks.bare_count", api, ours.source])
+        report(ours.topic, f"a bare script, by {api}, with no sort or output", bare, "s")
     record = ours.time("howdah", embedded("examples:wordcount"), runs=5)
     batch = ours.time("howdah @batch", embedded("examples:wordcount_batch"), runs=5)
     with three_nodes(ours.source, {}) as nodes:
@@ -107,7 +110,8 @@ def word_count() -> None:
     with spark.session() as session:
         rdd = peers.time("PySpark RDD", timed(spark.rdd_word_count, session))
         count = timed(spark.frame_word_count, session)
-        frame = peers.time("Spark DataFrame", count, runs=3, warm_up=True)
+        frame = peers.time("Spark DataFrame", count, warm_up=True)
+        peers.time("Spark DataFrame, runs 3 to 5", count, runs=3)
     with dask_bag.session() as pool:
         bag = peers.time("Dask bag", timed(dask_bag.word_count, pool), runs=3)
     ascii_only = Work(ours.topic, inputs.ascii_text(), answers.check_word_count)
