@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from howdah_engine.arrays import Numbers, data_of, offsets_of
+from howdah_engine.arrays import Numbers, data_of, offsets_of, take
 from howdah_engine.formats.base import Column
 
 
@@ -29,6 +29,14 @@ def binary_array(data: Any, offsets: Numbers) -> pa.Array:
     """Row `i` is `data[offsets[i]:offsets[i + 1]]`. The data is not copied."""
     buffers = [None, pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+
+
+def cut_ranges(data: Any, starts: Numbers, ends: Numbers) -> pa.Array:
+    """Row `i` is a copy of `data[starts[i]:ends[i]]`."""
+    # In this view every other row is a range, and the rest are the gaps.
+    bounds = np.empty(2 * len(starts) + 1, np.int32)
+    bounds[:-1:2], bounds[1::2], bounds[-1] = starts, ends, len(data)
+    return take(binary_array(data, bounds), np.arange(0, 2 * len(starts), 2, dtype=np.int32))
 
 
 def binary_scalar(data: bytes) -> pa.Scalar:

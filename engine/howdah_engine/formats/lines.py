@@ -14,9 +14,8 @@ import pyarrow as pa
 
 from howdah_common.filesystem import FileSystem
 from howdah_common.sizes import format_size
-from howdah_engine.arrays import take
 from howdah_engine.formats.base import Piece, ReadStats
-from howdah_engine.formats.columns import binary_array
+from howdah_engine.formats.columns import binary_array, cut_ranges
 from howdah_engine.formats.compression import compression_of, open_input
 from howdah_engine.formats.decoding import UTF8_MARK, Charset, Transcoded, refuse_other_formats
 from howdah_engine.formats.errors import BadInput
@@ -63,10 +62,7 @@ class LineEnds:
         if not data.endswith(self.end) and data:
             data += self.end
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == self.end[0])
-        # In this view every other row is a line, and the rest are their ends.
-        cuts = np.zeros(2 * len(ends) + 1, np.int32)
-        cuts[1::2], cuts[2::2] = ends, ends + 1
-        return take(binary_array(data, cuts), np.arange(0, 2 * len(ends), 2, dtype=np.int32))
+        return cut_ranges(data, np.append(0, ends + 1)[:-1], ends)
 
     def _unify(self, data: bytes) -> bytes:
         if self.custom or b"\r" not in data:

@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.arrays import take
 from howdah_engine.formats.base import BadRecord, Batch, Column
-from howdah_engine.formats.columns import binary_array, binary_parts
+from howdah_engine.formats.columns import binary_parts, cut_ranges
 from howdah_engine.formats.escape import escape, may_hold_escapes
 from howdah_engine.formats.lines import Chunk, LineEnds, LineReader
 
@@ -130,14 +129,10 @@ class KeyValueBatch(TextBatch):
         data, offsets = binary_parts(lines)
         found = np.from_dlpack(pc.find_substring(lines, separator))
         starts, ends = offsets[:-1], offsets[1:]
-        # Each line is three rows of a view on the same bytes: key, separator and value.
-        cuts = np.empty(3 * len(lines) + 1, np.int32)
-        cuts[0::3] = offsets
-        cuts[1::3] = np.where(found < 0, ends, starts + found)
-        cuts[2::3] = np.where(found < 0, ends, starts + found + len(separator))
-        thirds = binary_array(data, cuts).view(pa.string())
-        rows = np.arange(0, len(thirds), 3, dtype=np.int32)
-        columns = [take(thirds, rows + third) for third in (0, 2)]
+        key_ends = np.where(found < 0, ends, starts + found)
+        value_starts = np.where(found < 0, ends, key_ends + len(separator))
+        ranges = (starts, key_ends), (value_starts, ends)
+        columns = [cut_ranges(data, *bounds).view(pa.string()) for bounds in ranges]
         return pa.RecordBatch.from_arrays(columns, ["key", "value"])
 
     def pairs(self) -> tuple[Column, Column] | None:

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.arrays import Numbers, take
-from howdah_engine.formats.columns import binary_array, binary_parts, binary_scalar
+from howdah_engine.arrays import Numbers
+from howdah_engine.formats.columns import binary_array, binary_parts, binary_scalar, cut_ranges
 from howdah_engine.formats.lines import LineEnds
 from howdah_engine.streaming.recipe import Layout
 
@@ -42,9 +42,7 @@ class Rows:
 
     def cut(self, starts: Numbers, ends: Numbers) -> pa.Array:
         """One range of each row."""
-        bounds = np.empty(2 * len(starts), np.int32)
-        bounds[0::2], bounds[1::2] = starts, ends
-        return take(binary_array(self.data, bounds), np.arange(0, len(bounds), 2, dtype=np.int32))
+        return cut_ranges(self.data, starts, ends)
 
 
 class Separators:
