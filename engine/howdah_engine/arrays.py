@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 Numbers: TypeAlias = npt.NDArray[Any]
 
+_SLICE_BYTES = 2 << 20
 _LARGE = (pa.large_binary().id, pa.large_string().id)
 
 
@@ -22,6 +23,12 @@ def data_of(array: pa.Array) -> Numbers:
     return np.frombuffer(array.buffers()[2] or b"", np.uint8)
 
 
+def data_bytes(array: pa.Array) -> int:
+    """The size of a binary or string array's own rows."""
+    offsets = offsets_of(array)
+    return int(offsets[-1] - offsets[0])
+
+
 def to_arrow(numbers: Numbers) -> pa.Array:
     buffer = pa.py_buffer(np.ascontiguousarray(numbers))
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, buffer])
@@ -29,6 +36,11 @@ def to_arrow(numbers: Numbers) -> pa.Array:
 
 def take(array: pa.Array, rows: Numbers) -> pa.Array:
     return pc.call_function("array_take", [array, to_arrow(rows)])
+
+
+def rows_per_slice(rows: int, size_bytes: int) -> int:
+    """How many rows of a column to copy at a time, so that the copy stays small."""
+    return 1 + _SLICE_BYTES * rows // (size_bytes + 16 * rows)
 
 
 def starts_from(counts: Numbers) -> Numbers:

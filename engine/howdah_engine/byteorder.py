@@ -7,14 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.arrays import Numbers, data_of, offsets_of, take
+from howdah_engine.arrays import Numbers, data_bytes, data_of, offsets_of, rows_per_slice, take
 from howdah_engine.packing import Order, in_shared_runs, sort_packed
 
 _FEW_ROWS = 1000  # Below this, comparing strings costs less than NumPy's calls.
 _ROUNDS = 4
 _MAX_WORDS_PER_ROUND = 16
 _LONG_PREFIX_BYTES = 24
-_SLICE_BYTES = 2 << 20
 KEPT_BYTES = np.array([(1 << 64) - (1 << (64 - 8 * count)) for count in range(9)], np.uint64)
 
 
@@ -53,7 +52,7 @@ def _by_comparing(column: pa.Array, order: Numbers, places: Numbers) -> Numbers:
     """The rows that belong at `places`, which are whole runs of `order`."""
     rows, offsets = order[places], offsets_of(column)
     # Arrow sorts only a whole array, and a copy of much of the column would not fit beside it.
-    if 4 * int((offsets[1:][rows] - offsets[rows]).sum()) > int(offsets[-1] - offsets[0]):
+    if 4 * int((offsets[1:][rows] - offsets[rows]).sum()) > data_bytes(column):
         return pc.sort_indices(column).to_numpy()[places]  # type: ignore[no-any-return]
     return rows[pc.sort_indices(take(column, rows)).to_numpy()]  # type: ignore[no-any-return]
 
@@ -126,14 +125,8 @@ def words_at(data: Numbers, starts: Numbers) -> Numbers:
 def _differs(column: pa.Array, rows: Numbers) -> Numbers:
     """Whether each of `rows` differs from the one before it."""
     differs = np.ones(len(rows), np.bool_)
-    step = rows_per_slice(column)
+    step = rows_per_slice(len(column), data_bytes(column))
     for start in range(1, len(rows), step):
         part = take(column, rows[start - 1 : start + step])
         differs[start : start + step] = pc.not_equal(part[1:], part[:-1]).to_numpy(False)
     return differs
-
-
-def rows_per_slice(column: pa.Array) -> int:
-    """How many rows to copy at a time, so that the copy stays small."""
-    offsets = offsets_of(column)
-    return 1 + _SLICE_BYTES * len(column) // (int(offsets[-1] - offsets[0]) + 16 * len(column))

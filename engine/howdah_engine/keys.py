@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from howdah_engine import columns
-from howdah_engine.arrays import Numbers
+from howdah_engine.arrays import Numbers, rows_per_slice
 from howdah_engine.keybytes import (
     column_bytes,
     is_regular,
@@ -17,8 +17,6 @@ from howdah_engine.keybytes import (
     sort_fields,
 )
 from howdah_engine.ordering import Field
-
-_SLICE_BYTES = 2 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,9 +84,8 @@ class Keys:
         return Keys(*(array.slice(start, end - start) for array in self.arrays()))
 
     def rows_per_slice(self) -> int:
-        """How many rows to copy at a time, so that the copy stays small."""
         size_bytes = sum(array.get_total_buffer_size() for array in self.arrays())
-        return 1 + _SLICE_BYTES * len(self) // (size_bytes + 16 * len(self))
+        return rows_per_slice(len(self), size_bytes)
 
     def arrays(self) -> list[pa.Array]:
         return [self.column] if self.sort is None else [self.column, self.sort]

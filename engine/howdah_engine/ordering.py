@@ -13,8 +13,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.arrays import Numbers, data_of, inverse_of, offsets_of, starts_from, take
-from howdah_engine.byteorder import rows_per_slice, sort_bytes
+from howdah_engine.arrays import (
+    Numbers,
+    data_bytes,
+    data_of,
+    inverse_of,
+    offsets_of,
+    rows_per_slice,
+    starts_from,
+    take,
+)
+from howdah_engine.byteorder import sort_bytes
 from howdah_engine.packing import Order, changes, in_shared_runs, sort_packed
 
 # A binary column, or integers, none of them negative.
@@ -122,7 +131,7 @@ def _repeats_often(column: pa.Array) -> bool:
     """Whether hashing first will pay. The answer changes the speed, and never the result."""
     if len(column) < _FEW_ROWS:
         return False
-    count = min(_SAMPLE_ROWS, len(column) // 8, rows_per_slice(column))
+    count = min(_SAMPLE_ROWS, len(column) // 8, rows_per_slice(len(column), data_bytes(column)))
     # Steps of the golden ratio visit rows evenly, yet fall in with no period of the data.
     steps = np.arange(count) * 0.6180339887498949 % 1
     sample = take(column, (steps * len(column)).astype(np.int32))
