@@ -4,7 +4,7 @@ Each call takes up to `count` pairs, and stops early once they hold more than `r
 could still change is copied before the next pair is asked for.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -131,7 +131,7 @@ class _Side:
             if _is_singleton(self.same) and all(value is self.same for value in others):
                 self.shapes = (Same,)
                 return
-        weights: dict[Shape | None, float] = Counter()  # type: ignore[assignment]
+        weights: dict[Shape | None, float] = defaultdict(float)
         for code, shape in enumerate(self.shapes):
             weights[shape_of(self.same) if shape is Same else shape] = counts.get(code, 0)
         sample = others[:: 1 + len(others) // _SAMPLE_SIZE]

@@ -59,8 +59,9 @@ def sort_rows(fields: Sequence[Field], are_distinct: bool = False) -> Order:
 
 def distinct(fields: Sequence[Field]) -> Distinct:
     """The distinct rows, in any order."""
-    if len(fields) > 1 or not isinstance(fields[0], pa.Array) or not _repeats_often(fields[0]):
-        order = sort_rows(fields)
+    is_one_column = len(fields) == 1 and isinstance(fields[0], pa.Array)
+    if not (is_one_column and _repeats_often(fields[0])):
+        order = sort_bytes(fields[0]) if is_one_column else sort_rows(fields)
         return Distinct(order.rows[order.is_new], order.ranks())
     numbers = pc.dictionary_encode(fields[0]).indices.to_numpy()
     # Values are numbered as they first occur, so each first row raises the highest number so far.
