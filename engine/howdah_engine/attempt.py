@@ -42,7 +42,7 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
                 checksum = run_map(context)
             else:
                 run_reduce(context)
-            close_output(context)
+            manifest = close_output(context)
     except BaseException as error:
         if context:
             _abandon_output(context)
@@ -57,6 +57,7 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
     assert context.output
     return _outcome(
         context,
+        manifest=manifest,
         checksum=checksum,
         claims=context.output.claims,
         claims_advice=context.output.claims_advice,

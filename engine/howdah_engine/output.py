@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from copy import copy
 from pathlib import Path
 
-from howdah_common.errors import UsageError
+from howdah_common.errors import StorageError, UsageError
 from howdah_common.filesystem import FileSystem
 from howdah_engine.formats.base import Column, OutputFormat
 from howdah_engine.formats.parquet import Parquet
@@ -18,7 +18,7 @@ from howdah_engine.protocol import Assignment, Kind
 
 
 class AttemptOutput:
-    """`bytes_written`, `claims` and `claims_advice` are complete after `close`.
+    """`files`, `claims` and `claims_advice` are complete after `close`.
 
     Partitioned records wait in `scratch_folder`, and `tick` is called as `close` writes them.
     """
@@ -44,10 +44,30 @@ class AttemptOutput:
         # A map and a reduce of one number may both write to a named output.
         self._part_name = f"part-{'' if self._is_last_stage else 'm-'}{assignment.index:05}"
         self._open: dict[str | None, Parts] = {}
+        self._shared_version: str | None = None
+
+    @property
+    def files(self) -> dict[str, int]:
+        """Each part's size in bytes, by its path."""
+        return {path: size for parts in self._open.values() for path, size in parts.files.items()}
 
     @property
     def bytes_written(self) -> int:
-        return sum(parts.bytes_written for parts in self._open.values())
+        return sum(self.files.values())
+
+    def share_folder(self) -> None:
+        """Make the attempt's folder now, for a command to put files of its own in."""
+        self._fs.make_folders(self._folder)
+        self._shared_version = self._fs.status(self._folder).version
+
+    def shared_files(self) -> dict[str, int]:
+        """The size of each file in a folder that was shared, by its path."""
+        if self._shared_version is None:
+            return {}
+        folder = self._fs.find(self._folder)
+        if not folder or folder.version != self._shared_version:
+            raise StorageError(f"{self._folder} was deleted or moved while the task wrote to it.")
+        return {file.path: file.size_bytes for file in self._fs.walk(self._folder)}
 
     def write(self, keys: Column, values: Column) -> None:
         if len(keys):

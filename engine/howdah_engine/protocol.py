@@ -126,12 +126,19 @@ class HotKey(Message):
     records: int
 
 
+class Manifest(Message):
+    """The files that an attempt wrote. The commit publishes these and no others."""
+
+    files: dict[str, int] = {}  # Each one's size in bytes, by its path within the output.
+
+
 class Outcome(Message):
     """How an attempt ended. It succeeded unless `failure` is set."""
 
     failure: Failure | None = None
     counters: Counters = {}
     plan: Plan | None = None
+    manifest: Manifest | None = None  # Of a map or a reduce that succeeded.
     checksum: int | None = None  # Of a map's output for the reducers.
     skipped: int = 0
     last_skipped: Failure | None = None

@@ -23,6 +23,7 @@ class Skipping:
         self.fatal = {int(position): how for position, how in assignment.skips.items()}
         if self._is_sampling:
             self.fatal |= dict.fromkeys(self.suspects, "")
+        self.files: dict[str, int] = {}  # The size of the one that it writes, if any, by path.
         self.count = 0
         self.last: Failure | None = None
 
@@ -59,4 +60,6 @@ class Skipping:
         self._file = self._file or self._host.fs.create(self._path)
         line = {"place": culprit.place, "error": failure.message, "record": culprit.record}
         text = json.dumps(line, ensure_ascii=False)
-        self._file.write(f"{text}\n".encode(errors="backslashreplace"))
+        data = f"{text}\n".encode(errors="backslashreplace")
+        self._file.write(data)
+        self.files[self._path] = self.files.get(self._path, 0) + len(data)

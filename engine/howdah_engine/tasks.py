@@ -11,7 +11,7 @@ from howdah_engine.counters import Counter
 from howdah_engine.formats.base import Batch, Piece
 from howdah_engine.merge import Merge
 from howdah_engine.mistakes import JobMistake, on_local_disk, show
-from howdah_engine.protocol import HotKey
+from howdah_engine.protocol import HotKey, Manifest
 from howdah_engine.sorter import Sorter
 from howdah_engine.splits import read_split
 from howdah_engine.stages import Stages
@@ -75,29 +75,36 @@ def run_reduce(context: Context) -> None:
     stages.reduce(_counted(context, stages, blocks))
 
 
-def close_output(context: Context) -> None:
-    """Make all that the attempt has written durable, below its `attempt_output`."""
+def close_output(context: Context) -> Manifest:
+    """Make all that the attempt has written durable, below its `attempt_output`.
+
+    The manifest tells what was written, since a listing would pass over what has been lost since.
+    """
     output, fs = context.output, context.host.fs
     assert output is not None
     context.task.flush()
     output.close()
     context.skipping.close()
+    prefix = f"{context.assignment.attempt_output}/"
+    files = output.shared_files() | output.files | context.skipping.files
     written, folder = output.bytes_written, context.task.files_folder
     for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-        target = f"{context.assignment.attempt_output}/{path.relative_to(folder)}"
-        if fs.find(target):
+        target = f"{prefix}{path.relative_to(folder)}"
+        if target in files:
             raise JobMistake(
                 f"The file {path.relative_to(folder)} in task.output_dir has the name of one of "
                 "the task's parts. Give it another."
             )
         with on_local_disk(path), path.open("rb") as source, fs.create(target) as copy:
             shutil.copyfileobj(source, copy, _COPY_BYTES)
-            written += source.tell()
+            files[target] = source.tell()
+        written += files[target]
         context.tick()
     if written:
         context.add(Counter.BYTES_WRITTEN, written)
         is_store = fs.scheme == "hdfs"
         context.add(Counter.HDFS_BYTES_WRITTEN if is_store else Counter.FILE_BYTES_WRITTEN, written)
+    return Manifest(files={path.removeprefix(prefix): size for path, size in files.items()})
 
 
 def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[Batch]:

@@ -46,7 +46,7 @@ class PartitionedParts:
         scratch_folder: Path | None,
         tick: Callable[[], None],
     ) -> None:
-        self.bytes_written = 0
+        self.files: dict[str, int] = {}
         self._fs, self._folder, self._part_name, self._format = fs, folder, part_name, format
         self._tick = tick
         self._layout = format.layout()
@@ -74,7 +74,7 @@ class PartitionedParts:
                 self._part.write([None] * len(rows), rows)
                 self._tick()
             claims = self._part.close()
-            self.bytes_written += self._part.bytes_written
+            self.files |= self._part.files
         self._spool.close()
         return claims
 

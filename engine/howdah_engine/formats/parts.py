@@ -13,7 +13,9 @@ from howdah_engine.formats.compression import Compressor
 class Parts(Protocol):
     """What one attempt writes to one output."""
 
-    bytes_written: int
+    @property
+    def files(self) -> dict[str, int]:
+        """Each file's size in bytes, by its path. It is complete after `close`."""
 
     def write(self, keys: Column, values: Column) -> None: ...
 
@@ -27,12 +29,16 @@ class Part:
     def __init__(
         self, fs: FileSystem, stem: str, format: OutputFormat, writer: Callable[[Sink], PartWriter]
     ) -> None:
-        self.bytes_written = 0
-        self._file = fs.create(stem + format.suffix)
+        self._path, self._size_bytes = stem + format.suffix, 0
+        self._file = fs.create(self._path)
         self._aborted = False
         compression = format.outer_compression
         self._compressor = Compressor(self._store, compression) if compression else None
         self._writer = writer(self._compressor.write if self._compressor else self._store)
+
+    @property
+    def files(self) -> dict[str, int]:
+        return {self._path: self._size_bytes}
 
     def write(self, keys: Column, values: Column) -> None:
         self._writer.write(keys, values)
@@ -55,4 +61,4 @@ class Part:
         if not self._aborted:
             view = memoryview(data).cast("B")
             self._file.write(view)
-            self.bytes_written += len(view)
+            self._size_bytes += len(view)

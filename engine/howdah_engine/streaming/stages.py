@@ -42,7 +42,8 @@ class StreamingStages(Stages):
         only_commands = isinstance(recipe.reducer, str) and recipe.combiner is not Builtin.AGGREGATE
         self._bundler = Bundler(recipe) if only_commands else None
         context.warnings += recipe.warnings
-        context.host.fs.make_folders(context.assignment.attempt_output)  # For a command's files.
+        if context.output:
+            context.output.share_folder()
 
     def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
         recipe, lines = self._recipe, cast(Iterator[LineBatch], batches)

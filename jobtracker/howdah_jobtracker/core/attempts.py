@@ -195,6 +195,35 @@ def depose(cluster: Cluster, task: Task, reason: str) -> None:
     _count(winner, AttemptState.KILLED)
 
 
+def run_again(cluster: Cluster, task: Task, reason: str) -> None:
+    """Run a task that has a winner again, since that winner's files must not be published.
+
+    It uses up no attempt, so the caller sets the limit. The job must not be publishing.
+    """
+    job = task.job
+    if task.kind is Kind.MAP and job.reduces.tasks:
+        # The winner stays until the next, whose output for the reduces is compared with its own.
+        if task.is_done:
+            make_stale(cluster, task)
+        job.rejected_maps += not task.setbacks.rejection
+        set_back(cluster, task, rejection=reason)
+    else:
+        depose(cluster, task, reason)
+        requeue(cluster, task)
+
+
+def make_stale(cluster: Cluster, task: Task) -> None:
+    """Take a map's output off offer, and queue the map."""
+    assert task.winner and task.is_done, task.id
+    task.job.outputs.get(task.winner.node, {}).pop(task, None)
+    task.job.gone.pop(task, None)
+    set_back(cluster, task, is_stale=True)
+    task.stage.done -= 1
+    task.job.stale_maps += 1
+    requeue(cluster, task)
+    cluster.note(task.id, "runs again")
+
+
 def _order(task: Task) -> int:
     if task.kind is Kind.PLAN:
         return -1

@@ -84,7 +84,9 @@ def _check_job(cluster: Cluster, job: Job) -> None:
     if len(job.tally.counters) < MAX_COUNTERS:
         assert Counter(job.tally.counters) == counters, "the counters are not the winners'"
     assert job.stale_maps == sum(task.setbacks.is_stale for task in job.maps.tasks)
+    assert job.rejected_maps == sum(bool(task.setbacks.rejection) for task in job.maps.tasks)
     assert not (job.is_active and job.gone and job.reduces.pending), "a needed map is not run again"
     assert all(any(a in t.dying for t in cluster.trackers.values()) for a in job.dying)
     if job.is_publishing:
+        assert not job.rejected_maps
         assert all(task.winner for stage in job.stages.values() for task in stage.tasks)

@@ -180,7 +180,7 @@ def advance(cluster: Cluster, job: Job) -> None:
         return
     elif job.staged_version is None:
         _order_step(cluster, job, Prepare(job.id, job.request))
-    elif (job.reduces if job.plan.reducers else job.maps).is_done:
+    elif (job.reduces if job.plan.reducers else job.maps).is_done and not job.rejected_maps:
         job.is_publishing = True
         _stop_attempts(cluster, job, "Its job finished without it.")
         winners = [task.winner.id for task in job.maps.tasks + job.reduces.tasks if task.winner]

@@ -52,6 +52,7 @@ class Setbacks(Message):
     losses: int = 0
     changed_outputs: int = 0
     is_stale: bool = False  # A map whose winner's output is gone, and is needed.
+    rejection: str = ""  # Why a stale map's files must not be published, if they must not.
 
 
 class TrackerRecord(Message):

@@ -65,6 +65,7 @@ def _recover_job(cluster: Cluster, saved: SavedJob, wall_ms: int) -> None:
     for row in saved.tasks:
         job.stages[row.kind].tasks[row.task].setbacks = row.setbacks
         job.stale_maps += row.setbacks.is_stale
+        job.rejected_maps += bool(row.setbacks.rejection)
     for attempt_row in saved.attempts:
         _recover_attempt(cluster, job, attempt_row)
     lifecycle.queue_fresh_tasks(cluster, job)

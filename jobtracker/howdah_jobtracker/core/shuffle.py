@@ -79,25 +79,17 @@ def revive_gone_maps(cluster: Cluster, job: Job) -> None:
     for task in gone:
         assert task.winner
         failures.count_loss(cluster, task.winner)
-        _run_again(cluster, task)
-
-
-def _run_again(cluster: Cluster, task: Task) -> None:
-    assert task.winner and task.is_done, task.id
-    task.job.outputs.get(task.winner.node, {}).pop(task, None)
-    attempts.set_back(cluster, task, is_stale=True)
-    task.stage.done -= 1
-    task.job.stale_maps += 1
-    attempts.requeue(cluster, task)
-    cluster.note(task.id, "runs again")
+        attempts.make_stale(cluster, task)
 
 
 def retire_stale_winner(cluster: Cluster, task: Task) -> Outcome:
     """Make way for a new winner, and return the old one's outcome."""
     assert task.winner
     outcome = attempts.outcome_of(task.winner)
-    attempts.depose(cluster, task, "Its output was lost, so the map ran again.")
-    attempts.set_back(cluster, task, is_stale=False)
+    rejection = task.setbacks.rejection
+    attempts.depose(cluster, task, rejection or "Its output was lost, so the map ran again.")
+    attempts.set_back(cluster, task, is_stale=False, rejection="")
+    task.job.rejected_maps -= bool(rejection)
     task.job.stale_maps -= 1
     return outcome
 
@@ -120,8 +112,7 @@ def redo_reduces(cluster: Cluster, changed: Task) -> None:
         attempts.stop(cluster, attempt, reason)
     for task in job.reduces.tasks if job.reduces.done else ():
         if task.winner:
-            attempts.depose(cluster, task, reason)
-            attempts.requeue(cluster, task)
+            attempts.run_again(cluster, task, reason)
 
 
 def fetch_failed(cluster: Cluster, report: FetchFailure) -> None:
@@ -155,7 +146,7 @@ def _winner_named(job: Job, attempt_id: str) -> Attempt | None:
 
 def _disown(cluster: Cluster, winner: Attempt, message: str) -> None:
     failures.count_node_fault(cluster, winner, Failure(cause=Cause.NODE, message=message))
-    _run_again(cluster, winner.task)
+    attempts.make_stale(cluster, winner.task)
 
 
 def _is_cut_off(cluster: Cluster, reducer: Attempt, winner: Attempt) -> bool:

@@ -208,6 +208,7 @@ class Job:
     outputs: dict[str, dict[Task, None]] = field(default_factory=dict, repr=False)  # By node.
     gone: dict[Task, None] = field(default_factory=dict)  # Maps whose output nobody needs so far.
     stale_maps: int = 0
+    rejected_maps: int = 0  # Stale maps that the job cannot end without.
     complaints: dict[str, dict[str, Complaint]] = field(default_factory=dict)  # By reduce, by map.
     accused: dict[str, str] = field(default_factory=dict)  # The node that each could not reach.
 
