@@ -1,23 +1,55 @@
-"""Keeps passwords out of the settings that a cluster shows."""
+"""Keeps passwords and their kind out of what a cluster shows, and out of jobs' packages.
+
+Any user may set the text, so each pattern must take linear time.
+"""
 
 import re
 from collections.abc import Mapping
 
 MASK = "••••••"
-_SECRET_WORD = r"""(?: pass(?:word|wd|phrase) | pwd | secret | token(?!i[sz]) | credentials?
-    | authorization | (?:api|access|account|private)[._-]?key | (?<![a-z])(?:pass|pw)(?![a-z]) )"""
-_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE | re.VERBOSE)
-_PASSWORD = re.compile(
-    rf"""(://[^/:\s]*:) (?:(?!://)\S)* (?=@)  # postgresql://ada:PASSWORD@db
-    | ({_SECRET_WORD} (?:\s*= | %3D | ["']\s*:) \s*)  # password=PASSWORD, "password": "PASSWORD"
-      (?: "(?:\\.|[^"])*"? | '(?:\\.|[^'])*'? | \{{[^}}]*\}}? | [^&;\s]* )
-    """,
-    re.IGNORECASE | re.VERBOSE,
+_FLAGS = re.IGNORECASE | re.VERBOSE
+# A short word counts only alone, or as a part of a camelCase name: `auth`, but not `author`.
+_START = r"(?-i: (?<![A-Za-z]) | (?<=[a-z])(?=[A-Z]) )"
+_END = r"(?-i: (?![A-Za-z]) | (?<=[a-z])(?=[A-Z]) )"
+_SECRET_WORD = rf"""(?: pass(?:word|wd|phrase|code) | pwd | secret | token(?!i[sz]) | credentials?
+    | authorization | (?:api|access|account|private)[._-]?key | sess(?:ion[._-]?)?id{_END}(?==)
+    | {_START} (?: pass | pw | o?auth | bearer | jwt | creds | cookies? | sas | sig | signature
+      | (?:app|auth|client|encryption|hmac|licen[cs]e|master|signing|ssh|storage|subscription)
+        [._-]?key ) {_END} )"""
+_SECRET_NAME = re.compile(_SECRET_WORD, _FLAGS)
+# `key` mostly names a column, so there the value decides.
+_KEY_NAME = re.compile(rf"{_START} key $", _FLAGS)
+_RANDOM_TEXT = re.compile(r"(?=.*[a-z]) (?=.*\d) (?=.*[a-z\d]{16}) [\w+/=-]+", _FLAGS)
+_QUOTED = r""" "(?:\\.|[^"])*"? | '(?:\\.|[^'])*'? """
+_SCHEME = r"(?: bearer | basic | digest | token | negotiate ) (?: [ ]+ | %20 )"
+# In each, the group is what leads up to the secret, and stays.
+_SECRET_PARTS = (
+    r"(://[^/:\s]*:) (?:(?!://)\S)* (?=@)",  # postgresql://ada:PASSWORD@db
+    r"(https?://) [^/:@\s]+ (?=@[^@:/\s]*(?::\d*)?(?:[/\s]|$))",  # https://TOKEN@host
+    r"(oracle:\w+:\w+/ | ^\w+:(?=[^\s@]+@tcp\()) [^\s@:]+",  # Oracle's and Go's logins.
+    r"(hooks\.slack\.com/\w+/ | /api/webhooks/ | /webhookb2/) \S+",
+    r"([?&](?:key|code)=) [\w%+/=-]{16,}",
+    r"""((?:authorization|cookie) (?:[ ]*:[ ]* | =)) [^\n"'&]+""",  # A header's value has spaces.
+    # password=PASSWORD, "password": "PASSWORD", X-Api-Key: KEY
+    rf"""({_SECRET_WORD} (?: \s*= | %3D | ["']\s*: | :(?=[ ]) | (?<=key): ) \s*)
+        (?: {_QUOTED} | \{{[^}}]*\}}? | (?:{_SCHEME})? [^&;\s]* )""",
+    rf"(--(?:[a-z]{{1,20}}-)?{_SECRET_WORD} [ ]+) (?: {_QUOTED} | [^-\s]\S* )",
+    r"((?<!\S)(?:-u|--user)[ ]+[^\s:]+:) \S+",  # curl's.
+    r"((?-i:\bBearer) [ ]+ | ^bearer[ ]+(?=\S+$)) [\w.~+/=-]+",
+    r"(\bbasic[ ]+) (?-i: (?=\w*?[a-z\d][A-Z]) ) [\w+/=]+",  # Base64, unlike "basic plan".
+    r"(-----BEGIN[ A-Z]{1,20}PRIVATE[ ]KEY-----) [\s\S]*",
+    # Keys that their issuers mark, and JSON Web Tokens.
+    r"""() (?<![\w-]) (?-i: sk- | [sr]k_(?:live|test)_ | gh[opsu]_ | github_pat_ | glpat- | hf_
+        | xox[abp]- | AKIA | AIza | eyJ ) (?=[\w-]*(?-i:[\dA-Z])) [\w.-]{16,}""",
 )
+_SECRET_PART = re.compile("|".join(_SECRET_PARTS), _FLAGS)
 
 
 def masked(settings: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: MASK if _SECRET_NAME.search(name) else _PASSWORD.sub(rf"\1\2{MASK}", value)
-        for name, value in settings.items()
-    }
+    return {name: _shown(name, value) for name, value in settings.items()}
+
+
+def _shown(name: str, value: str) -> str:
+    if _SECRET_NAME.search(name) or (_KEY_NAME.search(name) and _RANDOM_TEXT.fullmatch(value)):
+        return MASK
+    return _SECRET_PART.sub(lambda found: found[found.lastindex or 0] + MASK, value)
