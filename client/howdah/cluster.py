@@ -84,6 +84,7 @@ class Cluster:
             params=overrides.params,
             python=f"{sys.version_info.major}.{sys.version_info.minor}",
             output_reader=job.output_format.reader,
+            readers=definition.readers,
         )
         return self._session.submit(submission)
 

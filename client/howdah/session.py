@@ -12,7 +12,7 @@ import secrets
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import IO
@@ -29,8 +29,8 @@ from howdah_common.localfs import LocalFileSystem
 from howdah_common.properties import Conf
 from howdah_common.users import current_user
 from howdah_engine.formats import InputFormat
+from howdah_engine.listing import list_inputs, match_input, refuse_output_over_inputs
 from howdah_engine.protocol import JobRequest
-from howdah_engine.splits import match_input, refuse_output_over_inputs
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.resources import SCRATCH_FOLDER, work_folder
 
@@ -50,6 +50,7 @@ class Submission:
     params: dict[str, str] = field(default_factory=dict)
     python: str | None = None
     output_reader: Callable[[], InputFormat] | None = None
+    readers: Sequence[Hashable] = ()  # As `list_inputs` takes them.
 
 
 class Session:
@@ -126,7 +127,7 @@ class Session:
             submission.write_package(package)
         request = JobRequest(
             request_id=secrets.token_hex(16),
-            inputs=[self._on_cluster(place) if place else "" for place in inputs],
+            inputs=self._on_cluster(inputs, submission.readers),
             output=self.scratch_path("output") if self._is_copied(output) else output.path,
             package=self._upload(package),
             overwrite=submission.overwrite,
@@ -253,10 +254,15 @@ class Session:
             refuse_output_over_inputs(fs, alike, output.path)
             fs.check_output(output.path, overwrite)
 
-    def _on_cluster(self, place: Place) -> str:
-        if self._is_copied(place):
-            return copy_in(place.path, self.fs, self.scratch_path("input"))
-        return place.path
+    def _on_cluster(self, inputs: list[Place | None], readers: Sequence[Hashable]) -> list[str]:
+        paths = [place.path if place else "" for place in inputs]
+        copied = [place.path if place and self._is_copied(place) else "" for place in inputs]
+        for index, listing in enumerate(list_inputs(LocalFileSystem(), copied, readers)):
+            for warning in listing.warnings:
+                self.watcher.warn(warning)
+            if listing.path:
+                paths[index] = copy_in(listing, self.fs, self.scratch_path("input"))
+        return paths
 
     def _upload(self, package: IO[bytes]) -> str:
         path = f"{self.address.info.staging_folder}/{secrets.token_hex(16)}.zip"

@@ -7,21 +7,22 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 from howdah_common.filesystem import FileStatus, FileSystem
 from howdah_common.localfs import LocalFileSystem
-from howdah_engine.splits import list_input, match_input
+from howdah_engine.listing import Listing
 from howdah_jobtracker.resources import work_folder
 
 PARALLEL_COPIES = 8
 CHUNK_BYTES = 4 << 20
 
 
-def copy_in(path: str, store: FileSystem, mirror: str) -> str:
-    """Copy what a local input matches to the same paths below `mirror`. Return its path there."""
-    local = LocalFileSystem()
-    for match in match_input(local, path):
-        if match.is_folder:  # An empty folder is an input too.
+def copy_in(listing: Listing, store: FileSystem, mirror: str) -> str:
+    """Copy a local input's files to the same paths below `mirror`. Return its path there."""
+    files = set(listing.files)
+    for match in listing.matches:
+        # An empty folder is an input too, and it stands for a file that is read by another name.
+        if match not in files:
             store.make_folders(mirror + match.path)
-    _copy(local, store, ((file, mirror + file.path) for file in list_input(local, path)))
-    return mirror + path
+    _copy(LocalFileSystem(), store, ((file, mirror + file.path) for file in listing.files))
+    return mirror + listing.path
 
 
 def copy_out(store: FileSystem, source: str, output: str, overwrite: bool, job_id: str) -> None:

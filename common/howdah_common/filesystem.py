@@ -100,6 +100,10 @@ class FileSystem(ABC):
             else:
                 yield child
 
+    def links(self, folder: str) -> set[str]:
+        """The names of a folder's symbolic links. Those that lead nowhere are no `children`."""
+        return set()
+
     def real_path(self, path: str) -> str:
         """The one name that all names of `path` share."""
         return path

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Protocol, TypeVar
@@ -32,10 +32,12 @@ class Tree(Protocol[StatusT]):
     def children(self, folder: str) -> Iterable[StatusT]: ...
 
 
-def glob(fs: Tree[StatusT], pattern: str, hidden: tuple[str, ...] = ()) -> list[StatusT]:
+def glob(
+    fs: Tree[StatusT], pattern: str, hidden: Callable[[str], bool] = lambda _: False
+) -> list[StatusT]:
     """What the absolute `pattern` matches, in path order. A path that exists is taken literally.
 
-    A name that starts with one of `hidden` matches only where the pattern spells that start out.
+    A `hidden` name matches only where the pattern spells its first character out.
     """
     with suppress(LimitExceeded):  # A list in braces may be longer than any name.
         if literal := fs.find(pattern):
@@ -52,7 +54,7 @@ def name_matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, "".join(map(_for_fnmatch, _TOKEN.findall(pattern))))
 
 
-def _match(fs: Tree[StatusT], parts: list[str], hidden: tuple[str, ...]) -> Iterator[StatusT]:
+def _match(fs: Tree[StatusT], parts: list[str], hidden: Callable[[str], bool]) -> Iterator[StatusT]:
     pending = [("/", 0)]  # Paths, each with how many of the parts it has matched.
     while pending:
         folder, depth = pending.pop()
@@ -65,11 +67,11 @@ def _match(fs: Tree[StatusT], parts: list[str], hidden: tuple[str, ...]) -> Iter
         if not set(part) & set("*?[\\") or fs.find(literal):
             pending.append((literal, depth + 1))
         elif (parent := fs.find(folder)) and parent.is_folder:
-            unasked = tuple(start for start in hidden if not part.startswith(start))
             matches = [
                 child
                 for child in fs.children(folder)
-                if name_matches(child.name, part) and not child.name.startswith(unasked)
+                if name_matches(child.name, part)
+                and (child.name[0] == part[0] or not hidden(child.name))
             ]
             if depth + 1 == len(parts):
                 yield from matches

@@ -40,6 +40,10 @@ class LocalFileSystem(FileSystem):
         # An entry that vanishes meanwhile, or a link to nothing, is no child.
         return [child for name in names if (child := self.find(os.path.join(folder, name)))]
 
+    def links(self, folder: str) -> set[str]:
+        with translating(folder), os.scandir(folder) as entries:
+            return {entry.name for entry in entries if entry.is_symlink()}
+
     def locations(self, paths: Sequence[str]) -> list[list[BlockLocation]]:
         return [[] for _ in paths]
 
@@ -101,7 +105,8 @@ class LocalFileSystem(FileSystem):
 def _version(info: os.stat_result) -> str:
     if stat.S_ISDIR(info.st_mode):
         return str(info.st_ino)
-    return f"{info.st_ino}-{info.st_size}-{info.st_mtime_ns}"
+    # A program can set the mtime back, as `cp -p` does, but none can set the ctime.
+    return f"{info.st_ino}-{info.st_size}-{info.st_mtime_ns}/{info.st_ctime_ns}"
 
 
 class _UnchangedFile(io.FileIO):
@@ -129,8 +134,19 @@ class _UnchangedFile(io.FileIO):
         return data
 
     def _check(self) -> None:
-        if _version(os.fstat(self.fileno())) != self._version:
+        info = os.fstat(self.fileno())
+        now = _version(info)
+        if now == self._version:
+            return
+        if now.partition("/")[0] != self._version.partition("/")[0]:
             raise FileChanged(f"{self.name} changed while the job ran. Run it again.")
+        # To delete or replace a file sets its ctime too, and leaves the open file's bytes alone.
+        # A job that version 0.1 planned knows no ctime.
+        if info.st_nlink and "/" in self._version:
+            raise FileChanged(
+                f"{self.name} changed while the job ran: it was rewritten with its old time, or "
+                "its permissions, owner or links were changed. Run it again."
+            )
 
 
 class _SyncedFile(io.FileIO):

@@ -13,6 +13,7 @@ from howdah_engine.formats.base import InputFormat, OutputFormat
 if TYPE_CHECKING:
     from howdah_common.filesystem import FileSystem
     from howdah_engine.context import Context
+    from howdah_engine.listing import Listing
     from howdah_engine.protocol import Split
     from howdah_engine.stages import Stages
 
@@ -98,12 +99,16 @@ class Job:
         return self.total_order or any(shaper is not None for shaper in shapers)
 
     def splits(
-        self, fs: "FileSystem", inputs: Sequence[tuple[str, InputFormat]], conf: Conf
+        self,
+        fs: "FileSystem",
+        inputs: Sequence[tuple[str, InputFormat]],
+        conf: Conf,
+        listings: "Sequence[Listing]",
     ) -> "list[Split]":
         """Cut the job's inputs, each a path and its format, among its maps."""
         from howdah_engine.splits import make_splits
 
-        return make_splits(fs, inputs, conf)
+        return make_splits(fs, inputs, conf, listings)
 
     def stages(self, context: "Context") -> "Stages":
         """What the engine runs for this job. Another kind of job overrides this."""

@@ -42,6 +42,12 @@ class Definition:
     job: Job
     inputs: list[InputOverride] = field(default_factory=list)
 
+    @property
+    def readers(self) -> list[tuple[int, int]]:
+        """For each input, what tells its format and mapper from those of the others."""
+        job = self.job
+        return [(id(i.format or job.input_format), id(i.mapper or job.mapper)) for i in self.inputs]
+
 
 class ByValue(NamedTuple):
     """A function or class that was pickled whole, not by its name."""

@@ -7,14 +7,16 @@ from howdah_common.properties import Conf, normalize
 from howdah_engine.context import Context
 from howdah_engine.converting import first_schema
 from howdah_engine.job import Job
+from howdah_engine.listing import refuse_output_over_inputs
 from howdah_engine.protocol import Assignment, Plan
 from howdah_engine.sampling import range_bounds
 from howdah_engine.settings import EngineSettings
-from howdah_engine.splits import list_input, refuse_output_over_inputs
+from howdah_engine.splits import survey
 
 ONE_REDUCER_BYTES = 4 << 20
 TWO_REDUCERS_BYTES = 256 << 20
 MAX_DEFAULT_REDUCERS = 2000
+MAX_WARNINGS = 10
 
 
 def job_conf(assignment: Assignment, job: Job) -> Conf:
@@ -28,13 +30,13 @@ def job_conf(assignment: Assignment, job: Job) -> Conf:
 def make_plan(context: Context) -> Plan:
     assignment, job, fs = context.assignment, context.job, context.host.fs
     inputs = [(path, context.input_format(n)) for n, path in enumerate(assignment.inputs)]
-    if fs.find(assignment.output):  # It may lie within an input folder, and so be read.
-        paths = list(filter(None, assignment.inputs))
-        files = [file.path for path in paths for file in list_input(fs, path)]
-        refuse_output_over_inputs(fs, [*paths, *files], assignment.output)
     # Cutting a huge input takes long, and the CPU time that it uses is its only sign of life.
     context.whereabouts = lambda: int(time.process_time())
-    splits = job.splits(fs, inputs, assignment.conf)
+    listings = survey(fs, inputs, context.definition.readers)
+    if fs.find(assignment.output):  # It may lie within an input folder, and so be read.
+        files = [file.path for listing in listings for file in listing.files]
+        refuse_output_over_inputs(fs, [*assignment.inputs, *files], assignment.output)
+    splits = job.splits(fs, inputs, assignment.conf, listings)
     context.whereabouts = float
     reducers = EngineSettings.from_conf(assignment.conf).reducers
     if reducers is None:
@@ -43,7 +45,7 @@ def make_plan(context: Context) -> Plan:
     job.check_reducers(reducers)
     shared = b"" if reducers else first_schema(context, splits)
     if job.total_order and reducers > 1:
-        shared = pack(range_bounds(context, reducers))
+        shared = pack(range_bounds(context, listings, reducers))
     return Plan(
         name=assignment.conf.get("mapreduce.job.name", job.name),
         conf={**assignment.conf, "mapreduce.job.reduces": str(reducers)},
@@ -51,6 +53,7 @@ def make_plan(context: Context) -> Plan:
         reducers=reducers,
         skip_bad_records=job.skip_bad_records,
         shared=shared,
+        warnings=[text for listing in listings for text in listing.warnings][:MAX_WARNINGS],
     )
 
 

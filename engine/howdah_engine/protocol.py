@@ -49,6 +49,7 @@ class Plan(Message):
     reducers: int  # 0: the maps write the output.
     skip_bad_records: int = 0
     shared: bytes = b""  # What every task needs, such as the bounds of range partitions.
+    warnings: list[str] = []
 
 
 class Assignment(Message):

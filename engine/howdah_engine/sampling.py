@@ -17,7 +17,8 @@ from howdah_engine.chunks import Chunk
 from howdah_engine.context import Context
 from howdah_engine.formats.base import Batch, FilelessInput, Piece
 from howdah_engine.formats.compression import compression_of
-from howdah_engine.splits import list_input
+from howdah_engine.listing import Listing
+from howdah_engine.splits import pieces_of
 
 _BATCH_BYTES = 16 << 10
 _PLACES_PER_REDUCER = 20
@@ -38,10 +39,10 @@ class _Place(NamedTuple):
     weight: float = 1.0  # How many pieces like it it stands for.
 
 
-def range_bounds(context: Context, reducers: int) -> list[bytes]:
+def range_bounds(context: Context, listings: list[Listing], reducers: int) -> list[bytes]:
     """The sort bytes at which each partition but the first begins. There may be too few."""
     wanted = min(max(_MIN_PLACES, _PLACES_PER_REDUCER * reducers), _MAX_PLACES)
-    places = _thinned(_places(context, wanted), wanted)
+    places = _thinned(_places(context, listings, wanted), wanted)
     max_batches = _MAX_BATCHES // max(1, sum(not place.is_cut for place in places))
     sample, stages = _Sample(), context.job.stages(context)
 
@@ -56,21 +57,17 @@ def range_bounds(context: Context, reducers: int) -> list[bytes]:
     return sample.bounds(reducers)
 
 
-def _places(context: Context, wanted: int) -> list[_Place]:
+def _places(context: Context, listings: list[Listing], wanted: int) -> list[_Place]:
     fs = context.host.fs
     formats = [context.input_format(index) for index in range(len(context.assignment.inputs))]
-    listings = [
-        list_input(fs, path) if format.reads_files else []
-        for path, format in zip(context.assignment.inputs, formats, strict=True)
-    ]
-    total_bytes = sum(file.size_bytes for files in listings for file in files)
+    total_bytes = sum(file.size_bytes for listing in listings for file in listing.files)
     size = max(_BATCH_BYTES, total_bytes // wanted)
     places: list[_Place] = []
-    for index, (format, files) in enumerate(zip(formats, listings, strict=True)):
+    for index, (format, listing) in enumerate(zip(formats, listings, strict=True)):
         if isinstance(format, FilelessInput):
             places += (_Place(index, piece, False) for piece in format.plan(_FILELESS_PIECE_BYTES))
-        for file in files:
-            for piece in format.pieces(fs, file, size):
+        for file in listing.files:
+            for piece in pieces_of(fs, listing, format, file, size):
                 is_cut = piece.size_bytes <= 2 * size and not compression_of(file.path)
                 places.append(_Place(index, piece, is_cut))
     return places

@@ -5,21 +5,24 @@ the data and the settings alone, never on the cluster. This module loads neither
 """
 
 import pickle
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from posixpath import commonpath
 from typing import Any
 
-from howdah_common.errors import LimitExceeded, PathNotFound, UsageError
-from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem, is_within
-from howdah_common.globs import glob
+from howdah_common.errors import LimitExceeded, UsageError
+from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem
 from howdah_common.properties import Conf
 from howdah_common.sizes import format_size
 from howdah_engine.formats.base import FilelessInput, InputFormat, Piece, ReadStats
 from howdah_engine.formats.compression import compression_of
 from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.folder_columns import FolderFile, folder_columns
 from howdah_engine.formats.ranges import SLOP
 from howdah_engine.formats.settings import SplitSettings
+from howdah_engine.listing import Listing, list_inputs
 from howdah_engine.protocol import Split
 
 # An input is cut into about this many splits, each between the size below and a block.
@@ -29,7 +32,7 @@ FINEST_SPLIT_BYTES = 4 << 20
 OPEN_COST_BYTES = 4 << 10
 MAX_NODES_PER_SPLIT = 3
 READ_BATCH_BYTES = 1 << 20
-HIDDEN = ("_", ".")  # The starts of names that are read only when they are asked for.
+_PIECE_FIELDS = attrgetter("path", "version", "start", "end", "detail", "folder_columns")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,62 +42,67 @@ class _Placed:
     blocks: Sequence[BlockLocation] = ()  # Those that the piece lies in.
 
 
-def match_input(fs: FileSystem, path: str) -> list[FileStatus]:
-    """The files and folders that one input names: the path itself, or else its matches."""
-    if matches := glob(fs, path, HIDDEN):
-        return matches
-    if set(path) & set("*?[{"):
-        raise PathNotFound(f"The input pattern {path!r} matches no files. Check the pattern.")
-    raise PathNotFound(f"The input {path} does not exist. Check the path.")
+def survey(
+    fs: FileSystem, inputs: Sequence[tuple[str, InputFormat]], readers: Sequence[Hashable] = ()
+) -> list[Listing]:
+    """List a job's inputs, each a path and its format, with the columns that their folders hold."""
+    for path, format in inputs:
+        _check_path(path, format)
+    listings = list_inputs(fs, [path for path, _ in inputs], readers)
+    # Several inputs may name parts of one table, and its columns still have one type each.
+    tables: defaultdict[tuple[str, type], list[tuple[int, FolderFile]]] = defaultdict(list)
+    for index, ((path, format), listing) in enumerate(zip(inputs, listings, strict=True)):
+        for file in listing.files if format.reads_folder_columns else ():
+            if "=" in file.path:
+                table, columns = folder_columns(file.path, commonpath([path, file.path]))
+                tables[table, type(format)].append((index, (file, columns)))
+    for members in tables.values():
+        first = members[0][0]
+        files = [file for _, file in members]
+        types = inputs[first][1].folder_types(fs, files, listings[first].warnings.append)
+        for index, (file, columns) in members:
+            typed = (column._replace(type=types.get(column.name)) for column in columns)
+            listings[index].folder_columns[file.path] = tuple(typed)
+    return listings
 
 
-def list_input(fs: FileSystem, path: str) -> list[FileStatus]:
-    """The files of one input in path order. Folders are read recursively, less hidden names."""
-    return [
-        file
-        for match in match_input(fs, path)
-        for file in (fs.walk(match.path, _is_visible) if match.is_folder else [match])
-    ]
-
-
-def refuse_output_over_inputs(fs: FileSystem, inputs: Iterable[str], output: str) -> None:
-    """Raise if publishing `output` would replace any of the paths or globs `inputs`."""
-    real_output = fs.real_path(output)
-    for path in filter(None, inputs):
-        for match in match_input(fs, path):
-            if is_within(fs.real_path(match.path), real_output):
-                raise UsageError(
-                    f"The output {output} is, or holds, the input {match.path}. Choose another "
-                    "output."
-                )
+def pieces_of(
+    fs: FileSystem, listing: Listing, format: InputFormat, file: FileStatus, size_bytes: int
+) -> Sequence[Piece]:
+    pieces = format.pieces(fs, file, size_bytes)
+    if columns := listing.folder_columns.get(file.path):
+        return [replace(piece, folder_columns=columns) for piece in pieces]
+    return pieces
 
 
 def make_splits(
-    fs: FileSystem, inputs: Sequence[tuple[str, InputFormat]], conf: Conf
+    fs: FileSystem,
+    inputs: Sequence[tuple[str, InputFormat]],
+    conf: Conf,
+    listings: Sequence[Listing] = (),
 ) -> list[Split]:
     """Cut a job's inputs, each a path and its format. Inputs with no files give no splits."""
     settings = SplitSettings.from_conf(conf)
-    listings = [_files_of(fs, path, format) for path, format in inputs]
-    total_bytes = sum(file.size_bytes + OPEN_COST_BYTES for files in listings for file in files)
+    listings = listings or survey(fs, inputs)
+    files = [file for listing in listings for file in listing.files]
+    total_bytes = sum(file.size_bytes + OPEN_COST_BYTES for file in files)
     size_bytes = _split_size(total_bytes, settings)
 
     # Cutting a huge file into tiny pieces would use up the memory before any split is counted.
-    cuttable_bytes = (
-        f.size_bytes for files in listings for f in files if not compression_of(f.path)
-    )
+    cuttable_bytes = (f.size_bytes for f in files if not compression_of(f.path))
     if max(cuttable_bytes, default=0) > 2 * size_bytes * settings.max_splits:
         raise _too_many(settings, size_bytes)
 
     splits: list[Split] = []
-    for index, ((_, format), files) in enumerate(zip(inputs, listings, strict=True)):
+    for index, ((_, format), listing) in enumerate(zip(inputs, listings, strict=True)):
         groups: Iterator[list[_Placed]]
         if isinstance(format, FilelessInput):
             groups = ([_Placed(index, piece)] for piece in format.plan(size_bytes))
         elif format.shares_splits:
-            pieces = _cut_files(fs, index, format, files, size_bytes)
+            pieces = _cut_files(fs, index, format, listing, size_bytes)
             groups = _group(pieces, size_bytes, max(settings.max_bytes or 0, settings.min_bytes))
         else:
-            groups = ([placed] for placed in _cut_files(fs, index, format, files, size_bytes))
+            groups = ([placed] for placed in _cut_files(fs, index, format, listing, size_bytes))
         for group in groups:
             if len(splits) == settings.max_splits:
                 raise _too_many(settings, size_bytes)
@@ -109,25 +117,21 @@ def read_split(split: Split) -> list[tuple[int, Piece]]:
 
 def read_records(fs: FileSystem, path: str, format: InputFormat) -> Iterator[Any]:
     """All records under a path, in this process."""
-    for file in list_input(fs, path):
-        for piece in format.pieces(fs, file, max(1, file.size_bytes)):
+    [listing] = survey(fs, [(path, format)])
+    for file in listing.files:
+        for piece in pieces_of(fs, listing, format, file, max(1, file.size_bytes)):
             for batch in format.batches(fs, piece, READ_BATCH_BYTES, ReadStats()):
                 for index, bad in batch.bad_records().items():
                     raise BadInput(f"{batch.place(index)}: {bad.message}")
                 yield from batch.records()
 
 
-def _files_of(fs: FileSystem, path: str, format: InputFormat) -> list[FileStatus]:
+def _check_path(path: str, format: InputFormat) -> None:
     name = type(format).__name__
     if format.reads_files and not path:
         raise UsageError(f"{name} reads files, but the job was given no input path.")
     if path and not format.reads_files:
         raise UsageError(f"{name} reads no file, so the input {path} would be ignored. Omit it.")
-    return list_input(fs, path) if path else []
-
-
-def _is_visible(status: FileStatus) -> bool:
-    return not status.name.startswith(HIDDEN)
 
 
 def _split_size(total_bytes: int, settings: SplitSettings) -> int:
@@ -146,14 +150,15 @@ def _too_many(settings: SplitSettings, size_bytes: int) -> LimitExceeded:
 
 
 def _cut_files(
-    fs: FileSystem, index: int, format: InputFormat, files: list[FileStatus], size_bytes: int
+    fs: FileSystem, index: int, format: InputFormat, listing: Listing, size_bytes: int
 ) -> Iterator[_Placed]:
+    files = listing.files
     for file, blocks in zip(files, fs.locations([file.path for file in files]), strict=True):
         first = 0
         # A file of several blocks is cut at each, whatever size the job's own blocks have.
         several = len(blocks) > 1
         piece_bytes = min(size_bytes, max(b.size_bytes for b in blocks)) if several else size_bytes
-        for piece in format.pieces(fs, file, piece_bytes):
+        for piece in pieces_of(fs, listing, format, file, piece_bytes):
             while first < len(blocks) and _end(blocks[first]) <= piece.start:
                 first += 1
             last = first
@@ -188,10 +193,7 @@ def _split(group: list[_Placed], format: InputFormat, size_bytes: int) -> Split:
         label = f"{first.path} and {others:,} more file{'s' * (others > 1)}"
     else:
         label = f"{first.path}:{first.start}+{total_bytes}"
-    fields = [
-        (placed.input_index, piece.path, piece.version, piece.start, piece.end, piece.detail)
-        for placed, piece in zip(group, pieces, strict=True)
-    ]
+    fields = [(placed.input_index, *_PIECE_FIELDS(placed.piece)) for placed in group]
     return Split(
         label=label,
         size_bytes=total_bytes,

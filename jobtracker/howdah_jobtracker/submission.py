@@ -37,7 +37,7 @@ def _is_plain(path: str) -> bool:
 
 def check_files(fs: FileSystem, request: JobRequest) -> None:
     if fs.find(request.output):  # Or else it holds no input, and the globs can wait for the plan.
-        from howdah_engine.splits import refuse_output_over_inputs  # Most jobs never need it.
+        from howdah_engine.listing import refuse_output_over_inputs  # Most jobs never need it.
 
         refuse_output_over_inputs(fs, request.inputs, request.output)
     fs.check_output(request.output, request.overwrite)

@@ -21,9 +21,9 @@ from howdah_common.filesystem import FileSystem
 from howdah_common.oserrors import translating
 from howdah_common.properties import normalize
 from howdah_common.users import current_user, store_path
+from howdah_engine.listing import match_input
 from howdah_engine.package import SideFile
 from howdah_engine.protocol import JobRequest
-from howdah_engine.splits import match_input
 from howdah_engine.streaming.recipe import write_streaming_package
 from howdah_engine.streaming.spec import StreamingSpec
 from howdah_jobtracker import history, submission

@@ -21,8 +21,8 @@ from howdah_engine.formats import (
     Text,
     csv_reader,
 )
+from howdah_engine.listing import list_inputs
 from howdah_engine.mapoutput import MapOutputWriter, read_segment
-from howdah_engine.splits import list_input
 from howdah_engine.streaming.commands import split_command
 from howdah_engine.streaming.keyfields import field_hashes, sort_bytes
 from howdah_engine.streaming.keyspecs import parse_key_specs
@@ -172,4 +172,6 @@ def test_any_glob_lists_files_or_is_refused(tmp_path):
     files = {saved(tmp_path, "", name) for name in ("a", "b/a", "b/[a]", "_c/a")}
     for _, pattern in mixtures([*"ab_/**?[]{},^!-\\\0\udcff", "[b-a]", "a" * 300], 7):
         with suppress(HowdahError):
-            assert {Path(file.path) for file in list_input(FS, f"{tmp_path}/{pattern}")} <= files
+            assert {
+                Path(file.path) for file in list_inputs(FS, [f"{tmp_path}/{pattern}"])[0].files
+            } <= files

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from howdah_common.filesystem import FileStatus, FileSystem
+    from howdah_engine.formats.folder_columns import FolderColumn, FolderFile
     from howdah_engine.protocol import StrayBytes
 
 # Keys or values: a list of Python objects, or an Arrow array without nulls that stands for one.
@@ -40,6 +41,7 @@ class Piece:
     start: int
     end: int
     detail: Any = None  # The format's own; anything that pickles.
+    folder_columns: tuple[FolderColumn, ...] = ()
 
     @property
     def size_bytes(self) -> int:
@@ -146,6 +148,7 @@ class InputFormat:
 
     reads_files = True
     shares_splits = True  # Small pieces are gathered into one split.
+    reads_folder_columns = False  # Its pieces get what the `column=value` folders say.
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -161,6 +164,12 @@ class InputFormat:
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         """Cut a file into pieces of about `size_bytes`."""
         return [Piece(file.path, file.version, 0, file.size_bytes)]
+
+    def folder_types(
+        self, fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]
+    ) -> Mapping[str, pa.DataType]:
+        """The types of the columns that the folders above one table's files hold."""
+        return {}
 
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from howdah_common.filesystem import FileStatus, FileSystem
+    from howdah_engine.formats.folder_columns import FolderFile
 
 _PYTHON_TYPES = (bool, int, float, Decimal, str, bytes, date, datetime, time, timedelta)
 
@@ -29,6 +30,7 @@ class Parquet(InputFormat, TableFormat):
 
     extension = ".parquet"
     compresses_inside = True
+    reads_folder_columns = True
     first_schema = b""  # What inference starts from, as Arrow serializes it.
     claims_advice = (
         'Give every column its type, as in Parquet(schema={"name": str, "price": float}). The type '
@@ -65,6 +67,13 @@ class Parquet(InputFormat, TableFormat):
             with open_parquet(fs, file.path, file.version) as parquet:
                 cuts = snap(cuts, group_offsets(parquet, file.size_bytes))
         return pieces_at(file, cuts, detail=file.size_bytes)
+
+    def folder_types(
+        self, fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]
+    ) -> Mapping[str, pa.DataType]:
+        from howdah_engine.formats.parquet_folders import folder_types
+
+        return folder_types(fs, files, warn)
 
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats

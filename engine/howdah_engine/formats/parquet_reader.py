@@ -1,7 +1,7 @@
 """Reads the row groups that start in a piece, with the columns that its folders' names hold."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import accumulate, repeat
 from typing import Any
 
@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 from howdah_common.errors import HowdahError
 from howdah_common.filesystem import FileSystem
 from howdah_engine.formats.base import Batch, Piece, ReadStats, numbered
-from howdah_engine.formats.columns import binary_scalar
+from howdah_engine.formats.columns import binary_scalar, holds_strings
 from howdah_engine.formats.errors import BadInput, shown
-from howdah_engine.formats.partitioned import partition_values
+from howdah_engine.formats.folder_columns import folder_columns
+from howdah_engine.formats.int96 import columns_with_nanoseconds, may_hold_nanoseconds
 
 # In a partition's metadata: the whole schema, with the columns that only its folders hold.
 FULL_SCHEMA = b"howdah.schema.v1"
@@ -23,11 +24,17 @@ _MAX_BATCH_ROWS = 65_536
 
 
 @contextmanager
-def open_parquet(fs: FileSystem, path: str, version: str) -> Iterator[pq.ParquetFile]:
+def open_parquet(
+    fs: FileSystem, path: str, version: str, int96_unit: str = "us"
+) -> Iterator[pq.ParquetFile]:
     with fs.open(path, version) as file:
         try:
             yield pq.ParquetFile(
-                file, pre_buffer=False, buffer_size=_BUFFER_BYTES, page_checksum_verification=True
+                file,
+                pre_buffer=False,
+                buffer_size=_BUFFER_BYTES,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
             )
         except (HowdahError, MemoryError):
             raise
@@ -54,8 +61,12 @@ def read_batches(
     fs: FileSystem, piece: Piece, wanted: Sequence[str] | None, batch_bytes: int, stats: ReadStats
 ) -> Iterator[Batch]:
     reach = stats.meter(piece)
-    with open_parquet(fs, piece.path, piece.version) as parquet:
-        names, constants = _columns(parquet, piece.path, wanted)
+    with ExitStack() as files:
+        parquet = files.enter_context(open_parquet(fs, piece.path, piece.version))
+        fine = None
+        if may_hold_nanoseconds(parquet):
+            fine = files.enter_context(open_parquet(fs, piece.path, piece.version, "ns"))
+        names, constants, casts = _columns(parquet, piece, wanted)
         stored = [name for name in names if name not in constants]
         before = 0
         for number, offset in enumerate(group_offsets(parquet, piece.detail)):
@@ -63,11 +74,18 @@ def read_batches(
             if rows and piece.start <= offset < piece.end:
                 reach(offset)
                 done = before
-                for batch in _group_batches(parquet, number, stored, batch_bytes):
+                batches = _group_batches(parquet, number, stored, batch_bytes)
+                if fine:
+                    batches = _with_nanoseconds(
+                        batches, parquet, fine, number, stored, piece, stats
+                    )
+                for batch in batches:
                     arrays = [
                         pa.repeat(constants[name], len(batch)) if name in constants else batch[name]
                         for name in names
                     ]
+                    for name, kind in casts.items():
+                        arrays[names.index(name)] = _as_in_folders(batch[name], kind, name, piece)
                     batch = pa.RecordBatch.from_arrays(arrays, names)
                     yield _RowBatch(batch, numbered(piece.path, done, "row"))
                     done += len(batch)
@@ -77,31 +95,87 @@ def read_batches(
     reach(piece.end)
 
 
-def _columns(
-    parquet: pq.ParquetFile, path: str, wanted: Sequence[str] | None
-) -> tuple[list[str], dict[str, pa.Scalar]]:
-    """The columns to give, and the values of those that are only in the folders' names."""
-    stored = parquet.schema_arrow
-    if len(set(stored.names)) < len(stored):
-        raise BadInput(f"{path} has two columns of one name, so its rows cannot be dicts.")
-    folders = {
-        name: text for name, text in partition_values(path).items() if name not in stored.names
-    }
+def full_schema(parquet: pq.ParquetFile) -> pa.Schema:
+    """A file's own columns, and those that `partition_by` left to its folders."""
     if full := (parquet.metadata.metadata or {}).get(FULL_SCHEMA):
-        schema = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(full.decode())))
-        types = {f.name: f.type for f in schema if f.name in folders or f.name in stored.names}
-    else:
-        types = {field.name: field.type for field in stored} | dict.fromkeys(folders, pa.string())
-    if missing := [name for name in wanted or () if name not in types]:
-        raise BadInput(f"{path} has no column {missing[0]!r}. It has {shown(list(types))}.")
-    constants = {
-        name: pa.nulls(1, types[name])[0]
-        if text is None
-        else binary_scalar(text.encode()).cast(pa.string()).cast(types[name])
-        for name, text in folders.items()
-        if name in types
-    }
-    return list(wanted or types), constants
+        stated = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(full.decode())))
+        # Another program may have copied the metadata to a file with other columns.
+        fields = {field.name: field for field in [*stated, *parquet.schema_arrow]}
+        return pa.schema(fields.values())
+    return parquet.schema_arrow
+
+
+def folder_value(text: str | None, kind: pa.DataType) -> pa.Scalar:
+    if text is None:
+        return pa.nulls(1, kind)[0]
+    return binary_scalar(text.encode(errors="replace")).cast(pa.string()).cast(kind)
+
+
+def _columns(
+    parquet: pq.ParquetFile, piece: Piece, wanted: Sequence[str] | None
+) -> tuple[list[str], dict[str, pa.Scalar], dict[str, pa.DataType]]:
+    """The columns to give, the values of those that only folders hold, and the casts to make.
+
+    A column is cast if this file holds it, while others leave it to folders of another type.
+    """
+    path, stored = piece.path, parquet.schema_arrow.names
+    if len(set(stored)) < len(stored):
+        raise BadInput(f"{path} has two columns of one name, so its rows cannot be dicts.")
+    # A piece that version 0.1 planned has only its path to go by.
+    folders = {c.name: c for c in piece.folder_columns or folder_columns(path, path)[1]}
+    types = {f.name: f.type for f in full_schema(parquet) if f.name in folders or f.name in stored}
+    names = list(types | folders)
+    if missing := [name for name in wanted or () if name not in names]:
+        raise BadInput(f"{path} has no column {missing[0]!r}. It has {shown(names)}.")
+    names, constants, casts = list(wanted or names), {}, {}
+    for name, text, settled in (folders[name] for name in names if name in folders):
+        kind = types.get(name, pa.string()) if settled is None else settled
+        if name not in stored:
+            constants[name] = folder_value(text, kind)
+        elif settled is not None and kind != types[name]:
+            casts[name] = kind
+    return names, constants, casts
+
+
+def _as_in_folders(array: pa.Array, kind: pa.DataType, name: str, piece: Piece) -> pa.Array:
+    with suppress(pa.ArrowException):
+        cast = array.cast(kind)
+        # Arrow would drop the time of day to make a date, for one.
+        if holds_strings(array) or holds_strings(cast) or cast.cast(array.type).equals(array):
+            return cast
+    raise BadInput(
+        f"{piece.path} holds the column {name!r} as {array.type}, and the folders of its table "
+        f"hold it as {kind}. Write the file again with that type, or read it apart from the rest."
+    )
+
+
+def _with_nanoseconds(
+    batches: Iterator[pa.RecordBatch],
+    coarse: pq.ParquetFile,
+    fine: pq.ParquetFile,
+    number: int,
+    columns: list[str],
+    piece: Piece,
+    stats: ReadStats,
+) -> Iterator[pa.RecordBatch]:
+    """A row group's batches, with those INT96 columns read again that need nanoseconds."""
+    found = columns_with_nanoseconds(coarse, fine, number, columns)
+    for name in (name for name, fits in found.items() if not fits):
+        warning = (
+            f"The column {name!r} of {piece.path} is cut to microseconds: it has both nanoseconds "
+            "and years outside 1677 to 2262, and no type holds both."
+        )
+        if warning not in stats.warnings:
+            stats.warnings.append(warning)
+    names = [name for name, fits in found.items() if fits]
+    again = None
+    for batch in batches:
+        if names:
+            again = again or fine.iter_batches(len(batch), [number], names, use_threads=False)
+            finer = next(again)
+            for name in names:
+                batch = batch.set_column(batch.schema.get_field_index(name), name, finer[name])
+        yield batch
 
 
 def _group_batches(

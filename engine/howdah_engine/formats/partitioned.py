@@ -16,7 +16,6 @@ from itertools import repeat
 from pathlib import Path
 from types import NoneType
 from typing import Any
-from urllib.parse import quote, unquote
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from howdah_common.filesystem import FileSystem
 from howdah_common.oserrors import translating
 from howdah_engine.formats.base import Column
 from howdah_engine.formats.errors import UnwritableRecord
+from howdah_engine.formats.folder_columns import folder_name, part_path
 from howdah_engine.formats.parts import Part
 from howdah_engine.formats.tables import Row, TableFormat, rows_of
 from howdah_engine.formats.writers import blaming
@@ -31,7 +31,6 @@ from howdah_engine.formats.writers import blaming
 MAX_PARTITIONS = 50_000
 MAX_NAME_BYTES = 255
 BUFFER_BYTES = 16 << 20
-NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # Spark, DuckDB and Arrow read it as null.
 _REPLAY_BYTES = 256 << 10
 _PARTITION_TYPES = (str, int, float, Decimal, date, np.number, np.bool_, NoneType)
 
@@ -68,7 +67,7 @@ class PartitionedParts:
     def close(self) -> dict[str, str]:
         claims: dict[str, str] = {}
         for folder in self._spool.extents:
-            stem = f"{self._folder}/{folder}/{self._part_name}"
+            stem = f"{self._folder}/{part_path(folder.split('/'), self._part_name)}"
             self._part = Part(self._fs, stem, self._format, self._layout.writer)
             for rows in self._spool.rows(folder):
                 self._part.write([None] * len(rows), rows)
@@ -93,17 +92,6 @@ class PartitionedParts:
         return groups
 
 
-def partition_values(path: str) -> dict[str, str | None]:
-    """What the `column=value` folders directly above a file say, outermost first."""
-    found: list[tuple[str, str | None]] = []
-    for folder in reversed(path.split("/")[:-1]):
-        name, equals, value = folder.partition("=")
-        if not name or not equals:
-            break
-        found.append((unquote(name), None if value == NULL_PARTITION else unquote(value)))
-    return dict(reversed(found))
-
-
 def _folders_of(rows: list[Row], column: str) -> Iterator[str]:
     values: list[Any] = list(map(dict.get, rows, repeat(column)))
     kinds = set(map(type, values))
@@ -118,11 +106,8 @@ def _folders_of(rows: list[Row], column: str) -> Iterator[str]:
 
 @lru_cache(maxsize=MAX_PARTITIONS)
 def _folder_name(column: str, value: str | None) -> str:
-    escaped = NULL_PARTITION if value is None else quote(value, safe="", errors="surrogateescape")
-    if value == NULL_PARTITION:
-        escaped = escaped.replace("_", "%5F", 1)
-    name = f"{quote(column, safe='')}={escaped}"
-    if len(name) > MAX_NAME_BYTES:
+    name = folder_name(column, value)
+    if len(name.encode()) > MAX_NAME_BYTES:
         raise ValueError(f"its {column!r} makes a folder name of over {MAX_NAME_BYTES} bytes")
     return name
 

@@ -19,7 +19,8 @@ from howdah_engine.formats.lines import Chunk, LineReader, can_cut
 from howdah_engine.formats.ranges import SLOP, pieces_at
 from howdah_engine.formats.settings import SplitSettings
 from howdah_engine.formats.text import LineFormat
-from howdah_engine.splits import HIDDEN, READ_BATCH_BYTES, list_input, match_input
+from howdah_engine.listing import Listing, is_hidden
+from howdah_engine.splits import READ_BATCH_BYTES
 from howdah_engine.streaming.classes import Source
 from howdah_engine.streaming.recipe import Layout, Recipe
 from howdah_engine.streaming.rows import Pairs, Rows, join_pairs, split_pairs, with_line_feeds
@@ -90,12 +91,12 @@ class StreamingInput(LineFormat):
         self._block_bytes: dict[str, int] = {}  # By path.
         self.line_end = recipe.settings.record_delimiter or None
 
-    def survey(self, fs: FileSystem, paths: Sequence[str]) -> None:
+    def survey(self, fs: FileSystem, listings: Sequence[Listing]) -> None:
         """Call this before `pieces`: the size of a split follows from that of the whole input."""
         settings = self._recipe.settings
-        for path in () if settings.recursive else paths:
-            _refuse_inner_folders(fs, path)
-        files = [file for path in paths for file in list_input(fs, path)]
+        for listing in () if settings.recursive else listings:
+            _refuse_inner_folders(fs, listing)
+        files = [file for listing in listings for file in listing.files]
         self._goal_bytes = sum(file.size_bytes for file in files) // max(1, settings.maps)
         for file, blocks in zip(files, fs.locations([file.path for file in files]), strict=True):
             sizes = (block.size_bytes for block in blocks)
@@ -155,10 +156,10 @@ class StreamingInput(LineFormat):
             )
 
 
-def _refuse_inner_folders(fs: FileSystem, path: str) -> None:
-    for match in match_input(fs, path):
+def _refuse_inner_folders(fs: FileSystem, listing: Listing) -> None:
+    for match in listing.matches:
         for child in fs.children(match.path) if match.is_folder else ():
-            if child.is_folder and not child.name.startswith(HIDDEN):
+            if child.is_folder and not is_hidden(child.name):
                 raise UsageError(
                     f"Not a file: {child.path}. To read the folders within an input, pass "
                     "-D mapreduce.input.fileinputformat.input.dir.recursive=true."

@@ -7,6 +7,7 @@ from howdah_common.properties import Conf
 from howdah_engine.context import Context
 from howdah_engine.formats.base import InputFormat
 from howdah_engine.job import Job
+from howdah_engine.listing import Listing
 from howdah_engine.protocol import Split
 from howdah_engine.streaming.inputs import StreamingInput
 from howdah_engine.streaming.outputs import StreamingOutput
@@ -27,10 +28,14 @@ class StreamingJob(Job):
         )
 
     def splits(
-        self, fs: FileSystem, inputs: Sequence[tuple[str, InputFormat]], conf: Conf
+        self,
+        fs: FileSystem,
+        inputs: Sequence[tuple[str, InputFormat]],
+        conf: Conf,
+        listings: Sequence[Listing],
     ) -> list[Split]:
-        self._input.survey(fs, [path for path, _ in inputs])
-        return super().splits(fs, inputs, conf)
+        self._input.survey(fs, listings)
+        return super().splits(fs, inputs, conf, listings)
 
     def stages(self, context: Context) -> StreamingStages:
         return StreamingStages(context, self._recipe)

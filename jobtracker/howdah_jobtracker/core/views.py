@@ -44,7 +44,7 @@ def job_status(cluster: Cluster, job: Job) -> JobStatus:
         error=verdict.error if verdict else None,
         failure=verdict.failure if verdict else None,
         waiting_for=None if verdict else _waiting_for(cluster, job),
-        warnings=job.tally.warnings(),
+        warnings=[*(job.plan.warnings if job.plan else ()), *job.tally.warnings()],
         findings=job.findings,
         submitted_ms=job.submitted_ms,
         elapsed_ms=round((until - job.submitted_at) * 1000),

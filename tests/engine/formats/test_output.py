@@ -97,7 +97,7 @@ def test_many_partitions_need_few_open_files_and_give_the_same_bytes(tmp_path, m
 
 @pytest.mark.parametrize(
     ("row", "words"),
-    [({"n": 1}, "no column 'day'"), ({"day": [1]}, "no text"), ({"day": "é" * 99}, "255 bytes")],
+    [({"n": 1}, "no column 'day'"), ({"day": [1]}, "no text"), ({"day": "é" * 130}, "255 bytes")],
 )
 def test_a_row_that_names_no_folder_is_shown(tmp_path, row, words):
     with pytest.raises(UnwritableRecord, match=words):

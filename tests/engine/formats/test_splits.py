@@ -5,12 +5,11 @@ from howdah_common.filesystem import BlockLocation
 from howdah_common.localfs import LocalFileSystem
 from howdah_engine.formats import Csv, JsonLines, Text
 from howdah_engine.formats.errors import BadInput
+from howdah_engine.listing import match_input, refuse_output_over_inputs
 from howdah_engine.splits import (
-    list_input,
     make_splits,
     read_records,
     read_split,
-    refuse_output_over_inputs,
 )
 from tests.engine.formats.helpers import FS, SPLIT_SIZE, read, saved, splits_of
 
@@ -63,8 +62,8 @@ def test_a_wildcard_enters_no_hidden_folder_and_braces_may_name_one(tmp_path):
 
 def test_a_path_that_exists_is_no_glob(tmp_path):
     literal, matching = saved(tmp_path, "", "a[1]"), saved(tmp_path, "", "a1")
-    assert [file.path for file in list_input(FS, str(literal))] == [str(literal)]
-    assert [file.path for file in list_input(FS, f"{tmp_path}/a[12]")] == [str(matching)]
+    assert [file.path for file in match_input(FS, str(literal))] == [str(literal)]
+    assert [file.path for file in match_input(FS, f"{tmp_path}/a[12]")] == [str(matching)]
 
 
 def test_a_missing_input_or_an_empty_glob_is_quoted(tmp_path):
