@@ -1,7 +1,19 @@
 """The block store's settings."""
 
+from typing import Annotated
+
 from howdah_blockstore.protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
-from howdah_common.settings import Bytes, Settings, setting
+from howdah_common.settings import (
+    Bytes,
+    Hours,
+    Milliseconds,
+    Minutes,
+    Seconds,
+    Settings,
+    Share,
+    setting,
+    unset_by,
+)
 
 MAX_TIMEOUT_MS = 24 * 3600 * 1000
 UNCACHED_WRITES = "dfs.client.cache.drop.behind.writes"
@@ -23,7 +35,7 @@ class LayoutSettings(Settings):
 
 
 class TransferSettings(Settings):
-    timeout_ms: int = setting(
+    timeout_ms: Milliseconds = setting(
         "dfs.client.socket-timeout",
         20_000,
         "Milliseconds that a DataNode may stall a read or a write before another is tried.",
@@ -33,7 +45,7 @@ class TransferSettings(Settings):
 
 
 class ClientSettings(LayoutSettings, TransferSettings):
-    patience_s: float = setting(
+    patience_s: Seconds = setting(
         "howdah.store.patience",
         600,
         "Seconds that jobs wait for a NameNode that is down or in safe mode.",
@@ -54,41 +66,41 @@ class ClientSettings(LayoutSettings, TransferSettings):
 
 
 class NameNodeSettings(LayoutSettings):
-    heartbeat_s: float = setting(
+    heartbeat_s: Seconds = setting(
         "dfs.heartbeat.interval", 3, "Seconds between an idle DataNode's heartbeats.", gt=0, le=30
     )
-    stale_ms: int = setting(
+    stale_ms: Milliseconds = setting(
         "dfs.namenode.stale.datanode.interval",
         10_000,
         "Milliseconds of silence after which readers and writers avoid a DataNode.",
         gt=0,
     )
-    dead_s: float = setting(
+    dead_s: Seconds = setting(
         "howdah.datanode.dead.interval",
         30,
         "Seconds of silence after which a DataNode's blocks are copied again.",
         gt=0,
     )
-    lease_soft_s: float = setting(
+    lease_soft_s: Seconds = setting(
         "howdah.lease.soft.limit",
         15,
         "Seconds of a writer's silence after which another writer may take its file.",
         gt=0,
     )
-    lease_hard_s: float = setting(
+    lease_hard_s: Seconds = setting(
         "dfs.namenode.lease-hard-limit-sec",
         60,
         "Seconds of a writer's silence after which its unfinished data is dropped.",
         gt=0,
     )
-    safe_fraction: float = setting(
+    safe_fraction: Share = setting(
         "dfs.namenode.safemode.threshold-pct",
         0.999,
         "The share of all blocks that DataNodes must report before safe mode ends.",
         ge=0,
         le=1,
     )
-    trash_minutes: float = setting(
+    trash_minutes: Minutes = setting(
         "fs.trash.interval",
         1440,
         "Minutes that deleted files stay in the trash, at least. 0 turns the trash off.",
@@ -107,18 +119,18 @@ class DataNodeSettings(TransferSettings):
         None,
         "Disk space that a DataNode leaves free. Unset, it is 1% of the disk, up to 1 GiB.",
     )
-    scan_period_hours: float = setting(
+    scan_period_hours: Annotated[Hours, unset_by("0")] = setting(
         "dfs.datanode.scan.period.hours",
         6,
-        "Hours between the starts of the scanner's passes, which verify every replica.",
-        gt=0,
+        "Hours between the starts of the scanner's passes, which verify every replica. 0 is the "
+        "default, and a negative number turns the scanner off.",
     )
     scan_bytes_per_s: Bytes = setting(
         "dfs.block.scanner.volume.bytes.per.second",
         4 << 20,
         "How fast the scanner reads. 0 turns it off.",
     )
-    listing_interval_s: float = setting(
+    listing_interval_s: Seconds = setting(
         "dfs.datanode.directoryscan.interval",
         20,
         "Seconds between checks for replica files that have vanished or been changed. A DataNode "
@@ -128,7 +140,7 @@ class DataNodeSettings(TransferSettings):
 
 
 class SecondarySettings(Settings):
-    period_s: float = setting(
+    period_s: Seconds = setting(
         "dfs.namenode.checkpoint.period",
         300,
         "Seconds between checkpoints, while the namespace changes.",

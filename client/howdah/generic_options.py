@@ -5,19 +5,15 @@ A property is set by the site files in `HADOOP_CONF_DIR`, then by each `-conf` f
 """
 
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from howdah_common.errors import LimitExceeded, UsageError
+from howdah_common.errors import UsageError
 from howdah_common.properties import NEW_NAMES, Conf, normalize
 
 SITE_FILES = ("core-site.xml", "hdfs-site.xml", "mapred-site.xml")
-MAX_EXPANSIONS = 20  # Of one value, as in Hadoop.
-MAX_EXPANDED_CHARS = 1 << 20
 
 _OPTIONS = ("-D", "-conf", "-fs", "-jt", "-files", "-archives", "-libjars")
-_VARIABLE = re.compile(r"\$\{([^}$ ]+)\}")
 
 
 @dataclass
@@ -74,27 +70,6 @@ def read_conf_files(paths: Sequence[str]) -> Conf:
             if is_final:
                 final.add(name)
     return conf
-
-
-def expand_variables(conf: Mapping[str, str]) -> Conf:
-    """Replace `${property}` and `${env.NAME}` in each value. An unknown one stays as it is."""
-
-    def lookup(variable: re.Match[str]) -> str:
-        name = variable[1]
-        if name.startswith("env."):
-            return os.environ.get(name.removeprefix("env."), variable[0])
-        return conf.get(NEW_NAMES.get(name, name), variable[0])
-
-    def expand(name: str, value: str) -> str:
-        for _ in range(MAX_EXPANSIONS):
-            if sum(len(lookup(found)) for found in _VARIABLE.finditer(value)) > MAX_EXPANDED_CHARS:
-                break
-            before, value = value, _VARIABLE.sub(lookup, value)
-            if value == before:
-                return value
-        raise LimitExceeded(f"The ${{...}} in {name} expand without end. Look for a cycle.")
-
-    return {name: expand(name, value) for name, value in conf.items()}
 
 
 def _site_files() -> Iterator[str]:

@@ -7,11 +7,12 @@ import sys
 from collections.abc import Callable
 
 from howdah.address import require_cluster
-from howdah.generic_options import expand_variables, parse_generic_options
+from howdah.generic_options import parse_generic_options
 from howdah.storeaccess import connect_store
 from howdah_blockstore.client import StoreClient
 from howdah_common.errors import HowdahError, Unavailable, UsageError
 from howdah_common.properties import Conf
+from howdah_common.variables import expand_variables
 
 WRONG_CALL = 255
 HELP_FLAGS = ("-help", "--help", "-h")

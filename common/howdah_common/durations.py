@@ -1,4 +1,20 @@
-"""Lengths of time as people read them."""
+"""Lengths of time as people write and read them."""
+
+import re
+
+_UNIT_NS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, "h": 3600 * 10**9}
+_UNIT_NS["d"] = 24 * _UNIT_NS["h"]
+_DURATION = re.compile(rf"(.*?) *({'|'.join(_UNIT_NS)})?")
+
+
+def parse_duration(duration: str | float, unit: str) -> float:
+    """Read `30`, `500ms` or `2h` as a number of `unit`, which is also what a bare number counts."""
+    match = _DURATION.fullmatch(str(duration).lower())
+    try:
+        number, given = match.groups(unit) if match else ("", unit)
+        return float(number) * _UNIT_NS[given] / _UNIT_NS[unit]
+    except ValueError:
+        raise ValueError("write a number, or a time such as 500ms, 30s, 5m, 2h or 1d") from None
 
 
 def format_duration(duration_ms: float) -> str:

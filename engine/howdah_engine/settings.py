@@ -1,6 +1,10 @@
 """The properties that the engine reads."""
 
-from howdah_common.settings import Settings, setting
+from typing import Annotated
+
+from howdah_common.settings import Settings, setting, unset_by
+
+MemoryLimit = Annotated[int, unset_by(r"0|-\d+")]
 
 
 class EngineSettings(Settings):
@@ -25,16 +29,20 @@ class EngineSettings(Settings):
         ge=0,
         le=10_000,
     )
-    reducers: int | None = setting(
+    reducers: Annotated[int | None, unset_by("-1")] = setting(
         "mapreduce.job.reduces",
         None,
         "How many reduce tasks run. By default one for an input of up to 4 MiB, and otherwise "
         "two for every 256 MiB.",
         ge=0,
     )
-    map_memory_mb: int = setting(
-        "mapreduce.map.memory.mb", 2048, "A map that uses more MiB than this is killed."
+    map_memory_mb: MemoryLimit = setting(
+        "mapreduce.map.memory.mb",
+        2048,
+        "A map that uses more MiB than this is killed. -1 and 0 are the default.",
     )
-    reduce_memory_mb: int = setting(
-        "mapreduce.reduce.memory.mb", 2048, "A reduce that uses more MiB than this is killed."
+    reduce_memory_mb: MemoryLimit = setting(
+        "mapreduce.reduce.memory.mb",
+        2048,
+        "A reduce that uses more MiB than this is killed. -1 and 0 are the default.",
     )

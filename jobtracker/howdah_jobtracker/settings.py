@@ -1,6 +1,8 @@
 """The properties that the JobTracker reads: its own, and each job's."""
 
-from howdah_common.settings import Settings, setting
+from typing import Annotated
+
+from howdah_common.settings import Limit, Milliseconds, Settings, Share, setting, unset_by
 from howdah_jobtracker.resources import Priority
 
 
@@ -10,13 +12,13 @@ class JobTrackerSettings(Settings):
         "fair",
         "Which job gets a free slot: `fair`, `fifo`, or `module:Class` for one of your own.",
     )
-    tracker_expiry_ms: int = setting(
+    tracker_expiry_ms: Milliseconds = setting(
         "mapreduce.jobtracker.expire.trackers.interval",
         10_000,
         "Milliseconds of silence after which a TaskTracker is lost, and its work runs elsewhere.",
         ge=500,
     )
-    locality_wait_ms: int = setting(
+    locality_wait_ms: Milliseconds = setting(
         "howdah.scheduler.locality.wait.ms",
         1000,
         "How long a map waits for a node that holds its split, and then as long for its rack.",
@@ -28,7 +30,7 @@ class JobTrackerSettings(Settings):
         "Failures in a row, by a TaskTracker's own fault, after which all jobs avoid it.",
         ge=1,
     )
-    set_aside_ms: int = setting(
+    set_aside_ms: Milliseconds = setting(
         "howdah.jobtracker.tracker.set.aside.ms",
         60_000,
         "How long a failing TaskTracker is avoided. The time doubles while it goes on failing.",
@@ -40,13 +42,13 @@ class JobTrackerSettings(Settings):
         "How many jobs may run or wait at once. A further submission is told to retry.",
         ge=1,
     )
-    max_tasks: int = setting(
+    max_tasks: Limit = setting(
         "mapreduce.jobtracker.maxtasks.perjob",
         1_000_000,
-        "The most maps and reduces that one job may have.",
+        "The most maps and reduces that one job may have. -1 means no limit.",
         ge=1,
     )
-    history_ms: int = setting(
+    history_ms: Milliseconds = setting(
         "mapreduce.jobhistory.max-age-ms",
         30 * 24 * 3600 * 1000,
         "How long an ended job stays in the history: 30 days.",
@@ -64,13 +66,13 @@ class JobTrackerSettings(Settings):
         "The folder that job packages are uploaded to, in place of `/tmp/howdah/staging`.",
         pattern="^/",
     )
-    abandoned_package_ms: int = setting(
+    abandoned_package_ms: Milliseconds = setting(
         "howdah.jobtracker.staging.retain.ms",
         3600 * 1000,
         "How long an uploaded package that no job claims is kept: an hour.",
         ge=100,
     )
-    abandoned_scratch_ms: int = setting(
+    abandoned_scratch_ms: Milliseconds = setting(
         "howdah.jobtracker.scratch.retain.ms",
         7 * 24 * 3600 * 1000,
         "How long a driver's temporary outputs are kept once no job uses any of them: a week.",
@@ -79,7 +81,7 @@ class JobTrackerSettings(Settings):
 
 
 class JobSettings(Settings):
-    priority: Priority = setting(
+    priority: Annotated[Priority, unset_by("DEFAULT")] = setting(
         "mapreduce.job.priority",
         Priority.NORMAL,
         "`VERY_HIGH`, `HIGH`, `NORMAL`, `LOW` or `VERY_LOW`.",
@@ -105,7 +107,7 @@ class JobSettings(Settings):
         "Failures in a row on one TaskTracker after which the job avoids it.",
         ge=1,
     )
-    slow_start: float = setting(
+    slow_start: Share = setting(
         "mapreduce.job.reduce.slowstart.completedmaps",
         0.05,
         "The share of maps that must be done before reduces start to fetch.",
@@ -124,7 +126,7 @@ class JobSettings(Settings):
         "How many backups a job may run at once, or 1% of its tasks if that is more.",
         ge=1,
     )
-    backup_after_ms: int = setting(
+    backup_after_ms: Milliseconds = setting(
         "howdah.job.backups.after.ms",
         2000,
         "How long an attempt runs, at the least, before it can get a backup.",

@@ -4,8 +4,9 @@ import contextlib
 import math
 import os
 from pathlib import Path
+from typing import Annotated
 
-from howdah_common.settings import Bytes, Settings, setting
+from howdah_common.settings import Bytes, Hours, Milliseconds, Settings, negative_means, setting
 
 MAP_SLOTS = "mapreduce.tasktracker.map.tasks.maximum"
 REDUCE_SLOTS = "mapreduce.tasktracker.reduce.tasks.maximum"
@@ -40,7 +41,7 @@ class TaskTrackerSettings(Settings):
         "How many reducers a node sends map output to at once. Others are told to try again.",
         gt=0,
     )
-    log_retention_hours: float = setting(
+    log_retention_hours: Hours = setting(
         "mapreduce.job.userlog.retain.hours", 24, "How long a node keeps an attempt's log.", gt=0
     )
     all_logs_bytes: Bytes = setting(
@@ -51,7 +52,7 @@ class TaskTrackerSettings(Settings):
 
 
 class AttemptSettings(Settings):
-    timeout_ms: int = setting(
+    timeout_ms: Annotated[Milliseconds, negative_means(0)] = setting(
         "mapreduce.task.timeout",
         600_000,
         "After how many milliseconds without progress an attempt is killed. 0 means never.",
@@ -77,7 +78,7 @@ class AttemptSettings(Settings):
         "How many nodes a reduce copies map output from at once.",
         gt=0,
     )
-    fetch_timeout_ms: int = setting(
+    fetch_timeout_ms: Milliseconds = setting(
         "mapreduce.reduce.shuffle.read.timeout",
         20_000,
         "After how many milliseconds of silence a copy of map output is given up and tried again.",

@@ -26,8 +26,10 @@ INTRODUCTION = """\
 
 Set a property with `-D name=value` on a command, or with `Job(conf={...})`. For a job, the command
 line overrides the job file, which overrides what the cluster was started with. A daemon reads its
-own at its start. Hadoop's old names, in brackets, work too. Sizes take `k`, `m` and `g`. A Hadoop
-property that howdah ignores is reported once.
+own at its start. Hadoop's old names, in brackets, work too. Sizes take `k`, `m` and `g`, and times
+take `ms`, `s`, `m`, `h` and `d`. A value may hold `${property}`, `${env.NAME}` or
+`${env.NAME:-default}`. An empty number is not set. A Hadoop property that howdah ignores is
+reported once.
 
 This page is generated from the code.
 """

@@ -1,7 +1,8 @@
 import pytest
 
-from howdah.generic_options import expand_variables, parse_generic_options
+from howdah.generic_options import parse_generic_options
 from howdah_common.errors import LimitExceeded, UsageError
+from howdah_common.variables import expand_variables
 
 
 @pytest.fixture(autouse=True)

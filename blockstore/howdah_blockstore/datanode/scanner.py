@@ -54,7 +54,7 @@ class Scanner:
             tasks.create_task(self._check_suspects())
             tasks.create_task(self._check_ordered())
             tasks.create_task(self._list_files())
-            if self._settings.scan_bytes_per_s:
+            if self._settings.scan_bytes_per_s and self._settings.scan_period_hours > 0:
                 tasks.create_task(self._read_all())
 
     async def _check_suspects(self) -> None:

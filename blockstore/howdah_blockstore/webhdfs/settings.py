@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from howdah_common.settings import Settings, setting
+from howdah_common.settings import Milliseconds, Seconds, Settings, setting
 
 
 class WebHdfsSettings(Settings):
@@ -18,13 +18,13 @@ class WebHdfsSettings(Settings):
         None,
         "The user of a WebHDFS request that names none. Unset, it is the NameNode's own.",
     )
-    upload_idle_s: float = setting(
+    upload_idle_s: Seconds = setting(
         "howdah.webhdfs.upload.timeout",
         600,
         "Seconds that a WebHDFS upload may send nothing before it is dropped.",
         gt=0,
     )
-    token_lifetime_ms: int = setting(
+    token_lifetime_ms: Milliseconds = setting(
         "dfs.namenode.delegation.token.max-lifetime",
         7 * 24 * 3600 * 1000,
         "Milliseconds for which a WebHDFS delegation token, or the URL of a redirect, is valid.",

@@ -25,15 +25,19 @@ SETTINGS_MODULES = (
 # Any other name is the job's own, for its tasks to read, unless it is this much like a known one.
 _HADOOP_NAME = re.compile(r"(mapred|mapreduce|stream|dfs|fs|io|ipc|yarn|hadoop|howdah)\.")
 _TYPO_LIKENESS = 0.9
+_MOST_WARNINGS = 20  # A whole site's configuration has hundreds, each slow to find a match for.
 _OLD_NAMES = {new: old for old, new in NEW_NAMES.items()}
 
 
 def ignored_properties(names: Iterable[str], is_streaming: bool) -> Iterator[str]:
     """A warning for each property that will have no effect. `names` are the new ones."""
-    for name in names:
-        modules = (m for m in SETTINGS_MODULES if is_streaming or m != STREAMING_SETTINGS)
-        if any(_declared_form(name) in _declared(module) for module in modules):
-            continue
+    modules = [m for m in SETTINGS_MODULES if is_streaming or m != STREAMING_SETTINGS]
+    unread = [n for n in names if not any(_declared_form(n) in _declared(m) for m in modules)]
+    hadoops = [n for n in unread if _HADOOP_NAME.match(n) and not n.startswith("howdah.")]
+    if len(hadoops) > _MOST_WARNINGS:
+        yield f"{len(hadoops)} of Hadoop's properties are ignored, such as {hadoops[0]}."
+        unread = sorted(set(unread) - set(hadoops))
+    for name in unread:
         label = f"{name} ({_OLD_NAMES[name]})" if name in _OLD_NAMES else name
         if name in _declared(STREAMING_SETTINGS):
             yield f"The property {label} is ignored: only Streaming jobs read it."

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from howdah.generic_options import expand_variables, parse_generic_options
+from howdah.generic_options import parse_generic_options
 from howdah_common.errors import UsageError
 from howdah_common.properties import Conf, split_assignment
+from howdah_common.variables import expand_variables
 
 USAGE = """\
 Usage: howdah streaming [GENERIC OPTIONS] -input PATH... -output DIR [OPTIONS]

@@ -1,6 +1,6 @@
 """The properties that decide how input is cut into splits."""
 
-from howdah_common.settings import Bytes, Settings, setting
+from howdah_common.settings import Bytes, Limit, Settings, setting
 
 
 class SplitSettings(Settings):
@@ -19,9 +19,10 @@ class SplitSettings(Settings):
     block_bytes: Bytes = setting(
         "dfs.blocksize", 64 << 20, "The size of a block, and the largest default split.", gt=0
     )
-    max_splits: int = setting(
+    max_splits: Limit = setting(
         "mapreduce.job.max.map",
         100_000,
-        "The most maps that one job may have. A job with more is refused before any runs.",
+        "The most maps that one job may have. A job with more is refused before any runs. "
+        "-1 means no limit.",
         gt=0,
     )
