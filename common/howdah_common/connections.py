@@ -54,6 +54,8 @@ class Connections:
         else:
             connection = http.client.HTTPConnection(address.netloc, timeout=timeout_s)
         connection.connect()
+        # Or the port that it happens to get would be closed to a daemon that starts.
+        connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         return connection
 
     def give_back(self, url: str, connection: http.client.HTTPConnection) -> None:

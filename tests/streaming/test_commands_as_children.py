@@ -77,16 +77,33 @@ def test_a_mapper_with_no_input_still_counts(stream, write):
 
 
 def test_a_process_left_behind_is_stopped_and_holds_nothing_up(stream, write, tmp_path):
-    write({"in": "a\n", "m.sh": f"#!/bin/sh\nsleep 600 &\necho $! >{tmp_path}/pid\ncat\n"})
+    write(
+        {"in": "a\n", "m.sh": f"#!/bin/sh\nsleep 600 >/dev/null &\necho $! >{tmp_path}/pid\ncat\n"}
+    )
     ran = stream("-mapper", "m.sh", *MAP_ONLY)
     assert ran.data == b"a\t\n"
-    assert "left a process running" in ran.log
     wait_until(lambda: not psutil.pid_exists(int((tmp_path / "pid").read_text())))
 
 
 def test_output_that_a_pipeline_writes_just_after_its_shell_exits_is_kept(stream, write):
     write({"in": "b\na\n", "m.sh": "#!/usr/bin/env bash\nexec > >(sort)\ncat\n"})
     assert stream("-mapper", "m.sh", *MAP_ONLY).data == b"a\t\nb\t\n"
+
+
+@pytest.mark.parametrize("role", ["-mapper", "-combiner", "-reducer"])
+def test_late_output_of_a_background_process_is_kept(stream, write, role):
+    write({"in": "a\n", "late.sh": "#!/usr/bin/env bash\ntee >(sleep 2.5; tr a b)\n"})
+    commands = {"-mapper": "cat", "-reducer": "cat", role: "late.sh"}
+    assert stream(*(word for pair in commands.items() for word in pair)).data == b"a\t\nb\t\n"
+
+
+@pytest.mark.parametrize("step", ["sleep 600", "echo a; sleep 0.01", "echo alive >&2; sleep 0.1"])
+def test_a_process_that_keeps_stdout_open_fails_the_job_at_once(stream, write, step):
+    write({"in": "a\n", "m.sh": f"#!/bin/sh\nwhile :; do {step}; done &\ncat\n"})
+    conf = {"howdah.streaming.background.timeout": "500ms"}
+    log = stream("-mapper", "m.sh", conf=conf, code=1).log
+    assert "still holds its stdout" in log and ">/dev/null" in log
+    assert log.count("Status : FAILED") == 1
 
 
 def test_a_command_that_closes_stdout_early_still_gets_its_input(stream, write, tmp_path):

@@ -27,6 +27,7 @@ from howdah.address import (
     find_cluster,
     read_token,
 )
+from howdah.launch.ports import listen_patiently
 from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
 from howdah_common.access import Access, is_loopback
@@ -35,7 +36,7 @@ from howdah_common.durable import write_durably
 from howdah_common.errors import Unavailable, UsageError
 from howdah_common.oserrors import translating
 from howdah_common.properties import Conf
-from howdah_common.serving import Certificate, listen, serve, url_of
+from howdah_common.serving import Certificate, serve, url_of
 from howdah_jobtracker.client import JobClient
 
 log = logging.getLogger(__name__)
@@ -83,10 +84,8 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
     allow_many_connections()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the daemons take over.
 
-    listeners = [
-        listen(options.host, ROLES[service.role].port if service.port is None else service.port)
-        for service in services
-    ]
+    ports = [ROLES[each.role].port if each.port is None else each.port for each in services]
+    listeners = [listen_patiently(options.host, port, math.inf, log.warning) for port in ports]
     if "namenode" not in roles and not options.namenode:
         options = replace(options, namenode=_ask_for_namenode(str(options.jobtracker), access))
     host = options.advertise or _own_host(options.host, options.namenode)

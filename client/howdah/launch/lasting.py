@@ -30,6 +30,10 @@ HOST = "127.0.0.1"
 MAX_NODES = 64
 STOP_PATIENCE_S = 10.0  # After this, SIGTERM is followed by SIGKILL, which loses nothing either.
 PORT_PATIENCE_S = 1.0  # A killed daemon lets go of its port a moment after its lock.
+# How long a daemon waits for a connection to give its port up. Those whose address users know
+# outwait the minute for which a closed connection lingers.
+CONNECTION_PATIENCE_S = 5.0
+KNOWN_PORT_PATIENCE_S = 65.0
 POLL_S = 0.01
 
 Folder = str | os.PathLike[str]
@@ -216,7 +220,9 @@ class _Start:
 
     def _listen(self, member: Member) -> socket.socket:
         old_port = urlsplit(self._urls.get(member, "")).port
-        port = old_port or (0 if self._free_ports else ROLES[member.role].port)
+        takes_default = not self._free_ports and member in members_of(self._folder, 1)
+        port = old_port or (ROLES[member.role].port if takes_default else 0)
+        is_known = member.role in ("namenode", "jobtracker")
         deadline = time.monotonic() + (PORT_PATIENCE_S if old_port else 0)
         while True:
             with suppress(OSError):
@@ -224,8 +230,13 @@ class _Start:
             if time.monotonic() >= deadline:
                 break
             time.sleep(POLL_S)
+        from howdah.launch.ports import listen_patiently
+
+        with suppress(Conflict):
+            patience_s = KNOWN_PORT_PATIENCE_S if is_known else CONNECTION_PATIENCE_S
+            return listen_patiently(HOST, port, patience_s, self._on_notice)
         if old_port:
-            if member.role in ("namenode", "jobtracker") and self._is_running():
+            if is_known and self._is_running():
                 raise Conflict(
                     f"Another program has taken port {port}, where the running daemons look for "
                     f"the {member.name}. Free it, or stop the cluster and start it again."

@@ -29,10 +29,6 @@ from howdah_engine.streaming.rows import with_line_feeds
 from howdah_engine.streaming.scripts import prepare
 
 PIPE_BYTES = 1 << 20
-# Once a command has exited, what it left running may hold its stdout: silently for the first of
-# these times, and writing to it for the second.
-QUIET_S = 2.0
-LINGER_S = 10.0
 
 _POLL_S = 0.05
 _DEFAULT_PIPE_BYTES = 64 << 10
@@ -102,8 +98,8 @@ class Child:
         except OSError as error:
             raise self._failure(f"cannot be started: {error.strerror}.") from None
 
-    def _move(self) -> bool:
-        """Serve the pipes that are ready. Returns whether stdout was."""
+    def _move(self) -> None:
+        """Serve the pipes that are ready."""
         start = time.perf_counter()
         ready = [key.fileobj for key, _ in self._selector.select(_POLL_S)]
         self._context.user_code_s += time.perf_counter() - start
@@ -117,7 +113,6 @@ class Child:
         if 0 < moved < self._pipe_bytes // 4:
             time.sleep(rest_s := self._pipe_bytes / _GATHER_BYTES_PER_S)
             self._context.user_code_s += rest_s
-        return self._stdout in ready
 
     def _send(self) -> int:
         while not self._unsent:
@@ -142,23 +137,21 @@ class Child:
         pipe.close()
 
     def _await_end_of_output(self) -> None:
-        exited = last_read = time.monotonic()
-        reads = 0
+        """Nothing tells a process that will never write from one that has yet to."""
+        limit_s = self._settings.background_timeout_s
+        deadline, late_reads = time.monotonic() + limit_s, 0
         while not self._stdout.closed:
-            now = time.monotonic()
-            if self._move():
-                last_read, reads = time.monotonic(), reads + 1
-            elif now - last_read > QUIET_S:
-                self._context.warnings.append(
-                    f"The {self._role} left a process running, which was stopped after "
-                    f"{QUIET_S:g} s without output. If its output matters, `wait` for it."
-                )
-                return
-            if reads > _DRAIN_READS and now - exited > LINGER_S:
+            if late_reads > _DRAIN_READS:
                 raise self._failure(
-                    "has exited, but a process that it left running still writes to its stdout. "
-                    "Have it `wait` for that process, or stop it."
+                    f"has exited, but {limit_s:g} s later a process that it left running still "
+                    "holds its stdout, so the output may not be whole. Have it `wait` for that "
+                    "process, or start the process with >/dev/null if its output does not matter, "
+                    "or raise howdah.streaming.background.timeout.",
+                    Cause.JOB,
                 )
+            late_reads += time.monotonic() > deadline
+            self._move()
+            self._context.tick()
 
     def _count_unread(self, their_stdin: FileIO) -> None:
         self._stdin.close()
@@ -174,9 +167,9 @@ class Child:
                 f"'{Counter.UNREAD_INPUT_BYTES.display_name}' says how much was left."
             )
 
-    def _failure(self, what: str) -> Failed:
+    def _failure(self, what: str, cause: Cause = Cause.CRASH) -> Failed:
         message = f"The {self._role} `{self._command}` {what}"
-        return Failed(Failure(cause=Cause.CRASH, message=message))
+        return Failed(Failure(cause=cause, message=message))
 
 
 class _LineBlocks:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from howdah_common.settings import Settings, setting
+from howdah_common.settings import Seconds, Settings, setting
 
 
 def _separator(name: str, description: str) -> Any:
@@ -128,6 +128,13 @@ class StreamingSettings(Settings):
 
     exit_is_failure: bool = setting(
         "stream.non.zero.exit.is.failure", True, "A command's non-zero status fails its attempt."
+    )
+    background_timeout_s: Seconds = setting(
+        "howdah.streaming.background.timeout",
+        30,
+        "Seconds for which a process that a command leaves running may hold its stdout. After "
+        "that the job fails.",
+        ge=0,
     )
     reporter_prefix: str = setting(
         "stream.stderr.reporter.prefix",
