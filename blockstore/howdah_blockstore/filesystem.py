@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO, Self, cast
 
 from howdah_blockstore.client import StoreClient
@@ -11,7 +11,7 @@ from howdah_blockstore.protocol import Entry
 from howdah_blockstore.settings import ClientSettings
 from howdah_common.access import Access
 from howdah_common.errors import NotAFolder, PathNotFound, Unavailable
-from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem
+from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem, ListedFile
 from howdah_common.properties import Conf
 from howdah_common.rpc import OnWait
 
@@ -57,6 +57,9 @@ class StoreFileSystem(FileSystem):
 
     def children(self, folder: str) -> list[FileStatus]:
         return list(map(_status, self.client.children(folder)))
+
+    def list_files(self, folder: str) -> Iterator[ListedFile]:
+        return self.client.list_files(folder)
 
     def locations(self, paths: Sequence[str]) -> list[list[BlockLocation]]:
         return [

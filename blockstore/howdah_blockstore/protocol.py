@@ -85,6 +85,16 @@ class Page(Message):
     more: bool
 
 
+class ListFiles(Message):
+    path: str
+    after: str = ""  # From the last page.
+
+
+class FilePage(Message):
+    files: list[tuple[str, int, int]]  # As `howdah_common.filesystem.ListedFile`.
+    after: str | None  # Where the next page starts, if there is one.
+
+
 class Summary(Message):
     folders: int  # The folder itself is one.
     files: int
@@ -133,6 +143,7 @@ class Paths(Message):
 
 STATUS = Rpc("status", OfPath, Entry)
 LIST = Rpc("list", ListFolder, Page)
+LIST_FILES = Rpc("list_files", ListFiles, FilePage)
 SUMMARIZE = Rpc("summarize", OfPath, Summary)
 LOCATE = Rpc("locate", Locate, Locations)
 OPEN_FILES = Rpc("open_files", OfPath, Paths)

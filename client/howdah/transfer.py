@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 
-from howdah_common.filesystem import FileStatus, FileSystem
+from howdah_common.filesystem import SUCCESS_MARKER, FileStatus, FileSystem
 from howdah_common.localfs import LocalFileSystem
 from howdah_engine.listing import Listing
 from howdah_jobtracker.resources import work_folder
@@ -30,8 +30,10 @@ def copy_out(store: FileSystem, source: str, output: str, overwrite: bool, job_i
     local, staged = LocalFileSystem(), work_folder(output, job_id)
     files, published = posixpath.join(staged, "files"), posixpath.join(staged, "output")
     try:
-        copies = ((file, files + file.path.removeprefix(source)) for file in store.walk(source))
-        _copy(store, local, copies)
+        marker = store.status(f"{source}/{SUCCESS_MARKER}")
+        data = (file for file in store.walk(source) if file.path != marker.path)
+        for group in (data, [marker]):  # What is newer than the marker is taken for the user's.
+            _copy(store, local, ((file, files + file.path.removeprefix(source)) for file in group))
         local.gather([files], published)  # Which syncs the folders.
         local.publish(local.status(published), output, overwrite)
     finally:

@@ -5,14 +5,17 @@ may share one file system.
 """
 
 import posixpath
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from howdah_common.errors import NotAFolder, PathExists, PathNotFound
 
 SUCCESS_MARKER = "_SUCCESS"
+# The parts of howdah, Hadoop and Spark, and the checksums that those two put beside their files.
+_PART_NAME = re.compile(r"\.?part-([mr]-)?[0-9]{5,}([.-].*)?|\._SUCCESS\.crc")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +29,12 @@ class FileStatus:
     @property
     def name(self) -> str:
         return posixpath.basename(self.path)
+
+
+class ListedFile(NamedTuple):
+    place: str  # Its path from the folder that was listed.
+    size_bytes: int
+    modified_ns: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +53,10 @@ class FileSystem(ABC):
     @abstractmethod
     def children(self, folder: str) -> list[FileStatus]:
         """A folder's entries, in name order."""
+
+    @abstractmethod
+    def list_files(self, folder: str) -> Iterator[ListedFile]:
+        """All files below `folder`, if it exists, in few calls. A link counts as a file."""
 
     @abstractmethod
     def locations(self, paths: Sequence[str]) -> list[list[BlockLocation]]:
@@ -112,6 +125,10 @@ class FileSystem(ABC):
         """Raise unless `output` is free, or is an earlier job's output that may be replaced."""
         if self.find(output):
             refuse_to_replace(output, overwrite, bool(self.find(f"{output}/{SUCCESS_MARKER}")))
+            refuse_foreign_files(output, self._files_of_output(output))
+
+    def _files_of_output(self, output: str) -> Sequence[ListedFile]:
+        return list(self.list_files(output))
 
 
 def refuse_to_replace(output: str, overwrite: bool, is_job_output: bool) -> None:
@@ -124,6 +141,25 @@ def refuse_to_replace(output: str, overwrite: bool, is_job_output: bool) -> None
         )
     if not overwrite:
         raise PathExists(f"{output} already exists. Choose another path or pass --overwrite.")
+
+
+def refuse_foreign_files(output: str, files: Sequence[ListedFile]) -> None:
+    """Raise if `output` holds what its job did not write. A job writes its marker last."""
+    marked_ns = next((file.modified_ns for file in files if file.place == SUCCESS_MARKER), 0)
+    markers = (file.place for file in files if file.place.endswith(f"/{SUCCESS_MARKER}"))
+    if nested := min(markers, default=None):
+        raise PathExists(
+            f"{output}/{posixpath.dirname(nested)} is another job's output (it has its own "
+            f"{SUCCESS_MARKER}), and --overwrite would delete it. Move it out of {output}, or "
+            "choose another path."
+        )
+    newer = (file.place for file in files if file.modified_ns > marked_ns)
+    if added := sorted(p for p in newer if not _PART_NAME.fullmatch(posixpath.basename(p))):
+        others = f", with {len(added) - 1:,} more like it" if added[1:] else ""
+        raise PathExists(
+            f"{output}/{added[0]} was added or changed after the earlier job ended, and "
+            f"--overwrite would delete it{others}. Move it out of {output}, or choose another path."
+        )
 
 
 def is_within(path: str, folder: str) -> bool:

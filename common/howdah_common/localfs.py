@@ -7,12 +7,20 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO
 
 from howdah_common.durable import drop_from_cache, sync, sync_path
 from howdah_common.errors import FileChanged, PathExists, StorageError, UsageError
-from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem
+from howdah_common.filesystem import (
+    SUCCESS_MARKER,
+    BlockLocation,
+    FileStatus,
+    FileSystem,
+    ListedFile,
+)
 from howdah_common.oserrors import translating
 
 if TYPE_CHECKING:
@@ -20,6 +28,8 @@ if TYPE_CHECKING:
 
 WRITE_BUFFER_BYTES = 256 << 10
 WRITEBACK_BYTES = 8 << 20
+MAX_COPY_BACK_NS = 3600 * 10**9
+CLOCK_REALTIME_COARSE = 5  # Linux's, which `time` does not name.
 
 
 class LocalFileSystem(FileSystem):
@@ -43,6 +53,20 @@ class LocalFileSystem(FileSystem):
     def links(self, folder: str) -> set[str]:
         with translating(folder), os.scandir(folder) as entries:
             return {entry.name for entry in entries if entry.is_symlink()}
+
+    def list_files(self, folder: str) -> Iterator[ListedFile]:
+        prefixes = [""]
+        while prefixes:
+            path = f"{folder}/{(prefix := prefixes.pop())}"
+            # What vanishes meanwhile is passed over.
+            with translating(path), suppress(FileNotFoundError, NotADirectoryError):
+                for entry in list(os.scandir(path)):
+                    if entry.is_dir(follow_symlinks=False):
+                        prefixes.append(f"{prefix}{entry.name}/")
+                        continue
+                    with suppress(FileNotFoundError):
+                        info = entry.stat(follow_symlinks=False)
+                        yield ListedFile(prefix + entry.name, info.st_size, info.st_mtime_ns)
 
     def locations(self, paths: Sequence[str]) -> list[list[BlockLocation]]:
         return [[] for _ in paths]
@@ -72,16 +96,15 @@ class LocalFileSystem(FileSystem):
     def gather(self, folders: Sequence[str], staged: str) -> None:
         self.make_folders(staged)
         changed = {staged}
-        for folder in filter(os.path.isdir, folders):
-            for file in self.walk(folder):
-                place = os.path.relpath(file.path, folder)
+        for folder in folders:
+            for place, _, _ in self.list_files(folder):
                 target = os.path.join(staged, place)
                 if os.path.lexists(target):
                     raise PathExists(f"Two tasks wrote {place}. Put task.attempt_id in its name.")
                 with translating(target):
                     parent = os.path.dirname(target)
                     os.makedirs(parent, exist_ok=True)
-                    os.rename(file.path, target)
+                    os.rename(os.path.join(folder, place), target)
                 while parent not in changed:
                     changed.add(parent)
                     parent = os.path.dirname(parent)
@@ -97,9 +120,38 @@ class LocalFileSystem(FileSystem):
                 self.check_output(output, overwrite)
                 _rename(staged.path, output, exchange=present is not None)
             sync_path(os.path.dirname(output))
+        _await_later_time(f"{output}/{SUCCESS_MARKER}")
 
     def real_path(self, path: str) -> str:
         return os.path.realpath(path)
+
+    def _files_of_output(self, output: str) -> Sequence[ListedFile]:
+        """Version 0.1 copied an output from a cluster in any order, and then moved its files in.
+
+        So a marker's time is that of its move, which set its ctime and the folder's mtime. What
+        else sets a ctime, such as chmod, leaves the folder's mtime behind.
+        """
+        with translating(output):
+            marker, folder = os.stat(f"{output}/{SUCCESS_MARKER}"), os.stat(output)
+        latest_ns = min(folder.st_mtime_ns, marker.st_mtime_ns + MAX_COPY_BACK_NS)
+        marked_ns = marker.st_ctime_ns if marker.st_ctime_ns <= latest_ns else marker.st_mtime_ns
+        if marked_ns - marker.st_mtime_ns > 10**9:
+            marked_ns -= 1  # After so long, a file of the very same time is more likely a user's.
+        return [
+            file._replace(modified_ns=marked_ns) if file.place == SUCCESS_MARKER else file
+            for file in self.list_files(output)
+        ]
+
+
+def _await_later_time(marker: str) -> None:
+    """Linux dates files in steps of milliseconds, and one that a user adds next must be newer."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            marked_ns = os.stat(marker).st_ctime_ns
+            for _ in range(20):  # A file server's clock may be far ahead of this one.
+                if time.clock_gettime_ns(CLOCK_REALTIME_COARSE) > marked_ns:
+                    break
+                time.sleep(0.001)
 
 
 def _version(info: os.stat_result) -> str:

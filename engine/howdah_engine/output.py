@@ -67,7 +67,8 @@ class AttemptOutput:
         folder = self._fs.find(self._folder)
         if not folder or folder.version != self._shared_version:
             raise StorageError(f"{self._folder} was deleted or moved while the task wrote to it.")
-        return {file.path: file.size_bytes for file in self._fs.walk(self._folder)}
+        files = self._fs.list_files(self._folder)
+        return {f"{self._folder}/{file.place}": file.size_bytes for file in files}
 
     def write(self, keys: Column, values: Column) -> None:
         if len(keys):

@@ -1,16 +1,18 @@
 """A job's steps on the file system. Each blocks, and is safe to repeat after a crash anywhere.
 
-The staged folder is made when the job starts, and its version stored. So a work folder that was
-deleted meanwhile is noticed, and a part of the output is never published as the whole.
+The staged folder is published only when it holds exactly what the winners' manifests list. If a
+file is lost, that folder is given up for a new one, so it never holds files of an earlier winner.
 """
 
 import secrets
+from contextlib import suppress
 
 from howdah_blockstore.errors import LeaseLost
-from howdah_common.errors import DiskFull, HowdahError, StorageError, Unavailable
+from howdah_common.errors import DiskFull, HowdahError, PathNotFound, Unavailable
 from howdah_common.filesystem import SUCCESS_MARKER, FileStatus, FileSystem
 from howdah_jobtracker.core.events import FileStep, Prepare, Publish, StepDone
-from howdah_jobtracker.resources import attempt_folder, work_folder
+from howdah_jobtracker.manifests import STAGED, Comparison, Manifests, by_folder
+from howdah_jobtracker.resources import work_folder
 
 FOLDERS_PER_GATHER = 1000
 
@@ -18,16 +20,16 @@ FOLDERS_PER_GATHER = 1000
 def carry_out(fs: FileSystem, step: FileStep) -> StepDone:
     """Raises `Unavailable` if the step must be tried again."""
     work = work_folder(step.request.output, step.job_id)
-    staged = f"{work}/output"
+    staged = f"{work}/{STAGED}"
     try:
         if isinstance(step, Prepare):
+            fs.delete(staged)
             fs.make_folders(staged)
             return StepDone(step.job_id, staged_version=fs.status(staged).version)
         if isinstance(step, Publish):
-            _publish(fs, step, staged)
-        else:
-            fs.delete(work)
-            fs.delete(step.request.package)
+            return _publish(fs, step, work)
+        fs.delete(work)
+        fs.delete(step.request.package)
     except Unavailable:
         raise
     except HowdahError as error:
@@ -51,19 +53,47 @@ def _is_published(fs: FileSystem, step: Publish) -> bool:
         return False
 
 
-def _publish(fs: FileSystem, step: Publish, staged_path: str) -> None:
+def _publish(fs: FileSystem, step: Publish, work: str) -> StepDone:
     output = step.request.output
+    staged = FileStatus(f"{work}/{STAGED}", True, 0, step.staged_version)
     if _is_published(fs, step):
         # Nothing is left to move, but the rename may not be durable yet.
-        fs.publish(FileStatus(staged_path, True, 0, step.staged_version), output, overwrite=False)
-        return
-    _find_staged(fs, step, staged_path)
-    folders = [attempt_folder(output, step.job_id, winner) for winner in step.winners]
+        fs.publish(staged, output, overwrite=False)
+        return StepDone(step.job_id)
+    found = by_folder(fs.list_files(work))
+    manifests = Manifests(step.winners, found)
+    state = manifests.compare(found)
+    if not state.damage and _is_there(fs, staged):
+        with suppress(PathNotFound):  # The next comparison tells what has gone.
+            _assemble(fs, work, state)
+        state = manifests.compare(by_folder(fs.list_files(work)))
+        if state.is_ready and _is_there(fs, staged):
+            _delete_strays(fs, work, state)
+            fs.publish(staged, output, step.request.overwrite)
+            return StepDone(step.job_id)
+    damage = state.damage or f"The folder {STAGED} was deleted or changed"
+    return StepDone(step.job_id, error=f"{damage} in {work}", reruns=state.incomplete)
+
+
+def _is_there(fs: FileSystem, staged: FileStatus) -> bool:
+    found = fs.find(staged.path)
+    return found is not None and found.version == staged.version
+
+
+def _assemble(fs: FileSystem, work: str, state: Comparison) -> None:
+    staged = f"{work}/{STAGED}"
+    if state.has_marker:  # It is an earlier try's, and the marker must be newer than all else.
+        fs.delete(f"{staged}/{SUCCESS_MARKER}")
+    _delete_strays(fs, work, state)
+    folders = [f"{work}/{winner}" for winner in state.ungathered]
     for start in range(0, len(folders), FOLDERS_PER_GATHER):
-        fs.gather(folders[start : start + FOLDERS_PER_GATHER], staged_path)
-    if not fs.find(f"{staged_path}/{SUCCESS_MARKER}"):
-        _add_marker(fs, staged_path)
-    fs.publish(_find_staged(fs, step, staged_path), output, step.request.overwrite)
+        fs.gather(folders[start : start + FOLDERS_PER_GATHER], staged)
+    _add_marker(fs, staged)
+
+
+def _delete_strays(fs: FileSystem, work: str, state: Comparison) -> None:
+    for stray in state.strays:
+        fs.delete(f"{work}/{stray}")
 
 
 def _add_marker(fs: FileSystem, staged_path: str) -> None:
@@ -74,13 +104,3 @@ def _add_marker(fs: FileSystem, staged_path: str) -> None:
     except LeaseLost as error:  # This process was paused.
         raise Unavailable(str(error)) from None
     fs.gather([folder], staged_path)
-
-
-def _find_staged(fs: FileSystem, step: Publish, staged_path: str) -> FileStatus:
-    staged = fs.find(staged_path)
-    if not staged or staged.version != step.staged_version:
-        raise StorageError(
-            f"{work_folder(step.request.output, step.job_id)}, which held the job's results, was "
-            "deleted or moved while the job ran. Run it again."
-        )
-    return staged

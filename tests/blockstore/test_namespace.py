@@ -245,7 +245,7 @@ def stage(fs, home, attempt, *files):
 def test_gather_and_publish_are_safe_to_repeat(fs, store):
     home = store.absolute(".")
     for attempt, overwrite in [("first", False), ("second", True)]:
-        folders = [stage(fs, home, attempt, "_SUCCESS", f"day=1/{attempt}"), f"{home}/none"]
+        folders = [stage(fs, home, attempt, f"day=1/{attempt}", "_SUCCESS"), f"{home}/none"]
         for _ in range(2):
             fs.gather(folders, f"{home}/.work/staged")
         staged = fs.status(f"{home}/.work/staged")

@@ -31,7 +31,7 @@ def test_two_tasks_cannot_write_one_name(tmp_path):
 
 
 def test_publishing_twice_swaps_once(tmp_path):
-    make(tmp_path, "out/_SUCCESS", "out/old", "staged/_SUCCESS", "staged/new")
+    make(tmp_path, "out/old", "out/_SUCCESS", "staged/new", "staged/_SUCCESS")
     staged = fs.status(str(tmp_path / "staged"))
     for _ in range(2):
         fs.publish(staged, str(tmp_path / "out"), overwrite=True)

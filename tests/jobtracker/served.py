@@ -7,7 +7,7 @@ from howdah_common.access import Access
 from howdah_common.daemon import DaemonConfig
 from howdah_common.rpc import Client
 from howdah_common.serving import DaemonThread, listen, url_of
-from howdah_engine.protocol import JobRequest, Kind, Outcome, Plan, Split
+from howdah_engine.protocol import JobRequest, Kind, Manifest, Outcome, Plan, Split
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.protocol import HEARTBEAT, AttemptReport, Heartbeat
 from howdah_jobtracker.server import JobTracker
@@ -108,6 +108,10 @@ class HandTracker:
             folder = Path(assignment.attempt_output)
             folder.mkdir(parents=True)
             (folder / f"part-{assignment.index:05}").write_text(assignment.attempt_id)
+            files = {f"part-{assignment.index:05}": len(assignment.attempt_id)}
+            fields.setdefault("manifest", Manifest(files=files))
+        else:
+            fields.setdefault("manifest", Manifest())
         attempt_id = assignment.attempt_id
         self.reports[attempt_id] = AttemptReport(attempt_id=attempt_id, outcome=Outcome(**fields))
         del self.running[attempt_id]

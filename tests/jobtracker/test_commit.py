@@ -10,10 +10,10 @@ import pytest
 from howdah_blockstore.filesystem import StoreFileSystem
 from howdah_common.errors import DiskFull, StorageError, Unavailable
 from howdah_common.localfs import LocalFileSystem
-from howdah_engine.protocol import Cause, Failure, JobRequest, Kind
+from howdah_engine.protocol import Cause, Failure, JobRequest, Kind, Manifest, Outcome
 from howdah_jobtracker import committer, service
 from howdah_jobtracker.core.events import Prepare, Publish
-from howdah_jobtracker.resources import JobState, attempt_folder, work_folder
+from howdah_jobtracker.resources import JobState, attempt_folder
 from tests.blockstore.minicluster import MiniCluster
 from tests.jobtracker.served import HandTracker
 from tests.waiting import wait_until
@@ -23,6 +23,11 @@ def run(served, tracker=None, **fields):
     job = served.submit(**fields)
     (tracker or HandTracker(served)).finish_all()
     return served.client.status(job, wait_s=30)
+
+
+def finish(served, tracker, job):
+    wait_until(lambda: tracker.finish_all() or served.client.status(job).state.has_ended)
+    return served.client.status(job)
 
 
 def assert_tidy(served, *outputs):
@@ -78,14 +83,29 @@ def test_an_output_that_appears_meanwhile_is_left_alone(served):
     assert_tidy(served, "out")
 
 
-def test_a_job_whose_work_folder_was_deleted_publishes_nothing(served):
+@pytest.mark.parametrize("lost", ["part", "attempt", "work"])
+def test_a_task_whose_files_were_deleted_runs_again(served, lost):
     tracker, job = HandTracker(served, reducers=2), served.submit()
-    tracker.finish(tracker.run_until(Kind.REDUCE))
-    work = Path(work_folder(str(served.folder / "out"), job))
+    tracker.finish(first := tracker.run_until(Kind.REDUCE))
     wait_until(lambda: served.daemon.service.cluster.jobs[job].staged_version)
-    shutil.rmtree(work)
-    tracker.finish_all()
-    assert "deleted or moved while the job ran" in served.client.status(job, wait_s=30).error
+    folder = Path(first.attempt_output)
+    path = {"part": next(folder.iterdir()), "attempt": folder, "work": folder.parent}[lost]
+    LocalFileSystem().delete(str(path))
+    status = finish(served, tracker, job)
+    assert status.state is JobState.SUCCEEDED and "deleted or moved" in status.warnings[0]
+    tries = {part.name: part.read_text()[-1] for part in served.folder.glob("out/part-*")}
+    assert tries == {f"part-{n:05}": "1" if n == first.index else "0" for n in range(2)}
+    assert_tidy(served, "out")
+
+
+def test_a_job_that_keeps_losing_files_fails_and_names_one(served):
+    class Careless(HandTracker):
+        def finish(self, assignment, **fields):
+            super().finish(assignment, **fields)
+            shutil.rmtree(assignment.attempt_output, ignore_errors=True)
+
+    status = finish(served, Careless(served), served.submit())
+    assert status.state is JobState.FAILED and status.error.startswith("The file part-00000 of")
     assert_tidy(served)
 
 
@@ -162,7 +182,8 @@ def test_an_error_in_publishing_is_reported_only_if_there_is_no_output(served, i
     request, fs = served.request(), Failing()
     version = committer.carry_out(fs, Prepare("job_1_0001", request)).staged_version
     fs.create(attempt_folder(request.output, "job_1_0001", "winner") + "/part-00000").close()
-    done = committer.carry_out(fs, Publish("job_1_0001", request, version, ["winner"]))
+    winners = {"winner": Outcome(manifest=Manifest(files={"part-00000": 0})).pack()}
+    done = committer.carry_out(fs, Publish("job_1_0001", request, version, winners))
     assert (done.error is None) == os.path.exists(request.output) == is_renamed
 
 
@@ -194,7 +215,7 @@ def test_a_lease_that_a_dead_jobtracker_holds_does_not_stop_the_commit(tmp_path)
     with MiniCluster(tmp_path, nodes=1) as store:
         fs = StoreFileSystem(store.url, store.access)
         version = committer.carry_out(fs, Prepare("job_1_0001", request)).staged_version
-        publish = Publish("job_1_0001", request, version, [])
+        publish = Publish("job_1_0001", request, version, {})
         with pytest.raises(RuntimeError):
             committer.carry_out(Dying(store.url, store.access), publish)
         for _ in range(2):

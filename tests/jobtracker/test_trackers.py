@@ -60,7 +60,7 @@ def test_a_tracker_that_wakes_after_being_lost_cannot_win():
     second = rig.only()
     rig.finish(second)
     [publish] = [step for step in rig.steps if isinstance(step, events.Publish)]
-    assert publish.winners == [second.attempt_id] and rig.status(job).counters["map"] == 1
+    assert list(publish.winners) == [second.attempt_id] and rig.status(job).counters["map"] == 1
 
 
 def test_a_late_heartbeat_of_an_earlier_incarnation_or_sequence_changes_nothing():

@@ -5,7 +5,11 @@ import itertools
 import posixpath
 
 from howdah_common.errors import PathExists, PathNotFound
-from howdah_common.filesystem import FileStatus, FileSystem, is_within
+from howdah_common.filesystem import FileStatus, FileSystem, ListedFile, is_within
+
+
+def size_of(data):
+    return len(data or ())
 
 
 class MemoryFiles(FileSystem):
@@ -34,6 +38,10 @@ class MemoryFiles(FileSystem):
             raise PathNotFound(path)
         return FileStatus(path, path in self.folders, 0, self.folders.get(path, ""))
 
+    def list_files(self, folder):
+        files = self.below(folder).items()
+        return [ListedFile(path[len(folder) + 1 :], size_of(data), 0) for path, data in files]
+
     def create(self, path):
         if path in self.files:
             raise PathExists(path)
@@ -49,6 +57,15 @@ class MemoryFiles(FileSystem):
         for table in (self.files, self.folders):
             for path in [path for path in table if is_within(path, folder)]:
                 del table[path]
+
+    def restore(self, snapshot, folder):
+        """Put `folder` back as it was, as a checkpoint does."""
+        self.remove(folder)
+        for table, old in zip((self.files, self.folders), snapshot, strict=True):
+            table.update({path: data for path, data in old.items() if is_within(path, folder)})
+
+    def snapshot(self):
+        return self.files.copy(), self.folders.copy()
 
     def delete(self, path):
         self.remove(path)
@@ -72,7 +89,7 @@ class MemoryFiles(FileSystem):
         self.after_change()
 
     def _unused(self, *args):
-        raise AssertionError("A commit reads no file and lists no folder.")
+        raise AssertionError("A commit reads no file, and lists no single folder.")
 
     children = locations = open = _unused
 

@@ -6,7 +6,17 @@ show exactly which attempts' output each reduce used.
 
 from dataclasses import dataclass, field
 
-from howdah_engine.protocol import Cause, Culprit, Failure, Kind, Outcome, Plan, Progress, Split
+from howdah_engine.protocol import (
+    Cause,
+    Culprit,
+    Failure,
+    Kind,
+    Manifest,
+    Outcome,
+    Plan,
+    Progress,
+    Split,
+)
 from howdah_jobtracker.protocol import (
     AttemptReport,
     FetchFailure,
@@ -14,6 +24,7 @@ from howdah_jobtracker.protocol import (
     FinishedMapsQuery,
     Heartbeat,
 )
+from tests.simulation.jobtracker_files import size_of
 
 POLL_S = 1.5
 REPLY_TIMEOUT_S = 4.0
@@ -28,6 +39,7 @@ class Script:
     is_random: bool  # Its maps give other output each time.
     deadly_map: int | None  # One record of this map kills the process.
     skips: int
+    has_side_files: bool  # Each map also puts its token in the output.
     flaky: set  # (kind, index) of tasks whose first attempt raises.
 
     @property
@@ -211,20 +223,26 @@ class ModelTracker:
             splits = [Split(label="in", size_bytes=9, nodes=n, data=b"") for n in script.splits]
             sizes = {"reducers": script.reducers, "skip_bad_records": script.skips}
             return Outcome(plan=Plan(name="job", conf=assignment.conf, splits=splits, **sizes))
-        part = f"{assignment.attempt_output}/part-{index}"
         if failure := self._failure(script, assignment):
-            world.files.write(part, "half")
+            self._write(assignment, {f"part-{index}": "half"})
             return Outcome(failure=failure, counters={assignment.kind.value: 1000})
         counters = {assignment.kind.value: 1}
         if assignment.kind is Kind.REDUCE:
-            world.files.write(part, [process.fetched[n] for n in range(assignment.maps)])
-            return Outcome(counters=counters)
+            files = {f"part-{index}": [process.fetched[n] for n in range(assignment.maps)]}
+            return Outcome(counters=counters, manifest=self._write(assignment, files))
         token = world.chance.getrandbits(60) if script.is_random else index
+        files = {f"_side/part-{index}": [token]} if script.has_side_files else {}
         if script.reducers:
             self.outputs[assignment.attempt_id] = assignment.job_id, token
         else:
-            world.files.write(part, [token])
-        return Outcome(counters=counters, checksum=token, skipped=len(assignment.skips))
+            files[f"part-{index}"] = [token]
+        manifest, skipped = self._write(assignment, files), len(assignment.skips)
+        return Outcome(counters=counters, manifest=manifest, checksum=token, skipped=skipped)
+
+    def _write(self, assignment, files):
+        for path, data in files.items():
+            self.world.files.write(f"{assignment.attempt_output}/{path}", data)
+        return Manifest(files={path: size_of(data) for path, data in files.items()})
 
     def _failure(self, script, assignment):
         if self.world.is_stormy and self.world.chance.random() < 0.03:

@@ -5,6 +5,7 @@ Faults strike during a storm. In the calm after it every job must end.
 
 import heapq
 import itertools
+import posixpath
 import random
 
 from howdah_common.errors import Unavailable
@@ -19,7 +20,7 @@ from tests.simulation.jobtracker_trackers import ModelTracker, Script
 STORM_S = 25
 DEADLINE_S = 400
 # A storm may, rarely, take one task past a limit that keeps a job from looping for ever.
-LIMITS = "No node could run", "differed each time"
+LIMITS = "No node could run", "differed each time", "Files were lost"
 
 
 class World:
@@ -30,10 +31,12 @@ class World:
         self._agenda, self._order = [], itertools.count()
         self.loss_rate = chance.choice([0, 0.03, 0.15])
         self.crash_rate = chance.choice([0, 0.01, 0.05])
+        self.damage_rate = chance.choice([0, 0.01, 0.04])
         self.clock_error_ms = 0
         self.cut = set()
         self.files = MemoryFiles()
         self.files.after_change = self._upset_file_step
+        self.checkpoint = self.files.snapshot()
         self.scripts, self.requests, self.killed = {}, [], set()
         self.launched = set()
         self.outputs_at_end = {}
@@ -48,6 +51,8 @@ class World:
             self.after(chance.uniform(0, 15), self._submit, self._invent_job(number))
         for _ in range(chance.randint(0, 14)):
             self.after(chance.uniform(0, STORM_S), self._strike)
+        for _ in range(chance.choice([0, 3, 12])):
+            self.after(chance.uniform(0, STORM_S), self._damage_files)
 
     @property
     def is_stormy(self):
@@ -77,6 +82,7 @@ class World:
             is_random=chance.random() < 0.3,
             deadly_map=chance.randrange(maps) if maps and chance.random() < 0.25 else None,
             skips=chance.choice([0, 1, 1]),
+            has_side_files=chance.random() < 0.4,
             flaky={task for task in tasks if chance.random() < 0.1},
         )
         self.files.write(package, "package")
@@ -123,8 +129,31 @@ class World:
             case "clock":
                 self.clock_error_ms = chance.randint(-(10**7), 10**7)
 
+    def _damage_files(self):
+        """Only in the hidden folders, since a published output is its user's to change."""
+        chance, files = self.chance, self.files
+        if not (hidden := [path for path in files.files if ".howdah" in path]):
+            return
+        path = chance.choice(hidden)
+        names = path.split("/")
+        match chance.choice(["delete", "folder", "resize", "add", "save", "restore"]):
+            case "delete":
+                files.remove(path)
+            case "folder":  # The job's hidden folder, or one in it.
+                files.remove("/".join(names[: chance.choice([3, 4, 4])]))
+            case "resize" if names[-1] != "_SUCCESS":
+                files.write(path, ["damaged"] * 99)
+            case "add":
+                files.write(f"{posixpath.dirname(path)}/stray", "stray")
+            case "save":
+                self.checkpoint = files.snapshot()
+            case "restore":
+                files.restore(self.checkpoint, "/".join(names[:3]))
+
     def _upset_file_step(self):
         self._check_outputs_are_whole()
+        if self.is_stormy and self.chance.random() < self.damage_rate:
+            self._damage_files()
         if self.is_stormy and self.chance.random() < 0.1:
             raise self.chance.choice([Crash(), Unavailable("The reply was lost.")])
 
@@ -148,12 +177,15 @@ class World:
         for request in filter(self._is_published, self.requests):
             script, output = self.scripts[request.package], self._output(request)
             parts = [f"part-{n}" for n in range(script.reducers or len(script.splits))]
-            assert set(output) == {"_SUCCESS", *parts} and "half" not in output.values()
+            sides = [f"_side/part-{n}" for n in range(len(script.splits)) if script.has_side_files]
+            assert set(output) == {"_SUCCESS", *parts, *sides}
+            assert not any(data == "half" or "damaged" in (data or ()) for data in output.values())
             tokens = [output[part] for part in parts]
             if script.reducers:
                 assert tokens == tokens[:1] * len(parts), "reduces saw different map output"
             seen = tokens[0] if script.reducers else [token for [token] in tokens]
             assert script.is_random or seen == list(range(len(script.splits)))
+            assert not sides or seen == [output[side][0] for side in sides], "two attempts mixed"
 
     def check_ended(self, status):
         [request] = [request for request in self.requests if request.output == status.output]

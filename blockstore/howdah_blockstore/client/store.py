@@ -25,6 +25,7 @@ from howdah_blockstore.protocol import MAX_BATCH, BalanceRound, Entry, LocatedFi
 from howdah_blockstore.settings import ClientSettings
 from howdah_common.access import Access
 from howdah_common.errors import HowdahError, NotAFolder, PathNotFound
+from howdah_common.filesystem import ListedFile
 from howdah_common.messages import Nothing
 from howdah_common.properties import Conf
 from howdah_common.rpc import OnWait
@@ -121,6 +122,14 @@ class StoreClient:
                     yield from self.walk(child.path)
                 except (PathNotFound, NotAFolder):
                     continue  # Removed since it was listed.
+
+    def list_files(self, folder: str) -> Iterator[ListedFile]:
+        """As `FileSystem.list_files`."""
+        after: str | None = ""
+        while after is not None:
+            page = self._link.call(protocol.LIST_FILES, path=self.absolute(folder), after=after)
+            yield from map(ListedFile._make, page.files)
+            after = page.after
 
     def summary(self, path: str) -> protocol.Summary:
         return self._link.call(protocol.SUMMARIZE, path=self.absolute(path))

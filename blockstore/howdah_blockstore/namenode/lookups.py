@@ -3,13 +3,16 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from howdah_blockstore.namenode import events
-from howdah_blockstore.namenode.tree import BELOW, Inode, Tree, decode, encode
+from howdah_blockstore.namenode.tree import BELOW, MAX_DEPTH, Inode, Tree, decode, encode
 from howdah_blockstore.protocol import (
     DataNodeRef,
     Entry,
     Failure,
+    FilePage,
+    ListFiles,
     ListFolder,
     Locate,
     OfPath,
@@ -20,6 +23,7 @@ from howdah_blockstore.protocol import (
 from howdah_common.errors import FileChanged, HowdahError
 from howdah_common.filesystem import is_within
 
+PAGE_ENTRIES = 10_000  # Of a listing of all files below a folder.
 _VERSION = re.compile(r"([0-9]{1,18})-([0-9]{1,18})-([0-9]{1,18})")
 
 BlockRows = list[tuple[int, int, int]]  # Id, offset and size.
@@ -56,6 +60,17 @@ def list_folder(tree: Tree, request: ListFolder, default: int) -> Page:
         for inode in inodes[: request.limit]
     ]
     return Page(entries=entries, more=len(inodes) > request.limit)
+
+
+def list_files(tree: Tree, request: ListFiles, default: int) -> FilePage:
+    if not (folder := tree.find(request.path)):
+        return FilePage(files=[], after=None)
+    after = encode(request.after).split(b"/", MAX_DEPTH)
+    page = list(islice(tree.descendants(folder.id, after, PAGE_ENTRIES), PAGE_ENTRIES))
+    return FilePage(
+        files=[inode.listed(place) for place, inode in page if not inode.is_folder],
+        after=decode(page[-1][0]) if len(page) == PAGE_ENTRIES else None,
+    )
 
 
 def summarize(tree: Tree, request: OfPath, default: int) -> Summary:

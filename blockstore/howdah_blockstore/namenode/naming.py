@@ -7,7 +7,12 @@ from howdah_blockstore.errors import FileBusy
 from howdah_blockstore.namenode import events
 from howdah_blockstore.namenode.tree import BELOW, Inode, Tree, decode, encode, split
 from howdah_common.errors import IsAFolder, NotAFolder, PathExists, PathNotFound, UsageError
-from howdah_common.filesystem import SUCCESS_MARKER, is_within, refuse_to_replace
+from howdah_common.filesystem import (
+    SUCCESS_MARKER,
+    is_within,
+    refuse_foreign_files,
+    refuse_to_replace,
+)
 from howdah_common.messages import Nothing
 
 _NOWHERE = -1  # The parent of a folder in the middle of an exchange.
@@ -114,10 +119,14 @@ def publish(tree: Tree, request: protocol.Publish) -> Nothing:
     if output and output.version == request.version:
         return Nothing()
     if output:
-        is_job_output = tree.child(output.id, encode(SUCCESS_MARKER)) is not None
-        refuse_to_replace(request.output, request.overwrite, is_job_output)
+        marker = tree.child(output.id, encode(SUCCESS_MARKER))
+        refuse_to_replace(request.output, request.overwrite, is_job_output=marker is not None)
+        below = tree.descendants(output.id)
+        files = [inode.listed(place) for place, inode in below if not inode.is_folder]
+        refuse_foreign_files(request.output, files)
     staged = tree.get_folder(request.staged)
-    if staged.version != request.version:
+    # A namespace from a checkpoint may have the folder as it was before the job filled it.
+    if staged.version != request.version or not tree.child(staged.id, encode(SUCCESS_MARKER)):
         raise PathNotFound(f"{request.staged} is no longer the folder that the job wrote.")
     if is_within(request.staged, request.output) or is_within(request.output, request.staged):
         raise UsageError(f"{request.staged} cannot become {request.output}: one holds the other.")

@@ -66,6 +66,7 @@ class NameNode(WebHdfsDaemon):
     def _add_routes(self) -> None:
         self._serve_lookup(protocol.STATUS, lookups.status)
         self._serve_lookup(protocol.LIST, lookups.list_folder)
+        self._serve_lookup(protocol.LIST_FILES, lookups.list_files)
         self._serve_lookup(protocol.SUMMARIZE, lookups.summarize)
         self._serve_lookup(protocol.OPEN_FILES, lookups.open_files)
         self._serve_change(protocol.MAKE_FOLDERS, naming.make_folders)

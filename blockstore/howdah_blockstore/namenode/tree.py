@@ -15,6 +15,7 @@ from howdah_common.errors import (
     PathNotFound,
     UsageError,
 )
+from howdah_common.filesystem import ListedFile
 
 MAX_NAME_BYTES = 1024
 MAX_PATH_BYTES = 8000
@@ -47,6 +48,9 @@ class Inode(NamedTuple):
     @property
     def version(self) -> str:
         return f"{self.id}-{self.lineage}-{self.size_bytes}"
+
+    def listed(self, place: bytes) -> ListedFile:
+        return ListedFile(decode(place), self.size_bytes, self.modified_ms * 1_000_000)
 
 
 def encode(name: str) -> bytes:
@@ -108,6 +112,25 @@ class Tree:
     def children(self, parent: int, after: bytes = b"", limit: int = -1) -> list[Inode]:
         sql = "SELECT * FROM inodes WHERE parent = ? AND name > ? ORDER BY name LIMIT ?"
         return list(map(Inode._make, self.run(sql, parent, after, limit)))
+
+    def descendants(
+        self, folder: int, after: Sequence[bytes] = (), limit: int = -1
+    ) -> Iterator[tuple[bytes, Inode]]:
+        """All below a folder, each with its path from there, past the one whose names are `after`.
+
+        It goes depth first, in name order. Only the first `limit` are sure to be complete.
+        """
+        name, *deeper = after or [b""]
+        pending = [(child.name, child) for child in self.children(folder, name, limit)][::-1]
+        if name and (begun := self.child(folder, name)):
+            for path, inode in self.descendants(begun.id, deeper, limit):
+                yield b"%b/%b" % (name, path), inode
+        while pending:
+            path, inode = pending.pop()
+            yield path, inode
+            if inode.is_folder:
+                children = reversed(self.children(inode.id, limit=limit))
+                pending += ((b"%b/%b" % (path, child.name), child) for child in children)
 
     def find(self, path: str) -> Inode | None:
         names = split(path)

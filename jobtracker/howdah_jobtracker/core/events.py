@@ -52,6 +52,8 @@ class StepDone:
     job_id: str
     error: str | None = None
     staged_version: str | None = None  # From `Prepare`.
+    # From a `Publish` that found files lost: it may work once these winners' tasks have run again.
+    reruns: list[str] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,13 +91,13 @@ class FileStep:
 
 @dataclass(frozen=True, slots=True)
 class Prepare(FileStep):
-    """Make the folder that will become the output, and tell its version."""
+    """Make the folder that will become the output afresh, and tell its version."""
 
 
 @dataclass(frozen=True, slots=True)
 class Publish(FileStep):
     staged_version: str
-    winners: list[str]
+    winners: dict[str, bytes]  # By attempt: its packed outcome, which holds its manifest.
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,8 @@
 The commit is safe because of its order. The staged folder's version is stored first, then the
 decision to publish, and only then is the rename ordered. So after a crash the core orders the same
 rename again, and an output with that version is known for its own. Once the decision is stored a
-kill comes too late, which keeps state and output in agreement.
+kill comes too late, which keeps state and output in agreement. A commit that finds files lost has
+published nothing, and takes the decision back.
 """
 
 import math
@@ -31,6 +32,7 @@ from howdah_jobtracker.settings import JobSettings
 
 # How long the clean-up waits for killed attempts, whose tracker may be paused or gone.
 KILL_GRACE_S = 3.0
+MAX_FAILED_COMMITS = 4
 
 
 def find_request(cluster: Cluster, request_id: str) -> Job | None:
@@ -137,6 +139,7 @@ def set_priority(cluster: Cluster, job: Job, priority: Priority) -> None:
 
 
 def kill(cluster: Cluster, job: Job) -> None:
+    job.is_kill_due = job.is_publishing
     if job.is_active:
         _decide(cluster, job, Verdict(state=JobState.KILLED, error="The job was killed."))
 
@@ -183,8 +186,12 @@ def advance(cluster: Cluster, job: Job) -> None:
     elif (job.reduces if job.plan.reducers else job.maps).is_done and not job.rejected_maps:
         job.is_publishing = True
         _stop_attempts(cluster, job, "Its job finished without it.")
-        winners = [task.winner.id for task in job.maps.tasks + job.reduces.tasks if task.winner]
+        winners = {winner.id: winner.outcome or b"" for winner in _winners(job)}
         _order_step(cluster, job, Publish(job.id, job.request, job.staged_version, winners))
+
+
+def _winners(job: Job) -> list[Attempt]:
+    return [task.winner for task in job.maps.tasks + job.reduces.tasks if task.winner]
 
 
 def _follow_maps(cluster: Cluster, job: Job) -> None:
@@ -216,6 +223,8 @@ def finish_step(cluster: Cluster, job: Job, done: StepDone) -> None:
         job.staged_version = done.staged_version
         if done.error:
             fail(cluster, job, done.error)
+    elif step is Publish and done.reruns is not None:
+        _reopen(cluster, job, set(done.reruns), f"{done.error} before it could be published.")
     elif step is Publish:
         state = JobState.FAILED if done.error else JobState.SUCCEEDED
         _decide(cluster, job, Verdict(state=state, error=done.error))
@@ -232,3 +241,20 @@ def finish_step(cluster: Cluster, job: Job, done: StepDone) -> None:
         cluster.totals[f"jobs_{status.state.lower()}"] += 1
         cluster.instructions.append(JobEnded(status))
         cluster.log(job.id, status.state)
+
+
+def _reopen(cluster: Cluster, job: Job, reruns: set[str], damage: str) -> None:
+    job.is_publishing, job.staged_version = False, None
+    job.failed_commits += 1
+    cluster.log(job.id, f"cannot commit yet. {damage}")
+    if job.is_kill_due:
+        kill(cluster, job)
+    elif job.failed_commits >= MAX_FAILED_COMMITS:
+        advice = "Stop whatever changes that folder, and run the job again."
+        fail(cluster, job, f"{damage} Files were lost {job.failed_commits} times. {advice}")
+    else:
+        job.tally.warn(f"{damage} The tasks that lost files ran again.")
+        for winner in _winners(job):
+            if winner.id in reruns:
+                attempts.run_again(cluster, winner.task, "Its files were lost before the commit.")
+        cluster.has_new_work = True

@@ -37,6 +37,7 @@ class JobRecord(Message):
     is_publishing: bool
     verdict: Verdict | None
     failed_fetches: int
+    failed_commits: int = 0
 
 
 class Setbacks(Message):

@@ -54,6 +54,7 @@ def _recover_job(cluster: Cluster, saved: SavedJob, wall_ms: int) -> None:
         busy_at=cluster.now,
         staged_version=record.staged_version,
         is_publishing=record.is_publishing,
+        failed_commits=record.failed_commits,
         verdict=record.verdict,
         verdict_at=cluster.now,
         needs_sweep=True,  # Which attempts were still dying is not stored.

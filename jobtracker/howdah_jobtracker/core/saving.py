@@ -38,6 +38,7 @@ def _job_row(cluster: Cluster, job: Job) -> JobRow:
         submitted_ms=job.submitted_ms,
         staged_version=job.staged_version,
         is_publishing=job.is_publishing,
+        failed_commits=job.failed_commits,
         verdict=job.verdict,
         failed_fetches=job.counters[Counter.FAILED_SHUFFLE],
     )

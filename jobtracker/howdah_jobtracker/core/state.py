@@ -215,6 +215,8 @@ class Job:
     # The end.
     staged_version: str | None = None
     is_publishing: bool = False
+    failed_commits: int = 0  # Those that found files lost.
+    is_kill_due: bool = False  # A kill came while it was publishing.
     verdict: Verdict | None = None
     verdict_at: float = NEVER
     step: type | None = None  # The class of the `FileStep` that is under way.
