@@ -119,9 +119,13 @@ def small_behind_large(rig: Rig) -> None:
 def chaos(rounds: int, first_seed: int) -> None:
     with three_nodes(SLOTS | QUICK) as rig:
         rounds_of = Chaos(rig)
+        failed = 0
         for seed in range(first_seed, first_seed + rounds):
-            print(f"round {seed}: {', '.join(rounds_of.round(seed))}", flush=True)
-    report(TOPIC, "Chaos rounds equal to a calm run, of as many", rounds, "rounds")
+            story = ", ".join(rounds_of.round(seed))
+            failed += "failed clearly" in story
+            print(f"round {seed}: {story}", flush=True)
+    report(TOPIC, "Chaos rounds equal to a calm run", rounds - failed, "rounds")
+    report(TOPIC, "Rounds in which a job failed, and named a deleted file", failed, "rounds")
 
 
 def main(args: list[str] | None = None) -> None:

@@ -8,5 +8,5 @@ from tests.cluster.chaos import Chaos
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HOWDAH_CHAOS_ROUNDS", 2))))
-def test_a_job_under_kills_and_pauses_equals_a_calm_run(quick, seed):
+def test_a_job_under_kills_pauses_and_deletions_equals_a_calm_run(quick, seed):
     assert Chaos(quick).round(seed)
