@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,11 @@ from howdah_engine.formats.text import LineFormat
 if TYPE_CHECKING:
     from howdah_common.filesystem import FileStatus, FileSystem
 
+_ASCII = tuple(chr(code) for code in range(1, 128) if chr(code) not in "\r\n")
+# The writers that name their files so, as howdah and Spark do, quote every cell that needs it.
+_PART_NAME = re.compile(r"/part-(m-)?\d{5}[^/]*\.csv[^/]*\Z")
+_TSV_NAME = re.compile(r"\.tsv(\.\w+)?\Z", re.IGNORECASE)
+
 
 class Csv(LineFormat, TableFormat):
     """Rows as dicts by column name: of `str`, unless `types` gives a column's type or a function.
@@ -23,10 +29,14 @@ class Csv(LineFormat, TableFormat):
     `columns` names the columns, in place of the header or of the first record written. Without
     either a header or `columns`, they are numbered from 0. With `guard_formulas`, a cell that a
     spreadsheet would run is written after an apostrophe, and read without it.
+
+    `quote` is the character around a field that holds a separator or a line end, or `None` if the
+    file has none. "auto" is the double quote, but refuses one that may as well be plain text.
     """
 
     extension = ".csv"
     claims_advice = "Name the columns once, for all tasks: Csv(columns=[...])."
+    quote: str | None = "auto"
 
     def __init__(
         self,
@@ -37,6 +47,7 @@ class Csv(LineFormat, TableFormat):
         decimal: str = ".",
         encoding: str = "utf-8",
         *,
+        quote: str | None = "auto",
         columns: Sequence[str] | None = None,
         guard_formulas: bool = True,
         compression: str | None = None,
@@ -44,7 +55,12 @@ class Csv(LineFormat, TableFormat):
     ) -> None:
         super().__init__(compression, partition_by)
         require(
-            separator in (None, *map(chr, range(1, 128))) and separator not in ('"', "\r", "\n"),
+            quote in (None, "auto", *_ASCII) and quote not in (*",;\t| ",),
+            f"quote= takes one ASCII character that is no separator, or None, not {quote!r}.",
+        )
+        self.quote = quote
+        require(
+            separator is None or (separator in _ASCII and separator != self.quote_character),
             f'separator= takes one ASCII character, such as ";", not {separator!r}.',
         )
         require(
@@ -67,6 +83,16 @@ class Csv(LineFormat, TableFormat):
     @property
     def written_separator(self) -> str:
         return self.separator or (";" if self.decimal == "," else ",")
+
+    @property
+    def quote_character(self) -> str:
+        """It is empty if the file has no quoting."""
+        return '"' if self.quote == "auto" else self.quote or ""
+
+    def doubts_quotes(self, path: str, separator: str, width: int) -> bool:
+        """Whether the file is of a kind that is often written with no quoting at all."""
+        is_such = separator in "\t|" or (width == 1 and bool(_TSV_NAME.search(path)))
+        return self.quote == "auto" and is_such and not _PART_NAME.search(path)
 
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         [whole] = pieces_at(file, [])
@@ -91,4 +117,5 @@ class Csv(LineFormat, TableFormat):
     def reader(self) -> InputFormat:
         reader = copy(self)
         reader.separator, reader.skip_lines = self.written_separator, 0
+        reader.quote = self.quote_character or None
         return reader

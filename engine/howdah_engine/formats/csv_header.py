@@ -10,6 +10,7 @@ from typing import NamedTuple
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.csv import Csv
 from howdah_engine.formats.csv_formulas import unguarded
+from howdah_engine.formats.csv_quoting import Quoting, dialect_of, swallowing
 from howdah_engine.formats.errors import BadInput, shown
 from howdah_engine.formats.lines import Chunk, LineReader
 
@@ -17,7 +18,6 @@ SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 20
 _SAMPLE_BYTES = 1 << 20
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_QUOTED = re.compile(rf'(?<![^{SEPARATORS} \r\n])"[^"]*(?:""[^"]*)*(?:"|\Z)')
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n\x80-\U0010ffff])"?[\r\n]*')
 TITLE_ADVICE = "If a title stands above the header, pass skip_lines= with the number of its lines."
 
@@ -38,27 +38,37 @@ class _Line(NamedTuple):
 
 def read_header(format: Csv, reader: LineReader, chunks: Iterator[Chunk]) -> Header | None:
     """The header at the start of `chunks`, or `None` if the file has no rows at all."""
-    path, separator = reader.piece.path, format.separator
+    path, separator, quote = reader.piece.path, format.separator, format.quote_character
     lines: Iterator[_Line] = islice(_lines(reader, chunks), format.skip_lines, None)
-    sample = _sample(lines, separator, format.header)
+    sample = _sample(lines, separator, quote, format.header)
     if sample and (declared := _EXCEL_SEPARATOR_LINE.fullmatch(sample[0].text)):
         separator = separator or declared[1]
         lines = chain(sample[1:], lines)
-        sample = _sample(lines, separator, format.header)
+        sample = _sample(lines, separator, quote, format.header)
     if not sample:
         return None
-    separator = separator or _choose_separator(path, "".join(line.text for line in sample))
-    first_line = _masked(sample[0].text)
+    texts = [line.text for line in sample]
+    separator = separator or _choose_separator(path, _masked("".join(texts), quote))
+    first_line = _masked(texts[0], quote)
     spaced = format.header and 0 < first_line.count(separator) == first_line.count(separator + " ")
-    texts = (line.text for line in sample)
-    rows = csv.reader(texts, delimiter=separator, skipinitialspace=spaced, strict=True)
+    rows = csv.reader(texts, dialect_of(separator, quote, spaced))
     try:
         first_row = next(rows)
     except csv.Error:
         raise BadInput(
             f"In the first row of {path}, a quoted field is not closed, or text follows its "
-            f"closing quote. {TITLE_ADVICE}"
+            f"closing quote. If quotes are plain text in this file, pass quote=None. {TITLE_ADVICE}"
         ) from None
+    width = texts[0].count(separator) + 1
+    if (
+        format.header
+        and rows.line_num > 1
+        and format.doubts_quotes(path, separator, width)
+        and Quoting(separator, quote, spaced, width, width).swallows_rows(
+            "".join(texts[: rows.line_num]), is_sound=True
+        )
+    ):
+        raise BadInput(f"The header of {path} is ambiguous. {swallowing(quote)}")
     if format.guard_formulas:
         first_row = list(map(unguarded, first_row))
     names = _names(format, path, first_row)
@@ -75,14 +85,16 @@ def _lines(reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[_Line]:
             yield _Line(text, chunk.offset + line.start(), chunk.offset + line.end())
 
 
-def _sample(lines: Iterator[_Line], separator: str | None, is_header: bool) -> list[_Line]:
+def _sample(
+    lines: Iterator[_Line], separator: str | None, quote: str, is_header: bool
+) -> list[_Line]:
     """The first line that is no empty row, and enough after it to judge by."""
-    filler = f" \r\n{separator or SEPARATORS}" + '"' * is_header
+    filler = f" \r\n{separator or SEPARATORS}" + quote * is_header
     sample: list[_Line] = []
     quotes = 0
     for line in dropwhile(lambda line: not line.text.strip(filler), lines):
         sample.append(line)
-        quotes += line.text.count('"')
+        quotes += line.text.count(quote) if quote else 0
         enough = len(sample) >= _SAMPLE_LINES and quotes % 2 == 0
         if len(sample) == 1 and not quotes:  # The usual header leaves nothing to judge.
             enough = bool(separator) or sum(map(line.text.__contains__, SEPARATORS)) == 1
@@ -91,12 +103,16 @@ def _sample(lines: Iterator[_Line], separator: str | None, is_header: bool) -> l
     return sample
 
 
-def _masked(text: str) -> str:
-    return _QUOTED.sub("x", text) if '"' in text else text
+def _masked(text: str, quote: str) -> str:
+    """The text with a letter in place of each quoted field."""
+    if not quote or quote not in text:
+        return text
+    q = re.escape(quote)
+    return re.sub(rf"(?<![^{SEPARATORS} \r\n]){q}[^{q}]*(?:{q}{q}[^{q}]*)*(?:{q}|\Z)", "x", text)
 
 
 def _choose_separator(path: str, sample: str) -> str:
-    first, *others = filter(None, _masked(sample).replace("\r", "\n").split("\n"))
+    first, *others = filter(None, sample.replace("\r", "\n").split("\n"))
     used = [separator for separator in SEPARATORS if separator in first]
     if not used:
         # The first line may be a title. Its rows then have another width, which says so.

@@ -4,8 +4,9 @@ import csv
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from functools import cache, cached_property
-from itertools import chain, repeat
+from copy import copy
+from functools import cached_property, lru_cache
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from howdah_engine.arrays import offsets_of, take
-from howdah_engine.formats.base import BadRecord, Batch, Column, bad_among
+from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, bad_among
 from howdah_engine.formats.batches import record_batch
 from howdah_engine.formats.columns import as_list
 from howdah_engine.formats.csv import Csv
 from howdah_engine.formats.csv_cells import CELL_ERRORS, CellType
 from howdah_engine.formats.csv_formulas import unguarded
 from howdah_engine.formats.csv_header import TITLE_ADVICE, Header, read_header
-from howdah_engine.formats.csv_quoting import Quoting
+from howdah_engine.formats.csv_quoting import Quoting, lines_in, swallowing
 from howdah_engine.formats.decoding import UTF8_MARK
 from howdah_engine.formats.errors import shown
 from howdah_engine.formats.inference import SIMPLE_TYPES
@@ -29,8 +30,12 @@ from howdah_engine.formats.lines import MAX_RECORD_BYTES, Chunk, LineReader
 
 _SCAN_BYTES = 1 << 20
 _WORTH_ARROW_BYTES = 2048  # Starting Arrow's parser costs as much as parsing this much without.
+_QUOTE_ADVICE = " If quotes are plain text in this file, pass quote=None."
 
-_quoting = cache(Quoting)
+
+@lru_cache(64)
+def _quoting(header: Header, quote: str) -> Quoting:
+    return Quoting(header.separator, quote, header.spaced, len(header.names), header.width)
 
 
 def cut_between_records(
@@ -40,7 +45,7 @@ def cut_between_records(
     header, chunks = _rows(format, reader, _SCAN_BYTES)
     if not header:
         return [], None
-    quoting, moved, wanted = Quoting(header.separator, header.spaced), [], cuts[::-1]
+    quoting, moved, wanted = _quoting(header, format.quote_character), [], cuts[::-1]
     for chunk in quoting.whole_records(reader, chunks):
         start = 0
         while wanted and (position := wanted[-1] - chunk.offset) < len(chunk.data):
@@ -60,10 +65,11 @@ def cut_between_records(
 def read_batches(format: Csv, reader: LineReader, batch_bytes: int) -> Iterator[Batch]:
     header, chunks = _rows(format, reader, batch_bytes)
     if header:
-        parser = _Parser(format, header)
+        parser = _Parser(format, header, reader.piece.path)
         for chunk in parser.quoting.whole_records(reader, chunks):
-            if batch := _CsvBatch(parser, reader, chunk):
-                yield batch
+            batch = _CsvBatch(parser, reader, chunk)
+            # A stray quote may have made one chunk of very many rows.
+            yield from filter(None, batch.parts() if len(chunk.data) > 2 * batch_bytes else [batch])
 
 
 def _rows(
@@ -94,11 +100,13 @@ def _below(offset: int, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator
 
 
 class _Parser:
-    def __init__(self, format: Csv, header: Header) -> None:
-        self.header, self.quoting = header, _quoting(header.separator, header.spaced)
+    def __init__(self, format: Csv, header: Header, path: str) -> None:
+        quote = self._quote = format.quote_character
+        self.header, self.quoting = header, _quoting(header, quote)
+        self._doubts_quotes = format.doubts_quotes(path, header.separator, header.width)
         self._unguards = format.guard_formulas
         # How a record whose cells are all empty is written, which an empty row never is.
-        self._empty_record = '""' + header.separator * (header.width - 1)
+        self._empty_record = 2 * quote + header.separator * (header.width - 1)
         self.types = {
             name: CellType(kind, format.decimal)
             for name, kind in format.types.items()
@@ -114,8 +122,11 @@ class _Parser:
             arrays = self._parse_with_arrow(utf8)
         except pa.ArrowInvalid:
             return None
+        has_quotes = self._quote and self._quote.encode() in utf8
+        if has_quotes and self._doubts_quotes and self._may_swallow_rows(utf8, len(arrays[0])):
+            return None
         if self.header.spaced:
-            if b'"' in utf8:
+            if has_quotes:
                 return None
             arrays = [pc.ascii_ltrim(array, " ") for array in arrays]
         names = self.header.names
@@ -123,7 +134,7 @@ class _Parser:
         if np.any(filled[len(names) :]):
             return None
         if not (kept := np.any(filled, axis=0)).all():
-            if self._empty_record.encode() in utf8:
+            if has_quotes and self._empty_record.encode() in utf8:
                 return None
             arrays = [take(array, np.flatnonzero(kept)) for array in arrays]
         columns = dict(zip(names, arrays, strict=False))
@@ -137,21 +148,42 @@ class _Parser:
             return None
         return columns
 
-    def records(self, text: str) -> list[tuple[int, Any]]:
+    def records(self, text: str) -> Iterator[tuple[int, Any]]:
         """Each record that is no empty row, with its offset in `text`."""
-        records = []
-        for offset, raw in self.quoting.records(text):
-            try:
-                record = self._record(next(csv.reader([raw], self.quoting.dialect)), raw)
-            except csv.Error:
-                record = (
-                    "A quoted field is not closed, or text follows its closing quote. A quote "
-                    'inside a quoted field is written twice: "say ""hi""".'
-                )
+        for offset, raw, record in self._rows(text):
             if record:
                 bad = isinstance(record, str)
-                records.append((offset, BadRecord(raw.rstrip("\r\n"), record) if bad else record))
-        return records
+                yield offset, BadRecord(raw.rstrip("\r\n"), record) if bad else record
+
+    def _rows(self, text: str) -> Iterator[tuple[int, str, Any]]:
+        """Where a quote swallows whole rows, its own line is bad and each other is read alone."""
+        for offset, raw in self.quoting.records(text):
+            row = self._fields(raw)
+            is_sound = row is not None and self._fits(row)
+            is_doubted = self._doubts_quotes or not is_sound
+            if not (is_doubted and self.quoting.swallows_rows(raw, is_sound)):
+                yield offset, raw, self._record(row, raw)
+                continue
+            for start, line in lines_in(raw):
+                if is_sound and not start:
+                    yield offset, line, swallowing(self._quote)
+                else:
+                    yield offset + start, line, self._record(self._fields(line), line)
+
+    def _fields(self, raw: str) -> list[str] | None:
+        try:
+            return next(csv.reader([raw], self.quoting.dialect))
+        except csv.Error:
+            return None
+
+    def _fits(self, row: list[str]) -> bool:
+        named = len(self.header.names)
+        return named <= len(row) <= self.header.width and not any(row[named:])
+
+    def _may_swallow_rows(self, utf8: bytes, rows: int) -> bool:
+        """A swallowed row brings a line end and its separators into a field."""
+        separators = utf8.count(self.header.separator.encode()) - rows * (self.header.width - 1)
+        return separators >= len(self.header.names) - 1 and len(utf8.splitlines()) > rows
 
     def _parse_with_arrow(self, utf8: bytes) -> list[pa.Array]:
         names = [str(number) for number in range(self.header.width)]
@@ -160,25 +192,36 @@ class _Parser:
             pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(utf8) + 1, column_names=names
             ),
-            pyarrow.csv.ParseOptions(delimiter=self.header.separator, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.header.separator,
+                quote_char=self._quote or False,
+                newlines_in_values=True,
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
         if not table.num_rows:
             raise pa.ArrowInvalid("no rows")
         return [column.combine_chunks() for column in table.columns]
 
-    def _record(self, row: list[str], raw: str) -> Any:
+    def _record(self, row: list[str] | None, raw: str) -> Any:
         """A dict, or what is wrong with the row, or `None` if it is empty."""
-        names, width = self.header.names, self.header.width
-        if not len(names) <= len(row) <= width or any(row[len(names) :]):
+        names, q = self.header.names, self._quote
+        if row is None:
+            return (
+                "A quoted field is not closed, or text follows its closing quote. A quote inside "
+                f"a quoted field is written twice: {q}say {q}{q}hi{q}{q}{q}.{_QUOTE_ADVICE}"
+            )
+        if not self._fits(row):
             if not any(map(str.strip, row)):
                 return None
+            has_quotes = q and q in raw
             return (
                 f"The row has {len(row)} field{'s' * (len(row) > 1)} parted by "
                 f"{self.header.separator!r}, but the columns are {shown(list(names))}. "
                 f"{TITLE_ADVICE} If something else parts the fields, pass separator=."
+                f"{_QUOTE_ADVICE if has_quotes else ''}"
             )
-        if not any(row) and raw.rstrip("\r\n") != self._empty_record:
+        if not any(row) and not (q and raw.rstrip("\r\n") == self._empty_record):
             return None
         if self._unguards and "'" in raw:
             row = list(map(unguarded, row))
@@ -198,6 +241,17 @@ class _CsvBatch(Batch):
         # A stray byte is then not valid UTF-8 either, so Arrow refuses the chunk.
         utf8 = chunk.data if reader.charset.is_utf8 else self._text.encode(errors="surrogatepass")
         self._columns = parser.columns(utf8) if len(utf8) > _WORTH_ARROW_BYTES else None
+
+    def parts(self) -> Iterator["_CsvBatch"]:
+        """The same records, in batches that make only so many Python objects."""
+        if self._columns:
+            yield self
+            return
+        records = self._parser.records(self._text)
+        while parsed := list(islice(records, BATCH_RECORDS)):
+            part = copy(self)
+            part._parsed = parsed
+            yield part
 
     def __len__(self) -> int:
         return len(next(iter(self._columns.values())) if self._columns else self._parsed)
@@ -231,7 +285,7 @@ class _CsvBatch(Batch):
 
     @cached_property
     def _parsed(self) -> list[tuple[int, Any]]:
-        return self._parser.records(self._text)
+        return list(self._parser.records(self._text))
 
     @cached_property
     def _line_starts(self) -> list[int]:

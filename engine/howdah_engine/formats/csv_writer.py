@@ -5,15 +5,18 @@ import csv
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from itertools import chain, repeat
+from operator import is_not
 from types import NoneType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from howdah_engine.counters import Counter
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.csv import Csv
 from howdah_engine.formats.csv_formulas import guarded, may_hold_formulas
 from howdah_engine.formats.csv_header import SEPARATORS
+from howdah_engine.formats.csv_quoting import dialect_of
 from howdah_engine.formats.errors import shown
 from howdah_engine.formats.tables import Layout, rows_of
 from howdah_engine.formats.text_writer import scalar_text
@@ -44,6 +47,7 @@ class _CsvWriter(PartWriter):
         charset = self._format.charset
         self._encoder = codecs.getincrementalencoder(charset.encoding)(charset.errors)
         self._needs_header = self._format.header
+        self._guarded_cells = 0
 
     def write(self, keys: Column, values: Column) -> None:
         self._layout.observe(keys, values)
@@ -56,6 +60,9 @@ class _CsvWriter(PartWriter):
 
     def claims(self) -> dict[str, str]:
         return {"The list of CSV columns": repr(list(self._names))}
+
+    def counters(self) -> dict[str, int]:
+        return {Counter.GUARDED_CELLS.value: self._guarded_cells} if self._guarded_cells else {}
 
     @property
     def _names(self) -> tuple[Any, ...]:
@@ -91,6 +98,8 @@ class _CsvWriter(PartWriter):
             safe_header = [tuple(map(guarded, names)) for names in header]
             safe_columns = [list(map(guarded, column)) for column in columns]
             if safe_header != header or safe_columns != columns:
+                cells, safe_cells = chain(*header, *columns), chain(*safe_header, *safe_columns)
+                self._guarded_cells += sum(map(is_not, cells, safe_cells))
                 return self._lines(chain(safe_header, zip(*safe_columns, strict=True)))
         return text
 
@@ -98,7 +107,10 @@ class _CsvWriter(PartWriter):
         # Told to end lines with LF, `csv` before Python 3.13 leaves a CR in a field unquoted.
         lines: list[str] = []
         separator = self._format.written_separator
-        csv.writer(SimpleNamespace(write=lines.append), delimiter=separator).writerows(rows)
+        if not (quote := self._format.quote_character):
+            return "".join(map(self._unquoted_line, rows))
+        file = SimpleNamespace(write=lines.append)
+        csv.writer(file, dialect_of(separator, quote)).writerows(rows)
         filler = f"{separator} \r\n"
         if len(self._names) == 1 or not all(map(str.lstrip, lines, repeat(filler))):
             lines = [self._unmistakable(line[:-2], filler) for line in lines]
@@ -106,9 +118,19 @@ class _CsvWriter(PartWriter):
 
     def _unmistakable(self, line: str, filler: str) -> str:
         """Quotes tell a record from an empty row, and a lone cell from a row of several."""
-        if len(self._names) == 1 and '"' not in line and not _SEPARATORS.isdisjoint(line):
-            return f'"{line}"'
+        quote = self._format.quote_character
+        if len(self._names) == 1 and quote not in line and not _SEPARATORS.isdisjoint(line):
+            return f"{quote}{line}{quote}"
         if line.lstrip(filler):
             return line
         first, separator, rest = line.partition(self._format.written_separator)
-        return f'"{first}"{separator}{rest}'
+        return f"{quote}{first}{quote}{separator}{rest}"
+
+    def _unquoted_line(self, row: Sequence[Any]) -> str:
+        separator = self._format.written_separator
+        line = separator.join(["" if cell is None else str(cell) for cell in row])
+        if line.count(separator) >= len(row) or "\n" in line or "\r" in line:
+            raise ValueError(f"a cell holds {separator!r} or a line end, which quote=None forbids")
+        if not line.strip(f"{separator} "):
+            raise ValueError("its cells are all blank, and with quote=None that reads as no record")
+        return line + "\n"

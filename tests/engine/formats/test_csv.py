@@ -134,7 +134,7 @@ def test_a_file_with_no_header_has_numbered_or_given_columns(tmp_path):
     [
         ("a,b,a\n1,2,3\n", Csv(), "'a' more than once"),
         ("a,b\n1,2\n", Csv(types={"c": int}), "names the column 'c'"),
-        ('a,b\n1,"x\n2,y\n3,z\n', Csv(), "line 2: a quote opens a field"),
+        ('a,b\n1,"x\nyy\nzz\n', Csv(), "line 2: a quote opens a field"),
         ('a,b\n1,"x\n2,"y"\n', Csv(), "text follows its closing quote"),
         ('a,b\n1,2\n3,"cut', Csv(), "not closed"),
         ('a,"b\n1,2\n3,4\n', Csv(), "not closed"),
