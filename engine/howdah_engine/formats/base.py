@@ -175,18 +175,14 @@ class InputFormat:
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
         """Read a piece, about `batch_bytes` of input at a time."""
+        from howdah_engine.formats.batches import copied_lists
+
         with open_input(fs, piece, stats) as (file, note_progress):
-            records: list[Any] = []
-            before = batch_start = 0
-            for record in self.read(file):
-                records.append(record)
-                offset = batch_start if file.closed else file.tell()
-                if len(records) == BATCH_RECORDS or offset - batch_start >= batch_bytes:
-                    note_progress()
-                    yield ListBatch(records, numbered(piece.path, before), stats)
-                    records, before, batch_start = [], before + len(records), offset
-            if records:
+            before = 0
+            for records in copied_lists(self.read(file), batch_bytes):
+                note_progress()
                 yield ListBatch(records, numbered(piece.path, before), stats)
+                before += len(records)
 
 
 class FilelessInput(InputFormat):
@@ -233,11 +229,11 @@ class Generated(FilelessInput):
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
-        from howdah_engine.formats.batches import PairBatch, sized_lists
+        from howdah_engine.formats.batches import PairBatch, copied_lists
 
         source, before = self.label(piece), 0
         if (columns := self.generate_columns(piece.detail)) is None:
-            for records in sized_lists(self.generate(piece.detail), batch_bytes):
+            for records in copied_lists(self.generate(piece.detail), batch_bytes):
                 yield ListBatch(records, numbered(source, before), stats)
                 before += len(records)
         else:
@@ -259,6 +255,10 @@ class PartWriter:
 
     def claims(self) -> dict[str, str]:
         """What all of a job's parts must agree on. Asked for after `close`."""
+        return {}
+
+    def counters(self) -> dict[str, int]:
+        """What to add to the task's standard counters. Asked for after `close`."""
         return {}
 
 

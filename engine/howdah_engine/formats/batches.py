@@ -13,6 +13,7 @@ from howdah_engine.formats.columns import as_list
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.escape import escape, may_hold_escapes
 from howdah_engine.formats.inference import to_array, to_columns
+from howdah_engine.snapshots import snapshot
 
 
 class PairBatch(Batch):
@@ -67,6 +68,25 @@ def sized_lists(records: Iterable[Any], batch_bytes: int) -> Iterator[list[Any]]
         except (pickle.PicklingError, TypeError, AttributeError):  # Records need not pickle.
             count *= 8
         count = max(1, min(count, BATCH_RECORDS))
+        yield batch
+
+
+def copied_lists(records: Iterable[Any], batch_bytes: int) -> Iterator[list[Any]]:
+    """Records in lists of about `batch_bytes`, each as it was when the job's code yielded it."""
+    batch: list[Any] = []
+    room = batch_bytes
+    for record in records:
+        try:
+            record, size_bytes = snapshot(record)
+        except Exception:  # noqa: BLE001 (an object's own pickling may raise anything)
+            # It cannot be copied, so it ends its list, and is mapped before the next is asked for.
+            size_bytes = batch_bytes
+        batch.append(record)
+        room -= size_bytes
+        if room <= 0 or len(batch) == BATCH_RECORDS:
+            yield batch
+            batch, room = [], batch_bytes
+    if batch:
         yield batch
 
 

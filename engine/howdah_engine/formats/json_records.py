@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 from pydantic_core import from_json
 
@@ -127,16 +126,19 @@ def _parse_with_arrow(chunk: Chunk, schema: pa.Schema) -> "pa.RecordBatch | None
     if len(table) != chunk.line_count:
         return None
     [batch] = table.combine_chunks().to_batches()
-    return None if any(map(_may_be_rounded, batch.columns)) else batch
+    return None if any(map(_may_be_changed, batch.columns)) else batch
 
 
-def _may_be_rounded(array: pa.Array) -> bool:
-    """Among floats, Arrow rounds an integer of over 53 bits without a word."""
+def _may_be_changed(array: pa.Array) -> bool:
+    """Among floats, Arrow rounds an integer of over 53 bits, and makes the integer -0 into -0.0."""
     if pa.types.is_struct(array.type):
-        return any(map(_may_be_rounded, array.flatten()))
+        return any(map(_may_be_changed, array.flatten()))
     if pa.types.is_list(array.type):
-        return _may_be_rounded(array.values)
-    return pa.types.is_floating(array.type) and (pc.max(pc.abs(array)).as_py() or 0) >= 2**53
+        return _may_be_changed(array.values)
+    if not pa.types.is_floating(array.type):
+        return False
+    numbers = array.to_numpy(zero_copy_only=False)
+    return bool((np.abs(numbers) >= 2**53).any() or np.signbit(numbers[numbers == 0]).any())
 
 
 def _parse(line: str) -> Any:

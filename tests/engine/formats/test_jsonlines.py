@@ -119,3 +119,17 @@ def test_pairs_are_written_as_objects(tmp_path, step):
 def test_a_value_that_json_cannot_hold_is_shown(tmp_path, value, words):
     with pytest.raises(UnwritableRecord, match=f"record \\('b', .*{words}"):
         write(tmp_path, JsonLines(), [("a", 1), ("b", value), ("c", 1)])
+
+
+@pytest.mark.parametrize("batch_bytes", [100, 1 << 20])
+@pytest.mark.parametrize("line", ['{"x": %s}', '{"x": {"y": [%s]}}'])
+def test_a_zero_has_the_same_sign_in_every_batch(tmp_path, line, batch_bytes):
+    numbers = ["0.5", "0.5", "-0", "0.5"] * 1000 + ["0.5", "-0.0"]
+    path = saved(tmp_path, "".join(f"{line % number}\n" for number in numbers))
+    rows = []
+    for split in splits_of(path, JsonLines()):
+        [(_, piece)] = read_split(split)
+        for batch in JsonLines().batches(FS, piece, batch_bytes, ReadStats()):
+            batch.expect_arrow()
+            rows += batch.arrow().to_pylist()
+    assert [number for number, row in enumerate(rows) if "-" in repr(row)] == [len(numbers) - 1]
