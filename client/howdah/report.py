@@ -45,6 +45,9 @@ def summary(status: JobStatus, typed_output: str) -> str:
     if skipped := counts[Counter.SKIPPED_RECORDS]:
         where = f"{typed_output.rstrip('/')}/_skipped"
         rows.append(("Skipped", f"{_plural(skipped, 'bad record')}, listed in {where}"))
+    if guarded := counts[Counter.GUARDED_CELLS]:
+        how = "written after an apostrophe; see Csv(guard_formulas=)"
+        rows.append(("Guarded", f"{_plural(guarded, 'cell')} that a spreadsheet would run, {how}"))
     own = sorted(name for name in counts if not is_standard(name))
     rows += [("Counted", f"{name} = {counts[name]:,}") for name in own]
     rows += [("Warning", warning) for warning in status.warnings]

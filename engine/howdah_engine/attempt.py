@@ -8,6 +8,7 @@ from typing import Any
 from howdah_common.errors import HowdahError
 from howdah_engine import heap
 from howdah_engine.context import Context
+from howdah_engine.copying import keeping_apostrophes
 from howdah_engine.counters import Counter
 from howdah_engine.failures import INTERRUPTS, describe
 from howdah_engine.host import Host
@@ -33,6 +34,8 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
         if assignment.kind is Kind.PLAN:
             conf = job_conf(assignment, definition.job)
             assignment = assignment.model_copy(update={"conf": conf, "careful": True})
+        elif not assignment.reducers:
+            definition = keeping_apostrophes(definition)
         context = Context(assignment, host, definition)
         with running(context.task), reporting(context), heap.tuned_for(context.budget):
             if assignment.kind is Kind.PLAN:

@@ -86,6 +86,7 @@ class Counter(StrEnum):
     BYTES_WRITTEN = "BYTES_WRITTEN", OUTPUT, "Bytes Written"
 
     SKIPPED_RECORDS = "SKIPPED_RECORDS", HOWDAH, "Skipped records"
+    GUARDED_CELLS = "GUARDED_CELLS", HOWDAH, "CSV cells written after an apostrophe"
     UNREAD_INPUT_BYTES = "UNREAD_INPUT_BYTES", HOWDAH, "Input bytes that a command left unread"
     # Sorted runs that a map wrote because its buffer was full. 0 if its output fitted.
     SPILLS = "SPILLS", HOWDAH, "Spills"

@@ -3,6 +3,7 @@
 Everything goes under the attempt's own folder, and nothing here publishes.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from copy import copy
 from pathlib import Path
@@ -54,6 +55,10 @@ class AttemptOutput:
     @property
     def bytes_written(self) -> int:
         return sum(self.files.values())
+
+    @property
+    def counters(self) -> Counter[str]:
+        return sum((Counter(parts.counters) for parts in self._open.values()), Counter[str]())
 
     def share_folder(self) -> None:
         """Make the attempt's folder now, for a command to put files of its own in."""

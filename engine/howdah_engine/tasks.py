@@ -84,6 +84,8 @@ def close_output(context: Context) -> Manifest:
     assert output is not None
     context.task.flush()
     output.close()
+    for name, amount in output.counters.items():
+        context.add(Counter(name), amount)
     context.skipping.close()
     prefix = f"{context.assignment.attempt_output}/"
     files = output.shared_files() | output.files | context.skipping.files

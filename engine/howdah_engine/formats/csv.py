@@ -37,6 +37,7 @@ class Csv(LineFormat, TableFormat):
     extension = ".csv"
     claims_advice = "Name the columns once, for all tasks: Csv(columns=[...])."
     quote: str | None = "auto"
+    keeps_apostrophes = False  # In a copy, cells' guards are neither removed nor doubled.
 
     def __init__(
         self,

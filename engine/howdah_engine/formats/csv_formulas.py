@@ -12,7 +12,7 @@ from typing import Any
 _LOOKS_LIKE_FORMULA = re.compile(r"'*\s*(?:=.|[-+@](?:.*\w\(|[^|]*\|[^!]*!))", re.DOTALL)
 _EXPRESSION = re.compile(
     r"""\s*(?:
-        =(?! =?[\s(+@-]*(?:[)\]}=<>*/^&%,;:|!?]|\Z) | =*\s[^=]*\s=+\s*\Z )  # No face or heading.
+        =(?! =?+[\s(+@-]*(?:[)\]}=<>*/^&%,;:|!?]|\Z) | =*\s[^=]*\s=+\s*\Z )  # No face or heading.
         | [-+@][^\W\d][\w.]*\(  # A call that touches its sign.
     )""",
     re.VERBOSE,
@@ -37,6 +37,11 @@ def guarded(cell: Any) -> Any:
         return cell
     needs_guard = cell.startswith("'") or _EXPRESSION.match(cell) or _ACTION.search(cell)
     return "'" + cell if needs_guard else cell
+
+
+def guarded_once(cell: Any) -> Any:
+    """For a cell that still has any guard that it was stored with."""
+    return cell if isinstance(cell, str) and cell.startswith("'") else guarded(cell)
 
 
 def unguarded(cell: str) -> str:

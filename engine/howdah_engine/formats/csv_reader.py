@@ -104,7 +104,7 @@ class _Parser:
         quote = self._quote = format.quote_character
         self.header, self.quoting = header, _quoting(header, quote)
         self._doubts_quotes = format.doubts_quotes(path, header.separator, header.width)
-        self._unguards = format.guard_formulas
+        self._unguards = format.guard_formulas and not format.keeps_apostrophes
         # How a record whose cells are all empty is written, which an empty row never is.
         self._empty_record = 2 * quote + header.separator * (header.width - 1)
         self.types = {

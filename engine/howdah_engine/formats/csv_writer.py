@@ -14,7 +14,7 @@ import numpy as np
 from howdah_engine.counters import Counter
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.csv import Csv
-from howdah_engine.formats.csv_formulas import guarded, may_hold_formulas
+from howdah_engine.formats.csv_formulas import guarded, guarded_once, may_hold_formulas
 from howdah_engine.formats.csv_header import SEPARATORS
 from howdah_engine.formats.csv_quoting import dialect_of
 from howdah_engine.formats.errors import shown
@@ -96,7 +96,8 @@ class _CsvWriter(PartWriter):
         text = self._lines(chain(header, zip(*columns, strict=True)))
         if self._format.guard_formulas and may_hold_formulas(text):
             safe_header = [tuple(map(guarded, names)) for names in header]
-            safe_columns = [list(map(guarded, column)) for column in columns]
+            guard = guarded_once if self._format.keeps_apostrophes else guarded
+            safe_columns = [list(map(guard, column)) for column in columns]
             if safe_header != header or safe_columns != columns:
                 cells, safe_cells = chain(*header, *columns), chain(*safe_header, *safe_columns)
                 self._guarded_cells += sum(map(is_not, cells, safe_cells))

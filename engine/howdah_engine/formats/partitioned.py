@@ -7,7 +7,7 @@ so one file is open at a time, and its bytes do not depend on how the rows arriv
 import io
 import pickle
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import date
 from decimal import Decimal
@@ -46,6 +46,7 @@ class PartitionedParts:
         tick: Callable[[], None],
     ) -> None:
         self.files: dict[str, int] = {}
+        self.counters: Counter[str] = Counter()
         self._fs, self._folder, self._part_name, self._format = fs, folder, part_name, format
         self._tick = tick
         self._layout = format.layout()
@@ -74,6 +75,7 @@ class PartitionedParts:
                 self._tick()
             claims = self._part.close()
             self.files |= self._part.files
+            self.counters.update(self._part.counters)
         self._spool.close()
         return claims
 

@@ -17,6 +17,10 @@ class Parts(Protocol):
     def files(self) -> dict[str, int]:
         """Each file's size in bytes, by its path. It is complete after `close`."""
 
+    @property
+    def counters(self) -> dict[str, int]:
+        """What the writers have counted. It is complete after `close`."""
+
     def write(self, keys: Column, values: Column) -> None: ...
 
     def close(self) -> dict[str, str]:
@@ -39,6 +43,10 @@ class Part:
     @property
     def files(self) -> dict[str, int]:
         return {self._path: self._size_bytes}
+
+    @property
+    def counters(self) -> dict[str, int]:
+        return self._writer.counters()
 
     def write(self, keys: Column, values: Column) -> None:
         self._writer.write(keys, values)
