@@ -1,66 +1,57 @@
 """Runs a `@batch` mapper.
 
-A batch that raises is halved until single records are to blame. One in which an earlier attempt
-died is run a record at a time.
+A call that raises has already shown its rows to the mapper, which may remember them. So from there
+on the attempt only *scouts*: it halves such calls to find the rows to blame, and gives no output.
+The next attempt runs those rows alone, and its mapper sees each row once.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from howdah_engine.calls import pairs_in
-from howdah_engine.failures import is_about_one_record
+from howdah_engine.context import Context
+from howdah_engine.failures import Failed, describe, is_about_one_record
 from howdah_engine.formats.base import Batch
 from howdah_engine.job import Function
 from howdah_engine.mapping import Mapper
 from howdah_engine.position import NOWHERE
-from howdah_engine.protocol import Culprit
+from howdah_engine.protocol import BatchLimit, Cause, Culprit, Failure, Kind
+from howdah_engine.sinks import Sink
 from howdah_engine.userarrays import columns_in, is_columns
 
 Data: TypeAlias = "pa.Array | pa.RecordBatch"
 
+_TROUBLES = {
+    Cause.TIMEOUT: "passed mapreduce.task.timeout",
+    Cause.MEMORY: "ran out of memory",
+    Cause.CRASH: "crashed",
+    Cause.EXCEPTION: "kept raising",
+}
+
 
 class BatchMapper(Mapper):
-    def _run_batch(self, batch: Batch) -> None:
-        batch.expect_arrow()
-        bad = batch.bad_records()
-        for index in sorted(bad):
-            self._skip_unreadable(batch, index, bad[index])
-        rows = [i for i in range(len(batch)) if i not in bad] if bad else range(len(batch))
-        if not rows:
-            return
-        data, records = batch.arrow(), cache(batch.records)
+    def __init__(self, context: Context, input_index: int, function: Function, sink: Sink) -> None:
+        super().__init__(context, input_index, function, sink)
+        self._failure: Failure | None = None  # What set the attempt scouting,
+        self._found: list[BatchLimit] = []  # and how the next one can avoid it.
+        self._blamed = 0
+        self._batch_end = 0
 
-        def culprit(row: int) -> Culprit:
-            return self._culprit(batch, rows[row], records()[rows[row]], data.take([row]))
-
-        skipping = self._skipping
-        positions = range(self._first, self._first + len(batch))
-        if not any(position in positions for position in (*skipping.suspects, *skipping.fatal)):
-            self._run_rows(data, rows, range(len(rows)), culprit)
-            return
-        for row, index in enumerate(rows):
-            if self._first + index in skipping.fatal:
-                skipping.skip_fatal(culprit(row))
-                continue
-            if self._first + index in skipping.suspects:
-                self._context.note.describe(culprit(row))
-            self._run_rows(data, rows, range(row, row + 1), culprit)
-
-    def _run_rows(
-        self, data: Data, indexes: Sequence[int], rows: range, culprit: Callable[[int], Culprit]
-    ) -> None:
-        """`indexes` has the place of each row of `data` among its batch's records."""
-        error = self._try(data.slice(rows.start, len(rows)), self._first + indexes[rows.start])
-        if error is not None and len(rows) == 1:
-            self._skipping.skip(error, culprit(rows.start))
-        elif error is not None:
-            for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
-                self._run_rows(data, indexes, half, culprit)
-            if not self._skipping.is_on:
-                raise error  # No one record brings it about.
+    def run(self, batches: Iterator[Batch]) -> None:
+        super().run(batches)
+        if self._failure:
+            raise self._start_again()
+        lasting = [limit for limit in self._context.assignment.batch_limits if limit.end is None]
+        if least := min(lasting, key=lambda limit: limit.rows, default=None):
+            self._context.warnings.append(
+                f"The @batch mapper {_TROUBLES[least.cause]} on a large batch, so its task went on "
+                f"with smaller batches, of at most {least.rows:,} row{'s' * (least.rows > 1)}."
+            )
 
     def finish(self, close: Function) -> None:
         with self._context.user_code():
@@ -70,23 +61,116 @@ class BatchMapper(Mapper):
         else:
             self._sink.drain(iter(pairs_in(result, "mapper's close()")))
 
+    def _run_batch(self, batch: Batch) -> None:
+        batch.expect_arrow()
+        bad, first, skipping = batch.bad_records(), self._first, self._skipping
+        for index in sorted(bad):
+            self._skip_unreadable(batch, index, bad[index])
+        self._batch_end = first + len(batch)
+        positions: Sequence[int] = range(first, self._batch_end)
+        if bad:
+            positions = [position for position in positions if position - first not in bad]
+        if not positions:
+            return
+        data, records = batch.arrow(), cache(batch.records)
+
+        def culprit(row: int) -> Culprit:
+            index = positions[row] - first
+            return self._culprit(batch, index, records()[index], data.take([row]))
+
+        for rows in self._calls(positions):
+            if positions[rows.start] in skipping.fatal:
+                skipping.skip_fatal(culprit(rows.start))
+                continue
+            if positions[rows.start] in skipping.suspects:
+                self._context.note.describe(culprit(rows.start))
+            self._run_rows(data, positions, rows, culprit)
+
+    def _calls(self, positions: Sequence[int]) -> Iterator[range]:
+        """The rows for each call: as many as the limits allow, and a suspect alone."""
+        limits = self._context.assignment.batch_limits
+        alone = (*self._skipping.suspects, *self._skipping.fatal)
+        if not (limits or alone):
+            yield range(len(positions))
+            return
+        spans = [(limit.start, limit.end or self._batch_end, limit.rows) for limit in limits]
+        spans += [(position, position + 1, 1) for position in alone]
+        places, most = np.array(positions), np.full(len(positions), len(positions))
+        for start, end, rows in spans:
+            if start < self._batch_end and end > self._first:
+                own = most[slice(*places.searchsorted([start, end]))]
+                np.minimum(own, rows, out=own)
+        for start, end in pairwise([0, *(np.flatnonzero(np.diff(most)) + 1).tolist(), len(most)]):
+            step = int(most[start])
+            yield from (range(row, min(row + step, end)) for row in range(start, end, step))
+
+    def _run_rows(
+        self, data: Data, positions: Sequence[int], rows: range, culprit: Callable[[int], Culprit]
+    ) -> None:
+        """`positions` has that of each row of `data`."""
+        start, skipping = positions[rows.start], self._skipping
+        if (error := self._try(data.slice(rows.start, len(rows)), start)) is None:
+            return
+        if len(rows) == 1:
+            if self._failure and skipping.is_on:
+                self._blame(start)
+            else:
+                skipping.skip(error, culprit(rows.start))
+            return
+        if not self._failure and self._context.assignment.kind is not Kind.PLAN:
+            self._failure = describe(error, self._context.host)
+        # The frames of a call that ran out of memory hold on to that memory.
+        is_too_large = isinstance(error, MemoryError)
+        error = None if is_too_large else error
+        found, half = len(self._found), (len(rows) + 1) // 2
+        for part in (rows[:half], rows[half:]):
+            self._run_rows(data, positions, part, culprit)
+        if len(self._found) > found:
+            return
+        # No one record brings it about.
+        if error is None:
+            self._found.append(BatchLimit(start=start, rows=half, cause=Cause.MEMORY))
+        elif skipping.is_on:
+            self._found.append(BatchLimit(start=start, end=positions[rows[-1]] + 1, rows=half))
+        else:
+            raise error
+
+    def _blame(self, position: int) -> None:
+        self._blamed += 1
+        # Too many may be bad, or may only seem so to a mapper that has seen them before.
+        gives_up = self._blamed > self._context.job.skip_bad_records
+        end = self._batch_end if gives_up else position + 1
+        self._found.append(BatchLimit(start=position, end=end, rows=1))
+        if gives_up:
+            raise self._start_again()
+
+    def _start_again(self) -> Failed:
+        assert self._failure
+        return Failed(self._failure.model_copy(update={"batch_limits": self._found}))
+
     def _try(self, data: Data, position: int) -> BaseException | None:
-        context = self._context
+        context, note = self._context, self._context.note.cell
         context.task.hold()
-        context.note.cell[0] = position
+        note[0], note[1] = position, len(data)
         try:
             with context.user_code():
                 result = self._function(data)
         except BaseException as error:
+            note[0], note[1] = NOWHERE, 1
             if not is_about_one_record(error):
                 raise
             context.task.drop()
             return error
         finally:
-            context.note.cell[0] = NOWHERE
             context.tick()
-        context.task.keep()
-        self._put(result)
+        # A death in what follows is no record's fault, but fewer rows may help.
+        note[0] = position if len(data) > 1 else NOWHERE
+        if self._failure:
+            context.task.drop()
+        else:
+            context.task.keep()
+            self._put(result)
+        note[0], note[1] = NOWHERE, 1
         return None
 
     def _put(self, result: Any) -> None:

@@ -1,10 +1,10 @@
 """A careful attempt's note of the record that it is running, which outlives a crash.
 
-The position is 8 bytes of a mapped file, so noting one costs no system call. Trackers import this.
+The position is in a mapped file, so noting one costs no system call. Trackers import this.
 """
 
 import mmap
-import sys
+import struct
 from pathlib import Path
 
 from howdah_engine.mistakes import on_local_disk
@@ -12,6 +12,7 @@ from howdah_engine.protocol import Culprit
 
 NOWHERE = -1
 
+_NOTE = struct.Struct("qq")
 _POSITION = "position"
 _CULPRIT = "culprit"
 
@@ -20,13 +21,14 @@ class PositionNote:
     def __init__(self, scratch_folder: Path | None) -> None:
         """With no folder, the note is kept in memory alone."""
         self._folder = scratch_folder
-        nowhere = NOWHERE.to_bytes(8, sys.byteorder, signed=True)
+        nowhere = _NOTE.pack(NOWHERE, 1)
         memory: bytearray | mmap.mmap = bytearray(nowhere)
         if scratch_folder:
             with on_local_disk(scratch_folder), (scratch_folder / _POSITION).open("w+b", 0) as file:
                 file.write(nowhere)
                 memory = mmap.mmap(file.fileno(), len(nowhere))
-        self.cell = memoryview(memory).cast("q")  # `cell[0]` is the position.
+        # `cell[0]` is the position, and `cell[1]` how many records from there are being run.
+        self.cell = memoryview(memory).cast("q")
 
     def describe(self, culprit: Culprit) -> None:
         """Leave all that a report needs, before running a record that may end the process."""
@@ -43,11 +45,11 @@ def read_culprit(scratch_folder: Path) -> Culprit | None:
         data = (scratch_folder / _POSITION).read_bytes()
     except FileNotFoundError:
         return None
-    position = int.from_bytes(data, sys.byteorder, signed=True)
-    if len(data) != 8 or position == NOWHERE:
+    position, rows = _NOTE.unpack(data) if len(data) == _NOTE.size else (NOWHERE, 1)
+    if position == NOWHERE:
         return None
     if (scratch_folder / _CULPRIT).exists():
         culprit = Culprit.unpack((scratch_folder / _CULPRIT).read_bytes())
         if culprit.position == position:
             return culprit
-    return Culprit(position=position)
+    return Culprit(position=position, rows=rows)

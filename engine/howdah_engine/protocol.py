@@ -52,6 +52,25 @@ class Plan(Message):
     warnings: list[str] = []
 
 
+class Cause(StrEnum):
+    EXCEPTION = "exception"  # The user's code raised, or a record cannot be parsed.
+    JOB = "job"  # The job itself is wrong, or its input changed: another try cannot help.
+    CRASH = "crash"  # The process exited, or died of a signal.
+    MEMORY = "memory"
+    TIMEOUT = "timeout"
+    NODE = "node"  # The node's fault, such as a full disk. Uses up no attempt.
+    KILLED = "killed"  # On the JobTracker's order.
+
+
+class BatchLimit(Message):
+    """The most rows that a `@batch` mapper gets at a time, from one position up to another."""
+
+    start: int
+    end: int | None = None  # With none, it holds for the rest of the task.
+    rows: int
+    cause: Cause = Cause.EXCEPTION
+
+
 class Assignment(Message):
     """Everything that one attempt needs to know."""
 
@@ -75,6 +94,7 @@ class Assignment(Message):
     careful: bool = False  # Note each record's position, so that a crash can be pinned on one.
     suspects: list[int] = []  # Positions at which an earlier attempt of this task died once.
     skips: dict[str, str] = {}  # Positions, in decimal, not to run, each with how it killed two.
+    batch_limits: list[BatchLimit] = []
 
 
 class Progress(Message):
@@ -93,16 +113,7 @@ class Culprit(Message):
     place: str = ""  # "/books/a.txt, line 7", or "the key 'cat'". Empty if not yet looked up.
     record: str = ""  # Its repr, cut to a few kB.
     replay: bytes = b""  # What `replay` needs, beside the package, to run just this record.
-
-
-class Cause(StrEnum):
-    EXCEPTION = "exception"  # The user's code raised, or a record cannot be parsed.
-    JOB = "job"  # The job itself is wrong, or its input changed: another try cannot help.
-    CRASH = "crash"  # The process exited, or died of a signal.
-    MEMORY = "memory"
-    TIMEOUT = "timeout"
-    NODE = "node"  # The node's fault, such as a full disk. Uses up no attempt.
-    KILLED = "killed"  # On the JobTracker's order.
+    rows: int = 1  # If more, it is only the first of a `@batch` mapper's batch.
 
 
 class Failure(Message):
@@ -112,6 +123,7 @@ class Failure(Message):
     culprit: Culprit | None = None
     skippable: bool = False  # `skip_bad_records` covers this failure.
     log_tail: str = ""
+    batch_limits: list[BatchLimit] = []  # With these, another attempt would get past it.
 
 
 class StrayBytes(Message):

@@ -84,11 +84,20 @@ class Run:
             self.written.append(fields["attempt_output"])
         return outcome
 
+    def task(self, kind, index):
+        """As a JobTracker does, it starts a `@batch` mapper again with the limits that it found."""
+        limits = []
+        while True:
+            outcome = self.attempt(kind, index, batch_limits=limits)
+            if not (outcome.failure and outcome.failure.batch_limits):
+                return outcome
+            limits = limits + outcome.failure.batch_limits
+
     def run(self):
         if self.attempt(Kind.PLAN).failure:
             return self
         for kind, count in ((Kind.MAP, len(self.plan.splits)), (Kind.REDUCE, self.plan.reducers)):
-            if any(self.attempt(kind, index).failure for index in range(count)):
+            if any(self.task(kind, index).failure for index in range(count)):
                 return self
         return self.publish()
 

@@ -18,7 +18,7 @@ from howdah_engine.formats import BadRecord, InputFormat, Text
 from howdah_engine.job import Job, batch
 from howdah_engine.mapoutput import MapOutputWriter
 from howdah_engine.position import read_culprit
-from howdah_engine.protocol import Cause, Kind
+from howdah_engine.protocol import BatchLimit, Cause, Kind
 from howdah_engine.settings import EngineSettings
 from howdah_engine.task import task
 from tests.engine.running import SORT_MB, Run, fail, run
@@ -181,14 +181,17 @@ def test_a_careful_attempt_notes_what_it_runs(tmp_path, job, kind, position, pla
     assert read_culprit(done.scratch) is None
 
 
-def test_a_crash_in_a_batch_is_narrowed_to_one_record(tmp_path):
+def test_a_careful_attempt_notes_the_batch_that_it_runs(tmp_path):
     done = planned(tmp_path, Job(batch(lambda lines: note_when("boom" in lines.to_pylist()))))
-    suspects = []
-    for _ in range(3):
-        done.attempt(Kind.MAP, careful=True, suspects=suspects)
+
+    def at_death(**changes):
+        done.attempt(Kind.MAP, careful=True, **changes)
         culprit = read_culprit(done.folder / "at death")
-        suspects.append(culprit.position)
-    assert suspects == [0, 2, 2] and culprit.record == "'boom'"
+        return culprit.position, culprit.rows, culprit.record
+
+    assert at_death() == (0, 4, "")
+    assert at_death(batch_limits=[BatchLimit(start=0, rows=2)]) == (2, 2, "")
+    assert at_death(suspects=[2]) == (2, 1, "'boom'")
 
 
 def skipped_in(done):

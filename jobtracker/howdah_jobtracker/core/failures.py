@@ -4,7 +4,9 @@ Only the task's own failures use up its attempts. Each other kind has a limit to
 is tried for ever.
 """
 
-from howdah_engine.protocol import Cause, Failure, Kind, Outcome
+from math import isqrt
+
+from howdah_engine.protocol import BatchLimit, Cause, Failure, Kind, Outcome
 from howdah_jobtracker.core import attempts, lifecycle
 from howdah_jobtracker.core.state import Attempt, Cluster, Job, Task
 from howdah_jobtracker.core.strikes import Strikes
@@ -14,6 +16,8 @@ MAX_FAULTS_PER_NODE = 3
 MAX_NODE_FAULTS = 12
 # A plan that samples the input passes over its suspects, and leaves them for the maps to judge.
 FREE_PLAN_SUSPECTS = 20
+# A task whose batches have been cut this often goes on with one row at a time.
+MAX_BATCH_CUTS = 16
 
 
 def attempt_failed(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None:
@@ -29,6 +33,8 @@ def attempt_failed(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None
         fail_for_skips(cluster, attempt, outcome.last_skipped)
     elif failure.cause is Cause.JOB:
         lifecycle.fail_with(cluster, attempt, failure, failure.message)
+    elif limits := failure.batch_limits or _limits_after_death(failure):
+        _cut_batches(cluster, task, limits)
     else:
         _count_own_failure(cluster, attempt, failure)
     attempts.requeue(cluster, task)
@@ -39,6 +45,23 @@ def fail_on_request(cluster: Cluster, attempt: Attempt) -> None:
     attempts.stop(cluster, attempt, failure.message, AttemptState.FAILED)
     attempts.set_back(cluster, attempt.task, failures=attempt.task.setbacks.failures + 1)
     _check_attempts_left(cluster, attempt, failure)
+
+
+def _limits_after_death(failure: Failure) -> list[BatchLimit]:
+    """Each step may cost a whole timeout, so a large batch shrinks by more than half."""
+    if not failure.culprit or (rows := failure.culprit.rows) == 1:
+        return []
+    # With powers of two, a job's tasks mostly agree, and its summary names few sizes.
+    fewer = 1 << max(rows // 8, isqrt(rows)).bit_length() - 1
+    return [BatchLimit(start=failure.culprit.position, rows=fewer, cause=failure.cause)]
+
+
+def _cut_batches(cluster: Cluster, task: Task, limits: list[BatchLimit]) -> None:
+    """It uses up no attempt, since only a call with one row can put the blame on a record."""
+    cuts, limits = task.setbacks.batch_cuts + 1, [*task.setbacks.batch_limits, *limits]
+    if cuts >= MAX_BATCH_CUTS:
+        limits = [BatchLimit(start=0, rows=1, cause=limits[-1].cause)]
+    attempts.set_back(cluster, task, careful=True, batch_limits=limits, batch_cuts=cuts)
 
 
 def _count_own_failure(cluster: Cluster, attempt: Attempt, failure: Failure) -> None:
@@ -82,6 +105,9 @@ def _blame(cluster: Cluster, attempt: Attempt, failure: Failure, position: int) 
     attempts.set_back(
         cluster, task, skips=skips, suspects=suspects, failed_on=before.failed_on[:-1]
     )
+    # So is the size of the batches that it was in.
+    limits = [limit for limit in before.batch_limits if limit.end is not None]
+    attempts.set_back(cluster, task, batch_limits=limits, batch_cuts=0)
     if _is_past_skip_limit(task, len(skips)):
         fail_for_skips(cluster, attempt, failure)
 

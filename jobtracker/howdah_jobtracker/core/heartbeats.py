@@ -145,4 +145,5 @@ def _assignment(attempt: Attempt) -> Assignment:
         careful=attempt.careful,
         suspects=task.setbacks.suspects,
         skips=task.setbacks.skips,
+        batch_limits=task.setbacks.batch_limits,
     )

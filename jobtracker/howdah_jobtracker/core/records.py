@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from howdah_common.messages import Message
 from howdah_common.properties import Conf
-from howdah_engine.protocol import JobRequest, Kind, Plan
+from howdah_engine.protocol import BatchLimit, JobRequest, Kind, Plan
 from howdah_jobtracker.resources import (
     AttemptState,
     FailureReport,
@@ -48,6 +48,8 @@ class Setbacks(Message):
     exceptions: list[str] = []
     suspects: list[int] = []
     skips: dict[str, str] = {}
+    batch_limits: list[BatchLimit] = []
+    batch_cuts: int = 0  # How many attempts have added to them.
     failed_on: list[str] = []  # Nodes, once for each failure there.
     node_faults: list[str] = []  # Nodes, once for each time that the node was at fault.
     losses: int = 0
