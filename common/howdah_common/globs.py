@@ -50,6 +50,11 @@ def glob(
     return sorted(found.values(), key=lambda status: status.path.split("/"))
 
 
+def is_hidden(name: str) -> bool:
+    """Whether jobs pass over this name. As in Spark, `_c0=x` is a partition of the column `_c0`."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
 def name_matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, "".join(map(_for_fnmatch, _TOKEN.findall(pattern))))
 

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from howdah_common.errors import PathNotFound, UsageError
 from howdah_common.filesystem import SUCCESS_MARKER, FileStatus, FileSystem, is_within
-from howdah_common.globs import glob
+from howdah_common.globs import glob, is_hidden
 from howdah_engine import table_logs
 from howdah_engine.formats.folder_columns import FolderColumn
 
@@ -45,11 +45,6 @@ class Listing:
                 f"{self.first_repeat} is not read again: the job has it already, and reads each "
                 "file once."
             )
-
-
-def is_hidden(name: str) -> bool:
-    """As in Spark, `_c0=x` is a partition of the column `_c0`."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def match_input(fs: FileSystem, path: str) -> list[FileStatus]:

@@ -90,7 +90,7 @@ def _copy(shell: Shell, flags: Flags, pairs: list[Copy]) -> list[Copy]:
     for source, target in copied if "p" in flags else ():
         with shell.about(target.shown):
             _preserve(source.entry, target)
-    return copied
+    return transfer.left_out + copied
 
 
 def _preserve(entry: Entry, target: Place) -> None:

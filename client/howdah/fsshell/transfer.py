@@ -5,8 +5,10 @@ Each file appears whole or not at all, and an existing one stays until its repla
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -25,6 +27,7 @@ from howdah_common.errors import (
     Unavailable,
     UsageError,
 )
+from howdah_common.globs import is_hidden
 
 PARALLEL_COPIES = 8
 # Within the store, files up to this size are read into memory, and written many to a call.
@@ -39,10 +42,13 @@ class Transfer:
     """All of its targets are on one volume."""
 
     def __init__(self, shell: Shell, overwrite: bool) -> None:
+        self.left_out: list[Copy] = []  # Links that add nothing to the copy.
         self._shell = shell
         self._overwrite = overwrite
         self._folders: list[Copy] = []
         self._files: dict[str, Copy] = {}  # By the target's path.
+        self._planned_folders: set[str] = set()  # The sources' versions.
+        self._links: deque[Callable[[], None]] = deque()  # Each plans a link to a folder, last.
 
     def add(self, source: Item, target: Place) -> None:
         with self._shell.about(source.shown):
@@ -57,6 +63,8 @@ class Transfer:
 
     def run(self) -> list[Copy]:
         """Return the copies that were made, each folder after all that it holds."""
+        while self._links:
+            self._links.popleft()()
         if self._folders:
             self._make_folders()
         copies = list(self._files.values())
@@ -90,14 +98,35 @@ class Transfer:
             self._files[target.path] = source, target
         elif source.entry.version in ancestors:
             raise UsageError("Is a link to a directory that holds it")
+        elif source.is_link and not isinstance(target.volume, LocalFiles):
+            self._links.append(partial(self._plan_link, source, target, present, ancestors))
         else:
-            children = list(source.children())
-            self._folders.append((source, target))
-            held = {e.name: e for e in target.volume.children(target.path)} if present else {}
-            lineage = (*ancestors, source.entry.version)
-            for child in children:
-                with self._shell.about(child.shown):
-                    self._plan(child, target.child(child.name), held.get(child.name), lineage)
+            self._plan_folder(source, target, present, ancestors)
+
+    def _plan_link(
+        self, source: Item, target: Place, present: Entry | None, ancestors: tuple[str, ...]
+    ) -> None:
+        """The store has no links, so a job would count a second copy of a folder as more data."""
+        if source.entry.version in self._planned_folders:
+            self._shell.warn(f"`{source.shown}' is left out: it links to a folder that is copied")
+            self.left_out.append((source, target))
+        else:
+            with self._shell.about(source.shown):
+                self._plan_folder(source, target, present, ancestors)
+
+    def _plan_folder(
+        self, source: Item, target: Place, present: Entry | None, ancestors: tuple[str, ...]
+    ) -> None:
+        children = list(source.children())
+        # Jobs would read a hidden folder only through its link.
+        if not any(map(is_hidden, source.path.split("/")[-1 - len(ancestors) :])):
+            self._planned_folders.add(source.entry.version)
+        self._folders.append((source, target))
+        held = {e.name: e for e in target.volume.children(target.path)} if present else {}
+        lineage = (*ancestors, source.entry.version)
+        for child in children:
+            with self._shell.about(child.shown):
+                self._plan(child, target.child(child.name), held.get(child.name), lineage)
 
     def _obstacle(
         self, source: Item, target: Place, present: Entry | None, is_top: bool

@@ -26,6 +26,7 @@ EXTENSIONS = {
     "deflate": ".deflate",  # A zlib stream, which is Hadoop's default.
 }
 _BY_EXTENSION = {extension[1:]: name for name, extension in EXTENSIONS.items()}
+_BY_EXTENSION |= {"gzip": "gzip", "bgz": "gzip", "bzip2": "bz2", "zstd": "zstd", "zlib": "deflate"}
 _READ_BYTES = 64 << 10
 _BLOCK_BYTES = 1 << 20
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, BinaryIO
@@ -15,38 +14,6 @@ if TYPE_CHECKING:
     from howdah_engine.formats.base import ReadStats
 
 UTF8_MARK = codecs.BOM_UTF8
-PAIRS_MAGIC = b"\x89howdah pairs\n"
-
-_COMPRESSED = "{} data. It is decompressed, once, only if its name ends in {}"
-_OTHER_FORMATS = {
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): 'UTF-32. Give its format encoding="utf-32"',
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): 'UTF-16. Give its format encoding="utf-16"',
-    (b"PAR1\x15",): "Parquet, not text. Read it with input_format=Parquet()",
-    (PAIRS_MAGIC,): "a job's typed pairs, not text. Read it with input_format=Pairs()",
-    (b"\x1f\x8b\x08",): _COMPRESSED.format("gzip", ".gz"),
-    tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)): _COMPRESSED.format("bz2", ".bz2"),
-    (b"\xfd7zXZ\0",): _COMPRESSED.format("xz", ".xz"),
-    (b"\x28\xb5\x2f\xfd",): _COMPRESSED.format("zstd", ".zst"),
-    (b"\x04\x22\x4d\x18",): _COMPRESSED.format("lz4", ".lz4"),
-    (b"\xd0\xcf\x11\xe0",): "a spreadsheet or another Office file, not text. Save it as CSV",
-    (b"SQLite format 3\0",): "a database, not text. Read it with input_format=Sql(...)",
-    (b"PK\x03\x04",): "a zip archive or a spreadsheet, not text. Unpack it, or save it as CSV",
-}
-_ANY_MARK = tuple(mark for marks in _OTHER_FORMATS for mark in marks)
-_UNMARKED_UTF16 = {"utf-16-le": rb"(?:[^\0]\0){4,}", "utf-16-be": rb"(?:\0[^\0]){4,}"}
-
-
-def refuse_other_formats(path: str, head: bytes, nul_is_text: bool) -> None:
-    """Raise if a file that starts with `head` would be misread as lines of text."""
-    if head.startswith(_ANY_MARK):
-        advice = next(advice for marks, advice in _OTHER_FORMATS.items() if head.startswith(marks))
-        raise BadInput(f"{path} is {advice}.")
-    if head.startswith((b"ustar\0", b"ustar  \0"), 257):
-        raise BadInput(f"{path} is a tar archive, not text. Unpack it first.")
-    if b"\0" in head[:2] and not nul_is_text:
-        for encoding, pattern in _UNMARKED_UTF16.items():
-            if re.match(pattern, head):
-                raise BadInput(f'{path} is UTF-16. Give its format encoding="{encoding}".')
 
 
 @dataclass(frozen=True)

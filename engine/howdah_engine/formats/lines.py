@@ -17,8 +17,9 @@ from howdah_common.sizes import format_size
 from howdah_engine.formats.base import Piece, ReadStats
 from howdah_engine.formats.columns import binary_array, cut_ranges
 from howdah_engine.formats.compression import compression_of, open_input
-from howdah_engine.formats.decoding import UTF8_MARK, Charset, Transcoded, refuse_other_formats
+from howdah_engine.formats.decoding import UTF8_MARK, Charset, Transcoded
 from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.signatures import refuse_other_formats
 
 MAX_RECORD_BYTES = 256 << 20
 _PROBE_BYTES = 16 << 10
@@ -129,7 +130,7 @@ class LineReader:
 
     def check_start(self) -> None:
         """Refuse a file that is not text in this encoding, without reading its lines."""
-        with self.fs.open(self.piece.path, self.piece.version) as file:
+        with open_input(self.fs, self.piece, ReadStats()) as (file, _):
             self._refuse_other_formats(file.read(_PROBE_BYTES))
 
     def decode(self, data: bytes, offset: int) -> str:
@@ -175,7 +176,8 @@ class LineReader:
         self, file: BinaryIO, offset: int, stop: int | None, chunk_bytes: int
     ) -> Iterator[bytes]:
         """Runs of whole lines, to the end of the last line that starts before `stop`."""
-        transcoded = self.charset.transcoded
+        if transcoded := self.charset.transcoded:
+            self.check_start()
         source = Transcoded(file, self.charset, self.piece.path, self.stats) if transcoded else file
         pending = b""
         while stop is None or offset < stop:
@@ -207,7 +209,10 @@ class LineReader:
                 )
 
     def _refuse_other_formats(self, head: bytes) -> None:
-        refuse_other_formats(self.piece.path, head, nul_is_text=self.ends.custom is not None)
+        is_wide = b"\0" in "\n".encode(self.charset.encoding)
+        refuse_other_formats(
+            self.piece.path, head, is_wide, nul_is_text=self.ends.custom is not None
+        )
 
 
 def _line_ends(charset: Charset, line_end: str | None) -> LineEnds:

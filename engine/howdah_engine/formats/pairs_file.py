@@ -21,8 +21,8 @@ from crc32c import crc32c
 
 from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Sink
 from howdah_engine.formats.compression import Compressor, Decompressed
-from howdah_engine.formats.decoding import PAIRS_MAGIC
 from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.signatures import PAIRS_MAGIC
 from howdah_engine.formats.writers import blaming
 from howdah_engine.mistakes import JobMistake
 from howdah_engine.snapshots import freeze

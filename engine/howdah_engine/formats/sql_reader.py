@@ -8,22 +8,32 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise, repeat
 from math import ceil
+from operator import itemgetter
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 import sqlalchemy as sa
 
-from howdah_common.errors import Unavailable
+from howdah_common.errors import FileChanged, Unavailable
 from howdah_engine.formats.base import Batch, ListBatch, Piece, ReadStats, numbered
 from howdah_engine.formats.batches import sized_lists
 from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.sql_versions import (
+    FETCH_ROWS,
+    SUBQUERY,
+    Sum,
+    database_hash,
+    hash_row,
+    last_write,
+    range_sums,
+)
 
 ASSUMED_ROW_BYTES = 100
 MAX_RANGES = 32  # Each runs the query again.
-_FETCH_ROWS = 1000
+_LAST = itemgetter(-1)
 _SECRET_OPTION = re.compile("pass|pwd|secret|token|odbc", re.IGNORECASE)
 
 
@@ -35,6 +45,10 @@ class Rows:
     low: Any = None
     high: Any = None
     nulls: bool = False
+    every: bool = False  # Both those with a NULL and the rest.
+    top: Any = None  # The largest value that the plan saw. Rows that are added above it stay out.
+    sum: Sum | None = None  # Of the rows as the plan saw them.
+    last_write: object = None
 
 
 class _RowBatch(ListBatch):
@@ -59,56 +73,89 @@ class Database:
         with self._connect() as connection:
             if self._split_by is None:
                 return [Piece("", "", 0, size_bytes, Rows("all rows"))]
+            written = last_write(connection)
+            if connection.dialect.name == "postgresql":  # All that follows sees one snapshot.
+                connection.rollback()
+                connection.execution_options(isolation_level="REPEATABLE READ")
             column = self._split_column()
             counting = sa.select(sa.func.count(), sa.func.count(column))
             total, filled = connection.execute(counting).one()
             step = max(1, size_bytes // ASSUMED_ROW_BYTES, ceil(filled / MAX_RANGES))
             bounds = _bounds(connection, column, step) if filled > step else []
-        ranges = list(pairwise([None, *bounds, None]))
-        range_bytes = filled * ASSUMED_ROW_BYTES // len(ranges)
-        pieces = [
-            Piece("", "", 0, range_bytes, Rows(f"range {number} of {self._split_by}", low, high))
-            for number, (low, high) in enumerate(ranges, 1)
+            if total == filled and not bounds:  # One statement reads one version.
+                everything = Rows("all rows", every=True)
+                return [Piece("", "", 0, total * ASSUMED_ROW_BYTES, everything)]
+            descending = sa.select(column).where(column.is_not(None)).order_by(column.desc())
+            top = connection.scalar(descending.limit(1))
+            last = len(bounds) + 1
+            cases = [
+                (column.is_(None), 0),
+                *((column < _bound(b), n) for n, b in enumerate(bounds, 1)),
+            ]
+            number = sa.case(*cases, (column <= _bound(top), last), else_=last + 1)
+            sums = range_sums(connection, column.table, number)
+        if above := sums.get(last + 1):  # They came meanwhile, or the driver has rounded `top`.
+            sums[last].add(above.rows, above.hashes)
+            top = None
+        name, range_bytes = self._split_by, filled * ASSUMED_ROW_BYTES // last
+        ranges = [
+            (Rows(f"range {n} of {name}", low, high, top=top, sum=sums[n]), range_bytes)
+            for n, (low, high) in enumerate(pairwise([None, *bounds, None]), 1)
         ]
-        if total > filled:
-            nulls = Rows(f"where {self._split_by} is NULL", nulls=True)
-            pieces.insert(0, Piece("", "", 0, (total - filled) * ASSUMED_ROW_BYTES, nulls))
-        return pieces
+        if 0 in sums:
+            nulls = Rows(f"where {name} is NULL", nulls=True, sum=sums[0])
+            ranges.insert(0, (nulls, (total - filled) * ASSUMED_ROW_BYTES))
+        return [Piece("", "", 0, size, replace(rows, last_write=written)) for rows, size in ranges]
 
     def batches(
         self, piece: Piece, label: str, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
-        reach, before = stats.meter(piece), 0
+        wanted: Rows = piece.detail
+        reach, before, found = stats.meter(piece), 0, Sum()
         with self._connect(worked_before=True) as connection:
-            streaming = connection.execution_options(yield_per=_FETCH_ROWS)
-            with streaming.execute(self._select(piece.detail)) as result:
-                names = list(result.keys())
+            hashed = None if wanted.sum is None else database_hash(connection)
+            options = {"yield_per": FETCH_ROWS}
+            with connection.execute(
+                self._select(wanted, hashed), execution_options=options
+            ) as result:
+                names = list(result.keys())[: None if hashed is None else -1]
                 if repeated := [name for name, count in Counter(names).items() if count > 1]:
                     raise BadInput(
                         f"The query has two columns {repeated[0]!r}. Rename one with AS."
                     )
                 for rows in sized_lists(map(tuple, result), batch_bytes):
+                    if wanted.sum is not None:
+                        found.add(len(rows), sum(map(hash_row if hashed is None else _LAST, rows)))
                     yield _RowBatch(names, rows, numbered(label, before, "row"), stats)
                     before += len(rows)
                     reach(before * ASSUMED_ROW_BYTES)
+            if not _is_unchanged(connection, wanted, found):
+                raise FileChanged(
+                    f"The rows of {label} changed while the job ran, so its maps would mix two "
+                    "versions. Run it again, read a copy of the table, or leave out split_by=, so "
+                    "that one map reads one version. A query that calls now() or random() may "
+                    "change too."
+                )
         reach(piece.end)
 
-    def _split_column(self) -> sa.ColumnElement[Any]:
+    def _split_column(self) -> Any:
         """The column `split_by` of the query, as a subquery."""
-        return self._query.columns(sa.column(self._split_by or "")).subquery("query").c[0]
+        return self._query.columns(sa.column(self._split_by or "")).subquery(SUBQUERY).c[0]
 
-    def _select(self, rows: Rows) -> sa.Executable:
+    def _select(self, rows: Rows, hashed: sa.ColumnElement[Any] | None) -> sa.Executable:
         if self._split_by is None:
             return self._query
         column = self._split_column()
-        select = sa.select(sa.text("*")).where(
-            column.is_(None) if rows.nulls else column.is_not(None)
-        )
-        # With no type, a bound reaches the driver as the driver gave it.
+        select = sa.select(sa.text("*"), *([] if hashed is None else [hashed]))
+        select = select.select_from(column.table)
+        if not rows.every:
+            select = select.where(column.is_(None) if rows.nulls else column.is_not(None))
         if rows.low is not None:
-            select = select.where(column >= sa.bindparam("low", rows.low, sa.types.NullType()))
+            select = select.where(column >= _bound(rows.low))
         if rows.high is not None:
-            select = select.where(column < sa.bindparam("high", rows.high, sa.types.NullType()))
+            select = select.where(column < _bound(rows.high))
+        elif rows.top is not None:
+            select = select.where(column <= _bound(rows.top))
         return select.order_by(column)
 
     @contextmanager
@@ -160,6 +207,18 @@ class Database:
                 raise BadInput(f"The database {path} does not exist. Check the URL.")
             url = url.set(database=path)
         return url
+
+
+def _is_unchanged(connection: sa.Connection, planned: Rows, found: Sum) -> bool:
+    if planned.sum is None or planned.sum == found:
+        return True
+    is_quiet = planned.last_write is not None and planned.last_write == last_write(connection)
+    return is_quiet and planned.sum.rows == found.rows
+
+
+def _bound(value: Any) -> sa.BindParameter[Any]:
+    """With no type, a bound reaches the driver as the driver gave it."""
+    return sa.bindparam(None, value, sa.types.NullType())
 
 
 def _bounds(connection: sa.Connection, column: sa.ColumnElement[Any], step: int) -> list[Any]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from howdah_common.errors import UsageError
 from howdah_common.filesystem import FileStatus, FileSystem
+from howdah_common.globs import is_hidden
 from howdah_common.properties import Conf
 from howdah_engine.arrays import Numbers, offsets_of, to_arrow
 from howdah_engine.formats.base import Batch, Piece, ReadStats
@@ -19,14 +20,13 @@ from howdah_engine.formats.lines import Chunk, LineReader, can_cut
 from howdah_engine.formats.ranges import SLOP, pieces_at
 from howdah_engine.formats.settings import SplitSettings
 from howdah_engine.formats.text import LineFormat
-from howdah_engine.listing import Listing, is_hidden
+from howdah_engine.listing import Listing
 from howdah_engine.splits import READ_BATCH_BYTES
 from howdah_engine.streaming.classes import Source
 from howdah_engine.streaming.recipe import Layout, Recipe
 from howdah_engine.streaming.rows import Pairs, Rows, join_pairs, split_pairs, with_line_feeds
 
 LOCAL_BLOCK_BYTES = 32 << 20  # What Hadoop takes a local file's blocks to be.
-_SEQUENCE_FILE_MARKS = (b"SEQ\x05", b"SEQ\x06")
 
 
 @contextmanager
@@ -104,8 +104,6 @@ class StreamingInput(LineFormat):
 
     @_with_streaming_advice()
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
-        if file.path.endswith(".snappy"):
-            raise BadInput(f"howdah does not read Snappy, as in {file.path}. Use gzip or zstd.")
         whole = pieces_at(file, [])
         if compression_of(file.path):
             return whole
@@ -126,11 +124,6 @@ class StreamingInput(LineFormat):
             yield from super().batches(fs, piece, batch_bytes, stats)
 
     def batch(self, reader: LineReader, chunk: Chunk) -> LineBatch:
-        if not chunk.offset and chunk.data.startswith(_SEQUENCE_FILE_MARKS):
-            raise BadInput(
-                f"{reader.piece.path} is a SequenceFile, which howdah does not read. Turn it into "
-                "text with Hadoop's `hadoop fs -text`."
-            )
         return LineBatch(self._recipe, reader, chunk)
 
     def _ranges(self, file: FileStatus) -> Iterator[Piece]:

@@ -10,11 +10,14 @@ from pathlib import Path
 
 import psycopg
 import pytest
+import sqlalchemy as sa
 
-from howdah_common.errors import HowdahError, Unavailable
+from howdah_common.errors import FileChanged, HowdahError, Unavailable
 from howdah_engine.formats import Sql
+from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.errors import BadInput
-from tests.engine.formats.helpers import places_of, read, splits_of
+from howdah_engine.splits import read_split
+from tests.engine.formats.helpers import FS, places_of, read, splits_of
 from tests.needs import need
 from tests.waiting import wait_until
 
@@ -150,3 +153,74 @@ def test_the_password_is_never_shown(postgresql):
         with pytest.raises(HowdahError) as caught:
             read("", Sql(url, "SELECT 1"))
         assert "s3cr" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.fixture
+def live(url):
+    """Runs statements on a table `live` of 60 rows, as another program would."""
+
+    def execute(*statements):
+        with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+            for statement in statements:
+                connection.execute(sa.text(statement))
+
+    execute("CREATE TABLE live AS SELECT id, id AS k, 'old' AS state FROM t")
+    yield execute
+    execute("DROP TABLE live")
+
+
+def read_around(change, format, size=2000):
+    """Make the change once the first map has read its rows."""
+    rows = []
+    for number, split in enumerate(splits_of("", format, size)):
+        [(_, piece)] = read_split(split)
+        rows += [r for batch in format.batches(FS, piece, 99, ReadStats()) for r in batch.records()]
+        if not number:
+            change()
+    return rows
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE live SET k = 50 WHERE id = 1",
+        "UPDATE live SET k = 1 WHERE id = 50",
+        "UPDATE live SET k = 59 - k",
+        "UPDATE live SET k = NULL WHERE id = 50",
+        "UPDATE live SET k = 1000 WHERE id = 50",
+        "UPDATE live SET state = 'new'",
+        "DELETE FROM live WHERE id IN (1, 50)",
+    ],
+)
+def test_maps_never_mix_two_versions(url, live, change):
+    with pytest.raises(FileChanged, match=r"range \d of k changed while the job ran"):
+        read_around(lambda: live(change), Sql(url, "SELECT * FROM live", split_by="k"))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "INSERT INTO live VALUES (60, 60, 'new'), (61, NULL, 'new')",
+        "UPDATE live SET k = 2 WHERE id = 1",
+        "UPDATE live SET state = 'new'",
+        "UPDATE live SET k = k",
+    ],
+)
+def test_a_change_that_no_map_sees_leaves_the_first_version(url, live, change):
+    rows = read_around(lambda: live(change), Sql(url, "SELECT id, k FROM live", split_by="k"))
+    assert rows == [{"id": n, "k": n} for n in range(60)]
+
+
+def test_a_column_that_differs_in_every_run_is_no_change(url, live):
+    rows = read("", Sql(url, "SELECT id, random() AS r FROM live", split_by="id"), 2000)
+    assert [row["id"] for row in rows] == list(range(60))
+
+
+def test_a_split_column_that_differs_in_every_run_is_refused(url):
+    with pytest.raises(FileChanged, match=r"random\(\)"):
+        read("", Sql(url, "SELECT a.id, random() AS r FROM t a, t b", split_by="r"), 20_000)
+
+
+def test_a_largest_value_that_the_driver_rounds_is_still_read(postgresql):
+    query = "SELECT id, (id - 57.9)::real AS c FROM t"
+    assert len(read("", Sql(postgresql, query, split_by="c"), 2000)) == 60
