@@ -167,7 +167,7 @@ class InputFormat:
 
     def folder_types(
         self, fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]
-    ) -> Mapping[str, pa.DataType]:
+    ) -> Mapping[str, Any]:
         """The types of the columns that the folders above one table's files hold."""
         return {}
 

@@ -86,6 +86,11 @@ class Csv(LineFormat, TableFormat):
         return self.separator or (";" if self.decimal == "," else ",")
 
     @property
+    def reads_folder_columns(self) -> bool:  # type: ignore[override]
+        """Without names, nothing tells whether a row has such a column already."""
+        return self.header or self.columns is not None
+
+    @property
     def quote_character(self) -> str:
         """It is empty if the file has no quoting."""
         return '"' if self.quote == "auto" else self.quote or ""
@@ -107,8 +112,11 @@ class Csv(LineFormat, TableFormat):
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
         from howdah_engine.formats.csv_reader import read_batches
+        from howdah_engine.formats.folder_rows import with_folder_columns
 
-        return read_batches(self, self.lines(fs, piece, stats), batch_bytes)
+        return with_folder_columns(
+            read_batches(self, self.lines(fs, piece, stats), batch_bytes), piece, self.types, stats
+        )
 
     def layout(self) -> Layout:
         from howdah_engine.formats.csv_writer import CsvLayout

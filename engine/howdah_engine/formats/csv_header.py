@@ -12,6 +12,7 @@ from howdah_engine.formats.csv import Csv
 from howdah_engine.formats.csv_formulas import unguarded
 from howdah_engine.formats.csv_quoting import Quoting, dialect_of, swallowing
 from howdah_engine.formats.errors import BadInput, shown
+from howdah_engine.formats.folder_columns import folder_columns
 from howdah_engine.formats.lines import Chunk, LineReader
 
 SEPARATORS = ",;\t|"
@@ -143,7 +144,10 @@ def _names(format: Csv, path: str, first_row: list[str]) -> tuple[str | int, ...
             f"The header of {path} has the column {repeated!r} more than once. Name the columns "
             f"with columns=[...], or pass header=False if it has none. {TITLE_ADVICE}"
         )
-    if missing := [name for name in format.types if name not in names]:
+    in_folders = [
+        column.name for column in folder_columns(path, "")[1] if format.reads_folder_columns
+    ]
+    if missing := [name for name in format.types if name not in (*names, *in_folders)]:
         raise BadInput(
             f"types= names the column {missing[0]!r}, but the columns of {path} are "
             f"{shown(names)}. {TITLE_ADVICE}"

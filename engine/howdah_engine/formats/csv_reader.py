@@ -110,7 +110,7 @@ class _Parser:
         self.types = {
             name: CellType(kind, format.decimal)
             for name, kind in format.types.items()
-            if kind is not str
+            if kind is not str and name in header.names
         }
 
     def columns(self, utf8: bytes) -> dict[Any, Column] | None:

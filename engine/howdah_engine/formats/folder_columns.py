@@ -21,7 +21,7 @@ _EMPTY_LEVELS = re.compile(r"part-(?:m-)?\d+-empty((?:-\d+)+)")
 class FolderColumn(NamedTuple):
     name: str
     text: str | None
-    type: Any = None  # The Arrow type that the whole table gives it, once that is settled.
+    type: Any = None  # What the format's `folder_types` has settled for the whole table.
 
 
 FolderFile: TypeAlias = tuple[FileStatus, tuple[FolderColumn, ...]]

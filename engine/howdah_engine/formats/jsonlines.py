@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from howdah_engine.formats.base import Batch, InputFormat, Piece, ReadStats
 from howdah_engine.formats.decoding import Charset
@@ -12,6 +12,7 @@ from howdah_engine.formats.text import LineFormat
 
 if TYPE_CHECKING:
     from howdah_common.filesystem import FileSystem
+    from howdah_engine.formats.folder_columns import FolderFile
 
 
 class JsonLines(LineFormat, TableFormat):
@@ -21,6 +22,7 @@ class JsonLines(LineFormat, TableFormat):
     """
 
     extension = ".jsonl"
+    reads_folder_columns = True
 
     def __init__(
         self,
@@ -32,12 +34,21 @@ class JsonLines(LineFormat, TableFormat):
         super().__init__(compression, partition_by)
         self.charset = Charset(encoding)
 
+    def folder_types(
+        self, fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]
+    ) -> Mapping[str, Any]:
+        from howdah_engine.formats.folder_rows import json_types
+
+        return json_types(self, fs, files)
+
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
+        from howdah_engine.formats.folder_rows import with_folder_columns
         from howdah_engine.formats.json_records import read_batches
 
-        return read_batches(self.lines(fs, piece, stats), batch_bytes)
+        batches = read_batches(self.lines(fs, piece, stats), batch_bytes)
+        return with_folder_columns(batches, piece, {}, stats)
 
     def layout(self) -> Layout:
         from howdah_engine.formats.json_records import JsonLayout

@@ -5,10 +5,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from howdah import Job, Parquet
+from howdah import Csv, Job, JsonLines, Parquet
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.splits import make_splits, read_records, read_split, survey
-from tests.engine.formats.helpers import FS, batches_of, read, write
+from tests.engine.formats.helpers import FS, batches_of, read, saved, write
 from tests.engine.running import run
 
 FIRST, ADDED = date(2026, 1, 3), date(2026, 1, 4)
@@ -115,3 +115,40 @@ def test_folders_that_the_first_version_named_are_still_read(tmp_path, folder, v
     table_by_day(tmp_path, "x")
     (tmp_path / "day=x").rename(tmp_path / f"day={folder}")
     assert days(tmp_path) == [value]
+
+
+@pytest.mark.parametrize("size", [None, 4])
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        (Csv(types={"n": int, "day": int}), "n\n1\n1\n"),
+        (JsonLines(), '{"n": 1}\n{"n": 1}\n'),
+        (JsonLines(), '{"n": 1}\n{"n": 1, "day": 4}\n'),
+    ],
+)
+def test_csv_and_json_rows_get_the_columns_that_only_folders_hold(tmp_path, format, text, size):
+    write(tmp_path, type(format)(partition_by="day"), [(None, {"n": 0, "day": 3})])
+    saved(tmp_path, text, "day=4/added")
+    expected = [{"n": 0, "day": 3}, {"n": 1, "day": 4}, {"n": 1, "day": 4}]
+    assert read(tmp_path, format, size) == expected
+    batches = batches_of(tmp_path, format, size)
+    assert [row for batch in batches for row in batch.arrow().to_pylist()] == expected
+    saved(tmp_path, text, "day=soon/added")
+    with pytest.raises(BadInput, match="whose 'day' is 'soon', which is no int"):
+        read(tmp_path, format, size)
+
+
+def test_a_rows_own_column_wins_and_other_records_stay_as_they_are(tmp_path):
+    assert read(saved(tmp_path, '{"day": 1}\n[2]\n{}', "day=mon/a"), JsonLines()) == [
+        {"day": 1},
+        [2],
+        {"day": "mon"},
+    ]
+    assert read(saved(tmp_path, "a,mon", "day=mon/b"), Csv(header=False)) == [{0: "a", 1: "mon"}]
+
+
+def test_a_conversion_keeps_the_columns_of_folders(tmp_path):
+    for day in ("mon", "__HIVE_DEFAULT_PARTITION__"):
+        saved(tmp_path, "n\n1\n", f"table/day={day}/a.csv")
+    done = run(tmp_path, Job(input_format=Csv(), output_format=Parquet()), [tmp_path / "table"])
+    assert done.records() == [{"n": "1", "day": None}, {"n": "1", "day": "mon"}]
