@@ -1,6 +1,7 @@
 """Awkward local inputs give Python and Streaming jobs one answer, embedded and on a cluster."""
 
 import functools
+import shutil
 import subprocess
 
 import pytest
@@ -75,3 +76,31 @@ def test_a_folder_that_is_put_into_the_store_has_each_day_once(cluster, write, t
     command("-moveFromLocal", "in", "/moved")
     assert command("-cat", "/{put,moved}/*/[ab]").stdout.split() == ["a", "b"] * 2
     assert not (tmp_path / "in").exists()
+
+
+@pytest.mark.parametrize("kind", ["python", "streaming"])
+def test_an_input_that_is_rewritten_with_its_old_time_fails_the_job(write, tmp_path, kind):
+    """The job's own mapper rewrites it, with most of it still to be read."""
+    rewrite = f"cp -p {tmp_path}/new {tmp_path}/in"
+    job = f"""
+        import functools, os, howdah
+        rewrite = functools.cache(lambda: os.system("{rewrite}"))
+        job = howdah.Job(lambda line: (line, rewrite()))
+    """
+    lines = {name: f"{name:>99}\n" * 100_000 for name in ("in", "new")}
+    write({name: text.encode() for name, text in lines.items()} | {"rewriting.py": job})
+    shutil.copystat(tmp_path / "in", tmp_path / "new")
+    words = ["run", "rewriting.py", "in", "out"]
+    if kind == "streaming":
+        words = [
+            "streaming",
+            "-input",
+            "in",
+            "-output",
+            "out",
+            "-mapper",
+            f"sh -c '{rewrite}; cat'",
+        ]
+    printed = commandline.howdah(*words, cwd=tmp_path, code=1).stderr
+    assert "changed while the job ran" in " ".join(printed.split())
+    assert not (tmp_path / "out").exists()
