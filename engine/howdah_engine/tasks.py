@@ -11,6 +11,7 @@ from howdah_engine.counters import Counter
 from howdah_engine.formats.base import Batch, Piece
 from howdah_engine.merge import Merge
 from howdah_engine.mistakes import JobMistake, on_local_disk, show
+from howdah_engine.outputdir import finished_files
 from howdah_engine.protocol import HotKey, Manifest
 from howdah_engine.sorter import Sorter
 from howdah_engine.splits import read_split
@@ -90,7 +91,7 @@ def close_output(context: Context) -> Manifest:
     prefix = f"{context.assignment.attempt_output}/"
     files = output.shared_files() | output.files | context.skipping.files
     written, folder = output.bytes_written, context.task.files_folder
-    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+    for path in finished_files(folder):
         target = f"{prefix}{path.relative_to(folder)}"
         if target in files:
             raise JobMistake(

@@ -1,12 +1,16 @@
 """An attempt's manifest lists all that it wrote, and not just what is still there."""
 
+import bz2
+import gzip
 import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from howdah import Job, task
 from howdah_engine.formats import JsonLines, Text
-from tests.engine.running import run
+from tests.engine.running import fail, run
 
 
 def listed(done):
@@ -44,3 +48,23 @@ def test_a_part_that_is_deleted_while_it_is_written_is_still_listed(tmp_path):
 
     done = run(tmp_path, Job(mapper), "line\n" * 300_000 + "last\n")
     assert (listed(done), done.files()) == ({"part-00000": 1_500_005}, {})
+
+
+@pytest.mark.parametrize("mode", ["wb", "wt"])
+@pytest.mark.parametrize("opener", [open, gzip.open, bz2.open])
+def test_a_file_that_the_task_left_open_is_whole(tmp_path, opener, mode):
+    kept = []
+
+    def mapper(line):
+        if not kept:
+            kept.append(opener(task.output_dir / "side", mode))
+        kept[0].write(line if mode == "wt" else line.encode())
+        yield line, None
+
+    with opener(run(tmp_path, Job(mapper), "a\nb\n").output / "side", "rb") as file:
+        assert file.read() == b"ab"
+
+
+def test_a_link_to_a_folder_is_refused_rather_than_left_out(tmp_path):
+    job = Job(lambda line: (task.output_dir / "model").symlink_to(tmp_path))
+    assert "model in task.output_dir is a link to a folder" in fail(tmp_path, job, "a\n").message
