@@ -111,6 +111,7 @@ class _Globber:
     def __init__(self, fs: FileSystem) -> None:
         self._fs = fs
         self.inner_folders: dict[str, list[FileStatus]] = {}  # Of each folder that was searched.
+        self.links: dict[str, set[str]] = {}  # Likewise.
 
     def match(self, path: str) -> list[FileStatus]:
         if matches := glob(self, path, is_hidden):
@@ -136,7 +137,8 @@ class _Globber:
         return None
 
     def children(self, folder: str) -> list[FileStatus]:
-        children = _children(self._fs, folder, self._fs.links(folder))
+        self.links[folder] = self._fs.links(folder)
+        children = _children(self._fs, folder, self.links[folder])
         self.inner_folders[folder] = [child for child in children if child.is_folder]
         return children
 
@@ -156,7 +158,9 @@ class _Walk:
         listing.matches = self._tree.match(listing.path)
         for match in listing.matches:
             base = posixpath.commonpath([posixpath.dirname(listing.path), match.path])
-            real = self._fs.real_path(match.path)
+            links = self._tree.links.get(posixpath.dirname(match.path))
+            is_plain = links is not None and match.name not in links  # This spares system calls.
+            real = self._own_path(match) if is_plain else self._fs.real_path(match.path)
             if real == posixpath.join(self._real_folder(base), match.path[len(base) :].strip("/")):
                 self._refuse_tables_above(real)
                 self._take(listing, match, real)

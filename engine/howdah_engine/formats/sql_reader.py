@@ -26,7 +26,7 @@ from howdah_engine.formats.sql_versions import (
     SUBQUERY,
     Sum,
     database_hash,
-    hash_row,
+    hash_rows,
     last_write,
     range_sums,
 )
@@ -125,7 +125,10 @@ class Database:
                     )
                 for rows in sized_lists(map(tuple, result), batch_bytes):
                     if wanted.sum is not None:
-                        found.add(len(rows), sum(map(hash_row if hashed is None else _LAST, rows)))
+                        hashes = (
+                            hash_rows(connection, rows) if hashed is None else sum(map(_LAST, rows))
+                        )
+                        found.add(len(rows), hashes)
                     yield _RowBatch(names, rows, numbered(label, before, "row"), stats)
                     before += len(rows)
                     reach(before * ASSUMED_ROW_BYTES)

@@ -5,16 +5,21 @@ therefore sums a hash of every row, for all ranges in one statement, and each ma
 it reads. If all sums agree, the job has read the plan's version, whatever has happened since.
 """
 
+import marshal
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from hashlib import blake2b
+from itertools import groupby, repeat
+from operator import itemgetter
 from typing import Any
+from zlib import crc32
 
 import sqlalchemy as sa
 
 FETCH_ROWS = 1000
 SUBQUERY = "howdah_query"
+_MARSHAL_VERSION = 2  # Later ones give other bytes if an object is shared.
 
 
 @dataclass
@@ -34,9 +39,14 @@ def database_hash(connection: sa.Connection) -> sa.ColumnElement[Any] | None:
     return sa.literal_column(f"hashtextextended(ROW({SUBQUERY}.*)::text, 0)")
 
 
-def hash_row(row: tuple[Any, ...]) -> int:
-    """For any other database."""
-    return int.from_bytes(blake2b(repr(row).encode(), digest_size=8).digest())
+def hash_rows(connection: sa.Connection, rows: Iterable[tuple[Any, ...]]) -> int:
+    """The sum of the rows' hashes, for any other database."""
+    if connection.dialect.name == "sqlite":  # Its values are all plain, and this is much faster.
+        encoded = map(marshal.dumps, rows, repeat(_MARSHAL_VERSION))
+    else:
+        encoded = map(str.encode, map(ascii, rows))
+    # CRCs are linear, so two changes could cancel out, were each not mixed by a tuple's hash.
+    return sum(map(hash, zip(map(crc32, encoded))))
 
 
 def range_sums(
@@ -51,8 +61,11 @@ def range_sums(
             sums[each].add(count, int(total))
     else:
         select = sa.select(sa.text("*"), number).select_from(subquery)
-        for row in map(tuple, connection.execute(select.execution_options(yield_per=FETCH_ROWS))):
-            sums[row[-1]].add(1, hash_row(row[:-1]))
+        result = connection.execute(select.execution_options(yield_per=FETCH_ROWS))
+        for fetched in result.partitions():
+            for each, alike in groupby(map(tuple, fetched), itemgetter(-1)):
+                own = [row[:-1] for row in alike]
+                sums[each].add(len(own), hash_rows(connection, own))
     return sums
 
 
