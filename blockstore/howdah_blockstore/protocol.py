@@ -141,12 +141,17 @@ class Paths(Message):
     paths: list[str]
 
 
+class Names(Message):
+    names: list[str]  # What the cluster is called, each a URL or a host[:port].
+
+
 STATUS = Rpc("status", OfPath, Entry)
 LIST = Rpc("list", ListFolder, Page)
 LIST_FILES = Rpc("list_files", ListFiles, FilePage)
 SUMMARIZE = Rpc("summarize", OfPath, Summary)
 LOCATE = Rpc("locate", Locate, Locations)
 OPEN_FILES = Rpc("open_files", OfPath, Paths)
+NAMES = Rpc("names", Nothing, Names)
 
 
 # Changing names and attributes
@@ -180,6 +185,18 @@ class Trash(Delete):
 
 class Trashed(Message):
     path: str | None  # None: it is deleted for good.
+
+
+class Expunge(Change):
+    user: Label
+
+
+class DeleteCorrupt(Change):
+    """Delete a file only if it is of this version, and no DataNode can bring its block back."""
+
+    path: str
+    version: str
+    block_id: Number
 
 
 class SetAttributes(Change):
@@ -216,6 +233,8 @@ MAKE_FOLDERS = Rpc("make_folders", MakeFolders, Nothing)
 RENAME = Rpc("rename", Rename, Nothing)
 DELETE = Rpc("delete", Delete, Nothing)
 TRASH = Rpc("trash", Trash, Trashed)
+EXPUNGE = Rpc("expunge", Expunge, Nothing)
+DELETE_CORRUPT = Rpc("delete_corrupt", DeleteCorrupt, Nothing)
 SET_ATTRIBUTES = Rpc("set_attributes", SetAttributes, Nothing)
 CONCAT = Rpc("concat", Concat, Nothing)
 GATHER = Rpc("gather", Gather, Nothing, max_request_bytes=64 << 20)
@@ -291,6 +310,7 @@ class Commit(OfLease):
     replication: Replication | None
     block_bytes: BlockBytes
     permission: Permission
+    trash: bool = False  # Whether a file that is replaced goes to the writer's trash.
 
 
 class Committed(Message):

@@ -14,6 +14,7 @@ from howdah_common.settings import (
     setting,
     unset_by,
 )
+from howdah_common.storepaths import ALIASES
 
 MAX_TIMEOUT_MS = 24 * 3600 * 1000
 UNCACHED_WRITES = "dfs.client.cache.drop.behind.writes"
@@ -45,6 +46,12 @@ class TransferSettings(Settings):
 
 
 class ClientSettings(LayoutSettings, TransferSettings):
+    aliases: str = setting(
+        ALIASES,
+        "",
+        "Further names of this cluster, as `host[:port]` with commas between, for paths such as "
+        "`hdfs://host/p`. Give it to a client, or to the NameNode for all clients.",
+    )
     patience_s: Seconds = setting(
         "howdah.store.patience",
         600,

@@ -98,10 +98,10 @@ class Cluster:
         if self._session.has_store:
             from howdah.fsspec import HowdahFileSystem
 
-            return HowdahFileSystem.at(self._session.address)
-        from fsspec.implementations.local import LocalFileSystem
+            return HowdahFileSystem.at(self._session.address, self._session.conf)
+        from howdah.fsspec_local import EmbeddedFileSystem
 
-        return LocalFileSystem(auto_mkdir=True)
+        return EmbeddedFileSystem(auto_mkdir=True)
 
     @property
     def url(self) -> str:

@@ -9,7 +9,7 @@ import logging
 import os
 import posixpath
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -21,7 +21,7 @@ from fsspec.core import get_compression
 from fsspec.utils import isfilelike, stringify_path
 
 from howdah.address import Address, require_cluster
-from howdah.fsspec_files import Reader, TextWriter, Writer
+from howdah.fsspec_files import Reader, TextWriter, Writer, WriteTransaction
 from howdah.storeaccess import connect_store
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.protocol import Entry
@@ -34,7 +34,8 @@ from howdah_common.errors import (
     UsageError,
 )
 from howdah_common.properties import normalize
-from howdah_common.users import current_user, store_path
+from howdah_common.storepaths import check_host, host_of, store_path
+from howdah_common.users import current_user
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +43,36 @@ Info = dict[str, Any]
 Pairs = list[tuple[str, str]]
 
 
+class _HostedPath(str):
+    """A path that remembers the host of its URL, until a file system has checked that."""
+
+    host: str
+
+
+class _StripProtocol:
+    """fsspec calls `_strip_protocol` on the class too, before any cluster is chosen."""
+
+    def __get__(self, fs: "HowdahFileSystem | None", _: type) -> Callable[[Any], Any]:
+        return functools.partial(self._strip, fs)
+
+    def _strip(self, fs: "HowdahFileSystem | None", path: Any) -> Any:
+        if isinstance(path, list):
+            return [self._strip(fs, one) for one in path]
+        text = stringify_path(path)
+        host = path.host if isinstance(path, _HostedPath) else host_of(text)
+        if not host:
+            return store_path(text, current_user())
+        if fs:
+            fs.check_host(host)
+        absolute = _HostedPath(store_path(text, current_user(), [host]))
+        absolute.host = host
+        return str(absolute) if fs else absolute
+
+
 class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
     protocol = "howdah"
     root_marker = "/"
+    transaction_type = WriteTransaction
     cachable = False  # A kept instance would outlive a change of HOWDAH_CLUSTER.
 
     def __init__(
@@ -52,17 +80,26 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
         cluster: str | os.PathLike[str] | Address | None = None,
         token: str | None = None,
         conf: Mapping[str, object] | None = None,
+        host: str | None = None,
         **options: Any,
     ) -> None:
-        """`cluster` is a folder or a URL. `conf` takes properties such as `dfs.replication`."""
+        """`cluster` is a folder or a URL. `conf` takes properties such as `dfs.replication`.
+
+        fsspec passes the `host` of a URL, which must be a name of that cluster.
+        """
         super().__init__(**options)
         self._address = cluster if isinstance(cluster, Address) else require_cluster(cluster, token)
         self._conf = normalize(conf or {})
         self._clients: dict[int, StoreClient] = {}
+        if host:
+            self.check_host(host)
+
+    def check_host(self, host: str) -> None:
+        check_host(host, self._store.names)
 
     @classmethod
-    def at(cls, address: Address) -> Self:
-        return cls(address)
+    def at(cls, address: Address, conf: Mapping[str, object] | None = None) -> Self:
+        return cls(address, conf=conf)
 
     def __repr__(self) -> str:
         return f"HowdahFileSystem({self._address.url!r})"
@@ -85,11 +122,11 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
             self._clients.setdefault(pid, client)
         return self._clients[pid]
 
-    @classmethod
-    def _strip_protocol(cls, path: Any) -> Any:
-        if isinstance(path, list):
-            return [cls._strip_protocol(one) for one in path]
-        return store_path(stringify_path(path), current_user())
+    _strip_protocol = _StripProtocol()
+
+    @staticmethod
+    def _get_kwargs_from_urls(path: str) -> dict[str, str]:
+        return {"host": host} if (host := host_of(path)) else {}
 
     # Looking
 

@@ -1,12 +1,12 @@
 """The open files of `howdah://`. A written file appears at `close`, whole, or not at all.
 
-Libraries close their files while a failure of theirs unwinds, with no word of it to the file. So a
-file that is closed during an exception that began after it was opened is not saved. That exception
-is raised again, in case it was being handled: a write is never dropped in silence.
+As in all of fsspec, a file that is dropped unclosed is closed, unless there is a sign that its
+writer has failed. Not every failure leaves one, so what such a file replaces goes to the trash.
 """
 
 import atexit
 import contextlib
+import gc
 import io
 import logging
 import sys
@@ -14,8 +14,12 @@ import weakref
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
+from fsspec.transaction import Transaction
+
 from howdah_blockstore.client import FileWriter
+from howdah_blockstore.client.endings import Ending
 from howdah_blockstore.client.reader import FileReader
+from howdah_common.errors import HowdahError
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -37,8 +41,6 @@ class Reader(io.BufferedReader):
 
 
 class Writer(io.BufferedIOBase):
-    """As in all of fsspec, one that is dropped unclosed is closed, unless its program crashed."""
-
     mode = "wb"
 
     def __init__(self, fs: object, file: FileWriter, autocommit: bool) -> None:
@@ -47,9 +49,8 @@ class Writer(io.BufferedIOBase):
         self._file = file
         self._stream: Any = file
         self._autocommit = autocommit
-        self._unrelated = sys.exception()
-        self._earlier_crash = _latest_crash()
-        self._has_crashed = False
+        self._is_dropped = False
+        self._reference = weakref.ref(self)
         _writers.add(self)
 
     def compress_with(self, codec: Any) -> None:
@@ -68,54 +69,77 @@ class Writer(io.BufferedIOBase):
         return memoryview(data).nbytes
 
     def close(self) -> None:
-        if self.closed:
+        if self.closed or self._file.is_inherited:
             return
-        error = sys.exception()
-        if error and error is not self._unrelated and _is_failure(error):
-            self.discard()
-            error.add_note(
-                f"howdah://{self.path} is left as it was, since it was closed during this "
-                "exception. To keep what was written, close it after the `except` block."
-            )
-            raise error
-        self._finish()
+        try:
+            self._file.abort_if_failing()
+        finally:
+            self._finish()
 
-    def note_crash(self) -> None:
-        self._has_crashed |= _latest_crash() not in (None, self._earlier_crash)
-
-    def prepare_drop(self) -> None:
-        self._unrelated = sys.exception()  # The collector runs at any time.
-        self.note_crash()
-        if self._has_crashed and not self.closed:
-            log.warning("howdah://%s is left as it was: an error kept it from closing.", self.path)
-            self.discard()
+    def note_drop(self) -> None:
+        """Nobody has closed the file, so decide whether the `close` that follows is to save it."""
+        if self.closed or self._is_dropped or self._file.is_inherited:
+            return
+        self._is_dropped = True
+        self._file.ending.ignore(sys.exception())  # A finalizer runs at any time.
+        # The cycle collector clears weak references, then finalizes a file's parts in any order.
+        if not (self._reference() and self._file.ending.may_have_finished()):
+            self._file.drop("it was never closed, and may not be whole. Use `with`")
+            self._finish()
 
     def __del__(self) -> None:
-        self.prepare_drop()
-        super().__del__()
+        self.note_drop()
+        self.close()
 
     def _finish(self) -> None:
         if self.closed:
             return
         super().close()
+        if self._file.closed:
+            with contextlib.suppress(OSError, ValueError):  # A codec's end has nowhere to go.
+                self._stream.close()
+            return
         try:
             if self._stream is not self._file:
                 self._stream.close()
         except BaseException:
             self._file.abort()
             raise
-        if self._autocommit:
-            self._file.close()
+        if self._autocommit and self._is_dropped:
+            self._commit_dropped()
+        elif self._autocommit:
+            self._file.commit()
+
+    def _commit_dropped(self) -> None:
+        try:
+            self._file.commit(trash=True)
+        except HowdahError as error:  # A finalizer has nobody to raise it to.
+            log.warning("%s was never closed, and cannot be saved: %s", self.path, error)
+        else:
+            log.warning(
+                "%s was never closed, and is saved as far as it was written. If it replaced a "
+                "file, that is in the trash. Use `with`.",
+                self.path,
+            )
 
     def commit(self) -> None:
         """Called at the end of a transaction."""
-        self._finish()
-        self._file.close()
+        if not self.closed:
+            _close_with_wrappers(self)
+        self._file.commit()
 
     def discard(self) -> None:
+        """Called at the end of a transaction, or by a writer that gives up."""
+        if error := sys.exception():
+            self._file.abort_for(error)
         self._file.abort()
-        with contextlib.suppress(OSError, ValueError):  # A codec's last bytes have nowhere to go.
-            self._finish()
+        self._finish()
+
+    def abort_if_failed(self, error: BaseException | None) -> None:
+        """`error` is what leaves the file's `with`."""
+        if not self.closed and (failure := self._file.ending.failure(error)):
+            failure.add_note(f"{self.path} is left as it was.")
+            self.discard()
 
     def __exit__(
         self,
@@ -123,34 +147,15 @@ class Writer(io.BufferedIOBase):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if error:
-            self.discard()
-        else:
+        if not self._file.is_inherited:
+            self.abort_if_failed(error)
             self._finish()
-
-
-def _latest_crash() -> BaseException | None:
-    """The last exception that nothing caught, in a script or a notebook's cell."""
-    return getattr(sys, "last_value", None)
-
-
-@atexit.register
-def _note_crashes() -> None:
-    """Python forgets its last exception before it drops the files."""
-    for writer in list(_writers):
-        writer.note_crash()
-
-
-def _is_failure(error: BaseException) -> bool:
-    if isinstance(error, SystemExit):
-        return bool(error.code)
-    return not isinstance(error, GeneratorExit | StopIteration | StopAsyncIteration)
 
 
 class TextWriter(io.TextIOWrapper):
     def __del__(self) -> None:
         with contextlib.suppress(ValueError, AttributeError):  # Detached from its buffer.
-            cast(Writer, self.buffer).prepare_drop()
+            cast(Writer, self.buffer).note_drop()
         super().__del__()
 
     def __exit__(
@@ -159,10 +164,43 @@ class TextWriter(io.TextIOWrapper):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if error:
-            cast(Writer, self.buffer).discard()
-        else:
-            self.close()
+        cast(Writer, self.buffer).abort_if_failed(error)
+        self.close()
+
+
+class WriteTransaction(Transaction):  # type: ignore[misc]
+    """fsspec's own takes `sys.exit(0)` for a failure."""
+
+    def start(self) -> None:
+        super().start()
+        self._ending = Ending()
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        super().__exit__(kind if self._ending.failure(error) else None, error, traceback)
+
+
+@atexit.register
+def _close_open_files() -> None:
+    """Later, Python would finalize a file and its parts in any order."""
+    for writer in list(_writers):
+        if not writer.closed:
+            writer.note_drop()
+            _close_with_wrappers(writer)
+
+
+def _close_with_wrappers(file: io.IOBase) -> None:
+    """A text or compression layer around an open file holds its last bytes, so it closes first."""
+    holders = gc.get_referrers(file)
+    holders += gc.get_referrers(*(holder for holder in holders if type(holder) is dict))
+    for holder in holders if not file.closed else ():
+        if isinstance(holder, io.IOBase) and holder is not file:
+            _close_with_wrappers(holder)
+    file.close()
 
 
 class _Unclosable(io.BufferedIOBase):

@@ -20,6 +20,7 @@ _OPTIONS = ("-D", "-conf", "-fs", "-jt", "-files", "-archives", "-libjars")
 class GenericOptions:
     conf: Conf = field(default_factory=dict)  # Under the new names, with `${...}` unexpanded.
     given: Conf = field(default_factory=dict)  # The part of `conf` that -D, -fs and -jt set.
+    file_system: str = ""  # The URI that -fs gave.
     files: list[str] = field(default_factory=list)  # As typed, with any `#name`.
     archives: list[str] = field(default_factory=list)
     libjars: list[str] = field(default_factory=list)
@@ -51,12 +52,19 @@ def parse_generic_options(args: Sequence[str]) -> GenericOptions:
             case "-conf":
                 conf_files.append(value)
             case "-fs":
-                options.given["fs.defaultFS"] = "file:///" if value == "local" else value
+                options.file_system = "file:///" if value == "local" else value
             case "-jt":
                 options.given["mapreduce.jobtracker.address"] = value
             case _:
                 getattr(options, option[1:]).extend(filter(None, value.split(",")))
-    options.conf = read_conf_files(conf_files) | options.given
+    from_files = read_conf_files(conf_files)
+    default = (from_files | options.given).get("fs.defaultFS", "")
+    # -fs chooses between local files and a store. Unlike fs.defaultFS, it gives the store no name.
+    if options.file_system.startswith("file:"):
+        options.given["fs.defaultFS"] = options.file_system
+    elif options.file_system and default.startswith("file:"):
+        options.given["fs.defaultFS"] = "hdfs:///"
+    options.conf = from_files | options.given
     return options
 
 

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 
 from howdah.address import require_cluster
+from howdah.clusternames import check_file_system
 from howdah.generic_options import parse_generic_options
 from howdah.storeaccess import connect_store
 from howdah_blockstore.client import StoreClient
@@ -33,6 +34,7 @@ def run_command(
         if len(options.rest) == 1 and options.rest[0] in HELP_FLAGS:
             print(help)
             return 0
+        check_file_system(options)
         code = body(expand_variables(options.conf), options.rest)
         sys.stdout.flush()
         return code

@@ -3,15 +3,14 @@
 import os
 import re
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 from howdah_common.errors import UsageError
-from howdah_common.users import store_path
+from howdah_common.storepaths import SCHEME, STORE_PREFIX, is_this_machine, store_path
 
-_SCHEME = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]*)://")
-_FILE_PREFIX = re.compile(r"file:(//(localhost(?=/))?|(?=/))")
-_STORE_SCHEMES = ("hdfs", "webhdfs", "howdah")
+FILE_PREFIX = re.compile(r"file:(?://(?:(?!\.\.?/)(?P<host>[^/]+)(?=/))?|(?=/))")
 
 # A task that runs in this process changes its current folder, which relative paths start from.
 current_folder_lock = threading.RLock()
@@ -23,20 +22,28 @@ class Place:
     is_local: bool
 
 
-def locate(typed: str | os.PathLike[str], user: str, has_store: bool) -> Place:
+def locate(
+    typed: str | os.PathLike[str], user: str, has_store: bool, names: Iterable[str] = ()
+) -> Place:
+    """`names` are the hosts that mean the cluster."""
     text = os.fspath(typed)
     if not text or "\0" in text:
         raise UsageError(f"{text!r} is not a path.")
-    if prefix := _FILE_PREFIX.match(text):
+    if prefix := FILE_PREFIX.match(text):
+        if prefix["host"] and not is_this_machine(prefix["host"]):
+            raise UsageError(
+                f"{text} names a file of the machine {prefix['host']}. For one of this machine, "
+                "write file:///absolute/path or file://./relative/path."
+            )
         return Place(_local_path(text[prefix.end() :]), is_local=True)
-    scheme = _SCHEME.match(text)
-    if scheme and scheme[1] not in _STORE_SCHEMES:
+    scheme = SCHEME.match(text)
+    if scheme and not STORE_PREFIX.match(text):
         raise UsageError(
             f"howdah reads local files and its own block store, not {scheme[0]} paths. Copy "
             f"{text} to one of those."
         )
     if has_store:
-        return Place(store_path(text, user), is_local=False)
+        return Place(store_path(text, user, names), is_local=False)
     if scheme:
         raise UsageError(
             f"{text} is a block-store path, but no cluster is set. Set HOWDAH_CLUSTER, or give a "

@@ -19,6 +19,7 @@ from typing import IO
 
 from howdah.address import Address
 from howdah.backends import Backend, LastingCluster
+from howdah.clusternames import cluster_names
 from howdah.handle import JobHandle, Submitted, Watcher
 from howdah.paths import Place, check_can_make, current_folder_lock, locate
 from howdah.transfer import copy_in, copy_out
@@ -59,7 +60,7 @@ class Session:
         self.backend = backend
         self.user = current_user()
         self.watcher = watcher or Watcher()
-        self._conf = conf
+        self.conf = conf
         self._starting = threading.Lock()
         self._address: Address | None = None
         self._handles: list[JobHandle] = []
@@ -81,7 +82,7 @@ class Session:
 
     @cached_property
     def fs(self) -> FileSystem:
-        return mount(self.address.info.namenode, self.address.access, self.user, self._conf)
+        return mount(self.address.info.namenode, self.address.access, self.user, self.conf)
 
     @cached_property
     def jobs(self) -> JobClient:
@@ -99,9 +100,11 @@ class Session:
     def has_store(self) -> bool:
         return self.address.info.namenode is not None
 
-    def locate(self, typed: str | os.PathLike[str]) -> Place:
+    def locate(self, typed: str | os.PathLike[str], conf: Conf | None = None) -> Place:
+        """A job's `conf` may give the cluster further names."""
+        names = cluster_names(self.address, self.conf | (conf or {}))
         with current_folder_lock:
-            return locate(typed, self.user, self.has_store)
+            return locate(typed, self.user, self.has_store, names)
 
     def scratch_path(self, purpose: str) -> str:
         """A free path on the cluster's file system, removed when the session closes."""
@@ -114,8 +117,10 @@ class Session:
     def submit(self, submission: Submission) -> JobHandle:
         if self._is_closed:
             raise UsageError("This connection is closed. Run jobs inside its `with` block.")
-        inputs = [self.locate(typed) if typed else None for typed in submission.inputs]
-        output = self.locate(submission.output)
+        inputs = [
+            self.locate(typed, submission.conf) if typed else None for typed in submission.inputs
+        ]
+        output = self.locate(submission.output, submission.conf)
         if output.is_local and os.path.islink(output.path):  # It may lead to another disk.
             output = Place(os.path.realpath(output.path), is_local=True)
         self._check(list(filter(None, inputs)), output, submission.overwrite)
@@ -244,7 +249,7 @@ class Session:
                     raise
                 raise PathNotFound(
                     f"{error} With a cluster set, paths lie in its block store: copy local files "
-                    "there with `howdah fs -put`, or name them as file://PATH."
+                    "there with `howdah fs -put`, or name them as file:///PATH."
                 ) from None
         fs = self._fs_of(output)
         if output.is_local:

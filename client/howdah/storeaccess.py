@@ -5,8 +5,10 @@ calls wait for it through a restart, and say why they wait.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from howdah.address import Address
+from howdah.clusternames import client_names
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.errors import SafeModeByHand
 from howdah_common.errors import Unavailable, Unreachable
@@ -37,6 +39,7 @@ def connect_store(
         conf=conf,
         patience_s=PATIENCE_S,
         on_wait=on_wait,
+        more_names=partial(client_names, address),
     )
     try:
         client.status("/")

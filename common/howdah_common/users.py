@@ -1,14 +1,7 @@
-"""Who is calling, and what their block-store paths mean."""
+"""Who is calling."""
 
 import getpass
 import os
-import posixpath
-import re
-
-# fsspec's users write howdah://data/x for /data/x, so there only a port marks a host.
-STORE_PREFIX = re.compile(
-    r"(?:web)?hdfs:(?://[^/]*|(?=/))|howdah:(?://(?:[^/]*:\d+(?=/|$))?|(?=/))"
-)
 
 
 def current_user() -> str:
@@ -20,10 +13,3 @@ def current_user() -> str:
 
 def home_folder(user: str) -> str:
     return f"/user/{user}"
-
-
-def store_path(path: str, user: str) -> str:
-    """The absolute form of `path`, `hdfs:///path` or `hdfs://host/path`. `..` stops at the root."""
-    if prefix := STORE_PREFIX.match(path):
-        path = "/" + path[prefix.end() :]
-    return "/" + posixpath.normpath(posixpath.join(home_folder(user), path)).lstrip("/")

@@ -61,6 +61,7 @@ log = logging.getLogger(__name__)
 
 class JobService:
     def __init__(self, config: DaemonConfig) -> None:
+        self.config = config
         self._access = config.access
         is_embedded = config.namenode is None
         # The random digits keep apart embedded clusters that start in the same second.

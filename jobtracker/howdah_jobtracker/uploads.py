@@ -9,7 +9,7 @@ import json
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -19,8 +19,9 @@ from starlette.requests import Request
 from howdah_common.errors import Conflict, HowdahError, Unavailable, UsageError
 from howdah_common.filesystem import FileSystem
 from howdah_common.oserrors import translating
-from howdah_common.properties import normalize
-from howdah_common.users import current_user, store_path
+from howdah_common.properties import Conf, normalize
+from howdah_common.storepaths import names_in, store_path
+from howdah_common.users import current_user
 from howdah_engine.listing import match_input
 from howdah_engine.package import SideFile
 from howdah_engine.protocol import JobRequest
@@ -60,7 +61,8 @@ class Uploads:
         if not (package or job.input):
             raise UsageError("A Streaming job needs an `input`: a file, a folder or a glob.")
         digest = await asyncio.to_thread(_digest, job, package, side_files)
-        service, request = self._service, self._request(job, package, digest)
+        service = self._service
+        request = await asyncio.to_thread(self._request, job, package, digest)
         submission.check_request(request, service.staging_folder)
         if earlier := await service.queries.job_for_request(request.request_id):
             return await self._repeated(earlier, request)
@@ -89,11 +91,12 @@ class Uploads:
             conf["mapreduce.job.reduces"] = str(job.reducers)
         if job.name:
             conf["mapreduce.job.name"] = job.name
+        names = self._names(conf)
         return JobRequest(
             request_id=self._request_id,
             package=f"{self._service.staging_folder}/{secrets.token_hex(16)}.zip",
-            inputs=[self._path(path, user) for path in job.input] or [""],
-            output=self._path(job.output, user),
+            inputs=[self._path(path, user, names) for path in job.input] or [""],
+            output=self._path(job.output, user, names),
             overwrite=job.overwrite,
             name=job.name or (Path(package.name).stem if package else "streaming"),
             user=user,
@@ -102,14 +105,23 @@ class Uploads:
             upload_digest=digest,
         )
 
-    def _path(self, path: str, user: str) -> str:
+    def _names(self, conf: Conf) -> Iterable[str]:
+        config = self._service.config
+        if not config.namenode:
+            return ()
+        from howdah_blockstore.names import StoreNames  # An embedded run never loads it.
+
+        own = [config.url, *names_in(config.conf)]
+        return StoreNames(config.namenode, config.access, conf, own.copy)
+
+    def _path(self, path: str, user: str, names: Iterable[str]) -> str:
         if not path:
             raise UsageError("An input is empty. Give a file, a folder or a glob.")
         if self._has_store and path.startswith("file:"):
             raise UsageError(f"{path} is not in the block store. Copy it with `howdah fs -put`.")
         if not (self._has_store or path.startswith("/")):
             raise UsageError(f"This cluster reads local files, so {path} must be an absolute path.")
-        return store_path(path, user)
+        return store_path(path, user, names)
 
 
 def _digest(job: Description, package: Upload | None, side_files: list[Upload]) -> str:

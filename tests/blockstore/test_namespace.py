@@ -167,7 +167,7 @@ def test_the_trash_keeps_every_version(store):
     assert places[0] == f"{store.trash_folder}/Current/user/{store.user}/a"
     assert [store.read(place) for place in places] == [b"1", b"2", b"3"]
     assert store.trash(places[0]) is None
-    store.expunge()
+    store.expunge(immediate=True)
     assert not any(map(store.find, places))
 
 

@@ -2,7 +2,7 @@ import pytest
 
 from howdah_common.errors import UsageError
 from howdah_common.settings import Bytes, Settings, setting
-from howdah_common.users import store_path
+from howdah_common.storepaths import store_path
 
 
 class Blocks(Settings):
@@ -36,4 +36,4 @@ def test_a_bad_value_names_its_property():
     ],
 )
 def test_store_paths_stay_inside_the_namespace(typed, meant):
-    assert store_path(typed, "u") == meant
+    assert store_path(typed, "u", ["host"]) == meant

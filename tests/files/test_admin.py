@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from howdah_common.errors import FileChanged
 from tests.blockstore.minicluster import HASTY, MiniCluster
 from tests.commandline import HOWDAH
 from tests.files.stores import HOME, fill, on_disk, stored
@@ -70,6 +71,86 @@ def test_a_lost_block_fails_reads_cleanly_and_fsck_salvages_the_rest(run, own_cl
         "lost+found/f/8": b"ccccdd",
     }
     run("fsck")
+
+
+def put_on_the_last_node(cluster):
+    cluster.admin.write("/f", b"only copy")
+    cluster.start("node2")
+    cluster.wait_for_nodes()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_fsck_deletes_nothing_that_a_node_which_is_only_down_may_hold(run, own_cluster, restarts):
+    cluster = own_cluster(1, **{"dfs.replication": "1"})
+    put_on_the_last_node(cluster)
+    cluster.stop("node1")
+    if restarts:
+        cluster.restart("namenode")
+        run("dfsadmin", "-safemode", "leave")
+    wait_until(lambda: cluster.admin.report().missing_blocks)
+    [corrupt] = cluster.admin.locate(["/f"])
+    for flags in (["-delete"], ["-move", "-delete"]):
+        assert "-decommission node1" in run("fsck", *flags, code=1).err
+    cluster.start("node1")
+    cluster.wait_for_nodes()
+    with pytest.raises(FileChanged):
+        cluster.admin.delete_corrupt(corrupt)
+    run("fsck", "-delete")
+    assert cluster.admin.read("/f") == b"only copy"
+
+
+def test_fsck_waits_for_a_leaving_node_until_it_is_given_up(run, own_cluster):
+    cluster = own_cluster(1)
+    cluster.admin.write("/f", b"only copy")
+    run("dfsadmin", "-decommission", "node1")  # It cannot end, with no node to copy to.
+    cluster.stop("node1")
+    wait_until(lambda: cluster.admin.report().missing_blocks)
+    assert "-decommission node1" in run("fsck", "-delete", code=1).err
+    run("dfsadmin", "-decommission", "node1")
+    cluster.restart("namenode")
+    run("dfsadmin", "-safemode", "leave")
+    assert "/f: deleted" in run("fsck", "-delete", code=1).lines
+
+
+def test_fsck_does_not_wait_for_a_node_that_was_decommissioned(run, own_cluster):
+    cluster = own_cluster(1)
+    put_on_the_last_node(cluster)
+    run("dfsadmin", "-decommission", "node1", "-wait")
+    cluster.stop("node1")
+    cluster.replicas(node="node2")[0].unlink()
+    wait_until(lambda: cluster.admin.report().missing_blocks)
+    assert "/f: deleted" in run("fsck", "-delete", code=1).lines
+
+
+def test_fsck_spares_a_newer_file_and_what_it_salvaged_before(run, own_cluster):
+    cluster = own_cluster(1, **{"dfs.blocksize": "4"})
+    store = cluster.admin
+    for data in (b"1111lost", b"2222lost"):
+        store.write("/f", data, overwrite=True)
+        cluster.replicas(store.locate(["/f"])[0].blocks[1].id)[0].unlink()
+        wait_until(lambda: not store.locate(["/f"])[0].blocks[1].nodes)
+        run("fsck", "-move", code=1)
+    [corrupt] = store.locate(["/f"])
+    store.write("/f", b"good", overwrite=True)
+    with pytest.raises(FileChanged):
+        store.delete_corrupt(corrupt)
+    kept = {"f": b"good", "lost+found/f/0": b"1111", "lost+found/f.1/0": b"2222"}
+    assert stored(store, "/") == kept
+
+
+def test_expunge_deletes_only_the_users_own_trash_that_has_expired(run, own_cluster):
+    store = own_cluster(1).admin
+    fill(store, {"new": b"new", ".Trash/200101000000/f": b"", "../ada/.Trash/200101000000/f": b""})
+    for home in (".", "../ada"):
+        store.set_attributes(f"{home}/.Trash/200101000000", accessed_ms=1)
+    run("fs", "-rm", "new")
+    for _ in range(2):
+        run("fs", "-expunge")
+    run("fs", "-fs", "local", "-expunge", "-immediate")
+    [path] = stored(store)
+    assert re.fullmatch(rf"\.Trash/\d{{12}}{HOME}/new", path)
+    run("fs", "-expunge", "-immediate")
+    assert not stored(store) and stored(store, "../ada")
 
 
 def test_report(run, own_cluster):

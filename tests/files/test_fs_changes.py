@@ -65,7 +65,7 @@ def test_rm_keeps_files_in_the_trash_unless_told(fs, store):
     trash = f".Trash/Current{HOME}"
     assert stored(store) == {f"{trash}/file": b"f", f"{trash}/dir/file": b"d"}
     fs("-mv", f"{trash}/file", ".")
-    fs("-expunge")
+    fs("-expunge", "-immediate")
     assert stored(store) == {"file": b"f"}
 
 

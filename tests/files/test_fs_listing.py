@@ -54,7 +54,7 @@ def test_ls_sorts(fs, store, tree):
     ("typed", "shown"),
     [
         (f"hdfs://{HOME}/d/a/", f"hdfs://{HOME}/d/a/deep"),
-        (f"hdfs://nn:9000{HOME}/d/a", f"hdfs://nn:9000{HOME}/d/a/deep"),
+        (f"hdfs://localhost:9000{HOME}/d/a", f"hdfs://localhost:9000{HOME}/d/a/deep"),
         (f"hdfs://{HOME}/d/*/d*", f"hdfs://{HOME}/d/a/deep"),
         (f"/{HOME}//d/a", f"{HOME}/d/a/deep"),
         ("./d/a", "d/a/deep"),

@@ -215,7 +215,8 @@ def test_a_cut_put_keeps_the_old_file_and_frees_its_name(store, cut):
         put.stdin.flush()
         wait_until(store.open_files)
         put.send_signal(cut)
-        assert (put.wait(), put.stderr.read()) == (128 + cut, b"")
+        assert put.wait() == 128 + cut
+        assert all(b"is left as it was" in line for line in put.stderr)
     assert stored(store) == {"f": b"old"} and not store.open_files()
 
 

@@ -100,9 +100,9 @@ class Lease:
         """Of all blocks so far, in order, once they are stored."""
         return [block for shipment in self._shipments for block in shipment.result().block_ids]
 
-    def commit(self, files: list[WrittenFile]) -> list[HowdahError | None]:
+    def commit(self, files: list[WrittenFile], trash: bool = False) -> list[HowdahError | None]:
         stored = [shipment.result() for shipment in self._shipments]
-        request = self._commit_request(files, stored, self.block_bytes)
+        request = self._commit_request(files, stored, self.block_bytes, trash)
         committed = self._link.namenode.call(protocol.COMMIT, request)
         self._end()
         return [failure.error() if failure else None for failure in committed.refused]
@@ -126,7 +126,7 @@ class Lease:
         self._link.renewer.remove(self)
 
     def _commit_request(
-        self, files: list[WrittenFile], stored: list[Stored], block_bytes: int
+        self, files: list[WrittenFile], stored: list[Stored], block_bytes: int, trash: bool = False
     ) -> protocol.Commit:
         return protocol.Commit.check(
             {
@@ -136,6 +136,7 @@ class Lease:
                 "replication": self.replication,
                 "block_bytes": block_bytes,
                 "permission": self._permission,
+                "trash": trash,
             }
         )
 

@@ -1,14 +1,14 @@
 """Everything that a user or an operator can do with a block store.
 
-Paths may be relative to the user's home, or `hdfs://` URIs. Calls block, threads may share a
-client, and every failure is one of howdah's errors.
+Paths may be relative to the user's home, or this cluster's `hdfs://` URIs. Calls block, threads
+may share a client, and every failure is one of howdah's errors.
 """
 
 import hashlib
 import io
 import struct
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -21,15 +21,17 @@ from howdah_blockstore.client.lease import Layout, Lease, Progress
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.reader import ExpectedFiles, FileReader
 from howdah_blockstore.client.writer import FileWriter, continue_file
+from howdah_blockstore.names import StoreNames
 from howdah_blockstore.protocol import MAX_BATCH, BalanceRound, Entry, LocatedFile, Page, Report
 from howdah_blockstore.settings import ClientSettings
 from howdah_common.access import Access
-from howdah_common.errors import HowdahError, NotAFolder, PathNotFound
+from howdah_common.errors import FileChanged, HowdahError, NotAFolder, PathNotFound
 from howdah_common.filesystem import ListedFile
 from howdah_common.messages import Nothing
 from howdah_common.properties import Conf
 from howdah_common.rpc import OnWait
-from howdah_common.users import current_user, home_folder, store_path
+from howdah_common.storepaths import store_path
+from howdah_common.users import current_user, home_folder
 
 BALANCE_POLL_S = 0.2
 CHECKPOINT_TIMEOUT_S = 600
@@ -54,21 +56,25 @@ class StoreClient:
         node: str | None = None,
         patience_s: float = 30.0,
         on_wait: OnWait | None = None,
+        more_names: Callable[[], Iterable[str]] = tuple,
     ) -> None:
         """A caller on a cluster's `node` reads and writes that node's replicas first.
 
         For `patience_s`, calls wait for a NameNode that is down or in safe mode. `on_wait` hears
-        why before each retry, and may raise to give up.
+        why before each retry, and may raise to give up. `more_names` gives further hosts that mean
+        this cluster in a path.
         """
         settings = ClientSettings.from_conf(conf or {})
         self._link = Link(url, access, user or current_user(), node, settings, patience_s, on_wait)
         self._expected = ExpectedFiles(self._link)
+        self.names = StoreNames(url, access, conf or {}, more_names)
 
     def as_user(self, user: str) -> Self:
         """A client for another user on the same connections. Close only the original."""
         other = object.__new__(type(self))
         other._link = self._link.as_user(user)
         other._expected = ExpectedFiles(other._link)
+        other.names = self.names
         return other
 
     def close(self) -> None:
@@ -89,7 +95,7 @@ class StoreClient:
         return f"{home_folder(self.user)}/.Trash"
 
     def absolute(self, path: str) -> str:
-        return store_path(path, self.user)
+        return store_path(path, self.user, self.names)
 
     # Looking
 
@@ -189,10 +195,22 @@ class StoreClient:
         path = self.absolute(path)
         return self._link.call(protocol.TRASH, path=path, recursive=recursive, user=self.user).path
 
-    def expunge(self) -> None:
-        """Empty the user's trash."""
-        if self.find(self.trash_folder):
+    def expunge(self, *, immediate: bool = False) -> None:
+        """Delete what has expired in the user's trash, or with `immediate` all of it."""
+        if not immediate:
+            self._link.call(protocol.EXPUNGE, user=self.user)
+        elif self.find(self.trash_folder):
             self.delete(self.trash_folder, recursive=True)
+
+    def delete_corrupt(self, file: LocatedFile) -> None:
+        """Delete a file that lacks a block, unless a DataNode that is only down may hold that.
+
+        Raises `FileChanged` if the block is back, or the file has been written again.
+        """
+        if not (lost := [block for block in file.blocks if not block.nodes]):
+            raise FileChanged(f"{file.entry.path} has all its blocks.")
+        path, version = file.entry.path, file.entry.version
+        self._link.call(protocol.DELETE_CORRUPT, path=path, version=version, block_id=lost[0].id)
 
     def set_attributes(
         self,

@@ -1,10 +1,14 @@
 """Writes one file from a stream of bytes. Nothing of it shows until `close` returns."""
 
 import io
+import logging
+import os
+import sys
 import tempfile
 from types import TracebackType
 from typing import TYPE_CHECKING
 
+from howdah_blockstore.client.endings import Ending
 from howdah_blockstore.client.lease import Layout, Lease, Payload
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.reader import FileReader
@@ -17,6 +21,8 @@ if TYPE_CHECKING:
 
 IN_MEMORY_BYTES = 8 << 20  # A larger block waits for its pipeline in a temporary file.
 REWRITE_BELOW_BYTES = 4 << 20  # An append rewrites a last block that is smaller.
+
+log = logging.getLogger(__name__)
 
 
 def check_block_count(path: str, blocks: int) -> None:
@@ -62,6 +68,8 @@ class FileWriter(io.BufferedIOBase):
         self._block = _Block()
         self._blocks = 0
         self._failure: BaseException | None = None
+        self._pid = os.getpid()
+        self.ending = Ending()
 
     def writable(self) -> bool:
         return True
@@ -92,13 +100,35 @@ class FileWriter(io.BufferedIOBase):
 
     def close(self) -> None:
         """Return once every replica is synced and the file is in the namespace."""
+        self.abort_if_failing()
+        self.commit()
+
+    def abort_if_failing(self) -> None:
+        """A `close` by `finally` or by a library must not publish what a failure has cut short.
+
+        The exception is raised again, in case it was being handled.
+        """
+        if self.closed:
+            return
+        if error := self.ending.failure(sys.exception()):
+            self.drop(f"it was closed during {type(error).__name__}")
+            error.add_note(
+                f"{self.name} is left as it was, since it was closed during this exception. To "
+                "keep what was written, close it after the `except` block."
+            )
+            raise error
+        if self.ending.is_abandoned():
+            self.drop("the code that wrote it ended by an exception or by sys.exit")
+
+    def commit(self, trash: bool = False) -> None:
+        """As `close`, whatever is going on. With `trash`, a file that it replaces goes there."""
         if self.closed:
             return
         try:
             if self._failure:
                 raise self._failure
             if self._position != self._unchanged_at:
-                self._commit()
+                self._commit(trash)
         finally:
             self.abort()
 
@@ -108,19 +138,40 @@ class FileWriter(io.BufferedIOBase):
         self._block.close()
         super().close()
 
+    def drop(self, reason: str) -> None:
+        """As `abort`, and say so."""
+        if not self.closed:
+            log.warning(
+                "%s is left as it was, and what was written is dropped: %s.", self.name, reason
+            )
+            self.abort()
+
+    def abort_for(self, error: BaseException) -> None:
+        """Most exceptions are seen, but these two end a program or a generator in silence."""
+        if isinstance(error, SystemExit | GeneratorExit):
+            self.drop(f"{type(error).__name__} cut its writing short")
+        self.abort()
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this is a forked process's copy, which must leave the write to its parent."""
+        return os.getpid() != self._pid
+
     def __exit__(
         self,
         kind: type[BaseException] | None,
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if error:
-            self.abort()
+        if failure := self.ending.failure(error):
+            self.abort_for(failure)
         else:
-            self.close()
+            self.commit()
 
     def __del__(self) -> None:
         """Replaces the inherited one, which would publish half a file. The lease lapses."""
+        if not (self.closed or self._failure or self.is_inherited):
+            log.warning("%s is left as it was: it was never closed. Use `with`.", self.name)
         self._block.close()
 
     def _ship(self) -> None:
@@ -130,11 +181,11 @@ class FileWriter(io.BufferedIOBase):
         self._lease.ship([Payload(block.read, 0, block.size_bytes)]).add_done_callback(block.close)
         self._block = _Block()
 
-    def _commit(self) -> None:
+    def _commit(self, trash: bool) -> None:
         if self._block.size_bytes:
             self._ship()
         file = self._file.model_copy(update={"block_ids": self._lease.block_ids()})
-        if error := self._lease.commit([file])[0]:
+        if error := self._lease.commit([file], trash)[0]:
             raise error
 
 

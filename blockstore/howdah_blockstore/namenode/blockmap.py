@@ -19,6 +19,7 @@ class Node:
     ref: DataNodeRef
     heard: float
     leaving: bool = False
+    retired: bool = False  # Its decommissioning has ended, or was ordered while it was down.
     stale: bool = False
     dead: bool = False
     session: str | None = None  # None while its replicas are not in the map.

@@ -44,6 +44,8 @@ class BlockManager:
             )
             for ref, leaving in saved.nodes
         }
+        for node_id in saved.retired:
+            self.nodes[node_id].retired = True
         self.repair = Repair(self.map, self.nodes, random)
         self.balancer = Balancer(self.map, self.nodes, self.repair)
         self.leases = dict.fromkeys(saved.leases, self.clock)  # When each was last renewed.
@@ -96,6 +98,10 @@ class BlockManager:
         if not any(node.is_awaited for node in self.nodes.values()):
             return None
         return f"The NameNode has just started. {self._awaited_nodes()}".strip()
+
+    def may_return(self) -> list[str]:
+        """The nodes that are down, not for good. Nothing records which blocks they hold."""
+        return sorted(n.ref.name for n in self.nodes.values() if not (n.is_live or n.retired))
 
     def doubts_namespace(self) -> bool:
         return any(node.unknown or node.ahead for node in self.nodes.values())
@@ -172,6 +178,8 @@ class BlockManager:
                 self.nodes[node_id].draining = set(self.map.pending) if leaving else set()
                 self.repair.spared.clear()
                 self.repair.layout_changed()
+            case events.RetiredSet(node_id, retired) if node_id in self.nodes:
+                self.nodes[node_id].retired = retired
             case events.NamespaceAccepted(block_ids):
                 for node in self.nodes.values():
                     node.doomed |= node.unknown & block_ids if node.session else set()
@@ -213,7 +221,7 @@ class BlockManager:
         node = self.nodes.get(node_id)
         if beat.full_report and beat.session == self._offers.get(node_id):
             del self._offers[node_id]
-            if not node or node.ref != beat.node:
+            if not node or node.ref != beat.node or node.retired:
                 yield from self._remember(beat.node)
             node = self.nodes[node_id]
         elif not node or beat.session != node.session:

@@ -20,6 +20,7 @@ class Saved:
     nodes: Sequence[tuple[DataNodeRef, bool]] = ()  # With whether it is leaving.
     leases: Sequence[str] = ()
     blocks: Iterable[tuple[int, int, int]] = ()  # Id, size and replication.
+    retired: Sequence[str] = ()  # Ids of nodes.
 
 
 # Events from outside
@@ -107,6 +108,12 @@ class LeavingSet:
 
 
 @dataclass(frozen=True)
+class RetiredSet:
+    node_id: str
+    retired: bool
+
+
+@dataclass(frozen=True)
 class NamespaceAccepted:
     """An operator has had these unknown blocks recorded as deleted."""
 
@@ -132,6 +139,7 @@ Event = (
     | LeaseEnded
     | SafeModeSet
     | LeavingSet
+    | RetiredSet
     | NamespaceAccepted
     | Advanced
 )

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from itertools import accumulate
 
 from howdah_blockstore.errors import FileBusy, LeaseLost
-from howdah_blockstore.namenode import events
+from howdah_blockstore.namenode import events, trash
 from howdah_blockstore.namenode.tree import Inode, Tree, encode, new_lineage, split
 from howdah_blockstore.protocol import (
     Allocate,
@@ -133,7 +133,9 @@ def commit(tree: Tree, request: Commit, settings: NameNodeSettings) -> Committed
             file_id, wanted = present.id, present.replication
             _cut(tree, present, file, end)
         else:
-            if present:
+            if present and request.trash and settings.trash_minutes:
+                trash.keep(tree, present, file.path, user)
+            elif present:
                 tree.remove(present)
             wanted = replication
             file_id = tree.add(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from howdah_blockstore.namenode import events
+from howdah_blockstore.namenode.schema import RETIRED
 from howdah_blockstore.namenode.tree import BELOW, MAX_DEPTH, Inode, Tree, decode, encode
 from howdah_blockstore.protocol import (
     DataNodeRef,
@@ -38,6 +39,7 @@ def load(tree: Tree) -> events.Saved:
         history=dict(tree.run("SELECT start, last_change FROM history")),
         safe_mode_by_hand=bool(by_hand),
         nodes=[(DataNodeRef.unpack(ref), bool(leaving)) for ref, leaving in nodes],
+        retired=tree.column("SELECT id FROM datanodes WHERE leaving = ?", RETIRED),
         leases=tree.column("SELECT id FROM leases"),
         blocks=tree.run(
             "SELECT blocks.id, blocks.size_bytes, replication "

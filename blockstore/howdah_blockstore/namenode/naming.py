@@ -6,7 +6,14 @@ from howdah_blockstore import protocol
 from howdah_blockstore.errors import FileBusy
 from howdah_blockstore.namenode import events
 from howdah_blockstore.namenode.tree import BELOW, Inode, Tree, decode, encode, split
-from howdah_common.errors import IsAFolder, NotAFolder, PathExists, PathNotFound, UsageError
+from howdah_common.errors import (
+    FileChanged,
+    IsAFolder,
+    NotAFolder,
+    PathExists,
+    PathNotFound,
+    UsageError,
+)
 from howdah_common.filesystem import (
     SUCCESS_MARKER,
     is_within,
@@ -49,6 +56,14 @@ def delete(tree: Tree, request: protocol.Delete) -> Nothing:
     inode = tree.get(request.path)
     if not request.recursive:
         tree.check_empty(inode, request.path)
+    tree.remove(inode)
+    return Nothing()
+
+
+def delete_version(tree: Tree, request: protocol.DeleteCorrupt) -> Nothing:
+    inode = tree.get_file(request.path)
+    if inode.version != request.version:
+        raise FileChanged(f"{request.path} has been written again.")
     tree.remove(inode)
     return Nothing()
 

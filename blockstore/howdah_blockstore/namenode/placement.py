@@ -83,5 +83,5 @@ def _describe_full(full: list[Node], roomy: list[Node], size_bytes: int) -> str:
     return (
         f"{who}: there is no room for {format_size(size_bytes)} on "
         f"{', '.join(node.ref.name for node in full[:10])}. Delete files with -skipTrash, empty "
-        "the trash with `howdah fs -expunge`, or add a node."
+        "the trash with `howdah fs -expunge -immediate`, or add a node."
     )

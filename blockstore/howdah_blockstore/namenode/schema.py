@@ -6,6 +6,7 @@ from howdah_blockstore.protocol import Mark
 
 DATABASE_NAME = "namespace.db"
 ROOT_ID = 1
+RETIRED = 2  # `datanodes.leaving` is 0, 1, or this for a leaving node that is no longer awaited.
 
 MIGRATIONS = [
     f"""

@@ -1,6 +1,7 @@
 """The NameNode: joins the namespace's database and the block manager to HTTP."""
 
 import asyncio
+import contextlib
 import itertools
 import logging
 import time
@@ -30,8 +31,17 @@ from howdah_blockstore.protocol import Change, Failure, LocatedFile
 from howdah_blockstore.settings import NameNodeSettings
 from howdah_blockstore.webhdfs.daemon import WebHdfsDaemon
 from howdah_common.daemon import DaemonConfig, Metric
-from howdah_common.errors import Conflict, HowdahError, NotFound, Unavailable, UsageError
+from howdah_common.errors import (
+    Conflict,
+    FileChanged,
+    HowdahError,
+    NotFound,
+    StorageError,
+    Unavailable,
+    UsageError,
+)
 from howdah_common.messages import Nothing, ReplyT, RequestT, Rpc
+from howdah_common.storepaths import names_in
 
 MAX_TRASH_CHECK_S = 60.0
 
@@ -61,6 +71,7 @@ class NameNode(WebHdfsDaemon):
         self._chores: asyncio.Queue[events.Instruction] = asyncio.Queue()
         self._expiring: set[str] = set()
         self._trash_ms = settings.trash_minutes * 60_000
+        self._zero_s = time.time() - time.monotonic()
         self._add_routes()
 
     def _add_routes(self) -> None:
@@ -78,6 +89,9 @@ class NameNode(WebHdfsDaemon):
         self._serve_change(protocol.GATHER, naming.gather)
         self._serve_change(protocol.PUBLISH, naming.publish)
         self._serve_change(protocol.ABORT, leases.abort)
+        self._serve_change(protocol.EXPUNGE, self._expunge)
+        self.serve_rpc(protocol.DELETE_CORRUPT, self._delete_corrupt)
+        self.serve_rpc(protocol.NAMES, self._names)
         self.serve_rpc(protocol.LOCATE, self._locate)
         self.serve_rpc(protocol.BEGIN, self._begin)
         self.serve_rpc(protocol.ALLOCATE, self._allocate)
@@ -153,18 +167,22 @@ class NameNode(WebHdfsDaemon):
                 await self.journal.change(lambda t: bookkeeping.remember_node(t, chore), Nothing)
 
     async def _expire_trash(self) -> None:
-        zero_s = time.time() - time.monotonic()
         while True:
             await asyncio.sleep(min(self._trash_ms / 4000, MAX_TRASH_CHECK_S))
             if self.core.safe_mode() or self.core.doubts_namespace():
                 continue
-            # A wall clock that jumps ahead must not empty the trash.
-            now_s = min(time.time(), zero_s + time.monotonic())
-            expire = partial(trash.expire, before_ms=now_s * 1000 - self._trash_ms)
+            expire = partial(trash.expire, before_ms=self._trash_horizon_ms())
             try:
                 await self.journal.change(expire, Nothing, gate=self.core.safe_mode)
             except HowdahError as error:
                 log.warning("Cannot empty the trash: %s", error)
+
+    def _expunge(self, tree: Tree, request: protocol.Expunge) -> Nothing:
+        return trash.expunge(tree, request.user, self._trash_horizon_ms())
+
+    def _trash_horizon_ms(self) -> float:
+        # A wall clock that jumps ahead must not empty the trash.
+        return min(time.time(), self._zero_s + time.monotonic()) * 1000 - self._trash_ms
 
     async def _heartbeat(self, heartbeat: Heartbeat) -> Orders:
         ticket = next(self._tickets)
@@ -204,6 +222,10 @@ class NameNode(WebHdfsDaemon):
             request.request_id,
             lambda: self.core.safe_mode() or gate(),
         )
+
+    async def _names(self, _: Nothing) -> protocol.Names:
+        config = self.config
+        return protocol.Names(names=[config.url, config.jobtracker or "", *names_in(config.conf)])
 
     async def _locate(self, request: protocol.Locate) -> protocol.Locations:
         files: list[LocatedFile | Failure] = []
@@ -251,7 +273,29 @@ class NameNode(WebHdfsDaemon):
     # Operators
 
     async def _report(self, _: Nothing) -> protocol.Report:
-        return reporting.report(self.core)
+        report = reporting.report(self.core)
+        # An operator who reads that a node is decommissioned may switch it off for good.
+        for shown in report.nodes:
+            node = self.core.nodes.get(shown.id)
+            if node and not node.retired and shown.state == "decommissioned":
+                change = partial(bookkeeping.retire, node_id=shown.id)
+                with contextlib.suppress(StorageError):  # A full disk must not hide the report.
+                    await self.journal.change(change, Nothing)
+        return report
+
+    async def _delete_corrupt(self, request: protocol.DeleteCorrupt) -> Nothing:
+        # A block that is not in the map has no file, so this request is a repeat or is outdated.
+        if block := self.core.map.blocks.get(request.block_id):
+            if block.holders:
+                raise FileChanged(f"{request.path} has its block back.")
+            if down := self.core.may_return():
+                raise Conflict(
+                    f"{request.path} is not deleted: its missing blocks may be on "
+                    f"{', '.join(down)}, which the NameNode does not hear from. Start each such "
+                    "DataNode. If one is gone for good, say so with `howdah dfsadmin "
+                    f"-decommission {down[0]}`."
+                )
+        return await self._change(protocol.DELETE_CORRUPT, naming.delete_version, request)
 
     async def _set_safe_mode(self, request: protocol.SetSafeMode) -> Nothing:
         change = partial(bookkeeping.set_safe_mode, on=request.on)
@@ -267,7 +311,11 @@ class NameNode(WebHdfsDaemon):
         if len(named) > 1:
             choices = ", ".join(f"{ref.id} (at {ref.url})" for ref in named)
             raise UsageError(f"Several DataNodes are {request.node}. Give the id: {choices}.")
-        change = partial(bookkeeping.set_leaving, node=named[0], leaving=request.on)
+        # To decommission a node that is down is to say that it will not return.
+        retired = request.on and not self.core.nodes[named[0].id].is_live
+        change = partial(
+            bookkeeping.set_leaving, node=named[0], leaving=request.on, retired=retired
+        )
         return await self.journal.change(change, Nothing, request.request_id)
 
     async def _discard_unknown(self, request: Change) -> protocol.Count:

@@ -5,11 +5,12 @@ renamed for the time, and one interval later that folder is removed. A folder's 
 when its present interval began.
 """
 
+import math
 import re
 import time
 
 from howdah_blockstore.namenode import naming
-from howdah_blockstore.namenode.tree import Tree, decode, split
+from howdah_blockstore.namenode.tree import Inode, Tree, decode, split
 from howdah_blockstore.protocol import IN_A_TRASH, Trash, Trashed
 from howdah_common.errors import Conflict
 from howdah_common.filesystem import is_within
@@ -27,43 +28,55 @@ def move_to_trash(tree: Tree, request: Trash, interval_ms: float) -> Trashed:
     inode = tree.get(request.path)
     if not request.recursive:
         tree.check_empty(inode, request.path)
-    trash = f"{home_folder(request.user)}/.Trash"
-    if is_within(trash, request.path):
-        raise Conflict(f"{request.path} holds the trash. To delete it for good, use -skipTrash.")
+    return Trashed(path=keep(tree, inode, request.path, request.user))
+
+
+def keep(tree: Tree, inode: Inode, path: str, user: str) -> str:
+    """Move what lies at `path` into the user's trash, and return its path there."""
+    trash = f"{home_folder(user)}/.Trash"
+    if is_within(trash, path):
+        raise Conflict(f"{path} holds the trash. To delete it for good, use -skipTrash.")
     place = split(trash)
-    parent = tree.make_folders(place, request.user, 0o700)
-    *folders, name = [b"Current", *split(request.path)]
+    parent = tree.make_folders(place, user, 0o700)
+    *folders, name = [b"Current", *split(path)]
     for folder in folders:
         there = tree.child(parent, folder)
         if there and there.is_folder:
             parent = there.id
         else:
             folder = _free_name(tree, parent, folder)
-            parent = tree.add(parent, folder, request.user, 0o700)
+            parent = tree.add(parent, folder, user, 0o700)
         place.append(folder)
     place.append(_free_name(tree, parent, name))
     tree.move(inode, parent, place[-1])
-    return Trashed(path="/" + decode(b"/".join(place)))
+    return "/" + decode(b"/".join(place))
 
 
 def expire(tree: Tree, before_ms: float) -> Nothing:
     """Move on every trash folder whose interval began before this time."""
     users = tree.find("/user")
     for home in tree.children(users.id) if users else ():
-        trash = tree.child(home.id, b".Trash")
-        for folder in tree.children(trash.id) if trash else ():
-            if not folder.is_folder or folder.accessed_ms >= before_ms:
-                continue
-            if _TIME_NAME.fullmatch(folder.name):
-                tree.remove(folder)
-            elif folder.name == b"Current":
-                name = time.strftime(_TIME_FORMAT, time.gmtime(tree.now_ms / 1000)).encode()
-                if not tree.child(folder.parent, name):
-                    tree.move(folder, folder.parent, name)
-                    tree.run(
-                        "UPDATE inodes SET accessed_ms = ? WHERE id = ?", tree.now_ms, folder.id
-                    )
+        _move_on(tree, tree.child(home.id, b".Trash"), before_ms, current_before_ms=before_ms)
     return Nothing()
+
+
+def expunge(tree: Tree, user: str, before_ms: float) -> Nothing:
+    """As in Hadoop: remove what has expired, and rename `Current` however young it is."""
+    _move_on(tree, tree.find(f"{home_folder(user)}/.Trash"), before_ms, current_before_ms=math.inf)
+    return Nothing()
+
+
+def _move_on(tree: Tree, trash: Inode | None, before_ms: float, current_before_ms: float) -> None:
+    for folder in tree.children(trash.id) if trash else ():
+        if not folder.is_folder:
+            continue
+        if _TIME_NAME.fullmatch(folder.name) and folder.accessed_ms < before_ms:
+            tree.remove(folder)
+        elif folder.name == b"Current" and folder.accessed_ms < current_before_ms:
+            name = time.strftime(_TIME_FORMAT, time.gmtime(tree.now_ms / 1000)).encode()
+            if not tree.child(folder.parent, name):
+                tree.move(folder, folder.parent, name)
+                tree.run("UPDATE inodes SET accessed_ms = ? WHERE id = ?", tree.now_ms, folder.id)
 
 
 def _free_name(tree: Tree, parent: int, name: bytes) -> bytes:

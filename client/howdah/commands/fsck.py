@@ -1,14 +1,14 @@
 """`howdah fsck`: the health of files and their blocks, as the NameNode knows it."""
 
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import count, groupby
 from urllib.parse import urlsplit
 
 from howdah.fsshell.streams import CHUNK_BYTES
 from howdah.hadoop_command import open_store, print_warning, run_command
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.protocol import LocatedBlock, LocatedFile, Report
-from howdah_common.errors import Conflict, UsageError
+from howdah_common.errors import Conflict, FileChanged, UsageError
 from howdah_common.properties import Conf
 
 LOST_AND_FOUND = "/lost+found"
@@ -26,7 +26,8 @@ replica, and 1 if not, or if PATH is missing.
   -openforwrite            List the files that writers hold.
   -list-corruptfileblocks  List only the blocks with no good replica, and their files.
   -move                    Copy what can be read of each corrupt file to {LOST_AND_FOUND}.
-  -delete                  Delete corrupt files for good. First start any DataNode that is down.
+  -delete                  Delete corrupt files for good. It is refused while a DataNode is down,
+                           until that node is back or decommissioned.
 
   howdah fsck /user/ada -files -blocks -locations"""
 
@@ -155,25 +156,33 @@ def _clear_up(store: StoreClient, path: str, flags: set[str]) -> None:
     if not _lost_blocks(file):
         return
     if "-move" in flags:
-        _salvage(store, file)
-        print(f"{path}: its readable blocks are copied to {LOST_AND_FOUND}{path}")
+        print(f"{path}: its readable blocks are copied to {_salvage(store, file)}")
     if "-delete" in flags:
-        store.delete(path)
-        print(f"{path}: deleted")
+        try:
+            store.delete_corrupt(file)
+            print(f"{path}: deleted")
+        except FileChanged as error:
+            print(f"{path}: kept. {error}")
 
 
-def _salvage(store: StoreClient, file: LocatedFile) -> None:
-    """Each run of readable blocks becomes a file that is named for its offset."""
-    folder = LOST_AND_FOUND + file.entry.path
+def _salvage(store: StoreClient, file: LocatedFile) -> str:
+    """Each run of readable blocks becomes a file that is named for its offset, in a new folder.
+
+    What an earlier run saved under the same path may be the only copy, so it is never replaced.
+    """
+    first = LOST_AND_FOUND + file.entry.path
+    folders = (f"{first}.{number}" if number else first for number in count())
+    folder = next(folder for folder in folders if not store.find(folder))
     store.make_folders(folder)
     runs = (list(run) for good, run in groupby(file.blocks, lambda b: bool(b.nodes)) if good)
     with store.open(file.entry.path, file.entry.version) as reader:
         for run in runs:
             reader.seek(run[0].offset)
             left_bytes = sum(block.size_bytes for block in run)
-            with store.create(f"{folder}/{run[0].offset}", overwrite=True) as writer:
+            with store.create(f"{folder}/{run[0].offset}") as writer:
                 while left_bytes:
                     left_bytes -= writer.write(reader.read(min(left_bytes, CHUNK_BYTES)))
+    return folder
 
 
 def _print_summary(path: str, totals: _Totals, report: Report) -> None:

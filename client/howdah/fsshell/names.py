@@ -75,7 +75,7 @@ def _sparing_trash(shell: Shell, typed: str, items: list[Item]) -> list[Item]:
         return items
     others = [i for i in items if i.volume is shell.local or not IN_A_TRASH.match(i.path)]
     if len(others) < len(items) and shell.is_watched:
-        shell.warn("The trash is left as it is. To empty it: howdah fs -expunge")
+        shell.warn("The trash is left as it is. To empty it: howdah fs -expunge -immediate")
     return others
 
 
@@ -90,6 +90,12 @@ def rmdir(shell: Shell, flags: Flags, paths: list[str]) -> None:
                 raise
 
     shell.each(paths, remove)
+
+
+def expunge(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    volume = shell.place(flags.get("fs", "/")).volume
+    if not isinstance(volume, LocalFiles):  # Local files have no trash.
+        volume.expunge(immediate="immediate" in flags)
 
 
 COMMANDS = [
@@ -127,9 +133,10 @@ COMMANDS = [
     ),
     Command(
         "expunge",
-        "[-immediate]",
-        "Empty your trash now, for good.",
-        "",
-        lambda shell, flags, paths: shell.store.expunge(),
+        "[-immediate] [-fs URI]",
+        "Delete for good what has expired in your trash, and rename Current for the time. With "
+        "-immediate, empty the whole trash.",
+        "-immediate",
+        expunge,
     ),
 ]

@@ -14,14 +14,15 @@ from functools import cached_property
 
 from howdah.fsshell.local import LocalFiles
 from howdah.hadoop_command import open_store
-from howdah.paths import locate
+from howdah.paths import FILE_PREFIX, locate
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.protocol import Entry
 from howdah_common import errors
 from howdah_common.errors import HowdahError, PathNotFound, Unauthorized, Unavailable
 from howdah_common.globs import glob
 from howdah_common.properties import Conf
-from howdah_common.users import STORE_PREFIX, current_user
+from howdah_common.storepaths import STORE_PREFIX
+from howdah_common.users import current_user
 
 Volume = StoreClient | LocalFiles
 
@@ -32,7 +33,7 @@ _REASONS: dict[type[HowdahError], str] = {
     errors.NotAFolder: "Is not a directory",
     errors.FolderNotEmpty: "Directory is not empty",
 }
-_URI_START = re.compile(rf"{STORE_PREFIX.pattern}|file:(?://[^/]*|(?=/))")
+_URI_START = re.compile(rf"{STORE_PREFIX.pattern}|{FILE_PREFIX.pattern}")
 
 
 @dataclass(frozen=True)
@@ -100,10 +101,14 @@ class Shell:
         start = _URI_START.match(typed)
         prefix = start[0] if start else ""
         default_is_local = local or self.conf.get("fs.defaultFS", "").startswith("file:")
-        found = locate(typed, self.user, has_store=bool(prefix) or not default_is_local)
+        found = locate(typed, self.user, bool(prefix) or not default_is_local, self._names())
         tidy = re.sub("/+", "/", typed.removeprefix(prefix) or "/")
         volume = self.local if found.is_local else self.store
         return Place(volume, found.path, prefix + posixpath.normpath(tidy))
+
+    def _names(self) -> Iterator[str]:
+        """As a generator, it connects to the store only for a path that has a host."""
+        yield from self.store.names
 
     def matches(self, typed: str) -> list[Item]:
         pattern = self.place(typed)

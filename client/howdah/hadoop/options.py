@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from howdah.clusternames import check_file_system
 from howdah.generic_options import parse_generic_options
 from howdah_common.errors import UsageError
 from howdah_common.properties import Conf, split_assignment
@@ -94,6 +95,7 @@ def parse_streaming_options(args: Sequence[str]) -> StreamingOptions | None:
         word for old, new in _OLD_GENERIC.items() for value in given[old] for word in (new, value)
     ]
     generic = parse_generic_options([*args[: len(args) - len(rest)], *old_forms])
+    check_file_system(generic)
     values = {option: given[option][0] for option in (*_SINGLE, *_FLAGS) if given[option]}
     warnings = generic.warnings + [
         f"{option} is given more than once. As in Hadoop, the first counts."

@@ -8,7 +8,8 @@ class CommandSettings(Settings):
         "fs.defaultFS",
         "",
         "`file:///` makes `howdah fs` and `howdah streaming` use local files, whatever cluster is "
-        "set. No other value changes anything: HOWDAH_CLUSTER names the cluster.",
+        "set. The host of any other value is taken as a name of the cluster that HOWDAH_CLUSTER "
+        "points to.",
     )
     job_name: str = setting("mapreduce.job.name", "", "The name that a job is shown under.")
     child_env: str = setting(

@@ -74,8 +74,7 @@ def _side_file(session: Session, downloads: str, typed: str, is_archive: bool = 
     for text, name in ((typed, ""), typed.rpartition("#")[::2]):
         if not text:
             continue
-        has_scheme = ":/" in text
-        place = locate(text, session.user, has_store=has_scheme and session.has_store)
+        place = session.locate(text) if ":/" in text else locate(text, session.user, False)
         source = Path(place.path)
         if not place.is_local and (found := session.fs.find(place.path)):
             source = Path(tempfile.mkdtemp(dir=downloads), source.name)
