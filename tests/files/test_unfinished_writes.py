@@ -11,11 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import fsspec
+import pyarrow as pa
+import pyarrow.dataset as ds
 import pytest
 
 from howdah.address import require_cluster
 from howdah_blockstore.client import StoreClient
 from tests.files.stores import HOME, stored
+from tests.waiting import wait_until
 
 OLD = b"old"
 DROPPED = "is left as it was"
@@ -267,6 +270,23 @@ def test_a_transaction_ends_as_a_with_does(fs, store, caplog):
             sys.exit(code)
         assert store.read("/f") == kept
     assert caplog.text.count(DROPPED) == 1
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_dataset_that_fails_in_arrows_threads_keeps_the_old_file(fs, store, caplog, kind):
+    store.write(f"/t/part-0.{kind}", OLD)
+    batch = pa.record_batch({"n": range(1000)})
+
+    def batches():
+        while not store.open_files():
+            yield batch
+        raise KeyError
+
+    options = {"format": kind, "filesystem": fs, "existing_data_behavior": "overwrite_or_ignore"}
+    with pytest.raises(KeyError):
+        ds.write_dataset(batches(), "/t", schema=batch.schema, **options)
+    wait_until(lambda: not store.open_files())
+    assert stored(store, "/t") == {f"part-0.{kind}": OLD} and DROPPED in caplog.text
 
 
 @pytest.mark.parametrize("target", ["/f", "/new"])

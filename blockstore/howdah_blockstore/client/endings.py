@@ -25,8 +25,11 @@ class Ending:
         self._earlier_error = sys.exception()
         self._earlier_crash = _latest_crash()
         self._thread = threading.current_thread()
+        outermost = [*_frames()][-1]
         # An inner frame would keep the file alive. The outermost holds only the script's globals.
-        self._script = [*_frames()][-1] if self._thread is threading.main_thread() else None
+        self._script = outermost if self._thread is threading.main_thread() else None
+        # A library's own thread, such as Arrow's, leaves a file unclosed only when it fails.
+        self._is_pythons = bool(self._script) or outermost.f_globals.get("__name__") == "threading"
 
     def failure(self, error: BaseException | None) -> BaseException | None:
         """`error`, unless it is older than the file or is a way to finish, as `sys.exit(0)` is."""
@@ -57,7 +60,8 @@ class Ending:
         """For a file that nobody has closed: whether there is no sign of a failure."""
         script = self._script
         return not (
-            threading.current_thread() is not self._thread
+            not self._is_pythons
+            or threading.current_thread() is not self._thread
             or _latest_crash() is not self._earlier_crash
             or self.is_abandoned()
             or (script and script not in _frames() and not _has_returned(script))
