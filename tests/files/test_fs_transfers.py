@@ -175,6 +175,23 @@ def test_getmerge(fs, store):
     assert on_disk() == {"all": b"h\na\nb\n"}
 
 
+def test_getmerge_of_a_partitioned_output_is_no_empty_file(fs, store):
+    fill(store, {"d/_SUCCESS": b"", "d/day=1/p": b"a", "d/day=2/p": b"b"})
+    Path("all").write_text("old")
+    assert "give 'd/*'" in fs("-getmerge", "d", "all", code=1).err
+    assert on_disk() == {"all": b"old"}
+    fs("-getmerge", "d/*", "all")
+    assert on_disk() == {"all": b"ab"}
+
+
+def test_text_refuses_what_it_cannot_decode(fs, store):
+    fill(
+        store, {"t/1": b"SEQ\x06\x19org", "t/2": b"Obj\x01\x04", "t/3.snappy": b"\0", "t/4": b"SEQ"}
+    )
+    ran = fs("-text", "t/*", code=1)
+    assert ran.out == "SEQ" and ran.err.count("does not decode") == 3
+
+
 def test_text_decompresses(fs, store):
     packed = gzip.compress(b"g") * 2
     fill(store, {"t/1.gz": packed, "t/2": packed, "t/3.bz2": bz2.compress(b"b"), "t/4": b"plain"})
@@ -202,6 +219,8 @@ def test_tail_f_prints_what_is_appended(store):
             with store.append("log") as log:
                 log.write(b"two\n")
             assert tail.stdout.readline() == b"two\n"
+            store.write("log", b"a longer, new log\n", overwrite=True)
+            assert tail.stdout.readline() == b"a longer, new log\n"
         finally:
             tail.terminate()
 

@@ -1,5 +1,6 @@
 """The commands that print or join files' bytes: -cat, -text, -head, -tail and -getmerge."""
 
+import re
 import sys
 import time
 from typing import BinaryIO, cast
@@ -8,9 +9,13 @@ from howdah.fsshell.command import Command, Flags, whole_number
 from howdah.fsshell.progress import progress_bar
 from howdah.fsshell.shell import Item, Shell
 from howdah.fsshell.streams import pump
-from howdah_common.errors import FileChanged, IsAFolder, PathNotFound
+from howdah_common.errors import FileChanged, IsAFolder, PathNotFound, UsageError
+from howdah_common.globs import is_hidden
 
 GZIP_MAGIC = b"\x1f\x8b"
+# Hadoop's -text decodes these, so a script would take their raw bytes for the records.
+UNDECODED_MAGIC = re.compile(rb"SEQ[\x04-\x06]|Obj\x01")
+UNDECODED_ENDINGS = (".snappy", ".lzo", ".lzo_deflate")
 PEEK_BYTES = 1024
 FOLLOW_EVERY_MS = 1000
 
@@ -34,9 +39,13 @@ def text(shell: Shell, flags: Flags, paths: list[str]) -> None:
 
     def show(item: Item) -> None:
         with _open(item) as stored:
-            start = stored.read(len(GZIP_MAGIC))
+            start = stored.read(4)
             stored.seek(0)
-            compression = "gzip" if start == GZIP_MAGIC else compression_of(item.path)
+            if UNDECODED_MAGIC.match(start) or (start and item.path.endswith(UNDECODED_ENDINGS)):
+                raise UsageError(
+                    "-text does not decode SequenceFiles, Avro, Snappy or LZO. Use -cat"
+                )
+            compression = "gzip" if start.startswith(GZIP_MAGIC) else compression_of(item.path)
             plain = (
                 Decompressed(stored, item.shown, compression) if start and compression else stored
             )
@@ -65,12 +74,15 @@ def tail(shell: Shell, flags: Flags, paths: list[str]) -> None:
 
     def show(item: Item) -> None:
         offset = show_from(item, max(item.entry.size_bytes - PEEK_BYTES, 0))
+        file_id = item.entry.file_id
         while "f" in flags:
             time.sleep(pause_s)
             if not (now := item.find()):
                 raise PathNotFound
-            if now.size_bytes != offset:  # A file that has shrunk is a new one.
-                offset = show_from(item, offset if now.size_bytes > offset else 0)
+            if now.file_id != file_id or now.size_bytes < offset:  # It is a new file.
+                file_id, offset = now.file_id, 0
+            if now.size_bytes > offset:
+                offset = show_from(item, offset)
 
     shell.each(paths, show)
 
@@ -79,7 +91,11 @@ def getmerge(shell: Shell, flags: Flags, paths: list[str]) -> None:
     files = []
 
     def add(top: Item) -> None:
-        for item in top.children() if top.entry.is_folder else [top]:
+        items = list(top.children()) if top.entry.is_folder else [top]
+        visible = [item for item in items if not is_hidden(item.name)]
+        if visible and all(item.entry.is_folder for item in visible):
+            raise UsageError(f"Holds only directories. To merge their files, give '{top.shown}/*'")
+        for item in items:
             if item.entry.is_folder:
                 shell.warn(f"`{item.shown}': Is a directory, and is left out")
             elif item.entry.size_bytes or "skip-empty-file" not in flags:
