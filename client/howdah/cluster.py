@@ -1,5 +1,6 @@
 """The `cluster` that drivers, scripts and notebooks run jobs on."""
 
+import itertools
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -44,6 +45,7 @@ class Cluster:
         self._session = session
         self._overrides = overrides
         self._source = source
+        self._job_numbers = itertools.count()
 
     def run(
         self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: bool = False
@@ -75,7 +77,7 @@ class Cluster:
         )
         definition = Definition(job, [InputOverride(s.format, s.mapper) for s in sources])
         submission = Submission(
-            write_package=partial(package_job, definition, self._source),
+            write_package=partial(package_job, definition, self._source, next(self._job_numbers)),
             inputs=[source.path for source in sources],
             output=os.fspath(output),
             name=job.name,

@@ -1,5 +1,6 @@
 """Views between Arrow and NumPy arrays that copy nothing. No array here has nulls."""
 
+import contextlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,12 @@ Numbers: TypeAlias = npt.NDArray[Any]
 
 _SLICE_BYTES = 2 << 20
 _LARGE = (pa.large_binary().id, pa.large_string().id)
+
+
+def show_pandas_to_arrow() -> None:
+    """Import it, and undo a fork server's hiding of it. See `preloading`."""
+    with contextlib.suppress(ImportError):  # It is not installed, or is too old for Arrow.
+        pa.array([0]).to_pandas()
 
 
 def offsets_of(array: pa.Array) -> Numbers:

@@ -1,23 +1,27 @@
 """Runs one attempt in this process, and leaves nothing of it behind for the next."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
 from howdah_common.errors import HowdahError
 from howdah_engine import heap
+from howdah_engine.arrays import show_pandas_to_arrow
 from howdah_engine.context import Context
 from howdah_engine.copying import keeping_apostrophes
 from howdah_engine.counters import Counter
 from howdah_engine.failures import INTERRUPTS, describe
 from howdah_engine.host import Host
-from howdah_engine.loading import load_definition
+from howdah_engine.loading import Definition, load_definition
+from howdah_engine.package import Manifest
 from howdah_engine.planning import job_conf, make_plan
-from howdah_engine.preloading import preload, show_pandas_to_arrow
+from howdah_engine.preloading import preload
 from howdah_engine.protocol import Assignment, Kind, Outcome
 from howdah_engine.replaying import prepare_replay
 from howdah_engine.reporter import reporting
+from howdah_engine.sidefiles import SideFiles
 from howdah_engine.task import running
 from howdah_engine.tasks import close_output, run_map, run_reduce
 
@@ -29,14 +33,16 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
     start_s, start_cpu_s = perf_counter(), _cpu_s()
     context = None
     try:
-        definition = load_definition(host.package_folder, assignment.conf)
-        show_pandas_to_arrow()
+        side_files = SideFiles(host.package_folder)
+        warnings: list[str] = []
+        definition = _load(assignment, host, warnings.append)
         if assignment.kind is Kind.PLAN:
             conf = job_conf(assignment, definition.job)
             assignment = assignment.model_copy(update={"conf": conf, "careful": True})
         elif not assignment.reducers:
             definition = keeping_apostrophes(definition)
         context = Context(assignment, host, definition)
+        context.warnings += warnings
         with running(context.task), reporting(context), heap.tuned_for(context.budget):
             if assignment.kind is Kind.PLAN:
                 return Outcome(plan=make_plan(context))
@@ -45,6 +51,7 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
                 checksum = run_map(context)
             else:
                 run_reduce(context)
+            side_files.check_unchanged()
             manifest = close_output(context)
     except BaseException as error:
         if context:
@@ -65,6 +72,13 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
         claims=context.output.claims,
         claims_advice=context.output.claims_advice,
     )
+
+
+def _load(assignment: Assignment, host: Host, warn: Callable[[str], None]) -> Definition:
+    if Manifest.read(host.package_folder).needs_pandas:
+        show_pandas_to_arrow()
+    conf = {**host.node_conf, **assignment.conf}
+    return load_definition(host.package_folder, conf, assignment.kind, assignment.index, warn)
 
 
 def _outcome(context: Context, **fields: Any) -> Outcome:

@@ -1,10 +1,11 @@
 """What the engine is handed by whoever runs an attempt: a tracker's child, or `--local`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from howdah_common.filesystem import FileSystem
+from howdah_common.properties import Conf
 from howdah_engine.mapoutput import Segment
 from howdah_engine.protocol import Progress
 
@@ -24,3 +25,4 @@ class Host:
     # parts that are not empty, in map order. It tells its argument how many maps it has, also
     # while it waits for more: waiting for a map is no hang.
     fetch: Callable[[Callable[[int], None]], list[Segment]]
+    node_conf: Conf = field(default_factory=dict)  # Defaults for the job's own.

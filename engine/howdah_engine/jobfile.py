@@ -15,7 +15,9 @@ from howdah_engine.job import Job
 
 # One name for every job file, so that a job called `csv.py` hides no module.
 MODULE_NAME = "__job__"
+REAL = "__real__"  # In a stand-in module, the function that gives the real one.
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_INSTALLED_FOLDERS = (f"{_STANDARD_LIBRARY}/", f"{sysconfig.get_path('scripts')}/")
 
 
 def add_import_folder(folder: Path) -> None:
@@ -40,6 +42,23 @@ def import_job_file(path: Path) -> ModuleType:
     # Compiled afresh: a cached copy misses an edit made within the second, and litters the folder.
     exec(compile(loader.get_data(str(path)), str(path), "exec", dont_inherit=True), vars(module))
     return module
+
+
+def real_module(module: ModuleType) -> ModuleType:
+    real: ModuleType = vars(module)[REAL]() if REAL in vars(module) else module
+    return real
+
+
+def is_installed(module: ModuleType) -> bool:
+    """Whether it is a library's, and so not the job's own."""
+    file = getattr(module, "__dict__", {}).get("__file__")
+    if module.__name__.partition(".")[0].partition("_")[0] == "howdah":
+        return True
+    if file is None:
+        return module.__name__ not in ("__main__", MODULE_NAME)
+    if module.__name__ == MODULE_NAME:  # An example's file is installed.
+        return False
+    return "site-packages" in Path(file).parts or file.startswith(_INSTALLED_FOLDERS)
 
 
 def driver_of(module: ModuleType) -> Callable[..., Any] | None:

@@ -4,7 +4,7 @@ import importlib.machinery
 import linecache
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -18,15 +18,19 @@ from howdah_engine.formats import InputFormat
 from howdah_engine.job import Job
 from howdah_engine.jobfile import (
     MODULE_NAME,
+    REAL,
     add_import_folder,
     driver_of,
     import_job_file,
     job_of,
+    real_module,
 )
-from howdah_engine.moduledata import restore_data
+from howdah_engine.moduledata import ModuleData, restore_data
 from howdah_engine.package import CODE, PICKLE, Manifest, refusal_of_driver
-
-_REAL = "__real__"  # In a stand-in module, the function that gives the real one.
+from howdah_engine.process_settings import write_settings
+from howdah_engine.protocol import Kind
+from howdah_engine.randomness import seed_task
+from howdah_engine.variables import set_listed_variables, set_variables
 
 
 @dataclass(frozen=True)
@@ -63,17 +67,34 @@ class Shipped:
 
     objects: list[ByValue]
     sources: dict[str, list[str]]  # Lines by file name, for tracebacks.
-    module_data: dict[str, dict[str, bytes]]  # By module; see `moduledata`.
+    module_data: dict[str, ModuleData]  # By module.
+    settings: Mapping[str, Any] | None = None  # See `process_settings`.
+    folders: Sequence[str] = ()  # Where the package's code lay on the client.
 
 
-def load_definition(package_folder: Path, conf: Conf | None = None) -> Definition:
-    """A Streaming job's formats follow from `conf`."""
+def load_definition(
+    package_folder: Path,
+    conf: Conf | None = None,
+    kind: Kind = Kind.MAP,
+    index: int = 0,
+    warn: Callable[[str], None] = lambda _: None,
+) -> Definition:
+    """Also makes this process like the client's. A Streaming job's formats follow from `conf`."""
     manifest = Manifest.read(package_folder)
+    set_variables(manifest.variables)
+    variables = manifest.variables | set_listed_variables(conf or {}, kind is Kind.REDUCE)
+    if manifest.secret_variables:
+        warn(
+            f"These environment variables may hold secrets, so the job's values were not sent to "
+            f"its tasks: {', '.join(manifest.secret_variables)}. If tasks need one, set it in "
+            "the shell that starts the command or the cluster."
+        )
     if manifest.streaming:
         from howdah_engine.streaming.job import StreamingJob
 
         return Definition(StreamingJob(manifest.streaming, conf or {}))
     add_import_folder(package_folder / CODE)
+    seed_task(manifest.seeds, f"{kind} {index}")
     job_file = package_folder / CODE / manifest.entry if manifest.entry else None
     if job_file:
         # A process that multiprocessing spawns finds the job's functions by their module's name.
@@ -81,16 +102,23 @@ def load_definition(package_folder: Path, conf: Conf | None = None) -> Definitio
             (package_folder / CODE / f"{MODULE_NAME}.py").symlink_to(job_file.absolute())
     if (package_folder / PICKLE).exists():
         print(manifest.import_output, end="")
-        return _unpickle(package_folder, job_file)
+        definition = _unpickle(package_folder, job_file, manifest.seeded_by_file, warn)
+        # The job's files may have run since, and the driver came after them.
+        set_variables(variables)
+        seed_task(manifest.seeds, f"{kind} {index}", manifest.seeded_by_driver)
+        return definition
     if job_file is None or not job_file.is_file():
         raise UsageError("The package holds no job. A zip needs a __main__.py at its top.")
     module = import_job_file(job_file)
+    set_variables(variables)
     if driver_of(module):
         raise refusal_of_driver(job_file.name)
     return Definition(job_of(module, job_file.name))
 
 
-def _unpickle(package_folder: Path, job_file: Path | None) -> Definition:
+def _unpickle(
+    package_folder: Path, job_file: Path | None, runs_file: bool, warn: Callable[[str], None]
+) -> Definition:
     if job_file and MODULE_NAME not in sys.modules:
         sys.modules[MODULE_NAME] = _stand_in(MODULE_NAME, partial(import_job_file, job_file))
     with (package_folder / PICKLE).open("rb") as file:
@@ -107,10 +135,18 @@ def _unpickle(package_folder: Path, job_file: Path | None) -> Definition:
             vars(_module(item.__module__))[qualname] = item
         if job_file and isinstance(item, FunctionType) and item.__module__ == MODULE_NAME:
             item.__globals__["__file__"] = str(job_file)
-    loaded = {name: sys.modules[name] for name in shipped.module_data if name in sys.modules}
-    if MODULE_NAME in shipped.module_data and _REAL in vars(loaded[MODULE_NAME]):
-        loaded[MODULE_NAME] = vars(loaded[MODULE_NAME])[_REAL]()
-    restore_data(loaded, shipped.module_data, package_folder)
+    if MODULE_NAME in shipped.module_data:  # First, as it may change the other modules.
+        real_module(sys.modules[MODULE_NAME])
+    elif runs_file:
+        try:
+            real_module(sys.modules[MODULE_NAME])
+        except Exception as error:  # noqa: BLE001 - the user's file may raise anything.
+            warn(
+                f"The job file seeds a random generator, so each task runs it. That failed with "
+                f"{error!r}, and tasks may draw other numbers. Send what it reads with --file."
+            )
+    restore_data(shipped.module_data, package_folder, shipped.folders)
+    write_settings(shipped.settings or {})
     return definition
 
 
@@ -138,7 +174,7 @@ def _stand_in(name: str, import_real: Callable[[], ModuleType]) -> ModuleType:
             raise AttributeError(attribute)
         return getattr(real(), attribute)
 
-    vars(stand_in).update({"__getattr__": look_up, _REAL: real})
+    vars(stand_in).update({"__getattr__": look_up, REAL: real})
     return stand_in
 
 

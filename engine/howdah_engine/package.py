@@ -22,7 +22,7 @@ from howdah_common.sizes import format_size
 from howdah_engine.archives import check_is_archive, unpack_archive
 from howdah_engine.streaming.spec import StreamingSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_PACKAGE_BYTES = 4 << 30
 MANIFEST = "manifest.json"
 PICKLE = "job.pickle"
@@ -38,6 +38,12 @@ class Manifest(Message):
     import_output: str = ""  # What the job file printed when the client imported it.
     archives: dict[str, str] = {}  # For each folder name, its archive's file name.
     streaming: StreamingSpec | None = None  # A Streaming job has this in place of code.
+    variables: dict[str, str | None] = {}  # What the client changed. None stands for a removal.
+    secret_variables: list[str] = []  # The names of those that were left behind.
+    seeds: dict[str, str] = {}  # See `randomness`.
+    seeded_by_file: bool = False  # Whether the job file seeds a module's generator as it runs.
+    seeded_by_driver: list[str] = []  # The modules that its driver has seeded since.
+    needs_pandas: bool = False  # See `preloading`.
 
     @classmethod
     def read(cls, package_folder: Path) -> Self:

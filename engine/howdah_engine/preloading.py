@@ -5,25 +5,22 @@ import sys
 import pyarrow as pa
 
 from howdah_engine import formats, python_stages  # noqa: F401
+from howdah_engine.arrays import show_pandas_to_arrow
+from howdah_engine.importhook import when_loaded
 
 
 def preload() -> None:
     """It starts no thread, so the process stays safe to fork."""
     formats.preload()
-    # Arrow looks for pandas once, when it first converts a Python value. Importing it would cost
-    # each attempt 0.2 s and 50 MB, so it is hidden for that moment.
+    # Arrow imports pandas when it first converts a Python value, and has no switch for that. It
+    # would cost each attempt 0.2 s and 50 MB, so Arrow hears of pandas only once something uses it.
     finder = _NoPandas()
     sys.meta_path.insert(0, finder)
     try:
         pa.scalar(0).cast(pa.float64())  # The first cast also builds a table of all casts.
     finally:
         sys.meta_path.remove(finder)
-
-
-def show_pandas_to_arrow() -> None:
-    """Make Arrow look again, if the job has imported pandas."""
-    if "pandas" in sys.modules:
-        pa.array([0]).to_pandas()
+    when_loaded(["pandas"], lambda _: show_pandas_to_arrow())
 
 
 class _NoPandas:

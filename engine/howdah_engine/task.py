@@ -1,6 +1,7 @@
 """`task`, through which a job's own code speaks to the attempt that runs it."""
 
 import operator
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +31,21 @@ class _NoAttempt:
             "`task` works only while a task runs. Use it inside the mapper or the reducer, or in "
             "its class's __init__. To test those, use howdah.testing.run(job, records)."
         )
+
+
+class _InFork:
+    """What a forked process counts or writes would end with it, so it may only read."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("counts", "write"):
+            raise UsageError(
+                "task.count() and task.write() work only in the task's own process. Return the "
+                "result from the worker, and count or write it there."
+            )
+        return getattr(self._attempt, name)
 
 
 class Task:
@@ -86,6 +102,7 @@ class Task:
 
 
 task = Task()
+os.register_at_fork(after_in_child=lambda: setattr(task, "_attempt", _InFork(task._attempt)))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import get_ident
 from typing import Any
 
 from howdah_engine.counters import MAX_NAME_CHARACTERS, is_standard
@@ -41,6 +42,7 @@ class TaskState:
         self.status = ""
         self.calls = 0  # Of `set_status` and `write`, which show that the task is moving.
         self.files_folder = scratch_folder / "output"
+        self._thread = get_ident()
         self._outputs = outputs
         self._write_named = write_named
         self._max_counters = max_counters
@@ -81,6 +83,11 @@ class TaskState:
             raise JobMistake(
                 f"task.write({show(name)}, ...) names no output of this job. Declare it: "
                 f"Job(..., outputs={{{show(name)}: Text()}})"
+            )
+        if get_ident() != self._thread:  # It would race with a flush, and lose records.
+            raise JobMistake(
+                "task.write() works only in the thread that the task called. Return the result "
+                "from the other thread, and write it there."
             )
         (key, key_bytes), (value, value_bytes) = snapshot(key), snapshot(value)
         size_bytes = key_bytes + value_bytes + 2 * FIELD_BYTES

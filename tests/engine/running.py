@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from pathlib import Path
 
+from howdah.packaging.origins import Origins
 from howdah.packaging.pickling import pickle_definition
 from howdah_common.localfs import LocalFileSystem
 from howdah_engine.attempt import run_attempt
@@ -31,7 +32,7 @@ class Run:
         self.package = self.folder / "package"
         self.package.mkdir(parents=True)
         (self.package / MANIFEST).write_text("{}")
-        pickled = pickle_definition(Definition(job, list(overrides)), [])
+        pickled = pickle_definition(Definition(job, list(overrides)), [], Origins([]), {})
         (self.package / PICKLE).write_bytes(pickled.data)
         self.input = self.folder / "in.txt"
         if isinstance(source, str | bytes):

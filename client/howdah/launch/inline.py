@@ -5,6 +5,7 @@ So a debugger works in a task, and all that the JobTracker decides is as on a cl
 
 import contextlib
 import itertools
+import os
 import secrets
 import shutil
 import sys
@@ -15,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from howdah.address import Address
-from howdah.packaging.pickling import keeping_classes
+from howdah.launch.isolation import isolated
 from howdah.paths import current_folder_lock
 from howdah_blockstore.mount import mount
 from howdah_common.access import Access
@@ -54,6 +55,7 @@ class InlineCluster:
         """With a `store`, paths lie in that cluster's block store."""
         self._store = store
         self._conf = conf
+        self._variables = dict(os.environ)  # As an embedded cluster would inherit them.
         self._cleanup = contextlib.ExitStack()
         self._sequence = itertools.count()
         self._reports: list[AttemptReport] = []
@@ -145,7 +147,10 @@ class InlineCluster:
             return [segment for segment in segments if segment.size_bytes]
 
         map_output = job_folder / assignment.attempt_id
-        with _in_work_folder(job_folder) as scratch, keeping_classes():
+        with (
+            _in_work_folder(job_folder) as scratch,
+            isolated(job_folder / "package", self._variables),
+        ):
             host = Host(
                 self._fs, NODE, job_folder / "package", scratch, map_output, lambda _: None, fetch
             )
@@ -169,14 +174,10 @@ class InlineCluster:
 @contextlib.contextmanager
 def _in_work_folder(job_folder: Path) -> Iterator[Path]:
     """Enter an attempt's working folder, and give its scratch folder."""
-    import_path = list(sys.path)
     with tempfile.TemporaryDirectory(dir=job_folder) as folder:
         work, scratch = Path(folder, "work"), Path(folder, "scratch")
         work.mkdir()
         scratch.mkdir()
         fill_work_folder(job_folder / "package", work)
-        try:
-            with contextlib.chdir(work):
-                yield scratch
-        finally:
-            sys.path[:] = import_path
+        with contextlib.chdir(work):
+            yield scratch

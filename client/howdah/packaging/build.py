@@ -1,30 +1,51 @@
 """Gathers a job's pickle, code and side files into its package."""
 
 import os
+import re
 import sys
-import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import IO
+from typing import IO, Any
 
 from howdah.packaging.modules import files_below, imports_in_file, loaded_from, own_modules
+from howdah.packaging.origins import Origins
 from howdah.packaging.pickling import Pickled, pickle_definition
 from howdah.packaging.source import JobSource
+from howdah.packaging.variables import changed_variables
 from howdah_common.errors import PathNotFound, UsageError
 from howdah_engine.formats import Pairs
+from howdah_engine.jobfile import is_installed
 from howdah_engine.loading import Definition
 from howdah_engine.package import CODE, PICKLE, Manifest, SideFile, write_package
+from howdah_engine.process_settings import CODECS, read_settings, registered_codecs
+from howdah_engine.randomness import shared_states
+
+# Arrow gives nanosecond times as pandas' types, so a job that names that unit needs pandas.
+_NANOSECONDS = re.compile(r"""["'\[]ns["'\],]""")
+_QUOTED_NAME = re.compile(r"""["']([\w-]{1,40})["']""")
+_ABOUT_CODECS = re.compile("cod|enc|error", re.IGNORECASE)
 
 
-def package_job(definition: Definition, source: JobSource | None, file: IO[bytes]) -> None:
-    """`source` is None for a job that a script or a notebook made."""
-    if source:
-        pickled, code = _from_job_file(definition, source)
-        manifest = Manifest(entry=source.file.name, import_output=source.import_output)
-    else:
-        pickled, code = _from_script(definition)
-        manifest = Manifest()
+def package_job(
+    definition: Definition, source: JobSource | None, number: int, file: IO[bytes]
+) -> None:
+    """`source` is None for a script's or a notebook's job. `number` counts a connection's jobs."""
+    driver = source.module if source else sys.modules["__main__"]
+    settings = read_settings()
+    pickled, code = _pickle_and_code(definition, source, settings)
+    script = [] if is_installed(driver) else [Path(vars(driver).get("__file__") or "")]
+    texts = [*pickled.sources, *_texts_of([*script, *code.values()])]
+    if codecs := registered_codecs(_possible_codecs(texts)):
+        pickled, code = _pickle_and_code(definition, source, settings | {CODECS: codecs})
+    variables, secret_variables = changed_variables(texts)
+    manifest = Manifest(
+        variables=variables,
+        secret_variables=secret_variables,
+        seeds=shared_states() | {"job": str(number)},
+        needs_pandas=any(map(_NANOSECONDS.search, texts)),
+        **(_job_file_fields(source, texts) if source else {}),
+    )
     folders = [Path.cwd(), *([source.file.parent] if source else [])]
     side_files = [
         *(side_file(typed, folders) for typed in definition.job.files),
@@ -46,12 +67,46 @@ def side_file(
     raise PathNotFound(f"The side file {text} does not exist. Check the path.")
 
 
-def _from_job_file(definition: Definition, source: JobSource) -> tuple[Pickled, dict[str, Path]]:
+def _job_file_fields(source: JobSource, texts: list[str]) -> dict[str, Any]:
+    by_driver = source.imported.seeded_by_driver()
+    may_seed = any("seed" in text.lower() for text in texts)  # If not, the file only drew numbers.
+    return {
+        "entry": source.file.name,
+        "import_output": source.import_output,
+        "seeded_by_file": may_seed and bool(source.imported.used_generators - set(by_driver)),
+        "seeded_by_driver": by_driver,
+    }
+
+
+def _texts_of(files: Iterable[Path]) -> list[str]:
+    sources = (file for file in files if file.suffix == ".py" and file.is_file())
+    return [file.read_text("utf-8", "replace") for file in sources]
+
+
+def _possible_codecs(texts: list[str]) -> set[str]:
+    lines = (line for text in texts for line in text.splitlines() if _ABOUT_CODECS.search(line))
+    return {name for line in lines for name in _QUOTED_NAME.findall(line)}
+
+
+def _pickle_and_code(
+    definition: Definition, source: JobSource | None, settings: dict[str, Any]
+) -> tuple[Pickled, dict[str, Path]]:
+    if source:
+        return _from_job_file(definition, source, settings)
+    return _from_script(definition, settings)
+
+
+def _from_job_file(
+    definition: Definition, source: JobSource, settings: dict[str, Any]
+) -> tuple[Pickled, dict[str, Path]]:
+    origins = Origins(source.folders, source.imported)
     try:
-        pickled = pickle_definition(definition, [source.module], source.folders)
+        pickled = pickle_definition(definition, [source.module], origins, settings)
+    except UsageError:
+        raise
     except Exception:  # noqa: BLE001 - a user's object may raise anything.
         # A global such as a lock or a connection cannot travel, so each task imports the file.
-        pickled = _pickle_or_explain(definition, [], source.folders)
+        pickled = _pickle_or_explain(definition, [], origins, settings)
     names = [*imports_in_file(source.file), *pickled.modules]
     code: dict[str, Path] = {}
     for folder in reversed(source.folders):
@@ -62,18 +117,20 @@ def _from_job_file(definition: Definition, source: JobSource) -> tuple[Pickled, 
     return pickled, code | {source.file.name: source.file}
 
 
-def _from_script(definition: Definition) -> tuple[Pickled, dict[str, Path]]:
+def _from_script(
+    definition: Definition, settings: dict[str, Any]
+) -> tuple[Pickled, dict[str, Path]]:
     main = sys.modules["__main__"]
-    folders = [] if _is_installed(main) else [_import_folder(main)]
+    folders = [] if is_installed(main) else [_import_folder(main)]
     # Such as a test module, which lies outside the script's folder and is no library either.
     homes = [
         module
         for module in _modules_that_define(definition)
-        if not _is_installed(module) and _import_folder(module) not in folders
+        if not is_installed(module) and _import_folder(module) not in folders
     ]
     folders = list(dict.fromkeys([*folders, *map(_import_folder, homes)]))
     extras = _classes_in_input(definition, [main, *homes])
-    pickled = _pickle_or_explain(definition, homes, folders, extras)
+    pickled = _pickle_or_explain(definition, homes, Origins(folders), settings, extras)
     code: dict[str, Path] = {}
     for folder in folders:
         code |= own_modules(folder, pickled.modules)
@@ -83,11 +140,16 @@ def _from_script(definition: Definition) -> tuple[Pickled, dict[str, Path]]:
 def _pickle_or_explain(
     definition: Definition,
     homes: list[ModuleType],
-    folders: list[Path],
+    origins: Origins,
+    settings: dict[str, Any],
     extras: Sequence[type] = (),
 ) -> Pickled:
     try:
-        return pickle_definition(definition, homes, folders, extras)
+        return pickle_definition(
+            definition, homes, origins, settings, extras, points_to_unpicklables=True
+        )
+    except UsageError:
+        raise
     except Exception as error:  # noqa: BLE001 - a user's object may raise anything.
         raise UsageError(
             f"The job cannot be sent to its tasks: {error}. Its functions use such an object from "
@@ -118,16 +180,6 @@ def _classes_in_input(definition: Definition, modules: list[ModuleType]) -> list
         for value in vars(module).values()
         if isinstance(value, type) and value.__module__ == module.__name__
     ]
-
-
-def _is_installed(module: ModuleType) -> bool:
-    file = getattr(module, "__file__", None)
-    if module.__name__.partition(".")[0].partition("_")[0] == "howdah":
-        return True
-    if file is None:
-        return module.__name__ != "__main__"
-    folders = (sysconfig.get_path(name) for name in ("stdlib", "scripts"))
-    return "site-packages" in Path(file).parts or any(map(Path(file).is_relative_to, folders))
 
 
 def _import_folder(module: ModuleType) -> Path:

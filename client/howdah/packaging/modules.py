@@ -1,11 +1,13 @@
 """Finds the modules that a job imports from its own folder."""
 
 import dis
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 
+from howdah_engine.jobfile import MODULE_NAME, is_installed
 from howdah_engine.package import walk_folder
 
 _IMPORT_NAME = bytes([dis.opmap["IMPORT_NAME"]])
@@ -55,6 +57,23 @@ def loaded_from(folder: Path) -> list[str]:
         for name, module in list(sys.modules.items())
         if getattr(module, "__dict__", {}).get("__file__")
         in (f"{start}/{name}.py", f"{start}/{name}/__init__.py")
+    ]
+
+
+def loaded_below(folders: Iterable[Path]) -> list[ModuleType]:
+    """The user's own modules that were imported from there, less what pip has put beside them."""
+    folders = list(folders)
+    starts = tuple(f"{start}/" for folder in folders for start in (folder, folder.resolve()))
+    records = (record for folder in folders for record in folder.glob("*.dist-info/RECORD"))
+    lines = (line for record in records for line in record.read_text().splitlines())
+    libraries = {"__main__", MODULE_NAME, *(re.split(r"[/.,]", line)[0] for line in lines)}
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(starts)
+        and name.partition(".")[0] not in libraries
+        and name == module.__name__
+        and not is_installed(module)
     ]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TextIO, cast
 
+from howdah.packaging.origins import Imported
 from howdah_common.errors import UsageError
 from howdah_engine.archives import unpack_archive
 from howdah_engine.jobfile import import_job_file
@@ -28,6 +29,7 @@ class JobSource:
     module: ModuleType
     import_output: str
     folders: list[Path]  # Its own, and those that it added to the import path, in their order.
+    imported: Imported
 
 
 def example_names() -> list[str]:
@@ -72,8 +74,9 @@ def _import_folder(folder: Path, name: str, typed: str) -> JobSource:
 
 def _import(file: Path, name: str, typed: str, is_whole_folder: bool) -> JobSource:
     output, path_before = _Tee(sys.stdout), set(sys.path) - {str(file.parent)}
+    imported = Imported()
     try:
-        with contextlib.redirect_stdout(cast(TextIO, output)):
+        with contextlib.redirect_stdout(cast(TextIO, output)), imported.watching_generators():
             module = import_job_file(file)
     except Exception as error:  # noqa: BLE001 - the user's file may raise anything.
         raise UsageError(
@@ -81,7 +84,8 @@ def _import(file: Path, name: str, typed: str, is_whole_folder: bool) -> JobSour
         ) from None
     added = [Path(entry).absolute() for entry in sys.path if entry not in path_before]
     folders = list(dict.fromkeys([*added, file.parent]))
-    return JobSource(name, file, is_whole_folder, module, output.text, folders)
+    imported.note_objects(module, folders)
+    return JobSource(name, file, is_whole_folder, module, output.text, folders, imported)
 
 
 class _Tee:

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from howdah_common.errors import HowdahError
 from howdah_common.filesystem import FileSystem
+from howdah_engine.arrays import show_pandas_to_arrow
 from howdah_engine.formats.base import Batch, Piece, ReadStats, numbered
 from howdah_engine.formats.columns import binary_scalar, holds_strings
 from howdah_engine.formats.errors import BadInput, shown
@@ -198,6 +199,14 @@ def _group_batches(
 
 
 def _to_list(array: pa.Array) -> Any:
+    # Arrow's type for nanoseconds depends on whether it knows of pandas, so that is settled here.
+    with suppress(pa.ArrowInvalid):  # It would lose digits.
+        if pa.types.is_timestamp(array.type) and array.type.unit == "ns":
+            array = array.cast(pa.timestamp("us", array.type.tz))
+        elif array.type == pa.duration("ns"):
+            array = array.cast(pa.duration("us"))
+    if "[ns" in str(array.type):
+        show_pandas_to_arrow()
     # The option takes a slower path, so only a column that may hold a map gets it.
     return array.to_pylist(maps_as_pydicts="strict" if "map<" in str(array.type) else None)
 
@@ -225,4 +234,6 @@ class _RowBatch(Batch):
         return self._place(index)
 
     def arrow(self) -> pa.RecordBatch:
+        if any("[ns" in str(kind) for kind in self._batch.schema.types):
+            show_pandas_to_arrow()
         return self._batch

@@ -30,8 +30,7 @@ def prepare(role: str, command: str, search_path: str) -> Launch:
     """Call this in the attempt's working folder."""
     name, *arguments = split_command(command)
     for side_file in Path().iterdir():  # As in Hadoop, so that one script can start another.
-        if side_file.is_symlink():
-            _allow_to_run(side_file)
+        _allow_to_run(side_file)
     if os.path.basename(name) in _SHELLS:
         for word in arguments:
             if not word.startswith("-"):
@@ -94,7 +93,7 @@ def _is_unclean(head: bytes) -> bool:
 
 
 def _clean(script: Path) -> None:
-    is_shipped = script.absolute().parent == Path.cwd() and os.path.islink(script)
+    is_shipped = script.absolute().parent == Path.cwd() and script.is_file()
     if is_shipped and b"\0" not in (head := _head(script)) and _is_unclean(head):
         with on_local_disk(script):
             text = script.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")

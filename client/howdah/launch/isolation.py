@@ -1,0 +1,87 @@
+"""Makes a task that runs in the client's process start as a fresh one would, and leave no trace."""
+
+import contextlib
+import importlib
+import os
+import random
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
+from pathlib import Path
+
+import numpy as np
+
+from howdah.packaging.pickling import keeping_definitions
+from howdah_engine.importhook import remove_hooks
+from howdah_engine.jobfile import MODULE_NAME, REAL, is_installed
+from howdah_engine.package import CODE
+from howdah_engine.process_settings import modules_with_settings, read_settings, write_settings
+from howdah_engine.variables import set_variables
+
+
+@contextlib.contextmanager
+def isolated(package_folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
+    """`variables` stand for a tracker's environment."""
+    with _own_settings(variables), _own_modules(package_folder / CODE), keeping_definitions():
+        yield
+
+
+@contextlib.contextmanager
+def _own_settings(variables: Mapping[str, str]) -> Iterator[None]:
+    for name in modules_with_settings():  # Or a task's change to one would have nothing to undo it.
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
+    with contextlib.ExitStack() as undo:
+        settings = read_settings()
+        del settings["warnings"]  # The client needs its filters' own classes back.
+        undo.enter_context(warnings.catch_warnings())
+        undo.callback(write_settings, settings)
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state(legacy=False))
+        undo.callback(_replace_environment, dict(os.environ))
+        _replace_environment(variables)
+        yield
+
+
+def _replace_environment(variables: Mapping[str, str]) -> None:
+    set_variables(dict.fromkeys(os.environ) | dict(variables))
+
+
+@contextlib.contextmanager
+def _own_modules(code: Path) -> Iterator[None]:
+    """The task imports the package's copies of the job's modules, not the client's."""
+    tops = {path.name.removesuffix(".py") for path in code.glob("*") if _can_load_again(path)}
+    import_path, known = list(sys.path), set(sys.modules)
+    hidden = {name: sys.modules.pop(name) for name in _loaded({*tops, MODULE_NAME})}
+    homes = [entry for entry in sys.path if any(PathFinder.find_spec(t, [entry]) for t in tops)]
+    if tops:  # In the place of the first, since libraries may lie beside the job's modules.
+        sys.path.insert(sys.path.index(homes[0]) if homes else len(sys.path), str(code))
+    try:
+        yield
+    finally:
+        remove_hooks()
+        for name in _loaded({*tops, MODULE_NAME}):
+            del sys.modules[name]
+        for name in sys.modules.keys() - known:
+            if REAL in getattr(sys.modules[name], "__dict__", ()):
+                del sys.modules[name]
+        sys.modules.update(hidden)
+        sys.path[:] = import_path
+        for entry in [entry for entry in sys.path_importer_cache if entry.startswith(str(code))]:
+            del sys.path_importer_cache[entry]
+
+
+def _can_load_again(path: Path) -> bool:
+    name = path.name.removesuffix(".py")
+    if name in ("__main__", "__pycache__", MODULE_NAME, *sys.stdlib_module_names) or "." in name:
+        return False
+    module = sys.modules.get(name)
+    if getattr(module, "__file__", None) and module and is_installed(module):
+        return False
+    # A process loads an extension module only once.
+    return not any(file.name.endswith(tuple(EXTENSION_SUFFIXES)) for file in path.rglob("*"))
+
+
+def _loaded(tops: set[str]) -> list[str]:
+    return [name for name in list(sys.modules) if name.partition(".")[0] in tops]
