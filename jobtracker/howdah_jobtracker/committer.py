@@ -67,8 +67,10 @@ def _publish(fs: FileSystem, step: Publish, work: str) -> StepDone:
         with suppress(PathNotFound):  # The next comparison tells what has gone.
             _assemble(fs, work, state)
         state = manifests.compare(by_folder(fs.list_files(work)))
-        if state.is_ready and _is_there(fs, staged):
+        if state.strays:  # The check must be the last thing before the rename.
             _delete_strays(fs, work, state)
+            state = manifests.compare(by_folder(fs.list_files(work)))
+        if state.is_ready and _is_there(fs, staged):
             fs.publish(staged, output, step.request.overwrite)
             return StepDone(step.job_id)
     damage = state.damage or f"The folder {STAGED} was deleted or changed"

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import httpx
 import pytest
 
 import howdah
@@ -115,3 +116,17 @@ def test_a_file_that_is_added_while_the_job_runs_stops_the_overwrite(place, gate
     with pytest.raises(PathExists, match=r"out/notes\.txt was added"):
         place.submit(job)
     assert (place.read("out/notes.txt"), place.read("out/part-00000")) == (b"mine", b"old\n" * 3)
+
+
+def test_a_streaming_job_sent_by_rest_overwrites_only_a_jobs_own_files(rig):
+    fields = {"input": rig.put(b"a\n"), "output": rig.path(), "mapper": "cat", "overwrite": "true"}
+
+    def post():
+        parts = {name: (None, value) for name, value in fields.items()}
+        url = f"{rig.file.url}/api/v1/jobs"
+        return httpx.post(url, files=parts, headers=rig.access.headers, trust_env=False, timeout=60)
+
+    for _ in range(2):
+        assert rig.jobs.status(post().json()["id"], wait_s=50).state == "SUCCEEDED"
+    rig.store.write(f"{fields['output']}/notes.txt", b"mine")
+    assert (reply := post()).status_code == 409 and "notes.txt was added" in reply.text

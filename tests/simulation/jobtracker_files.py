@@ -75,6 +75,8 @@ class MemoryFiles(FileSystem):
         for folder in folders:
             for path in self.below(folder):
                 target = staged + path.removeprefix(folder)
+                if path not in self.files:
+                    raise PathNotFound(path)
                 if target in self.files:
                     raise PathExists(target)
                 self.write(target, self.files.pop(path))
