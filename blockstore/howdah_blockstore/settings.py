@@ -124,7 +124,8 @@ class DataNodeSettings(TransferSettings):
     reserved_bytes: Bytes | None = setting(
         "dfs.datanode.du.reserved",
         None,
-        "Disk space that a DataNode leaves free. Unset, it is 1% of the disk, up to 1 GiB.",
+        "Disk space that a DataNode leaves free. Unset, it is 1% of the disk, from 128 MiB to "
+        "1 GiB, and at most a quarter of it.",
     )
     scan_period_hours: Annotated[Hours, unset_by("0")] = setting(
         "dfs.datanode.scan.period.hours",

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from howdah_engine.calls import pairs_in
 from howdah_engine.context import Context
-from howdah_engine.failures import Failed, describe, is_about_one_record
+from howdah_engine.failures import Blamed, Failed, describe, is_about_one_record
 from howdah_engine.formats.base import Batch
 from howdah_engine.job import Function
 from howdah_engine.mapping import Mapper
@@ -115,7 +115,7 @@ class BatchMapper(Mapper):
             if self._failure and skipping.is_on:
                 self._blame(start)
             else:
-                skipping.skip(error, culprit(rows.start))
+                self._retry_or_skip(data.slice(rows.start, 1), error, culprit(rows.start))
             return
         if not self._failure and self._context.assignment.kind is not Kind.PLAN:
             self._failure = describe(error, self._context.host)
@@ -134,6 +134,15 @@ class BatchMapper(Mapper):
             self._found.append(BatchLimit(start=start, end=positions[rows[-1]] + 1, rows=half))
         else:
             raise error
+
+    def _retry_or_skip(self, row: Data, error: BaseException, culprit: Culprit) -> None:
+        tries = 1
+        while self._await_retry(error, tries):
+            if (again := self._try(row, culprit.position)) is None:
+                self._check_retried(Blamed(error, culprit))
+                return
+            error, tries = again, tries + 1
+        self._skipping.skip(error, culprit)
 
     def _blame(self, position: int) -> None:
         self._blamed += 1

@@ -9,6 +9,7 @@ from bdb import BdbQuit
 from typing import Any, NamedTuple
 
 from howdah_common.errors import DiskFull, HowdahError, StorageError, Unavailable
+from howdah_common.reserves import disk_advice
 from howdah_engine.host import Host
 from howdah_engine.mapoutput import DamagedMapOutput
 from howdah_engine.mistakes import JobMistake, LocalDiskError, show
@@ -16,6 +17,7 @@ from howdah_engine.package import CODE
 from howdah_engine.protocol import Cause, Culprit, Failure
 from howdah_engine.snapshots import freeze
 from howdah_engine.tracebacks import has_user_frames, user_traceback
+from howdah_engine.transient import is_transient
 
 # Someone at a terminal wants the process to stop.
 INTERRUPTS = (KeyboardInterrupt, BdbQuit)
@@ -95,17 +97,19 @@ def describe(error: BaseException, host: Host) -> Failure:
     cause = _cause_of(error)
     return Failure(
         cause=cause,
-        message=_cut(_message(error, cause, host.node), MAX_MESSAGE_CHARACTERS),
+        message=_cut(_message(error, cause, host), MAX_MESSAGE_CHARACTERS),
         traceback="" if cause is Cause.NODE else _traceback(error, host),
         culprit=None if cause is Cause.NODE else culprit,
         skippable=skippable and is_about_one_record(error),
+        transient=cause is Cause.EXCEPTION and is_transient(error),
+        blameless=isinstance(error, DiskFull),
     )
 
 
 def _cause_of(error: BaseException) -> Cause:
-    if isinstance(error, LocalDiskError | DiskFull | DamagedMapOutput):
+    if isinstance(error, LocalDiskError | DamagedMapOutput):
         return Cause.NODE
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if _is_out_of_room(error):
         return Cause.NODE
     if isinstance(error, StorageError | Unavailable):  # The file system may yet recover.
         return Cause.EXCEPTION
@@ -114,9 +118,18 @@ def _cause_of(error: BaseException) -> Cause:
     return Cause.MEMORY if isinstance(error, MemoryError) else Cause.EXCEPTION
 
 
-def _message(error: BaseException, cause: Cause, node: str) -> str:
+def _is_out_of_room(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+def _message(error: BaseException, cause: Cause, host: Host) -> str:
+    node = host.node
     if cause is Cause.NODE:
-        return f"A disk failed the task on {node}. {error}"
+        origin = error.__cause__ if isinstance(error, LocalDiskError) else error
+        advice = f". {disk_advice(host.fs.scheme == 'file')}" if _is_out_of_room(origin) else ""
+        return f"A disk failed the task on {node}. {error}{advice}"
+    if isinstance(error, DiskFull):
+        return f"There is no room for the job's output. {error}"
     if isinstance(error, HowdahError | UnreadableRecord):
         return str(error)
     if isinstance(error, ModuleNotFoundError) and error.name:
@@ -135,6 +148,8 @@ def _message(error: BaseException, cause: Cause, node: str) -> str:
 
 
 def _traceback(error: BaseException, host: Host) -> str:
+    if isinstance(error, DiskFull):  # No line of code is to blame.
+        return ""
     if has_user_frames(error):
         text = user_traceback(error)
     elif isinstance(

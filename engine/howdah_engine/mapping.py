@@ -5,6 +5,8 @@ Carefully, each record's position is noted first and, if records may be skipped,
 is held until it has returned. Both ways hand the sink the same pairs, so the output is the same.
 """
 
+import inspect
+import time
 from collections.abc import Iterator, Mapping
 from operator import length_hint
 from types import GeneratorType, TracebackType
@@ -23,10 +25,19 @@ from howdah_engine.formats.base import BadRecord, Batch
 from howdah_engine.job import Function
 from howdah_engine.mistakes import show
 from howdah_engine.position import NOWHERE
-from howdah_engine.protocol import Culprit
+from howdah_engine.protocol import Culprit, Kind
+from howdah_engine.settings import EngineSettings
 from howdah_engine.sinks import Sink, Unsortable, check_sortable
 from howdah_engine.spool import Spool
+from howdah_engine.transient import is_transient, pause_s
 from howdah_engine.userarrays import typed_column
+
+MIN_TRIES = 4  # Of one record, before an error that may pass gets it skipped.
+_TICK_S = 0.1
+_SKIPPED_FOR_IO = (
+    "Records were skipped for I/O errors or timeouts that outlasted every try, so they may be "
+    "good ones. They are listed in _skipped/."
+)
 
 
 def default_mapper(record: Any) -> Any:
@@ -65,6 +76,29 @@ class Mapper:
             record=show(record.raw if is_bad else record, MAX_RECORD_CHARACTERS),
             replay=b"" if is_bad else call.pack(),
         )
+
+    def _await_retry(self, error: BaseException, tries: int) -> bool:
+        """Whether a record that would be skipped gets another try. If so, pause for it."""
+        context = self._context
+        if (
+            not (self._skipping.is_on and is_transient(error))
+            or context.assignment.kind is Kind.PLAN
+        ):
+            return False
+        attempts = EngineSettings.from_conf(context.assignment.conf).max_map_attempts
+        if tries >= max(MIN_TRIES, attempts):
+            if _SKIPPED_FOR_IO not in context.warnings:
+                context.warnings.append(_SKIPPED_FOR_IO)
+            return False
+        for _ in range(round(pause_s(tries) / _TICK_S)):
+            context.tick()
+            time.sleep(_TICK_S)
+        return True
+
+    def _check_retried(self, failed: Blamed) -> None:
+        """The record proved good. An object may have counted it twice, so its task starts again."""
+        if not inspect.isfunction(self._function):
+            raise failed
 
     def _skip_unreadable(self, batch: Batch, index: int, record: BadRecord) -> None:
         self._skipping.skip(
@@ -126,21 +160,33 @@ class RecordMapper(Mapper):
                 yield from pairs_in(mapper(record), "mapper")
                 noted[0] = NOWHERE
                 continue
-            task.hold()
-            try:
-                pairs = iter(pairs_in(mapper(record), "mapper"))
-                while (last := hold(pairs)).has_more:
-                    held.add((last.keys, last.values), 1)
-                    context.tick()
-            except BaseException as error:
-                if not is_about_one_record(error):
-                    raise
-                noted[0] = NOWHERE
-                task.drop()
-                held.clear()
-                skipping.skip(error, self._culprit(batch, index, record, record))
-                continue
+            tries, failed, last = 0, None, None
+            while True:
+                task.hold()
+                try:
+                    pairs = iter(pairs_in(mapper(record), "mapper"))
+                    while (last := hold(pairs)).has_more:
+                        held.add((last.keys, last.values), 1)
+                        context.tick()
+                    break
+                except BaseException as error:
+                    if not is_about_one_record(error):
+                        raise
+                    noted[0] = NOWHERE
+                    task.drop()
+                    held.clear()
+                    tries, last = tries + 1, None
+                    failed = Blamed(error, self._culprit(batch, index, record, record))
+                    if not self._await_retry(error, tries):
+                        skipping.skip(error, failed.culprit)
+                        break
+                record = batch.records()[index]  # Afresh, since the mapper may have changed it.
+                noted[0] = position
             noted[0] = NOWHERE
+            if last is None:
+                continue
+            if failed:
+                self._check_retried(failed)
             task.keep()
             if held:
                 for keys, values in held.drain():

@@ -122,6 +122,8 @@ class Failure(Message):
     traceback: str = ""  # The user's frames only.
     culprit: Culprit | None = None
     skippable: bool = False  # `skip_bad_records` covers this failure.
+    transient: bool = False  # It may pass by itself, as a network's error does.
+    blameless: bool = False  # Any node would have met it, as when the block store is full.
     log_tail: str = ""
     batch_limits: list[BatchLimit] = []  # With these, another attempt would get past it.
 

@@ -36,6 +36,9 @@ class EngineSettings(Settings):
         "two for every 256 MiB.",
         ge=0,
     )
+    max_map_attempts: int = setting(
+        "mapreduce.map.maxattempts", 4, "Failed attempts of one map that fail the job.", ge=1
+    )
     map_memory_mb: MemoryLimit = setting(
         "mapreduce.map.memory.mb",
         2048,

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from howdah_common.errors import HowdahError, StorageError, Unavailable
+from howdah_common.errors import DiskFull, HowdahError, StorageError, Unavailable
+from howdah_common.reserves import TMPDIR_ADVICE
 from howdah_jobtracker.core.events import Event, Instruction
 from howdah_jobtracker.core.machine import JobTrackerCore
 from howdah_jobtracker.core.records import Changes
@@ -113,6 +114,8 @@ class Journal:
                 if not self._trouble:
                     log.error("%s", error)
                 self._trouble = f"The JobTracker cannot store its state. {error}"
+                if isinstance(error, DiskFull) and self.core.cluster.is_embedded:
+                    self._trouble += f" {TMPDIR_ADVICE}"
                 _wake(waiters + self._waiters)
                 await asyncio.sleep(RETRY_WRITE_S)
             else:

@@ -116,7 +116,7 @@ def _run(orders: Orders, channel: _Channel) -> Outcome:
         _set_variables(assignment.kind, settings, conf)
         fs = mount(orders.namenode, access, assignment.user, conf, orders.node)
     except HowdahError as error:
-        return Outcome(failure=setup_failure(error, orders.node))
+        return Outcome(failure=setup_failure(error, orders))
     host = Host(
         fs=fs,
         node=orders.node,
@@ -136,7 +136,7 @@ def _refuse_breakpoint(*args: object, **options: object) -> NoReturn:
 
 def _set_variables(kind: Kind, settings: AttemptSettings, conf: Conf) -> None:
     is_reduce = kind is Kind.REDUCE
-    listed = settings.reduce_env if is_reduce else settings.map_env
+    listed = (settings.reduce_env if is_reduce else settings.map_env) or settings.child_env
     prefix = "mapreduce.reduce.env." if is_reduce else "mapreduce.map.env."
     assignments = _ASSIGNMENT_START.split(listed.strip()) if listed.strip() else []
     assignments += [

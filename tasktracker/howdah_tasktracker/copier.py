@@ -9,8 +9,8 @@ from crc32c import crc32c
 
 from howdah_common.connections import Connections, Exchange
 from howdah_common.errors import HowdahError
-from howdah_common.oserrors import translating
 from howdah_engine.mapoutput import Segment, read_segment
+from howdah_engine.mistakes import on_local_disk
 from howdah_tasktracker.folders import JobFolder
 from howdah_tasktracker.protocol import SEGMENT_HEADER, SHUFFLE_PATH, ShuffleRequest
 
@@ -42,7 +42,7 @@ def copy(
     """Append to `path`, and keep only whole and sound segments. Only this disk's errors raise."""
     copied, body = Copied(), request.pack()
     buffer = memoryview(bytearray(PIECE_BYTES))
-    with translating(path), path.open("ab") as file:
+    with on_local_disk(path), path.open("ab") as file:
         offset = file.tell()
         try:
             post = Exchange(pool, "TaskTracker", url, SHUFFLE_PATH, len(body), timeout_s)

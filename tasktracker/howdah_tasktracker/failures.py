@@ -8,10 +8,12 @@ import signal
 import traceback
 
 from howdah_common.errors import DiskFull, HowdahError, StorageError, Unavailable
+from howdah_common.reserves import disk_advice
 from howdah_common.sizes import format_size
 from howdah_engine.position import read_culprit
 from howdah_engine.protocol import Cause, Failure, Kind
 from howdah_tasktracker.folders import AttemptFolder
+from howdah_tasktracker.protocol import Orders
 
 KILLED = Failure(cause=Cause.KILLED, message="The attempt was killed on the JobTracker's order.")
 
@@ -20,9 +22,10 @@ _OUR_FILE = re.compile(r"/howdah_(?:tasktracker|engine|blockstore|common)/|^<fro
 _ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})")
 
 
-def setup_failure(error: HowdahError, node: str) -> Failure:
+def setup_failure(error: HowdahError, orders: Orders) -> Failure:
+    node = orders.node
     if isinstance(error, DiskFull):
-        message = f"The disk of {node} is full: {error}. Make room there."
+        message = f"The disk of {node} is full: {error}. {disk_advice(orders.namenode is None)}"
         return Failure(cause=Cause.NODE, message=message)
     if isinstance(error, Unavailable):
         cause = Cause.NODE
@@ -31,6 +34,14 @@ def setup_failure(error: HowdahError, node: str) -> Failure:
     else:
         cause = Cause.JOB
     return Failure(cause=cause, message=f"The attempt cannot start on {node}: {error}")
+
+
+def fork_failure(reason: str, node: str) -> Failure:
+    message = (
+        f"{node} cannot start a task's process: {reason}. Check its free memory, and its limits on "
+        "processes and open files."
+    )
+    return Failure(cause=Cause.NODE, message=message, transient=True)
 
 
 def exit_failure(exit_code: int, kind: Kind, node: str) -> Failure:

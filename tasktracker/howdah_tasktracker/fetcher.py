@@ -18,10 +18,10 @@ from typing import Any
 from howdah_common.access import Access
 from howdah_common.connections import Connections
 from howdah_common.errors import Unavailable
-from howdah_common.oserrors import translating
 from howdah_common.rpc import Client
 from howdah_common.threads import in_thread
 from howdah_engine.mapoutput import Segment
+from howdah_engine.mistakes import on_local_disk
 from howdah_jobtracker.protocol import (
     FETCH_FAILED,
     FINISHED_MAPS,
@@ -73,7 +73,7 @@ class Fetcher:
         self._calls: dict[Future[Any], Callable[[Any], None]] = {}
 
     def fetch(self, on_progress: Callable[[int], None]) -> list[Segment]:
-        with translating(self._folder):
+        with on_local_disk(self._folder):
             self._folder.mkdir(exist_ok=True)
         is_lagging = False
         while len(self._segments) < self._assignment.maps:

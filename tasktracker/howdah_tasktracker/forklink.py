@@ -14,6 +14,7 @@ import sys
 from pathlib import Path
 
 # Whether the process has ended (else it has just started), its pid, exit code and peak memory.
+# A fork that failed is a start with the pid 0, and the error's number in place of the exit code.
 EVENT = struct.Struct("<?iiQ")
 LOG_NAME = "forkserver.log"
 

@@ -64,15 +64,20 @@ class ForkServer:
             self._reap(0)
 
     def _fork(self, channel: int, log: int) -> None:
-        pid = os.fork()
-        if pid == 0:
-            self._become_attempt(channel, log)
+        try:
+            pid = os.fork()
+            if pid == 0:
+                self._become_attempt(channel, log)
+        except OSError as error:
+            self._tell(EVENT.pack(False, 0, error.errno, 0))
+            return
+        finally:
+            os.close(channel)
+            os.close(log)
         # Both sides do this, so that the group exists before either goes on.
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.setpgid(pid, pid)
         self._attempts.add(pid)
-        os.close(channel)
-        os.close(log)
         self._tell(EVENT.pack(False, pid, 0, 0))
 
     def _become_attempt(self, channel: int, log: int) -> NoReturn:

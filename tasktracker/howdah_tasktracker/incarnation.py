@@ -21,12 +21,13 @@ from howdah_engine.protocol import Assignment
 from howdah_jobtracker.protocol import HEARTBEAT, Heartbeat, NodeLoad
 from howdah_tasktracker.core import Instruction, Kill, Launch, Purge, Rejoin, TaskTrackerCore
 from howdah_tasktracker.folders import JobFolder
-from howdah_tasktracker.leftovers import remove_tree
+from howdah_tasktracker.leftovers import remove_paths, remove_tree
 from howdah_tasktracker.logs import Logs
 from howdah_tasktracker.packages import install_package
 from howdah_tasktracker.processes import Processes
 from howdah_tasktracker.processtree import descendants
 from howdah_tasktracker.protocol import ID_PATTERN, Orders
+from howdah_tasktracker.reserve import Reserve, size_bytes
 from howdah_tasktracker.running import RunningAttempt
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ class Incarnation:
         folder: Path,
         processes: Processes,
         logs: Logs,
+        reserve: Reserve,
         endings: Counter[str],
     ) -> None:
         self.folder = folder
@@ -55,6 +57,8 @@ class Incarnation:
         self._core = TaskTrackerCore(identity)
         self._processes = processes
         self._logs = logs
+        self._reserve = reserve
+        self._uncleared: dict[RunningAttempt, asyncio.Task[None]] = {}  # Whose files are there.
         self._endings = endings
         self._packages: dict[str, asyncio.Future[None]] = {}
         self._tasks = asyncio.TaskGroup()
@@ -73,6 +77,7 @@ class Incarnation:
         """Work until told to rejoin. By then all attempts have ended."""
         async with self._tasks:
             limits = self._tasks.create_task(self._check_limits())
+            room = self._tasks.create_task(self._keep_reserve())
             while not self._is_over:
                 self._is_due.clear()
                 heartbeat = self._core.heartbeat().model_copy(update={"load": self.load})
@@ -81,6 +86,7 @@ class Incarnation:
                 self._tasks.create_task(self._beat(jobtracker, heartbeat))
                 await self._is_due.wait()
             limits.cancel()
+            room.cancel()
             for attempt in self.running.values():
                 attempt.kill()
 
@@ -141,7 +147,8 @@ class Incarnation:
         attempt = RunningAttempt(orders, partial(self._core.on_progress, attempt_id))
         self.running[attempt_id] = attempt
         self._is_busy.set()
-        self._tasks.create_task(self._run_attempt(attempt, self._package(attempt)))
+        run = self._run_attempt(attempt, self._package(attempt))
+        self._uncleared[attempt] = self._tasks.create_task(run)
 
     def _package(self, attempt: RunningAttempt) -> asyncio.Future[None]:
         """The job's one download, or a new one if that failed."""
@@ -154,7 +161,9 @@ class Incarnation:
 
     async def _run_attempt(self, attempt: RunningAttempt, package: asyncio.Future[None]) -> None:
         attempt_id = attempt.assignment.attempt_id
-        outcome = await attempt.run(asyncio.shield(package), self._processes, self._logs)
+        outcome = await attempt.run(
+            asyncio.shield(package), self._processes, self._logs, self._reserve
+        )
         del self.running[attempt_id]
         self._endings[outcome.failure.cause.value if outcome.failure else "success"] += 1
         if outcome.failure:
@@ -163,10 +172,11 @@ class Incarnation:
         self._is_due.set()
         if attempt.process:
             await attempt.process.ended.wait()
-            if outcome.failure:
-                with contextlib.suppress(OSError):
-                    attempt.job.map_output(attempt_id).unlink()
-            await asyncio.to_thread(remove_tree, attempt.folder.path)
+            files = attempt.files if outcome.failure else [attempt.folder.path]
+            await asyncio.to_thread(remove_paths, files)
+        if self._logs.note_end(attempt_id):
+            await asyncio.to_thread(self._logs.sweep, set(self.running))
+        del self._uncleared[attempt]
         self._carry_out(instructions)
 
     async def _purge(self, job_id: str, package: asyncio.Future[None] | None) -> None:
@@ -174,6 +184,20 @@ class Incarnation:
             with contextlib.suppress(HowdahError):  # Its attempts have reported that.
                 await package
         await asyncio.to_thread(remove_tree, self.job_folder(job_id).path)
+
+    async def _keep_reserve(self) -> None:
+        """Stop attempts one at a time, the largest first, until the disk has room again."""
+        while await self._is_busy.wait():
+            await asyncio.sleep(LIMITS_INTERVAL_S)
+            if not self._reserve.shortage():
+                continue
+            started = [attempt for attempt in self._uncleared if attempt.process]
+            largest = await asyncio.to_thread(
+                max, started, key=lambda attempt: size_bytes(attempt.files), default=None
+            )
+            if largest in self._uncleared and (shortage := self._reserve.shortage()):
+                largest.evict(shortage)
+                await asyncio.wait([self._uncleared[largest]])
 
     async def _check_limits(self) -> None:
         trees: dict[int, list[int]] = {}

@@ -17,12 +17,17 @@ def note(temporary: Path, path: str | os.PathLike[str]) -> None:
 
 def remove(temporary: Path) -> None:
     for link in temporary.glob(f"{_PREFIX}*"):
-        path = link.readlink()
-        if path.is_dir() and not path.is_symlink():
-            remove_tree(path)
-        elif os.path.lexists(path):
-            path.unlink()
+        remove_paths([link.readlink()])
     remove_tree(temporary)
+
+
+def remove_paths(paths: list[Path]) -> None:
+    for path in paths:
+        with contextlib.suppress(OSError):
+            if path.is_dir() and not path.is_symlink():
+                remove_tree(path)
+            else:
+                path.unlink()
 
 
 def remove_tree(folder: Path) -> None:

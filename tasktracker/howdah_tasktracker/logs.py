@@ -4,8 +4,11 @@ A log file only ever grows, so a reader can follow it by offset.
 """
 
 import contextlib
+import math
 import os
 import re
+import shutil
+import threading
 import time
 from pathlib import Path
 
@@ -70,8 +73,12 @@ class Logs:
     def __init__(self, folder: Path, settings: TaskTrackerSettings) -> None:
         self._folder = folder
         self._settings = settings
+        self._sweeping = threading.Lock()
         with translating(folder):
             folder.mkdir(exist_ok=True)
+            disk_bytes = shutil.disk_usage(folder).total or math.inf  # Some disks do not say.
+        self._room_bytes = min(settings.all_logs_bytes, disk_bytes / 10)
+        self._unswept_bytes = 0
 
     def create(self, attempt_id: str, limit_bytes: int) -> LogWriter:
         return LogWriter(self._path(attempt_id), limit_bytes)
@@ -91,15 +98,23 @@ class Logs:
             data = file.read(max(0, min(query.limit_bytes, MAX_READ_BYTES)))
             return LogChunk(data=data, next_offset=file.tell())
 
+    def note_end(self, attempt_id: str) -> bool:
+        """Return whether so much has been logged that a sweep is due."""
+        with contextlib.suppress(OSError, UsageError):
+            self._unswept_bytes += max(self._path(attempt_id).stat().st_size, _BLOCK_BYTES)
+        return self._unswept_bytes > self._room_bytes / 4
+
     def sweep(self, running: set[str]) -> None:
         """Remove logs that are too old, and the oldest of those that do not fit."""
         oldest = time.time() - self._settings.log_retention_hours * 3600
-        room = self._settings.all_logs_bytes
-        logs = [(path.stat(), path) for path in self._folder.iterdir() if path.stem not in running]
-        for status, path in sorted(logs, key=lambda log: -log[0].st_mtime):
-            room -= max(status.st_size, _BLOCK_BYTES)
-            if room < 0 or status.st_mtime < oldest:
-                path.unlink()
+        room, self._unswept_bytes = self._room_bytes, 0
+        with self._sweeping:
+            ended = [path for path in self._folder.iterdir() if path.stem not in running]
+            logs = [(path.stat(), path) for path in ended]
+            for status, path in sorted(logs, key=lambda log: -log[0].st_mtime):
+                room -= max(status.st_size, _BLOCK_BYTES)
+                if room < 0 or status.st_mtime < oldest:
+                    path.unlink()
 
     def _path(self, attempt_id: str) -> Path:
         if not re.fullmatch(ID_PATTERN, attempt_id):

@@ -24,6 +24,7 @@ def install_package(config: DaemonConfig, assignment: Assignment, job: JobFolder
                 shutil.copyfileobj(source, copy, _COPY_BYTES)
             unpack_package(job.package_file, job.package)
         except (OSError, HowdahError):
+            shutil.rmtree(job.package, ignore_errors=True)  # It may have filled the disk.
             raise
         except Exception as error:
             # Whatever a package sets off must not end the tracker: it would go round them all.

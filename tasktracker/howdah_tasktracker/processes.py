@@ -138,7 +138,7 @@ class Processes:
         self._spare = self._fork()
 
     def take(self) -> AttemptProcess:
-        """A process that waits for its orders."""
+        """A process that waits for its orders. `OSError` if this one is out of resources."""
         if self._is_linked:
             self._read_events()
         if self._spare.ended.is_set():
@@ -201,6 +201,9 @@ class Processes:
             self._events = self._events[EVENT.size :]
             if has_ended:
                 self._living.pop(pid).on_end(exit_code, peak_memory_bytes)
+            elif not pid:
+                self._starting[0].fork_error = os.strerror(exit_code)
+                self._starting.popleft().on_end(None, 0)
             else:
                 self._living[pid] = self._starting.popleft()
                 self._living[pid].on_start(pid)

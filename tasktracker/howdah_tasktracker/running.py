@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from howdah_common.errors import HowdahError
+from howdah_common.errors import DiskFull, HowdahError
 from howdah_engine.protocol import Cause, Failure, Kind, Outcome, Progress
 from howdah_engine.settings import EngineSettings
 from howdah_tasktracker import failures
@@ -18,6 +18,7 @@ from howdah_tasktracker.logs import Logs, LogWriter
 from howdah_tasktracker.processes import AttemptProcess, Processes
 from howdah_tasktracker.processtree import memory_bytes
 from howdah_tasktracker.protocol import Orders, Report
+from howdah_tasktracker.reserve import Reserve
 from howdah_tasktracker.settings import AttemptSettings
 
 STACK_DUMP_GRACE_S = 1.0
@@ -42,7 +43,9 @@ class RunningAttempt:
     def pid(self) -> int | None:
         return self.process.pid if self.process else None
 
-    async def run(self, package: Awaitable[None], processes: Processes, logs: Logs) -> Outcome:
+    async def run(
+        self, package: Awaitable[None], processes: Processes, logs: Logs, reserve: Reserve
+    ) -> Outcome:
         orders = self._orders
         try:
             conf = {**orders.node_conf, **self.assignment.conf}
@@ -51,11 +54,19 @@ class RunningAttempt:
             log = logs.create(self.assignment.attempt_id, self._settings.log_limit_kb << 10)
             with contextlib.closing(log):
                 await self._until_decided(package)
+                await reserve.await_room()
                 if self._imposed:
                     return Outcome(failure=self._imposed)
-                outcome = await self._run_process(processes.take(), log)
+                try:
+                    process = processes.take()
+                except OSError as error:
+                    return Outcome(failure=failures.fork_failure(str(error), orders.node))
+                outcome = await self._run_process(process, log)
+            # A success leaves files that only the JobTracker can let go, for which it needs room.
+            if not outcome.failure and (shortage := reserve.shortage()):
+                raise shortage
         except HowdahError as error:
-            return Outcome(failure=failures.setup_failure(error, orders.node))
+            return Outcome(failure=failures.setup_failure(error, orders))
         if outcome.failure:
             failure = outcome.failure.model_copy(update={"log_tail": log.tail()})
             return outcome.model_copy(update={"failure": failure})
@@ -63,6 +74,15 @@ class RunningAttempt:
 
     def kill(self) -> None:
         self._impose(KILLED)
+
+    def evict(self, shortage: DiskFull) -> None:
+        self._impose(failures.setup_failure(shortage, self._orders))
+
+    @property
+    def files(self) -> list[Path]:
+        """What it writes on this machine, all of which goes if it fails."""
+        paths = [self.folder.path, self.job.map_output(self.assignment.attempt_id)]
+        return paths if self._orders.namenode else [*paths, Path(self.assignment.attempt_output)]
 
     def check_limits(self, elapsed_s: float, descendants: list[int]) -> None:
         """Called several times a second, with the time since the last call."""
@@ -109,8 +129,7 @@ class RunningAttempt:
         elif process.exit_code is not None:
             failure = failures.exit_failure(process.exit_code, self.assignment.kind, node)
         elif process.fork_error:
-            message = f"{node} cannot start a task's process: {process.fork_error}"
-            return Failure(cause=Cause.CRASH, message=message)
+            return failures.fork_failure(process.fork_error, node)
         else:
             return Failure(cause=Cause.NODE, message=f"The fork server of {node} died.")
         return await asyncio.to_thread(failures.with_evidence, failure, self.folder)

@@ -22,6 +22,7 @@ from howdah_tasktracker.leftovers import remove_tree
 from howdah_tasktracker.logs import Logs
 from howdah_tasktracker.processes import Processes
 from howdah_tasktracker.protocol import MAX_SHUFFLE_REQUEST_BYTES, SHUFFLE_PATH, ShuffleRequest
+from howdah_tasktracker.reserve import Reserve
 from howdah_tasktracker.settings import TaskTrackerSettings, core_count
 from howdah_tasktracker.shuffle import ShuffleResponse, ShuffleTraffic
 
@@ -41,6 +42,7 @@ class TaskTracker(Daemon):
         self._reduce_slots = self._cores if settings.reduce_slots is None else settings.reduce_slots
         self._local = config.folder.absolute() / "local"
         self._logs = Logs(config.folder / "userlogs", settings)
+        self._reserve = Reserve(config.folder, settings.reserved_bytes)
         self._shuffle = ShuffleTraffic(settings.shuffle_streams)
         self._endings: Counter[str] = Counter()
         self._current: Incarnation | None = None
@@ -98,7 +100,9 @@ class TaskTracker(Daemon):
             reduce_slots=self._reduce_slots,
         )
         folder = self._local / identity.incarnation
-        return Incarnation(self.config, identity, folder, processes, self._logs, self._endings)
+        return Incarnation(
+            self.config, identity, folder, processes, self._logs, self._reserve, self._endings
+        )
 
     def _clear_all_but(self, incarnation: Incarnation) -> None:
         for folder in self._local.glob("*"):

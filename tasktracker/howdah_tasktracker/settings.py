@@ -41,13 +41,20 @@ class TaskTrackerSettings(Settings):
         "How many reducers a node sends map output to at once. Others are told to try again.",
         gt=0,
     )
+    reserved_bytes: Bytes | None = setting(
+        "howdah.tasktracker.du.reserved",
+        None,
+        "Disk space that tasks leave free, for the daemons. Unset, it is 64 MiB, and at most an "
+        "eighth of the disk.",
+    )
     log_retention_hours: Hours = setting(
         "mapreduce.job.userlog.retain.hours", 24, "How long a node keeps an attempt's log.", gt=0
     )
     all_logs_bytes: Bytes = setting(
         "howdah.tasktracker.userlogs.size",
         1 << 30,
-        "How much room all attempts' logs may take on a node. Past it, the oldest are removed.",
+        "How much room all attempts' logs may take on a node, and at most a tenth of its disk. "
+        "Past it, the oldest are removed.",
     )
 
 
@@ -65,6 +72,9 @@ class AttemptSettings(Settings):
     )
     reduce_env: str = setting(
         "mapreduce.reduce.env", "", "Environment variables for reduces, in the same way."
+    )
+    child_env: str = setting(
+        "mapred.child.env", "", "The default of both mapreduce.map.env and mapreduce.reduce.env."
     )
     log_limit_kb: int = setting(
         "mapreduce.task.userlog.limit.kb",

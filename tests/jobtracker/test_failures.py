@@ -28,6 +28,7 @@ def test_the_last_allowed_failure_fails_the_job_with_its_report(conf, limit):
     rig = Rig(nodes=1)
     job = rig.submit(conf=conf)
     for number in range(limit):
+        rig.advance(1)
         last = rig.only()
         rig.fail(last, message=f"error {number}", traceback="File job.py")
     status = rig.status(job)

@@ -164,3 +164,17 @@ def test_every_settings_class_is_consulted(request):
         if " = setting(" in path.read_text()
     }
     assert declaring - {"howdah_common.settings"} == set(SETTINGS_MODULES)
+
+
+def test_a_property_that_no_variable_can_hold_is_not_left_out(stream, write):
+    write({"in": "a\n"})
+    conf = {"my.words": "x" * 125_000}
+    assert "my.words does not fit" in stream("-mapper", "cat", conf=conf, code=1).log
+    conf["stream.jobconf.truncate.limit"] = 3
+    assert stream("-mapper", "printenv my_words", conf=conf).data == b"xxx\t\n"
+
+
+@pytest.mark.parametrize("name", ["mapreduce.input.pathFilter.class", "mapred.reducer.class"])
+def test_a_java_class_that_would_change_the_result_is_refused(stream, write, name):
+    write({"in": "a\n"})
+    assert f"{name} names a Java class" in stream("-mapper", "cat", conf={name: "a.B"}, code=1).log

@@ -8,11 +8,12 @@ import pytest
 
 from howdah_common.access import Access
 from howdah_common.daemon import Daemon, DaemonConfig
-from howdah_common.errors import DiskFull, Unavailable
+from howdah_common.errors import Unavailable
 from howdah_common.messages import Nothing
 from howdah_common.serving import DaemonThread, listen, url_of
 from howdah_common.threads import in_thread
 from howdah_engine.mapoutput import MapOutputWriter
+from howdah_engine.mistakes import LocalDiskError
 from howdah_engine.protocol import Assignment, Kind
 from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, FinishedMap, FinishedMaps
 from howdah_tasktracker.fetcher import Fetcher
@@ -219,6 +220,6 @@ def test_the_reducers_own_full_disk_is_not_blamed_on_the_map(shuffle):
     need(os.path.exists("/dev/full"), "/dev/full")
     (shuffle.reducer_folder.fetched / "0").symlink_to("/dev/full")
     shuffle.master.news = [shuffle.other.finish_map(0, b"a")]
-    with pytest.raises(DiskFull, match=str(shuffle.reducer_folder.fetched)):
+    with pytest.raises(LocalDiskError, match=str(shuffle.reducer_folder.fetched)):
         contents(shuffle.fetch(1))
     assert shuffle.master.complaints == []

@@ -99,3 +99,17 @@ def test_the_dashboard_command_gives_the_browser_and_the_user_a_link_each(rig, t
     for link in (printed, (tmp_path / "opened").read_text()):
         assert rig.access.token not in link
         assert [httpx.get(link, trust_env=False).status_code for _ in range(2)] == [303, 401]
+
+
+def test_a_side_file_that_the_job_names_must_be_sent(rig, run):
+    source = b"from howdah import Job\njob = Job(lambda line: (line, 1), files=['lists/a#stop'])"
+    files, path = [("package", ("job.py", source))], rig.put(b"1\n")
+    assert "lists/a#stop, which was not sent" in run(files, input=path).error
+    assert run([*files, ("file", ("stop", b""))], input=path).state == "SUCCEEDED"
+
+
+def test_a_streaming_jobs_properties_mean_what_they_do_on_the_command_line(rig, run):
+    conf = ["mapred.child.env=A=1", "mine=${other}", "other=2"]
+    fields = {"input": rig.put(b"\n"), "output": rig.path(), "reducers": 0, "conf": conf}
+    run([("file", ("m.sh", b"echo $A $mine"))], mapper="sh m.sh", **fields)
+    assert rig.files(fields["output"])["part-00000"] == b"1 2\t\n"

@@ -30,6 +30,7 @@ from howdah_common.replies import read_body
 from howdah_common.rpc import REPLY_TIMEOUT_S
 
 MAX_SHIPMENTS = 256
+ROOM_POLL_S = 0.05
 COPY_THREADS = 4
 DELETING_S = 0.5  # Between two heartbeats.
 MAX_RETRY_PAUSE_S = 1.0
@@ -63,6 +64,7 @@ class DataNode(WebHdfsDaemon):
         self._peers = DataNodes(config.access, self._settings)
         self._copiers = ThreadPoolExecutor(COPY_THREADS, "copy")
         self._hold_s = 0.0
+        self._said_full = asyncio.Event()
         self._shipments = 0
         self._totals: Counter[str] = Counter()
         self.app.add_route(protocol.READ_PATH, self._read, ["POST"])
@@ -75,6 +77,7 @@ class DataNode(WebHdfsDaemon):
             async with asyncio.TaskGroup() as self._tasks:
                 self._tasks.create_task(self._scanner.run())
                 self._tasks.create_task(self._save_marks())
+                self._tasks.create_task(self._watch_for_room())
                 await self._keep_in_touch()
         except* HowdahError as errors:
             raise errors.exceptions[0] from None
@@ -148,6 +151,8 @@ class DataNode(WebHdfsDaemon):
         while True:
             self._news.clear()
             heartbeat = await asyncio.to_thread(self._next_heartbeat)
+            if not heartbeat.free_bytes:
+                self._said_full.set()
             try:
                 orders = await self._send(heartbeat)
             except HowdahError as error:
@@ -166,6 +171,14 @@ class DataNode(WebHdfsDaemon):
                 if orders.mark not in (None, self._identity.mark):
                     self._identity = self._identity.model_copy(update={"mark": orders.mark})
                     self._new_mark.set()
+
+    async def _watch_for_room(self) -> None:
+        """A job that filled a shared disk frees it as it ends, and the next one comes at once."""
+        while await self._said_full.wait():
+            await asyncio.sleep(ROOM_POLL_S)
+            if (await asyncio.to_thread(self.volume.space)).free_bytes:
+                self._said_full.clear()
+                self._news.set()
 
     async def _send(self, heartbeat: Heartbeat) -> Orders | None:
         """None if news came first: the NameNode holds a heartbeat open while it has no orders."""

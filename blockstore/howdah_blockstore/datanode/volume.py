@@ -23,6 +23,7 @@ from howdah_blockstore.settings import DataNodeSettings
 from howdah_common.durable import sync_path
 from howdah_common.errors import DiskFull
 from howdah_common.oserrors import translating
+from howdah_common.reserves import blocks_reserve_bytes
 from howdah_common.sizes import format_size
 
 FULL_FOR_S = 10.0  # How long a disk that refused a write counts as full, whatever it claims.
@@ -85,7 +86,7 @@ class Volume:
             disk = shutil.disk_usage(self.folder)
         reserved_bytes = self._settings.reserved_bytes
         if reserved_bytes is None:
-            reserved_bytes = min(disk.total // 100, 1 << 30)
+            reserved_bytes = blocks_reserve_bytes(disk.total)
         capacity_bytes = min(self._settings.capacity_bytes or disk.total, disk.total)
         free_bytes = min(disk.free - reserved_bytes, capacity_bytes - self.inventory.used_bytes)
         return Space(

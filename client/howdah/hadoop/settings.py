@@ -12,8 +12,3 @@ class CommandSettings(Settings):
         "points to.",
     )
     job_name: str = setting("mapreduce.job.name", "", "The name that a job is shown under.")
-    child_env: str = setting(
-        "mapred.child.env",
-        "",
-        "For a Streaming job, the default of both mapreduce.map.env and mapreduce.reduce.env.",
-    )

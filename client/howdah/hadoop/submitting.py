@@ -31,8 +31,6 @@ class SideFileNotFound(PathNotFound):
 def submission_of(options: StreamingOptions, session: Session) -> Submission:
     settings = CommandSettings.from_conf(options.conf)
     conf = dict(options.conf)
-    for name in ("mapreduce.map.env", "mapreduce.reduce.env") if settings.child_env else ():
-        conf.setdefault(name, settings.child_env)
     spec = StreamingSpec(
         **{role: options.values.get(f"-{role}", "") for role in ROLES},
         input_format=options.values.get("-inputformat", ""),

@@ -13,6 +13,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from howdah_common.errors import DiskFull
+from howdah_common.reserves import TMPDIR_ADVICE
 from howdah_tasktracker import leftovers
 from howdah_tasktracker.forklink import ForkLink
 
@@ -38,7 +40,10 @@ class EmbeddedCluster:
             if gc.isenabled():  # Imports leave little garbage, and looking for it slows them.
                 gc.disable()
                 restoring.callback(gc.enable)
-            return self._start()
+            try:
+                return self._start()
+            except DiskFull as error:
+                raise DiskFull(f"{error} {TMPDIR_ADVICE}") from None
 
     def delete_on_exit(self, path: str | os.PathLike[str]) -> None:
         """Remove `path` when the cluster ends, even if that is by this process's death."""

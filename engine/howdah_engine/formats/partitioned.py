@@ -20,13 +20,13 @@ from typing import Any
 import numpy as np
 
 from howdah_common.filesystem import FileSystem
-from howdah_common.oserrors import translating
 from howdah_engine.formats.base import Column
 from howdah_engine.formats.errors import UnwritableRecord
 from howdah_engine.formats.folder_columns import folder_name, part_path
 from howdah_engine.formats.parts import Part
 from howdah_engine.formats.tables import Row, TableFormat, rows_of
 from howdah_engine.formats.writers import blaming
+from howdah_engine.mistakes import on_local_disk
 
 MAX_PARTITIONS = 50_000
 MAX_NAME_BYTES = 255
@@ -119,10 +119,10 @@ class _Spool:
 
     def __init__(self, folder: Path | None) -> None:
         self.extents: dict[str, list[tuple[int, int]]] = {}
-        self._where = folder or tempfile.gettempdir()
+        self._where = folder or Path(tempfile.gettempdir())
         self._buffers: defaultdict[str, bytearray] = defaultdict(bytearray)
         self._buffered_bytes = 0
-        with translating(self._where):
+        with on_local_disk(self._where):
             self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
     def add(self, folder: str, rows: list[Row]) -> None:
@@ -131,7 +131,7 @@ class _Spool:
         self._buffers[folder] += data
         self._buffered_bytes += len(data)
         if self._buffered_bytes > BUFFER_BYTES:
-            with translating(self._where):
+            with on_local_disk(self._where):
                 for name, buffer in self._buffers.items():
                     self.extents[name].append((self._file.tell(), self._file.write(buffer)))
                 self._file.flush()

@@ -5,8 +5,9 @@ import re
 
 from howdah_common.filesystem import FileSystem
 from howdah_common.properties import NEW_NAMES
+from howdah_common.variables import expand_variables
 from howdah_engine.context import Context
-from howdah_engine.mistakes import on_local_disk
+from howdah_engine.mistakes import JobMistake, on_local_disk
 from howdah_engine.streaming.recipe import Recipe
 
 # Linux starts no program that has a variable of 128 KiB.
@@ -22,7 +23,7 @@ def command_environment(context: Context, recipe: Recipe) -> dict[str, str]:
     with on_local_disk(temporary):
         temporary.mkdir(exist_ok=True)
     properties = {
-        **context.task.conf,
+        **expand_variables(context.task.conf),
         **_places(context, context.host.fs),
         "mapreduce.job.local.dir": str(temporary),
     }
@@ -32,6 +33,12 @@ def command_environment(context: Context, recipe: Recipe) -> dict[str, str]:
     for name, whole in properties.items():
         value = whole if limit < 0 else whole[:limit]
         if "\0" in value or len(os.fsencode(name + value)) > MAX_VARIABLE_BYTES:
+            if name in context.assignment.conf:  # A command would take it for unset.
+                raise JobMistake(
+                    f"The property {name} does not fit in an environment variable: it has over "
+                    f"{MAX_VARIABLE_BYTES >> 10} KiB, or a NUL. Ship it as a file, with -files. If "
+                    "no command reads it, set stream.jobconf.truncate.limit=20000."
+                )
             context.warnings.append(
                 f"Commands were not given {name}, which does not fit in an environment variable."
             )

@@ -29,11 +29,23 @@ class Layout:
     key_only: bool = False
 
 
+# To ignore one of these would change the job's result.
+_JAVA_PROPERTIES = {
+    "mapreduce.input.pathFilter.class": "Choose the files with a glob in -input.",
+    "mapred.input.pathFilter.class": "Choose the files with a glob in -input.",
+    "mapred.mapper.class": "Use -mapper.",
+    "mapred.reducer.class": "Use -reducer.",
+}
+
+
 class Recipe:
     def __init__(self, spec: StreamingSpec, conf: Conf) -> None:
         self.spec = spec
         self.settings = settings = StreamingSettings.from_conf(conf)
         self.warnings: list[str] = []
+        for name, advice in _JAVA_PROPERTIES.items():
+            if conf.get(name):
+                raise UsageError(f"{name} names a Java class, and howdah runs no Java. {advice}")
 
         self.mapper = _program("mapper", spec.mapper)
         self.reducer = _program("reducer", "" if spec.reducer == NO_REDUCER else spec.reducer)

@@ -7,6 +7,7 @@ is tried for ever.
 from math import isqrt
 
 from howdah_engine.protocol import BatchLimit, Cause, Failure, Kind, Outcome
+from howdah_engine.transient import pause_s
 from howdah_jobtracker.core import attempts, lifecycle
 from howdah_jobtracker.core.state import Attempt, Cluster, Job, Task
 from howdah_jobtracker.core.strikes import Strikes
@@ -29,6 +30,8 @@ def attempt_failed(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None
         count_loss(cluster, attempt)
     elif failure.cause is Cause.NODE:
         count_node_fault(cluster, attempt, failure)
+        if failure.transient:
+            _pause(cluster, task, task.setbacks.node_faults.count(attempt.node))
     elif outcome.last_skipped and _is_past_skip_limit(task, outcome.skipped):
         fail_for_skips(cluster, attempt, outcome.last_skipped)
     elif failure.cause is Cause.JOB:
@@ -72,7 +75,7 @@ def _count_own_failure(cluster: Cluster, attempt: Attempt, failure: Failure) -> 
         if failure.skippable and _can_skip(task) and not attempt.careful:
             return
         exception = f"{position}: {failure.message}"
-        if exception in before.exceptions:
+        if exception in before.exceptions and not _is_patient(task, failure):
             lifecycle.fail_with(cluster, attempt, failure, failure.message)
             return
         exceptions = [*before.exceptions, exception]
@@ -82,15 +85,38 @@ def _count_own_failure(cluster: Cluster, attempt: Attempt, failure: Failure) -> 
             return
         attempts.set_back(cluster, task, failures=before.failures + 1)
     elif position in before.suspects:
-        _blame(cluster, attempt, failure, position)
-        return
+        if not _is_patient(task, failure) or (position >= 0 and _can_skip(task)):
+            _blame(cluster, attempt, failure, position)
+            return
+        attempts.set_back(cluster, task, failures=before.failures + 1)
     elif str(position) in before.skips:  # Its twin was blamed, or the skip itself fails.
         attempts.set_back(cluster, task, failures=before.failures + 1)
     else:
         attempts.set_back(cluster, task, suspects=[*before.suspects, position])
-    attempts.set_back(cluster, task, failed_on=[*before.failed_on, attempt.node])
-    _strike_for_job(cluster, task.job, attempt.node)
+    if not failure.blameless:
+        attempts.set_back(cluster, task, failed_on=[*before.failed_on, attempt.node])
+        _strike_for_job(cluster, task.job, attempt.node)
     _check_attempts_left(cluster, attempt, failure)
+    if _is_patient(task, failure):
+        _pause(cluster, task, _attempts_used(task))
+
+
+def _is_patient(task: Task, failure: Failure) -> bool:
+    """Whether the task gets all of its attempts, even if it fails the same way each time."""
+    limit = "max_reduce_attempts" if task.kind is Kind.REDUCE else "max_map_attempts"
+    return failure.transient or limit in task.job.settings.model_fields_set
+
+
+def _pause(cluster: Cluster, task: Task, failures: int) -> None:
+    if failures and task.job.is_active and not (task.running or task.is_done):
+        task.stage.pending.paused[task] = cluster.now + pause_s(failures)
+        cluster.touched[task.job] = None
+
+
+def end_pauses(cluster: Cluster) -> None:
+    for job in cluster.jobs.values():
+        for stage in job.stages.values():
+            stage.pending.end_pauses(cluster.now)
 
 
 def _blame(cluster: Cluster, attempt: Attempt, failure: Failure, position: int) -> None:
@@ -112,13 +138,16 @@ def _blame(cluster: Cluster, attempt: Attempt, failure: Failure, position: int) 
         fail_for_skips(cluster, attempt, failure)
 
 
-def _check_attempts_left(cluster: Cluster, attempt: Attempt, failure: Failure) -> None:
-    task, settings = attempt.task, attempt.task.job.settings
+def _attempts_used(task: Task) -> int:
     # A suspect is free where it may yet be skipped.
     free = FREE_PLAN_SUSPECTS if task.kind is Kind.PLAN else int(_can_skip(task))
-    used = task.setbacks.failures + max(0, len(task.setbacks.suspects) - free)
+    return task.setbacks.failures + max(0, len(task.setbacks.suspects) - free)
+
+
+def _check_attempts_left(cluster: Cluster, attempt: Attempt, failure: Failure) -> None:
+    task, settings = attempt.task, attempt.task.job.settings
     limit = settings.max_reduce_attempts if task.kind is Kind.REDUCE else settings.max_map_attempts
-    if used >= limit:
+    if _attempts_used(task) >= limit:
         lifecycle.fail_with(cluster, attempt, failure, failure.message)
 
 

@@ -83,6 +83,7 @@ class JobTrackerCore:
         match event:
             case Tick():
                 membership.expire(cluster)
+                failures.end_pauses(cluster)
                 backups.judge(cluster)
                 heartbeats.end_holds(cluster)
                 cluster.touched |= {job: None for job in cluster.jobs.values() if job.verdict}

@@ -18,6 +18,7 @@ TaskT = TypeVar("TaskT", bound=Placed)
 class Pending(Generic[TaskT]):
     def __init__(self) -> None:
         self.retries: dict[TaskT, None] = {}  # Tasks that have nodes to avoid. They go first.
+        self.paused: dict[TaskT, float] = {}  # Retries that may not start before these times.
         self._fresh: set[TaskT] = set()
         self._all: list[TaskT] = []
         self._unplaced: list[TaskT] = []
@@ -25,10 +26,10 @@ class Pending(Generic[TaskT]):
         self._nodes_by_rack: dict[str, list[str]] = {}
 
     def __len__(self) -> int:
-        return len(self._fresh) + len(self.retries)
+        return len(self._fresh) + len(self.retries) + len(self.paused)
 
     def __contains__(self, task: TaskT) -> bool:
-        return task in self._fresh or task in self.retries
+        return task in self._fresh or task in self.retries or task in self.paused
 
     def push(self, tasks: Iterable[TaskT], racks: Mapping[str, str]) -> None:
         """Add `tasks`, so that the last of them is found first. `racks` is by node."""
@@ -50,6 +51,12 @@ class Pending(Generic[TaskT]):
     def discard(self, task: TaskT) -> None:
         self._fresh.discard(task)
         self.retries.pop(task, None)
+        self.paused.pop(task, None)
+
+    def end_pauses(self, now: float) -> None:
+        for task in [task for task, until in self.paused.items() if until <= now]:
+            del self.paused[task]
+            self.retries[task] = None
 
     def on_node(self, node: str) -> TaskT | None:
         return self._top(self._by_node.get(node, [])) or self._top(self._unplaced)

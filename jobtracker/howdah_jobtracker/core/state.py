@@ -250,7 +250,8 @@ class Job:
         """How many tasks could start now."""
         if not self.is_active or (slot_kind is Kind.REDUCE and not self.reduces_may_start):
             return 0
-        return len(self.stage_for(slot_kind).pending)
+        pending = self.stage_for(slot_kind).pending
+        return len(pending) - len(pending.paused)
 
     def running(self) -> Iterator[Attempt]:
         for stage in self.stages.values():
