@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import linecache
+import os
 import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -26,7 +27,7 @@ from howdah_engine.jobfile import (
     real_module,
 )
 from howdah_engine.moduledata import ModuleData, restore_data
-from howdah_engine.package import CODE, PICKLE, Manifest, refusal_of_driver
+from howdah_engine.package import CODE, FILES, PICKLE, Manifest, refusal_of_driver
 from howdah_engine.process_settings import write_settings
 from howdah_engine.protocol import Kind
 from howdah_engine.randomness import seed_task
@@ -113,7 +114,20 @@ def load_definition(
     set_variables(variables)
     if driver_of(module):
         raise refusal_of_driver(job_file.name)
-    return Definition(job_of(module, job_file.name))
+    job = job_of(module, job_file.name)
+    _check_side_files(job, package_folder)
+    return Definition(job)
+
+
+def _check_side_files(job: Job, package_folder: Path) -> None:
+    """No client has gathered those of a job that was uploaded as a file."""
+    for typed in map(os.fspath, (*job.files, *job.archives)):
+        names = (Path(typed).name, typed.rpartition("#")[2])
+        if not any(name and (package_folder / FILES / name).exists() for name in names):
+            raise UsageError(
+                f"The job names the side file {typed}, which was not sent. Send it as `file` or "
+                "`archive`, under the name that the job uses."
+            )
 
 
 def _unpickle(
