@@ -94,6 +94,7 @@ class Assignment(Message):
     careful: bool = False  # Note each record's position, so that a crash can be pinned on one.
     suspects: list[int] = []  # Positions at which an earlier attempt of this task died once.
     skips: dict[str, str] = {}  # Positions, in decimal, not to run, each with how it killed two.
+    skipped_records: dict[str, str] = {}  # By the same positions: the records, as they are shown.
     batch_limits: list[BatchLimit] = []
 
 

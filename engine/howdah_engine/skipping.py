@@ -24,6 +24,7 @@ class Skipping:
         if self._is_sampling:
             self.fatal |= dict.fromkeys(self.suspects, "")
         self.files: dict[str, int] = {}  # The size of the one that it writes, if any, by path.
+        self.expected: dict[str, str] = {}  # The records at fatal positions, if they may move.
         self.count = 0
         self.last: Failure | None = None
 
@@ -36,6 +37,13 @@ class Skipping:
 
     def skip_fatal(self, culprit: Culprit) -> None:
         how = self.fatal[culprit.position]
+        if (blamed := self.expected.get(str(culprit.position), culprit.record)) != culprit.record:
+            message = (
+                f"The record {blamed} was to be skipped, but the rows now come in another order. "
+                "End the query with an ORDER BY, or set split_by=, on a unique column. "
+                f"Why it was to be skipped: {how}"
+            )
+            raise Failed(Failure(cause=Cause.JOB, message=message))
         self._record(Failure(cause=Cause.CRASH, message=how, culprit=culprit), culprit)
 
     def close(self) -> None:

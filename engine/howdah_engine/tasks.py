@@ -112,6 +112,8 @@ def close_output(context: Context) -> Manifest:
 
 def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[Batch]:
     format, stats = context.input_format(input_index), context.stats
+    if format.may_reorder:
+        context.skipping.expected = context.assignment.skipped_records
     total_bytes, mapped_bytes = sum(piece.size_bytes for piece in pieces) or 1, 0
     context.fraction = lambda: (
         (mapped_bytes + context.share_of_batch() * (stats.bytes_read - mapped_bytes)) / total_bytes

@@ -2,7 +2,7 @@
 
 import pytest
 
-from howdah_engine.protocol import Cause, Kind, StrayBytes
+from howdah_engine.protocol import Cause, Culprit, Failure, Kind, StrayBytes
 from howdah_jobtracker.core import events
 from howdah_jobtracker.core.tally import MAX_COUNTERS
 from tests.jobtracker.rig import Rig, failure
@@ -265,3 +265,14 @@ def test_warnings_come_once_each_and_stray_bytes_are_summed():
     stray, odd = rig.status(job).warnings
     assert all(part in stray for part in ("4 bytes", "/in/0 at offset 5", "encoding="))
     assert odd == "Odd."
+
+
+def test_a_retry_is_told_which_record_it_is_to_skip():
+    rig = Rig(nodes=1)
+    rig.submit(skip_bad_records=1)
+    died = Failure(cause=Cause.CRASH, message="It died.", culprit=Culprit(position=3, record="'x'"))
+    rig.fail(rig.only(), Cause.CRASH)
+    for _ in range(2):
+        rig.finish(rig.only(), failure=died)
+    rig.restart()
+    assert rig.only().skipped_records == {"3": "'x'"}

@@ -148,6 +148,7 @@ class InputFormat:
 
     reads_files = True
     shares_splits = True  # Small pieces are gathered into one split.
+    may_reorder = False  # Another attempt may get a piece's records in another order.
     reads_folder_columns = False  # Its pieces get what the `column=value` folders say.
 
     def __init_subclass__(cls) -> None:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class Sql(FilelessInput):
     """Each row of `query` as a dict. With `split_by`, maps share the ranges of that column."""
 
+    may_reorder = True
+
     def __init__(self, url: Any, query: str, split_by: str | None = None) -> None:
         if hasattr(
             url, "render_as_string"

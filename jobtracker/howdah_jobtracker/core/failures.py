@@ -126,6 +126,9 @@ def _blame(cluster: Cluster, attempt: Attempt, failure: Failure, position: int) 
         lifecycle.fail_with(cluster, attempt, failure, failure.message)
         return
     skips = before.skips | {str(position): failure.message}
+    if failure.culprit and failure.culprit.record:
+        records = before.skipped_records | {str(position): failure.culprit.record}
+        attempts.set_back(cluster, task, skipped_records=records)
     suspects = [suspect for suspect in before.suspects if suspect != position]
     # The record was at fault, so the node that it first failed on is let off.
     attempts.set_back(

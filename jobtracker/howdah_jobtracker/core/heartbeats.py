@@ -145,5 +145,6 @@ def _assignment(attempt: Attempt) -> Assignment:
         careful=attempt.careful,
         suspects=task.setbacks.suspects,
         skips=task.setbacks.skips,
+        skipped_records=task.setbacks.skipped_records,
         batch_limits=task.setbacks.batch_limits,
     )

@@ -48,6 +48,7 @@ class Setbacks(Message):
     exceptions: list[str] = []
     suspects: list[int] = []
     skips: dict[str, str] = {}
+    skipped_records: dict[str, str] = {}
     batch_limits: list[BatchLimit] = []
     batch_cuts: int = 0  # How many attempts have added to them.
     failed_on: list[str] = []  # Nodes, once for each failure there.
