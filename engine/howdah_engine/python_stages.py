@@ -99,7 +99,9 @@ class PythonStages(Stages):
         sink = OutputSink(context, "reducer")
         if reducer is None or is_fold(reducer):
             for block in (
-                _with_first_keys(blocks) if reducer is None else fold_blocks(reducer, blocks)
+                _with_first_keys(blocks)
+                if reducer is None
+                else fold_blocks(reducer, blocks, is_last=True)
             ):
                 sink.put_columns(block.key_per_pair(), block.values)
             return

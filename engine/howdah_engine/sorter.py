@@ -110,7 +110,7 @@ class Sorter:
 
     def _write_buffer(self, writer: RunWriter) -> None:
         partitioner = self._stages.partition if self._reducers > 1 else None
-        pairs = Sorted(self._take_from(0), partitioner, are_distinct=bool(self._stages.fold))
+        pairs = Sorted(self._take_from(0), partitioner, are_distinct=self._stages.fold is sum)
         combines = self._stages.has_combiner
         block_cost = self._budget.block_cost if combines else self._budget.stored_block_cost
         for partition, blocks in pairs.partitions(block_cost):
