@@ -58,6 +58,17 @@ def word(number: int) -> str:
     return f"word{number % 50_000}"
 
 
+def ragged(number: int, depth: int = 2) -> tuple[Any, ...]:
+    """Of one to four fields of mixed types, some of which are such tuples too."""
+    bits = number * 2_654_435_761 >> 7
+    kinds = [(bits >> 3 * field) % 7 for field in range(1, 2 + bits % 4)]
+    plain = (number, 0.5, "text", None, b"x", True, ())
+    return tuple(
+        ragged(bits % 99_991 + field, depth - 1) if depth and kind > 4 else plain[kind]
+        for field, kind in enumerate(kinds)
+    )
+
+
 def counted(number: int) -> int:
     task.count("seen")
     return number
@@ -102,6 +113,9 @@ VALUES = {
     "dict": lambda n: {"number": n, "text": "a"},
     "dataclass": lambda n: Reading(n, "a"),
     "mixed": lambda n: (n, "text", None, (n, 0.5))[n % 4],
+    "ragged tuple": ragged,
+    "the same, pickled as a list": lambda n: list(ragged(n)),
+    "int of 4,096 bits": lambda n: (1 << 4095) + n,
 }
 CASES = [
     *(Case(f"keys: {name}", job_of(key)) for name, key in KEYS.items()),

@@ -173,6 +173,19 @@ def holds_tuples(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.StructType) and kind.names != _RECIPE_NAMES
 
 
+def leaves_of(kind: pa.DataType) -> list[tuple[tuple[int, ...], pa.DataType]]:
+    """The type of each plain array in a column, after a path that is the same in every column."""
+    if pa.types.is_union(kind):
+        return [leaf for variant in kind for leaf in leaves_of(variant.type)]
+    if not pa.types.is_struct(kind):
+        return [((_code(kind),), kind)]
+    return [
+        ((_code(kind), number, *path), leaf)
+        for number, field in enumerate(kind)
+        for path, leaf in leaves_of(field.type)
+    ]
+
+
 def makers_of(recipes: pa.Array) -> tuple[list[Any], Numbers]:
     """The distinct makers, and each row's position among them."""
     encoded = pc.dictionary_encode(recipes.field(0))

@@ -16,7 +16,8 @@ import math
 import struct
 import sys
 from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, Context, Decimal
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,9 @@ _ALL_BITS = (1 << 64) - 1
 _EPOCH = datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _INVERTED = bytes(range(255, -1, -1))
+_DIGITS = bytes.maketrans(b"0123456789", bytes(range(1, 11)))
+_EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, clamp=0)
+_QUICK_BITS = 2048
 _OPAQUE = columns.PICKLES, columns.DECIMALS
 _ADVICE = {
     list: "Use a tuple: tuple(key).",
@@ -202,12 +206,26 @@ def _number_bytes(number: int | float | Decimal) -> bytes:
     [bits] = struct.unpack(">Q", struct.pack(">d", floor + 0.0))
     bits ^= _ALL_BITS if bits & _SIGN else _SIGN
     head = NUMBER + struct.pack(">QH", bits, 2 * left_over + (not is_exact))
-    return head if is_exact else head + _digit_bytes(Decimal(number))
+    return head if is_exact else head + _digit_bytes(_as_decimal(number))
+
+
+def _as_decimal(number: int | float | Decimal) -> Decimal:
+    """The time that `Decimal` itself takes grows with the square of an `int`'s length."""
+    if not isinstance(number, int) or number.bit_length() <= _QUICK_BITS:
+        return Decimal(number)
+    bits = 1 << (number.bit_length() - 2).bit_length() - 1
+    high, low = number >> bits, number & (1 << bits) - 1
+    return _EXACT.fma(_as_decimal(high), _power_of_two(bits), _as_decimal(low))
+
+
+@cache
+def _power_of_two(bits: int) -> Decimal:
+    return _EXACT.power(2, bits)
 
 
 def _digit_bytes(number: Decimal) -> bytes:
     """Orders numbers of one sign."""
-    digits = bytes(digit + 1 for digit in number.as_tuple().digits).rstrip(b"\1")
+    digits = f"{number:e}".partition("e")[0].encode().translate(_DIGITS, b"-.").rstrip(b"\1")
     data = _signed(number.adjusted()) + digits + _END
     return data.translate(_INVERTED) if number.is_signed() else data
 

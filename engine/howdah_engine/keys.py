@@ -18,6 +18,8 @@ from howdah_engine.keybytes import (
 )
 from howdah_engine.ordering import Field
 
+_LONG_KEY_BYTES = 256
+
 
 @dataclass(frozen=True, slots=True)
 class Keys:
@@ -53,6 +55,11 @@ class Keys:
         if self.sort is not None or is_regular(self.column.type):
             return self
         return Keys(self.column, self.whole_bytes())
+
+    def at_full_size(self) -> "Keys":
+        """The same keys. Long numbers and tuples get their bytes, which are far larger."""
+        is_long = self.column.get_total_buffer_size() > _LONG_KEY_BYTES * len(self)
+        return self.sortable() if is_long and needs_python(self.column.type) else self
 
     def fields(self) -> list[Field]:
         return sort_fields(self.column) if self.sort is None else [self.sort]

@@ -13,13 +13,14 @@ The source holds only our own names and numbers, never a job's data.
 """
 
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 from howdah_engine.calls import check_pair, not_a_pair
 from howdah_engine.columns import MAX_DEPTH, MAX_FIELDS, PLAIN
-from howdah_engine.snapshots import key_size, pinned
+from howdah_engine.snapshots import SHORT_NUMBER_SIZE, key_size
 
 Shape: TypeAlias = type | tuple["Shape", ...]
 Shapes: TypeAlias = tuple[Shape, ...]
@@ -37,22 +38,24 @@ class Taken(NamedTuple):
     codes: list[int]  # and their codes.
 
 
-_STRIDE = 509  # Weighing every key would slow the loop. A prime falls in with few periods.
+# Weighing the text of every key would slow the loop. A prime falls in with few periods.
+_STRIDE = 127
+# A long number has no shape, so it is weighed with all else that has none.
+_SIZES = {int: "bit_length", Decimal: "__sizeof__"}
 _PAIR_CHECKS = (
     "if type(pair) is not tuple: check_pair(pair, role)",
     "try: key, value = pair",
     "except ValueError: raise not_a_pair(pair, role) from None",
 )
 _LOCALS = {kind.__name__: kind for kind in (*PLAIN, tuple, type)} | {"len": len}
-_GLOBALS = {
-    each.__name__: each for each in (check_pair, not_a_pair, pinned, key_size, islice, Taken)
-}
+_GLOBALS = {each.__name__: each for each in (check_pair, not_a_pair, key_size, islice, Taken)}
 
 
 def shape_of(value: Any, depth: int = 0) -> Shape | None:
     kind = type(value)
     if kind is not tuple:
-        return kind if kind in PLAIN else None
+        is_long = kind in _SIZES and getattr(value, _SIZES[kind])() > SHORT_NUMBER_SIZE
+        return kind if kind in PLAIN and not is_long else None
     if depth == MAX_DEPTH or not 0 < len(value) <= MAX_FIELDS:
         return None
     fields: Any = tuple([shape_of(field, depth + 1) for field in value])
@@ -63,28 +66,36 @@ def shape_of(value: Any, depth: int = 0) -> Shape | None:
 def loop_for(
     keys: Shapes, values: Shapes, checks_pairs: bool, checks_values: bool
 ) -> Callable[..., tuple[bool, Taken, Taken]]:
-    """`loop(pairs, count, room, role, same)` gives whether it stopped early, the keys and values.
+    """`loop(pairs, count, room, role, same, pin)` gives whether it stopped early, and both `Taken`.
 
-    It does once the values hold more than `room` bytes or, going by a sample, the keys twice that.
+    It does once the pairs hold more than `room` bytes or, going by a sample, the keys that have a
+    shape twice that. `pin` keeps and weighs a value that has none.
     """
     key, value = _Side("key", keys), _Side("value", values)
     # Counting every row would cost more than working out the few numbers that are needed.
     keys_so_far = f"len({key.lists[0][0]}) + len(key_rows)"
+    for_value = [*value.branches(f"{keys_so_far} - 1", is_weighed=True)] if checks_values else []
+    # These lines go on with the key's last branch. The loop can stop only after a whole pair.
+    for_other_key = ["room -= key_size(key)", *for_value, "if room < 0: break", "continue"]
     body = [
         *(_PAIR_CHECKS if checks_pairs else ()),
-        *key.branches(row=keys_so_far, is_weighed=False),
-        *(value.branches(row=f"{keys_so_far} - 1", is_weighed=True) if checks_values else ()),
+        *key.branches(keys_so_far, is_weighed=False),
+        *(f" {line}" for line in for_other_key),
+        *for_value,
     ]
+    pair = "pair" if checks_pairs else "key, value"
     source = [
         # As arguments these are locals, which are the quickest to read.
-        f"def loop(pairs, count, room, role, same, {', '.join(f'{n}={n}' for n in _LOCALS)}):",
+        "def loop(pairs, count, room, role, same, pin,",
+        f" {', '.join(f'{name}={name}' for name in _LOCALS)}):",
         *(f" {name} = []" for name in (*key.names(), *value.names())),
         f" key_room = 2 * room // {_STRIDE}",
         f" for left in range(count, 0, -{_STRIDE}):",
-        f"  for {'pair' if checks_pairs else 'key, value'} in islice(pairs, min(left, {_STRIDE})):",
+        f"  for {pair} in islice(pairs, left if left < {_STRIDE} else {_STRIDE}):",
         *(f"   {line}" for line in body),
         f"  if room < 0 or {keys_so_far} <= count - left: break",
-        "  if (key_room := key_room - key_size(key)) < 0: break",
+        "  key_room -= len(key) if type(key) is str else key_size(key)",
+        "  if key_room < 0: break",
         f" return room < 0 or key_room < 0, {key.result()}, {value.result()}",
     ]
     scope: dict[str, Any] = {"__name__": __name__, **_LOCALS, **_GLOBALS}
@@ -115,7 +126,7 @@ class _Side:
         for code, shape in enumerate([*self._shapes, None]):
             if shape is None:
                 test, fields, sizes = "True", [name], ["size"]
-                steps = [f"{name}, size = pinned({name})"] if is_weighed else []
+                steps = [f"{name}, size = pin({name})"] if is_weighed else []
             else:
                 fields, steps = [], []
                 test = " and ".join(_tests(shape, name, fields))
@@ -152,3 +163,5 @@ def _tests(shape: Shape, source: str, fields: list[str]) -> Iterator[str]:
             yield from _tests(field, f"{name}[{number}]", fields)
     else:
         fields.append(name)
+        if shape in _SIZES:
+            yield f"{name}.{_SIZES[shape]}() <= {SHORT_NUMBER_SIZE}"

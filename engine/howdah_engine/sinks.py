@@ -107,17 +107,16 @@ class ShuffleSink(Sink):
         self._emit = emit
         self._order_by = order_by
         self._gatherer = ColumnGatherer(role, yields)
-        self._count = 16  # The loop weighs only a few keys, so their size is learnt as they come.
+        self._count = (
+            16  # The loop weighs only a few keys' text, so their size is learnt as they come.
+        )
 
     def hold(self, pairs: Pairs) -> Gathered:
         return gather_objects(pairs, self._count, self._room, self._role, _as_it_is, pinned)
 
     def put_columns(self, keys: Column, values: Column) -> None:
         with _finding_bad_keys():
-            chunk = self._chunk(
-                Keys.of(keys).column if isinstance(keys, list) else keys,
-                columns.column_of(values) if isinstance(values, list) else values,
-            )
+            chunk = self._chunk(*self._gatherer.columns_of(keys, values))
         self._emit(chunk)
 
     def _take(self, pairs: Pairs) -> tuple[int, bool]:
@@ -133,7 +132,7 @@ class ShuffleSink(Sink):
 
     def _chunk(self, keys: pa.Array, values: pa.Array) -> Chunk:
         order = None if self._order_by is None else self._order(self._order_by, values)
-        return Chunk(Keys(keys), values, order)
+        return Chunk(Keys(keys).at_full_size(), values, order and order.at_full_size())
 
     def _order(self, order_by: Function, values: pa.Array) -> Keys:
         if (fields := _chosen_fields(order_by, values)) is not None:

@@ -12,14 +12,18 @@ from howdah_engine.mistakes import JobMistake, show
 
 NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
 # Values that cannot change, and whose size need not be counted.
-SMALL = (
-    frozenset({int, float, bool, type(None), date, datetime, timedelta, Decimal}) | NUMPY_NUMBERS
-)
+SMALL = frozenset({float, bool, type(None), date, datetime, timedelta}) | NUMPY_NUMBERS
+# These cannot change either, but may have any number of digits.
+UNBOUNDED = frozenset({int, Decimal})
+SHORT_NUMBER_SIZE = 256  # The bits of an `int`, or the bytes of a `Decimal`, that go unweighed.
 FIELD_BYTES = 32
 _MAX_NESTING = 2
 _MAX_NESTED_FIELDS = 16
-# More would make many short arrays, and hold much as numbers, which `shapes` does not weigh.
-_MAX_COLUMNS = 32
+# With more, a tuple is quicker to pickle whole.
+_MAX_COLUMNS = 16
+_NUMBERS = (int, Decimal)
+_TEXTS = (str, bytes)
+_DIGITS_PER_BYTE = 3  # A Decimal's column spells its digits out.
 
 
 class Frozen(bytes):
@@ -65,11 +69,22 @@ def pinned(value: Any) -> tuple[Any, int]:
         return value, len(value)
     if kind in SMALL:
         return value, 0
-    size = _fixed_size(value, _MAX_NESTING) if kind is tuple or is_named_tuple(kind) else None
+    if kind in UNBOUNDED:
+        return value, _number_size(value)
+    is_short = (kind is tuple or is_named_tuple(kind)) and len(value) <= _MAX_NESTED_FIELDS
+    size = _fixed_size(value, _MAX_NESTING) if is_short else None
     if size is not None and (size <= FIELD_BYTES * _MAX_COLUMNS or _width(value) <= _MAX_COLUMNS):
         return value, size
     value = freeze(value)
     return value, len(value)
+
+
+def pinned_whole(value: Any) -> tuple[Any, int]:
+    """As `pinned`, but every tuple is pickled."""
+    if not isinstance(value, tuple):
+        return pinned(value)
+    frozen = freeze(value)
+    return frozen, len(frozen)
 
 
 def snapshot(value: Any) -> tuple[Any, int]:
@@ -79,6 +94,8 @@ def snapshot(value: Any) -> tuple[Any, int]:
         return value, len(value)
     if kind in SMALL:
         return value, 0
+    if kind in UNBOUNDED:
+        return value, _number_size(value)
     is_short_tuple = kind is tuple and len(value) <= _MAX_NESTED_FIELDS
     if copied := _copied_fields(value) if is_short_tuple else _shallow_copy(value):
         return copied
@@ -86,13 +103,28 @@ def snapshot(value: Any) -> tuple[Any, int]:
     return thaw([frozen])[0], 4 * len(frozen)
 
 
-def key_size(key: Any, nesting: int = 8) -> int:
+def key_size(key: Any, nesting: int = 100) -> int:
     """Roughly the size of what may be a key, and so cannot change."""
-    if isinstance(key, str | bytes):
+    if isinstance(key, _TEXTS):
         return len(key)
     if isinstance(key, tuple) and nesting:
-        return sum([8 + key_size(field, nesting - 1) for field in key])
-    return 0
+        size = 8 * len(key)
+        for field in key:
+            if (kind := type(field)) is str:
+                size += len(field)
+            elif kind is int:
+                size += field.bit_length() >> 3
+            elif kind not in SMALL:
+                size += key_size(field, nesting - 1)
+        return size
+    return _number_size(key) if isinstance(key, _NUMBERS) else 0
+
+
+def _number_size(number: int | Decimal) -> int:
+    if isinstance(number, int):
+        return number.bit_length() >> 3
+    size = number.__sizeof__()
+    return _DIGITS_PER_BYTE * size if size > SHORT_NUMBER_SIZE else 0
 
 
 def _width(value: tuple[Any, ...]) -> int:
@@ -106,6 +138,10 @@ def _fixed_size(fields: Collection[Any], nesting: int) -> int | None:
         kind = type(field)
         if kind is str or kind is bytes:
             size += len(field)
+        elif kind is int:
+            size += field.bit_length() >> 3
+        elif kind is Decimal:
+            size += _number_size(field)
         elif kind not in SMALL:
             is_tuple = kind is tuple or is_named_tuple(kind)
             if not (is_tuple and nesting and len(field) <= _MAX_NESTED_FIELDS):
@@ -132,6 +168,10 @@ def _copied_fields(value: tuple[Any, ...]) -> tuple[Any, int] | None:
     for field in value:
         if (kind := type(field)) is str or kind is bytes:
             size += len(field)
+        elif kind is int:
+            size += field.bit_length() >> 3
+        elif kind is Decimal:
+            size += _number_size(field)
         elif kind not in SMALL:
             if not (copied := _shallow_copy(field)):
                 return None

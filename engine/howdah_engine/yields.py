@@ -10,13 +10,17 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from howdah_engine.snapshots import SMALL
+from howdah_engine.snapshots import SMALL, key_size
 
 
 @dataclass(frozen=True, slots=True)
 class Yields:
     are_pairs: bool = False  # Each is a tuple of two.
     values: tuple[Any, ...] = ()  # The value that they all have, if there is just one.
+
+
+def _is_small(value: Any) -> bool:
+    return type(value) in SMALL or (type(value) is int and key_size(value) <= 8)
 
 
 def yields_of(function: object) -> Yields:
@@ -32,5 +36,5 @@ def yields_of(function: object) -> Yields:
             return Yields()
         is_constant = load.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and not build.is_jump_target
         constants.append(load.argval if is_constant else ...)
-    is_one = len(set(map(id, constants))) == 1 and type(constants[0]) in SMALL
+    is_one = len(set(map(id, constants))) == 1 and _is_small(constants[0])
     return Yields(True, (constants[0],) if is_one else ())

@@ -1,5 +1,6 @@
 """The loop that is written to fit a job's pairs gives what a plain one would."""
 
+import random
 from decimal import Decimal
 
 import pytest
@@ -7,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from howdah_engine import columns
-from howdah_engine.gather import ColumnGatherer
+from howdah_engine.gather import MAX_KEY_ARRAYS, MAX_VALUE_ARRAYS, ColumnGatherer
 from howdah_engine.keys import Keys
 from howdah_engine.mistakes import BadKey, JobMistake
-from howdah_engine.snapshots import pinned, snapshot
+from howdah_engine.shapes import loop_for
+from howdah_engine.snapshots import snapshot
 from howdah_engine.yields import Yields, yields_of
 from tests.engine import strategies
 from tests.engine.strategies import Point
@@ -29,15 +31,13 @@ def pairs_of(batches):
 
 
 @given(st.lists(st.tuples(strategies.keys, strategies.values), min_size=1, max_size=6), st.data())
-def test_the_columns_do_not_depend_on_the_shapes_that_were_learnt(choices, data):
+def test_the_pairs_do_not_depend_on_the_shapes_that_were_learnt(choices, data):
     runs = data.draw(st.lists(st.tuples(st.sampled_from(choices), st.integers(1, 40)), max_size=12))
     pairs = [pair for pair, length in runs for _ in range(length)]
     batches = list(gathered(pairs))
     assert repr(pairs_of(batches)) == repr(pairs)
-    for start, (keys, values) in zip(range(0, len(pairs), 16), batches, strict=True):
-        own = pairs[start : start + 16]
-        assert keys.type == Keys.of([key for key, _ in own]).column.type
-        assert values.type == columns.column_of([pinned(value)[0] for _, value in own]).type
+    for start, (keys, _) in zip(range(0, len(pairs), 16), batches, strict=True):
+        assert keys.type == Keys.of([key for key, _ in pairs[start : start + 16]]).column.type
 
 
 @pytest.mark.parametrize("usual", [1, None, (1, 2), ("a", (1, 2))])
@@ -85,10 +85,10 @@ def test_keys_that_turn_large_end_a_batch_early(wrap):
     pairs = [(wrap(""), 1)] * 3000 + [(wrap("x" * 10_000), 1)] * 2000
     batches = list(gathered(pairs, count=10_000))
     assert pairs_of(batches) == pairs
-    assert max(keys.nbytes for keys, _ in batches) < 600 * 10_000
+    assert max(keys.nbytes for keys, _ in batches) < 300 * 10_000
 
 
-@pytest.mark.parametrize("count", [1, 508, 509, 510, 1018, 3000])
+@pytest.mark.parametrize("count", [1, 126, 127, 128, 254, 3000])
 def test_a_batch_has_as_many_pairs_as_were_asked_for(count):
     batches = list(gathered([(number, 1) for number in range(2 * count + 1)], count))
     assert [len(keys) for keys, _ in batches] == [count, count, 1]
@@ -100,6 +100,64 @@ def test_very_wide_values_are_weighed_and_take_one_column(value):
     batches = list(gathered(pairs, room=5000))
     assert pairs_of(batches) == pairs
     assert {values.type for _, values in batches} == {columns.PICKLES}
+
+
+def ragged(dice, depth=2):
+    return tuple(
+        ragged(dice, depth - 1)
+        if depth and dice.random() < 0.4
+        else dice.choice([1, 0.5, "a", None])
+        for _ in range(dice.randint(1, 4))
+    )
+
+
+IRREGULAR = {
+    "ragged": lambda n: ragged(random.Random(n)),
+    "in runs": lambda n: ragged(random.Random(n // 100)),
+    "late": lambda n: ragged(random.Random(n)) if n > 2000 else (n, "a"),
+    "rare": lambda n: (n, "a") if n % 50 else ragged(random.Random(n)),
+    "named": lambda n: Point(n, ragged(random.Random(n))),
+    "any length": lambda n: (n,) * (1 + n % 16),
+    "nulls anywhere": lambda n: tuple(None if n % 97 == field else n for field in range(16)),
+}
+
+
+def arrays_in(batches):
+    return len(columns.leaves_of(columns.concat(batches).type))
+
+
+@pytest.mark.parametrize("kind", IRREGULAR)
+def test_irregular_values_take_few_arrays_and_few_loops(kind):
+    pairs = [("a", IRREGULAR[kind](n)) for n in range(5000)]
+    loop_for.cache_clear()
+    batches = list(gathered(pairs, count=100))
+    assert repr(pairs_of(batches)) == repr(pairs)
+    assert arrays_in([values for _, values in batches]) <= MAX_VALUE_ARRAYS + 1
+    assert batches[-1][1].type == columns.PICKLES
+    assert loop_for.cache_info().misses <= 5
+
+
+@pytest.mark.parametrize("kind", ["ragged", "late", "named"])
+def test_so_do_irregular_keys_and_whole_lists(kind):
+    items = [IRREGULAR[kind](n) for n in range(5000)]
+    batches = list(gathered([(item, 1) for item in items], count=100))
+    assert repr([key for key, _ in pairs_of(batches)]) == repr(items)
+    assert arrays_in([keys for keys, _ in batches]) <= MAX_KEY_ARRAYS + 1
+    keys, values = ColumnGatherer("mapper", Yields()).columns_of(items, items)
+    assert keys.type == values.type == columns.PICKLES and columns.values_of(values) == items
+
+
+def test_tuples_that_mostly_miss_the_known_shapes_are_pickled_at_once():
+    pairs = [("a", tuple(n >> field & 1 or None for field in range(5))) for n in range(1000)]
+    *_, (_, values) = gathered(pairs, count=100)
+    _, variants = columns.variants_of(values)
+    assert [len(part) > 50 for part in variants.values() if part.type == columns.PICKLES] == [True]
+
+
+def test_a_few_regular_shapes_stay_in_columns():
+    pairs = [("a", [(n, "a"), (n, None), Point(n, 0.5), n][n % 4]) for n in range(5000)]
+    for _, values in gathered(pairs, count=100):
+        assert len(columns.leaves_of(values.type)) == 7
 
 
 def test_a_very_wide_key_is_taken():
