@@ -1,6 +1,7 @@
 """Keeps passwords and their kind out of what a cluster shows, and out of jobs' packages.
 
-Any user may set the text, so each pattern must take linear time.
+Any user may set the text, so each pattern must take linear time. They are compiled at first use,
+which keeps that out of every start.
 """
 
 import re
@@ -16,10 +17,9 @@ _SECRET_WORD = rf"""(?: pass(?:word|wd|phrase|code) | pwd | secret | token(?!i[s
     | {_START} (?: pass | pw | o?auth | bearer | jwt | creds | cookies? | sas | sig | signature
       | (?:app|auth|client|encryption|hmac|licen[cs]e|master|signing|ssh|storage|subscription)
         [._-]?key ) {_END} )"""
-_SECRET_NAME = re.compile(_SECRET_WORD, _FLAGS)
 # `key` mostly names a column, so there the value decides.
-_KEY_NAME = re.compile(rf"{_START} key $", _FLAGS)
-_RANDOM_TEXT = re.compile(r"(?=.*[a-z]) (?=.*\d) (?=.*[a-z\d]{16}) [\w+/=-]+", _FLAGS)
+_KEY_NAME = rf"{_START} key $"
+_RANDOM_TEXT = r"(?=.*[a-z]) (?=.*\d) (?=.*[a-z\d]{16}) [\w+/=-]+"
 _QUOTED = r""" "(?:\\.|[^"])*"? | '(?:\\.|[^'])*'? """
 _SCHEME = r"(?: bearer | basic | digest | token | negotiate ) (?: [ ]+ | %20 )"
 # In each, the group is what leads up to the secret, and stays.
@@ -42,7 +42,7 @@ _SECRET_PARTS = (
     r"""() (?<![\w-]) (?-i: sk- | [sr]k_(?:live|test)_ | gh[opsu]_ | github_pat_ | glpat- | hf_
         | xox[abp]- | AKIA | AIza | eyJ ) (?=[\w-]*(?-i:[\dA-Z])) [\w.-]{16,}""",
 )
-_SECRET_PART = re.compile("|".join(_SECRET_PARTS), _FLAGS)
+_SECRET_PART = "|".join(_SECRET_PARTS)
 
 
 def masked(settings: Mapping[str, str]) -> dict[str, str]:
@@ -50,6 +50,7 @@ def masked(settings: Mapping[str, str]) -> dict[str, str]:
 
 
 def _shown(name: str, value: str) -> str:
-    if _SECRET_NAME.search(name) or (_KEY_NAME.search(name) and _RANDOM_TEXT.fullmatch(value)):
+    is_key = re.search(_KEY_NAME, name, _FLAGS) and re.fullmatch(_RANDOM_TEXT, value, _FLAGS)
+    if is_key or re.search(_SECRET_WORD, name, _FLAGS):
         return MASK
-    return _SECRET_PART.sub(lambda found: found[found.lastindex or 0] + MASK, value)
+    return re.sub(_SECRET_PART, lambda part: part[part.lastindex or 0] + MASK, value, flags=_FLAGS)

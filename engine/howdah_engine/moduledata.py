@@ -102,7 +102,7 @@ class _Restorer:
                 value = pickle.loads(sent.data if isinstance(sent, Carried) else sent)
             except NotMadeYet:
                 continue
-            except (ImportError, AttributeError, UsageError) as error:
+            except Exception as error:  # noqa: BLE001 - a user's object may raise anything.
                 changed[name] = _Missing(f"{module.__name__}.{name} did not travel: {error}")
             else:
                 changed[name] = self._merged(own.get(name), value)

@@ -170,9 +170,18 @@ def _name_of(kind: type) -> tuple[str, str]:
 
 def _read_filters(_: Any) -> list[tuple[Any, ...]]:
     return [
-        (action, text, [_name_of(each) for each in _as_tuple(kinds)], module, line)
+        (action, _source(text), list(map(_name_of, _as_tuple(kinds))), _source(module), line)
         for action, text, kinds, module, line in warnings.filters
     ]
+
+
+def _source(pattern: Any) -> Any:
+    """A compiled one would unpickle with other flags, and so miss `re`'s cache in every task."""
+    return (pattern.pattern, pattern.flags & ~re.UNICODE) if hasattr(pattern, "flags") else pattern
+
+
+def _compiled(source: Any) -> Any:
+    return re.compile(*source) if isinstance(source, tuple) else source
 
 
 def _as_tuple(kinds: Any) -> tuple[type, ...]:
@@ -184,7 +193,8 @@ def _write_filters(_: Any, filters: list[tuple[Any, ...]]) -> None:
     for action, text, names, module, line in filters:
         for home, name in names:
             kind = _NamedCategory(name, (Warning,), {"__module__": home})
-            warnings.filters.append((action, text, kind, module, line))  # type: ignore[attr-defined]
+            entry = action, _compiled(text), kind, _compiled(module), line
+            warnings.filters.append(entry)  # type: ignore[attr-defined]
 
 
 def _read_pandas(pandas: Any) -> dict[str, Any]:

@@ -168,3 +168,27 @@ def test_a_unit_test_leaves_imports_as_they_were(write, tmp_path, monkeypatch):
     finally:
         for name in ("zoo", "zoo.config", "zoo.jobs"):
             del sys.modules[name]
+
+
+def test_objects_that_the_driver_left_alone_stay_the_tasks_own(run, write, tmp_path):
+    helper = """
+        import collections, functools, logging, sys, threading
+
+        class Registry:
+            members = {"stop": frozenset("abcdef"), "key": lambda word: word}
+
+        @functools.singledispatch
+        def size(item):
+            return 0
+
+        OUT, LOG, LOCAL = sys.stdout, logging.getLogger("a"), threading.local()
+        MISSING, COUNTS, MEMBERS = object(), collections.defaultdict(lambda: 0), Registry.members
+        __made = dict(globals())
+
+        def replaced():
+            return [name for name, value in __made.items() if globals()[name] is not value]
+    """
+    source = "import helper, howdah\njob = howdah.Job(lambda line: (str(helper.replaced()), None))"
+    write({"job.py": source, "helper.py": helper})
+    run("job.py", "in.txt", "out")
+    assert output_lines(tmp_path / "out") == ["[]"]

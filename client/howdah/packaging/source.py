@@ -99,5 +99,8 @@ class _Tee:
         self.text += text[: MAX_IMPORT_OUTPUT_CHARS - len(self.text)]
         return self._stream.write(text)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (sys, "stdout")  # A module may have kept it in a global.
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
