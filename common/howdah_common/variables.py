@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from howdah_common.errors import LimitExceeded
 from howdah_common.properties import NEW_NAMES, Conf
@@ -14,7 +14,7 @@ MAX_EXPANDED_CHARS = 1 << 20
 _VARIABLE = re.compile(r"\$\{([^}$ ]+)\}")
 _FROM_ENVIRONMENT = re.compile(r"env\.(.*?)(?:(:?-)(.*))?")
 # Hadoop gets these from the JVM and from its own defaults.
-_BUILT_IN = {
+_BUILT_IN: dict[str, Callable[[], str]] = {
     "user.name": current_user,
     "user.home": lambda: os.path.expanduser("~"),
     "hadoop.tmp.dir": lambda: "/tmp/hadoop-${user.name}",

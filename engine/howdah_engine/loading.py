@@ -121,7 +121,7 @@ def load_definition(
 
 def _check_side_files(job: Job, package_folder: Path) -> None:
     """No client has gathered those of a job that was uploaded as a file."""
-    for typed in map(os.fspath, (*job.files, *job.archives)):
+    for typed in (os.fspath(path) for path in (*job.files, *job.archives)):
         names = (Path(typed).name, typed.rpartition("#")[2])
         if not any(name and (package_folder / FILES / name).exists() for name in names):
             raise UsageError(
