@@ -21,6 +21,7 @@ from howdah_engine.preloading import preload
 from howdah_engine.protocol import Assignment, Kind, Outcome
 from howdah_engine.replaying import prepare_replay
 from howdah_engine.reporter import reporting
+from howdah_engine.rewriting import rewrite_earlier
 from howdah_engine.sidefiles import SideFiles
 from howdah_engine.task import running
 from howdah_engine.tasks import close_output, run_map, run_reduce
@@ -46,6 +47,8 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
         with running(context.task), reporting(context), heap.tuned_for(context.budget):
             if assignment.kind is Kind.PLAN:
                 return Outcome(plan=make_plan(context))
+            if rewritten := rewrite_earlier(context):
+                return rewritten
             checksum = None
             if assignment.kind is Kind.MAP:
                 checksum = run_map(context)
@@ -69,8 +72,7 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
         context,
         manifest=manifest,
         checksum=checksum,
-        claims=context.output.claims,
-        claims_advice=context.output.claims_advice,
+        columns=context.output.columns,
     )
 
 

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from howdah_engine.arrow_rows import arrow_rows
 from howdah_engine.calls import pairs_in
 from howdah_engine.context import Context
 from howdah_engine.failures import Blamed, Failed, describe, is_about_one_record
@@ -22,7 +23,7 @@ from howdah_engine.mapping import Mapper
 from howdah_engine.position import NOWHERE
 from howdah_engine.protocol import BatchLimit, Cause, Culprit, Failure, Kind
 from howdah_engine.sinks import Sink
-from howdah_engine.userarrays import columns_in, is_columns
+from howdah_engine.userarrays import count_pairs, is_columns, typed_columns
 
 Data: TypeAlias = "pa.Array | pa.RecordBatch"
 
@@ -183,5 +184,10 @@ class BatchMapper(Mapper):
         return None
 
     def _put(self, result: Any) -> None:
-        if pairs := columns_in(result, self._context.stats.escaped):
-            self._sink.put_columns(*pairs)
+        if not count_pairs(result):
+            return
+        (keys, values), is_escaped = result, self._context.stats.escaped
+        if self._takes_rows and (rows := arrow_rows(keys, values, is_escaped)):
+            self._put_rows(rows)
+        else:
+            self._sink.put_columns(*typed_columns(keys, values, is_escaped))

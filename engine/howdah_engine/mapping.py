@@ -12,6 +12,8 @@ from operator import length_hint
 from types import GeneratorType, TracebackType
 from typing import Any
 
+import pyarrow as pa
+
 from howdah_engine.calls import Pairs, call_close, call_with_records, check_pair, pairs_in
 from howdah_engine.context import Context
 from howdah_engine.failures import (
@@ -27,7 +29,7 @@ from howdah_engine.mistakes import show
 from howdah_engine.position import NOWHERE
 from howdah_engine.protocol import Culprit, Kind
 from howdah_engine.settings import EngineSettings
-from howdah_engine.sinks import Sink, Unsortable, check_sortable
+from howdah_engine.sinks import OutputSink, Sink, Unsortable, check_sortable
 from howdah_engine.spool import Spool
 from howdah_engine.transient import is_transient, pause_s
 from howdah_engine.userarrays import typed_column
@@ -52,6 +54,9 @@ class Mapper:
         self._input_index = input_index
         self._function = function
         self._sink = sink
+        # Rows may keep their Arrow types only if they go straight to the output.
+        output = context.output if isinstance(sink, OutputSink) else None
+        self._takes_rows = output is not None and output.takes_rows
         self._skipping = context.skipping
         self._first = 0  # The position of the batch's first record.
 
@@ -66,6 +71,9 @@ class Mapper:
 
     def _run_batch(self, batch: Batch) -> None:
         raise NotImplementedError
+
+    def _put_rows(self, rows: pa.StructArray) -> None:
+        self._context.write(pa.nulls(len(rows)), rows)
 
     def _culprit(self, batch: Batch, index: int, record: Any, argument: Any) -> Culprit:
         call = Call("mapper", argument, None, self._input_index, self._context.task.input_path)
@@ -109,8 +117,11 @@ class Mapper:
 class RecordMapper(Mapper):
     def _run_batch(self, batch: Batch) -> None:
         bad = batch.bad_records()
-        columns = batch.pairs() if self._function is default_mapper and not bad else None
-        if columns and not self._skipping.fatal:
+        only_copies = self._function is default_mapper and not bad and not self._skipping.fatal
+        if only_copies and self._takes_rows and (rows := batch.rows()):
+            self._put_rows(rows)
+            return
+        if only_copies and (columns := batch.pairs()):
             if len(batch):
                 keys, values = columns
                 self._sink.put_columns(

@@ -3,23 +3,26 @@
 Everything goes under the attempt's own folder, and nothing here publishes.
 """
 
+import re
+import tempfile
 from collections import Counter
-from collections.abc import Callable, Mapping
-from copy import copy
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from howdah_common.errors import StorageError, UsageError
 from howdah_common.filesystem import FileSystem
 from howdah_engine.formats.base import Column, OutputFormat
-from howdah_engine.formats.parquet import Parquet
 from howdah_engine.formats.partitioned import PartitionedParts
-from howdah_engine.formats.parts import Part, Parts
-from howdah_engine.formats.tables import TableFormat
-from howdah_engine.protocol import Assignment, Kind
+from howdah_engine.formats.parts import Part, Parts, rewrite_part
+from howdah_engine.formats.tables import Layout, TableFormat
+from howdah_engine.protocol import Assignment, Columns, Kind
+
+MAIN = ""  # The name of the main output, among the named ones.
 
 
 class AttemptOutput:
-    """`files`, `claims` and `claims_advice` are complete after `close`.
+    """`files` and `columns` are complete after `close`.
 
     Partitioned records wait in `scratch_folder`, and `tick` is called as `close` writes them.
     """
@@ -33,24 +36,31 @@ class AttemptOutput:
         scratch_folder: Path | None = None,
         tick: Callable[[], None] = lambda: None,
     ) -> None:
-        self.claims: dict[str, str] = {}
-        self.claims_advice = ""
+        self.columns: dict[str, Columns] = {}
+        self.input_type: Callable[[], Any] | None = None  # Gives the Arrow type of an input's row.
         self._fs, self._folder = fs, assignment.attempt_output
-        self._scratch_folder, self._tick = scratch_folder, tick
-        if isinstance(output_format, Parquet) and not assignment.reducers:
-            output_format = copy(output_format)
-            output_format.first_schema = assignment.shared
+        self._scratch_folder, self._tick = scratch_folder or Path(tempfile.gettempdir()), tick
         self._main_format, self._named_formats = output_format, outputs
+        self._others = assignment.merge.columns if assignment.merge else {}
         self._is_last_stage = assignment.kind == Kind.REDUCE or not assignment.reducers
         # A map and a reduce of one number may both write to a named output.
         self._part_name = f"part-{'' if self._is_last_stage else 'm-'}{assignment.index:05}"
-        self._open: dict[str | None, Parts] = {}
+        self._open: dict[str, Parts] = {}
+        self._layouts: dict[str, Layout] = {}
+        self._rewritten: dict[str, int] = {}
         self._shared_version: str | None = None
 
     @property
     def files(self) -> dict[str, int]:
         """Each part's size in bytes, by its path."""
-        return {path: size for parts in self._open.values() for path, size in parts.files.items()}
+        files = {path: size for parts in self._open.values() for path, size in parts.files.items()}
+        return files | self._rewritten
+
+    @property
+    def takes_rows(self) -> bool:
+        """Whether `write` takes a struct array of rows, under null keys, and keeps its types."""
+        table = self._table(MAIN)
+        return table is not None and table.takes_rows
 
     @property
     def bytes_written(self) -> int:
@@ -77,7 +87,7 @@ class AttemptOutput:
 
     def write(self, keys: Column, values: Column) -> None:
         if len(keys):
-            self._parts(None).write(keys, values)
+            self._parts(MAIN).write(keys, values)
 
     def write_named(self, name: str, keys: Column, values: Column) -> None:
         if name not in self._named_formats:
@@ -89,32 +99,65 @@ class AttemptOutput:
 
     def close(self) -> None:
         if self._is_last_stage and self._main_format.writes_empty_parts:
-            self._parts(None)
-        advice: dict[str, None] = {}
+            self._parts(MAIN)
         for name, parts in self._open.items():
-            where = "" if name is None else f" in the output {name!r}"
-            for subject, claim in parts.close().items():
-                self.claims[subject + where] = claim
-                advice[self._format(name).claims_advice] = None
-        self.claims_advice = " ".join(advice)
+            parts.close()
+            if (layout := self._layouts.get(name)) and (own := layout.columns()):
+                self._merge(name, own, {path: path for path in parts.files})
+
+    def take_over(self, name: str, own: Columns, folder: str, files: Iterable[str]) -> None:
+        """Of an earlier attempt's `files`, write this output's parts again if they change."""
+        table = self._table(name)
+        assert table
+        self._layouts[name] = table.layout(self._scratch_folder)
+        is_part = re.compile(
+            (f"_{name}/" if name else "(?!_)")
+            + "[^/]+/" * len(table.partition_by)
+            + rf"{self._part_name}(-empty[-\d]*)?{re.escape(table.suffix)}"
+        ).fullmatch
+        self._merge(
+            name, own, {f"{folder}/{f}": f"{self._folder}/{f}" for f in files if is_part(f)}
+        )
 
     def abort(self) -> None:
         """Stop writing. Whoever made the attempt removes its folder."""
         for parts in self._open.values():
             parts.abort()
 
-    def _format(self, name: str | None) -> OutputFormat:
-        return self._main_format if name is None else self._named_formats[name]
+    def _merge(self, name: str, own: Columns, targets: dict[str, str]) -> None:
+        """Settle an output's columns. If its parts lack them, write each again to its target."""
+        layout, others = self._layouts[name], self._others.get(name, [])
+        layout.merge([*others, own])
+        merged = layout.columns()
+        assert merged
+        self.columns[name] = merged.model_copy(update={"is_merged": bool(others)})
+        if layout.is_outgrown or merged.written != own.written:
+            for source, target in targets.items():
+                self._rewritten |= rewrite_part(
+                    self._fs, source, target, layout, own, self._scratch_folder, self._tick
+                )
 
-    def _parts(self, name: str | None) -> Parts:
+    def _format(self, name: str) -> OutputFormat:
+        return self._named_formats[name] if name else self._main_format
+
+    def _table(self, name: str) -> TableFormat | None:
+        """The output's format, if it is a table that has no writer of a subclass's own."""
+        format = self._format(name)
+        if not isinstance(format, TableFormat):
+            return None
+        return format if format.partition_by or type(format).writer is TableFormat.writer else None
+
+    def _parts(self, name: str) -> Parts:
         if name not in self._open:
-            format = self._format(name)
-            folder = self._folder if name is None else f"{self._folder}/_{name}"
-            if isinstance(format, TableFormat) and format.partition_by:
+            format, layout = self._format(name), None
+            folder = f"{self._folder}/_{name}" if name else self._folder
+            if table := self._table(name):
+                layout = self._layouts[name] = table.layout(self._scratch_folder, self.input_type)
+            if layout and layout.format.partition_by:
                 self._open[name] = PartitionedParts(
-                    self._fs, folder, self._part_name, format, self._scratch_folder, self._tick
+                    self._fs, folder, self._part_name, layout, self._scratch_folder, self._tick
                 )
             else:
                 stem = f"{folder}/{self._part_name}"
-                self._open[name] = Part(self._fs, stem, format, format.writer)
+                self._open[name] = Part(self._fs, stem, format, (layout or format).writer)
         return self._open[name]

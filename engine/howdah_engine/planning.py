@@ -5,7 +5,7 @@ import time
 from howdah_common.messages import pack
 from howdah_common.properties import Conf, normalize
 from howdah_engine.context import Context
-from howdah_engine.converting import first_schema
+from howdah_engine.input_types import for_reducers
 from howdah_engine.job import Job
 from howdah_engine.listing import refuse_output_over_inputs
 from howdah_engine.protocol import Assignment, Plan
@@ -43,7 +43,7 @@ def make_plan(context: Context) -> Plan:
         size_bytes = sum(split.size_bytes for split in splits)
         reducers = default_reducers(size_bytes) if job.needs_reducers else 0
     job.check_reducers(reducers)
-    shared = b"" if reducers else first_schema(context, splits)
+    shared = b""
     if job.total_order and reducers > 1:
         shared = pack(range_bounds(context, listings, reducers))
     return Plan(
@@ -53,6 +53,7 @@ def make_plan(context: Context) -> Plan:
         reducers=reducers,
         skip_bad_records=job.skip_bad_records,
         shared=shared,
+        input_types=for_reducers(context, splits) if reducers else b"",
         warnings=[text for listing in listings for text in listing.warnings][:MAX_WARNINGS],
     )
 

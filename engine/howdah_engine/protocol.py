@@ -49,6 +49,7 @@ class Plan(Message):
     reducers: int  # 0: the maps write the output.
     skip_bad_records: int = 0
     shared: bytes = b""  # What every task needs, such as the bounds of range partitions.
+    input_types: bytes = b""  # Of the input's columns, for reducers that write Parquet.
     warnings: list[str] = []
 
 
@@ -88,6 +89,8 @@ class Assignment(Message):
     maps: int = 0
     reducers: int = 0
     shared: bytes = b""
+    input_types: bytes = b""  # A reduce's only.
+    merge: "Merge | None" = None
     split: Split | None = None
     # Where this attempt alone writes its share of the output. The attempt makes the folder.
     attempt_output: str
@@ -148,6 +151,14 @@ class Manifest(Message):
     files: dict[str, int] = {}  # Each one's size in bytes, by its path within the output.
 
 
+class Columns(Message):
+    """The columns that an attempt has found for one table, where its format states none."""
+
+    written: bytes  # As its parts have them. All of a job's winners must agree on these.
+    needed: bytes  # What its rows need, which is what can be merged with other tasks'.
+    is_merged: bool = False  # They include what the job's other tasks need.
+
+
 class Outcome(Message):
     """How an attempt ended. It succeeded unless `failure` is set."""
 
@@ -158,9 +169,15 @@ class Outcome(Message):
     checksum: int | None = None  # Of a map's output for the reducers.
     skipped: int = 0
     last_skipped: Failure | None = None
-    # What all of a job's winners must agree on, such as {"The type of column 'n'": "int64"}.
-    claims: dict[str, str] = {}
-    claims_advice: str = ""  # What to do if they disagree.
+    columns: dict[str, Columns] = {}  # By the output's name, which is "" for the main one.
     stray_bytes: StrayBytes | None = None
     hot_key: HotKey | None = None  # A reduce's largest group.
     warnings: list[str] = []
+
+
+class Merge(Message):
+    """Asks for a task's parts with other tasks' columns too."""
+
+    columns: dict[str, list[Columns]]  # By output. The task's own come after these.
+    folder: str  # Where the task's last winner wrote.
+    outcome: Outcome | None  # That winner's, if its files may be rewritten in place of a run.

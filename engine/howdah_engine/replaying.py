@@ -19,7 +19,7 @@ from howdah_engine.sinks import check_sortable
 from howdah_engine.snapshots import snapshot
 from howdah_engine.task import running
 from howdah_engine.taskstate import TaskState
-from howdah_engine.userarrays import columns_in
+from howdah_engine.userarrays import count_pairs, typed_columns
 
 
 def prepare_replay(
@@ -60,7 +60,7 @@ def _run(definition: Definition, call: Call, is_shuffled: bool) -> list[tuple[An
         mapper = mapper_of(definition, call.input_index)
         result = instantiate(mapper)[0](call.argument)
         if is_batch(mapper):
-            found = columns_in(result, is_escaped=False)
+            found = typed_columns(result[0], result[1], False) if count_pairs(result) else None
             return list(zip(*map(values_of, found), strict=True)) if found else []
     elif call.values is None:
         return [(call.argument, getattr(job, call.role)(call.argument))]

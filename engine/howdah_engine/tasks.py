@@ -9,6 +9,7 @@ from howdah_engine.chunks import Chunk
 from howdah_engine.context import Context
 from howdah_engine.counters import Counter
 from howdah_engine.formats.base import Batch, Piece
+from howdah_engine.input_types import for_task
 from howdah_engine.merge import Merge
 from howdah_engine.mistakes import JobMistake, on_local_disk, show
 from howdah_engine.outputdir import finished_files
@@ -31,7 +32,7 @@ def run_map(context: Context) -> int | None:
     for counter in (Counter.MAP_INPUT_RECORDS, Counter.MAP_OUTPUT_RECORDS):
         context.add(counter, 0)
 
-    stages = context.job.stages(context)
+    stages = _stages(context)
     sorter = Sorter(context, stages) if context.assignment.reducers else None
     batches = _read(context, input_index, [piece for _, piece in pieces])
     stages.map(input_index, batches, sorter.add if sorter else None)
@@ -72,7 +73,7 @@ def run_reduce(context: Context) -> None:
     blocks = merge.blocks(context.budget.block_cost)
     context.phase = "reduce"
     context.fraction = lambda: (2 + merge.fraction) / 3
-    stages = context.job.stages(context)
+    stages = _stages(context)
     stages.reduce(_counted(context, stages, blocks))
 
 
@@ -108,6 +109,12 @@ def close_output(context: Context) -> Manifest:
         is_store = fs.scheme == "hdfs"
         context.add(Counter.HDFS_BYTES_WRITTEN if is_store else Counter.FILE_BYTES_WRITTEN, written)
     return Manifest(files={path.removeprefix(prefix): size for path, size in files.items()})
+
+
+def _stages(context: Context) -> Stages:
+    assert context.output
+    context.output.input_type = lambda: for_task(context)
+    return context.job.stages(context)
 
 
 def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[Batch]:

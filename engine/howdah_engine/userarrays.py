@@ -15,10 +15,10 @@ from howdah_engine.mistakes import JobMistake, show
 _ARRAYS = (pa.Array, pa.ChunkedArray, np.ndarray)
 
 
-def columns_in(result: Any, is_escaped: bool) -> tuple[pa.Array, pa.Array] | None:
-    """The keys and values that a `@batch` mapper returned, unless there are none."""
+def count_pairs(result: Any) -> int:
+    """Check that a `@batch` mapper returned keys and values, or None."""
     if result is None:
-        return None
+        return 0
     if not (isinstance(result, tuple) and len(result) == 2 and is_columns(result[0])):
         what = "is a generator" if isinstance(result, Iterator) else f"returned {show(result)}"
         raise JobMistake(
@@ -32,17 +32,21 @@ def columns_in(result: Any, is_escaped: bool) -> tuple[pa.Array, pa.Array] | Non
             f"The @batch mapper returned arrays of different lengths: {sorted(lengths)}. Each key "
             "needs one value."
         )
-    if not (count := lengths.pop()):
-        return None
+    if (count := lengths.pop()) and not is_columns(values):
+        _refuse_arrays_in(values)
+    return count
+
+
+def typed_columns(keys: Any, values: Any, is_escaped: bool) -> tuple[pa.Array, pa.Array]:
+    """Of a result that has pairs."""
     if is_columns(values):
         return typed_column(keys, is_escaped, True), typed_column(values, is_escaped, False)
-    _refuse_arrays_in(values)
     if isinstance(values, pa.Scalar):
         values = values.as_py()
     elif isinstance(values, np.generic) and values.dtype.kind not in "mM":
         values = values.item()
     value = _restored(values) if is_escaped else values
-    return typed_column(keys, is_escaped, True), columns.repeated(value, count)
+    return typed_column(keys, is_escaped, True), columns.repeated(value, _lengths(keys)[0])
 
 
 def is_columns(value: Any) -> bool:

@@ -13,7 +13,7 @@ from howdah_engine.host import Host
 from howdah_engine.loading import Definition
 from howdah_engine.mapoutput import read_segment
 from howdah_engine.package import MANIFEST, PICKLE
-from howdah_engine.protocol import Assignment, Kind, Outcome
+from howdah_engine.protocol import Assignment, Kind, Merge, Outcome
 from howdah_engine.splits import read_records
 
 SPLIT_SIZE = "mapreduce.input.fileinputformat.split.maxsize"
@@ -52,7 +52,7 @@ class Run:
             "params": params or {},
         }
         self.plan = self.failure = None
-        self.outcomes, self.reports, self.written = [], [], []
+        self.outcomes, self.reports, self.winners = [], [], {}
         self.counters = Counter()
 
     def attempt(self, kind, index=0, **changes):
@@ -65,6 +65,7 @@ class Run:
             plan = self.plan
             fields |= {"conf": plan.conf, "overrides": {}, "shared": plan.shared}
             fields |= {"maps": len(plan.splits), "reducers": plan.reducers}
+            fields["input_types"] = plan.input_types if kind is Kind.REDUCE else b""
             fields["split"] = plan.splits[index] if kind is Kind.MAP else None
 
         def fetch(on_progress):
@@ -82,7 +83,7 @@ class Run:
         if not outcome.failure:
             self.plan = outcome.plan or self.plan
             self.counters.update(outcome.counters)
-            self.written.append(fields["attempt_output"])
+            self.winners[kind, index] = fields["attempt_output"], outcome
         return outcome
 
     def task(self, kind, index):
@@ -100,10 +101,23 @@ class Run:
         for kind, count in ((Kind.MAP, len(self.plan.splits)), (Kind.REDUCE, self.plan.reducers)):
             if any(self.task(kind, index).failure for index in range(count)):
                 return self
-        return self.publish()
+        return self if self.merge() else self.publish()
+
+    def merge(self):
+        """If tasks found different columns, each takes on all. Returns the failure, if any."""
+        found = {}
+        for _, outcome in self.winners.values():
+            for output, columns in outcome.columns.items():
+                found.setdefault(output, []).append(columns)
+        if any(len({each.written for each in columns}) > 1 for columns in found.values()):
+            for (kind, index), (folder, outcome) in list(self.winners.items()):
+                merge = Merge(columns=found, folder=folder, outcome=outcome)
+                if outcome.columns and self.attempt(kind, index, merge=merge).failure:
+                    break
+        return self.failure
 
     def publish(self):
-        FS.gather(self.written, str(self.output))
+        FS.gather([folder for folder, _ in self.winners.values()], str(self.output))
         return self
 
     def files(self):

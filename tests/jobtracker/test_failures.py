@@ -224,16 +224,6 @@ def test_killing_an_attempt_is_free_and_failing_it_is_not():
     assert rig.status(job).error == "A user failed the attempt."
 
 
-def test_winners_that_disagree_fail_the_job():
-    rig = Rig(nodes=1)
-    job = rig.submit(maps=3)
-    for kind in ("int64", "int64", "string"):
-        rig.finish(rig.only(), claims={"The type of column 'n'": kind}, claims_advice="Say which.")
-    assert rig.status(job).error == (
-        "The type of column 'n' is int64 in one task and string in another. Say which."
-    )
-
-
 def test_live_counters_include_running_attempts_and_roll_back():
     rig = Rig(nodes=2)
     job = rig.submit(maps=2)

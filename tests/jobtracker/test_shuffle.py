@@ -3,7 +3,7 @@
 import pytest
 
 from howdah_common.errors import Conflict
-from howdah_engine.protocol import Kind
+from howdah_engine.protocol import Columns, Kind
 from howdah_jobtracker.core import events, shuffle
 from howdah_jobtracker.protocol import FetchProblem
 from tests.jobtracker.rig import Rig
@@ -105,12 +105,12 @@ def test_every_reducer_runs_again_if_a_maps_second_output_differs(checksum, redu
     rig = mappers_and_reducers(reducers=2)
     job = rig.submit(reducers=2)
     rig.finish(rig.only(), checksum=1)
-    rig.finish(rig.running()[0], claims={"The type": "first"})
+    rig.finish(rig.running()[0], columns={"": Columns(written=b"1", needed=b"")})
     rig.nodes["mapper0"].restart()
     rig.restart()
     rig.finish(rig.only(Kind.MAP), checksum=checksum)
     for reduce in rig.running():
-        rig.finish(reduce, claims={"The type": "first" if checksum == 1 else "second"})
+        rig.finish(reduce, columns={"": Columns(written=b"%d" % checksum, needed=b"")})
     status = rig.status(job)
     assert (status.state, status.counters["reduce"]) == ("SUCCEEDED", 2)
     assert status.counters["TOTAL_LAUNCHED_REDUCES"] == reduces

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from howdah_engine.protocol import (
     Cause,
+    Columns,
     Culprit,
     Failure,
     Kind,
@@ -41,6 +42,10 @@ class Script:
     skips: int
     has_side_files: bool  # Each map also puts its token in the output.
     flaky: set  # (kind, index) of tasks whose first attempt raises.
+
+    @property
+    def has_columns(self):
+        return len(self.splits) % 2 == 1
 
     @property
     def must_fail(self):
@@ -226,6 +231,30 @@ class ModelTracker:
         if failure := self._failure(script, assignment):
             self._write(assignment, {f"part-{index}": "half"})
             return Outcome(failure=failure, counters={assignment.kind.value: 1000})
+        outcome = self._taken_over(assignment) or self._run(script, process)
+        return self._with_columns(assignment, outcome) if script.has_columns else outcome
+
+    def _taken_over(self, assignment):
+        if not (merge := assignment.merge) or not merge.outcome:
+            return None
+        sizes = merge.outcome.manifest.files
+        files = {path: self.world.files.files.get(f"{merge.folder}/{path}") for path in sizes}
+        if {path: size_of(data) for path, data in files.items()} != sizes:
+            return None
+        return merge.outcome.model_copy(update={"manifest": self._write(assignment, files)})
+
+    def _with_columns(self, assignment, outcome):
+        """Every task also writes to a table, with one of three columns, each a byte."""
+        others = assignment.merge.columns["table"] if assignment.merge else []
+        own = bytes([assignment.index % 3])
+        names = bytes(dict.fromkeys(b"".join([*(each.needed for each in others), own])))
+        part = self._write(assignment, {f"_table/{assignment.kind}-{assignment.index}": [*names]})
+        columns = {"table": Columns(written=names, needed=names, is_merged=bool(others))}
+        manifest = Manifest(files=outcome.manifest.files | part.files)
+        return outcome.model_copy(update={"manifest": manifest, "columns": columns})
+
+    def _run(self, script, process):
+        assignment, world, index = process.assignment, self.world, process.assignment.index
         counters = {assignment.kind.value: 1}
         if assignment.kind is Kind.REDUCE:
             files = {f"part-{index}": [process.fetched[n] for n in range(assignment.maps)]}

@@ -178,7 +178,11 @@ class World:
             script, output = self.scripts[request.package], self._output(request)
             parts = [f"part-{n}" for n in range(script.reducers or len(script.splits))]
             sides = [f"_side/part-{n}" for n in range(len(script.splits)) if script.has_side_files]
-            assert set(output) == {"_SUCCESS", *parts, *sides}
+            tables = {path: data for path, data in output.items() if path.startswith("_table/")}
+            assert len(tables) == script.has_columns * (len(script.splits) + script.reducers)
+            columns = list(range(min(3, max(len(script.splits), script.reducers))))
+            assert all(data == columns for data in tables.values()), "the parts' columns differ"
+            assert set(output) == {"_SUCCESS", *parts, *sides, *tables}
             assert not any(data == "half" or "damaged" in (data or ()) for data in output.values())
             tokens = [output[part] for part in parts]
             if script.reducers:

@@ -107,6 +107,10 @@ class Batch:
         """The default mapper's output, if the format has it as columns and no record is bad."""
         return None
 
+    def rows(self) -> pa.StructArray | None:
+        """The records with their types, if they are the rows of a table that states those."""
+        return None
+
 
 class ListBatch(Batch):
     """Records that are Python objects already."""
@@ -254,10 +258,6 @@ class PartWriter:
     def close(self) -> None:
         """Write whatever is left."""
 
-    def claims(self) -> dict[str, str]:
-        """What all of a job's parts must agree on. Asked for after `close`."""
-        return {}
-
     def counters(self) -> dict[str, int]:
         """What to add to the task's standard counters. Asked for after `close`."""
         return {}
@@ -268,7 +268,6 @@ class OutputFormat:
 
     extension = ""
     compression: str | None = None
-    claims_advice = ""  # What to do if the claims of two parts disagree.
     writes_empty_parts = True
     compresses_inside = False  # The writer applies `compression`, so parts stay splittable.
 

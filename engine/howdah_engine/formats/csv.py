@@ -15,6 +15,8 @@ from howdah_engine.formats.tables import Layout, TableFormat, column_names
 from howdah_engine.formats.text import LineFormat
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from howdah_common.filesystem import FileStatus, FileSystem
 
 _ASCII = tuple(chr(code) for code in range(1, 128) if chr(code) not in "\r\n")
@@ -26,7 +28,7 @@ _TSV_NAME = re.compile(r"\.tsv(\.\w+)?\Z", re.IGNORECASE)
 class Csv(LineFormat, TableFormat):
     """Rows as dicts by column name: of `str`, unless `types` gives a column's type or a function.
 
-    `columns` names the columns, in place of the header or of the first record written. Without
+    `columns` names the columns, in place of the header or of the fields of the records. Without
     either a header or `columns`, they are numbered from 0. With `guard_formulas`, a cell that a
     spreadsheet would run is written after an apostrophe, and read without it.
 
@@ -35,7 +37,6 @@ class Csv(LineFormat, TableFormat):
     """
 
     extension = ".csv"
-    claims_advice = "Name the columns once, for all tasks: Csv(columns=[...])."
     quote: str | None = "auto"
     keeps_apostrophes = False  # In a copy, cells' guards are neither removed nor doubled.
 
@@ -118,10 +119,12 @@ class Csv(LineFormat, TableFormat):
             read_batches(self, self.lines(fs, piece, stats), batch_bytes), piece, self.types, stats
         )
 
-    def layout(self) -> Layout:
+    def layout(
+        self, scratch_folder: Path | None = None, input_type: Callable[[], Any] | None = None
+    ) -> Layout:
         from howdah_engine.formats.csv_writer import CsvLayout
 
-        return CsvLayout(self)
+        return CsvLayout(self, can_rewrite=scratch_folder is not None)
 
     def reader(self) -> InputFormat:
         reader = copy(self)

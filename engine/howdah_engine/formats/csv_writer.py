@@ -2,43 +2,93 @@
 
 import codecs
 import csv
-from collections.abc import Iterable, Sequence
+import io
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from operator import is_not
 from types import NoneType, SimpleNamespace
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from howdah_engine.counters import Counter
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.csv import Csv
-from howdah_engine.formats.csv_formulas import guarded, guarded_once, may_hold_formulas
+from howdah_engine.formats.csv_formulas import guarded, guarded_once, may_hold_formulas, unguarded
 from howdah_engine.formats.csv_header import SEPARATORS
 from howdah_engine.formats.csv_quoting import dialect_of
 from howdah_engine.formats.errors import shown
-from howdah_engine.formats.tables import Layout, rows_of
+from howdah_engine.formats.lines import MAX_RECORD_BYTES
+from howdah_engine.formats.schemas import MAX_COLUMNS
+from howdah_engine.formats.tables import Layout, Row, rows_of
 from howdah_engine.formats.text_writer import scalar_text
 from howdah_engine.formats.writers import blaming
+from howdah_engine.protocol import Columns
 
 _SEPARATORS = frozenset(SEPARATORS)
+_READ_BACK_BYTES = 256 << 10
 
 
 class CsvLayout(Layout):
-    """The columns are those of `columns=`, or else of the attempt's first record."""
+    """The columns are those of `columns=`, or else the records' fields as they first appear."""
 
-    def __init__(self, format: Csv) -> None:
-        self.format = format
-        self.names: tuple[Any, ...] | None = format.columns
+    format: Csv
+
+    def __init__(self, format: Csv, can_rewrite: bool) -> None:
+        self.format, self._can_rewrite = format, can_rewrite
+        self.names: tuple[Any, ...] = format.columns or ()
+        self._has_rows = False
 
     def observe(self, keys: Column, values: Column) -> None:
-        if self.names is None:
-            [row] = blaming(self.format, rows_of, keys[:1], values[:1])
-            self.names = tuple(row)
+        blaming(self.format, lambda *pairs: self._widen(rows_of(*pairs)), keys, values)
 
     def writer(self, sink: Sink) -> PartWriter:
         return _CsvWriter(self, sink)
+
+    def admit(self, rows: list[Row]) -> None:
+        """Give a column to each field of rows that are about to be written."""
+        self._widen(rows)
+        self._has_rows = True
+
+    def columns(self) -> Columns | None:
+        if self.format.columns or not self.names:
+            return None
+        return Columns(written=ascii(self.names).encode(), needed=pickle.dumps(self.names))
+
+    def merge(self, tasks: Sequence[Columns]) -> None:
+        names = chain.from_iterable(pickle.loads(each.needed) for each in tasks)
+        self.names = tuple(dict.fromkeys(names))
+
+    def read_back(self, part: IO[bytes], before: Columns) -> Iterator[tuple[Column, Column]]:
+        format, names = self.format, pickle.loads(before.needed)
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+        text = io.TextIOWrapper(part, format.charset.encoding, format.charset.errors, newline="")
+        lines = csv.reader(text, dialect_of(format.written_separator, format.quote_character))
+        guards_again = format.guard_formulas and not format.keeps_apostrophes
+        rows, start = [], 0
+        for cells in islice(lines, int(format.header), None):
+            plain = map(unguarded, cells) if guards_again else cells
+            rows.append(dict(zip(names, plain, strict=False)))  # Early rows lack later columns.
+            if part.tell() - start >= _READ_BACK_BYTES:
+                yield [None] * len(rows), rows
+                rows, start = [], part.tell()
+        if rows:
+            yield [None] * len(rows), rows
+
+    def _widen(self, rows: list[Row]) -> None:
+        if not (extra := set(chain.from_iterable(rows)).difference(self.names)):
+            return
+        if self.format.columns or (self._has_rows and not self._can_rewrite):
+            raise ValueError(
+                f"its field {min(map(repr, extra))} is not among the columns "
+                f"{shown(list(self.names))}. Name them all: Csv(columns=[...])"
+            )
+        if len(self.names) + len(extra) > MAX_COLUMNS:
+            raise ValueError(f"it makes over {MAX_COLUMNS:,} columns, which is the limit")
+        self.names = tuple(dict.fromkeys(chain(self.names, *rows)))
+        self.is_outgrown |= self._has_rows
 
 
 class _CsvWriter(PartWriter):
@@ -50,7 +100,6 @@ class _CsvWriter(PartWriter):
         self._guarded_cells = 0
 
     def write(self, keys: Column, values: Column) -> None:
-        self._layout.observe(keys, values)
         self._sink(blaming(self._format, self._encode, keys, values))
         self._needs_header = False
 
@@ -58,25 +107,18 @@ class _CsvWriter(PartWriter):
         header = self._text([], True) if self._needs_header else ""
         self._sink(self._encoder.encode(header, final=True))
 
-    def claims(self) -> dict[str, str]:
-        return {"The list of CSV columns": repr(list(self._names))}
-
     def counters(self) -> dict[str, int]:
         return {Counter.GUARDED_CELLS.value: self._guarded_cells} if self._guarded_cells else {}
 
     @property
     def _names(self) -> tuple[Any, ...]:
-        return self._layout.names or ()
+        return self._layout.names
 
     def _encode(self, keys: list[Any], values: list[Any]) -> bytes:
-        rows, names = rows_of(keys, values), self._names
-        if not names:
+        rows = rows_of(keys, values)
+        self._layout.admit(rows)
+        if not (names := self._names):
             raise ValueError("it has no fields")
-        if extra := set(chain.from_iterable(rows)).difference(names):
-            raise ValueError(
-                f"its field {min(map(repr, extra))} is not among the columns {shown(list(names))}. "
-                "Name them all: Csv(columns=[...])"
-            )
         columns = [self._cells(list(map(dict.get, rows, repeat(name)))) for name in names]
         return self._encoder.encode(self._text(columns, self._needs_header))
 

@@ -23,9 +23,9 @@ from howdah_engine.formats.base import (
 )
 from howdah_engine.formats.batches import records_to_arrow
 from howdah_engine.formats.escape import may_hold_escapes
-from howdah_engine.formats.inference import type_of
+from howdah_engine.formats.inference import to_array
 from howdah_engine.formats.lines import Chunk, LineReader
-from howdah_engine.formats.tables import Layout, rows_of
+from howdah_engine.formats.tables import Layout, TableFormat, rows_of
 from howdah_engine.formats.text_reader import TextBatch
 from howdah_engine.formats.writers import blaming, to_json
 
@@ -57,7 +57,7 @@ class _JsonBatch(Batch):
         if not self.schema and len(self) > 2 * _SAMPLE_LINES:
             # What is wrong with the sample is told when all the lines are parsed.
             with suppress(TypeError, ValueError, RecursionError):
-                kind = type_of(list(map(from_json, self._lines[:_SAMPLE_LINES])))
+                kind = to_array(list(map(from_json, self._lines[:_SAMPLE_LINES]))).type
                 self._table = self._fitted_to(pa.schema(kind) if pa.types.is_struct(kind) else None)
 
     def records(self) -> list[Any]:
@@ -163,7 +163,7 @@ def _parse(line: str) -> Any:
 
 @dataclass
 class JsonLayout(Layout):
-    format: OutputFormat
+    format: TableFormat
 
     def writer(self, sink: Sink) -> PartWriter:
         return _JsonWriter(self.format, sink)

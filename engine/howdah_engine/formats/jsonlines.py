@@ -11,6 +11,8 @@ from howdah_engine.formats.tables import Layout, TableFormat
 from howdah_engine.formats.text import LineFormat
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from howdah_common.filesystem import FileSystem
     from howdah_engine.formats.folder_columns import FolderFile
 
@@ -50,7 +52,9 @@ class JsonLines(LineFormat, TableFormat):
         batches = read_batches(self.lines(fs, piece, stats), batch_bytes)
         return with_folder_columns(batches, piece, {}, stats)
 
-    def layout(self) -> Layout:
+    def layout(
+        self, scratch_folder: Path | None = None, input_type: Callable[[], Any] | None = None
+    ) -> Layout:
         from howdah_engine.formats.json_records import JsonLayout
 
         return JsonLayout(self)

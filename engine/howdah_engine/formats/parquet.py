@@ -14,6 +14,8 @@ from howdah_engine.formats.ranges import even_cuts, pieces_at, snap
 from howdah_engine.formats.tables import Layout, TableFormat, column_names
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pyarrow as pa
 
     from howdah_common.filesystem import FileStatus, FileSystem
@@ -31,11 +33,7 @@ class Parquet(InputFormat, TableFormat):
     extension = ".parquet"
     compresses_inside = True
     reads_folder_columns = True
-    first_schema = b""  # What inference starts from, as Arrow serializes it.
-    claims_advice = (
-        'Give every column its type, as in Parquet(schema={"name": str, "price": float}). The type '
-        "null means that a task met only None there."
-    )
+    takes_rows = True
 
     def __init__(
         self,
@@ -82,10 +80,12 @@ class Parquet(InputFormat, TableFormat):
 
         return read_batches(fs, piece, self.columns, batch_bytes, stats)
 
-    def layout(self) -> Layout:
+    def layout(
+        self, scratch_folder: Path | None = None, input_type: Callable[[], Any] | None = None
+    ) -> Layout:
         from howdah_engine.formats.parquet_writer import ParquetLayout
 
-        return ParquetLayout(self)
+        return ParquetLayout(self, scratch_folder, input_type)
 
 
 def _is_schema(schema: object) -> bool:

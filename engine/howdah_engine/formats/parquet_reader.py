@@ -69,6 +69,7 @@ def read_batches(
             fine = files.enter_context(open_parquet(fs, piece.path, piece.version, "ns"))
         names, constants, casts = _columns(parquet, piece, wanted)
         stored = [name for name in names if name not in constants]
+        stated = {field.name: field for field in full_schema(parquet)}
         before = 0
         for number, offset in enumerate(group_offsets(parquet, piece.detail)):
             rows = parquet.metadata.row_group(number).num_rows
@@ -87,13 +88,29 @@ def read_batches(
                     ]
                     for name, kind in casts.items():
                         arrays[names.index(name)] = _as_in_folders(batch[name], kind, name, piece)
-                    batch = pa.RecordBatch.from_arrays(arrays, names)
+                    schema = pa.schema(map(_field, names, arrays, map(stated.get, names)))
+                    batch = pa.RecordBatch.from_arrays(arrays, schema=schema)
                     yield _RowBatch(batch, numbered(piece.path, done, "row"))
                     done += len(batch)
                 if done != before + rows:
                     raise OSError(f"a row group of {rows} rows gave {done - before}")
             before += rows
     reach(piece.end)
+
+
+def schema_of(fs: FileSystem, piece: Piece) -> pa.Schema:
+    """All columns of a piece's rows, going by its file's footer and its folders."""
+    with open_parquet(fs, piece.path, piece.version) as parquet:
+        names, constants, casts = _columns(parquet, piece, None)
+        stated = {field.name: field for field in full_schema(parquet)}
+    types = casts | {name: value.type for name, value in constants.items()}
+    return pa.schema(pa.field(n, types[n]) if n in types else stated[n] for n in names)
+
+
+def _field(name: str, array: pa.Array, stated: "pa.Field | None") -> pa.Field:
+    if stated is None or (array.null_count and not stated.nullable):
+        return pa.field(name, array.type)
+    return stated.with_type(array.type)
 
 
 def full_schema(parquet: pq.ParquetFile) -> pa.Schema:
@@ -109,7 +126,10 @@ def full_schema(parquet: pq.ParquetFile) -> pa.Schema:
 def folder_value(text: str | None, kind: pa.DataType) -> pa.Scalar:
     if text is None:
         return pa.nulls(1, kind)[0]
-    return binary_scalar(text.encode(errors="replace")).cast(pa.string()).cast(kind)
+    value = binary_scalar(text.encode(errors="replace")).cast(pa.string())
+    if pa.types.is_timestamp(kind) and kind.unit == "ms":  # Python writes six digits of a second.
+        value = value.cast(pa.timestamp("us", kind.tz))
+    return value.cast(kind)
 
 
 def _columns(
@@ -237,3 +257,6 @@ class _RowBatch(Batch):
         if any("[ns" in str(kind) for kind in self._batch.schema.types):
             show_pandas_to_arrow()
         return self._batch
+
+    def rows(self) -> pa.StructArray:
+        return self._batch.to_struct_array()

@@ -1,10 +1,15 @@
 """Writes rows as Parquet, under one schema.
 
-Without `schema=`, the schema widens with each record until the first row group is written.
+Without `schema=`, the schema widens with each record. A file's schema is fixed by its first row
+group, so rows that need a wider one go to a scratch file, and the part is then written again.
 """
 
-from collections.abc import Mapping
-from typing import Any
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,35 +18,43 @@ import pyarrow.parquet as pq
 
 from howdah_engine.arrays import Numbers, starts_from
 from howdah_engine.formats.base import Column, PartWriter, Sink
-from howdah_engine.formats.columns import holds_bytes, holds_strings
+from howdah_engine.formats.casting import conform, items_of, numbers_of, struct_of, unwrap
 from howdah_engine.formats.compression import SinkFile
 from howdah_engine.formats.errors import UnwritableRecord
-from howdah_engine.formats.inference import (
-    SIMPLE_TYPES,
-    check_lossless,
-    to_columns,
-    type_of,
-    widen,
-)
+from howdah_engine.formats.inference import NO_HINT, SIMPLE_TYPES, array_of
 from howdah_engine.formats.parquet import Parquet
 from howdah_engine.formats.parquet_reader import FULL_SCHEMA
-from howdah_engine.formats.tables import Layout, rows_of
+from howdah_engine.formats.schemas import Misfit, family, field_in, settle, widen
+from howdah_engine.formats.tables import Layout, Row, rows_of
 from howdah_engine.formats.writers import blaming
+from howdah_engine.mistakes import on_local_disk
+from howdah_engine.protocol import Columns
 
 ROW_GROUP_BYTES = 16 << 20
 _PAGE_BYTES = 1 << 20
 _VALUE_BYTES = 8
-_PLAIN_TYPES = (pa.string(), pa.binary(), pa.int64(), pa.float64(), pa.bool_())
-_ADVICE = "Give every column its type with Parquet(schema=...)"
+_ADVICE = "Make its values of one kind, or give every column its type with Parquet(schema=...)"
 
 
 class ParquetLayout(Layout):
-    def __init__(self, format: Parquet) -> None:
+    """Rows are struct arrays here. `schemas` explains needed and written types."""
+
+    def __init__(
+        self, format: Parquet, scratch_folder: Path | None, input_type: Callable[[], Any] | None
+    ) -> None:
         self.format = format
-        self.schema = _declared(format.schema)
-        if format.first_schema:
-            self.schema = pa.ipc.read_schema(pa.py_buffer(format.first_schema))
-        self.is_fixed = self._is_declared = format.schema is not None
+        self._scratch_folder, self._input_type = scratch_folder, input_type
+        self._declared = _declared(format.schema)
+        self._needed = pa.null() if self._declared is None else pa.struct(self._declared)
+        self._known: list[pa.DataType] = []  # These give a type to a column that has only None.
+        self._is_merged = False
+        self._overflow: list[IO[bytes]] = []
+
+    @property
+    def schema(self) -> pa.Schema:
+        if self._declared is not None:
+            return self._declared
+        return pa.schema(reduce(settle, self._known or [NO_HINT], self._needed))
 
     def observe(self, keys: Column, values: Column) -> None:
         self.convert(keys, values)
@@ -49,78 +62,126 @@ class ParquetLayout(Layout):
     def writer(self, sink: Sink) -> PartWriter:
         return _ParquetWriter(self, sink)
 
-    def convert(self, keys: Column, values: Column) -> pa.RecordBatch:
-        """Records under the schema, which is widened for them if it still may be."""
-        batch = self._as_it_is(keys, values)
-        if batch is None:
-            batch = blaming(self.format, self._convert_rows, keys, values)
-        self.schema = batch.schema
-        return batch
-
-    def _as_it_is(self, keys: Column, values: Column) -> "pa.RecordBatch | None":
-        if isinstance(keys, list) or isinstance(values, list):
+    def columns(self) -> Columns | None:
+        if self._declared is not None or self._needed == pa.null():
             return None
-        columns = {"value": values} if keys.type == pa.null() else {"key": keys, "value": values}
-        batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
-        is_plain = all(column.type in _PLAIN_TYPES for column in columns.values())
-        return (
-            batch if batch.schema == self.schema or (is_plain and not self.schema.names) else None
-        )
+        needed = pa.schema(self._needed).serialize()
+        return Columns(written=bytes(self.schema.serialize()), needed=bytes(needed))
 
-    def _convert_rows(self, keys: list[Any], values: list[Any]) -> pa.RecordBatch:
-        columns = {str(name): each for name, each in to_columns(rows_of(keys, values)).items()}
-        fields = {field.name: field for field in self.schema}
-        for name in columns:
-            if name not in fields:
-                if self.is_fixed:
-                    source = "schema=" if self._is_declared else "the rows already written"
-                    raise ValueError(f"its column {name!r} is not in {source}. {_ADVICE}")
-                fields[name] = pa.field(name, pa.null())
-        if not fields:
-            raise ValueError("it has no fields")
-        arrays = [
-            self._array(field, columns.get(name) or [None] * len(keys))
-            for name, field in fields.items()
-        ]
-        typed = [f.with_type(array.type) for f, array in zip(fields.values(), arrays, strict=True)]
-        return pa.RecordBatch.from_arrays(arrays, schema=pa.schema(typed, self.schema.metadata))
-
-    def _array(self, field: pa.Field, values: list[Any]) -> pa.Array:
-        kind = field.type
+    def merge(self, tasks: Sequence[Columns]) -> None:
         try:
-            if self._is_declared:
-                check_lossless(values, kind)
+            self._needed = reduce(widen, (_unpacked(each.needed) for each in tasks))
+        except ValueError as error:
+            raise UnwritableRecord(
+                f"The tasks' rows do not fit one Parquet schema: {error}. {_ADVICE}."
+            ) from None
+        self._known = [_unpacked(each.written) for each in tasks]
+        self._is_merged = True
+
+    def read_back(self, part: IO[bytes], before: Columns) -> Iterator[tuple[Column, Column]]:
+        for file in (part, *self._overflow):
+            with file:
+                parquet = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+                for number in range(parquet.num_row_groups):
+                    for batch in parquet.read_row_group(number, use_threads=False).to_batches():
+                        yield pa.nulls(len(batch)), batch.to_struct_array()
+
+    def overflow(self) -> Sink:
+        """Where the rows go that have outgrown their part's schema."""
+        if not (folder := self._scratch_folder):
+            raise UnwritableRecord(f"These rows need a wider schema than the first. {_ADVICE}.")
+        self.is_outgrown = True
+        with on_local_disk(folder):
+            self._overflow.append(file := tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+
+        def write(data: Any) -> None:
+            with on_local_disk(folder):
+                file.write(data)
+                file.flush()
+
+        return write
+
+    def convert(self, keys: Column, values: Column) -> pa.Array:
+        """Records as rows of the needed type, which is widened for them."""
+        if isinstance(values, pa.StructArray):
+            try:
+                return values if self._is_merged else self._fit(values)
+            except ValueError as error:
+                raise self._unwritable(error) from None
+        if isinstance(keys, pa.Array) and isinstance(values, pa.Array):
+            named = {"value": values} if keys.type == pa.null() else {"key": keys, "value": values}
+            if all(self._agrees_with_hint(name, column) for name, column in named.items()):
+                with suppress(ValueError):  # The other way finds the record to blame.
+                    return self._fit(pa.StructArray.from_arrays(list(named.values()), list(named)))
+        return blaming(self.format, self._convert_rows, keys, values)
+
+    def tables(self, batches: list[pa.Array], schema: pa.Schema) -> Iterator[pa.Table]:
+        """Rows that were converted before the type last widened, with the columns of `schema`."""
+        kind = pa.struct(schema)
+        try:
+            if self._is_merged:
+                rows = [conform(_select(each, kind), kind) for each in batches]
             else:
-                kind = widen(kind, type_of(values))
-                if self.is_fixed and kind != field.type:
-                    raise TypeError(f"it needs {kind}, and the rows written have {field.type}")
-            array = pa.array(values, kind)
-            if array.null_count and not field.nullable:
-                raise ValueError("schema= does not allow None")
-        except UnicodeEncodeError:
-            raise
-        except (ValueError, TypeError, OverflowError, pa.ArrowException) as error:
-            advice = "Convert the value, or change schema=" if self._is_declared else _ADVICE
-            raise ValueError(f"in the column {field.name!r}, {error}. {advice}") from None
-        return array
+                rows = [_select(conform(each, self._needed), kind) for each in batches]
+            with suppress(pa.ArrowInvalid):  # Dictionaries may be too large for one index.
+                rows = [pa.concat_arrays(rows)]
+            for each in rows:
+                yield pa.Table.from_arrays(conform(each, kind).flatten(), schema=schema)
+        except Misfit as error:
+            raise self._unwritable(error) from None
+
+    @cached_property
+    def _hint(self) -> pa.DataType:
+        if self._declared is not None:
+            return self._needed
+        self._known = [self._input_type() if self._input_type else NO_HINT]
+        return self._known[0]
+
+    def _agrees_with_hint(self, name: str, column: pa.Array) -> bool:
+        """Whether the same values as a list would get the same type."""
+        return (field := field_in(self._hint, name)) is None or field == pa.field(name, column.type)
+
+    def _convert_rows(self, keys: list[Any], values: list[Any]) -> pa.Array:
+        rows = rows_of(keys, values)
+        try:
+            try:
+                array = array_of(rows, self._hint)
+            except TypeError:  # A column's name is no string, as with Csv(header=False).
+                array = array_of(list(map(_named, rows)), self._hint)
+            return self._fit(array)
+        except Misfit as error:
+            raise ValueError(f"{error}. {self._advice}") from None
+
+    def _fit(self, rows: pa.Array) -> pa.Array:
+        needed = self._needed if self._declared is not None else widen(self._needed, rows.type)
+        if not needed.num_fields:
+            raise ValueError("it has no fields")
+        rows, self._needed = conform(rows, needed), needed
+        return rows
+
+    @property
+    def _advice(self) -> str:
+        return _ADVICE if self._declared is None else "Convert the value, or change schema="
+
+    def _unwritable(self, error: ValueError) -> UnwritableRecord:
+        return UnwritableRecord(f"Parquet cannot write these rows: {error}. {self._advice}.")
 
 
 class _ParquetWriter(PartWriter):
     def __init__(self, layout: ParquetLayout, sink: Sink) -> None:
         self._layout, self._sink = layout, sink
         self._file: pq.ParquetWriter | None = None
-        self._pending: list[pa.RecordBatch] = []
+        self._pending: list[pa.Array] = []
         self._pending_bytes = 0
 
     def write(self, keys: Column, values: Column) -> None:
-        batch = self._layout.convert(keys, values)
+        rows = self._layout.convert(keys, values)
         # Row groups end by the rows' own sizes, and so not by how the rows arrived.
-        sizes = sum(map(_row_bytes, batch.columns), np.full(len(batch), _VALUE_BYTES))
-        totals, start = starts_from(sizes), 0
-        while start < len(batch):
+        totals, start = starts_from(_row_bytes(rows)), 0
+        while start < len(rows):
             room = ROW_GROUP_BYTES - self._pending_bytes
-            end = min(len(batch), int(np.searchsorted(totals, totals[start] + room)))
-            self._pending.append(batch[start:end])
+            end = min(len(rows), int(np.searchsorted(totals, totals[start] + room)))
+            self._pending.append(rows[start:end])
             self._pending_bytes += int(totals[end] - totals[start])
             if self._pending_bytes >= ROW_GROUP_BYTES:
                 self._write_group()
@@ -129,35 +190,35 @@ class _ParquetWriter(PartWriter):
     def close(self) -> None:
         self._write_group().close()
 
-    def claims(self) -> dict[str, str]:
-        schema = self._layout.schema
-        types = {f"The type of column {field.name!r}": str(field.type) for field in schema}
-        return {"The list of Parquet columns": repr(schema.names), **types}
-
     def _write_group(self) -> pq.ParquetWriter:
-        self._layout.is_fixed = True
-        self._file = self._file or self._open()
-        if self._pending:
-            schema = self._file.schema
-            arrays = [_whole_column(field, self._pending) for field in schema]
-            self._pending, self._pending_bytes = [], 0
-            self._file.write_table(pa.Table.from_arrays(arrays, schema=schema), len(arrays[0]))
+        schema = self._stored_schema()
+        if self._file is None:
+            self._file = self._open(self._sink, schema)
+        elif schema != self._file.schema:
+            self._file.close()
+            self._file = self._open(self._layout.overflow(), schema)
+        pending, self._pending, self._pending_bytes = self._pending, [], 0
+        for table in self._layout.tables(pending, schema) if pending else ():
+            self._file.write_table(table, len(table))
         return self._file
 
-    def _open(self) -> pq.ParquetWriter:
-        format, schema = self._layout.format, self._layout.schema
+    def _stored_schema(self) -> pa.Schema:
+        schema = self._layout.schema
         # As in Hive, a column that names folders is left out, unless the rows have no other.
-        stored = [field for field in schema if field.name not in format.partition_by]
+        stored = [field for field in schema if field.name not in self._layout.format.partition_by]
         if 0 < len(stored) < len(schema):
             full = {FULL_SCHEMA: schema.serialize().hex()}
-            schema = pa.schema(stored, {**(schema.metadata or {}), **full})
+            return pa.schema(stored, {**(schema.metadata or {}), **full})
+        return schema
+
+    def _open(self, sink: Sink, schema: pa.Schema) -> pq.ParquetWriter:
         # Arrow looks at a page's size only after so many rows, which for large rows is too late.
         page_rows = _PAGE_BYTES * sum(map(len, self._pending)) // max(1, self._pending_bytes)
         try:
             return pq.ParquetWriter(
-                SinkFile(self._sink),
+                SinkFile(sink),
                 schema,
-                compression=format.compression or "snappy",
+                compression=self._layout.format.compression or "snappy",
                 write_page_checksum=True,
                 write_batch_size=max(1, min(1024, page_rows)),
             )
@@ -165,44 +226,40 @@ class _ParquetWriter(PartWriter):
             raise UnwritableRecord(f"Parquet cannot write these rows: {error} {_ADVICE}.") from None
 
 
-def _declared(schema: Any) -> pa.Schema:
+def _unpacked(data: bytes) -> pa.DataType:
+    return pa.struct(pa.ipc.read_schema(pa.py_buffer(data)))
+
+
+def _declared(schema: Any) -> "pa.Schema | None":
     if isinstance(schema, Mapping):
         return pa.schema({name: SIMPLE_TYPES.get(kind, kind) for name, kind in schema.items()})
-    return pa.schema([]) if schema is None else schema
+    return schema
 
 
-def _whole_column(field: pa.Field, batches: list[pa.RecordBatch]) -> pa.Array:
-    """One column of batches that were converted before the schema last widened."""
-    try:
-        return pa.concat_arrays(
-            [
-                batch[field.name].cast(field.type)
-                if batch.schema.get_field_index(field.name) >= 0
-                else pa.nulls(len(batch), field.type)
-                for batch in batches
-            ]
-        )
-    except pa.ArrowInvalid as error:
-        raise UnwritableRecord(
-            f"Parquet cannot write the column {field.name!r} as {field.type}: {error}. {_ADVICE}."
-        ) from None
+def _select(rows: pa.StructArray, kind: pa.DataType) -> pa.StructArray:
+    """Leaves out the columns that only folders hold."""
+    fields = [field for field in rows.type if field_in(kind, field.name) is not None]
+    return struct_of([rows.field(field.name) for field in fields], fields, rows.is_null())
+
+
+def _named(row: Row) -> Row:
+    if len(named := {str(name): value for name, value in row.items()}) < len(row):
+        raise ValueError("two of its fields have the same name as text")
+    return named
 
 
 def _row_bytes(array: pa.Array) -> Numbers:
     """Roughly what each row takes. It stays the same when the array's type widens."""
-    sizes = _numbers(array.is_valid()) * _VALUE_BYTES
-    if holds_strings(array) or holds_bytes(array):
-        sizes += _numbers(pc.binary_length(array))
-    elif pa.types.is_struct(array.type):
-        sizes += sum(map(_row_bytes, array.flatten()))
-    elif pa.types.is_nested(array.type):
-        if pa.types.is_map(array.type):
-            array = array.cast(pa.list_(array.type.field(0)))
-        items = starts_from(_row_bytes(array.flatten()))
-        sizes += np.diff(items[starts_from(_numbers(pc.list_value_length(array)))])
+    valid = numbers_of(array.is_valid())
+    if pa.types.is_dictionary(array.type) and len(array.dictionary):
+        return valid * _row_bytes(array.dictionary)[numbers_of(array.indices)]
+    array, sizes = unwrap(array), valid * _VALUE_BYTES
+    match family(array.type):
+        case "text" | "bytes":
+            sizes += numbers_of(pc.binary_length(array.cast(pa.large_binary())))
+        case "struct" | "tuple":
+            sizes += sum(map(_row_bytes, array.flatten()))
+        case "list" | "map":
+            counts, items = items_of(array)
+            sizes += np.diff(starts_from(_row_bytes(items))[starts_from(counts)])
     return sizes
-
-
-def _numbers(array: pa.Array) -> Numbers:
-    array = array.cast(pa.int64())
-    return np.from_dlpack(array.fill_null(0) if array.null_count else array)

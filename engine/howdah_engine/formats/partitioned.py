@@ -8,23 +8,25 @@ import io
 import pickle
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache
-from itertools import repeat
+from itertools import chain, groupby, repeat
 from pathlib import Path
 from types import NoneType
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from howdah_common.filesystem import FileSystem
 from howdah_engine.formats.base import Column
+from howdah_engine.formats.casting import rows_at
 from howdah_engine.formats.errors import UnwritableRecord
 from howdah_engine.formats.folder_columns import folder_name, part_path
 from howdah_engine.formats.parts import Part
-from howdah_engine.formats.tables import Row, TableFormat, rows_of
+from howdah_engine.formats.tables import Layout, Row, rows_of
 from howdah_engine.formats.writers import blaming
 from howdah_engine.mistakes import on_local_disk
 
@@ -41,20 +43,23 @@ class PartitionedParts:
         fs: FileSystem,
         folder: str,
         part_name: str,
-        format: TableFormat,
+        layout: Layout,
         scratch_folder: Path | None,
         tick: Callable[[], None],
     ) -> None:
         self.files: dict[str, int] = {}
         self.counters: Counter[str] = Counter()
-        self._fs, self._folder, self._part_name, self._format = fs, folder, part_name, format
+        self._fs, self._folder, self._part_name = fs, folder, part_name
         self._tick = tick
-        self._layout = format.layout()
+        self._layout, self._format = layout, layout.format
         self._spool = _Spool(scratch_folder)
         self._part: Part | None = None
 
     def write(self, keys: Column, values: Column) -> None:
-        groups = blaming(self._format, self._group, keys, values)
+        if isinstance(values, pa.StructArray):
+            groups = self._group_typed(values)
+        else:
+            groups = blaming(self._format, self._group, keys, values)
         self._layout.observe(keys, values)
         for folder, rows in groups.items():
             self._spool.add(folder, rows)
@@ -65,32 +70,47 @@ class PartitionedParts:
                 "something coarser, such as a day in place of a time."
             )
 
-    def close(self) -> dict[str, str]:
-        claims: dict[str, str] = {}
+    def close(self) -> None:
         for folder in self._spool.extents:
             stem = f"{self._folder}/{part_path(folder.split('/'), self._part_name)}"
             self._part = Part(self._fs, stem, self._format, self._layout.writer)
             for rows in self._spool.rows(folder):
                 self._part.write([None] * len(rows), rows)
                 self._tick()
-            claims = self._part.close()
+            self._part.close()
             self.files |= self._part.files
             self.counters.update(self._part.counters)
         self._spool.close()
-        return claims
 
     def abort(self) -> None:
         self._spool.close()
         if self._part:
             self._part.abort()
 
-    def _group(self, keys: list[Any], values: list[Any]) -> dict[str, list[Row]]:
+    def _group(self, keys: list[Any], values: list[Any]) -> dict[str, Column]:
         rows = rows_of(keys, values)
+        return self._by_folder(rows, rows)
+
+    def _group_typed(self, rows: pa.StructArray) -> dict[str, Column]:
+        names = [name for name in self._format.partition_by if name in rows.type.names]
+        try:
+            naming = pa.RecordBatch.from_struct_array(rows).select(names).to_pylist()
+        except (ValueError, OverflowError) as error:
+            raise UnwritableRecord(f"A value of {names} cannot name a folder: {error}") from None
+
+        def numbers(_: list[Any], values: list[Row]) -> dict[str, list[int]]:
+            return self._by_folder(values, range(len(values)))
+
+        groups = blaming(self._format, numbers, [None] * len(rows), naming)
+        return {folder: rows_at(rows, np.array(own)) for folder, own in groups.items()}
+
+    def _by_folder(self, rows: list[Row], items: Iterable[Any]) -> dict[str, list[Any]]:
+        """The item of each row, under that row's folder."""
         levels = [_folders_of(rows, name) for name in self._format.partition_by]
         folders = map("/".join, zip(*levels, strict=True)) if len(levels) > 1 else levels[0]
         groups = defaultdict(list)
-        for folder, row in zip(folders, rows, strict=True):
-            groups[folder].append(row)
+        for folder, item in zip(folders, items, strict=True):
+            groups[folder].append(item)
         return groups
 
 
@@ -125,7 +145,7 @@ class _Spool:
         with on_local_disk(self._where):
             self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
 
-    def add(self, folder: str, rows: list[Row]) -> None:
+    def add(self, folder: str, rows: Column) -> None:
         data = pickle.dumps(rows, pickle.HIGHEST_PROTOCOL)
         self.extents.setdefault(folder, [])
         self._buffers[folder] += data
@@ -138,7 +158,7 @@ class _Spool:
             self._buffers.clear()
             self._buffered_bytes = 0
 
-    def rows(self, folder: str) -> Iterator[list[Row]]:
+    def rows(self, folder: str) -> Iterator[Column]:
         for offset, size_bytes in self.extents[folder]:
             self._file.seek(offset)
             yield from _unpickled(self._file.read(size_bytes))
@@ -148,10 +168,17 @@ class _Spool:
         self._file.raw.close()  # What is still buffered is not wanted, and may not fit the disk.
 
 
-def _unpickled(data: bytes | bytearray) -> Iterator[list[Row]]:
+def _unpickled(data: bytes | bytearray) -> Iterator[Column]:
+    """Short lists of rows are joined, as are short arrays of one type."""
     stream = io.BytesIO(data)
     while (start := stream.tell()) < len(data):
-        rows: list[Row] = []
+        chunks: list[Any] = []
         while stream.tell() < min(len(data), start + _REPLAY_BYTES):
-            rows += pickle.load(stream)
-        yield rows
+            chunks.append(pickle.load(stream))
+        for kind, alike in groupby(chunks, lambda chunk: getattr(chunk, "type", None)):
+            if kind is None:
+                yield list(chain.from_iterable(alike))
+            elif "dictionary<" in str(kind):  # Joined, their dictionaries might not fit the index.
+                yield from alike
+            else:
+                yield pa.concat_arrays(list(alike))

@@ -1,13 +1,20 @@
 """One part file being written: a format's writer, then its compression, then the file."""
 
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Protocol
 
 from howdah_common.errors import HowdahError
 from howdah_common.filesystem import FileSystem
-from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Sink
-from howdah_engine.formats.compression import Compressor
+from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Piece, ReadStats, Sink
+from howdah_engine.formats.compression import Compressor, open_input
+from howdah_engine.formats.tables import Layout
+from howdah_engine.mistakes import on_local_disk
+from howdah_engine.protocol import Columns
+
+_COPY_BYTES = 1 << 20
 
 
 class Parts(Protocol):
@@ -23,8 +30,8 @@ class Parts(Protocol):
 
     def write(self, keys: Column, values: Column) -> None: ...
 
-    def close(self) -> dict[str, str]:
-        """Make the files durable, and return their claims."""
+    def close(self) -> None:
+        """Make the files durable."""
 
     def abort(self) -> None: ...
 
@@ -51,12 +58,11 @@ class Part:
     def write(self, keys: Column, values: Column) -> None:
         self._writer.write(keys, values)
 
-    def close(self) -> dict[str, str]:
+    def close(self) -> None:
         self._writer.close()
         if self._compressor:
             self._compressor.close()
         self._file.close()
-        return self._writer.claims()
 
     def abort(self) -> None:
         self._aborted = True
@@ -70,3 +76,39 @@ class Part:
             view = memoryview(data).cast("B")
             self._file.write(view)
             self._size_bytes += len(view)
+
+
+def rewrite_part(
+    fs: FileSystem,
+    source: str,
+    target: str,
+    layout: Layout,
+    before: Columns,
+    scratch_folder: Path,
+    tick: Callable[[], None],
+) -> dict[str, int]:
+    """Write a part's rows with the columns of `layout`. The target may be the source."""
+    stored = fs.status(source)
+    with on_local_disk(scratch_folder):
+        copy = tempfile.TemporaryFile(dir=scratch_folder)  # noqa: SIM115
+    with copy:
+        whole = Piece(source, stored.version, 0, stored.size_bytes)
+        with open_input(fs, whole, ReadStats()) as (file, _):
+            while data := file.read(_COPY_BYTES):
+                with on_local_disk(scratch_folder):
+                    copy.write(data)
+                    copy.flush()
+                tick()
+        copy.seek(0)
+        if source == target:
+            fs.delete(source)
+        part = Part(fs, target.removesuffix(layout.format.suffix), layout.format, layout.writer)
+        try:
+            for keys, values in layout.read_back(copy, before):
+                part.write(keys, values)
+                tick()
+            part.close()
+        except BaseException:
+            part.abort()
+            raise
+    return part.files

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Sink
 from howdah_engine.formats.errors import require
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from howdah_engine.protocol import Columns
 
 Row: TypeAlias = dict[Any, Any]
 
@@ -14,15 +19,31 @@ Row: TypeAlias = dict[Any, Any]
 class Layout:
     """The columns that all of one attempt's parts of an output share."""
 
+    format: TableFormat
+    is_outgrown = False  # Rows came that the start of a part does not suit: it must be rewritten.
+
     def observe(self, keys: Column, values: Column) -> None:
         """Learn from records that will be written later, before any part is."""
 
     def writer(self, sink: Sink) -> PartWriter:
         raise NotImplementedError
 
+    def columns(self) -> Columns | None:
+        """None unless the rows decide them. Only then are the two methods below called."""
+        return None
+
+    def merge(self, tasks: Sequence[Columns]) -> None:
+        """Take on columns for the rows of all these tasks, in the order in which they appear."""
+        raise NotImplementedError
+
+    def read_back(self, part: IO[bytes], before: Columns) -> Iterator[tuple[Column, Column]]:
+        """After `merge`, the records of a part that was written with `before`, for a writer."""
+        raise NotImplementedError
+
 
 class TableFormat(OutputFormat):
     partition_by: tuple[str, ...] = ()
+    takes_rows = False  # Its writers take a struct array of rows, and keep the fields' types.
 
     def __init__(self, compression: str | None, partition_by: str | Sequence[str] | None) -> None:
         super().__init__(compression)
@@ -34,7 +55,10 @@ class TableFormat(OutputFormat):
                 "Rename the column.",
             )
 
-    def layout(self) -> Layout:
+    def layout(
+        self, scratch_folder: Path | None = None, input_type: Callable[[], Any] | None = None
+    ) -> Layout:
+        """Whoever gives a `scratch_folder` undertakes to rewrite parts that are outgrown."""
         raise NotImplementedError
 
     def writer(self, sink: Sink) -> PartWriter:

@@ -140,6 +140,8 @@ def _assignment(attempt: Attempt) -> Assignment:
         maps=len(job.maps.tasks),
         reducers=len(job.reduces.tasks),
         shared=job.plan.shared if job.plan else b"",
+        input_types=job.plan.input_types if job.plan and task.kind is Kind.REDUCE else b"",
+        merge=task.setbacks.merge,
         split=task.split,
         attempt_output=attempt_folder(request.output, job.id, attempt.id),
         careful=attempt.careful,

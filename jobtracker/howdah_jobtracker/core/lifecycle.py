@@ -15,7 +15,7 @@ from howdah_common.filesystem import is_within
 from howdah_common.properties import normalize
 from howdah_engine.protocol import Failure, JobRequest, Kind, Plan
 from howdah_jobtracker import ids
-from howdah_jobtracker.core import attempts, findings, views
+from howdah_jobtracker.core import attempts, findings, merging, views
 from howdah_jobtracker.core.events import (
     CleanUp,
     FileStep,
@@ -183,7 +183,12 @@ def advance(cluster: Cluster, job: Job) -> None:
         return
     elif job.staged_version is None:
         _order_step(cluster, job, Prepare(job.id, job.request))
-    elif (job.reduces if job.plan.reducers else job.maps).is_done and not job.rejected_maps:
+    elif not (job.reduces if job.plan.reducers else job.maps).is_done or job.rejected_maps:
+        return
+    elif job.tally.disputed_outputs():
+        if error := merging.start_round(cluster, job, _winners(job)):
+            fail(cluster, job, error)
+    else:
         job.is_publishing = True
         _stop_attempts(cluster, job, "Its job finished without it.")
         winners = {winner.id: winner.outcome or b"" for winner in _winners(job)}

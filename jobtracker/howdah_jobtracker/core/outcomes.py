@@ -42,5 +42,3 @@ def _win(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None:
             shuffle.redo_reduces(cluster, task)
         shuffle.offer_output(cluster, attempt)
     failures.check_skips(cluster, attempt, outcome)
-    if disagreement := job.tally.disagreement(outcome):
-        lifecycle.fail(cluster, job, disagreement)

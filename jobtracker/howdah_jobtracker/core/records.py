@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from howdah_common.messages import Message
 from howdah_common.properties import Conf
-from howdah_engine.protocol import BatchLimit, JobRequest, Kind, Plan
+from howdah_engine.protocol import BatchLimit, JobRequest, Kind, Merge, Plan
 from howdah_jobtracker.resources import (
     AttemptState,
     FailureReport,
@@ -57,6 +57,8 @@ class Setbacks(Message):
     changed_outputs: int = 0
     is_stale: bool = False  # A map whose winner's output is gone, and is needed.
     rejection: str = ""  # Why a stale map's files must not be published, if they must not.
+    merge: Merge | None = None  # Its columns differed from other tasks'.
+    merges: int = 0
 
 
 class TrackerRecord(Message):

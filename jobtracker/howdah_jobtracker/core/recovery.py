@@ -7,7 +7,7 @@ running attempts go on, and no winner runs again unless its output turns out to 
 from howdah_common.messages import unpack
 from howdah_engine.counters import Counter
 from howdah_engine.protocol import Kind, Progress
-from howdah_jobtracker.core import attempts, lifecycle, shuffle
+from howdah_jobtracker.core import attempts, lifecycle, merging, shuffle
 from howdah_jobtracker.core.records import AttemptRow, Saved, SavedJob, TrackerRecord
 from howdah_jobtracker.core.state import Attempt, Cluster, Job, Tracker
 from howdah_jobtracker.resources import AttemptState
@@ -73,6 +73,7 @@ def _recover_job(cluster: Cluster, saved: SavedJob, wall_ms: int) -> None:
     for stage in job.stages.values():
         for task in stage.tasks:
             attempts.requeue(cluster, task)
+    merging.redo_old_tables(cluster, job)
     cluster.touched[job] = None
     cluster.log(job.id, "recovered")
 

@@ -110,7 +110,9 @@ def redo_reduces(cluster: Cluster, changed: Task) -> None:
     reason = f"The output of {changed.name} differed when it ran again."
     for attempt in list(job.reduces.running.values()):
         attempts.stop(cluster, attempt, reason)
-    for task in job.reduces.tasks if job.reduces.done else ():
+    for task in job.reduces.tasks:
+        if task.setbacks.merge:  # Its earlier files came from the first output too.
+            attempts.set_back(cluster, task, merge=None)
         if task.winner:
             attempts.run_again(cluster, task, reason)
 

@@ -12,7 +12,7 @@ class Tally:
     def __init__(self) -> None:
         self.counters: Counters = {}
         self.skipped = 0
-        self._claims: dict[str, Counter[str]] = {}
+        self._columns: dict[str, Counter[bytes]] = {}  # How many winners have each, by output.
         self._stray_bytes: dict[int, StrayBytes] = {}
         self._warnings: dict[str, None] = {}
 
@@ -27,8 +27,8 @@ class Tally:
             else:
                 self.warn(f"The job has over {MAX_COUNTERS:,} counters. The others are left out.")
         self.skipped += outcome.skipped
-        for subject, claim in outcome.claims.items():
-            self._claims.setdefault(subject, Counter())[claim] += 1
+        for output, columns in outcome.columns.items():
+            self._columns.setdefault(output, Counter())[columns.written] += 1
         if outcome.stray_bytes:
             self._stray_bytes[order] = outcome.stray_bytes
         for warning in outcome.warnings:
@@ -38,22 +38,20 @@ class Tally:
         for name in outcome.counters.keys() & self.counters.keys():
             self.counters[name] -= outcome.counters[name]
         self.skipped -= outcome.skipped
-        for subject, claim in outcome.claims.items():
-            self._claims[subject] -= Counter([claim])
+        for output, columns in outcome.columns.items():
+            counts = self._columns[output]
+            counts[columns.written] -= 1
+            if not counts[columns.written]:
+                del counts[columns.written]
         self._stray_bytes.pop(order, None)
 
     def warn(self, warning: str) -> None:
         if len(self._warnings) < MAX_WARNINGS:
             self._warnings[warning] = None
 
-    def disagreement(self, outcome: Outcome) -> str | None:
-        """What the winners disagree on, now that `outcome` is among them."""
-        for subject in outcome.claims:
-            if len(claims := self._claims[subject]) > 1:
-                first, second = sorted(claims)[:2]
-                message = f"{subject} is {first} in one task and {second} in another."
-                return f"{message} {outcome.claims_advice}".strip()
-        return None
+    def disputed_outputs(self) -> list[str]:
+        """Those whose parts do not all have the same columns."""
+        return sorted(output for output, counts in self._columns.items() if len(counts) > 1)
 
     def warnings(self) -> list[str]:
         if not self._stray_bytes:

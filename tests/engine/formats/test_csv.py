@@ -234,6 +234,6 @@ def test_cells_are_written_as_text(tmp_path):
 def test_a_field_beyond_the_columns_is_never_dropped(tmp_path):
     pairs = [(None, {"a": 1}), (None, {"a": 2, "b": 3})]
     with pytest.raises(UnwritableRecord, match=r"\{'a': 2, 'b': 3\}.*'b' is not among.*columns="):
-        write(tmp_path / "bad", Csv(), pairs)
+        write(tmp_path / "bad", Csv(columns=["a"]), pairs)
     write(tmp_path / "good", Csv(columns=["b", "a"]), pairs)
     assert files_in(tmp_path / "good") == {"part-00000.csv": b"b,a\n,1\n3,2\n"}

@@ -35,20 +35,6 @@ def test_the_manuals_examples_run_and_their_results_read_back(tmp_path):
     assert gzip.decompress((tmp_path / "genes/part-00000.fa.gz").read_bytes()) == b">x\nACGT\n"
 
 
-def test_parts_that_disagree_fail_the_job_until_it_has_a_schema(tmp_path):
-    job = """
-        from howdah import Job, JsonLines, Parquet
-        job = Job(lambda row: (None, row), input_format=JsonLines(), output_format=Parquet({}))
-    """
-    jobs = {"bad.py": job.format(""), "good.py": job.format("schema={'price': float}")}
-    write_files(tmp_path, {"in": '{"price": 10}\n{"price": 1.5}\n', **jobs})
-    arguments = ["in", "out", "--split-size", "14"]
-    report = howdah("run", "bad.py", *arguments, cwd=tmp_path, code=1).stderr
-    assert "'price'" in report and "schema=" in report and not (tmp_path / "out").exists()
-    howdah("run", "good.py", *arguments, cwd=tmp_path)
-    assert pq.read_table(tmp_path / "out")["price"].to_pylist() == [10.0, 1.5]
-
-
 def test_a_cut_archive_fails_the_job_by_name(tmp_path):
     archives = {"in/good.gz": gzip.compress(b"a\n"), "in/zero.gz": b""}
     write_files(tmp_path, {**archives, "in/cut.gz": gzip.compress(b"b\n" * 99)[:15]})
@@ -69,16 +55,13 @@ def test_a_cut_archive_fails_the_job_by_name(tmp_path):
 def test_a_conversion_has_one_schema_whatever_each_map_meets(tmp_path, format, text, partition_by):
     job = Job(input_format=format, output_format=Parquet(partition_by=partition_by))
     done = run(tmp_path, job, text, {SPLIT_SIZE: 4})
-    claims = [outcome.claims for outcome in done.outcomes if outcome.claims]
-    assert claims == [claims[0]] * 3
+    assert len({pq.read_schema(part) for part in done.output.rglob("part-*")}) == 1
     assert repr(pq.read_table(done.output)["price"].to_pylist()) == "[None, 10.0, 1.5]"
 
 
-def test_a_column_that_the_sample_finds_empty_has_its_stated_type(tmp_path):
+def test_a_column_with_no_values_has_its_stated_type(tmp_path):
     job = Job(input_format=Csv(types={"n": int}), output_format=Parquet())
-    done = run(tmp_path, job, "id,n\n" + "x,\n" * 200 + "y,7\n", {SPLIT_SIZE: 5})
-    claims = {outcome.claims.get("The type of column 'n'") for outcome in done.outcomes}
-    assert claims - {None} == {"int64"}
+    assert pq.read_table(run(tmp_path, job, "id,n\nx,\n").output)["n"].type == "int64"
 
 
 def test_a_query_is_shared_among_maps_and_written_as_parquet(tmp_path):

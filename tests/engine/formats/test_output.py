@@ -33,7 +33,7 @@ def test_a_map_and_a_reduce_write_a_named_output_side_by_side(tmp_path):
         "_odd/part-m-00000.csv": b"by\nmap\n",
         "_odd/part-00000.csv": b"by\nreduce\n",
     }
-    assert output.claims == {"The list of CSV columns in the output 'odd'": "['by']"}
+    assert list(output.columns) == ["odd"]
     assert output.bytes_written == 10
 
 

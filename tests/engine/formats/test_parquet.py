@@ -112,7 +112,7 @@ def test_the_schema_widens_and_the_bytes_do_not_depend_on_batches(tmp_path, monk
 def test_arrow_columns_are_written_like_lists(tmp_path):
     output = attempt(tmp_path / "arrow", Parquet())
     output.write(pa.array(["a"]), pa.array([1]))
-    output.write(pa.array(["b"]), pa.array([2.5], pa.float32()))
+    output.write(pa.array(["b"]), pa.array([2.5]))
     output.close()
     write(tmp_path / "lists", Parquet(), [("a", 1), ("b", 2.5)])
     assert files_in(tmp_path / "arrow") == files_in(tmp_path / "lists")
@@ -131,23 +131,17 @@ def test_arrow_columns_are_written_like_lists(tmp_path):
         (1, 2**64),
         (2**60 + 1, 0.5),
         (None, time(3, tzinfo=UTC)),
-        (None, pd.Timestamp("2024-01-02 03:04:05.000000001")),
-        (None, np.datetime64("2024-01-02")),
+        (None, pd.NaT),
+        (datetime.max, pd.Timestamp(1)),
+        (np.int64(2**60 + 1), 0.5),
+        (Decimal(10**19), Decimal(1) / 3),
+        (Decimal(1), 0.5),
         (None, {1}),
-        (None, {}),
     ],
 )
 def test_values_that_one_column_cannot_hold_name_it(tmp_path, first, second, step):
     with pytest.raises(UnwritableRecord, match=r"'price'.*schema="):
         write(tmp_path, Parquet(), rows({"price": first}, {"price": second}), step)
-
-
-def test_the_schema_is_fixed_once_a_row_group_is_written(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet_writer, "ROW_GROUP_BYTES", 1)
-    with pytest.raises(UnwritableRecord, match="'n', it needs double"):
-        write(tmp_path / "a", Parquet(), rows({"n": 1}, {"n": 1.5}), step=1)
-    with pytest.raises(UnwritableRecord, match="column 'm' is not in"):
-        write(tmp_path / "b", Parquet(), rows({"n": 1}, {"m": 1}), step=1)
 
 
 def test_stray_bytes_name_encoding(tmp_path):
@@ -171,7 +165,7 @@ def test_a_declared_schema_is_that_of_every_part(tmp_path):
         write(tmp_path, Parquet(schema=SCHEMA), pairs, index=index)
         for index, pairs in enumerate([[], rows({"f": 1, "m": {"a": 1}}), rows({"n": None})])
     ]
-    assert outputs[0].claims == outputs[1].claims == outputs[2].claims
+    assert not any(output.columns for output in outputs)
     assert len({pq.read_schema(path) for path in tmp_path.iterdir()}) == 1
     nulls = dict.fromkeys(SCHEMA)
     assert read(tmp_path, Parquet()) == [nulls | {"f": 1.0, "m": {"a": 1}}, nulls]
@@ -194,14 +188,3 @@ def test_a_declared_schema_is_that_of_every_part(tmp_path):
 def test_nothing_is_cut_to_fit_a_declared_schema(tmp_path, row):
     with pytest.raises(UnwritableRecord, match=f"column '{next(iter(row))}'"):
         write(tmp_path, Parquet(schema=SCHEMA), rows(row))
-
-
-def test_claims_differ_by_the_column_and_an_empty_task_makes_none(tmp_path):
-    whole, fraction, empty = (
-        write(tmp_path, Parquet(), pairs, index=index)
-        for index, pairs in enumerate([[("a", 1)], [("b", 1.5)], []])
-    )
-    differing = whole.claims.items() ^ fraction.claims.items()
-    assert {subject for subject, _ in differing} == {"The type of column 'value'"}
-    assert "schema=" in whole.claims_advice
-    assert empty.claims == {} and len(files_in(tmp_path)) == 2
