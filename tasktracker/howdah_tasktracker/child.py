@@ -4,7 +4,6 @@ import contextlib
 import faulthandler
 import importlib
 import os
-import re
 import resource
 import socket
 import sys
@@ -17,12 +16,11 @@ from howdah_common.access import Access
 from howdah_common.errors import HowdahError, UsageError
 from howdah_common.messages import Message
 from howdah_common.oserrors import translating
-from howdah_common.properties import Conf, split_assignment
 from howdah_common.settings import Settings
 from howdah_engine import attempt as engine
 from howdah_engine.host import Host
 from howdah_engine.package import fill_work_folder
-from howdah_engine.protocol import Kind, Outcome, Progress
+from howdah_engine.protocol import Outcome, Progress
 from howdah_tasktracker.failures import setup_failure
 from howdah_tasktracker.fetcher import Fetcher
 from howdah_tasktracker.folders import JobFolder
@@ -35,8 +33,6 @@ from howdah_tasktracker.processtree import (
 )
 from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, framed
 from howdah_tasktracker.settings import AttemptSettings
-
-_ASSIGNMENT_START = re.compile(r",\s*(?=[A-Za-z_]\w*=)")
 
 
 def preload(has_store: bool) -> None:
@@ -113,7 +109,6 @@ def _run(orders: Orders, channel: _Channel) -> Outcome:
             fill_work_folder(job.package, folder.work)
             os.chdir(folder.work)
         os.environ["PWD"] = str(folder.work)
-        _set_variables(assignment.kind, settings, conf)
         fs = mount(orders.namenode, access, assignment.user, conf, orders.node)
     except HowdahError as error:
         return Outcome(failure=setup_failure(error, orders))
@@ -125,6 +120,7 @@ def _run(orders: Orders, channel: _Channel) -> Outcome:
         map_output=job.map_output(assignment.attempt_id),
         report=channel.report,
         fetch=lambda on_progress: Fetcher(orders, settings).fetch(on_progress),
+        node_conf=orders.node_conf,
     )
     sys.breakpointhook = _refuse_breakpoint
     return engine.run_attempt(assignment, host)
@@ -132,21 +128,3 @@ def _run(orders: Orders, channel: _Channel) -> Outcome:
 
 def _refuse_breakpoint(*args: object, **options: object) -> NoReturn:
     raise UsageError("breakpoint() needs a terminal, which a task lacks. Run the job with --local.")
-
-
-def _set_variables(kind: Kind, settings: AttemptSettings, conf: Conf) -> None:
-    is_reduce = kind is Kind.REDUCE
-    listed = (settings.reduce_env if is_reduce else settings.map_env) or settings.child_env
-    prefix = "mapreduce.reduce.env." if is_reduce else "mapreduce.map.env."
-    assignments = _ASSIGNMENT_START.split(listed.strip()) if listed.strip() else []
-    assignments += [
-        f"{name.removeprefix(prefix)}={value}"
-        for name, value in conf.items()
-        if name.startswith(prefix)
-    ]
-    for text in assignments:
-        name, value = split_assignment(text, prefix.rstrip("."))
-        try:
-            os.environ[name] = os.path.expandvars(value)
-        except ValueError as error:
-            raise UsageError(f"{prefix}{name} cannot be a variable: {error}.") from None
