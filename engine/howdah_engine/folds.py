@@ -97,8 +97,8 @@ def _fold_block(fold: Fold, block: Chunk, is_last: bool) -> Chunk:
         return Chunk(block.keys, columns.column_of(results))
     counts = np.fromiter(map(len, results), np.int64)
     rows = np.fromiter(chain.from_iterable(results), np.int64) + np.repeat(starts[:-1], counts)
-    starts = starts_from(counts) if len(rows) > len(counts) else None
-    return Chunk(block.keys, columns.take_rows(block.values, rows), starts=starts)
+    kept = starts_from(counts) if len(rows) > len(counts) else None
+    return Chunk(block.keys, columns.take_rows(block.values, rows), starts=kept)
 
 
 def _is_ordered(column: pa.Array) -> bool:

@@ -177,8 +177,8 @@ class _Side:
         sample, count = _sample_of(others), sum(counts.values())
         for value in sample:
             if not (self.pickles_tuples and isinstance(value, tuple)):
-                shape = Frozen if type(value) is Frozen else shape_of(value)
-                weights[shape] += len(others) / len(sample)
+                kind = Frozen if type(value) is Frozen else shape_of(value)
+                weights[kind] += len(others) / len(sample)
         least = count / _SAMPLE_SIZE
         common = [s for s, weight in weights.items() if s not in (None, Frozen) and weight >= least]
         best: list[Any] = sorted(common, key=weights.__getitem__, reverse=True)[:_MAX_SHAPES]
