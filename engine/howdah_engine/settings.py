@@ -49,3 +49,17 @@ class EngineSettings(Settings):
         2048,
         "A reduce that uses more MiB than this is killed. -1 and 0 are the default.",
     )
+
+
+class VariableSettings(Settings):
+    map_env: str = setting(
+        "mapreduce.map.env",
+        "",
+        "Environment variables for maps, as A=1,B=$HOME/b. mapreduce.map.env.A sets just one.",
+    )
+    reduce_env: str = setting(
+        "mapreduce.reduce.env", "", "Environment variables for reduces, in the same way."
+    )
+    child_env: str = setting(
+        "mapred.child.env", "", "The default of both mapreduce.map.env and mapreduce.reduce.env."
+    )

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 
 from howdah_common.errors import UsageError
 from howdah_common.properties import Conf, split_assignment
+from howdah_engine.settings import VariableSettings
 
 _ASSIGNMENT_START = re.compile(r",\s*(?=[A-Za-z_]\w*=)")
 
@@ -31,7 +32,10 @@ def set_variables(variables: Mapping[str, str | None]) -> None:
 def set_listed_variables(conf: Conf, is_reduce: bool) -> dict[str, str]:
     """Set those of `mapreduce.map.env` or `mapreduce.reduce.env`, and return them."""
     setting = "mapreduce.reduce.env" if is_reduce else "mapreduce.map.env"
-    listed = conf.get(setting, "").strip()
+    settings = VariableSettings.from_conf(conf)
+    listed = (
+        (settings.reduce_env if is_reduce else settings.map_env) or settings.child_env
+    ).strip()
     assignments = _ASSIGNMENT_START.split(listed) if listed else []
     assignments += [
         f"{name.removeprefix(f'{setting}.')}={value}"

@@ -65,17 +65,6 @@ class AttemptSettings(Settings):
         "After how many milliseconds without progress an attempt is killed. 0 means never.",
         ge=0,
     )
-    map_env: str = setting(
-        "mapreduce.map.env",
-        "",
-        "Environment variables for maps, as A=1,B=$HOME/b. mapreduce.map.env.A sets just one.",
-    )
-    reduce_env: str = setting(
-        "mapreduce.reduce.env", "", "Environment variables for reduces, in the same way."
-    )
-    child_env: str = setting(
-        "mapred.child.env", "", "The default of both mapreduce.map.env and mapreduce.reduce.env."
-    )
     log_limit_kb: int = setting(
         "mapreduce.task.userlog.limit.kb",
         4096,
