@@ -37,11 +37,15 @@ def assert_works_again(rig, disk):
 
 
 @pytest.mark.parametrize(("nodes", "maps"), [(1, 200), (2, 30)])
-def test_map_output_that_fills_the_daemons_disk_fails_the_job_and_is_freed(disk, nodes, maps):
+def test_map_output_that_fills_the_daemons_disk_fails_the_job_and_is_freed(
+    disk, tmp_path, nodes, maps
+):
+    job = f"Job(lambda n: (n, os.urandom({60_000_000 // maps})), max)"
+    (tmp_path / "job.py").write_text(f"import os\nfrom howdah import Job\njob = {job}")
     with Rig(disk / "cluster", nodes) as rig:
-        handle = rig.submit(range(maps), lambda n: (n, os.urandom(60_000_000 // maps)), reducer=max)
-        with pytest.raises(howdah.JobFailed, match=f"(?i)disk.*{disk}.*Make room"):
-            handle.wait()
+        words = ("run", "job.py", rig.put(b"a\n" * maps), "/out", "--split-size", 2)
+        told = commandline.howdah(*words, cwd=tmp_path, code=1, HOWDAH_CLUSTER=rig.folder).stderr
+        assert str(disk) in told and "Make room" in told and "TMPDIR" not in told
         assert_works_again(rig, disk)
 
 
