@@ -138,7 +138,7 @@ def test_a_write_from_a_worker_is_refused_and_not_lost(run, write, pool):
 
 def test_a_plain_jobs_tasks_do_not_import_pandas(run, write, tmp_path):
     source = """
-        import sys
+        import sys, pandas, tools.used
         from howdah import Job, Parquet
 
         def reducer(key, values):
@@ -146,7 +146,7 @@ def test_a_plain_jobs_tasks_do_not_import_pandas(run, write, tmp_path):
 
         job = Job(lambda row: (1, "pandas" in sys.modules), reducer, input_format=Parquet())
     """
-    write({"job.py": source})
+    write({"job.py": source, "tools/used.py": "", "tools/unused.py": "UNIT = 'ns'"})
     pq.write_table(pa.table({"n": [1]}), tmp_path / "in.parquet")
     run("job.py", "in.parquet", "out")
     assert output_lines(tmp_path / "out") == ["False\tFalse"]

@@ -43,7 +43,7 @@ def package_job(
         variables=variables,
         secret_variables=secret_variables,
         seeds=shared_states() | {"job": str(number)},
-        needs_pandas=any(map(_NANOSECONDS.search, texts)),
+        needs_pandas=_uses_nanoseconds(pickled, script, code),
         **(_job_file_fields(source, texts) if source else {}),
     )
     folders = [Path.cwd(), *([source.file.parent] if source else [])]
@@ -81,6 +81,14 @@ def _job_file_fields(source: JobSource, texts: list[str]) -> dict[str, Any]:
 def _texts_of(files: Iterable[Path]) -> list[str]:
     sources = (file for file in files if file.suffix == ".py" and file.is_file())
     return [file.read_text("utf-8", "replace") for file in sources]
+
+
+def _uses_nanoseconds(pickled: Pickled, script: list[Path], code: dict[str, Path]) -> bool:
+    """A package travels whole, so only those of its modules count that the job names."""
+    named = {f"{name.replace('.', '/')}.py" for name in pickled.modules}
+    files = [path for name, path in code.items() if "/" not in name or name in named]
+    texts = [*pickled.sources, *_texts_of([*script, *files])]
+    return any(map(_NANOSECONDS.search, texts))
 
 
 def _possible_codecs(texts: list[str]) -> set[str]:
