@@ -161,6 +161,8 @@ def _simple(values: Sequence[Any], kind: type, own: pa.DataType, hint: pa.DataTy
 def _as_hinted(array: pa.Array, hint: pa.DataType) -> pa.Array:
     if array.type == hint or family(array.type) != family(hint):
         return array
+    if types.is_timestamp(hint) and hint.unit == "ns" != array.type.unit:
+        hint = pa.timestamp("us", hint.tz)  # Nanoseconds would leave no room for a year 9999.
     with suppress(ValueError):
         hinted = conform(array, hint)
         if not types.is_floating(hint) or _bits(hinted.cast(array.type)).equals(_bits(array)):

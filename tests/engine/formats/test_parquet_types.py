@@ -195,6 +195,12 @@ def test_files_whose_schemas_differ_are_merged(tmp_path, functions, conf):
     assert_same(done.output, tmp_path / "merged")
 
 
+def test_a_far_year_may_join_times_that_do_not_use_their_nanoseconds(tmp_path):
+    pq.write_table(pa.table({"end": pa.array([NOON, None], pa.timestamp("ns"))}), tmp_path / "in")
+    job = to_parquet(lambda row: (None, {"end": row["end"] or datetime.max}))
+    assert run(tmp_path, job, [tmp_path / "in"]).records() == [{"end": NOON}, {"end": datetime.max}]
+
+
 VECTORS = np.array([[0.1, 0.2], [0.3, 0.4]], np.float32)
 SMALL = np.array([1, 2], np.int16)
 
