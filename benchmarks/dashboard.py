@@ -73,7 +73,8 @@ class StoredSimulation(Simulation):
 
 
 def serve(folder: Path, listener: socket.socket) -> None:
-    serve_until_signal(JobTracker(DaemonConfig(folder, url_of(listener), ACCESS, CONF)), listener)
+    daemon = JobTracker(DaemonConfig(folder, url_of(listener), ACCESS, CONF))
+    serve_until_signal({daemon: listener})
 
 
 def measure(folder: Path, pages: dict[str, tuple[str, str]]) -> None:

@@ -197,7 +197,7 @@ def serve(folder: Path, pipe: Connection) -> None:
     daemon = JobTracker(DaemonConfig(folder / "jobtracker", url_of(listener), ACCESS))
     daemon.service.journal._store.connection.execute("PRAGMA synchronous=FULL")
     pipe.send(listener.getsockname()[1])
-    serve_until_signal(daemon, listener)
+    serve_until_signal({daemon: listener})
 
 
 async def play(tracker: Tracker, port: int, plan: Plan, counts: list[int], is_idle: bool) -> None:

@@ -9,10 +9,7 @@ import logging
 import os
 import time
 from collections.abc import Iterable
-from contextlib import closing
-from functools import partial
 from pathlib import Path
-from typing import BinaryIO
 
 from howdah_blockstore import protocol
 from howdah_blockstore.checkpoints import (
@@ -22,11 +19,11 @@ from howdah_blockstore.checkpoints import (
     list_checkpoints,
 )
 from howdah_blockstore.settings import SecondarySettings
-from howdah_common.asyncrpc import AsyncClient, off_loop
 from howdah_common.daemon import Daemon, DaemonConfig, Metric
 from howdah_common.durable import sync_path
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
 from howdah_common.oserrors import translating
+from howdah_common.rpc import REPLY_TIMEOUT_S, AsyncClient
 
 MAX_HOLD_S = 30.0
 RETRY_PAUSE_S = 1.0
@@ -65,7 +62,7 @@ class SecondaryNameNode(Daemon):
                 await asyncio.sleep(RETRY_PAUSE_S)
 
     async def close(self) -> None:
-        self._namenode.close()
+        await self._namenode.close()
         await super().close()
 
     def metrics(self) -> Iterable[Metric]:
@@ -101,17 +98,15 @@ class SecondaryNameNode(Daemon):
         incoming = self.config.folder / "incoming.db"
         try:
             with translating(incoming), incoming.open("wb") as file:
-                await off_loop(partial(self._copy_namespace, file))
+                path = protocol.NAMESPACE_PATH
+                async with self._namenode.stream("GET", path, b"", 0, REPLY_TIMEOUT_S) as response:
+                    async for piece in response.aiter_bytes(PIECE_BYTES):
+                        await asyncio.to_thread(file.write, piece)
             self._newest = await asyncio.to_thread(self._keep, incoming)
         finally:
             incoming.unlink(missing_ok=True)
         self._made, self._made_at_s = self._made + 1, time.time()
         log.info("Saved %s", self._newest.path)
-
-    def _copy_namespace(self, file: BinaryIO) -> None:
-        with closing(self._namenode.blocking.start("GET", protocol.NAMESPACE_PATH)) as exchange:
-            while piece := exchange.read_some(PIECE_BYTES):
-                file.write(piece)
 
     def _keep(self, incoming: Path) -> Checkpoint:
         checkpoint, folder = inspect_checkpoint(incoming), self.config.folder

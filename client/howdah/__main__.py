@@ -8,6 +8,7 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 
 from howdah_common.errors import HowdahError, UsageError
+from howdah_common.preloading import preload_httpx
 
 # These take Hadoop's single-dash flags. Each is a module with `main(args) -> exit code`.
 HADOOP_COMMANDS = {
@@ -22,12 +23,14 @@ HADOOP_COMMANDS = {
 
 def run(args: list[str]) -> int:
     if args and args[0] in HADOOP_COMMANDS:
+        preload_httpx()
         code: int = importlib.import_module(f"howdah.commands.{args[0]}").main(args[1:])
         return code
     is_run = args[:1] in (["run"], ["jar"])
     if is_run:
         gc.disable()  # Until it has loaded howdah: imports leave little garbage.
     with _head_start(args) if is_run else nullcontext():
+        preload_httpx()
         from howdah.commands.app import run_app  # Hadoop's commands start sooner without typer.
 
         return run_app(args, HADOOP_COMMANDS)

@@ -168,11 +168,15 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
             return {literal.path: _info(literal)} if options.get("detail") else [literal.path]
         return super().glob(path, maxdepth, **options)
 
+    def start_transaction(self) -> Any:
+        super().start_transaction().start()
+        return self.transaction
+
     # Names
 
     def mkdir(self, path: Any, create_parents: bool = True, **_: Any) -> None:
         if not create_parents:
-            self._existing(self._parent(path))
+            self._existing(posixpath.dirname(self._strip_protocol(path)))
         self.makedirs(path)
 
     def makedirs(self, path: Any, exist_ok: bool = False) -> None:
@@ -291,7 +295,7 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
                 writer.write(chunk)
 
     def pipe(self, path: Any, value: bytes | None = None, **options: Any) -> None:
-        if isinstance(path, dict) and not self._intrans:
+        if isinstance(path, dict) and not self.transaction.is_open:
             files = [(bytes(memoryview(data)), self._strip_protocol(p)) for p, data in path.items()]
             _raise_first(self._store.put_files(files, overwrite=options.get("mode") != "create"))
         else:
@@ -326,7 +330,7 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
         self._store.make_folders(*(path for local, path in pairs if os.path.isdir(local)))
         files = [(Path(local), path) for local, path in pairs if not os.path.isdir(local)]
         callback.set_size(sum(local.stat().st_size for local, _ in files))
-        if self._intrans:
+        if self.transaction.is_open:
             for local, path in files:
                 super().put_file(str(local), path, mode=mode)
         else:

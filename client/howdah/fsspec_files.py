@@ -171,9 +171,15 @@ class TextWriter(io.TextIOWrapper):
 class WriteTransaction(Transaction):  # type: ignore[misc]
     """fsspec's own takes `sys.exit(0)` for a failure."""
 
+    is_open = False
+
     def start(self) -> None:
         super().start()
-        self._ending = Ending()
+        self.is_open, self._ending = True, Ending()
+
+    def complete(self, commit: bool = True) -> None:
+        self.is_open = False
+        super().complete(commit)
 
     def __exit__(
         self,

@@ -241,9 +241,10 @@ class Session:
         return LocalFileSystem() if self._is_copied(place) else self.fs
 
     def _check(self, inputs: list[Place], output: Place, overwrite: bool) -> None:
+        fs, alike = self._fs_of(output), []
         for place in inputs:
             try:
-                match_input(self._fs_of(place), place.path)
+                matches = match_input(self._fs_of(place), place.path)
             except PathNotFound as error:
                 if place.is_local:
                     raise
@@ -251,11 +252,11 @@ class Session:
                     f"{error} With a cluster set, paths lie in its block store: copy local files "
                     "there with `howdah fs -put`, or name them as file:///PATH."
                 ) from None
-        fs = self._fs_of(output)
+            if place.is_local == output.is_local:
+                alike += matches
         if output.is_local:
             check_can_make(output.path)
         if fs.find(output.path):
-            alike = (place.path for place in inputs if place.is_local == output.is_local)
             refuse_output_over_inputs(fs, alike, output.path)
             fs.check_output(output.path, overwrite)
 

@@ -1,20 +1,19 @@
 """A large request's body, received straight into its handler's buffers.
 
-Through ASGI a body comes in small pieces, each of which is copied three times and costs a turn of
-the event loop. So the connection is borrowed from the HTTP server until the body's last byte.
+Through ASGI a body comes in small pieces, each of which is copied four times and costs a turn of
+the event loop. So the socket is taken from the HTTP server until the body's last byte.
 """
 
 import asyncio
+from contextlib import suppress
 from typing import Self
 
-import httptools
 from starlette.requests import ClientDisconnect, Request
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from howdah_common.errors import Unavailable, UsageError
+from howdah_common.inbound import current_connection
 
-CONNECTION = "howdah.connection"  # Its key in a request's scope.
-_DISCARD_BYTES = 256 << 10
+SMALL_BYTES = 1 << 20  # Up to this size, a body is not worth the loss of its connection.
 
 
 class BulkBody(asyncio.BufferedProtocol):
@@ -26,33 +25,28 @@ class BulkBody(asyncio.BufferedProtocol):
         self.unread_bytes = int(request.headers["content-length"])
         self._request = request
         self._silence_s = silence_s
-        self._http: HttpToolsProtocol = request.scope[CONNECTION]
+        self._connection = current_connection.get()
         self._early = memoryview(b"")  # What the server had received already.
-        self._due_bytes = 0  # Still to come from the socket.
         self._room = memoryview(b"")
         self._heard = asyncio.Event()
-        self._is_lost = False
-        self._is_discarding = False
+        self._failure: Exception | None = None
 
     async def __aenter__(self) -> Self:
+        is_small = self.unread_bytes <= SMALL_BYTES
         try:
             async with asyncio.timeout(self._silence_s):
-                message = await self._request.receive()
+                early = await (self._request.body() if is_small else anext(self._request.stream()))
         except TimeoutError:
             raise self._silent() from None
-        if message["type"] != "http.request":
-            raise ClientDisconnect
-        self._early = memoryview(message["body"])
-        self._due_bytes = self.unread_bytes - len(self._early)
-        if self._due_bytes:
-            self._http.flow.pause_reading()
-            self._http.transport.set_protocol(self)
+        self._early = memoryview(early)
+        if len(early) < self.unread_bytes:
+            self._connection.hand_over(self)
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        if self._due_bytes and not self._is_lost:
-            self._room, self._is_discarding = memoryview(bytearray(_DISCARD_BYTES)), True
-            self._http.flow.resume_reading()
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
+        with suppress(ClientDisconnect, Unavailable):
+            while self.unread_bytes and not isinstance(error, asyncio.CancelledError):
+                await self.read_into(memoryview(bytearray(min(self.unread_bytes, SMALL_BYTES))))
 
     async def read_into(self, buffer: memoryview) -> None:
         """Fill `buffer`."""
@@ -62,49 +56,30 @@ class BulkBody(asyncio.BufferedProtocol):
         early, self._early = self._early[: len(buffer)], self._early[len(buffer) :]
         buffer[: len(early)] = early
         self._room = buffer[len(early) :]
-        while self._room:
-            if self._is_lost:
-                raise ClientDisconnect
-            room_bytes = len(self._room)
+        while room_bytes := len(self._room):
+            if self._failure:
+                raise self._failure
             self._heard.clear()
-            self._http.flow.resume_reading()
-            try:
+            self._connection.transport.resume_reading()
+            with suppress(TimeoutError):
                 async with asyncio.timeout(self._silence_s):
                     await self._heard.wait()
-            except TimeoutError:
-                if len(self._room) == room_bytes:
-                    raise self._silent() from None
+            if len(self._room) == room_bytes:
+                self._failure = self._failure or self._silent()
 
     def get_buffer(self, sizehint: int) -> memoryview:
-        return self._room[: self._due_bytes]
+        return self._room
 
     def buffer_updated(self, nbytes: int) -> None:
-        self._due_bytes -= nbytes
-        if not self._is_discarding:
-            self._room = self._room[nbytes:]
+        self._room = self._room[nbytes:]
         if not self._room:
-            self._http.flow.pause_reading()
+            self._connection.transport.pause_reading()
             self._heard.set()
-        if not self._due_bytes:
-            self._give_back()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._is_lost = True
+        self._failure = ClientDisconnect()
         self._heard.set()
-        self._http.connection_lost(exc)
-
-    def pause_writing(self) -> None:
-        self._http.pause_writing()
-
-    def resume_writing(self) -> None:
-        self._http.resume_writing()
-
-    def _give_back(self) -> None:
-        http = self._http
-        http.on_message_complete()
-        http.parser = httptools.HttpRequestParser(http)  # The old one still waits for the body.
-        http.transport.set_protocol(http)
-        http.flow.resume_reading()
+        self._connection.connection_lost(exc)
 
     def _silent(self) -> Unavailable:
         return Unavailable(f"The writer sent nothing for {self._silence_s:g} s")

@@ -1,34 +1,26 @@
-"""Requests to daemons, by the standard library's HTTP client.
+"""Requests that carry blocks or map output, by the standard library's HTTP client.
 
-It is quick to import and to call, reads straight into a buffer, and knows no proxies, which must
-never see the token.
+It sends from a buffer and reads into one. httpx takes several times the CPU for each byte.
 """
 
 import http.client
 import select
-import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from howdah_common.access import Access
-from howdah_common.errors import HowdahError, Unreachable
-from howdah_common.messages import MSGPACK, unpack
+from howdah_common.errors import Unreachable
+from howdah_common.messages import MSGPACK
+from howdah_common.rpc import CONNECT_TIMEOUT_S, KEEP_ALIVE_S, SHARE_PORT, refusal
 
-CONNECT_TIMEOUT_S = 5.0
-# Below the servers' own, so that a client never picks a connection that is being closed.
-KEEP_ALIVE_S = 30.0
 MAX_IDLE_CONNECTIONS = 64
 
 
-class StrangeReply(Unreachable):
-    """A refusal that is none of howdah's errors."""
-
-
 class Connections:
-    """Idle connections to daemons. Threads may share them."""
+    """Idle connections to daemons, since a file is read in many requests. Threads may share it."""
 
     def __init__(self, access: Access) -> None:
         self.access = access
@@ -37,25 +29,24 @@ class Connections:
         self._most_idle = MAX_IDLE_CONNECTIONS
 
     def take(self, url: str, timeout_s: float) -> http.client.HTTPConnection:
-        while found := self._take_idle(url):
-            since, connection = found
-            poller = select.poll()
-            poller.register(connection.sock, select.POLLIN)  # Readable when idle means closed.
-            if time.monotonic() - since < KEEP_ALIVE_S and not poller.poll(0):
-                return connection
-            connection.close()
+        with self._lock:
+            for idle in [idle for idle in reversed(self._idle) if idle[0] == url]:
+                self._idle.remove(idle)
+                _, since, connection = idle
+                poller = select.poll()
+                poller.register(connection.sock, select.POLLIN)  # Readable when idle means closed.
+                if time.monotonic() - since < KEEP_ALIVE_S and not poller.poll(0):
+                    return connection
+                connection.close()
         address, timeout_s = urlsplit(url), min(timeout_s, CONNECT_TIMEOUT_S)
         if address.scheme not in ("http", "https") or not address.hostname:
             raise ValueError("an address is http:// or https://, and then a host")
-        if context := self.access.tls_context(url):
-            connection = http.client.HTTPSConnection(
-                address.netloc, timeout=timeout_s, context=context
-            )
+        if tls := self.access.tls_context(url):
+            connection = http.client.HTTPSConnection(address.netloc, timeout=timeout_s, context=tls)
         else:
             connection = http.client.HTTPConnection(address.netloc, timeout=timeout_s)
         connection.connect()
-        # Or the port that it happens to get would be closed to a daemon that starts.
-        connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        connection.sock.setsockopt(*SHARE_PORT)
         return connection
 
     def give_back(self, url: str, connection: http.client.HTTPConnection) -> None:
@@ -70,42 +61,21 @@ class Connections:
             while self._idle:
                 self._idle.pop()[-1].close()
 
-    def _take_idle(self, url: str) -> tuple[float, http.client.HTTPConnection] | None:
-        with self._lock:
-            for index in reversed(range(len(self._idle))):
-                if self._idle[index][0] == url:
-                    return self._idle.pop(index)[1:]
-        return None
-
 
 class Exchange:
-    """One request, whose body is sent in pieces. It raises only howdah's errors."""
+    """One POST, whose body is sent in pieces. It raises only howdah's errors."""
 
     def __init__(
-        self,
-        pool: Connections,
-        role: str,
-        url: str,
-        path: str,
-        size_bytes: int,
-        timeout_s: float,
-        method: str = "POST",
+        self, pool: Connections, role: str, url: str, path: str, size_bytes: int, timeout_s: float
     ) -> None:
-        self._pool = pool
-        self._role = role
-        self._url = url
+        self._pool, self._role, self._url = pool, role, url
         self._connection: http.client.HTTPConnection | None = None
         self._response: http.client.HTTPResponse | None = None
-        headers = {
-            **pool.access.headers,
-            "Accept": MSGPACK,
-            "Content-Type": MSGPACK,
-            "Content-Length": str(size_bytes),
-        }
+        headers = {**pool.access.headers, "Accept": MSGPACK, "Content-Length": str(size_bytes)}
         with self._translating():
-            self._connection = pool.take(self._url, timeout_s)
+            self._connection = pool.take(url, timeout_s)
             self._connection.sock.settimeout(timeout_s)
-            self._connection.request(method, urlsplit(self._url).path + path, headers=headers)
+            self._connection.request("POST", urlsplit(url).path + path, headers=headers)
 
     def send(self, data: bytes | bytearray | memoryview) -> None:
         assert self._connection
@@ -118,14 +88,6 @@ class Exchange:
         with self._translating():
             if response.readinto(buffer) < len(buffer):
                 raise http.client.HTTPException("its reply ended early")
-
-    def read_some(self, most_bytes: int) -> bytes:
-        """The reply's next bytes, which are none at its end."""
-        response = self._response or self._await_reply()
-        with self._translating():
-            if not (data := response.read(most_bytes)) and response.length:
-                raise http.client.HTTPException("its reply ended early")
-        return data
 
     def reply(self) -> bytes:
         """What is left of the reply. After it, the connection can be used again."""
@@ -140,30 +102,17 @@ class Exchange:
         return body
 
     def close(self) -> None:
-        """Cut the request short, unless it has had its reply. Any thread may call this."""
-        if self._connection and self._connection.sock:
-            with suppress(OSError):  # Closing alone would wait for that thread's read to end.
-                self._connection.sock.shutdown(socket.SHUT_RDWR)
-        if self._response:
-            self._response.close()
-        if self._connection:
-            self._connection.close()
+        """Cut the request short, unless it has had its reply."""
+        for part in filter(None, [self._response, self._connection]):
+            part.close()
 
     def _await_reply(self) -> http.client.HTTPResponse:
         assert self._connection
         with self._translating():
             response = self._response = self._connection.getresponse()
-        if 200 <= response.status < 300:
-            return response
-        body = self.reply()
-        refusal: HowdahError = StrangeReply(
-            f"{self._url} answered with status {response.status}, and not as a howdah "
-            f"{self._role} does. Check the address."
-        )
-        with suppress(ValueError, KeyError, TypeError):
-            error = unpack(body)["error"]
-            refusal = HowdahError.from_code(error["code"], error["message"])
-        raise refusal
+        if response.status != 200:
+            raise refusal(self._role, self._url, response.status, self.reply(), Unreachable)
+        return response
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

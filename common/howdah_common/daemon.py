@@ -49,13 +49,12 @@ class Daemon:
     def __init__(self, config: DaemonConfig) -> None:
         self.config = config
         self._lock = FolderLock(config.folder, self.role)
-        self.app = Starlette()
+        expected = (HowdahError, HTTPException, ClientDisconnect)
+        self.app = Starlette(exception_handlers=dict.fromkeys(expected, self._on_error))
         self.app.router.redirect_slashes = False
         self.app.add_middleware(
             Guard, config.access.token, self.open_paths, self.has_session, self.error_reply
         )
-        for expected in (HowdahError, HTTPException, ClientDisconnect):
-            self.app.add_exception_handler(expected, self._on_error)
         self.app.add_route("/healthz", self._healthz)
         self.app.add_route("/metrics", self._metrics)
 

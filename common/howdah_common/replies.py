@@ -6,23 +6,32 @@ from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Message as Event
 
 from howdah_common.errors import HowdahError, LimitExceeded
 from howdah_common.messages import MSGPACK, Message, pack
 from howdah_common.sizes import format_size
 
 
+def limited(request: Request, limit_bytes: int, advice: str = "") -> Request:
+    """The same request, whose body is refused once it is known to be over the limit."""
+    declared_bytes, seen_bytes = int(request.headers.get("content-length", 0)), 0
+
+    async def receive() -> Event:
+        nonlocal seen_bytes
+        if declared_bytes <= limit_bytes:
+            event = await request.receive()
+            seen_bytes += len(event.get("body", b""))
+            if seen_bytes <= limit_bytes:
+                return event
+        limit = format_size(limit_bytes)
+        raise LimitExceeded(f"The request's body is over the limit of {limit}. {advice}".strip())
+
+    return Request(request.scope, receive)
+
+
 async def read_body(request: Request, limit_bytes: int) -> bytes:
-    declared_bytes = int(request.headers.get("content-length", 0))
-    body = bytearray()
-    if declared_bytes <= limit_bytes:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit_bytes:
-                break
-        else:
-            return bytes(body)
-    raise LimitExceeded(f"The request's body is over the limit of {format_size(limit_bytes)}.")
+    return await limited(request, limit_bytes).body()
 
 
 def reply(request: Request, content: Message | dict[str, Any], status: int = 200) -> Response:

@@ -1,4 +1,4 @@
-"""Threads for calls that wait on a peer. Unlike a pool's, they never hold up the process's exit."""
+"""Threads for blocking work with files. Unlike a pool's, they never hold up the process's exit."""
 
 import threading
 from collections.abc import Callable

@@ -74,16 +74,14 @@ def list_inputs(
     return listings
 
 
-def refuse_output_over_inputs(fs: FileSystem, inputs: Iterable[str], output: str) -> None:
-    """Raise if publishing `output` would replace any of the paths or globs `inputs`."""
+def refuse_output_over_inputs(fs: FileSystem, inputs: Iterable[FileStatus], output: str) -> None:
+    """Raise if publishing `output` would replace any of `inputs`."""
     real_output = fs.real_path(output)
-    for path in filter(None, inputs):
-        for match in match_input(fs, path):
-            if is_within(fs.real_path(match.path), real_output):
-                raise UsageError(
-                    f"The output {output} is, or holds, the input {match.path}. Choose another "
-                    "output."
-                )
+    for status in inputs:
+        if is_within(fs.real_path(status.path), real_output):
+            raise UsageError(
+                f"The output {output} is, or holds, the input {status.path}. Choose another output."
+            )
 
 
 def _children(fs: FileSystem, folder: str, links: set[str]) -> list[FileStatus]:

@@ -34,8 +34,8 @@ def make_plan(context: Context) -> Plan:
     context.whereabouts = lambda: int(time.process_time())
     listings = survey(fs, inputs, context.definition.readers)
     if fs.find(assignment.output):  # It may lie within an input folder, and so be read.
-        files = [file.path for listing in listings for file in listing.files]
-        refuse_output_over_inputs(fs, [*assignment.inputs, *files], assignment.output)
+        for listing in listings:
+            refuse_output_over_inputs(fs, listing.matches + listing.files, assignment.output)
     splits = job.splits(fs, inputs, assignment.conf, listings)
     context.whereabouts = float
     reducers = EngineSettings.from_conf(assignment.conf).reducers

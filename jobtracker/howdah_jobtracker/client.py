@@ -1,13 +1,14 @@
-"""The calling side of the JobTracker's REST API. Every call is safe to repeat."""
+"""The calling side of the JobTracker's API. Every call is safe to repeat."""
 
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from howdah_common.access import Access
-from howdah_common.messages import Message
+from howdah_common.messages import Message, Nothing
 from howdah_common.rpc import Client, OnWait
 from howdah_engine.protocol import JobRequest, Kind
+from howdah_jobtracker import resources
 from howdah_jobtracker.protocol import LogChunk
 from howdah_jobtracker.resources import (
     API,
@@ -15,9 +16,9 @@ from howdah_jobtracker.resources import (
     AttemptState,
     AttemptStatus,
     ClusterInfo,
-    DashboardLink,
     ItemT,
     JobConf,
+    JobQuery,
     JobState,
     JobStatus,
     Page,
@@ -40,17 +41,17 @@ class JobClient:
         self.url = self._client.url
 
     def cluster(self) -> ClusterInfo:
-        return ClusterInfo.unpack(self._get("/cluster"))
+        return self._client.call(resources.GET_CLUSTER, Nothing())
 
     def trackers(self) -> list[TrackerStatus]:
         return list(self._items(Page[TrackerStatus], "/trackers"))
 
     def dashboard_link(self) -> str:
         """A URL that signs one browser in. It holds a single-use ticket, and never the token."""
-        return self._client.url + DashboardLink.unpack(self._post("/dashboard-links")).path
+        return self._client.url + self._client.call(resources.MAKE_DASHBOARD_LINK, Nothing()).path
 
     def submit(self, request: JobRequest) -> JobStatus:
-        return JobStatus.unpack(self._post("/jobs", request))
+        return self._client.call(resources.SUBMIT_JOB, request)
 
     def jobs(self, *states: JobState) -> list[JobStatus]:
         """The jobs in any of `states`, or all, newest first."""
@@ -58,14 +59,15 @@ class JobClient:
 
     def status(self, job_id: str, wait_s: float = 0.0) -> JobStatus:
         """Answers as soon as the job has ended, or else after `wait_s` (MAX_WAIT_S at most)."""
-        return JobStatus.unpack(self._get(_job(job_id), wait=min(wait_s, MAX_WAIT_S)))
+        query = JobQuery(job_id=job_id, hold_s=min(wait_s, MAX_WAIT_S))
+        return self._client.call(resources.GET_JOB, query)
 
     def conf(self, job_id: str) -> JobConf:
         return JobConf.unpack(self._get(f"{_job(job_id)}/conf"))
 
     def kill(self, job_id: str) -> JobStatus:
         """Waits a while for the job to end. One that is already publishing still succeeds."""
-        return JobStatus.unpack(self._post(f"{_job(job_id)}/kill"))
+        return self._client.call(resources.KILL_JOB, JobQuery(job_id=job_id))
 
     def set_priority(self, job_id: str, priority: Priority) -> JobStatus:
         change = PriorityChange(priority=priority)

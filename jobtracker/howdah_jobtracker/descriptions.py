@@ -8,12 +8,11 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ConfigDict, Field
 from starlette.datastructures import FormData, UploadFile
 from starlette.requests import Request
-from starlette.types import Message as Event
 
-from howdah_common.errors import LimitExceeded, UsageError
+from howdah_common.errors import UsageError
 from howdah_common.messages import Message
 from howdah_common.properties import split_assignment
-from howdah_common.sizes import format_size
+from howdah_common.replies import limited
 from howdah_jobtracker.packing import Upload
 
 MULTIPART = "multipart/form-data"
@@ -73,7 +72,8 @@ _UPLOADED = ("package", "file", "archive")
 @asynccontextmanager
 async def read_form(request: Request) -> AsyncIterator[tuple[JobForm, Upload | None, list[Upload]]]:
     """A form's fields, its package and its side files, which stay open within the block."""
-    async with _limited(request).form() as form:
+    advice = "Give large data to the job as an input, or submit it with `howdah run`."
+    async with limited(request, MAX_UPLOAD_BYTES, advice).form() as form:
         job = JobForm.check(_form_fields(form))
         packages, files, archives = (_form_uploads(form, name) for name in _UPLOADED)
         if len(packages) > 1:
@@ -83,24 +83,6 @@ async def read_form(request: Request) -> AsyncIterator[tuple[JobForm, Upload | N
 
 def as_text(values: Properties) -> dict[str, str]:
     return {name: v if isinstance(v, str) else json.dumps(v) for name, v in values.items()}
-
-
-def _limited(request: Request) -> Request:
-    declared_bytes, seen_bytes = int(request.headers.get("content-length", 0)), 0
-
-    async def receive() -> Event:
-        nonlocal seen_bytes
-        if declared_bytes <= MAX_UPLOAD_BYTES:
-            event = await request.receive()
-            seen_bytes += len(event.get("body", b""))
-            if seen_bytes <= MAX_UPLOAD_BYTES:
-                return event
-        raise LimitExceeded(
-            f"The upload is over the limit of {format_size(MAX_UPLOAD_BYTES)}. Give large data to "
-            "the job as an input, or submit it with `howdah run`."
-        )
-
-    return Request(request.scope, receive)
 
 
 def _form_fields(form: FormData) -> dict[str, Any]:

@@ -1,16 +1,15 @@
 """The JobTracker's way to the cluster's file system, whose calls block and so stay off the loop."""
 
 import asyncio
-import threading
-import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from howdah_blockstore.mount import mount
 from howdah_common.daemon import DaemonConfig
 from howdah_common.filesystem import FileSystem
+from howdah_common.threads import in_thread
 
 MAX_CALLS = 32
 USERS_KEPT = 64
@@ -28,26 +27,13 @@ class Files:
             lambda user: mount(config.namenode, config.access, user, conf)
         )
         self._room = asyncio.Semaphore(MAX_CALLS)
-        self._threads: list[threading.Thread] = []
+        self._calls: list[Future[Any]] = []
 
     async def call(self, user: str, work: Callable[[FileSystem], T]) -> T:
-        result: Future[T] = Future()
-        result.set_running_or_notify_cancel()
-
-        def run() -> None:
-            try:
-                result.set_result(work(self._mount(user)))
-            except BaseException as error:  # noqa: BLE001 - It is raised in the caller.
-                result.set_exception(error)
-
         async with self._room:
-            # Not a pool's thread, which would keep the process from ending.
-            thread = threading.Thread(target=run, name="jobtracker-files", daemon=True)
-            self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
-            thread.start()
-            return await asyncio.wrap_future(result)
+            call = in_thread(lambda: work(self._mount(user)))
+            self._calls = [*filter(Future.running, self._calls), call]
+            return await asyncio.wrap_future(call)
 
     def close(self) -> None:
-        deadline = time.monotonic() + CLOSE_WAIT_S
-        for thread in self._threads:
-            thread.join(max(deadline - time.monotonic(), 0))
+        wait(self._calls, CLOSE_WAIT_S)

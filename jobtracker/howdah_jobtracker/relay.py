@@ -4,8 +4,6 @@ It calls only the NameNode and the DataNodes that the NameNode knows, since each
 token. Blocks stream through on their way in, and checksums are verified at the two ends.
 """
 
-from contextlib import closing
-from functools import partial
 from urllib.parse import quote, urlsplit
 
 from starlette.requests import Request
@@ -13,9 +11,9 @@ from starlette.responses import Response
 
 from howdah_blockstore.protocol import REPORT
 from howdah_common.access import Access
-from howdah_common.asyncrpc import AsyncClient, off_loop
 from howdah_common.errors import Unreachable, UsageError
 from howdah_common.messages import Nothing
+from howdah_common.rpc import AsyncClient
 
 # A client gives up on a stalled daemon much sooner. This only ends the call that it left behind.
 TIMEOUT_S = 300.0
@@ -32,16 +30,13 @@ class Relay:
         if "content-length" not in request.headers:
             raise UsageError("A relayed call needs a Content-Length.")
         size_bytes = int(request.headers["content-length"])
-        start = partial(daemon.blocking.start, "POST", path, size_bytes, TIMEOUT_S)
-        with closing(await off_loop(start)) as exchange:
-            async for piece in request.stream():
-                await off_loop(partial(exchange.send, piece))
+        async with daemon.stream("POST", path, request.stream(), size_bytes, TIMEOUT_S) as reply:
             # Clients ask for a few MiB at most. Read whole, a reply that breaks off is an error.
-            return Response(await off_loop(exchange.reply), media_type="application/octet-stream")
+            return Response(await reply.aread(), media_type="application/octet-stream")
 
-    def close(self) -> None:
+    async def close(self) -> None:
         for daemon in self._daemons.values():
-            daemon.close()
+            await daemon.close()
 
     async def _daemon_at(self, address: str) -> AsyncClient:
         if address not in self._daemons:
@@ -49,6 +44,6 @@ class Relay:
             urls = {urlsplit(node.url).netloc: node.url for node in report.nodes}
             if address not in urls:  # It may have moved, and the client then asks afresh.
                 raise Unreachable(f"The cluster has no NameNode or DataNode at {address[:200]}")
-            datanode = AsyncClient(urls[address], self._namenode.blocking.access, "DataNode")
+            datanode = AsyncClient(urls[address], self._namenode.access, "DataNode")
             self._daemons.setdefault(address, datanode)
         return self._daemons[address]

@@ -4,9 +4,9 @@ import posixpath
 from enum import StrEnum
 from typing import Generic, TypeVar
 
-from howdah_common.messages import Message
+from howdah_common.messages import Message, Nothing, Rpc
 from howdah_common.properties import Conf
-from howdah_engine.protocol import Counters, Failure, HotKey, Kind
+from howdah_engine.protocol import Counters, Failure, HotKey, JobRequest, Kind
 from howdah_jobtracker.protocol import NodeLoad
 
 API = "/api/v1"
@@ -172,6 +172,19 @@ class ClusterInfo(Message):
     version: str
     namenode: str | None  # None: the cluster is embedded, and its paths are local files.
     staging_folder: str
+
+
+class JobQuery(Message):
+    job_id: str
+    hold_s: float = 0.0  # For how long the reply may wait for the job to end.
+
+
+# What a client needs to run a job is served as RPCs too, so that no run waits for FastAPI to load.
+GET_CLUSTER = Rpc("get_cluster", Nothing, ClusterInfo)
+MAKE_DASHBOARD_LINK = Rpc("make_dashboard_link", Nothing, DashboardLink)
+SUBMIT_JOB = Rpc("submit_job", JobRequest, JobStatus)
+GET_JOB = Rpc("get_job", JobQuery, JobStatus)
+KILL_JOB = Rpc("kill_job", JobQuery, JobStatus)
 
 
 def work_folder(output: str, job_id: str) -> str:

@@ -13,7 +13,7 @@ from starlette.types import Receive, Scope, Send
 from howdah_common.access import RELAY_PREFIX
 from howdah_common.daemon import Daemon, DaemonConfig, Metric
 from howdah_common.errors import HowdahError
-from howdah_jobtracker import api
+from howdah_jobtracker import resources
 from howdah_jobtracker.core import views
 from howdah_jobtracker.core.state import SLOT_KINDS
 from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, HEARTBEAT
@@ -23,6 +23,7 @@ from howdah_jobtracker.signin import SIGN_IN_PATH, Sessions
 from howdah_jobtracker.slot_use import SlotRecorder
 
 if TYPE_CHECKING:
+    from howdah_jobtracker.api import Api
     from howdah_jobtracker.dashboard.site import Dashboard
     from howdah_jobtracker.relay import Relay
 
@@ -55,13 +56,25 @@ class JobTracker(Daemon):
         self.serve_rpc(HEARTBEAT, self.service.heartbeat)
         self.serve_rpc(FINISHED_MAPS, self.service.finished_maps)
         self.serve_rpc(FETCH_FAILED, self.service.fetch_failed)
+        self.serve_rpc(resources.GET_CLUSTER, lambda _: self.service.info())
+        self.serve_rpc(resources.MAKE_DASHBOARD_LINK, lambda _: self._sessions.new_link())
+        self.serve_rpc(resources.SUBMIT_JOB, self.service.submit)
+        self.serve_rpc(resources.GET_JOB, lambda job: self.service.wait(job.job_id, job.hold_s))
+        self.serve_rpc(resources.KILL_JOB, lambda job: self.service.kill(job.job_id))
         self._sessions = Sessions(config)
         self._slots = SlotRecorder(self.service.cluster)
-        api.add_routes(self.app, self.service, self._sessions, config.namenode)
         if config.namenode:
             path = RELAY_PREFIX + "{address}/{path:path}"
             self.app.add_route(path, self._serve_relayed, ["POST"])
         self.app.router.default = self._serve_page
+
+    @cached_property
+    def _api(self) -> "Api":
+        from howdah_jobtracker.api import Api, add_routes  # FastAPI takes 0.1 s to load.
+
+        api = Api(self.app.exception_handlers)
+        add_routes(api, self.service, self._sessions, has_store=self.config.namenode is not None)
+        return api
 
     @cached_property
     def _relay(self) -> "Relay":
@@ -77,13 +90,11 @@ class JobTracker(Daemon):
     def _dashboard(self) -> "Dashboard":
         from howdah_jobtracker.dashboard.site import Dashboard  # Most embedded runs never load it.
 
-        return Dashboard(self.config, self.app, self.service, self._sessions, self._slots)
+        return Dashboard(self.config, self._api, self.service, self._sessions, self._slots)
 
     async def _serve_page(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_api = scope["path"].startswith(API)
-        await (self.app.router.not_found if is_api else self._dashboard.router)(
-            scope, receive, send
-        )
+        await (self._api if is_api else self._dashboard.router)(scope, receive, send)
 
     def has_session(self, request: Request) -> bool:
         return self._sessions.allow(request)
@@ -105,7 +116,7 @@ class JobTracker(Daemon):
         if "_dashboard" in vars(self):
             self._dashboard.close()
         if "_relay" in vars(self):
-            self._relay.close()
+            await self._relay.close()
         self.service.close()
         await super().close()
 

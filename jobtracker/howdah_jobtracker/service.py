@@ -15,11 +15,12 @@ import time
 from functools import partial
 from weakref import WeakValueDictionary
 
-from howdah_common.asyncrpc import AsyncClient
+from howdah_common import VERSION
 from howdah_common.daemon import DaemonConfig
 from howdah_common.errors import Conflict, Unavailable, Unreachable
 from howdah_common.messages import Nothing
 from howdah_common.oserrors import translating
+from howdah_common.rpc import AsyncClient
 from howdah_engine.protocol import JobRequest
 from howdah_jobtracker import committer, ids, submission
 from howdah_jobtracker.core import events, lifecycle, shuffle
@@ -43,6 +44,7 @@ from howdah_jobtracker.resources import (
     STAGING_FOLDER,
     AttemptState,
     AttemptStatus,
+    ClusterInfo,
     JobStatus,
     Priority,
 )
@@ -53,6 +55,7 @@ TICK_S = 0.1
 GATHER_MAPS_S = 0.25
 RETRY_STEP_S = 1.0
 CLEAN_UP_TRIES = 15
+MAX_WAIT_S = 3600.0
 KILL_WAIT_S = 15.0
 LOG_TIMEOUT_S = 10.0
 
@@ -63,6 +66,7 @@ class JobService:
     def __init__(self, config: DaemonConfig) -> None:
         self.config = config
         self._access = config.access
+        self._namenode = config.namenode
         is_embedded = config.namenode is None
         # The random digits keep apart embedded clusters that start in the same second.
         stamp = f"{time.strftime('%y%m%d%H%M%S')}{random.SystemRandom().randrange(10**6):06}"
@@ -104,6 +108,11 @@ class JobService:
         self.queries.close()
         self.journal.close()
 
+    async def info(self) -> ClusterInfo:
+        return ClusterInfo(
+            version=VERSION, namenode=self._namenode, staging_folder=self.staging_folder
+        )
+
     async def submit(self, request: JobRequest) -> JobStatus:
         async with self._submitting.setdefault(request.request_id, asyncio.Lock()):
             if not (job_id := await self.queries.job_for_request(request.request_id)):
@@ -120,7 +129,7 @@ class JobService:
         """The job's status once it has ended, or after `timeout_s`."""
         if timeout_s > 0 and job_id in self.cluster.jobs:
             ending = self._endings.setdefault(job_id, asyncio.get_running_loop().create_future())
-            await asyncio.wait([ending], timeout=timeout_s)
+            await asyncio.wait([ending], timeout=min(timeout_s, MAX_WAIT_S))
             if ending.done():
                 return ending.result()
         return await self.queries.job(job_id)
@@ -152,7 +161,7 @@ class JobService:
         except Unreachable as error:  # Passed on as it is, it would seem that this daemon is down.
             raise Conflict(f"{error}. {advice}") from None
         finally:
-            client.close()
+            await client.close()
 
     async def heartbeat(self, heartbeat: Heartbeat) -> HeartbeatReply:
         reply: asyncio.Future[HeartbeatReply] = asyncio.get_running_loop().create_future()

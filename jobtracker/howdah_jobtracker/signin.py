@@ -15,7 +15,7 @@ from starlette.responses import Response
 
 from howdah_common.daemon import DaemonConfig
 from howdah_common.guard import is_token
-from howdah_jobtracker.resources import API
+from howdah_jobtracker.resources import API, DashboardLink
 
 SIGN_IN_PATH = "/signin"
 # An embedded run prints its link at the start, and may be hours old before somebody wonders.
@@ -35,15 +35,14 @@ class Sessions:
     def are_needed(self) -> bool:
         return self._token is not None
 
-    def new_link(self) -> str:
-        """A path that lets one browser in."""
+    async def new_link(self) -> DashboardLink:
         if not self.are_needed:
-            return "/"
+            return DashboardLink(path="/")
         if len(self._tickets) >= MAX_TICKETS:
             del self._tickets[next(iter(self._tickets))]
         ticket = secrets.token_hex(12)
         self._tickets[ticket] = time.monotonic() + TICKET_S
-        return f"{SIGN_IN_PATH}?ticket={ticket}"
+        return DashboardLink(path=f"{SIGN_IN_PATH}?ticket={ticket}")
 
     def redeem(self, ticket: str) -> bool:
         return ticket in self._tickets and self._tickets.pop(ticket) > time.monotonic()

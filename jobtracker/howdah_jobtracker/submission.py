@@ -37,10 +37,11 @@ def _is_plain(path: str) -> bool:
 
 def check_files(fs: FileSystem, request: JobRequest) -> None:
     if fs.find(request.output):  # Or else it holds no input, and the globs can wait for the plan.
-        from howdah_engine.listing import refuse_output_over_inputs  # Most jobs never need it.
+        from howdah_engine.listing import match_input, refuse_output_over_inputs  # Seldom needed.
 
-        refuse_output_over_inputs(fs, request.inputs, request.output)
-    fs.check_output(request.output, request.overwrite)
+        for path in filter(None, request.inputs):
+            refuse_output_over_inputs(fs, match_input(fs, path), request.output)
+        fs.check_output(request.output, request.overwrite)
     package = fs.find(request.package)
     if not package or package.is_folder:
         raise PathNotFound(f"There is no package at {request.package}. Upload it, then submit.")

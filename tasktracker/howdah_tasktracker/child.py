@@ -41,6 +41,7 @@ def preload(has_store: bool) -> None:
     if has_store:
         importlib.import_module("howdah_blockstore.filesystem")
     importlib.import_module("encodings.idna")
+    importlib.import_module("httpcore")  # httpx loads it at the first call.
     for model in (*Message.__subclasses__(), *Settings.__subclasses__()):
         model.model_rebuild()
 

@@ -16,6 +16,7 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
+from howdah_common.preloading import preload_httpx
 from howdah_tasktracker import leftovers
 from howdah_tasktracker.forklink import EVENT, SERVER_VARIABLES
 from howdah_tasktracker.processtree import (
@@ -129,6 +130,7 @@ class ForkServer:
 
 def main(descriptor: str, paths: str, temporary: str | None = None) -> NoReturn:
     gc.disable()  # Imports leave little garbage, and looking for it takes a tenth of their time.
+    preload_httpx()
     from howdah_tasktracker import child
 
     child.preload(has_store=paths == "store")

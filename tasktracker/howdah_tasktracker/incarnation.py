@@ -13,9 +13,9 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from howdah_common.asyncrpc import AsyncClient
 from howdah_common.daemon import DaemonConfig
 from howdah_common.errors import HowdahError, Unauthorized, UsageError
+from howdah_common.rpc import AsyncClient
 from howdah_common.threads import in_thread
 from howdah_engine.protocol import Assignment
 from howdah_jobtracker.protocol import HEARTBEAT, Heartbeat, NodeLoad

@@ -9,11 +9,11 @@ from collections.abc import Iterable
 
 from starlette.requests import Request
 
-from howdah_common.asyncrpc import AsyncClient
 from howdah_common.daemon import Daemon, DaemonConfig, Metric
 from howdah_common.errors import HowdahError, Unavailable
 from howdah_common.oserrors import translating
 from howdah_common.replies import read_body
+from howdah_common.rpc import AsyncClient
 from howdah_engine.protocol import Kind
 from howdah_jobtracker.protocol import READ_LOG, Heartbeat, LogChunk, LogQuery, NodeLoad
 from howdah_tasktracker.forklink import ForkLink
@@ -67,7 +67,7 @@ class TaskTracker(Daemon):
             raise _expected_in(group) or group from None
         finally:
             processes.close()
-            jobtracker.close()
+            await jobtracker.close()
 
     async def close(self) -> None:
         self._link.stop()

@@ -4,6 +4,7 @@ import socket
 import struct
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
@@ -12,6 +13,7 @@ import pytest
 from howdah.launch.lasting import start_cluster
 from howdah_common.access import Access
 from howdah_common.connections import Connections
+from howdah_common.rpc import is_answering
 from howdah_common.serving import listen, url_of
 from tests.cluster.rig import Rig
 from tests.commandline import HOWDAH, environment
@@ -40,6 +42,16 @@ def test_howdahs_own_connections_keep_no_daemon_off_a_port():
         port = own.sock.getsockname()[1]
         with listen(port=port) as taken:
             assert taken.getsockname()[1] == port
+
+
+def test_nor_do_the_connections_of_control_calls():
+    with listen() as server, ThreadPoolExecutor() as pool:
+        pool.submit(is_answering, url_of(server), Access(None), 60)
+        accepted, (_, port) = server.accept()
+        with accepted:
+            assert accepted.recv(3) == b"GET"
+            with listen(port=port) as taken:
+                assert taken.getsockname()[1] == port
 
 
 @pytest.mark.parametrize("role", ["jobtracker", "secondarynamenode"])

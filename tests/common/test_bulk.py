@@ -2,7 +2,6 @@
 
 import contextlib
 import random
-from functools import partial
 
 import httpx
 import pytest
@@ -11,7 +10,7 @@ from starlette.responses import Response
 
 from howdah_common import serving
 from howdah_common.access import Access
-from howdah_common.bulkbody import BulkBody
+from howdah_common.bulkbody import SMALL_BYTES, BulkBody
 from howdah_common.connections import Connections, Exchange
 from howdah_common.daemon import Daemon, DaemonConfig
 from howdah_common.errors import Unavailable, Unreachable, UsageError
@@ -60,22 +59,26 @@ def certificates(request, tmp_path_factory):
 
 
 @pytest.fixture
-def echo(tmp_path, certificates, monkeypatch):
-    listener, access = listen(), ACCESS
+def echo(tmp_path, certificates):
+    listener, access, own = listen(), ACCESS, None
     if certificates:
         access = Access(ACCESS.token, str(certificates / "ca.pem"))
         own = serving.Certificate(str(certificates / "node.pem"), str(certificates / "node.key"))
-        monkeypatch.setattr(serving, "serve", partial(serving.serve, certificate=own))
     daemon = Echo(DaemonConfig(tmp_path, url_of(listener, tls=bool(certificates)), access))
-    thread = DaemonThread(daemon, listener)
+    thread = DaemonThread(daemon, listener, own)
     with contextlib.closing(Connections(access)) as daemon.pool:
         yield daemon
     thread.stop()
 
 
-def test_bodies_arrive_whole_in_pieces_of_any_size_on_one_connection(echo):
+def test_bodies_arrive_whole_in_pieces_of_any_size(echo):
     for sizes in [[0], [1], [3, 0, 5 << 20, 1, 70_000], [10, 20], [len(DATA)]]:
         assert echo.post(sizes, DATA[: sum(sizes)]).reply() == DATA[: sum(sizes)]
+
+
+def test_small_bodies_share_a_connection(echo):
+    for size in (1, SMALL_BYTES, 2):
+        assert echo.post([size], DATA[:size]).reply() == DATA[:size]
     assert len(echo.clients) == 1
 
 
@@ -84,32 +87,29 @@ def test_a_body_that_is_left_unread_never_passes_for_a_request(echo):
     with pytest.raises(UsageError, match="shorter"):
         echo.post([1 << 20, len(DATA)], DATA).reply()
     assert echo.post([4], b"next").reply() == b"next"
-    assert len(echo.clients) == 1
 
 
-def test_a_request_right_behind_a_body_is_answered_too(echo):
-    head = "POST /echo/1 HTTP/1.1\r\nAuthorization: Bearer secret\r\nContent-Length: {}\r\n{}\r\n"
-    first, second = head.format(len(DATA), ""), head.format(1, "Connection: close\r\n")
-    with echo.pool.take(echo.config.url, 60).sock as connection:
-        connection.settimeout(60)
-        connection.sendall(first.encode() + DATA + second.encode() + b"!")
-        with connection.makefile("rb") as stream:
-            replies = stream.read()
-    assert replies.count(b"200 OK") == 2 and replies.endswith(b"!")
+def test_the_reply_to_a_large_body_says_that_it_ends_the_connection(echo):
+    options = {"verify": echo.config.access.tls_context(echo.config.url) or True}
+    with httpx.Client(headers=ACCESS.headers, trust_env=False, **options) as client:
+        for _ in range(2):
+            reply = client.post(f"{echo.config.url}/echo/3", content=DATA)
+            assert (reply.content, reply.headers["connection"]) == (DATA[:3], "close")
 
 
 def test_a_sender_that_goes_away_ends_the_read(echo):
-    post = echo.post([100], b"some", 100)
+    post = echo.post([100], b"some", len(DATA))
     wait_until(lambda: echo.began)
     post.close()
     wait_until(lambda: echo.cut)
 
 
 @pytest.mark.parametrize("sent", [b"", b"some"])
-def test_a_silent_sender_is_given_up(echo, sent):
+@pytest.mark.parametrize("size_bytes", [100, len(DATA)])
+def test_a_silent_sender_is_given_up(echo, sent, size_bytes):
     echo.silence_s = 0.05
     with pytest.raises(Unavailable, match="sent nothing"):
-        echo.post([100], sent, 100).reply()
+        echo.post([100], sent, size_bytes).reply()
 
 
 def test_a_body_of_unknown_length_is_refused(echo):

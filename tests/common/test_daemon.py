@@ -1,14 +1,16 @@
 import asyncio
+import logging
 import select
 import socket
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
 import pytest
+import uvloop
 
 from howdah_common.access import Access
-from howdah_common.asyncrpc import AsyncClient
 from howdah_common.daemon import Daemon, DaemonConfig, Metric
 from howdah_common.errors import (
     Conflict,
@@ -21,7 +23,7 @@ from howdah_common.errors import (
     UsageError,
 )
 from howdah_common.messages import Message, Rpc
-from howdah_common.rpc import Client
+from howdah_common.rpc import AsyncClient, Client
 from howdah_common.serving import DaemonThread, listen, url_of
 from tests.waiting import wait_until
 
@@ -69,10 +71,29 @@ def start(tmp_path):
         thread.stop()
 
 
+def call_blocking(url, word, **options):
+    with closing(Client(url, ACCESS, "echo")) as client:
+        return client.call(ECHO, word, **options)
+
+
+def call_async(url, word, **options):
+    async def main():
+        client = AsyncClient(url, ACCESS, "echo")
+        try:
+            return await client.call(ECHO, word, **options)
+        finally:
+            await client.close()
+
+    return uvloop.run(main())
+
+
+either_client = pytest.mark.parametrize("call", [call_blocking, call_async])
+
+
 def test_a_message_returns_as_it_was_sent(start):
     url, word = start(), Word(text="na\udcefve")
     assert Client(url, ACCESS, "echo").call(ECHO, word) == word
-    assert asyncio.run(AsyncClient(url, ACCESS, "echo").call(ECHO, word)) == word
+    assert call_async(url, word) == word
 
 
 def test_an_error_returns_as_its_own_class(start):
@@ -90,11 +111,12 @@ def test_a_patient_client_retries_and_says_what_it_waits_for(start):
     assert [str(wait) for wait in waits] == ["Busy.", "Busy."]
 
 
-def test_a_closed_port_is_unreachable():
+@either_client
+def test_a_closed_port_is_unreachable(call):
     with listen() as listener:
         url = url_of(listener)
     with pytest.raises(Unreachable, match=f"the echo at {url}"):
-        Client(url, ACCESS, "echo").call(ECHO, Word(text="a"))
+        call(url, Word(text="a"))
 
 
 def test_only_healthz_is_open(start):
@@ -157,13 +179,14 @@ def test_a_token_that_no_header_can_hold_is_refused_and_not_repeated(start, toke
     assert "hunter2" not in str(refusal.value)
 
 
-def test_a_proxy_in_the_environment_is_never_called(start, monkeypatch):
+@either_client
+def test_a_proxy_in_the_environment_is_never_called(start, call, monkeypatch):
     with listen() as proxy:
         for name in ("http_proxy", "all_proxy", "HTTP_PROXY", "ALL_PROXY"):
             monkeypatch.setenv(name, url_of(proxy))
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
-        assert Client(start(), ACCESS, "echo").call(ECHO, Word(text="a")).text == "a"
+        assert call(start(), Word(text="a")).text == "a"
         assert not select.select([proxy], [], [], 0)[0]
 
 
@@ -180,30 +203,20 @@ def test_a_connection_that_a_restart_closed_costs_no_try(tmp_path):
             thread.stop()
 
 
-def test_a_silent_daemon_is_given_up_and_the_request_is_sent_once():
+@either_client
+def test_a_silent_daemon_is_given_up_and_the_request_is_sent_once(call):
     with listen() as silent:
         with pytest.raises(Unreachable, match="timed out"):
-            Client(url_of(silent), ACCESS, "echo").call(ECHO, Word(text="a"), timeout_s=0.2)
+            call(url_of(silent), Word(text="a"), timeout_s=0.2)
         silent.accept()[0].close()
         assert not select.select([silent], [], [], 0)[0]
-
-
-def test_a_reply_that_was_cut_short_is_no_success_and_spoils_no_later_call(start):
-    client, body = Client(start(), ACCESS, "echo"), Word(text="a").pack()
-    exchange = client.start("POST", ECHO.path, len(body))
-    exchange.send(body)
-    exchange.read_some(1)
-    exchange.close()
-    with pytest.raises(Unreachable, match="ended early"):
-        exchange.reply()
-    assert client.call(ECHO, Word(text="b")).text == "b"
 
 
 @pytest.mark.parametrize("url", ["", "localhost:50030", "http://", "ftp://127.0.0.1:1"])
 def test_an_address_with_no_scheme_or_host_is_never_called(url, monkeypatch):
     monkeypatch.setattr(socket, "create_connection", lambda *_: pytest.fail("It connected."))
     with pytest.raises(Unreachable, match="http:// or https://"):
-        Client(url, ACCESS, "echo").call(ECHO, Word(text="a"))
+        call_blocking(url, Word(text="a"))
 
 
 def test_a_port_that_is_no_number_is_refused():
@@ -222,24 +235,60 @@ def test_another_kind_of_server_is_named_and_not_waited_for():
             client.send("GET", "/healthz")
 
 
-def test_a_request_can_be_cut_short_while_a_thread_waits_for_its_reply():
-    with listen() as silent, ThreadPoolExecutor() as pool:
-        exchange = Client(url_of(silent), ACCESS, "echo").start("GET", "/", timeout_s=3600)
-        with silent.accept()[0] as server_end:
-            server_end.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf")
-            assert exchange.read_some(4) == b"half"
-            rest = pool.submit(exchange.reply)
-            wait_until(rest.running)
-            exchange.close()
-            assert not wait([rest], timeout=30).not_done
-
-
-def test_a_reply_that_ends_early_is_an_error():
-    with listen() as listener:
-        exchange = Client(url_of(listener), ACCESS, "echo").start("GET", "/")
+@either_client
+def test_a_reply_that_ends_early_is_an_error(call):
+    with listen() as listener, ThreadPoolExecutor() as pool:
+        reply = pool.submit(call, url_of(listener), Word(text="a"))
         with listener.accept()[0] as server_end:
             server_end.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nhalf")
             server_end.shutdown(socket.SHUT_WR)
-            assert exchange.read_some(100) == b"half"
-            with pytest.raises(Unreachable, match="ended early"):
-                exchange.read_some(100)
+            with pytest.raises(Unreachable, match="without sending complete"):
+                reply.result()
+
+
+def test_threads_that_share_a_client_each_get_their_own_replies(start):
+    words = [Word(text=str(number)) for number in range(400)]
+    with closing(Client(start(), ACCESS, "echo")) as client, ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(lambda word: client.call(ECHO, word), words)) == words
+
+
+def test_a_call_arrives_although_its_caller_is_cancelled(start):
+    async def main(url):
+        client = AsyncClient(url, ACCESS, "echo")
+        caller = asyncio.create_task(client.call(ECHO, Word(text="a")))
+        await asyncio.sleep(0)
+        caller.cancel()
+        await asyncio.to_thread(wait_until, lambda: heard)
+        await client.close()
+
+    class Listening(Echo):
+        async def echo(self, word):
+            heard.append(word.text)
+            return word
+
+    heard = []
+    uvloop.run(main(start(kind=Listening)))
+    assert heard == ["a"]
+
+
+def test_a_program_that_logs_hears_nothing_of_calls_but_all_of_its_own_server(start, caplog):
+    caplog.set_level(logging.INFO)
+    call_blocking(start(), Word(text="a"))
+    logging.getLogger("uvicorn.access").info("The program's own.")
+    assert caplog.messages == ["The program's own."]
+
+
+def test_a_stop_frees_the_port_and_drops_open_requests(tmp_path):
+    listener = listen()
+    address = listener.getsockname()
+    thread = DaemonThread(Echo(DaemonConfig(tmp_path, url_of(listener), ACCESS)), listener)
+    with socket.create_connection(address, timeout=30) as caller:
+        caller.sendall(
+            b"POST /rpc/echo HTTP/1.1\r\nAuthorization: Bearer secret\r\n"
+            b"Content-Length: 9\r\nExpect: 100-continue\r\n\r\n"
+        )
+        assert b"100 Continue" in caller.recv(100)
+        thread.stop()
+        assert caller.recv(100) == b""
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection(address)

@@ -175,4 +175,4 @@ def test_a_listing_loads_no_heavy_library(cluster):
     done = howdah("fs", "-ls", "/", HOWDAH_CLUSTER=cluster.folder, PYTHONPROFILEIMPORTTIME=1)
     loaded = {line.split()[-1] for line in done.stderr.splitlines()}
     assert "howdah.fsshell.listing" in loaded
-    assert not loaded & {"fsspec", "numpy", "pyarrow", "rich", "starlette", "typer"}
+    assert not loaded & {"fastapi", "fsspec", "numpy", "pyarrow", "rich", "starlette", "typer"}

@@ -177,6 +177,11 @@ def test_transactions(fs, store):
         fs.pipe({"b": b"2", "c": b"3"})
         assert stored(store) == {}
     assert stored(store) == {"b": b"2", "c": b"3"}
+    fs.start_transaction()
+    fs.pipe({"d": b"4"})
+    assert "d" not in stored(store)
+    fs.end_transaction()
+    assert stored(store)["d"] == b"4"
 
 
 def test_appends_and_ranges(fs):

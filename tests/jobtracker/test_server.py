@@ -223,12 +223,13 @@ def test_a_bad_request_gets_an_error_of_the_one_shape(served, http, method, path
     assert (response.status_code, set(response.json()["error"])) == (status, {"code", "message"})
 
 
-def test_every_route_but_the_open_ones_needs_the_token(served):
-    routes = [r for r in served.daemon.app.routes if r.path not in served.daemon.open_paths]
+def test_every_route_but_the_open_ones_needs_the_token(served, http):
+    routes = {route.path: route.methods for route in served.daemon.app.routes}
+    routes |= http.get("/openapi.json").json()["paths"]
     with httpx.Client(base_url=served.url, trust_env=False) as stranger:
-        for route in routes:
-            for method in route.methods:
-                assert stranger.request(method, route.path).status_code in (401, 303), route
+        for path in routes.keys() - served.daemon.open_paths:
+            for method in routes[path]:
+                assert stranger.request(method, path).status_code in (401, 303), path
     assert len(routes) > 15
 
 

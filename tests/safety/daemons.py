@@ -38,7 +38,11 @@ class Daemons(ExitStack):
     def routes(self, role):
         """Each route's methods, by its path."""
         daemon, methods = self.daemons[role], {}
-        # The dashboard's pages are served by the router's fallback.
+        # The REST API and the dashboard's pages are served by the router's fallback.
+        if role == "jobtracker":
+            methods["/api/v1/openapi.json"] = {"GET"}
+            for path, operations in daemon._api.openapi()["paths"].items():
+                methods[path] = set(map(str.upper, operations))
         pages = daemon._dashboard.router.routes if role == "jobtracker" else []
         for route in [*daemon.app.routes, *pages]:
             known = getattr(route, "methods", None) or {"GET"}

@@ -33,6 +33,7 @@ def test_every_route_is_closed_without_the_token(daemons):
         assert daemons.ask(role, "GET", "/healthz", headers={}) == (200, b"ok\n")
     assert not daemons.store.find("/a")
     assert {"/download", "/webhdfs/{path}", "/relay/{address}/{path}", "/shuffle"} <= walked
+    assert "/api/v1/jobs" in walked
 
 
 def test_the_relay_cannot_be_steered_out_of_the_cluster(daemons):

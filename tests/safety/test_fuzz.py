@@ -16,6 +16,7 @@ from howdah_blockstore.webhdfs.namespace import OPERATIONS
 from howdah_common.messages import MSGPACK, Rpc, pack
 from howdah_engine.protocol import JobRequest
 from howdah_jobtracker import protocol as jobtracker
+from howdah_jobtracker import resources
 from howdah_jobtracker.descriptions import JobDescription
 from howdah_jobtracker.resources import PriorityChange
 from howdah_jobtracker.settings import JobSettings
@@ -28,7 +29,7 @@ REQUESTS_PER_ROUTE = 25
 
 BODIES = {
     rpc.path: [rpc.request]
-    for module in (store, datanode, jobtracker)
+    for module in (store, datanode, jobtracker, resources)
     for rpc in vars(module).values()
     if isinstance(rpc, Rpc)
 } | {

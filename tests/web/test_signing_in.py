@@ -89,7 +89,8 @@ def test_an_embedded_run_prints_one_link_that_signs_in(tmp_path):
         def main(cluster, args):
             for output in ("one", "two"):
                 cluster.run(Job(name=output), "in", output)
-            loaded = [name for name in sys.modules if name == "jinja2" or ".dashboard." in name]
+            heavy = ("fastapi", "jinja2", "pygments")
+            loaded = [name for name in sys.modules if name in heavy or ".dashboard." in name]
             print("loaded:", loaded, file=sys.stderr)
             input()
     """

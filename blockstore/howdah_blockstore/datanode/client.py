@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from howdah_blockstore import replica
 from howdah_blockstore.checksums import Data, checksums, sums_bytes
@@ -16,7 +16,7 @@ from howdah_blockstore.settings import TransferSettings
 from howdah_common.access import Access
 from howdah_common.connections import Connections, Exchange
 from howdah_common.errors import HowdahError, StorageError, Unavailable
-from howdah_common.messages import Message
+from howdah_common.rpc import Client
 
 AVOID_S = 30.0  # How long a node that did not answer is tried last.
 
@@ -37,7 +37,7 @@ class PipelineBroken(Exception):
 class Shipment:
     """Blocks on their way down a pipeline. Every step may raise `PipelineBroken`."""
 
-    def __init__(self, pool: Connections, manifest: Manifest) -> None:
+    def __init__(self, peers: "DataNodes", manifest: Manifest) -> None:
         self._node = manifest.pipeline[0]
         header = manifest.pack()
         header = len(header).to_bytes(protocol.LENGTH_BYTES) + header
@@ -45,7 +45,7 @@ class Shipment:
         # Each sender waits longer than the next, so the one beside a stalled node names it.
         timeout_s = manifest.timeout_ms / 1000 * (1 + len(manifest.pipeline)) / 2
         with self._blaming():
-            self._post = _post(pool, self._node, protocol.WRITE_PATH, size_bytes, timeout_s)
+            self._post = peers.post(self._node, protocol.WRITE_PATH, size_bytes, timeout_s)
         self.send(header)
 
     def send(self, data: Data) -> None:
@@ -85,7 +85,11 @@ class DataNodes:
         self._pool.close()
 
     def ship(self, manifest: Manifest) -> Shipment:
-        return Shipment(self._pool, manifest)
+        return Shipment(self, manifest)
+
+    def post(self, node: DataNodeRef, path: str, size_bytes: int, timeout_s: float) -> Exchange:
+        url = self._pool.access.route(node.url)
+        return Exchange(self._pool, f"DataNode {node.name}", url, path, size_bytes, timeout_s)
 
     def avoid(self, node_id: str) -> None:
         self._avoided_until[node_id] = time.monotonic() + AVOID_S
@@ -105,7 +109,7 @@ class DataNodes:
                 return [read_verified(node.folder, part) for part in ranges]
             except BadReplica as error:  # Or the folder is in another container. The node knows.
                 log.debug("Asking %s, since a direct read failed: %s", node.name, error)
-        rest = memoryview(self._call(node, protocol.READ_PATH, Read(ranges=list(ranges))))
+        rest = memoryview(self._fetch(node, Read(ranges=list(ranges))))
         found: list[Data] = []
         for part in ranges:
             start = sums_bytes(part.size_bytes)
@@ -121,7 +125,7 @@ class DataNodes:
         for node in sorted(nodes, key=lambda node: self.is_avoided(node.id)):
             try:
                 if sums_only:
-                    return self._call(node, protocol.READ_PATH, Read(ranges=[part], sums_only=True))
+                    return self._fetch(node, Read(ranges=[part], sums_only=True))
                 return self.read(node, [part])[0]
             except BadReplica as error:
                 causes.append(f"On {node.name}, {error}.")
@@ -135,26 +139,17 @@ class DataNodes:
 
     def _suspect(self, node: DataNodeRef, block_id: int) -> None:
         try:
-            self._call(node, protocol.SUSPECT.path, Suspect(block_id=block_id))
+            access = self._pool.access
+            with closing(Client(access.route(node.url), access, "DataNode")) as client:
+                client.call(protocol.SUSPECT, Suspect(block_id=block_id), timeout_s=self._timeout_s)
         except HowdahError as error:  # Its scanner will get there.
             log.debug("Cannot report blk_%d: %s", block_id, error)
 
-    def _call(self, node: DataNodeRef, path: str, request: Message) -> bytes:
-        body = request.pack()
-        post = _post(self._pool, node, path, len(body), self._timeout_s)
-        try:
+    def _fetch(self, node: DataNodeRef, read: Read) -> bytes:
+        body = read.pack()
+        with closing(self.post(node, protocol.READ_PATH, len(body), self._timeout_s)) as post:
             post.send(body)
             return post.reply()
-        finally:
-            post.close()
-
-
-def _post(
-    pool: Connections, node: DataNodeRef, path: str, size_bytes: int, timeout_s: float
-) -> Exchange:
-    return Exchange(
-        pool, f"DataNode {node.name}", pool.access.route(node.url), path, size_bytes, timeout_s
-    )
 
 
 def read_verified(folder: str, part: Range) -> Data:

@@ -21,13 +21,12 @@ from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.protocol import DataNodeRef
 from howdah_blockstore.settings import DataNodeSettings
 from howdah_blockstore.webhdfs.daemon import WebHdfsDaemon
-from howdah_common.asyncrpc import AsyncClient
 from howdah_common.bulkbody import BulkBody
 from howdah_common.daemon import DaemonConfig, Metric
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
 from howdah_common.messages import MSGPACK, Nothing
 from howdah_common.replies import read_body
-from howdah_common.rpc import REPLY_TIMEOUT_S
+from howdah_common.rpc import REPLY_TIMEOUT_S, AsyncClient
 
 MAX_SHIPMENTS = 256
 ROOM_POLL_S = 0.05
@@ -85,7 +84,7 @@ class DataNode(WebHdfsDaemon):
     async def close(self) -> None:
         self._loop = None
         await asyncio.to_thread(self._copiers.shutdown, cancel_futures=True)
-        self._namenode.close()
+        await self._namenode.close()
         self._peers.close()
         await super().close()
 

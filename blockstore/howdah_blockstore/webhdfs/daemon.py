@@ -1,12 +1,11 @@
 """What makes a NameNode or a DataNode speak WebHDFS."""
 
-import re
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from howdah_blockstore.webhdfs.replies import fit_for_client, remote_exception
 from howdah_blockstore.webhdfs.settings import WebHdfsSettings
@@ -18,17 +17,19 @@ if TYPE_CHECKING:
     from howdah_blockstore.webhdfs.gateway import Gateway
 
 
+class _AnyPath(PathConvertor):
+    regex = "(?s:.*)"  # Names may hold LF.
+
+
+register_url_convertor("howdah_path", _AnyPath())
+
+
 class WebHdfsDaemon(Daemon):
     def __init__(self, config: DaemonConfig) -> None:
         self._webhdfs_settings = WebHdfsSettings.from_conf(config.conf)
         super().__init__(config)
-        route = Route(
-            WEBHDFS_PREFIX + "{path:path}",
-            self._serve_webhdfs,
-            methods=["GET", "PUT", "POST", "DELETE"],
-        )
-        route.path_regex = re.compile(route.path_regex.pattern, re.DOTALL)  # Names may hold LF.
-        self.app.router.routes.append(route)
+        path = WEBHDFS_PREFIX + "{path:howdah_path}"
+        self.app.add_route(path, self._serve_webhdfs, ["GET", "PUT", "POST", "DELETE"])
 
     @cached_property
     def _gateway(self) -> "Gateway":

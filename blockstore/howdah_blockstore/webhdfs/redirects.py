@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Sequence
-from contextlib import closing
 from urllib.parse import urlsplit
 
 from howdah_blockstore.client import StoreClient
@@ -12,8 +11,7 @@ from howdah_blockstore.webhdfs.namespace import blocks_in_range, existing_file
 from howdah_blockstore.webhdfs.query import Query
 from howdah_blockstore.webhdfs.transfers import CreateOptions, check_offset
 from howdah_common.access import Access
-from howdah_common.errors import HowdahError
-from howdah_common.rpc import Client
+from howdah_common.rpc import is_answering
 
 PROBE_TIMEOUT_S = 1.0
 MAX_PROBES = 3
@@ -47,13 +45,4 @@ def choose_datanode(
         random.shuffle(nodes)
     excluded = query.words("excludedatanodes")
     urls = [node.url for node in nodes if urlsplit(node.url).netloc not in excluded]
-    return next((url for url in urls[:MAX_PROBES] if _answers(url, access)), None)
-
-
-def _answers(url: str, access: Access) -> bool:
-    try:
-        with closing(Client(url, access, "DataNode")) as datanode:
-            datanode.send("GET", "/healthz", timeout_s=PROBE_TIMEOUT_S)
-    except HowdahError:
-        return False
-    return True
+    return next((u for u in urls[:MAX_PROBES] if is_answering(u, access, PROBE_TIMEOUT_S)), None)

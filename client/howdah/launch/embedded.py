@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from howdah.address import Address
 
 _DAEMON_LOGGERS = ("howdah_jobtracker", "howdah_tasktracker")
-_SHARED_LOGGERS = ("uvicorn.error", "asyncio")
+_SHARED_LOGGERS = ("uvicorn.error", "asyncio", "httpcore.connection", "httpcore.http11")
 _DAEMON_THREADS = ("jobtracker", "tasktracker")
 
 

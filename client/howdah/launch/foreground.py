@@ -4,7 +4,6 @@ All that can be refused is refused before a port is taken. A daemon waits for ma
 not up yet, so they may start in any order.
 """
 
-import asyncio
 import logging
 import math
 import os
@@ -18,8 +17,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import uvloop
-
 from howdah.address import (
     CA_FILE_VARIABLE,
     CLUSTER_VARIABLE,
@@ -31,12 +28,12 @@ from howdah.launch.ports import listen_patiently
 from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
 from howdah_common.access import Access, is_loopback
-from howdah_common.daemon import Daemon, DaemonConfig
+from howdah_common.daemon import DaemonConfig
 from howdah_common.durable import write_durably
 from howdah_common.errors import Unavailable, UsageError
 from howdah_common.oserrors import translating
 from howdah_common.properties import Conf
-from howdah_common.serving import Certificate, serve, url_of
+from howdah_common.serving import serve_until_signal, url_of
 from howdah_jobtracker.client import JobClient
 
 log = logging.getLogger(__name__)
@@ -89,7 +86,7 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
     if "namenode" not in roles and not options.namenode:
         options = replace(options, namenode=_ask_for_namenode(str(options.jobtracker), access))
     host = options.advertise or _own_host(options.host, options.namenode)
-    daemons = []
+    daemons = {}
     for service, listener in zip(services, listeners, strict=True):
         url = host.rstrip("/") if "://" in host else url_of(listener, host, bool(certificate))
         folder = service.folder.expanduser().absolute()
@@ -108,12 +105,12 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
             url if service.role == "namenode" else options.namenode,
             url if service.role == "jobtracker" else options.jobtracker,
         )
-        daemons.append(ROLES[service.role].load()(config))
+        daemons[ROLES[service.role].load()(config)] = listener
         if service.role in ("datanode", "tasktracker"):
             # A container gets a new host name each time that it is made, and its disk does not.
             write_durably(folder / NODE_FILE, f"{node}\n".encode())
         log.info("The %s of %s serves at %s.", ROLES[service.role].title, node, url)
-    uvloop.run(_serve_all(daemons, listeners, certificate))
+    serve_until_signal(daemons, certificate)
 
 
 def _find_masters(roles: set[str], options: Options, tls: TlsSettings) -> tuple[Options, Access]:
@@ -203,20 +200,3 @@ def _stored_node_name(folder: Path) -> str:
     file = folder / NODE_FILE
     with translating(file):
         return file.read_text().strip() if file.exists() else ""
-
-
-async def _serve_all(
-    daemons: Sequence[Daemon], listeners: Sequence[socket.socket], certificate: Certificate | None
-) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    serving = [
-        asyncio.create_task(serve(daemon, listener, stop, certificate))
-        for daemon, listener in zip(daemons, listeners, strict=True)
-    ]
-    await asyncio.wait(serving, return_when=asyncio.FIRST_COMPLETED)
-    stop.set()
-    await asyncio.wait(serving)
-    for task in serving:
-        task.result()

@@ -87,7 +87,7 @@ def restore_namenode(folder: Path, checkpoint: Path) -> Path:
 
 
 def cluster_states(folder: Folder) -> list[DaemonState]:
-    from howdah.launch.readiness import is_answering
+    from howdah_common.rpc import is_answering
 
     folder = Path(folder).expanduser().absolute()
     cluster = ClusterFile.read(folder)
@@ -95,9 +95,7 @@ def cluster_states(folder: Folder) -> list[DaemonState]:
     with _taking_turns(folder):
         pids = {member: member.pid() for member in urls_in(folder, cluster)}
     return [
-        DaemonState(
-            member, url, pids[member], bool(pids[member]) and is_answering(member, url, access)
-        )
+        DaemonState(member, url, pids[member], bool(pids[member]) and is_answering(url, access))
         for member, url in urls_in(folder, cluster).items()
     ]
 

@@ -10,7 +10,7 @@ from howdah_blockstore.client import StoreClient
 from howdah_blockstore.protocol import Report
 from howdah_common.access import Access
 from howdah_common.errors import Conflict, Unavailable
-from howdah_common.rpc import Client
+from howdah_common.rpc import is_answering
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.resources import TrackerStatus
 
@@ -18,19 +18,9 @@ READY_PATIENCE_S = 60.0
 # Safe mode may be on by hand or for lost blocks, and a DataNode may be another cluster's. What
 # still stands this long after all daemons answer is told, and not waited for.
 GRACE_S = 3.0
-HEALTH_TIMEOUT_S = 2.0
 POLL_S = 0.02
 
 _JOINED = ("live", "decommissioning", "decommissioned")
-
-
-def is_answering(member: Member, url: str, access: Access) -> bool:
-    with closing(Client(url, access, member.name)) as client:
-        try:
-            client.send("GET", "/healthz", timeout_s=HEALTH_TIMEOUT_S)
-        except Unavailable:
-            return False
-    return True
 
 
 def wait_until_ready(
@@ -48,7 +38,7 @@ def wait_until_ready(
     grace_ends = math.inf
     with closing(store), closing(jobs):
         while all(member.pid() for member in urls):
-            silent = [member for member in silent if not is_answering(member, urls[member], access)]
+            silent = [member for member in silent if not is_answering(urls[member], access)]
             try:
                 if silent:
                     raise _not_yet(silent[0], "does not answer")

@@ -23,6 +23,7 @@ from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
 from howdah_common.access import Access
 from howdah_common.errors import HowdahError
+from howdah_common.preloading import preload_httpx
 from howdah_common.properties import Conf
 from howdah_tasktracker.forklink import inheritable_variables
 
@@ -98,7 +99,7 @@ def _become_daemon(name: str, order: Order, token: str | None) -> NoReturn:
                 raise
             print(json.dumps([name, os.getpid()]), file=answers)
         logging.getLogger("howdah").info("The %s serves at %s.", name, order.url)
-        serve_until_signal(daemon, socket.socket(fileno=order.listener), certificate)
+        serve_until_signal({daemon: socket.socket(fileno=order.listener)}, certificate)
         code = 0
     except HowdahError as error:
         print(error, file=sys.stderr)
@@ -113,6 +114,7 @@ def main() -> NoReturn:
     orders = {name: Order(**fields) for name, fields in request["orders"].items()}
     allow_many_connections()
     gc.disable()
+    preload_httpx()
     importlib.import_module("howdah_common.serving")
     for order in orders.values():
         ROLES[order.role].load()

@@ -2,7 +2,7 @@
 
 from urllib.parse import parse_qsl
 
-from starlette.applications import Starlette
+from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Mount, Route, Router
@@ -15,7 +15,6 @@ from howdah_jobtracker.dashboard.cluster_pages import ClusterPages
 from howdah_jobtracker.dashboard.job_pages import JobPages
 from howdah_jobtracker.dashboard.rendering import FOLDER, Renderer, link
 from howdah_jobtracker.dashboard.storage_pages import StoragePages
-from howdah_jobtracker.openapi import describe
 from howdah_jobtracker.service import JobService
 from howdah_jobtracker.signin import SIGN_IN_PATH, Sessions
 from howdah_jobtracker.slot_use import SlotRecorder
@@ -27,12 +26,12 @@ class Dashboard:
     def __init__(
         self,
         config: DaemonConfig,
-        app: Starlette,
+        api: FastAPI,
         service: JobService,
         sessions: Sessions,
         slots: SlotRecorder,
     ) -> None:
-        self._app = app
+        self._api = api
         self._sessions = sessions
         self._renderer = renderer = Renderer(sessions.are_needed, config.namenode is not None)
         self._storage = storage = StoragePages(config, renderer)
@@ -63,7 +62,7 @@ class Dashboard:
         return self._renderer.render("error", {"error": error}, error.status)
 
     async def _reference(self, request: Request) -> Response:
-        return await self._renderer.page("rest", api=describe(self._app))
+        return await self._renderer.page("rest", api=self._api.openapi())
 
     async def _sign_in(self, request: Request) -> Response:
         if request.method == "POST":

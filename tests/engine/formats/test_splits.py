@@ -136,9 +136,9 @@ def test_a_block_may_cut_a_line_end_or_a_character(tmp_path, block_bytes):
 def test_an_output_may_not_hold_an_input_under_any_name(tmp_path):
     saved(tmp_path, "", "out/part")
     (tmp_path / "link").symlink_to(tmp_path / "out")
-    refuse_output_over_inputs(FS, ["", f"{tmp_path}/out"], f"{tmp_path}/out2")
+    refuse_output_over_inputs(FS, match_input(FS, f"{tmp_path}/out"), f"{tmp_path}/out2")
     with pytest.raises(UsageError, match="is, or holds, the input"):
-        refuse_output_over_inputs(FS, [f"{tmp_path}/link/p*"], f"{tmp_path}/out")
+        refuse_output_over_inputs(FS, match_input(FS, f"{tmp_path}/link/p*"), f"{tmp_path}/out")
 
 
 def test_reading_records_back_stops_at_a_bad_one(tmp_path):
