@@ -23,8 +23,12 @@ HADOOP_COMMANDS = {
 
 def run(args: list[str]) -> int:
     if args and args[0] in HADOOP_COMMANDS:
+        gc.disable()  # Imports leave little garbage, and looking for it takes a tenth of the time.
         preload_httpx()
-        code: int = importlib.import_module(f"howdah.commands.{args[0]}").main(args[1:])
+        command = importlib.import_module(f"howdah.commands.{args[0]}")
+        gc.freeze()
+        gc.enable()
+        code: int = command.main(args[1:])
         return code
     is_run = args[:1] in (["run"], ["jar"])
     if is_run:
