@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from howdah.examples import wordcount, wordcount_batch
-from howdah_engine.formats.lines import LineEnds
-from howdah_engine.preloading import preload
+from howdah_engine.attempt.preloading import preload
+from howdah_engine.formats.text.lines import LineEnds
 
 BATCH_BYTES = 256 << 10
 

@@ -24,15 +24,15 @@ from howdah.launch.lasting import start_cluster, stop_cluster
 from howdah_blockstore import protocol
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.datanode.inventory import Inventory, Space
-from howdah_blockstore.datanode.protocol import HEARTBEAT, pack_ids
-from howdah_blockstore.namenode import leases
-from howdah_blockstore.namenode.schema import DATABASE_NAME, MIGRATIONS
-from howdah_blockstore.namenode.tree import Tree
+from howdah_blockstore.datanode_protocol import HEARTBEAT, pack_ids
+from howdah_blockstore.namenode.namespace import leases
+from howdah_blockstore.namenode.namespace.schema import DATABASE_NAME, MIGRATIONS
+from howdah_blockstore.namenode.namespace.tree import Tree
 from howdah_blockstore.settings import NameNodeSettings
-from howdah_common.access import Access
 from howdah_common.database import open_database, transaction
-from howdah_common.rpc import Client
-from howdah_common.serving import listen, url_of
+from howdah_common.http.access import Access
+from howdah_common.http.rpc import Client
+from howdah_common.http.serving import listen, url_of
 
 FOLDER = WORK / "blockstore"
 FILE_MIB = 1024

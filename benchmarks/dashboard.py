@@ -17,15 +17,16 @@ import psutil
 
 from benchmarks.harness import WORK, report, stopwatch
 from benchmarks.scheduler import ACCESS, Simulation
-from howdah_common.daemon import DaemonConfig
-from howdah_common.serving import listen, serve_until_signal, url_of
-from howdah_jobtracker import history, ids
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.http.serving import listen, serve_until_signal, url_of
+from howdah_jobtracker import ids
+from howdah_jobtracker.commit.janitor import wall_ms
 from howdah_jobtracker.core import events
-from howdah_jobtracker.core.records import Changes, JobRow
-from howdah_jobtracker.janitor import wall_ms
+from howdah_jobtracker.core.rows import Changes, JobRow
 from howdah_jobtracker.server import JobTracker
 from howdah_jobtracker.service import DATABASE_NAME
-from howdah_jobtracker.store import Store
+from howdah_jobtracker.state import history
+from howdah_jobtracker.state.database import Store
 
 TOPIC = "dashboard"
 MAPS, REDUCES = 99_000, 1000

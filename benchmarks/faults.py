@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 import psutil
 
 from benchmarks.harness import WORK, report, stopwatch
-from howdah.handle import JobHandle
+from howdah.session.handle import JobHandle
 from tests.cluster.chaos import Chaos
 from tests.cluster.rig import QUICK, SLOTS, Rig, count_words, counts_in
 from tests.waiting import wait_until

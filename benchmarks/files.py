@@ -17,7 +17,7 @@ from benchmarks.harness import WORK, report, stopwatch, time_command
 from benchmarks.inputs import made_once
 from howdah.launch.lasting import start_cluster, stop_cluster
 from howdah_blockstore.client import StoreClient
-from howdah_common.access import Access
+from howdah_common.http.access import Access
 
 TOPIC = "files"
 HOWDAH = Path(sys.executable).with_name("howdah")

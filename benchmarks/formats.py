@@ -31,12 +31,12 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from benchmarks.harness import WORK, report
-from howdah_common.localfs import LocalFileSystem
+from howdah_common.fs.local import LocalFileSystem
 from howdah_engine import formats
 from howdah_engine.formats.base import Column, InputFormat, OutputFormat, ReadStats
-from howdah_engine.output import AttemptOutput
-from howdah_engine.protocol import Assignment, Kind
-from howdah_engine.splits import make_splits, read_split
+from howdah_engine.plan.splits import make_splits, read_split
+from howdah_engine.protocol.messages import Assignment, Kind
+from howdah_engine.runtime.output import AttemptOutput
 
 FOLDER = WORK / "formats"
 FS = LocalFileSystem()

@@ -11,7 +11,7 @@ import psutil
 import howdah
 from benchmarks import answers, inputs
 from benchmarks.harness import WORK, Work, report, stopwatch, time_command
-from howdah.clusterfile import ClusterFile
+from howdah.cluster_file import ClusterFile
 from howdah.examples import wordcount
 from howdah.launch.lasting import start_cluster, stop_cluster
 

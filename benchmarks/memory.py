@@ -13,7 +13,7 @@ import howdah
 from benchmarks.harness import report
 from howdah import Generated, Job
 from howdah.launch.embedded import EmbeddedCluster
-from howdah_engine.protocol import Kind
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.client import JobClient
 
 HOT_VALUES = 50_000_000

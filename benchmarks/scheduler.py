@@ -21,15 +21,23 @@ import psutil
 import uvloop
 
 from benchmarks.harness import WORK, report
-from howdah_common.access import Access
-from howdah_common.daemon import DaemonConfig
-from howdah_common.serving import listen, serve_until_signal, url_of
-from howdah_engine.counters import FRAMEWORK, Counter
-from howdah_engine.protocol import Assignment, JobRequest, Kind, Outcome, Plan, Progress, Split
+from howdah_common.http.access import Access
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.http.serving import listen, serve_until_signal, url_of
+from howdah_engine.protocol.counters import FRAMEWORK, Counter
+from howdah_engine.protocol.messages import (
+    Assignment,
+    JobRequest,
+    Kind,
+    Outcome,
+    Plan,
+    Progress,
+    Split,
+)
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.core import events
 from howdah_jobtracker.core.machine import JobTrackerCore
-from howdah_jobtracker.core.records import Changes
+from howdah_jobtracker.core.rows import Changes
 from howdah_jobtracker.protocol import HEARTBEAT, AttemptReport, Heartbeat, HeartbeatReply
 from howdah_jobtracker.resources import JobState, JobStatus
 from howdah_jobtracker.server import JobTracker

@@ -9,11 +9,11 @@ from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client.bulk import batches
 from howdah_blockstore.protocol import Entry
 from howdah_blockstore.settings import ClientSettings
-from howdah_common.access import Access
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import NotAFolder, PathNotFound, Unavailable
-from howdah_common.filesystem import BlockLocation, FileStatus, FileSystem, ListedFile
-from howdah_common.properties import Conf
-from howdah_common.rpc import OnWait
+from howdah_common.fs.filesystem import BlockLocation, FileStatus, FileSystem, ListedFile
+from howdah_common.http.access import Access
+from howdah_common.http.rpc import OnWait
 
 log = logging.getLogger(__name__)
 

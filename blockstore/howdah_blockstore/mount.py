@@ -1,9 +1,9 @@
 """Gives a cluster's paths a `FileSystem`."""
 
-from howdah_common.access import Access
-from howdah_common.filesystem import FileSystem
-from howdah_common.localfs import LocalFileSystem
-from howdah_common.properties import Conf
+from howdah_common.conf.properties import Conf
+from howdah_common.fs.filesystem import FileSystem
+from howdah_common.fs.local import LocalFileSystem
+from howdah_common.http.access import Access
 
 
 def mount(

@@ -63,7 +63,7 @@ class Entry(Message):
     replication: int
     block_bytes: int
     file_id: int
-    version: str  # As `howdah_common.filesystem.FileStatus.version`.
+    version: str  # As `howdah_common.fs.filesystem.FileStatus.version`.
 
     @property
     def name(self) -> str:
@@ -91,7 +91,7 @@ class ListFiles(Message):
 
 
 class FilePage(Message):
-    files: list[tuple[str, int, int]]  # As `howdah_common.filesystem.ListedFile`.
+    files: list[tuple[str, int, int]]  # As `howdah_common.fs.filesystem.ListedFile`.
     after: str | None  # Where the next page starts, if there is one.
 
 

@@ -12,18 +12,18 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from howdah_blockstore import protocol
-from howdah_blockstore.checkpoints import (
+from howdah_blockstore.namenode.checkpoint_files import (
     Checkpoint,
     checkpoint_path,
     inspect_checkpoint,
     list_checkpoints,
 )
 from howdah_blockstore.settings import SecondarySettings
-from howdah_common.daemon import Daemon, DaemonConfig, Metric
-from howdah_common.durable import sync_path
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
-from howdah_common.oserrors import translating
-from howdah_common.rpc import REPLY_TIMEOUT_S, AsyncClient
+from howdah_common.fs.durable import sync_path
+from howdah_common.fs.os_errors import translating
+from howdah_common.http.daemon import Daemon, DaemonConfig, Metric
+from howdah_common.http.rpc import REPLY_TIMEOUT_S, AsyncClient
 
 MAX_HOLD_S = 30.0
 RETRY_PAUSE_S = 1.0

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from howdah_blockstore.protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
-from howdah_common.settings import (
+from howdah_common.conf.settings import (
     Bytes,
     Hours,
     Milliseconds,
@@ -14,7 +14,7 @@ from howdah_common.settings import (
     setting,
     unset_by,
 )
-from howdah_common.storepaths import ALIASES
+from howdah_common.fs.store_paths import ALIASES
 
 MAX_TIMEOUT_MS = 24 * 3600 * 1000
 UNCACHED_WRITES = "dfs.client.cache.drop.behind.writes"

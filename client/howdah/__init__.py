@@ -7,11 +7,11 @@ from howdah_common import VERSION as __version__
 
 if TYPE_CHECKING:
     from howdah import testing
-    from howdah.cluster import Cluster, connect
-    from howdah.handle import JobHandle
-    from howdah.inputs import Input
-    from howdah.report import JobFailed
-    from howdah.result import Result
+    from howdah.session.cluster import Cluster, connect
+    from howdah.session.handle import JobHandle
+    from howdah.session.inputs import Input
+    from howdah.session.report import JobFailed
+    from howdah.session.result import Result
     from howdah_common.errors import HowdahError
     from howdah_engine.formats import (
         BadRecord,
@@ -63,15 +63,15 @@ __all__ = [
 
 _FORMATS = "howdah_engine.formats"
 _MODULES = {
-    "Cluster": "howdah.cluster",
+    "Cluster": "howdah.session.cluster",
     "HowdahError": "howdah_common.errors",
-    "Input": "howdah.inputs",
+    "Input": "howdah.session.inputs",
     "Job": "howdah_engine.job",
-    "JobFailed": "howdah.report",
-    "JobHandle": "howdah.handle",
-    "Result": "howdah.result",
+    "JobFailed": "howdah.session.report",
+    "JobHandle": "howdah.session.handle",
+    "Result": "howdah.session.result",
     "batch": "howdah_engine.job",
-    "connect": "howdah.cluster",
+    "connect": "howdah.session.cluster",
     "task": "howdah_engine.task",
 }
 

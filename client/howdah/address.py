@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from howdah_common.access import Access, is_loopback
 from howdah_common.errors import Unreachable, UsageError
-from howdah_common.oserrors import translating
+from howdah_common.fs.os_errors import translating
+from howdah_common.http.access import Access, is_loopback
 
 if TYPE_CHECKING:
     from howdah_jobtracker.client import JobClient
@@ -81,7 +81,7 @@ def find_cluster(
     if target.startswith(("http://", "https://")):
         url = target.rstrip("/")
         return Address(url, _access_to(url, token.strip() if token else read_token()))
-    from howdah.clusterfile import ClusterFile
+    from howdah.cluster_file import ClusterFile
 
     folder = Path(target).expanduser().absolute()
     file = ClusterFile.read(folder)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from howdah_common.errors import UsageError
-from howdah_common.storepaths import SCHEME, STORE_PREFIX, is_this_machine, store_path
+from howdah_common.fs.store_paths import SCHEME, STORE_PREFIX, is_this_machine, store_path
 
 FILE_PREFIX = re.compile(r"file:(?://(?:(?!\.\.?/)(?P<host>[^/]+)(?=/))?|(?=/))")
 

@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from howdah_common.conf.properties import Conf, normalize
 from howdah_common.errors import UsageError
-from howdah_common.properties import Conf, normalize
 from howdah_engine.formats.base import InputFormat, OutputFormat
 
 if TYPE_CHECKING:
-    from howdah_common.filesystem import FileSystem
-    from howdah_engine.context import Context
-    from howdah_engine.listing import Listing
-    from howdah_engine.protocol import Split
-    from howdah_engine.stages import Stages
+    from howdah_common.fs.filesystem import FileSystem
+    from howdah_engine.plan.listing import Listing
+    from howdah_engine.protocol.messages import Split
+    from howdah_engine.runtime.context import Context
+    from howdah_engine.shuffle.stages import Stages
 
 Function = Callable[..., Any]
 FunctionT = TypeVar("FunctionT", bound=Function)
@@ -106,13 +106,13 @@ class Job:
         listings: "Sequence[Listing]",
     ) -> "list[Split]":
         """Cut the job's inputs, each a path and its format, among its maps."""
-        from howdah_engine.splits import make_splits
+        from howdah_engine.plan.splits import make_splits
 
         return make_splits(fs, inputs, conf, listings)
 
     def stages(self, context: "Context") -> "Stages":
         """What the engine runs for this job. Another kind of job overrides this."""
-        from howdah_engine.python_stages import PythonStages
+        from howdah_engine.python.stages import PythonStages
 
         return PythonStages(context)
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from howdah_common.access import Access
+from howdah_common.http.access import Access
+from howdah_common.http.rpc import Client, OnWait
 from howdah_common.messages import Message, Nothing
-from howdah_common.rpc import Client, OnWait
-from howdah_engine.protocol import JobRequest, Kind
+from howdah_engine.protocol.messages import JobRequest, Kind
 from howdah_jobtracker import resources
 from howdah_jobtracker.protocol import LogChunk
 from howdah_jobtracker.resources import (

@@ -2,7 +2,7 @@
 
 import re
 
-from howdah_engine.protocol import Kind
+from howdah_engine.protocol.messages import Kind
 
 _KINDS = {kind[0]: kind for kind in Kind}
 _JOB = r"[0-9]{1,30}_([0-9]{4,15})"

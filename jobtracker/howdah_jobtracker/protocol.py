@@ -7,7 +7,7 @@ doubled message is put right by the next one.
 from enum import StrEnum
 
 from howdah_common.messages import Message, Nothing, Rpc
-from howdah_engine.protocol import Assignment, Outcome, Progress
+from howdah_engine.protocol.messages import Assignment, Outcome, Progress
 
 MAX_HOLD_S = 3.0
 

@@ -10,10 +10,10 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from howdah_blockstore.protocol import REPORT
-from howdah_common.access import Access
 from howdah_common.errors import Unreachable, UsageError
+from howdah_common.http.access import Access
+from howdah_common.http.rpc import AsyncClient
 from howdah_common.messages import Nothing
-from howdah_common.rpc import AsyncClient
 
 # A client gives up on a stalled daemon much sooner. This only ends the call that it left behind.
 TIMEOUT_S = 300.0

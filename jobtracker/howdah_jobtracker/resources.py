@@ -4,9 +4,9 @@ import posixpath
 from enum import StrEnum
 from typing import Generic, TypeVar
 
+from howdah_common.conf.properties import Conf
 from howdah_common.messages import Message, Nothing, Rpc
-from howdah_common.properties import Conf
-from howdah_engine.protocol import Counters, Failure, HotKey, JobRequest, Kind
+from howdah_engine.protocol.messages import Counters, Failure, HotKey, JobRequest, Kind
 from howdah_jobtracker.protocol import NodeLoad
 
 API = "/api/v1"

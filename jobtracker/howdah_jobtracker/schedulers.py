@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
-from howdah_common.properties import Conf
-from howdah_engine.protocol import Kind
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.resources import Priority
 from howdah_jobtracker.settings import PoolSettings
 

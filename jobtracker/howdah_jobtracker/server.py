@@ -10,22 +10,22 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from howdah_common.access import RELAY_PREFIX
-from howdah_common.daemon import Daemon, DaemonConfig, Metric
 from howdah_common.errors import HowdahError
+from howdah_common.http.access import RELAY_PREFIX
+from howdah_common.http.daemon import Daemon, DaemonConfig, Metric
 from howdah_jobtracker import resources
 from howdah_jobtracker.core import views
-from howdah_jobtracker.core.state import SLOT_KINDS
+from howdah_jobtracker.core.model import SLOT_KINDS
+from howdah_jobtracker.dashboard.slot_use import SlotRecorder
 from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, HEARTBEAT
 from howdah_jobtracker.resources import API, JobState
+from howdah_jobtracker.rest.sign_in import SIGN_IN_PATH, Sessions
 from howdah_jobtracker.service import JobService
-from howdah_jobtracker.signin import SIGN_IN_PATH, Sessions
-from howdah_jobtracker.slot_use import SlotRecorder
 
 if TYPE_CHECKING:
-    from howdah_jobtracker.api import Api
     from howdah_jobtracker.dashboard.site import Dashboard
     from howdah_jobtracker.relay import Relay
+    from howdah_jobtracker.rest.api import Api
 
 _TOTALS = {
     "heartbeats": "Heartbeats received.",
@@ -70,7 +70,7 @@ class JobTracker(Daemon):
 
     @cached_property
     def _api(self) -> "Api":
-        from howdah_jobtracker.api import Api, add_routes  # FastAPI takes 0.1 s to load.
+        from howdah_jobtracker.rest.api import Api, add_routes  # FastAPI takes 0.1 s to load.
 
         api = Api(self.app.exception_handlers)
         add_routes(api, self.service, self._sessions, has_store=self.config.namenode is not None)

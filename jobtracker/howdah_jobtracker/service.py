@@ -16,18 +16,18 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from howdah_common import VERSION
-from howdah_common.daemon import DaemonConfig
 from howdah_common.errors import Conflict, Unavailable, Unreachable
+from howdah_common.fs.os_errors import translating
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.http.rpc import AsyncClient
 from howdah_common.messages import Nothing
-from howdah_common.oserrors import translating
-from howdah_common.rpc import AsyncClient
-from howdah_engine.protocol import JobRequest
-from howdah_jobtracker import committer, ids, submission
+from howdah_engine.protocol.messages import JobRequest
+from howdah_jobtracker import ids
+from howdah_jobtracker.commit import committer, submission
+from howdah_jobtracker.commit.files import Files
+from howdah_jobtracker.commit.janitor import Janitor, wall_ms
 from howdah_jobtracker.core import events, lifecycle, shuffle
 from howdah_jobtracker.core.machine import JobTrackerCore
-from howdah_jobtracker.files import Files
-from howdah_jobtracker.janitor import Janitor, wall_ms
-from howdah_jobtracker.journal import Journal
 from howdah_jobtracker.protocol import (
     MAX_HOLD_S,
     READ_LOG,
@@ -39,7 +39,6 @@ from howdah_jobtracker.protocol import (
     LogChunk,
     LogQuery,
 )
-from howdah_jobtracker.queries import Queries
 from howdah_jobtracker.resources import (
     STAGING_FOLDER,
     AttemptState,
@@ -48,7 +47,9 @@ from howdah_jobtracker.resources import (
     JobStatus,
     Priority,
 )
-from howdah_jobtracker.store import Store
+from howdah_jobtracker.state.database import Store
+from howdah_jobtracker.state.journal import Journal
+from howdah_jobtracker.state.queries import Queries
 
 DATABASE_NAME = "jobtracker.db"
 TICK_S = 0.1

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from howdah_common.settings import Limit, Milliseconds, Settings, Share, setting, unset_by
+from howdah_common.conf.settings import Limit, Milliseconds, Settings, Share, setting, unset_by
 from howdah_jobtracker.resources import Priority
 
 

@@ -7,7 +7,7 @@ of its attempts runs.
 
 from dataclasses import dataclass
 
-from howdah_engine.protocol import Assignment, Outcome, Progress
+from howdah_engine.protocol.messages import Assignment, Outcome, Progress
 from howdah_jobtracker.protocol import MAX_HOLD_S, AttemptReport, Heartbeat, HeartbeatReply
 
 BUSY_HOLD_S = 0.5

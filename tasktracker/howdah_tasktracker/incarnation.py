@@ -13,22 +13,22 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from howdah_common.daemon import DaemonConfig
 from howdah_common.errors import HowdahError, Unauthorized, UsageError
-from howdah_common.rpc import AsyncClient
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.http.rpc import AsyncClient
 from howdah_common.threads import in_thread
-from howdah_engine.protocol import Assignment
+from howdah_engine.protocol.messages import Assignment
 from howdah_jobtracker.protocol import HEARTBEAT, Heartbeat, NodeLoad
 from howdah_tasktracker.core import Instruction, Kill, Launch, Purge, Rejoin, TaskTrackerCore
-from howdah_tasktracker.folders import JobFolder
-from howdah_tasktracker.leftovers import remove_paths, remove_tree
-from howdah_tasktracker.logs import Logs
-from howdah_tasktracker.packages import install_package
-from howdah_tasktracker.processes import Processes
-from howdah_tasktracker.processtree import descendants
+from howdah_tasktracker.local.folders import JobFolder
+from howdah_tasktracker.local.leftovers import remove_paths, remove_tree
+from howdah_tasktracker.local.logs import Logs
+from howdah_tasktracker.local.packages import install_package
+from howdah_tasktracker.local.reserve import Reserve, size_bytes
+from howdah_tasktracker.process.process_tree import descendants
+from howdah_tasktracker.process.processes import Processes
+from howdah_tasktracker.process.supervisor import RunningAttempt
 from howdah_tasktracker.protocol import ID_PATTERN, Orders
-from howdah_tasktracker.reserve import Reserve, size_bytes
-from howdah_tasktracker.running import RunningAttempt
 
 log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import Unavailable
 from howdah_common.messages import Message
-from howdah_common.properties import Conf
-from howdah_engine.protocol import Assignment, Outcome, Progress
+from howdah_engine.protocol.messages import Assignment, Outcome, Progress
 
 # A job's or an attempt's id. It becomes a file's name, so it holds no dot and no slash.
 ID_PATTERN = r"^[A-Za-z0-9_-]{1,200}$"

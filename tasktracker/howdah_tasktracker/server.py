@@ -9,22 +9,22 @@ from collections.abc import Iterable
 
 from starlette.requests import Request
 
-from howdah_common.daemon import Daemon, DaemonConfig, Metric
 from howdah_common.errors import HowdahError, Unavailable
-from howdah_common.oserrors import translating
-from howdah_common.replies import read_body
-from howdah_common.rpc import AsyncClient
-from howdah_engine.protocol import Kind
+from howdah_common.fs.os_errors import translating
+from howdah_common.http.daemon import Daemon, DaemonConfig, Metric
+from howdah_common.http.replies import read_body
+from howdah_common.http.rpc import AsyncClient
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.protocol import READ_LOG, Heartbeat, LogChunk, LogQuery, NodeLoad
-from howdah_tasktracker.forklink import ForkLink
 from howdah_tasktracker.incarnation import Incarnation
-from howdah_tasktracker.leftovers import remove_tree
-from howdah_tasktracker.logs import Logs
-from howdah_tasktracker.processes import Processes
+from howdah_tasktracker.local.leftovers import remove_tree
+from howdah_tasktracker.local.logs import Logs
+from howdah_tasktracker.local.reserve import Reserve
+from howdah_tasktracker.process.fork_link import ForkLink
+from howdah_tasktracker.process.processes import Processes
 from howdah_tasktracker.protocol import MAX_SHUFFLE_REQUEST_BYTES, SHUFFLE_PATH, ShuffleRequest
-from howdah_tasktracker.reserve import Reserve
 from howdah_tasktracker.settings import TaskTrackerSettings, core_count
-from howdah_tasktracker.shuffle import ShuffleResponse, ShuffleTraffic
+from howdah_tasktracker.shuffle.serving import ShuffleResponse, ShuffleTraffic
 
 LOAD_INTERVAL_S = 3.0
 LOG_SWEEP_INTERVAL_S = 600.0

@@ -6,7 +6,14 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from howdah_common.settings import Bytes, Hours, Milliseconds, Settings, negative_means, setting
+from howdah_common.conf.settings import (
+    Bytes,
+    Hours,
+    Milliseconds,
+    Settings,
+    negative_means,
+    setting,
+)
 
 MAP_SLOTS = "mapreduce.tasktracker.map.tasks.maximum"
 REDUCE_SLOTS = "mapreduce.tasktracker.reduce.tasks.maximum"

@@ -7,9 +7,9 @@ from howdah_blockstore.client import StoreClient
 from howdah_blockstore.datanode.server import DataNode
 from howdah_blockstore.namenode.server import NameNode
 from howdah_blockstore.secondary import SecondaryNameNode
-from howdah_common.access import Access
-from howdah_common.daemon import DaemonConfig
-from howdah_common.serving import DaemonThread, listen, url_of
+from howdah_common.http.access import Access
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.http.serving import DaemonThread, listen, url_of
 from tests.waiting import wait_until
 
 # Makes the NameNode notice a stopped DataNode or a silent writer within seconds.

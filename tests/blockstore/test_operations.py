@@ -4,8 +4,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from howdah_blockstore.checkpoints import import_checkpoint, list_checkpoints
 from howdah_blockstore.errors import SafeModeByHand
+from howdah_blockstore.namenode.checkpoint_files import import_checkpoint, list_checkpoints
 from howdah_common import errors
 from tests.blockstore.helpers import blocks_of, holders, noise, put, wait_until_whole
 from tests.waiting import wait_until

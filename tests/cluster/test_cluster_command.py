@@ -13,12 +13,12 @@ import httpx
 import psutil
 import pytest
 
-from howdah.clusterfile import ClusterFile
+from howdah.cluster_file import ClusterFile
 from howdah.launch.lasting import start_cluster, stop_cluster
 from howdah.launch.members import members_of
 from howdah_blockstore.client import StoreClient
-from howdah_common.access import Access
 from howdah_common.errors import HowdahError
+from howdah_common.http.access import Access
 from howdah_jobtracker.client import JobClient
 from tests.commandline import howdah
 from tests.gates import is_gone, wait_until_gone

@@ -11,8 +11,8 @@ import pytest
 import howdah as library
 from howdah import Job
 from howdah_blockstore.client import StoreClient
-from howdah_common.access import Access
 from howdah_common.errors import Unreachable
+from howdah_common.http.access import Access
 from howdah_jobtracker.client import JobClient
 from tests.cluster.rig import QUICK, SLOTS, Rig, count_words, counts_in
 from tests.commandline import HOWDAH, environment, howdah

@@ -252,7 +252,7 @@ def test_a_clients_full_disk_is_named_and_leaves_no_short_output(rig, tmp_path, 
     def fail(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr("howdah_common.localfs.sync", fail)
+    monkeypatch.setattr("howdah_common.fs.local.sync", fail)
     handle = rig.submit(LINES, count_words, f"file://{tmp_path}/out", reducer=sum)
     with pytest.raises(OSError, match=f"{tmp_path}.*No space left"):
         handle.wait()

@@ -8,7 +8,7 @@ import pytest
 
 import howdah
 from howdah import Job, task
-from howdah_blockstore.checkpoints import import_checkpoint
+from howdah_blockstore.namenode.checkpoint_files import import_checkpoint
 from howdah_common.errors import HowdahError, PathExists
 from howdah_engine.formats import JsonLines, Text
 from howdah_jobtracker.resources import attempt_folder

@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 import pytest
 
 from howdah.launch.lasting import start_cluster
-from howdah_common.access import Access
-from howdah_common.connections import Connections
-from howdah_common.rpc import is_answering
-from howdah_common.serving import listen, url_of
+from howdah_common.http.access import Access
+from howdah_common.http.connections import Connections
+from howdah_common.http.rpc import is_answering
+from howdah_common.http.serving import listen, url_of
 from tests.cluster.rig import Rig
 from tests.commandline import HOWDAH, environment
 from tests.needs import need

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import howdah
-from howdah_engine.protocol import Cause
+from howdah_engine.protocol.messages import Cause
 from tests import commandline
 from tests.cluster.rig import Rig, count_words
 from tests.gates import Gate

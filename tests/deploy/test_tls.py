@@ -10,12 +10,12 @@ import httpx
 import pytest
 
 from howdah.address import find_cluster
-from howdah_blockstore.datanode.client import DataNodes
+from howdah_blockstore.client.replicas import DataNodes
 from howdah_blockstore.replica import Range
 from howdah_blockstore.settings import TransferSettings
-from howdah_common.access import Access
 from howdah_common.errors import Unreachable, UsageError
-from howdah_common.serving import listen
+from howdah_common.http.access import Access
+from howdah_common.http.serving import listen
 from tests.cluster.rig import SLOTS, Rig, count_words, counts_in
 from tests.commandline import HOWDAH, environment, howdah
 from tests.deploy.certificates import make_certificates

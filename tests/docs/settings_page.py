@@ -4,14 +4,14 @@ import inspect
 from enum import Enum
 from importlib import import_module
 
-from howdah.hadoop.known import SETTINGS_MODULES
-from howdah_common.properties import NEW_NAMES
-from howdah_common.settings import Settings
+from howdah.session.known_properties import SETTINGS_MODULES
+from howdah_common.conf.properties import NEW_NAMES
+from howdah_common.conf.settings import Settings
 from tests.docs.pages import ROOT
 
 PAGE = ROOT / "docs/settings.md"
 TITLES = {
-    "howdah_engine.settings": "Tasks",
+    "howdah_engine.protocol.settings": "Tasks",
     "howdah_engine.formats.settings": "Splits and formats",
     "howdah_engine.streaming.settings": "Streaming",
     "howdah_jobtracker.settings": "Jobs and the JobTracker",
@@ -19,7 +19,7 @@ TITLES = {
     "howdah_blockstore.settings": "The block store",
     "howdah_blockstore.webhdfs.settings": "WebHDFS",
     "howdah.launch.settings": "Daemons",
-    "howdah.hadoop.settings": "Hadoop's commands",
+    "howdah.settings": "Hadoop's commands",
 }
 INTRODUCTION = """\
 # Settings

@@ -4,17 +4,17 @@ import itertools
 from collections import Counter
 from pathlib import Path
 
-from howdah.packaging.origins import Origins
-from howdah.packaging.pickling import pickle_definition
-from howdah_common.localfs import LocalFileSystem
-from howdah_engine.attempt import run_attempt
+from howdah_common.fs.local import LocalFileSystem
+from howdah_engine.attempt.run import run_attempt
 from howdah_engine.formats import Pairs
-from howdah_engine.host import Host
-from howdah_engine.loading import Definition
-from howdah_engine.mapoutput import read_segment
-from howdah_engine.package import MANIFEST, PICKLE
-from howdah_engine.protocol import Assignment, Kind, Merge, Outcome
-from howdah_engine.splits import read_records
+from howdah_engine.jobcode.loading import Definition
+from howdah_engine.packaging.origins import Origins
+from howdah_engine.packaging.pickling import pickle_definition
+from howdah_engine.plan.splits import read_records
+from howdah_engine.protocol.map_output import read_segment
+from howdah_engine.protocol.messages import Assignment, Kind, Merge, Outcome
+from howdah_engine.protocol.package import MANIFEST, PICKLE
+from howdah_engine.runtime.host import Host
 
 SPLIT_SIZE = "mapreduce.input.fileinputformat.split.maxsize"
 SORT_MB = "mapreduce.task.io.sort.mb"

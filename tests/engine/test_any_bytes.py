@@ -9,20 +9,12 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
-from howdah.hadoop.options import parse_streaming_options
+from howdah.hadoop_cli.streaming_options import parse_streaming_options
 from howdah_common.errors import HowdahError
-from howdah_engine.formats import (
-    Csv,
-    FixedLength,
-    JsonLines,
-    KeyValue,
-    Pairs,
-    Parquet,
-    Text,
-    csv_reader,
-)
-from howdah_engine.listing import list_inputs
-from howdah_engine.mapoutput import MapOutputWriter, read_segment
+from howdah_engine.formats import Csv, FixedLength, JsonLines, KeyValue, Pairs, Parquet, Text
+from howdah_engine.formats.csv import reader
+from howdah_engine.plan.listing import list_inputs
+from howdah_engine.protocol.map_output import MapOutputWriter, read_segment
 from howdah_engine.streaming.commands import split_command
 from howdah_engine.streaming.keyfields import field_hashes, sort_bytes
 from howdah_engine.streaming.keyspecs import parse_key_specs
@@ -95,7 +87,7 @@ FORMATS = {
 
 @pytest.mark.parametrize("format", FORMATS.values(), ids=FORMATS)
 def test_any_bytes_give_the_same_records_at_any_split_size(tmp_path, monkeypatch, format):
-    monkeypatch.setattr(csv_reader, "_WORTH_ARROW_BYTES", 8)
+    monkeypatch.setattr(reader, "_WORTH_ARROW_BYTES", 8)
     for rng, data in mixtures(BYTES):
         path = saved(tmp_path, data)
         cut = read_every_way(path, format, rng.randint(1, 20), rng.randint(1, 9))

@@ -4,9 +4,9 @@ import pickle
 import pytest
 
 from howdah_common.errors import UsageError
-from howdah_engine.counters import FRAMEWORK, USER, by_group
 from howdah_engine.formats import Text, WholeFile
 from howdah_engine.job import Job, batch, is_batch
+from howdah_engine.protocol.counters import FRAMEWORK, USER, by_group
 from howdah_engine.task import task
 
 

@@ -7,7 +7,7 @@ import itertools
 from collections import deque
 from pathlib import Path
 
-from howdah_engine.protocol import (
+from howdah_engine.protocol.messages import (
     Cause,
     Culprit,
     Failure,
@@ -18,11 +18,11 @@ from howdah_engine.protocol import (
     Progress,
     Split,
 )
-from howdah_jobtracker import history
 from howdah_jobtracker.core import events, lifecycle, shuffle, views
 from howdah_jobtracker.core.machine import JobTrackerCore
 from howdah_jobtracker.protocol import AttemptReport, FetchFailure, FinishedMapsQuery, Heartbeat
-from howdah_jobtracker.store import Store
+from howdah_jobtracker.state import history
+from howdah_jobtracker.state.database import Store
 
 TICK_S = 0.125
 WALL_MS = 1_700_000_000_000

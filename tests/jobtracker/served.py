@@ -3,11 +3,11 @@
 import uuid
 from pathlib import Path
 
-from howdah_common.access import Access
-from howdah_common.daemon import DaemonConfig
-from howdah_common.rpc import Client
-from howdah_common.serving import DaemonThread, listen, url_of
-from howdah_engine.protocol import JobRequest, Kind, Manifest, Outcome, Plan, Split
+from howdah_common.http.access import Access
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.http.rpc import Client
+from howdah_common.http.serving import DaemonThread, listen, url_of
+from howdah_engine.protocol.messages import JobRequest, Kind, Manifest, Outcome, Plan, Split
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.protocol import HEARTBEAT, AttemptReport, Heartbeat
 from howdah_jobtracker.server import JobTracker

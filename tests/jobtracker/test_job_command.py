@@ -3,9 +3,9 @@
 import pytest
 
 from howdah.__main__ import run
-from howdah_common.daemon import Daemon, DaemonConfig
-from howdah_common.serving import DaemonThread, listen, url_of
-from howdah_engine.protocol import Cause, Failure, Kind
+from howdah_common.http.daemon import Daemon, DaemonConfig
+from howdah_common.http.serving import DaemonThread, listen, url_of
+from howdah_engine.protocol.messages import Cause, Failure, Kind
 from howdah_jobtracker.protocol import READ_LOG, LogChunk
 from tests.jobtracker.served import ACCESS, HandTracker
 

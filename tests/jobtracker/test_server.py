@@ -19,11 +19,11 @@ from howdah_common.errors import (
     Unavailable,
     UsageError,
 )
-from howdah_engine.protocol import HotKey, Kind
+from howdah_engine.protocol.messages import HotKey, Kind
 from howdah_jobtracker import service
 from howdah_jobtracker.protocol import FINISHED_MAPS, FinishedMapsQuery
 from howdah_jobtracker.resources import API, JobState
-from howdah_jobtracker.store import Store
+from howdah_jobtracker.state.database import Store
 from tests.jobtracker.served import ACCESS, HandTracker, Served
 from tests.waiting import wait_until
 

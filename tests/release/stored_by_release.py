@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import pickle
 import sqlite3
 import subprocess
 import time
@@ -35,6 +36,7 @@ from howdah import (
 from howdah.launch.lasting import start_cluster, stop_cluster
 
 HERE = Path.cwd()
+PUBLIC = [name for name in howdah.__all__ if name != "testing"]
 FILES = {
     "/words": b"a b\nb c\n",
     "/sales.csv": b"day,price\n2026-01-01,2\n2026-01-02,3\n",
@@ -141,6 +143,7 @@ def main():
     ids["/file"] = command("run", "job.py", "/words", "/file", "--detach").strip()
     streaming = ["streaming", "-input", "/words", "-output", "/streamed", "-background"]
     command(*streaming, "-mapper", "cut -c 1")
+    Path("names.pickle").write_bytes(pickle.dumps({n: getattr(howdah, n) for n in PUBLIC}))
     Path("ids.json").write_text(json.dumps(ids))
     stop_cluster("cluster")
 

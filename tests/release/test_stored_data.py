@@ -16,6 +16,7 @@ import pytest
 import howdah
 from howdah import Job, Pairs
 from howdah.launch.lasting import start_cluster, stop_cluster
+from howdah_engine.protocol import renamed
 from tests import commandline
 from tests.docs.pages import ROOT
 from tests.needs import need
@@ -81,6 +82,9 @@ def output_of(cluster, folder):
 # It is one test, since the release takes longer to install and run than all the checks do.
 def test_all_that_the_release_stored_opens(stored):
     folder, ids = stored / "cluster", json.loads((stored / "ids.json").read_text())
+    names = renamed.loads((stored / "names.pickle").read_bytes())  # A job may refer to any.
+    assert names == {name: getattr(howdah, name) for name in names}
+
     shutil.copytree(folder, stored / "restored")
     (stored / "go").touch()
     start_cluster(folder)

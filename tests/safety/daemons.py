@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from howdah.launch.roles import ROLES
 from howdah_blockstore.client import StoreClient
-from howdah_common.access import Access
-from howdah_common.daemon import DaemonConfig
-from howdah_common.serving import DaemonThread, listen, url_of
+from howdah_common.http.access import Access
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.http.serving import DaemonThread, listen, url_of
 from howdah_jobtracker.client import JobClient
 from tests.waiting import wait_until
 

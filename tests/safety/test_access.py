@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from howdah_common.http.serving import listen
 from howdah_common.messages import pack
-from howdah_common.serving import listen
 from tests.safety.daemons import ACCESS
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS")

@@ -10,15 +10,15 @@ from urllib.parse import quote, urlencode, urlsplit
 import pytest
 
 from howdah.launch.roles import ROLES
+from howdah_blockstore import datanode_protocol as datanode
 from howdah_blockstore import protocol as store
-from howdah_blockstore.datanode import protocol as datanode
 from howdah_blockstore.webhdfs.namespace import OPERATIONS
 from howdah_common.messages import MSGPACK, Rpc, pack
-from howdah_engine.protocol import JobRequest
+from howdah_engine.protocol.messages import JobRequest
 from howdah_jobtracker import protocol as jobtracker
 from howdah_jobtracker import resources
-from howdah_jobtracker.descriptions import JobDescription
 from howdah_jobtracker.resources import PriorityChange
+from howdah_jobtracker.rest.descriptions import JobDescription
 from howdah_jobtracker.settings import JobSettings
 from howdah_tasktracker import protocol as tasktracker
 from tests.safety.daemons import ACCESS

@@ -15,10 +15,10 @@ import httpx
 import pytest
 
 import howdah
-from howdah.clusterfile import ClusterFile
+from howdah.cluster_file import ClusterFile
 from howdah.launch.lasting import cluster_states, stop_cluster
 from howdah_common.messages import MSGPACK
-from howdah_engine.package import PICKLE, Manifest, write_package
+from howdah_engine.protocol.package import PICKLE, Manifest, write_package
 from tests.commandline import HOWDAH, environment, write_files
 
 GIB = 1 << 30

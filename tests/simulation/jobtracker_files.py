@@ -5,7 +5,7 @@ import itertools
 import posixpath
 
 from howdah_common.errors import PathExists, PathNotFound
-from howdah_common.filesystem import FileStatus, FileSystem, ListedFile, is_within
+from howdah_common.fs.filesystem import FileStatus, FileSystem, ListedFile, is_within
 
 
 def size_of(data):

@@ -6,11 +6,12 @@ As in the daemon, a commit takes time, and nothing is told before it. A crash lo
 from pathlib import Path
 
 from howdah_common.errors import Conflict, Unavailable
-from howdah_jobtracker import committer, history
+from howdah_jobtracker.commit import committer
 from howdah_jobtracker.core import events, shuffle
 from howdah_jobtracker.core.machine import JobTrackerCore
 from howdah_jobtracker.resources import work_folder
-from howdah_jobtracker.store import Store
+from howdah_jobtracker.state import history
+from howdah_jobtracker.state.database import Store
 
 TICK_S = 0.5
 

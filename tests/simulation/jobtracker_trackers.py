@@ -6,7 +6,7 @@ show exactly which attempts' output each reduce used.
 
 from dataclasses import dataclass, field
 
-from howdah_engine.protocol import (
+from howdah_engine.protocol.messages import (
     Cause,
     Columns,
     Culprit,

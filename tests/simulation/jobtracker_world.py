@@ -9,10 +9,10 @@ import posixpath
 import random
 
 from howdah_common.errors import Unavailable
-from howdah_engine.protocol import JobRequest, Kind
-from howdah_jobtracker import history
+from howdah_engine.protocol.messages import JobRequest, Kind
 from howdah_jobtracker.core import events
 from howdah_jobtracker.resources import JobState
+from howdah_jobtracker.state import history
 from tests.simulation.jobtracker_files import MemoryFiles
 from tests.simulation.jobtracker_master import Crash, Master
 from tests.simulation.jobtracker_trackers import ModelTracker, Script

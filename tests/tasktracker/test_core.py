@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from howdah_engine.protocol import Assignment, Kind, Outcome, Progress
+from howdah_engine.protocol.messages import Assignment, Kind, Outcome, Progress
 from howdah_jobtracker.protocol import MAX_HOLD_S, Heartbeat, HeartbeatReply
 from howdah_tasktracker.core import Kill, Launch, Purge, Rejoin, TaskTrackerCore
 

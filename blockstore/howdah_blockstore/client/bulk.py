@@ -20,9 +20,9 @@ from howdah_blockstore.client.reader import FileReader
 from howdah_blockstore.client.writer import check_block_count
 from howdah_blockstore.protocol import MAX_BATCH, LocatedBlock, LocatedFile, WriteMode, WrittenFile
 from howdah_blockstore.replica import MAX_READ_BYTES, Range
-from howdah_common.durable import sync
 from howdah_common.errors import FileChanged, HowdahError, Unavailable, UsageError
-from howdah_common.oserrors import translating
+from howdah_common.fs.durable import sync
+from howdah_common.fs.os_errors import translating
 
 PARALLEL_BATCHES = 4
 BATCH_FILES = 500

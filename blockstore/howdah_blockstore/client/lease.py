@@ -15,8 +15,8 @@ from typing import NamedTuple, Self
 from howdah_blockstore import protocol
 from howdah_blockstore.checksums import Data, RunningChecksums, digest
 from howdah_blockstore.client.link import Link
-from howdah_blockstore.datanode.client import PipelineBroken
-from howdah_blockstore.datanode.protocol import Manifest
+from howdah_blockstore.client.replicas import PipelineBroken
+from howdah_blockstore.datanode_protocol import Manifest
 from howdah_blockstore.errors import LeaseLost
 from howdah_blockstore.protocol import Allocate, Allocated, Stored, WriteMode, WrittenFile
 from howdah_common.errors import DiskFull, HowdahError, Unavailable

@@ -10,14 +10,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol, Self, TypeVar
 
 from howdah_blockstore import protocol
-from howdah_blockstore.datanode.client import DataNodes
+from howdah_blockstore.client.replicas import DataNodes
 from howdah_blockstore.errors import SafeMode
 from howdah_blockstore.protocol import Failure, LocatedFile
 from howdah_blockstore.settings import ClientSettings
-from howdah_common.access import Access
 from howdah_common.errors import HowdahError
+from howdah_common.http.access import Access
+from howdah_common.http.rpc import Client, OnWait, Retries
 from howdah_common.messages import ReplyT, RequestT, Rpc
-from howdah_common.rpc import Client, OnWait, Retries
 
 TRANSFER_THREADS = 16
 

@@ -17,20 +17,20 @@ from howdah_blockstore import protocol
 from howdah_blockstore.checksums import CHUNK_BYTES
 from howdah_blockstore.client import bulk
 from howdah_blockstore.client.bulk import batches
+from howdah_blockstore.client.cluster_names import StoreNames
 from howdah_blockstore.client.lease import Layout, Lease, Progress
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.reader import ExpectedFiles, FileReader
 from howdah_blockstore.client.writer import FileWriter, continue_file
-from howdah_blockstore.names import StoreNames
 from howdah_blockstore.protocol import MAX_BATCH, BalanceRound, Entry, LocatedFile, Page, Report
 from howdah_blockstore.settings import ClientSettings
-from howdah_common.access import Access
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import FileChanged, HowdahError, NotAFolder, PathNotFound
-from howdah_common.filesystem import ListedFile
+from howdah_common.fs.filesystem import ListedFile
+from howdah_common.fs.store_paths import store_path
+from howdah_common.http.access import Access
+from howdah_common.http.rpc import OnWait
 from howdah_common.messages import Nothing
-from howdah_common.properties import Conf
-from howdah_common.rpc import OnWait
-from howdah_common.storepaths import store_path
 from howdah_common.users import current_user, home_folder
 
 BALANCE_POLL_S = 0.2

@@ -14,7 +14,7 @@ from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.reader import FileReader
 from howdah_blockstore.protocol import MAX_FILE_BLOCKS, WrittenFile
 from howdah_common.errors import LimitExceeded, UsageError
-from howdah_common.oserrors import translating
+from howdah_common.fs.os_errors import translating
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

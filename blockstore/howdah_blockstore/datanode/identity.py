@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Self
 
 from howdah_blockstore.protocol import Label, Mark
-from howdah_common.durable import write_durably
 from howdah_common.errors import StorageError
+from howdah_common.fs.durable import write_durably
+from howdah_common.fs.os_errors import translating
 from howdah_common.messages import Message
-from howdah_common.oserrors import translating
 
 FILE_NAME = "datanode.json"
 FORMAT_VERSION = 1  # Of the whole folder.

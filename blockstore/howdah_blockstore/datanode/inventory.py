@@ -6,7 +6,7 @@ It does no I/O. `Heartbeat` says which rules it keeps.
 from enum import Enum, auto
 from typing import NamedTuple
 
-from howdah_blockstore.datanode.protocol import CopyOrder, Heartbeat, Orders, pack_ids
+from howdah_blockstore.datanode_protocol import CopyOrder, Heartbeat, Orders, pack_ids
 from howdah_blockstore.protocol import DataNodeRef, Mark, Receipt
 
 

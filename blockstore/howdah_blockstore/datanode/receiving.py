@@ -10,20 +10,20 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
 from howdah_blockstore.checksums import Data, RunningChecksums, digest
-from howdah_blockstore.datanode.client import DataNodes, PipelineBroken, Shipment
-from howdah_blockstore.datanode.protocol import (
+from howdah_blockstore.client.replicas import DataNodes, PipelineBroken, Shipment
+from howdah_blockstore.datanode.syncing import UncachedFile, aligned_buffer, start_writeback
+from howdah_blockstore.datanode.volume import Volume
+from howdah_blockstore.datanode_protocol import (
     LENGTH_BYTES,
     MAX_HEADER_BYTES,
     CopyOrder,
     Manifest,
     Shipped,
 )
-from howdah_blockstore.datanode.syncing import UncachedFile, aligned_buffer, start_writeback
-from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.protocol import Receipt
 from howdah_blockstore.replica import META_SUFFIX, Range, meta_header
-from howdah_common.bulkbody import BulkBody
 from howdah_common.errors import LimitExceeded, Unavailable, UsageError
+from howdah_common.http.bulk_body import BulkBody
 
 # Gathered on the event loop for each turn of the writing thread. An uncached write is waited for,
 # so it must be worth a disk's seek.

@@ -8,7 +8,7 @@ import random
 import time
 from array import array
 
-from howdah_blockstore.datanode.client import read_verified
+from howdah_blockstore.client.replicas import read_verified
 from howdah_blockstore.datanode.syncing import evict
 from howdah_blockstore.datanode.volume import Volume, stat_of
 from howdah_blockstore.errors import BadReplica

@@ -11,22 +11,22 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from howdah_blockstore import replica
-from howdah_blockstore.datanode import identity, protocol
-from howdah_blockstore.datanode.client import DataNodes
-from howdah_blockstore.datanode.protocol import CopyOrder, Heartbeat, Orders, Read, Suspect
+from howdah_blockstore import datanode_protocol, replica
+from howdah_blockstore.client.replicas import DataNodes
+from howdah_blockstore.datanode import identity
 from howdah_blockstore.datanode.receiving import copy_replica, receive_shipment
 from howdah_blockstore.datanode.scanner import Scanner
 from howdah_blockstore.datanode.volume import Volume
+from howdah_blockstore.datanode_protocol import CopyOrder, Heartbeat, Orders, Read, Suspect
 from howdah_blockstore.protocol import DataNodeRef
 from howdah_blockstore.settings import DataNodeSettings
 from howdah_blockstore.webhdfs.daemon import WebHdfsDaemon
-from howdah_common.bulkbody import BulkBody
-from howdah_common.daemon import DaemonConfig, Metric
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
+from howdah_common.http.bulk_body import BulkBody
+from howdah_common.http.daemon import DaemonConfig, Metric
+from howdah_common.http.replies import read_body
+from howdah_common.http.rpc import REPLY_TIMEOUT_S, AsyncClient
 from howdah_common.messages import MSGPACK, Nothing
-from howdah_common.replies import read_body
-from howdah_common.rpc import REPLY_TIMEOUT_S, AsyncClient
 
 MAX_SHIPMENTS = 256
 ROOM_POLL_S = 0.05
@@ -66,9 +66,9 @@ class DataNode(WebHdfsDaemon):
         self._said_full = asyncio.Event()
         self._shipments = 0
         self._totals: Counter[str] = Counter()
-        self.app.add_route(protocol.READ_PATH, self._read, ["POST"])
-        self.app.add_route(protocol.WRITE_PATH, self._write, ["POST"])
-        self.serve_rpc(protocol.SUSPECT, self._suspect)
+        self.app.add_route(datanode_protocol.READ_PATH, self._read, ["POST"])
+        self.app.add_route(datanode_protocol.WRITE_PATH, self._write, ["POST"])
+        self.serve_rpc(datanode_protocol.SUSPECT, self._suspect)
 
     async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -106,7 +106,7 @@ class DataNode(WebHdfsDaemon):
     # Readers and writers
 
     async def _read(self, request: Request) -> Response:
-        read = Read.unpack(await read_body(request, protocol.MAX_HEADER_BYTES))
+        read = Read.unpack(await read_body(request, datanode_protocol.MAX_HEADER_BYTES))
         pieces = await asyncio.to_thread(self._load, read)
         self._totals["read"] += sum(map(len, pieces))
         return _Pieces(pieces)
@@ -183,7 +183,7 @@ class DataNode(WebHdfsDaemon):
         """None if news came first: the NameNode holds a heartbeat open while it has no orders."""
         timeout_s = REPLY_TIMEOUT_S if heartbeat.full_report else self._hold_s + LATE_ANSWER_S
         call = asyncio.create_task(
-            self._namenode.call(protocol.HEARTBEAT, heartbeat, timeout_s=timeout_s)
+            self._namenode.call(datanode_protocol.HEARTBEAT, heartbeat, timeout_s=timeout_s)
         )
         news = asyncio.create_task(self._news.wait())
         try:

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from howdah_common.durable import drop_from_cache, sync_path
+from howdah_common.fs.durable import drop_from_cache, sync_path
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer

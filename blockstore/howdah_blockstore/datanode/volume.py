@@ -20,10 +20,10 @@ from howdah_blockstore.datanode.syncing import sync_all
 from howdah_blockstore.protocol import DataNodeRef, Receipt
 from howdah_blockstore.replica import META_SUFFIX, PREFIX, SHELVES, replica_path, shelf_path
 from howdah_blockstore.settings import DataNodeSettings
-from howdah_common.durable import sync_path
 from howdah_common.errors import DiskFull
-from howdah_common.oserrors import translating
-from howdah_common.reserves import blocks_reserve_bytes
+from howdah_common.fs.durable import sync_path
+from howdah_common.fs.os_errors import translating
+from howdah_common.fs.reserves import blocks_reserve_bytes
 from howdah_common.sizes import format_size
 
 FULL_FOR_S = 10.0  # How long a disk that refused a write counts as full, whatever it claims.

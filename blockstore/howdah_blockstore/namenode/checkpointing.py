@@ -14,9 +14,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from howdah_blockstore.errors import ForeignCluster
-from howdah_blockstore.namenode.core import BlockManager
-from howdah_blockstore.namenode.journal import Journal
-from howdah_blockstore.namenode.tree import Tree
+from howdah_blockstore.namenode.blocks.core import BlockManager
+from howdah_blockstore.namenode.namespace.journal import Journal
+from howdah_blockstore.namenode.namespace.tree import Tree
 from howdah_blockstore.protocol import AwaitCheckpoint, CheckpointMade, CheckpointNeed, Mark
 from howdah_common.errors import Conflict, StorageError, Unavailable
 from howdah_common.messages import Nothing

@@ -11,26 +11,18 @@ from random import Random
 from typing import TypeVar
 
 from howdah_blockstore import protocol
-from howdah_blockstore.datanode.protocol import HEARTBEAT, Heartbeat, Orders
+from howdah_blockstore.datanode_protocol import HEARTBEAT, Heartbeat, Orders
 from howdah_blockstore.errors import ForeignCluster
-from howdah_blockstore.namenode import (
-    bookkeeping,
-    events,
-    leases,
-    lookups,
-    naming,
-    reporting,
-    trash,
-)
+from howdah_blockstore.namenode.blocks import events, reporting
+from howdah_blockstore.namenode.blocks.core import BlockManager
 from howdah_blockstore.namenode.checkpointing import Checkpointing
-from howdah_blockstore.namenode.core import BlockManager
-from howdah_blockstore.namenode.journal import Gate, Journal
-from howdah_blockstore.namenode.schema import DATABASE_NAME
-from howdah_blockstore.namenode.tree import Tree
+from howdah_blockstore.namenode.namespace import bookkeeping, leases, lookups, naming, trash
+from howdah_blockstore.namenode.namespace.journal import Gate, Journal
+from howdah_blockstore.namenode.namespace.schema import DATABASE_NAME
+from howdah_blockstore.namenode.namespace.tree import Tree
 from howdah_blockstore.protocol import Change, Failure, LocatedFile
 from howdah_blockstore.settings import NameNodeSettings
 from howdah_blockstore.webhdfs.daemon import WebHdfsDaemon
-from howdah_common.daemon import DaemonConfig, Metric
 from howdah_common.errors import (
     Conflict,
     FileChanged,
@@ -40,8 +32,9 @@ from howdah_common.errors import (
     Unavailable,
     UsageError,
 )
+from howdah_common.fs.store_paths import names_in
+from howdah_common.http.daemon import DaemonConfig, Metric
 from howdah_common.messages import Nothing, ReplyT, RequestT, Rpc
-from howdah_common.storepaths import names_in
 
 MAX_TRASH_CHECK_S = 60.0
 

@@ -9,9 +9,9 @@ from starlette.responses import Response
 
 from howdah_blockstore.webhdfs.replies import fit_for_client, remote_exception
 from howdah_blockstore.webhdfs.settings import WebHdfsSettings
-from howdah_common.daemon import Daemon, DaemonConfig
 from howdah_common.errors import HowdahError
-from howdah_common.guard import WEBHDFS_PREFIX
+from howdah_common.http.daemon import Daemon, DaemonConfig
+from howdah_common.http.guard import WEBHDFS_PREFIX
 
 if TYPE_CHECKING:
     from howdah_blockstore.webhdfs.gateway import Gateway

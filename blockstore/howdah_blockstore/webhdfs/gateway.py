@@ -22,8 +22,8 @@ from howdah_blockstore.webhdfs.redirects import check_transfer, choose_datanode
 from howdah_blockstore.webhdfs.replies import Json, json_reply, remote_exception
 from howdah_blockstore.webhdfs.settings import WebHdfsSettings
 from howdah_blockstore.webhdfs.tokens import ANY_OPERATION, Cancellations, Grant, Tokens
-from howdah_common.daemon import DaemonConfig
 from howdah_common.errors import Forbidden, HowdahError, Unavailable, UsageError
+from howdah_common.http.daemon import DaemonConfig
 from howdah_common.users import current_user
 
 THREADS = 32

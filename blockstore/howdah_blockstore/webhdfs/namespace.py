@@ -15,7 +15,7 @@ from howdah_common.errors import (
     PathExists,
     PathNotFound,
 )
-from howdah_common.filesystem import is_within
+from howdah_common.fs.filesystem import is_within
 from howdah_common.users import home_folder
 
 Operation = Callable[[StoreClient, Query], Json | None]

@@ -10,8 +10,8 @@ from howdah_blockstore.protocol import DataNodeRef
 from howdah_blockstore.webhdfs.namespace import blocks_in_range, existing_file
 from howdah_blockstore.webhdfs.query import Query
 from howdah_blockstore.webhdfs.transfers import CreateOptions, check_offset
-from howdah_common.access import Access
-from howdah_common.rpc import is_answering
+from howdah_common.http.access import Access
+from howdah_common.http.rpc import is_answering
 
 PROBE_TIMEOUT_S = 1.0
 MAX_PROBES = 3

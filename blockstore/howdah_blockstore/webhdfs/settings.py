@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from howdah_common.settings import Milliseconds, Seconds, Settings, setting
+from howdah_common.conf.settings import Milliseconds, Seconds, Settings, setting
 
 
 class WebHdfsSettings(Settings):

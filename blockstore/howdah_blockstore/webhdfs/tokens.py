@@ -16,8 +16,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from howdah_common.durable import write_durably
 from howdah_common.errors import StorageError, UsageError
+from howdah_common.fs.durable import write_durably
 
 ANY_OPERATION = ""
 FORMAT_VERSION = 1

@@ -2,9 +2,9 @@
 
 import time
 
-from howdah.hadoop_command import open_store, print_warning, run_command
+from howdah.hadoop_cli.tool import open_store, print_warning, run_command
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
-from howdah_common.properties import Conf
 from howdah_common.sizes import format_size
 
 DEFAULT_THRESHOLD = "10"

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from howdah_common.conf.properties import split_assignment
 from howdah_common.errors import UsageError
-from howdah_common.properties import split_assignment
 
 START_EXAMPLES = """\b
 Examples:

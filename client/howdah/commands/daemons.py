@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from howdah_common.conf.properties import normalize, split_assignment
 from howdah_common.errors import UsageError
-from howdah_common.properties import normalize, split_assignment
 
 EXAMPLES = """\b
 Examples, with the same HOWDAH_TOKEN on every machine:

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
-from howdah.hadoop_command import WRONG_CALL, open_store, print_warning, run_command
+from howdah.hadoop_cli.tool import WRONG_CALL, open_store, print_warning, run_command
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.protocol import NodeReport
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import Conflict, UsageError
-from howdah_common.properties import Conf
 from howdah_common.sizes import format_size
 
 POLL_S = 0.2

@@ -7,9 +7,9 @@ from difflib import get_close_matches
 from howdah.fsshell import attributes, copying, editing, listing, names, reading, space
 from howdah.fsshell.command import Command
 from howdah.fsshell.shell import Shell
-from howdah.hadoop_command import WRONG_CALL, run_command
+from howdah.hadoop_cli.tool import WRONG_CALL, run_command
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import HowdahError, UsageError
-from howdah_common.properties import Conf
 
 COMMANDS: dict[str, Command] = {
     f"-{command.name}": command

@@ -10,12 +10,12 @@ from statistics import median
 from typing import TypeVar
 
 from howdah.address import require_cluster
-from howdah.hadoop_command import WRONG_CALL, run_command
-from howdah.report import JobFailed, printable
+from howdah.hadoop_cli.tool import WRONG_CALL, run_command
+from howdah.session.report import JobFailed, printable
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import Conflict, HowdahError, NotFound, Unreachable, UsageError
-from howdah_common.properties import Conf
-from howdah_engine.counters import FRAMEWORK, by_group
-from howdah_engine.protocol import Counters, Kind
+from howdah_engine.protocol.counters import FRAMEWORK, by_group
+from howdah_engine.protocol.messages import Counters, Kind
 from howdah_jobtracker import ids
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.resources import (

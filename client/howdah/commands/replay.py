@@ -26,12 +26,12 @@ def replay(
     import tempfile
     import zipfile
 
-    from howdah.replayfile import MEMBER, Replay
-    from howdah.report import printable
-    from howdah_engine.attempt import prepare_replay
-    from howdah_engine.package import fill_work_folder, unpack_package
-    from howdah_engine.protocol import Cause
-    from howdah_engine.tracebacks import user_traceback
+    from howdah.session.replay_file import MEMBER, Replay
+    from howdah.session.report import printable
+    from howdah_engine.attempt.run import prepare_replay
+    from howdah_engine.protocol.messages import Cause
+    from howdah_engine.protocol.package import fill_work_folder, unpack_package
+    from howdah_engine.runtime.tracebacks import user_traceback
 
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
         package, work = Path(folder, "package"), Path(folder, "work")

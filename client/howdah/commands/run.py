@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from howdah.backends import Backend, LastingCluster, choose_backend
+from howdah import examples
+from howdah.session.backends import Backend, LastingCluster, choose_backend
+from howdah_common.conf.properties import normalize, split_assignment
 from howdah_common.errors import HowdahError, PathExists, PathNotFound, UsageError
-from howdah_common.properties import normalize, split_assignment
 from howdah_common.sizes import parse_size
 
 if TYPE_CHECKING:
-    from howdah.cluster import Cluster
+    from howdah.session.cluster import Cluster
 
 EXAMPLES = """\b
 Examples:
@@ -81,15 +82,15 @@ def run(
             backend = choose_backend(conf=conf, local=local)
             until_connected.callback(backend.stop)
             # These load while an embedded cluster's task server does.
-            from howdah.cluster import Cluster, Overrides
-            from howdah.display import choose_display
-            from howdah.packaging.source import open_source
-            from howdah.session import Session
-            from howdah_engine.jobfile import driver_of, job_of
+            from howdah.session.cluster import Cluster, Overrides
+            from howdah.session.display import choose_display
+            from howdah.session.submitter import Session
+            from howdah_engine.jobcode.job_file import driver_of, job_of
+            from howdah_engine.packaging.source import open_source
 
             gc.freeze()
             gc.enable()  # The command's entry turned it off, and the user's code comes next.
-            source = stack.enter_context(open_source(job))
+            source = stack.enter_context(open_source(examples.resolve(job)))
             driver = driver_of(source.module)
             if detach:
                 _check_detachable(backend, bool(driver), args or [])
@@ -136,7 +137,7 @@ def _check_detachable(backend: Backend, is_driver: bool, paths: list[str]) -> No
 
 
 def _drive(driver: Callable[..., Any], cluster: "Cluster", args: list[str]) -> None:
-    from howdah_engine.tracebacks import user_traceback
+    from howdah_engine.runtime.tracebacks import user_traceback
 
     if iscoroutinefunction(driver) or isgeneratorfunction(driver):
         raise UsageError("main(cluster, args) must be a plain function, with no async or yield.")

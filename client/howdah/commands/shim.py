@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from howdah.address import CLUSTER_VARIABLE
-from howdah.hadoop import HADOOP_VERSION, PROGRAMS
+from howdah.hadoop_cli import HADOOP_VERSION, PROGRAMS
 from howdah_common.errors import PathExists
-from howdah_common.oserrors import translating
+from howdah_common.fs.os_errors import translating
 
 EXAMPLES = """\b
 Example:

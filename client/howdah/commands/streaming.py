@@ -5,12 +5,12 @@ import sys
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from howdah.backends import Backend, LastingCluster, choose_backend
-from howdah.hadoop.options import USAGE, StreamingOptions, parse_streaming_options
+from howdah.hadoop_cli.streaming_options import USAGE, StreamingOptions, parse_streaming_options
+from howdah.session.backends import Backend, LastingCluster, choose_backend
 from howdah_common.errors import HowdahError, PathExists, PathNotFound, UsageError
 
 if TYPE_CHECKING:
-    from howdah.session import Session
+    from howdah.session.submitter import Session
 
 FAILED = 1
 FILE_NOT_FOUND = 2
@@ -43,8 +43,8 @@ def _run(options: StreamingOptions) -> int:
         backend = _backend(options)
         until_connected.callback(backend.stop)
         # These load while an embedded cluster's task server does.
-        from howdah.hadoop.log import HadoopLog
-        from howdah.session import Session
+        from howdah.hadoop_cli.job_log import HadoopLog
+        from howdah.session.submitter import Session
 
         session = Session(backend, options.conf, HadoopLog())
         until_connected.pop_all()
@@ -66,9 +66,9 @@ def _backend(options: StreamingOptions) -> Backend:
 
 
 def _submit(options: StreamingOptions, session: "Session") -> int:
-    from howdah.hadoop.log import STREAM_JOB, log
-    from howdah.hadoop.submitting import SideFileNotFound, submission_of
-    from howdah.report import JobFailed
+    from howdah.hadoop_cli.job_log import STREAM_JOB, log
+    from howdah.hadoop_cli.streaming_submission import SideFileNotFound, submission_of
+    from howdah.session.report import JobFailed
 
     for warning in options.warnings:
         session.watcher.warn(warning)
@@ -101,7 +101,7 @@ def _submit(options: StreamingOptions, session: "Session") -> int:
 
 
 def _fail(code: int, message: str) -> int:
-    from howdah.hadoop.log import STREAM_JOB, log
+    from howdah.hadoop_cli.job_log import STREAM_JOB, log
 
     log("ERROR", STREAM_JOB, message)
     return code

@@ -10,7 +10,7 @@ from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah_blockstore.protocol import Entry
 from howdah_common.errors import IsAFolder, UsageError
-from howdah_common.globs import name_matches
+from howdah_common.fs.globs import name_matches
 
 
 class _Listing:

@@ -12,10 +12,10 @@ from functools import cache
 from typing import BinaryIO
 
 from howdah_blockstore.protocol import Entry, Summary
-from howdah_common.durable import sync, sync_path
 from howdah_common.errors import NotAFolder, PathExists, PathNotFound, UsageError
-from howdah_common.localfs import LocalFileSystem
-from howdah_common.oserrors import translating
+from howdah_common.fs.durable import sync, sync_path
+from howdah_common.fs.local import LocalFileSystem
+from howdah_common.fs.os_errors import translating
 
 _STREAM_FOLDERS = ("/dev/std", "/dev/fd/", "/proc/")
 

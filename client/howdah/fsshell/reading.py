@@ -10,7 +10,7 @@ from howdah.fsshell.progress import progress_bar
 from howdah.fsshell.shell import Item, Shell
 from howdah.fsshell.streams import pump
 from howdah_common.errors import FileChanged, IsAFolder, PathNotFound, UsageError
-from howdah_common.globs import is_hidden
+from howdah_common.fs.globs import is_hidden
 
 GZIP_MAGIC = b"\x1f\x8b"
 # Hadoop's -text decodes these, so a script would take their raw bytes for the records.

@@ -13,15 +13,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from howdah.fsshell.local import LocalFiles
-from howdah.hadoop_command import open_store
+from howdah.hadoop_cli.tool import open_store
 from howdah.paths import FILE_PREFIX, locate
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.protocol import Entry
 from howdah_common import errors
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import HowdahError, PathNotFound, Unauthorized, Unavailable
-from howdah_common.globs import glob
-from howdah_common.properties import Conf
-from howdah_common.storepaths import STORE_PREFIX
+from howdah_common.fs.globs import glob
+from howdah_common.fs.store_paths import STORE_PREFIX
 from howdah_common.users import current_user
 
 Volume = StoreClient | LocalFiles

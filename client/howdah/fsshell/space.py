@@ -7,7 +7,7 @@ from howdah.fsshell.command import Command, Flags
 from howdah.fsshell.layout import print_table, short_size
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
-from howdah_common.oserrors import translating
+from howdah_common.fs.os_errors import translating
 
 
 def _size_text(flags: Flags) -> Callable[[int], str]:

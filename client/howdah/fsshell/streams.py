@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable
 from typing import BinaryIO
 
-from howdah_common.oserrors import translating
+from howdah_common.fs.os_errors import translating
 
 CHUNK_BYTES = 1 << 20
 

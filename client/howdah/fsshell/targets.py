@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Place, Shell
 from howdah_common.errors import NotAFolder, PathNotFound, UsageError
-from howdah_common.filesystem import is_within
-from howdah_common.globs import glob
+from howdah_common.fs.filesystem import is_within
+from howdah_common.fs.globs import glob
 
 
 def pair_with_targets(

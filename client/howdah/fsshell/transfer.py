@@ -27,7 +27,7 @@ from howdah_common.errors import (
     Unavailable,
     UsageError,
 )
-from howdah_common.globs import is_hidden
+from howdah_common.fs.globs import is_hidden
 
 PARALLEL_COPIES = 8
 # Within the store, files up to this size are read into memory, and written many to a call.

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from howdah_common.errors import DiskFull
-from howdah_common.reserves import TMPDIR_ADVICE
-from howdah_tasktracker import leftovers
-from howdah_tasktracker.forklink import ForkLink
+from howdah_common.fs.reserves import TMPDIR_ADVICE
+from howdah_tasktracker.local import leftovers
+from howdah_tasktracker.process.fork_link import ForkLink
 
 if TYPE_CHECKING:
     from howdah.address import Address
@@ -54,10 +54,10 @@ class EmbeddedCluster:
 
     def _start(self) -> "Address":
         from howdah.address import Address
-        from howdah_common.access import Access
-        from howdah_common.daemon import DaemonConfig
-        from howdah_common.properties import normalize
-        from howdah_common.serving import DaemonThread, listen, url_of
+        from howdah_common.conf.properties import normalize
+        from howdah_common.http.access import Access
+        from howdah_common.http.daemon import DaemonConfig
+        from howdah_common.http.serving import DaemonThread, listen, url_of
         from howdah_jobtracker.server import JobTracker
         from howdah_tasktracker.server import TaskTracker
 

@@ -27,13 +27,13 @@ from howdah.address import (
 from howdah.launch.ports import listen_patiently
 from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
-from howdah_common.access import Access, is_loopback
-from howdah_common.daemon import DaemonConfig
-from howdah_common.durable import write_durably
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import Unavailable, UsageError
-from howdah_common.oserrors import translating
-from howdah_common.properties import Conf
-from howdah_common.serving import serve_until_signal, url_of
+from howdah_common.fs.durable import write_durably
+from howdah_common.fs.os_errors import translating
+from howdah_common.http.access import Access, is_loopback
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.http.serving import serve_until_signal, url_of
 from howdah_jobtracker.client import JobClient
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,7 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
         url = host.rstrip("/") if "://" in host else url_of(listener, host, bool(certificate))
         folder = service.folder.expanduser().absolute()
         if options.checkpoint:
-            from howdah_blockstore.checkpoints import import_checkpoint
+            from howdah_blockstore.namenode.checkpoint_files import import_checkpoint
 
             log.info("Restored %s.", import_checkpoint(options.checkpoint, folder))
         node = options.node or _stored_node_name(folder) or socket.gethostname()

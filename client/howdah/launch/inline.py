@@ -19,17 +19,17 @@ from howdah.address import Address
 from howdah.launch.isolation import isolated
 from howdah.paths import current_folder_lock
 from howdah_blockstore.mount import mount
-from howdah_common.access import Access
-from howdah_common.daemon import DaemonConfig
-from howdah_common.properties import Conf
-from howdah_common.rpc import Client
-from howdah_common.serving import DaemonThread, listen, url_of
+from howdah_common.conf.properties import Conf
+from howdah_common.http.access import Access
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.http.rpc import Client
+from howdah_common.http.serving import DaemonThread, listen, url_of
 from howdah_common.users import current_user
-from howdah_engine.attempt import run_attempt
-from howdah_engine.host import Host
-from howdah_engine.mapoutput import Segment, read_segment
-from howdah_engine.package import fill_work_folder, unpack_package
-from howdah_engine.protocol import Assignment, Cause, Failure, Kind, Outcome
+from howdah_engine.attempt.run import run_attempt
+from howdah_engine.protocol.map_output import Segment, read_segment
+from howdah_engine.protocol.messages import Assignment, Cause, Failure, Kind, Outcome
+from howdah_engine.protocol.package import fill_work_folder, unpack_package
+from howdah_engine.runtime.host import Host
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.protocol import HEARTBEAT, AttemptReport, Heartbeat
 from howdah_jobtracker.resources import JobStatus

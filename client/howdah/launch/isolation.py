@@ -12,12 +12,16 @@ from pathlib import Path
 
 import numpy as np
 
-from howdah.packaging.pickling import keeping_definitions
-from howdah_engine.importhook import remove_hooks
-from howdah_engine.jobfile import MODULE_NAME, REAL, is_installed
-from howdah_engine.package import CODE
-from howdah_engine.process_settings import modules_with_settings, read_settings, write_settings
-from howdah_engine.variables import set_variables
+from howdah_engine.jobcode.environment import set_variables
+from howdah_engine.jobcode.import_hook import remove_hooks
+from howdah_engine.jobcode.job_file import MODULE_NAME, REAL, is_installed
+from howdah_engine.jobcode.process_settings import (
+    modules_with_settings,
+    read_settings,
+    write_settings,
+)
+from howdah_engine.packaging.pickling import keeping_definitions
+from howdah_engine.protocol.package import CODE
 
 
 @contextlib.contextmanager

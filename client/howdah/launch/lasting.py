@@ -15,15 +15,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from howdah.clusterfile import FILE_NAME, ClusterFile, DaemonEntry
+from howdah.cluster_file import FILE_NAME, ClusterFile, DaemonEntry
 from howdah.launch.members import MASTER_NODE, Member, members_of, urls_in
 from howdah.launch.roles import ROLES
 from howdah.launch.settings import TLS_CA, TLS_CERTIFICATE, TLS_KEY
 from howdah.launch.starter import Order, start_daemons
-from howdah_common.access import Access
+from howdah_common.conf.properties import Conf, normalize
 from howdah_common.errors import Conflict, HowdahError, Unavailable, UsageError
-from howdah_common.oserrors import translating
-from howdah_common.properties import Conf, normalize
+from howdah_common.fs.os_errors import translating
+from howdah_common.http.access import Access
 from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS, core_count
 
 HOST = "127.0.0.1"
@@ -79,7 +79,7 @@ def stop_cluster(folder: Folder) -> int:
 
 def restore_namenode(folder: Path, checkpoint: Path) -> Path:
     """Give a cluster whose NameNode's folder is lost a checkpoint. Return the one that is used."""
-    from howdah_blockstore.checkpoints import import_checkpoint
+    from howdah_blockstore.namenode.checkpoint_files import import_checkpoint
 
     ClusterFile.read(folder)
     with _taking_turns(folder):
@@ -87,7 +87,7 @@ def restore_namenode(folder: Path, checkpoint: Path) -> Path:
 
 
 def cluster_states(folder: Folder) -> list[DaemonState]:
-    from howdah_common.rpc import is_answering
+    from howdah_common.http.rpc import is_answering
 
     folder = Path(folder).expanduser().absolute()
     cluster = ClusterFile.read(folder)

@@ -6,8 +6,8 @@ Places follow from the folder alone, so one that is moved or copied never acts o
 from dataclasses import dataclass
 from pathlib import Path
 
-from howdah.clusterfile import ClusterFile
-from howdah_common.folderlock import holder_pid
+from howdah.cluster_file import ClusterFile
+from howdah_common.fs.folder_lock import holder_pid
 
 MASTER_NODE = "master"
 MASTER_ROLES = ("namenode", "secondarynamenode", "jobtracker")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from howdah_common.errors import Conflict
-from howdah_common.serving import listen
+from howdah_common.http.serving import listen
 
 POLL_S = 0.2
 

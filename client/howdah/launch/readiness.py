@@ -8,9 +8,9 @@ from contextlib import closing
 from howdah.launch.members import Member
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.protocol import Report
-from howdah_common.access import Access
 from howdah_common.errors import Conflict, Unavailable
-from howdah_common.rpc import is_answering
+from howdah_common.http.access import Access
+from howdah_common.http.rpc import is_answering
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.resources import TrackerStatus
 

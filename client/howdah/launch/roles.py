@@ -11,8 +11,8 @@ from howdah.launch.settings import TLS_CERTIFICATE, TLS_KEY, TlsSettings
 from howdah_common.errors import UsageError
 
 if TYPE_CHECKING:
-    from howdah_common.daemon import Daemon
-    from howdah_common.serving import Certificate
+    from howdah_common.http.daemon import Daemon
+    from howdah_common.http.serving import Certificate
 
 OPEN_FILES = 10_240  # macOS's OPEN_MAX, past which it may refuse.
 
@@ -39,7 +39,7 @@ ROLES = {
 
 def check_tls(tls: TlsSettings) -> "Certificate | None":
     """The certificate to serve with, once the files are known to be usable."""
-    from howdah_common.serving import Certificate
+    from howdah_common.http.serving import Certificate
 
     if bool(tls.certificate_file) != bool(tls.key_file):
         raise UsageError(f"TLS needs a certificate and its key: {TLS_CERTIFICATE} and {TLS_KEY}.")

@@ -1,6 +1,6 @@
 """The properties that decide how a daemon is served."""
 
-from howdah_common.settings import Settings, setting
+from howdah_common.conf.settings import Settings, setting
 
 TLS_CERTIFICATE = "howdah.tls.certificate"
 TLS_KEY = "howdah.tls.key"

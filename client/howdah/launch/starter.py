@@ -21,11 +21,11 @@ from typing import NoReturn
 
 from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
-from howdah_common.access import Access
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import HowdahError
+from howdah_common.http.access import Access
 from howdah_common.preloading import preload_httpx
-from howdah_common.properties import Conf
-from howdah_tasktracker.forklink import inheritable_variables
+from howdah_tasktracker.process.fork_link import inheritable_variables
 
 LOG_BYTES = 16 << 20
 OLD_LOGS = 2
@@ -68,9 +68,9 @@ def start_daemons(orders: Mapping[str, Order], token: str | None) -> dict[str, i
 
 
 def _become_daemon(name: str, order: Order, token: str | None) -> NoReturn:
-    from howdah_common.daemon import DaemonConfig
-    from howdah_common.oserrors import translating
-    from howdah_common.serving import serve_until_signal
+    from howdah_common.fs.os_errors import translating
+    from howdah_common.http.daemon import DaemonConfig
+    from howdah_common.http.serving import serve_until_signal
 
     code = 1
     try:
@@ -115,7 +115,7 @@ def main() -> NoReturn:
     allow_many_connections()
     gc.disable()
     preload_httpx()
-    importlib.import_module("howdah_common.serving")
+    importlib.import_module("howdah_common.http.serving")
     for order in orders.values():
         ROLES[order.role].load()
     gc.freeze()  # The daemons then share these pages for good.

@@ -8,10 +8,10 @@ from pathlib import Path
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.datanode.server import DataNode
 from howdah_blockstore.namenode.server import NameNode
-from howdah_common.access import Access
-from howdah_common.daemon import Daemon, DaemonConfig
 from howdah_common.errors import Unavailable
-from howdah_common.serving import DaemonThread, listen, url_of
+from howdah_common.http.access import Access
+from howdah_common.http.daemon import Daemon, DaemonConfig
+from howdah_common.http.serving import DaemonThread, listen, url_of
 
 START_TIMEOUT_S = 60.0
 POLL_S = 0.005

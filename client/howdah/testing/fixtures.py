@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from howdah.cluster import Cluster
+    from howdah.session.cluster import Cluster
 
 
 @pytest.fixture(scope="session")
@@ -15,8 +15,8 @@ def howdah_cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Cluste
 
     The tests of a session share it, so each should use paths of its own.
     """
-    from howdah.cluster import connect
     from howdah.launch.lasting import start_cluster, stop_cluster
+    from howdah.session.cluster import connect
 
     folder = tmp_path_factory.mktemp("howdah-cluster")
     start_cluster(folder, nodes=2, free_ports=True)

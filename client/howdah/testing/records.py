@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from howdah.cluster import Cluster, Overrides
 from howdah.launch.inline import InlineCluster
-from howdah.session import Session
+from howdah.session.cluster import Cluster, Overrides
+from howdah.session.submitter import Session
 from howdah_engine.formats import Generated
 from howdah_engine.job import Job
 

@@ -3,13 +3,13 @@
 from importlib import import_module
 
 from howdah_engine.formats.base import BadRecord, Generated, InputFormat, OutputFormat, PartWriter
-from howdah_engine.formats.binary import FixedLength, WholeFile
-from howdah_engine.formats.csv import Csv
-from howdah_engine.formats.jsonlines import JsonLines
-from howdah_engine.formats.pairs import Pairs
-from howdah_engine.formats.parquet import Parquet
-from howdah_engine.formats.sql import Sql
-from howdah_engine.formats.text import KeyValue, Text
+from howdah_engine.formats.binary.format import FixedLength, WholeFile
+from howdah_engine.formats.csv.format import Csv
+from howdah_engine.formats.json.format import JsonLines
+from howdah_engine.formats.pairs.format import Pairs
+from howdah_engine.formats.parquet.format import Parquet
+from howdah_engine.formats.sql.format import Sql
+from howdah_engine.formats.text.format import KeyValue, Text
 
 __all__ = [
     "BadRecord",
@@ -31,5 +31,5 @@ __all__ = [
 
 def preload() -> None:
     """Import what most attempts read and write with, so that a fork server pays for it once."""
-    for module in ("text_reader", "text_writer", "batches", "pairs_file", "fixed_records"):
+    for module in ("text.reader", "text.writer", "batches", "pairs.file", "binary.fixed_records"):
         import_module(f"{__name__}.{module}")

@@ -18,9 +18,9 @@ from howdah_engine.formats.errors import require, require_count
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from howdah_common.filesystem import FileStatus, FileSystem
-    from howdah_engine.formats.folder_columns import FolderColumn, FolderFile
-    from howdah_engine.protocol import StrayBytes
+    from howdah_common.fs.filesystem import FileStatus, FileSystem
+    from howdah_engine.formats.tables.folder_columns import FolderColumn, FolderFile
+    from howdah_engine.protocol.messages import StrayBytes
 
 # Keys or values: a list of Python objects, or an Arrow array without nulls that stands for one.
 # An Arrow `string` is `str`, `binary` is `bytes`, and `null` is a column of `None`.
@@ -291,7 +291,7 @@ class OutputFormat:
 
     def reader(self) -> InputFormat:
         """The format that reads this one's parts back: itself if it can, and otherwise lines."""
-        from howdah_engine.formats.text import Text
+        from howdah_engine.formats.text.format import Text
 
         return self if isinstance(self, InputFormat) else Text()
 

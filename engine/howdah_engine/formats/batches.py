@@ -8,12 +8,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from howdah_engine.columnar.snapshots import snapshot
 from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, ReadStats
 from howdah_engine.formats.columns import as_list
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.escape import escape, may_hold_escapes
-from howdah_engine.formats.inference import to_array, to_columns
-from howdah_engine.snapshots import snapshot
+from howdah_engine.formats.tables.inference import to_array, to_columns
 
 
 class PairBatch(Batch):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from howdah_engine.arrays import Numbers, data_of, offsets_of, take
 from howdah_engine.formats.base import Column
+from howdah_engine.kernels.arrays import Numbers, data_of, offsets_of, take
 
 
 def as_list(column: Column) -> list[Any]:

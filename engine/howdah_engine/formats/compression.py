@@ -14,7 +14,7 @@ from howdah_engine.formats.errors import BadInput, require
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-    from howdah_common.filesystem import FileSystem
+    from howdah_common.fs.filesystem import FileSystem
     from howdah_engine.formats.base import Piece, ReadStats, Sink
 
 EXTENSIONS = {

@@ -112,7 +112,7 @@ def _extends_ascii_bytewise(encoding: str) -> bool:
 
 
 def _note_strays(stats: ReadStats, count: int, path: str, offset: int) -> None:
-    from howdah_engine.protocol import StrayBytes
+    from howdah_engine.protocol.messages import StrayBytes
 
     if first := stats.stray_bytes:
         count, path, offset = count + first.count, first.first_path, first.first_offset

@@ -3,7 +3,7 @@
 from typing import Any
 
 from howdah_common.errors import HowdahError, UsageError
-from howdah_engine.mistakes import show
+from howdah_engine.protocol.errors import show
 
 
 class BadInput(HowdahError):

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from howdah_common.errors import HowdahError
-from howdah_common.filesystem import FileSystem
+from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Piece, ReadStats, Sink
 from howdah_engine.formats.compression import Compressor, open_input
-from howdah_engine.formats.tables import Layout
-from howdah_engine.mistakes import on_local_disk
-from howdah_engine.protocol import Columns
+from howdah_engine.formats.tables.format import Layout
+from howdah_engine.protocol.errors import on_local_disk
+from howdah_engine.protocol.messages import Columns
 
 _COPY_BYTES = 1 << 20
 

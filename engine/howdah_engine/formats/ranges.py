@@ -12,7 +12,7 @@ from howdah_engine.formats.base import Piece
 from howdah_engine.formats.compression import compression_of
 
 if TYPE_CHECKING:
-    from howdah_common.filesystem import FileStatus, FileSystem
+    from howdah_common.fs.filesystem import FileStatus, FileSystem
 
 # As in Hadoop, a split may be this much too large, which spares a map for a few last bytes.
 SLOP = 0.1

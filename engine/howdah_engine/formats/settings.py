@@ -1,6 +1,6 @@
 """The properties that decide how input is cut into splits."""
 
-from howdah_common.settings import Bytes, Limit, Settings, setting
+from howdah_common.conf.settings import Bytes, Limit, Settings, setting
 
 
 class SplitSettings(Settings):

@@ -12,9 +12,9 @@ from operator import add
 
 import pyarrow as pa
 
-from howdah_engine.arrays import starts_from
-from howdah_engine.chunks import Chunk
-from howdah_engine.mistakes import JobMistake, show
+from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.kernels.arrays import starts_from
+from howdah_engine.protocol.errors import JobMistake, show
 from howdah_engine.streaming.keyfields import java_string
 from howdah_engine.streaming.rows import Pairs
 

@@ -13,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.arrays import Numbers, offsets_of, starts_from, take, to_arrow
-from howdah_engine.chunks import Chunk
-from howdah_engine.columns import struct_of
+from howdah_engine.columnar.columns import struct_of
+from howdah_engine.columnar.key_bytes import sort_fields
+from howdah_engine.columnar.pair_batch import Chunk
 from howdah_engine.formats.columns import binary_array, binary_parts
-from howdah_engine.keybytes import sort_fields
-from howdah_engine.ordering import distinct
-from howdah_engine.packing import stable_order
+from howdah_engine.kernels.arrays import Numbers, offsets_of, starts_from, take, to_arrow
+from howdah_engine.kernels.sort_ints import stable_order
+from howdah_engine.kernels.sort_rows import distinct
 from howdah_engine.streaming.recipe import Layout, Recipe
 from howdah_engine.streaming.rows import Pairs, Rows, pair_lines, split_keys, split_pairs
 

@@ -16,12 +16,12 @@ from contextlib import ExitStack, suppress
 from io import FileIO
 
 from howdah_common.sizes import format_size
-from howdah_engine.context import Context
-from howdah_engine.counters import Counter
-from howdah_engine.failures import Failed
-from howdah_engine.formats.lines import MAX_RECORD_BYTES, LineEnds
-from howdah_engine.mistakes import JobMistake
-from howdah_engine.protocol import Cause, Failure
+from howdah_engine.formats.text.lines import MAX_RECORD_BYTES, LineEnds
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.errors import JobMistake
+from howdah_engine.protocol.messages import Cause, Failure
+from howdah_engine.runtime.context import Context
+from howdah_engine.runtime.failures import Failed
 from howdah_engine.streaming.environment import command_environment
 from howdah_engine.streaming.recipe import Recipe
 from howdah_engine.streaming.reports import Stderr

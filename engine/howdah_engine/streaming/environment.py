@@ -3,11 +3,11 @@
 import os
 import re
 
-from howdah_common.filesystem import FileSystem
-from howdah_common.properties import NEW_NAMES
-from howdah_common.variables import expand_variables
-from howdah_engine.context import Context
-from howdah_engine.mistakes import JobMistake, on_local_disk
+from howdah_common.conf.properties import NEW_NAMES
+from howdah_common.conf.references import expand_variables
+from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.protocol.errors import JobMistake, on_local_disk
+from howdah_engine.runtime.context import Context
 from howdah_engine.streaming.recipe import Recipe
 
 # Linux starts no program that has a variable of 128 KiB.

@@ -8,20 +8,20 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
-from howdah_common.filesystem import FileStatus, FileSystem
-from howdah_common.globs import is_hidden
-from howdah_common.properties import Conf
-from howdah_engine.arrays import Numbers, offsets_of, to_arrow
+from howdah_common.fs.filesystem import FileStatus, FileSystem
+from howdah_common.fs.globs import is_hidden
 from howdah_engine.formats.base import Batch, Piece, ReadStats
 from howdah_engine.formats.compression import compression_of
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.lines import Chunk, LineReader, can_cut
 from howdah_engine.formats.ranges import SLOP, pieces_at
 from howdah_engine.formats.settings import SplitSettings
-from howdah_engine.formats.text import LineFormat
-from howdah_engine.listing import Listing
-from howdah_engine.splits import READ_BATCH_BYTES
+from howdah_engine.formats.text.format import LineFormat
+from howdah_engine.formats.text.lines import Chunk, LineReader, can_cut
+from howdah_engine.kernels.arrays import Numbers, offsets_of, to_arrow
+from howdah_engine.plan.listing import Listing
+from howdah_engine.plan.splits import READ_BATCH_BYTES
 from howdah_engine.streaming.classes import Source
 from howdah_engine.streaming.recipe import Layout, Recipe
 from howdah_engine.streaming.rows import Pairs, Rows, join_pairs, split_pairs, with_line_feeds

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from howdah_common.filesystem import FileSystem
-from howdah_common.properties import Conf
-from howdah_engine.context import Context
+from howdah_common.conf.properties import Conf
+from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats.base import InputFormat
 from howdah_engine.job import Job
-from howdah_engine.listing import Listing
-from howdah_engine.protocol import Split
+from howdah_engine.plan.listing import Listing
+from howdah_engine.protocol.messages import Split
+from howdah_engine.protocol.streaming_spec import DEFAULT_NAME, NO_REDUCER, StreamingSpec
+from howdah_engine.runtime.context import Context
 from howdah_engine.streaming.inputs import StreamingInput
 from howdah_engine.streaming.outputs import StreamingOutput
 from howdah_engine.streaming.recipe import Recipe
-from howdah_engine.streaming.spec import DEFAULT_NAME, NO_REDUCER, StreamingSpec
 from howdah_engine.streaming.stages import StreamingStages
 
 

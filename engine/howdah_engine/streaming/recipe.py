@@ -8,16 +8,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import IO
 
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
-from howdah_common.properties import Conf
-from howdah_engine.package import Manifest, SideFile, write_package
+from howdah_engine.protocol.package import Manifest, SideFile, write_package
+from howdah_engine.protocol.streaming_spec import NO_REDUCER, StreamingSpec
 from howdah_engine.streaming import classes
 from howdah_engine.streaming.classes import Builtin, Source
 from howdah_engine.streaming.commands import split_command
 from howdah_engine.streaming.keyspecs import KeySpec, parse_key_specs
 from howdah_engine.streaming.selection import Selection
 from howdah_engine.streaming.settings import StreamingSettings
-from howdah_engine.streaming.spec import NO_REDUCER, StreamingSpec
 
 
 @dataclass(frozen=True, slots=True)

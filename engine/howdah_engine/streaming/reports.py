@@ -5,7 +5,7 @@ import re
 import sys
 from collections import Counter
 
-from howdah_engine.taskstate import TaskState
+from howdah_engine.runtime.task_state import TaskState
 
 MAX_LINE_BYTES = 64 << 10  # A longer line is passed on in parts, and is no report.
 

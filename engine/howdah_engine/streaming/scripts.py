@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from howdah_engine.mistakes import JobMistake, on_local_disk
+from howdah_engine.protocol.errors import JobMistake, on_local_disk
 from howdah_engine.streaming.commands import split_command
 
 _SHELLS = ("sh", "bash", "dash", "ksh", "zsh")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from howdah_common.settings import Seconds, Settings, setting
+from howdah_common.conf.settings import Seconds, Settings, setting
 
 
 def _separator(name: str, description: str) -> Any:

@@ -7,14 +7,14 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from howdah_engine.arrays import Numbers
-from howdah_engine.chunks import Chunk
-from howdah_engine.context import Context
-from howdah_engine.counters import Counter
+from howdah_engine.columnar.keys import Keys
+from howdah_engine.columnar.pair_batch import Chunk
 from howdah_engine.formats.base import Batch
-from howdah_engine.keys import Keys
-from howdah_engine.partitions import hadoop_hash, partition_of_hash
-from howdah_engine.stages import Emit, Stages
+from howdah_engine.kernels.arrays import Numbers
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.runtime.context import Context
+from howdah_engine.shuffle.partitions import hadoop_hash, partition_of_hash
+from howdah_engine.shuffle.stages import Emit, Stages
 from howdah_engine.streaming.aggregate import combine_aggregates, reduce_aggregates
 from howdah_engine.streaming.bundles import Bundler, line_counts, unbundled
 from howdah_engine.streaming.child import Block, Child

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from howdah_engine.counters import Counter
-from howdah_engine.protocol import Cause, Failure, Kind, Outcome, Progress
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome, Progress
 from howdah_jobtracker import ids
-from howdah_jobtracker.core.state import (
+from howdah_jobtracker.core.model import (
     ATTEMPT_TRANSITIONS,
     SLOT_FOR,
     Attempt,

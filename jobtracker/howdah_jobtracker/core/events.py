@@ -6,7 +6,7 @@ Whoever runs the core stores a step's changes before carrying out its instructio
 from dataclasses import dataclass
 from typing import Any
 
-from howdah_engine.protocol import JobRequest
+from howdah_engine.protocol.messages import JobRequest
 from howdah_jobtracker.protocol import FetchFailure, Heartbeat, HeartbeatReply
 from howdah_jobtracker.resources import JobStatus, Priority
 

@@ -6,10 +6,10 @@ is tried for ever.
 
 from math import isqrt
 
-from howdah_engine.protocol import BatchLimit, Cause, Failure, Kind, Outcome
-from howdah_engine.transient import pause_s
+from howdah_engine.protocol.messages import BatchLimit, Cause, Failure, Kind, Outcome
+from howdah_engine.protocol.transient import pause_s
 from howdah_jobtracker.core import attempts, lifecycle
-from howdah_jobtracker.core.state import Attempt, Cluster, Job, Task
+from howdah_jobtracker.core.model import Attempt, Cluster, Job, Task
 from howdah_jobtracker.core.strikes import Strikes
 from howdah_jobtracker.resources import AttemptState
 

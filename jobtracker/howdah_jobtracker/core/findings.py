@@ -11,10 +11,10 @@ from typing import NamedTuple, TypeVar
 
 from howdah_common.durations import format_duration
 from howdah_common.sizes import format_size
-from howdah_engine.counters import Counter
-from howdah_engine.protocol import Kind
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core.attempts import outcome_of
-from howdah_jobtracker.core.state import Attempt, Cluster, Job, Stage
+from howdah_jobtracker.core.model import Attempt, Cluster, Job, Stage
 
 QUICK_JOB_MS = 2000
 # A cause matters if it cost both this long and this share of the job's time.

@@ -4,12 +4,12 @@ A reply is worked out from the difference between what the tracker last listed a
 have, never from what was sent before. So any message may be lost, late or doubled.
 """
 
-from howdah_common.properties import normalize
-from howdah_engine.protocol import Assignment, Kind, Progress
+from howdah_common.conf.properties import normalize
+from howdah_engine.protocol.messages import Assignment, Kind, Progress
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import attempts, failures, membership, outcomes
 from howdah_jobtracker.core.events import Beat, Reply, Sweep
-from howdah_jobtracker.core.state import SLOT_FOR, Attempt, Cluster, Dying, Held, Tracker
+from howdah_jobtracker.core.model import SLOT_FOR, Attempt, Cluster, Dying, Held, Tracker
 from howdah_jobtracker.core.views import INPUTS_SHOWN
 from howdah_jobtracker.protocol import AttemptReport, HeartbeatReply
 from howdah_jobtracker.resources import attempt_folder

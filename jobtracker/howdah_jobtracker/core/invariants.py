@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from howdah_engine.protocol import Kind
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import attempts
-from howdah_jobtracker.core.state import SLOT_FOR, SLOT_KINDS, Cluster, Job, Task, Tracker
-from howdah_jobtracker.core.tally import MAX_COUNTERS
+from howdah_jobtracker.core.model import SLOT_FOR, SLOT_KINDS, Cluster, Job, Task, Tracker
+from howdah_jobtracker.core.totals import MAX_COUNTERS
 from howdah_jobtracker.resources import AttemptState
 
 

@@ -10,10 +10,10 @@ published nothing, and takes the decision back.
 import math
 import sys
 
+from howdah_common.conf.properties import normalize
 from howdah_common.errors import Conflict, PathExists, Unavailable, UsageError
-from howdah_common.filesystem import is_within
-from howdah_common.properties import normalize
-from howdah_engine.protocol import Failure, JobRequest, Kind, Plan
+from howdah_common.fs.filesystem import is_within
+from howdah_engine.protocol.messages import Failure, JobRequest, Kind, Plan
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import attempts, findings, merging, views
 from howdah_jobtracker.core.events import (
@@ -25,8 +25,8 @@ from howdah_jobtracker.core.events import (
     StepDone,
     Submit,
 )
-from howdah_jobtracker.core.records import Verdict
-from howdah_jobtracker.core.state import Attempt, Cluster, Job, Task
+from howdah_jobtracker.core.model import Attempt, Cluster, Job, Task
+from howdah_jobtracker.core.rows import Verdict
 from howdah_jobtracker.resources import FailureReport, JobState, Priority
 from howdah_jobtracker.settings import JobSettings
 

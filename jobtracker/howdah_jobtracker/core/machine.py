@@ -4,12 +4,11 @@ An event that is refused raises a `HowdahError`, and changes nothing. Any other 
 after which the core must not be used.
 """
 
+from howdah_common.conf.properties import Conf
 from howdah_common.errors import Conflict
-from howdah_common.properties import Conf
-from howdah_engine.protocol import Kind
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import (
     attempts,
-    backups,
     failures,
     heartbeats,
     invariants,
@@ -19,6 +18,7 @@ from howdah_jobtracker.core import (
     recovery,
     saving,
     shuffle,
+    speculation,
 )
 from howdah_jobtracker.core.events import (
     Beat,
@@ -32,8 +32,8 @@ from howdah_jobtracker.core.events import (
     Submit,
     Tick,
 )
-from howdah_jobtracker.core.records import Changes, Saved
-from howdah_jobtracker.core.state import Cluster, Tracker
+from howdah_jobtracker.core.model import Cluster, Tracker
+from howdah_jobtracker.core.rows import Changes, Saved
 from howdah_jobtracker.protocol import FetchFailure
 from howdah_jobtracker.schedulers import load_scheduler
 from howdah_jobtracker.settings import JobSettings, JobTrackerSettings
@@ -84,7 +84,7 @@ class JobTrackerCore:
             case Tick():
                 membership.expire(cluster)
                 failures.end_pauses(cluster)
-                backups.judge(cluster)
+                speculation.judge(cluster)
                 heartbeats.end_holds(cluster)
                 cluster.touched |= {job: None for job in cluster.jobs.values() if job.verdict}
                 cluster.has_new_work = bool(cluster.jobs)

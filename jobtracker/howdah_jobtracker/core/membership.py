@@ -1,10 +1,10 @@
 """Trackers join, restart and are lost. Nothing that a retired incarnation says is believed."""
 
 from howdah_common.errors import Unavailable, UsageError
-from howdah_engine.protocol import Kind
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import attempts, failures, shuffle
 from howdah_jobtracker.core.events import Reply, Sweep
-from howdah_jobtracker.core.state import Cluster, Tracker
+from howdah_jobtracker.core.model import Cluster, Tracker
 from howdah_jobtracker.protocol import Heartbeat, HeartbeatReply
 from howdah_jobtracker.resources import AttemptState
 

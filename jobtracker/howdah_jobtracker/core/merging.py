@@ -7,9 +7,9 @@ unless they are gone or it is a map whose output the reduces may still need.
 """
 
 from howdah_common.messages import unpack
-from howdah_engine.protocol import Columns, Kind, Merge
+from howdah_engine.protocol.messages import Columns, Kind, Merge
 from howdah_jobtracker.core import attempts
-from howdah_jobtracker.core.state import Attempt, Cluster, Job, Task
+from howdah_jobtracker.core.model import Attempt, Cluster, Job, Task
 from howdah_jobtracker.resources import attempt_folder
 
 # Two are enough, unless a task that runs again gives other columns each time.

@@ -1,9 +1,9 @@
 """What follows when an attempt's process ends. The first of a task's attempts to succeed wins."""
 
 from howdah_common.errors import UsageError
-from howdah_engine.protocol import Cause, Failure, Kind, Outcome
-from howdah_jobtracker.core import attempts, backups, failures, lifecycle, shuffle
-from howdah_jobtracker.core.state import Attempt, Cluster
+from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome
+from howdah_jobtracker.core import attempts, failures, lifecycle, shuffle, speculation
+from howdah_jobtracker.core.model import Attempt, Cluster
 from howdah_jobtracker.resources import AttemptState
 
 
@@ -35,7 +35,7 @@ def _win(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None:
         attempts.stop(cluster, loser, f"{attempt.id} finished first.")
         if attempt.is_backup and task.kind is Kind.MAP:
             job.outrun.append(loser)
-    backups.add_peer(cluster, attempt, outcome)
+    speculation.add_peer(cluster, attempt, outcome)
     failures.clear_winner(cluster, attempt)
     if task.kind is Kind.MAP and job.reduces.tasks:
         if earlier and earlier.checksum != outcome.checksum:

@@ -7,9 +7,9 @@ is left idle beyond that.
 
 from collections.abc import Iterator
 
-from howdah_engine.protocol import Kind
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import attempts
-from howdah_jobtracker.core.state import SLOT_KINDS, Attempt, Cluster, Job, Task, Tracker
+from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, Cluster, Job, Task, Tracker
 from howdah_jobtracker.schedulers import JobView
 
 # How long a job waits for a reduce slot that is held by one whose last maps are running.

@@ -5,11 +5,11 @@ running attempts go on, and no winner runs again unless its output turns out to 
 """
 
 from howdah_common.messages import unpack
-from howdah_engine.counters import Counter
-from howdah_engine.protocol import Kind, Progress
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.messages import Kind, Progress
 from howdah_jobtracker.core import attempts, lifecycle, merging, shuffle
-from howdah_jobtracker.core.records import AttemptRow, Saved, SavedJob, TrackerRecord
-from howdah_jobtracker.core.state import Attempt, Cluster, Job, Tracker
+from howdah_jobtracker.core.model import Attempt, Cluster, Job, Tracker
+from howdah_jobtracker.core.rows import AttemptRow, Saved, SavedJob, TrackerRecord
 from howdah_jobtracker.resources import AttemptState
 from howdah_jobtracker.settings import JobSettings
 

@@ -1,10 +1,11 @@
 """Turns what has changed into rows. They are copies, so another thread may write them."""
 
 from howdah_common.messages import pack
-from howdah_engine.counters import Counter
-from howdah_engine.protocol import Kind
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import views
-from howdah_jobtracker.core.records import (
+from howdah_jobtracker.core.model import Attempt, Cluster, Job, Unsaved
+from howdah_jobtracker.core.rows import (
     MAX_INTEGER,
     AttemptRow,
     Changes,
@@ -13,7 +14,6 @@ from howdah_jobtracker.core.records import (
     TaskRow,
     TrackerRecord,
 )
-from howdah_jobtracker.core.state import Attempt, Cluster, Job, Unsaved
 from howdah_jobtracker.resources import AttemptState
 
 

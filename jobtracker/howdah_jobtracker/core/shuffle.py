@@ -4,12 +4,12 @@ A map whose output is lost is `gone`. It becomes stale, and runs again, only whe
 """
 
 from howdah_common.errors import Conflict
-from howdah_engine.counters import Counter
-from howdah_engine.protocol import Cause, Failure, Kind, Outcome
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import attempts, failures, lifecycle
 from howdah_jobtracker.core.events import MapFinished
-from howdah_jobtracker.core.state import Attempt, Cluster, Complaint, Job, Task
+from howdah_jobtracker.core.model import Attempt, Cluster, Complaint, Job, Task
 from howdah_jobtracker.core.strikes import Strikes
 from howdah_jobtracker.protocol import (
     FetchFailure,

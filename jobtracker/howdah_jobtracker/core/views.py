@@ -1,11 +1,11 @@
 """The core's state as the REST API shows it. Nothing here changes it."""
 
 from howdah_common.messages import unpack
-from howdah_engine.protocol import Counters, Kind, Outcome
+from howdah_engine.protocol.messages import Counters, Kind, Outcome
 from howdah_jobtracker import ids
-from howdah_jobtracker.core.records import MAX_INTEGER, AttemptRow
-from howdah_jobtracker.core.state import SLOT_KINDS, Attempt, Cluster, Job, Stage, Tracker
-from howdah_jobtracker.core.tally import MAX_COUNTERS
+from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, Cluster, Job, Stage, Tracker
+from howdah_jobtracker.core.rows import MAX_INTEGER, AttemptRow
+from howdah_jobtracker.core.totals import MAX_COUNTERS
 from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus, TrackerStatus
 
 INPUTS_SHOWN = 100

@@ -8,8 +8,8 @@ from starlette.requests import Request
 
 from howdah_common.errors import UsageError
 from howdah_common.messages import Message
-from howdah_engine.protocol import Kind
-from howdah_jobtracker.core.records import MAX_INTEGER
+from howdah_engine.protocol.messages import Kind
+from howdah_jobtracker.core.rows import MAX_INTEGER
 from howdah_jobtracker.resources import AttemptState, JobState
 
 

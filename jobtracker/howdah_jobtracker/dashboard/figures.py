@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from statistics import quantiles
 from typing import NamedTuple
 
-from howdah_engine import counters
-from howdah_engine.counters import Counter
-from howdah_engine.protocol import Kind
-from howdah_jobtracker.core.state import Job
+from howdah_engine.protocol import counters
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.messages import Kind
+from howdah_jobtracker.core.model import Job
 from howdah_jobtracker.dashboard import charts
 from howdah_jobtracker.dashboard.runs import Run
 from howdah_jobtracker.resources import JobState, JobStatus

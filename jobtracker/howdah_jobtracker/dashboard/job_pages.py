@@ -9,8 +9,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from howdah_common.errors import HowdahError
-from howdah_common.filesystem import is_within
-from howdah_engine.counters import by_group
+from howdah_common.fs.filesystem import is_within
+from howdah_engine.protocol.counters import by_group
 from howdah_jobtracker import ids
 from howdah_jobtracker.dashboard import figures, timeline
 from howdah_jobtracker.dashboard.addresses import AttemptsAddress

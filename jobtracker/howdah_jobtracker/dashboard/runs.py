@@ -4,12 +4,12 @@ import sqlite3
 from typing import NamedTuple
 
 from howdah_common.messages import unpack
-from howdah_engine.counters import Counter
-from howdah_engine.protocol import Counters, Kind
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.messages import Counters, Kind
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import saving
-from howdah_jobtracker.core.records import AttemptRow
-from howdah_jobtracker.core.state import Attempt, Cluster
+from howdah_jobtracker.core.model import Attempt, Cluster
+from howdah_jobtracker.core.rows import AttemptRow
 from howdah_jobtracker.resources import AttemptState, JobStatus
 
 LATEST = 800

@@ -15,11 +15,11 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from howdah_blockstore.protocol import LocatedBlock, Report
-from howdah_common.daemon import DaemonConfig
 from howdah_common.errors import HowdahError, NotFound, PathNotFound
-from howdah_jobtracker.api import INERT_HEADERS
+from howdah_common.http.daemon import DaemonConfig
 from howdah_jobtracker.dashboard.addresses import FileAddress
 from howdah_jobtracker.dashboard.rendering import Renderer, natural_order
+from howdah_jobtracker.rest.api import INERT_HEADERS
 
 if TYPE_CHECKING:
     from howdah_blockstore.client import StoreClient

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from howdah_engine.protocol import Kind
-from howdah_jobtracker.core.state import SLOT_FOR
+from howdah_engine.protocol.messages import Kind
+from howdah_jobtracker.core.model import SLOT_FOR
 from howdah_jobtracker.dashboard import charts
 from howdah_jobtracker.dashboard.rendering import natural_order
 from howdah_jobtracker.dashboard.runs import Run, Runs

@@ -1,10 +1,10 @@
 """Reads and writes through formats the way a task does, with no job."""
 
-from howdah_common.localfs import LocalFileSystem
+from howdah_common.fs.local import LocalFileSystem
 from howdah_engine.formats.base import ReadStats
-from howdah_engine.output import AttemptOutput
-from howdah_engine.protocol import Assignment, Kind
-from howdah_engine.splits import make_splits, read_split
+from howdah_engine.plan.splits import make_splits, read_split
+from howdah_engine.protocol.messages import Assignment, Kind
+from howdah_engine.runtime.output import AttemptOutput
 
 FS = LocalFileSystem()
 SPLIT_SIZE = "mapreduce.input.fileinputformat.split.maxsize"

@@ -24,12 +24,12 @@ from howdah_engine.formats import (
     Parquet,
     Sql,
     Text,
-    lines,
-    parquet_writer,
 )
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.errors import UnwritableRecord
-from howdah_engine.splits import read_records
+from howdah_engine.formats.parquet import writer
+from howdah_engine.formats.text import lines
+from howdah_engine.plan.splits import read_records
 from tests.engine.formats.helpers import (
     FS,
     batches_of,
@@ -73,7 +73,7 @@ def test_records_are_the_same_at_every_split_size(
     tmp_path_factory, monkeypatch, name, data, size, step
 ):
     monkeypatch.setattr(lines, "_PROBE_BYTES", 16)
-    monkeypatch.setattr(parquet_writer, "ROW_GROUP_BYTES", 60)
+    monkeypatch.setattr(writer, "ROW_GROUP_BYTES", 60)
     format, field, as_record = ROUND_TRIPS[name]
     format = cloudpickle.loads(cloudpickle.dumps(format))
     pairs = data.draw(st.lists(st.tuples(field, field), max_size=20))
@@ -101,7 +101,7 @@ def test_a_report_sees_a_record_as_it_was_before_the_mapper_changed_it(tmp_path,
 
 def test_making_formats_and_listing_inputs_loads_neither_arrow_nor_numpy():
     code = """if True:
-        import sys, howdah_engine.splits
+        import sys, howdah_engine.plan.splits
         from howdah_engine.formats import *
         Text("utf-16", compression="zstd"), KeyValue(), JsonLines(partition_by="a"), Pairs()
         Csv(types={"a": int}), Parquet(schema={"a": int}), FixedLength(9), WholeFile()

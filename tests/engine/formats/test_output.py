@@ -7,9 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from howdah_common.errors import UsageError
-from howdah_engine.formats import Csv, JsonLines, Parquet, Text, partitioned
+from howdah_engine.formats import Csv, JsonLines, Parquet, Text
 from howdah_engine.formats.errors import UnwritableRecord
-from howdah_engine.protocol import Kind
+from howdah_engine.formats.tables import partitioned
+from howdah_engine.protocol.messages import Kind
 from tests.engine.formats.helpers import attempt, files_in, read, write
 
 TABLES = pytest.mark.parametrize("table", [JsonLines, Csv, Parquet])

@@ -1,16 +1,12 @@
 import pytest
 
 from howdah_common.errors import LimitExceeded, PathNotFound, UsageError
-from howdah_common.filesystem import BlockLocation
-from howdah_common.localfs import LocalFileSystem
+from howdah_common.fs.filesystem import BlockLocation
+from howdah_common.fs.local import LocalFileSystem
 from howdah_engine.formats import Csv, JsonLines, Text
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.listing import match_input, refuse_output_over_inputs
-from howdah_engine.splits import (
-    make_splits,
-    read_records,
-    read_split,
-)
+from howdah_engine.plan.listing import match_input, refuse_output_over_inputs
+from howdah_engine.plan.splits import make_splits, read_records, read_split
 from tests.engine.formats.helpers import FS, SPLIT_SIZE, read, saved, splits_of
 
 MIB = 1 << 20

@@ -1,0 +1,1 @@
+"""The block manager: where replicas are and should be. It does no I/O."""

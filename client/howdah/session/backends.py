@@ -1,0 +1,51 @@
+"""Where a session's jobs run: on a lasting cluster, an embedded one, or inline for a debugger."""
+
+import os
+from typing import Protocol
+
+from howdah.address import Address, find_cluster
+from howdah_common.conf.properties import Conf
+
+
+class Backend(Protocol):
+    def start(self) -> Address: ...
+
+    def delete_on_exit(self, path: str) -> None:
+        """Remove a local path when this process ends, even if it is killed."""
+
+    def stop(self) -> None: ...
+
+
+class LastingCluster:
+    """A cluster that was there before the session, and stays."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+
+    def start(self) -> Address:
+        return self._address
+
+    def delete_on_exit(self, path: str) -> None:
+        """Its jobs outlive their client, so their files must too."""
+
+    def stop(self) -> None:
+        """It is not the session's to stop."""
+
+
+def choose_backend(
+    cluster: str | os.PathLike[str] | None = None,
+    token: str | None = None,
+    conf: Conf | None = None,
+    local: bool = False,
+) -> Backend:
+    """Call this early: an embedded cluster's task server starts loading at once."""
+    address = find_cluster(cluster, token)
+    if local:
+        from howdah.launch.inline import InlineCluster
+
+        return InlineCluster(address, conf or {})
+    if address:
+        return LastingCluster(address)
+    from howdah.launch.embedded import take_cluster
+
+    return take_cluster(conf or {})

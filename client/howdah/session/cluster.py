@@ -1,0 +1,162 @@
+"""The `cluster` that drivers, scripts and notebooks run jobs on."""
+
+import itertools
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from howdah.session.backends import choose_backend
+from howdah.session.handle import JobHandle
+from howdah.session.inputs import Inputs, Temp, sources_of
+from howdah.session.result import Result
+from howdah.session.submitter import Session, Submission
+from howdah_common.conf.properties import Conf, normalize
+from howdah_common.errors import UsageError
+from howdah_engine.formats import Pairs
+from howdah_engine.job import Job
+from howdah_engine.jobcode.loading import Definition, InputOverride
+from howdah_engine.packaging.build import package_job
+from howdah_engine.packaging.source import JobSource
+
+if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
+
+
+@dataclass(frozen=True)
+class Overrides:
+    """What the command line sets for every job, over the job's own."""
+
+    conf: Conf = field(default_factory=dict)
+    params: dict[str, str] = field(default_factory=dict)
+    files: Sequence[str] = ()
+    archives: Sequence[str] = ()
+    overwrite: bool = False
+
+
+class Cluster:
+    def __init__(
+        self, session: Session, overrides: Overrides, source: JobSource | None = None
+    ) -> None:
+        """Use `connect()`."""
+        self._session = session
+        self._overrides = overrides
+        self._source = source
+        self._job_numbers = itertools.count()
+
+    def run(
+        self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: bool = False
+    ) -> Result:
+        """Run a job to its end. Raises `JobFailed` if it fails. An interrupt kills it."""
+        handle = self.submit(job, input, output, overwrite)
+        try:
+            return handle.wait()
+        except KeyboardInterrupt:
+            self._session.kill_if_reachable(handle)
+            raise
+
+    def submit(
+        self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: bool = False
+    ) -> JobHandle:
+        """Start a job, and return at once."""
+        if not isinstance(job, Job):
+            raise UsageError(f"Expected a Job, not {job!r:.100}. Write: Job(mapper=..., ...)")
+        if not isinstance(output, str | os.PathLike):
+            raise UsageError(f"The output is a path or cluster.temp(), not {output!r:.100}.")
+        overrides = self._overrides
+        sources = sources_of(input, job)
+        job = replace(
+            job,
+            name=job.name or self._default_name(job),
+            output_format=Pairs() if isinstance(output, Temp) else job.output_format,
+            files=[*job.files, *overrides.files],
+            archives=[*job.archives, *overrides.archives],
+        )
+        definition = Definition(job, [InputOverride(s.format, s.mapper) for s in sources])
+        submission = Submission(
+            write_package=partial(package_job, definition, self._source, next(self._job_numbers)),
+            inputs=[source.path for source in sources],
+            output=os.fspath(output),
+            name=job.name,
+            overwrite=overwrite or overrides.overwrite,
+            conf={**job.conf, **overrides.conf},  # So that the plan runs under the job's own too.
+            params=overrides.params,
+            python=f"{sys.version_info.major}.{sys.version_info.minor}",
+            output_reader=job.output_format.reader,
+            readers=definition.readers,
+        )
+        return self._session.submit(submission)
+
+    def temp(self) -> Temp:
+        """A new output, in `Pairs()`, that is removed when this connection closes."""
+        return Temp(self._session.scratch_path("temp"))
+
+    @cached_property
+    def fs(self) -> "AbstractFileSystem":
+        """The files that this cluster's paths name, as an fsspec file system."""
+        if self._session.has_store:
+            from howdah.fsspec import HowdahFileSystem
+
+            return HowdahFileSystem.at(self._session.address, self._session.conf)
+        from howdah.fsspec.local import EmbeddedFileSystem
+
+        return EmbeddedFileSystem(auto_mkdir=True)
+
+    @property
+    def url(self) -> str:
+        """Where the dashboard and the REST API are."""
+        return self._session.address.url
+
+    def close(self) -> None:
+        """Wait for the jobs that need this connection, then remove its temporary outputs."""
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        is_clean_exit = error is None or (isinstance(error, SystemExit) and not error.code)
+        self._session.close(kill_jobs=not is_clean_exit)
+
+    def _default_name(self, job: Job) -> str:
+        if source := self._source:
+            names = (name for name, value in vars(source.module).items() if value is job)
+            variable = next(names, "job")
+            return source.name if variable == "job" else f"{source.name}.{variable}"
+        return getattr(job.mapper, "__name__", "job").replace("<lambda>", "job")
+
+
+def connect(
+    cluster: str | os.PathLike[str] | None = None,
+    *,
+    token: str | None = None,
+    conf: Mapping[str, Any] | None = None,
+    local: bool = False,
+    progress: bool = False,
+) -> Cluster:
+    """Connect to the cluster at a folder or URL, by default `HOWDAH_CLUSTER`'s.
+
+    With none, start an embedded cluster on local files. `conf` overrides each job's own, `local`
+    runs tasks in this process, and `progress` reports to stderr as the command does.
+    """
+    settings = normalize(conf or {})
+    watcher = None
+    if progress:
+        from howdah.session.display import choose_display
+
+        watcher = choose_display()
+    session = Session(choose_backend(cluster, token, settings, local), settings, watcher)
+    try:
+        session.fs  # noqa: B018 - a cluster that cannot be reached is told of here, not later.
+    except BaseException:
+        session.close()
+        raise
+    return Cluster(session, Overrides(settings))

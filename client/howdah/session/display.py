@@ -1,0 +1,113 @@
+"""Progress on stderr: live bars on a terminal, plain lines in a pipe."""
+
+import sys
+import threading
+from typing import TYPE_CHECKING
+
+from howdah.address import Address
+from howdah.session.handle import Watcher
+from howdah.session.report import printable, summary
+from howdah_jobtracker.resources import JobState, JobStatus
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
+
+
+def choose_display(allow_bars: bool = True) -> "Lines":
+    return Bars() if allow_bars and sys.stderr.isatty() else Lines()
+
+
+class Lines(Watcher):
+    poll_s = 1.0
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_lines: dict[str, str] = {}
+        self._has_shown_link = False
+
+    def started(self, status: JobStatus, address: Address) -> None:
+        self.warn(f"Running {status.name} ({status.id})")
+        if address.info.namenode is None and not self._has_shown_link:
+            self._has_shown_link = True
+            self.warn(f"Dashboard: {address.dashboard_link()}")
+
+    def moved(self, status: JobStatus) -> None:
+        line = f"{status.id}  map {status.map_progress:.0%}  reduce {status.reduce_progress:.0%}"
+        if line != self._last_lines.get(status.id):
+            self._last_lines[status.id] = line
+            self.warn(line)
+
+    def ended(self, status: JobStatus, typed_output: str) -> None:
+        self._last_lines.pop(status.id, None)
+        if status.state == JobState.SUCCEEDED:
+            self.warn(summary(status, typed_output))
+
+    def warn(self, text: str) -> None:
+        sys.stderr.write(f"{printable(text)}\n")  # In one piece, since threads share it.
+        sys.stderr.flush()
+
+
+class Bars(Lines):
+    poll_s = 0.2
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._lock = threading.RLock()
+        self._progress: Progress | None = None
+        self._rows: dict[str, dict[str, TaskID]] = {}
+
+    def moved(self, status: JobStatus) -> None:
+        phases = [("map", status.map_progress, status.maps_done, status.maps)]
+        if status.reduces:
+            phases.append(("reduce", status.reduce_progress, status.reduces_done, status.reduces))
+        with self._lock:
+            progress = self._progress = self._progress or _start_progress()
+            rows = self._rows.setdefault(status.id, {})
+            for phase, fraction, done, count in phases:
+                if phase not in rows:
+                    label = printable(f"{status.name:.30} {phase}")
+                    rows[phase] = progress.add_task(label, total=1.0, tasks="")
+                progress.update(rows[phase], completed=fraction, tasks=f"{done}/{count}")
+            progress.refresh()
+
+    def ended(self, status: JobStatus, typed_output: str) -> None:
+        with self._lock:
+            if self._progress:
+                for row in self._rows.pop(status.id, {}).values():
+                    self._progress.remove_task(row)
+                if not self._rows:
+                    self.close()
+        super().ended(status, typed_output)
+
+    def close(self) -> None:
+        with self._lock:
+            if self._progress:
+                self._progress.stop()
+            self._progress = None
+            self._rows.clear()
+
+
+def _start_progress() -> "Progress":
+    # Loaded late, so that a job that ends at once never pays for it.
+    from rich.console import Console
+    from rich.progress import (
+        BarColumn,
+        Progress,
+        TaskProgressColumn,
+        TextColumn,
+        TimeRemainingColumn,
+    )
+
+    progress = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[tasks]} tasks"),
+        TimeRemainingColumn(),
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    progress.start()
+    return progress

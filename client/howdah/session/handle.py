@@ -1,0 +1,155 @@
+"""A submitted job, as its client follows it."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import IO
+
+from howdah.address import Address
+from howdah.session.replay_file import save_replay
+from howdah.session.report import JobFailed
+from howdah.session.result import Result
+from howdah_common.errors import HowdahError
+from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.formats import InputFormat
+from howdah_engine.protocol.messages import JobRequest
+from howdah_jobtracker.client import JobClient
+from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus
+
+logger = logging.getLogger("howdah")
+
+
+class Watcher:
+    """Hears how jobs go. This one only logs warnings, and what a job waits for."""
+
+    poll_s = 5.0  # The end of a job is heard at once all the same.
+
+    def __init__(self) -> None:
+        self._waiting_for: dict[str, str | None] = {}
+
+    def started(self, status: JobStatus, address: Address) -> None:
+        pass
+
+    def moved(self, status: JobStatus) -> None:
+        pass
+
+    def ended(self, status: JobStatus, typed_output: str) -> None:
+        if status.state == JobState.SUCCEEDED:
+            for warning in status.warnings:
+                self.warn(warning)
+
+    def close(self) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        logger.warning("%s", text)
+
+    def waiting(self, reason: str | None, job_id: str = "") -> None:
+        """With no `job_id`, it is the JobTracker that is waited for."""
+        if reason and reason != self._waiting_for.get(job_id):
+            self.warn(reason if reason.startswith("Waiting") else f"Waiting: {reason}")
+        self._waiting_for |= {"": None, job_id: reason}
+
+
+@dataclass(frozen=True)
+class Submitted:
+    request: JobRequest
+    package: IO[bytes]  # Kept until the job ends, for a replay.
+    typed_output: str
+    output: str
+    output_fs: FileSystem
+    output_reader: Callable[[], InputFormat] | None
+    finish: Callable[[], None] | None  # What remains to do once the job has succeeded.
+    run_inline: Callable[[str], None] | None  # Runs the job's tasks in this thread.
+    kill_inline: Callable[[str], JobStatus] | None
+
+
+class JobHandle:
+    """What `cluster.submit` returns. Threads may share one."""
+
+    def __init__(
+        self,
+        status: JobStatus,
+        submitted: Submitted,
+        jobs: JobClient,
+        address: Address,
+        watcher: Watcher,
+    ) -> None:
+        self.id = status.id
+        self._status = status
+        self._submitted = submitted
+        self._jobs = jobs
+        self._address = address
+        self._watcher = watcher
+        self._settling = threading.Lock()
+        self._outcome: Result | HowdahError | None = None
+        watcher.started(status, address)
+
+    def __repr__(self) -> str:
+        return f"<JobHandle {self.id} {self._status.state}>"
+
+    @property
+    def is_settled(self) -> bool:
+        return self._outcome is not None
+
+    def status(self) -> JobStatus:
+        """The job's `state`, `map_progress`, `reduce_progress`, `counters` and more, just now."""
+        return self._poll(0.0)
+
+    def attempts(self) -> list[AttemptStatus]:
+        """Each attempt so far, with its `node`, `state`, `counters` and `peak_memory_bytes`."""
+        return self._jobs.attempts(self.id)
+
+    def wait(self) -> Result:
+        """Block until the job ends. Raises `JobFailed` if it fails or is killed."""
+        while not self._poll(self._watcher.poll_s).state.has_ended:
+            self._watcher.waiting(self._status.waiting_for, self.id)
+            self._watcher.moved(self._status)
+        outcome = self._settle()
+        if isinstance(outcome, HowdahError):
+            raise outcome
+        return outcome
+
+    def kill(self) -> None:
+        """Stop the job, unless it has ended. It then leaves no output."""
+        if not self._status.state.has_ended:
+            impatient = JobClient(self._address.url, self._address.access)
+            try:
+                self._status = (self._submitted.kill_inline or impatient.kill)(self.id)
+            finally:
+                impatient.close()
+        if self._status.state == JobState.KILLED:
+            self._settle()
+
+    def _poll(self, wait_s: float) -> JobStatus:
+        if not self._status.state.has_ended:
+            if self._submitted.run_inline:
+                self._submitted.run_inline(self.id)
+            status = self._jobs.status(self.id, wait_s)
+            if not self._status.state.has_ended:  # Another thread may have heard first.
+                self._status = status
+        return self._status
+
+    def _settle(self) -> Result | HowdahError:
+        with self._settling:
+            if self._outcome is None:
+                with self._submitted.package:
+                    try:
+                        self._outcome = self._result()
+                    except HowdahError as error:
+                        self._outcome = error
+            return self._outcome
+
+    def _result(self) -> Result:
+        status, submitted = self._status, self._submitted
+        if status.state == JobState.SUCCEEDED and submitted.finish:
+            submitted.finish()
+        self._watcher.ended(status, submitted.typed_output)
+        if status.state != JobState.SUCCEEDED:
+            raise JobFailed.of(status, save_replay(status, submitted.request, submitted.package))
+        counters = Counter(status.counters)
+        return Result(
+            self.id, submitted.output, counters, submitted.output_fs, submitted.output_reader
+        )

@@ -1,0 +1,66 @@
+"""Which properties howdah reads: those that its packages' `Settings` classes declare."""
+
+import inspect
+import re
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from functools import cache
+from importlib import import_module
+
+from howdah_common.conf.properties import NEW_NAMES
+from howdah_common.conf.settings import Settings
+
+STREAMING_SETTINGS = "howdah_engine.streaming.settings"
+SETTINGS_MODULES = (
+    "howdah_engine.protocol.settings",
+    "howdah_engine.formats.settings",
+    STREAMING_SETTINGS,
+    "howdah_jobtracker.settings",
+    "howdah_tasktracker.settings",
+    "howdah_blockstore.settings",
+    "howdah_blockstore.webhdfs.settings",
+    "howdah.launch.settings",
+    "howdah.settings",
+)
+# Any other name is the job's own, for its tasks to read, unless it is this much like a known one.
+_HADOOP_NAME = re.compile(r"(mapred|mapreduce|stream|dfs|fs|io|ipc|yarn|hadoop|howdah)\.")
+_TYPO_LIKENESS = 0.9
+_MOST_WARNINGS = 20  # A whole site's configuration has hundreds, each slow to find a match for.
+_OLD_NAMES = {new: old for old, new in NEW_NAMES.items()}
+
+
+def ignored_properties(names: Iterable[str], is_streaming: bool) -> Iterator[str]:
+    """A warning for each property that will have no effect. `names` are the new ones."""
+    modules = [m for m in SETTINGS_MODULES if is_streaming or m != STREAMING_SETTINGS]
+    unread = [n for n in names if not any(_declared_form(n) in _declared(m) for m in modules)]
+    hadoops = [n for n in unread if _HADOOP_NAME.match(n) and not n.startswith("howdah.")]
+    if len(hadoops) > _MOST_WARNINGS:
+        yield f"{len(hadoops)} of Hadoop's properties are ignored, such as {hadoops[0]}."
+        unread = sorted(set(unread) - set(hadoops))
+    for name in unread:
+        label = f"{name} ({_OLD_NAMES[name]})" if name in _OLD_NAMES else name
+        if name in _declared(STREAMING_SETTINGS):
+            yield f"The property {label} is ignored: only Streaming jobs read it."
+            continue
+        known = [known for module in SETTINGS_MODULES for known in _declared(module)]
+        known += [_OLD_NAMES[new] for new in known if new in _OLD_NAMES]
+        likeness = 0.0 if _HADOOP_NAME.match(name) or name in _OLD_NAMES else _TYPO_LIKENESS
+        for nearest in get_close_matches(name[:200], known, n=1, cutoff=likeness):
+            yield f"The property {label} is ignored. The nearest that howdah knows is {nearest}."
+
+
+def _declared_form(name: str) -> str:
+    """The name under which a property that holds a pool's or a variable's name is declared."""
+    name = re.sub(r"^(mapreduce\.(?:map|reduce)\.env)\..+", r"\1", name)
+    return re.sub(r"^howdah\.pool\..+?\.(weight|min\.\w+)$", r"howdah.pool.NAME.\1", name)
+
+
+@cache
+def _declared(module: str) -> frozenset[str]:
+    classes = inspect.getmembers(import_module(module), inspect.isclass)
+    return frozenset(
+        field.alias or name
+        for _, declaring in classes
+        if issubclass(declaring, Settings)
+        for name, field in declaring.model_fields.items()
+    )

@@ -1,0 +1,105 @@
+"""What a user reads when a job has ended: its summary, or why it failed."""
+
+import re
+import shlex
+import textwrap
+from collections import Counter as Tally
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from howdah_common.errors import HowdahError
+from howdah_common.sizes import format_size
+from howdah_engine.protocol.counters import Counter, is_standard
+from howdah_jobtracker.resources import FailureReport, JobState, JobStatus
+
+LOG_TAIL_LINES = 20
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class JobFailed(HowdahError):
+    """A job failed or was killed. The message is the whole report."""
+
+    job: JobStatus  # Its `state`, `error`, `failure` and `counters`.
+
+    @classmethod
+    def of(cls, status: JobStatus, replay_file: Path | None) -> Self:
+        error = cls(printable("\n\n".join(_failure_parts(status, replay_file))))
+        error.job = status
+        return error
+
+
+def printable(text: str) -> str:
+    """Keep a job's names, records and logs from steering the terminal."""
+    return _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def summary(status: JobStatus, typed_output: str) -> str:
+    counts = Tally(status.counters)
+    written = Counter.REDUCE_OUTPUT_RECORDS if status.reduces else Counter.MAP_OUTPUT_RECORDS
+    rows = [
+        ("Read", _amount(counts[Counter.MAP_INPUT_RECORDS], counts[Counter.BYTES_READ])),
+        ("Tasks", _tasks(status, counts)),
+        ("Wrote", f"{_amount(counts[written], counts[Counter.BYTES_WRITTEN])} to {typed_output}"),
+    ]
+    if skipped := counts[Counter.SKIPPED_RECORDS]:
+        where = f"{typed_output.rstrip('/')}/_skipped"
+        rows.append(("Skipped", f"{_plural(skipped, 'bad record')}, listed in {where}"))
+    if guarded := counts[Counter.GUARDED_CELLS]:
+        how = "written after an apostrophe; see Csv(guard_formulas=)"
+        rows.append(("Guarded", f"{_plural(guarded, 'cell')} that a spreadsheet would run, {how}"))
+    own = sorted(name for name in counts if not is_standard(name))
+    rows += [("Counted", f"{name} = {counts[name]:,}") for name in own]
+    rows += [("Warning", warning) for warning in status.warnings]
+    rows += [("Slow", finding) for finding in status.findings]
+    heading = f"{_title(status)} succeeded in {status.elapsed_ms / 1000:.2f} s"
+    return printable("\n".join([heading, *(f"  {label:<8} {text}" for label, text in rows)]))
+
+
+def _title(status: JobStatus) -> str:
+    return f"{status.name} ({status.id})"
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _amount(records: int, size_bytes: int) -> str:
+    return f"{_plural(records, 'record')} ({format_size(size_bytes)})"
+
+
+def _tasks(status: JobStatus, counts: Tally[str]) -> str:
+    text = _plural(status.maps, "map")
+    local = counts[Counter.DATA_LOCAL_MAPS]
+    if placed := local + counts[Counter.RACK_LOCAL_MAPS] + counts[Counter.OTHER_LOCAL_MAPS]:
+        text += f" ({local / placed:.0%} data-local)"
+    text += f", {_plural(status.reduces, 'reduce')}"
+    if failed := counts[Counter.NUM_FAILED_MAPS] + counts[Counter.NUM_FAILED_REDUCES]:
+        text += f"; {_plural(failed, 'attempt')} failed and ran again"
+    return text
+
+
+def _failure_parts(status: JobStatus, replay_file: Path | None) -> Iterator[str]:
+    verb = "was killed" if status.state == JobState.KILLED else "failed"
+    yield f"{_title(status)} {verb}. {status.error or ''}".rstrip()
+    if status.failure:
+        yield from _attempt_parts(status.failure, status.error or "")
+    if replay_file:
+        command = f"howdah replay {shlex.quote(str(replay_file))}"
+        yield f"To run just this record under pdb:\n    {command}"
+
+
+def _attempt_parts(report: FailureReport, said: str) -> Iterator[str]:
+    failure, culprit = report.failure, report.failure.culprit
+    if failure.message not in said and failure.message not in failure.traceback:
+        yield failure.message
+    if failure.traceback:
+        yield failure.traceback.rstrip()
+    rows = [
+        ("Where", culprit.place if culprit else ""),
+        ("Record", culprit.record if culprit else ""),
+        ("Attempt", f"{report.attempt_id} on {report.node}"),
+    ]
+    yield "\n".join(f"{label + ':':<8} {text}" for label, text in rows if text)
+    if lines := failure.log_tail.rstrip().splitlines()[-LOG_TAIL_LINES:]:
+        yield "The end of its log:\n" + textwrap.indent("\n".join(lines), "    ")

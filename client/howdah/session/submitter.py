@@ -1,0 +1,278 @@
+"""One client's dealings with one cluster: it checks paths, uploads packages and submits them.
+
+Python jobs and Streaming share it. When it closes, its scratch files go, and so do the jobs that
+cannot outlive it.
+"""
+
+import atexit
+import contextlib
+import itertools
+import os
+import secrets
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import IO
+
+from howdah.address import Address
+from howdah.hadoop_cli.cluster_names import cluster_names
+from howdah.paths import Place, check_can_make, current_folder_lock, locate
+from howdah.session.backends import Backend, LastingCluster
+from howdah.session.handle import JobHandle, Submitted, Watcher
+from howdah.session.transfer import copy_in, copy_out
+from howdah_blockstore.mount import mount
+from howdah_common.conf.properties import Conf
+from howdah_common.errors import Conflict, HowdahError, PathNotFound, UsageError
+from howdah_common.fs.filesystem import FileSystem
+from howdah_common.fs.local import LocalFileSystem
+from howdah_common.users import current_user
+from howdah_engine.formats import InputFormat
+from howdah_engine.plan.listing import list_inputs, match_input, refuse_output_over_inputs
+from howdah_engine.protocol.messages import JobRequest
+from howdah_jobtracker.client import JobClient
+from howdah_jobtracker.resources import SCRATCH_FOLDER, work_folder
+
+# How long a client waits for a JobTracker that has answered before, and is being restarted.
+RESTART_PATIENCE_S = 24 * 3600.0
+PACKAGE_IN_MEMORY_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Submission:
+    write_package: Callable[[IO[bytes]], None]
+    inputs: Sequence[str]  # As the user gave them. "" for an input that is no file.
+    output: str
+    name: str
+    overwrite: bool = False
+    conf: Conf = field(default_factory=dict)
+    params: dict[str, str] = field(default_factory=dict)
+    python: str | None = None
+    output_reader: Callable[[], InputFormat] | None = None
+    readers: Sequence[Hashable] = ()  # As `list_inputs` takes them.
+
+
+class Session:
+    def __init__(self, backend: Backend, conf: Conf, watcher: Watcher | None = None) -> None:
+        """`conf` is for the file system, as in the block size of what the session uploads."""
+        self.backend = backend
+        self.user = current_user()
+        self.watcher = watcher or Watcher()
+        self.conf = conf
+        self._starting = threading.Lock()
+        self._address: Address | None = None
+        self._handles: list[JobHandle] = []
+        self._seen_properties: set[str] = set()
+        self._scratch_numbers = itertools.count(1)
+        self._cleanup = contextlib.ExitStack()
+        self._cleanup.callback(backend.stop)
+        self._cleanup.callback(self.watcher.close)
+        self._is_closed = False
+        if not self._outlives_us:
+            atexit.register(self._warn_of_lost_jobs)
+            self._cleanup.callback(atexit.unregister, self._warn_of_lost_jobs)
+
+    @property
+    def address(self) -> Address:
+        with self._starting:  # A driver's threads may all ask first.
+            self._address = self._address or self.backend.start()
+            return self._address
+
+    @cached_property
+    def fs(self) -> FileSystem:
+        return mount(self.address.info.namenode, self.address.access, self.user, self.conf)
+
+    @cached_property
+    def jobs(self) -> JobClient:
+        patience_s = RESTART_PATIENCE_S if self._outlives_us else 0.0
+        client = JobClient(
+            self.address.url,
+            self.address.access,
+            patience_s,
+            lambda error: self.watcher.waiting(f"{error}. Trying again"),
+        )
+        self._cleanup.callback(client.close)
+        return client
+
+    @property
+    def has_store(self) -> bool:
+        return self.address.info.namenode is not None
+
+    def locate(self, typed: str | os.PathLike[str], conf: Conf | None = None) -> Place:
+        """A job's `conf` may give the cluster further names."""
+        names = cluster_names(self.address, self.conf | (conf or {}))
+        with current_folder_lock:
+            return locate(typed, self.user, self.has_store, names)
+
+    def scratch_path(self, purpose: str) -> str:
+        """A free path on the cluster's file system, removed when the session closes."""
+        return f"{self._scratch_folder}/{purpose}-{next(self._scratch_numbers)}"
+
+    @property
+    def has_scratch(self) -> bool:
+        return "_scratch_folder" in vars(self)
+
+    def submit(self, submission: Submission) -> JobHandle:
+        if self._is_closed:
+            raise UsageError("This connection is closed. Run jobs inside its `with` block.")
+        inputs = [
+            self.locate(typed, submission.conf) if typed else None for typed in submission.inputs
+        ]
+        output = self.locate(submission.output, submission.conf)
+        if output.is_local and os.path.islink(output.path):  # It may lead to another disk.
+            output = Place(os.path.realpath(output.path), is_local=True)
+        self._check(list(filter(None, inputs)), output, submission.overwrite)
+        self._report_ignored(submission)
+
+        package = tempfile.SpooledTemporaryFile(PACKAGE_IN_MEMORY_BYTES)  # noqa: SIM115
+        self._cleanup.enter_context(package)
+        with current_folder_lock:
+            submission.write_package(package)
+        request = JobRequest(
+            request_id=secrets.token_hex(16),
+            inputs=self._on_cluster(inputs, submission.readers),
+            output=self.scratch_path("output") if self._is_copied(output) else output.path,
+            package=self._upload(package),
+            overwrite=submission.overwrite,
+            name=submission.name,
+            user=self.user,
+            python=submission.python,
+            conf=submission.conf,
+            params=submission.params,
+        )
+        try:
+            status = self.jobs.submit(request)
+        except (Conflict, UsageError):
+            self.fs.delete(request.package)
+            raise
+        except KeyboardInterrupt:
+            self._withdraw(request)
+            raise
+        if not self.has_store:
+            self.backend.delete_on_exit(work_folder(request.output, status.id))
+
+        finish = None
+        if self._is_copied(output):
+            finish = partial(
+                copy_out, self.fs, request.output, output.path, submission.overwrite, status.id
+            )
+        submitted = Submitted(
+            request=request,
+            package=package,
+            typed_output=submission.output,
+            output=f"file://{output.path}" if finish else output.path,
+            output_fs=self._fs_of(output),
+            output_reader=submission.output_reader,
+            finish=finish,
+            run_inline=getattr(self.backend, "run_job", None),
+            kill_inline=getattr(self.backend, "kill_job", None),
+        )
+        handle = JobHandle(status, submitted, self.jobs, self.address, self.watcher)
+        self._handles.append(handle)
+        return handle
+
+    def close(self, kill_jobs: bool = False) -> None:
+        """Jobs that need this session are waited for first, unless all are to be killed."""
+        self._is_closed = True
+        with self._cleanup:
+            try:
+                if not kill_jobs and (self.has_scratch or not self._outlives_us):
+                    for handle in self._unfinished():
+                        handle.wait()
+            except BaseException:
+                kill_jobs = True
+                raise
+            finally:
+                for handle in self._unfinished() if kill_jobs else ():
+                    self.kill_if_reachable(handle)
+
+    @property
+    def _outlives_us(self) -> bool:
+        return isinstance(self.backend, LastingCluster)
+
+    def _unfinished(self) -> list[JobHandle]:
+        return [handle for handle in self._handles if not handle.is_settled]
+
+    def _warn_of_lost_jobs(self) -> None:
+        """It is too late to wait for them: by now Python has stopped the daemons' thread pools."""
+        for handle in self._unfinished():
+            self.watcher.warn(
+                f"Nobody waited for {handle.id}, and its cluster ends with this program. Call the "
+                "handle's wait(), or write `with howdah.connect() as cluster:`."
+            )
+
+    def kill_if_reachable(self, handle: JobHandle) -> None:
+        try:
+            handle.kill()
+        except HowdahError as error:
+            self.watcher.warn(f"{handle.id} may still be running: {error}")
+
+    def _withdraw(self, request: JobRequest) -> None:
+        """The request may have arrived. Sent again, it gives its job, and starts none."""
+        impatient = JobClient(self.address.url, self.address.access)
+        with contextlib.closing(impatient), contextlib.suppress(HowdahError):
+            impatient.kill(impatient.submit(request.model_copy(update={"package": ""})).id)
+
+    @cached_property
+    def _scratch_folder(self) -> str:
+        if self.has_store:
+            folder = f"{SCRATCH_FOLDER}/{secrets.token_hex(16)}"
+        else:
+            folder = os.path.realpath(tempfile.mkdtemp(prefix="howdah-scratch-"))
+            self.backend.delete_on_exit(folder)
+        self._cleanup.callback(self.fs.delete, folder)
+        return folder
+
+    def _report_ignored(self, submission: Submission) -> None:
+        names = sorted(submission.conf.keys() - self._seen_properties)
+        if names:
+            from howdah.session.known_properties import ignored_properties
+
+            self._seen_properties.update(names)
+            for warning in ignored_properties(names, is_streaming=submission.python is None):
+                self.watcher.warn(warning)
+
+    def _is_copied(self, place: Place) -> bool:
+        return place.is_local and self.has_store
+
+    def _fs_of(self, place: Place) -> FileSystem:
+        return LocalFileSystem() if self._is_copied(place) else self.fs
+
+    def _check(self, inputs: list[Place], output: Place, overwrite: bool) -> None:
+        fs, alike = self._fs_of(output), []
+        for place in inputs:
+            try:
+                matches = match_input(self._fs_of(place), place.path)
+            except PathNotFound as error:
+                if place.is_local:
+                    raise
+                raise PathNotFound(
+                    f"{error} With a cluster set, paths lie in its block store: copy local files "
+                    "there with `howdah fs -put`, or name them as file:///PATH."
+                ) from None
+            if place.is_local == output.is_local:
+                alike += matches
+        if output.is_local:
+            check_can_make(output.path)
+        if fs.find(output.path):
+            refuse_output_over_inputs(fs, alike, output.path)
+            fs.check_output(output.path, overwrite)
+
+    def _on_cluster(self, inputs: list[Place | None], readers: Sequence[Hashable]) -> list[str]:
+        paths = [place.path if place else "" for place in inputs]
+        copied = [place.path if place and self._is_copied(place) else "" for place in inputs]
+        for index, listing in enumerate(list_inputs(LocalFileSystem(), copied, readers)):
+            for warning in listing.warnings:
+                self.watcher.warn(warning)
+            if listing.path:
+                paths[index] = copy_in(listing, self.fs, self.scratch_path("input"))
+        return paths
+
+    def _upload(self, package: IO[bytes]) -> str:
+        path = f"{self.address.info.staging_folder}/{secrets.token_hex(16)}.zip"
+        package.seek(0)
+        with self.fs.create(path) as uploaded:
+            shutil.copyfileobj(package, uploaded, 1 << 20)
+        return path

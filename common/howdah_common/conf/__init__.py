@@ -1,0 +1,1 @@
+"""Hadoop's properties, and typed views of them."""

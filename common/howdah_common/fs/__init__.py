@@ -1,0 +1,1 @@
+"""The file-system interface, and this machine's files behind it."""

@@ -1,0 +1,1 @@
+"""Calling and serving daemons over HTTP."""

@@ -1,0 +1,34 @@
+"""Keeps each cell's apostrophes in a job that only copies CSV to CSV.
+
+A reader cannot tell a guard in `'=) thanks` from the text's own apostrophe, and a writer puts none
+back before prose. A copy need not tell: it leaves both as they are.
+"""
+
+from copy import copy
+from dataclasses import replace
+
+from howdah_engine.formats import Csv
+from howdah_engine.formats.tables.inference import SIMPLE_TYPES
+from howdah_engine.jobcode.loading import Definition
+
+
+def keeping_apostrophes(definition: Definition) -> Definition:
+    """For a map that writes the job's output."""
+    job = definition.job
+    source, target = job.input_format, job.output_format
+    if not (
+        type(source) is Csv
+        and type(target) is Csv
+        and source.guard_formulas
+        and target.guard_formulas
+        # A mapper, a function in `types` and a folder's name would see the apostrophes.
+        and job.mapper is None
+        and not any(each.mapper or each.format for each in definition.inputs)
+        and all(kind in list(SIMPLE_TYPES) for kind in source.types.values())
+        and not target.partition_by
+    ):
+        return definition
+    job, source, target = copy(job), copy(source), copy(target)
+    source.keeps_apostrophes = target.keeps_apostrophes = True
+    job.input_format, job.output_format = source, target
+    return replace(definition, job=job)

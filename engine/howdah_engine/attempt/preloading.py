@@ -1,0 +1,30 @@
+"""Does once, in a fork server, what every attempt would otherwise do for itself."""
+
+import sys
+
+import pyarrow as pa
+
+from howdah_engine import formats
+from howdah_engine.jobcode.import_hook import when_loaded
+from howdah_engine.kernels.arrays import show_pandas_to_arrow
+from howdah_engine.python import stages  # noqa: F401
+
+
+def preload() -> None:
+    """It starts no thread, so the process stays safe to fork."""
+    formats.preload()
+    # Arrow imports pandas when it first converts a Python value, and has no switch for that. It
+    # would cost each attempt 0.2 s and 50 MB, so Arrow hears of pandas only once something uses it.
+    finder = _NoPandas()
+    sys.meta_path.insert(0, finder)
+    try:
+        pa.scalar(0).cast(pa.float64())  # The first cast also builds a table of all casts.
+    finally:
+        sys.meta_path.remove(finder)
+    when_loaded(["pandas"], lambda _: show_pandas_to_arrow())
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)

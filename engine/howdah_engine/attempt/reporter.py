@@ -1,0 +1,42 @@
+"""Reports an attempt's progress from a thread, so that the path of a record does nothing for it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from howdah_engine.protocol.messages import Progress
+from howdah_engine.runtime.context import Context
+
+INTERVAL_S = 0.2
+
+
+@contextmanager
+def reporting(context: Context) -> Iterator[None]:
+    done = threading.Event()
+
+    def report() -> None:
+        moves = 0
+        before: object = None
+        status = ""
+        # A task's last status is reported even if the task has ended since.
+        while not done.wait(INTERVAL_S) or context.task.status != status:
+            status = context.task.status
+            counters = context.counters()
+            now = (context.ticks, context.task.calls, context.whereabouts(), counters)
+            moves, before = moves + (now != before), now
+            progress = Progress(
+                fraction=min(1.0, context.fraction()),
+                phase=context.phase,
+                ticks=moves,
+                status=status,
+                counters=counters,
+            )
+            context.host.report(progress)
+
+    thread = threading.Thread(target=report, name="howdah-progress", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -1,0 +1,36 @@
+"""An attempt that only gives an earlier attempt's parts the job's merged columns."""
+
+import shutil
+
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.messages import Manifest, Outcome
+from howdah_engine.runtime.context import Context
+
+_COPY_BYTES = 1 << 20
+_BYTES_WRITTEN = Counter.BYTES_WRITTEN, Counter.HDFS_BYTES_WRITTEN, Counter.FILE_BYTES_WRITTEN
+
+
+def rewrite_earlier(context: Context) -> Outcome | None:
+    """The earlier outcome, with this attempt's files. None if the task has to run."""
+    merge, fs, output = context.assignment.merge, context.host.fs, context.output
+    if not (merge and output and (earlier := merge.outcome) and earlier.manifest):
+        return None
+    before = earlier.manifest.files
+    found = (fs.find(f"{merge.folder}/{name}") for name in before)
+    if [file and file.size_bytes for file in found] != list(before.values()):
+        return None
+    folder = context.assignment.attempt_output
+    for name, columns in earlier.columns.items():
+        output.take_over(name, columns, merge.folder, before)
+    rewritten = {path.removeprefix(f"{folder}/"): size for path, size in output.files.items()}
+    for name in (name for name in before if name not in rewritten):
+        with fs.open(f"{merge.folder}/{name}") as source, fs.create(f"{folder}/{name}") as copy:
+            shutil.copyfileobj(source, copy, _COPY_BYTES)
+        context.tick()
+    files = before | rewritten
+    growth = sum(files.values()) - sum(before.values())
+    counters = {
+        name: count + growth * (name in _BYTES_WRITTEN) for name, count in earlier.counters.items()
+    }
+    changes = {"manifest": Manifest(files=files), "columns": output.columns, "counters": counters}
+    return earlier.model_copy(update=changes)

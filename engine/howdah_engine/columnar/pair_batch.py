@@ -1,0 +1,109 @@
+"""`Chunk`, the form in which pairs move through the engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from howdah_engine.columnar import columns
+from howdah_engine.columnar.keys import Keys
+from howdah_engine.kernels.arrays import Numbers, starts_from
+from howdah_engine.runtime.budget import COST_PER_BYTE, COST_PER_PAIR
+
+_COST_PER_ARRAY = 512
+_COST_PER_FLAG = 24  # It takes no room in a column, but as much as a number in a key's bytes.
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """One or more pairs. Key `i` has the values from `starts[i]` up to `starts[i + 1]`.
+
+    With no `starts` each key has one value. `order` holds what each value is to be sorted by,
+    within its key. A *block* is a chunk in sorted order, in which no key occurs twice. In a series
+    of blocks, the last key of one may also be the first of the next.
+    """
+
+    keys: Keys
+    values: pa.Array
+    order: Keys | None = None
+    starts: Numbers | None = None
+
+    @staticmethod
+    def concat(parts: Sequence["Chunk"]) -> "Chunk":
+        if len(parts) == 1:
+            return parts[0]
+        orders = [part.order for part in parts if part.order is not None]
+        grouped = any(part.starts is not None for part in parts)
+        return Chunk(
+            Keys.concat([part.keys for part in parts]),
+            columns.concat([part.values for part in parts]),
+            Keys.concat(orders) if orders else None,
+            starts_from(np.concatenate([part.counts() for part in parts])) if grouped else None,
+        )
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def counts(self) -> Numbers:
+        """How many values each key has."""
+        if self.starts is None:
+            return np.ones(len(self), np.int64)
+        return self.starts[1:] - self.starts[:-1]
+
+    def key_per_pair(self) -> pa.Array:
+        """The column of keys, with each key as often as it has values."""
+        if self.starts is None:
+            return self.keys.column
+        rows = np.repeat(np.arange(len(self.keys)), self.counts())
+        return columns.take_rows(self.keys.column, rows)
+
+    def rank_at(self, row: int) -> tuple[bytes, bytes]:
+        """What one pair sorts by."""
+        key = row if self.starts is None else _key_of(self.starts, row)
+        return self.keys.bytes_at(key), b"" if self.order is None else self.order.bytes_at(row)
+
+    def slice(self, start: int, end: int) -> "Chunk":
+        first, last, starts = keys_between(self.starts, start, end)
+        order = None if self.order is None else self.order.slice(start, end)
+        return Chunk(
+            self.keys.slice(first, last), self.values.slice(start, end - start), order, starts
+        )
+
+    def value_arrays(self) -> list[pa.Array]:
+        return [self.values] if self.order is None else [self.values, *self.order.arrays()]
+
+    def size_bytes(self) -> int:
+        """The memory that it keeps alive."""
+        return sum(a.get_total_buffer_size() for a in self.keys.arrays() + self.value_arrays())
+
+    def cost(self) -> int:
+        arrays = len(self.keys.arrays()) + len(self.value_arrays())
+        overhead = COST_PER_PAIR * len(self) + _COST_PER_ARRAY * arrays
+        flags = _flags_in(self.keys.column.type) * len(self.keys)
+        flags += _flags_in(self.order.column.type) * len(self) if self.order else 0
+        return COST_PER_BYTE * self.size_bytes() + _COST_PER_FLAG * flags + overhead
+
+
+def _flags_in(kind: pa.DataType) -> int:
+    """The most fields of one key that are `None` or a `bool`."""
+    counts = [_flags_in(kind.field(number).type) for number in range(kind.num_fields)]
+    if not counts:
+        return kind in (pa.null(), pa.bool_())
+    return max(counts) if pa.types.is_union(kind) else sum(counts)
+
+
+def _key_of(starts: Numbers, row: int) -> int:
+    return int(starts.searchsorted(row, "right")) - 1
+
+
+def keys_between(starts: Numbers | None, start: int, end: int) -> tuple[int, int, Numbers | None]:
+    """The range of keys that a range of pairs belongs to, and their starts within it."""
+    if starts is None:
+        return start, end, None
+    first, last = _key_of(starts, start), _key_of(starts, end - 1) + 1
+    if last - first == end - start:
+        return first, last, None
+    inner = starts[first : last + 1] - start
+    inner[0], inner[-1] = 0, end - start
+    return first, last, inner

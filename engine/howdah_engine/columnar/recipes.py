@@ -1,0 +1,62 @@
+"""Common values that Arrow has no type for, each as a *maker* and a plain argument for it.
+
+Many values share a maker, so it is pickled once for them all. Pickling each would take five times
+as long, most of it to name the class.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta, timezone, tzinfo
+from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from howdah_engine.columnar.snapshots import NUMPY_NUMBERS, freeze
+
+
+class Recipes(NamedTuple):
+    makers: list[bytes]  # Pickled.
+    arguments: list[Any]
+
+
+def recipes_of(values: Sequence[Any], kind: type) -> Recipes:
+    """Of NumPy's numbers, times, spans of time or named tuples, all of just this type."""
+    maker: Callable[[Any], Any]
+    if kind is datetime:
+        return Recipes(_zone_makers(values), [time.__reduce_ex__(5)[1][0] for time in values])
+    if kind in NUMPY_NUMBERS:
+        maker, arguments = kind, np.array(values, kind).tolist()
+    elif kind is timedelta:
+        maker, arguments = _span, list(map(attrgetter("days", "seconds", "microseconds"), values))
+    else:
+        maker, arguments = partial(_named_tuple, kind), list(map(tuple, values))
+    return Recipes([freeze(maker)] * len(values), arguments)
+
+
+def makes_tuples(maker: object) -> bool:
+    return isinstance(maker, partial) and maker.func is _named_tuple
+
+
+def _zone_makers(times: Sequence[Any]) -> list[bytes]:
+    makers: list[bytes] = []
+    known: dict[object, bytes] = {}
+    for zone in map(attrgetter("tzinfo"), times):
+        # Parsing makes a new object of the same fixed zone for every time.
+        identity = zone.__getinitargs__() if type(zone) is timezone else id(zone)  # type: ignore[attr-defined]
+        if identity not in known:
+            known[identity] = freeze(partial(_time, zone))
+        makers.append(known[identity])
+    return makers
+
+
+def _time(zone: tzinfo | None, state: Any) -> datetime:
+    return datetime(state, zone)  # type: ignore[call-arg, arg-type]  # As its pickle would.
+
+
+def _span(parts: tuple[int, int, int]) -> timedelta:
+    return timedelta(*parts)
+
+
+def _named_tuple(kind: type, fields: tuple[Any, ...]) -> Any:
+    return tuple.__new__(kind, fields)

@@ -1,0 +1,1 @@
+"""`FixedLength` and `WholeFile`, whose records are plain bytes."""

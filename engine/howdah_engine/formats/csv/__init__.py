@@ -1,0 +1,1 @@
+"""`Csv`, and its reader and writer."""

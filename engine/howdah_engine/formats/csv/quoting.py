@@ -1,0 +1,160 @@
+"""Tells the line ends that end a CSV record from those inside quotes, without parsing fields.
+
+As in Python's `csv`, a quote opens only at the start of a field, and is plain text elsewhere.
+"""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from howdah_common.sizes import format_size
+from howdah_engine.formats.base import ReadStats
+from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.text import lines
+from howdah_engine.formats.text.lines import Chunk, LineReader
+
+_TAIL_BYTES = 4096
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+
+
+def dialect_of(separator: str, quote: str, spaced: bool = False) -> Any:
+    return csv.reader(
+        [],
+        delimiter=separator,
+        quotechar=quote or None,
+        quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        skipinitialspace=spaced,
+        strict=True,
+    ).dialect
+
+
+def swallowing(quote: str) -> str:
+    return (
+        "A quote opens a field that takes in the lines below it, though each is a whole row. If "
+        "quotes are plain text in this file, pass quote=None. If the field does hold those lines, "
+        f"pass quote={quote!r}."
+    )
+
+
+def lines_in(text: str) -> Iterator[tuple[int, str]]:
+    """Each line with its end, after its offset."""
+    return ((line.start(), line[0]) for line in _LINE.finditer(text))
+
+
+class Quoting:
+    """A row has from `least` to `most` fields. With an empty `quote`, every line is a record."""
+
+    def __init__(self, separator: str, quote: str, spaced: bool, least: int, most: int) -> None:
+        self.dialect = dialect_of(separator, quote, spaced)
+        self._separator, self._quote = separator, quote.encode()
+        self._separator_counts = range(least - 1, most)
+        if not quote:
+            return
+        q, edge = re.escape(quote), re.escape(separator + " " * spaced) + r"\r\n"
+        # The `(?!)` keeps Python before 3.11.5 from losing its place in a possessive group.
+        quoted = rf"(?<![^{edge}]){q}(?:[^{q}]++|{q}{q}|(?!))*+{q}"
+        plain = rf"(?<=[^{edge}]){q}|(?!)"
+        quotes = f"{quoted}|{plain}"
+        self._quoted = re.compile(quoted)
+        self._regular = re.compile(rf"(?:[^{q}]++|{quoted}(?![^{edge}])|{plain})*+".encode())
+        record = rf"(?:[^{q}\r\n]++|{quotes})*+(?:\r\n?|\n|\Z)"
+        self._record_text, self._record = re.compile(record), re.compile(record.encode())
+        self._up_to_open_quote = re.compile(rf"(?:[^{q}]++|{quotes})*+".encode())
+        # Such a quote either closes a field or is plain text: no quote is open after it.
+        self._never_opens = re.compile(rf"[^{q}{edge}]{q}(?!{q})".encode())
+        self._may_touch_quote = np.zeros(256, bool)
+        self._may_touch_quote[list(f"{separator}\r\n{quote}".encode())] = True
+
+    def swallows_rows(self, record: str, is_sound: bool) -> bool:
+        """Whether a record's lines are whole rows: all of them or, if it is bad anyway, most."""
+        if not self._quote or ("\n" not in (inner := record.rstrip("\r\n")) and "\r" not in inner):
+            return False
+        counts = Counter(self._is_whole_row(line) for _, line in lines_in(inner) if line.strip())
+        return counts[True] > max(1, counts[False]) and not (is_sound and counts[False])
+
+    def _is_whole_row(self, line: str) -> bool:
+        return (
+            line.count(self._separator) in self._separator_counts
+            or self._quoted.sub("", line).count(self._separator) in self._separator_counts
+        )
+
+    def whole_records(self, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """The same lines, in chunks that end between records. `chunks` starts between two."""
+        held: list[Chunk] = []
+        for chunk in chunks:
+            if held:
+                rest = self._record.match(self._quote + chunk.data)
+                head, chunk = chunk.cut(rest.end() - 1 if rest else len(chunk.data), reader.ends)
+                held.append(head)
+                if chunk.offset - held[0].offset - len(held[0].data) > lines.MAX_RECORD_BYTES:
+                    limit = format_size(lines.MAX_RECORD_BYTES)
+                    raise self._unclosed(reader, held[0], f"within {limit}, the limit for a record")
+                if not rest:
+                    continue
+                yield Chunk.join(held)
+                held = []
+            if self._open_quote(chunk.data, 0, len(chunk.data)) is not None:
+                held = [chunk]
+            elif chunk.data:
+                yield chunk
+        if held:
+            last = Chunk.join(held)
+            # A cut last line is one bad record, and so is a stray quote above whole rows. To skip
+            # other lines as one would lose them.
+            if reader.ends.count(last.data[self._open_quote(last.data, 0, len(last.data)) :]) > 1:
+                text = reader.charset.decode(last.data, "", 0, ReadStats())
+                [(_, record)] = deque(self.records(text), 1)
+                if not self.swallows_rows(record, is_sound=False):
+                    raise self._unclosed(reader, held[0], "before the end of the file")
+            yield last
+
+    def record_start(self, data: bytes, known: int, line_start: int) -> int:
+        """Where the first record from `line_start` on starts, given that one starts at `known`."""
+        if (quote := self._open_quote(data, known, line_start)) is None:
+            return line_start
+        rest = self._record.match(data, quote)
+        return rest.end() if rest else len(data)
+
+    def records(self, text: str) -> Iterator[tuple[int, str]]:
+        """Each record of whole ones, with its offset in `text`."""
+        if not self._quote:
+            yield from lines_in(text)
+            return
+        start = 0
+        while start < len(text):
+            record = self._record_text.match(text, start)
+            end = record.end() if record else len(text)
+            yield start, text[start:end]
+            start = end
+
+    def is_regular(self, data: bytes) -> bool:
+        """Whether each quoted field ends at its closing quote, so that all parsers agree."""
+        if not self._quote or self._quote not in data:
+            return True
+        view = np.frombuffer(b"\n" + data + b"\n", np.uint8)
+        quotes = np.flatnonzero(view == self._quote[0])
+        neighbours = np.concatenate([view[quotes[::2] - 1], view[quotes[1::2] + 1]])
+        if len(quotes) % 2 == 0 and self._may_touch_quote[neighbours].all():
+            return True  # No quote is plain text, as is usual, and counting them is enough.
+        return self._regular.fullmatch(data) is not None
+
+    def _open_quote(self, data: bytes, start: int, end: int) -> int | None:
+        """The quote that is still open at the line start `end`. None is open at `start`."""
+        if not self._quote or data.find(self._quote, start, end) < 0:
+            return None
+        if closed := self._never_opens.search(data, max(start, end - _TAIL_BYTES), end):
+            start = closed.end()
+        scanned = self._up_to_open_quote.match(data, start, end)
+        return scanned.end() if scanned and scanned.end() < end else None
+
+    def _unclosed(self, reader: LineReader, chunk: Chunk, where: str) -> BadInput:
+        quote = self._open_quote(chunk.data, 0, len(chunk.data)) or 0
+        line = reader.ends.count(chunk.data[: quote + 1]) - 1
+        return BadInput(
+            f"{reader.place(chunk, line)}: a quote opens a field, and nothing closes it {where}. "
+            "Mend the quote. If quotes are plain text in this file, pass quote=None."
+        )

@@ -1,0 +1,292 @@
+"""CSV records. Arrow parses a chunk in which all is regular; Python's `csv` parses any other."""
+
+import csv
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from copy import copy
+from functools import cached_property, lru_cache
+from itertools import chain, islice, repeat
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, bad_among
+from howdah_engine.formats.batches import record_batch
+from howdah_engine.formats.columns import as_list
+from howdah_engine.formats.csv.cells import CELL_ERRORS, CellType
+from howdah_engine.formats.csv.format import Csv
+from howdah_engine.formats.csv.formulas import unguarded
+from howdah_engine.formats.csv.header import TITLE_ADVICE, Header, read_header
+from howdah_engine.formats.csv.quoting import Quoting, lines_in, swallowing
+from howdah_engine.formats.decoding import UTF8_MARK
+from howdah_engine.formats.errors import shown
+from howdah_engine.formats.tables.inference import SIMPLE_TYPES
+from howdah_engine.formats.text.lines import MAX_RECORD_BYTES, Chunk, LineReader
+from howdah_engine.kernels.arrays import offsets_of, take
+
+_SCAN_BYTES = 1 << 20
+_WORTH_ARROW_BYTES = 2048  # Starting Arrow's parser costs as much as parsing this much without.
+_QUOTE_ADVICE = " If quotes are plain text in this file, pass quote=None."
+
+
+@lru_cache(64)
+def _quoting(header: Header, quote: str) -> Quoting:
+    return Quoting(header.separator, quote, header.spaced, len(header.names), header.width)
+
+
+def cut_between_records(
+    format: Csv, reader: LineReader, cuts: list[int]
+) -> tuple[list[int], Header | None]:
+    """Move each cut forward to the start of a record. Only a scan from the top can tell one."""
+    header, chunks = _rows(format, reader, _SCAN_BYTES)
+    if not header:
+        return [], None
+    quoting, moved, wanted = _quoting(header, format.quote_character), [], cuts[::-1]
+    for chunk in quoting.whole_records(reader, chunks):
+        start = 0
+        while wanted and (position := wanted[-1] - chunk.offset) < len(chunk.data):
+            wanted.pop()
+            if position > start:
+                end = reader.ends.pattern.search(chunk.data, position - 1)
+                start = quoting.record_start(
+                    chunk.data, start, end.end() if end else len(chunk.data)
+                )
+            if chunk.offset + start > header.rows_offset:
+                moved.append(chunk.offset + start)
+        if not wanted:
+            break
+    return moved, header
+
+
+def read_batches(format: Csv, reader: LineReader, batch_bytes: int) -> Iterator[Batch]:
+    header, chunks = _rows(format, reader, batch_bytes)
+    if header:
+        parser = _Parser(format, header, reader.piece.path)
+        for chunk in parser.quoting.whole_records(reader, chunks):
+            batch = _CsvBatch(parser, reader, chunk)
+            # A stray quote may have made one chunk of very many rows.
+            yield from filter(None, batch.parts() if len(chunk.data) > 2 * batch_bytes else [batch])
+
+
+def _rows(
+    format: Csv, reader: LineReader, chunk_bytes: int
+) -> tuple[Header | None, Iterator[Chunk]]:
+    """The file's header, and the piece's lines below it."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+    chunks = reader.chunks(chunk_bytes)
+    header: Header | None = reader.piece.detail
+    seen: list[Chunk] = []
+
+    def peek() -> Iterator[Chunk]:
+        for chunk in chunks:
+            seen.append(chunk)
+            yield chunk
+
+    header = header or read_header(format, reader, peek())
+    return header, _below(header.rows_offset if header else 0, reader, chain(seen, chunks))
+
+
+def _below(offset: int, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    for chunk in chunks:
+        if chunk.offset < offset:
+            top, chunk = chunk.cut(min(offset - chunk.offset, len(chunk.data)), reader.ends)
+            reader.decode(top.data, top.offset)  # Its stray bytes count too.
+        if chunk.data:
+            yield chunk
+
+
+class _Parser:
+    def __init__(self, format: Csv, header: Header, path: str) -> None:
+        quote = self._quote = format.quote_character
+        self.header, self.quoting = header, _quoting(header, quote)
+        self._doubts_quotes = format.doubts_quotes(path, header.separator, header.width)
+        self._unguards = format.guard_formulas and not format.keeps_apostrophes
+        # How a record whose cells are all empty is written, which an empty row never is.
+        self._empty_record = 2 * quote + header.separator * (header.width - 1)
+        self.types = {
+            name: CellType(kind, format.decimal)
+            for name, kind in format.types.items()
+            if kind is not str and name in header.names
+        }
+
+    def columns(self, utf8: bytes) -> dict[Any, Column] | None:
+        """The rows' columns, unless some row is bad or needs a closer look."""
+        # Arrow drops a byte-order mark at the start of whatever it is given.
+        if utf8.startswith(UTF8_MARK) or b"\0" in utf8 or not self.quoting.is_regular(utf8):
+            return None
+        try:
+            arrays = self._parse_with_arrow(utf8)
+        except pa.ArrowInvalid:
+            return None
+        has_quotes = self._quote and self._quote.encode() in utf8
+        if has_quotes and self._doubts_quotes and self._may_swallow_rows(utf8, len(arrays[0])):
+            return None
+        if self.header.spaced:
+            if has_quotes:
+                return None
+            arrays = [pc.ascii_ltrim(array, " ") for array in arrays]
+        names = self.header.names
+        filled = [np.diff(offsets_of(array)) > 0 for array in arrays]
+        if np.any(filled[len(names) :]):
+            return None
+        if not (kept := np.any(filled, axis=0)).all():
+            if has_quotes and self._empty_record.encode() in utf8:
+                return None
+            arrays = [take(array, np.flatnonzero(kept)) for array in arrays]
+        columns = dict(zip(names, arrays, strict=False))
+        for name, array in columns.items() if self._unguards and b"'" in utf8 else ():
+            if pc.starts_with(array, "'").true_count:
+                columns[name] = list(map(unguarded, array.to_pylist()))
+        try:
+            for name, cell_type in self.types.items():
+                columns[name] = cell_type.parse_all(as_list(columns[name]))
+        except CELL_ERRORS:
+            return None
+        return columns
+
+    def records(self, text: str) -> Iterator[tuple[int, Any]]:
+        """Each record that is no empty row, with its offset in `text`."""
+        for offset, raw, record in self._rows(text):
+            if record:
+                bad = isinstance(record, str)
+                yield offset, BadRecord(raw.rstrip("\r\n"), record) if bad else record
+
+    def _rows(self, text: str) -> Iterator[tuple[int, str, Any]]:
+        """Where a quote swallows whole rows, its own line is bad and each other is read alone."""
+        for offset, raw in self.quoting.records(text):
+            row = self._fields(raw)
+            is_sound = row is not None and self._fits(row)
+            is_doubted = self._doubts_quotes or not is_sound
+            if not (is_doubted and self.quoting.swallows_rows(raw, is_sound)):
+                yield offset, raw, self._record(row, raw)
+                continue
+            for start, line in lines_in(raw):
+                if is_sound and not start:
+                    yield offset, line, swallowing(self._quote)
+                else:
+                    yield offset + start, line, self._record(self._fields(line), line)
+
+    def _fields(self, raw: str) -> list[str] | None:
+        try:
+            return next(csv.reader([raw], self.quoting.dialect))
+        except csv.Error:
+            return None
+
+    def _fits(self, row: list[str]) -> bool:
+        named = len(self.header.names)
+        return named <= len(row) <= self.header.width and not any(row[named:])
+
+    def _may_swallow_rows(self, utf8: bytes, rows: int) -> bool:
+        """A swallowed row brings a line end and its separators into a field."""
+        separators = utf8.count(self.header.separator.encode()) - rows * (self.header.width - 1)
+        return separators >= len(self.header.names) - 1 and len(utf8.splitlines()) > rows
+
+    def _parse_with_arrow(self, utf8: bytes) -> list[pa.Array]:
+        names = [str(number) for number in range(self.header.width)]
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(utf8),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(utf8) + 1, column_names=names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.header.separator,
+                quote_char=self._quote or False,
+                newlines_in_values=True,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+        if not table.num_rows:
+            raise pa.ArrowInvalid("no rows")
+        return [column.combine_chunks() for column in table.columns]
+
+    def _record(self, row: list[str] | None, raw: str) -> Any:
+        """A dict, or what is wrong with the row, or `None` if it is empty."""
+        names, q = self.header.names, self._quote
+        if row is None:
+            return (
+                "A quoted field is not closed, or text follows its closing quote. A quote inside "
+                f"a quoted field is written twice: {q}say {q}{q}hi{q}{q}{q}.{_QUOTE_ADVICE}"
+            )
+        if not self._fits(row):
+            if not any(map(str.strip, row)):
+                return None
+            has_quotes = q and q in raw
+            return (
+                f"The row has {len(row)} field{'s' * (len(row) > 1)} parted by "
+                f"{self.header.separator!r}, but the columns are {shown(list(names))}. "
+                f"{TITLE_ADVICE} If something else parts the fields, pass separator=."
+                f"{_QUOTE_ADVICE if has_quotes else ''}"
+            )
+        if not any(row) and not (q and raw.rstrip("\r\n") == self._empty_record):
+            return None
+        if self._unguards and "'" in raw:
+            row = list(map(unguarded, row))
+        record: dict[Any, Any] = dict(zip(names, row, strict=False))
+        for name, cell_type in self.types.items():
+            try:
+                record[name] = cell_type.parse(record[name])
+            except CELL_ERRORS as error:
+                return cell_type.complaint(name, record[name], error)
+        return record
+
+
+class _CsvBatch(Batch):
+    def __init__(self, parser: _Parser, reader: LineReader, chunk: Chunk) -> None:
+        self._parser, self._reader, self._chunk = parser, reader, chunk
+        self._text = reader.decode(chunk.data, chunk.offset)
+        # A stray byte is then not valid UTF-8 either, so Arrow refuses the chunk.
+        utf8 = chunk.data if reader.charset.is_utf8 else self._text.encode(errors="surrogatepass")
+        self._columns = parser.columns(utf8) if len(utf8) > _WORTH_ARROW_BYTES else None
+
+    def parts(self) -> Iterator["_CsvBatch"]:
+        """The same records, in batches that make only so many Python objects."""
+        if self._columns:
+            yield self
+            return
+        records = self._parser.records(self._text)
+        while parsed := list(islice(records, BATCH_RECORDS)):
+            part = copy(self)
+            part._parsed = parsed
+            yield part
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values())) if self._columns else self._parsed)
+
+    def records(self) -> list[Any]:
+        if not self._columns:
+            return [record.copy() if type(record) is dict else record for _, record in self._parsed]
+        rows = zip(*map(as_list, self._columns.values()), strict=True)
+        return list(map(dict, map(zip, repeat(self._parser.header.names), rows)))
+
+    def bad_records(self) -> Mapping[int, BadRecord]:
+        return {} if self._columns else bad_among([record for _, record in self._parsed])
+
+    def place(self, index: int) -> str:
+        offset, _ = self._parsed[index]
+        return self._reader.place(self._chunk, bisect_right(self._line_starts, offset))
+
+    def arrow(self) -> pa.RecordBatch:
+        names, types = self._parser.header.names, self._parser.types
+        if not (columns := self._columns):
+            good = [record for record in self.records() if type(record) is dict]
+            columns = {name: [record[name] for record in good] for name in names}
+        batch = record_batch(columns, self, self._reader.stats)
+        # A column with no values here still has the type that it has in every other batch.
+        for number, name in enumerate(names):
+            kind: Any = types[name].kind if name in types else str
+            if batch.column(number).type == pa.null() and kind in SIMPLE_TYPES:
+                nulls = pa.nulls(batch.num_rows, SIMPLE_TYPES[kind])
+                batch = batch.set_column(number, batch.schema.names[number], nulls)
+        return batch
+
+    @cached_property
+    def _parsed(self) -> list[tuple[int, Any]]:
+        return list(self._parser.records(self._text))
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [end.end() for end in re.finditer(r"\r\n?|\n", self._text)]

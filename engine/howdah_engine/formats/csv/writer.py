@@ -1,0 +1,179 @@
+"""Writes rows as CSV. Every row, and every cell's text, is read back unchanged."""
+
+import codecs
+import csv
+import io
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from itertools import chain, islice, repeat
+from operator import is_not
+from types import NoneType, SimpleNamespace
+from typing import IO, Any
+
+import numpy as np
+
+from howdah_engine.formats.base import Column, PartWriter, Sink
+from howdah_engine.formats.csv.format import Csv
+from howdah_engine.formats.csv.formulas import guarded, guarded_once, may_hold_formulas, unguarded
+from howdah_engine.formats.csv.header import SEPARATORS
+from howdah_engine.formats.csv.quoting import dialect_of
+from howdah_engine.formats.errors import shown
+from howdah_engine.formats.tables.format import Layout, Row, rows_of
+from howdah_engine.formats.tables.schemas import MAX_COLUMNS
+from howdah_engine.formats.text.lines import MAX_RECORD_BYTES
+from howdah_engine.formats.text.writer import scalar_text
+from howdah_engine.formats.writers import blaming
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.messages import Columns
+
+_SEPARATORS = frozenset(SEPARATORS)
+_READ_BACK_BYTES = 256 << 10
+
+
+class CsvLayout(Layout):
+    """The columns are those of `columns=`, or else the records' fields as they first appear."""
+
+    format: Csv
+
+    def __init__(self, format: Csv, can_rewrite: bool) -> None:
+        self.format, self._can_rewrite = format, can_rewrite
+        self.names: tuple[Any, ...] = format.columns or ()
+        self._has_rows = False
+
+    def observe(self, keys: Column, values: Column) -> None:
+        blaming(self.format, lambda *pairs: self._widen(rows_of(*pairs)), keys, values)
+
+    def writer(self, sink: Sink) -> PartWriter:
+        return _CsvWriter(self, sink)
+
+    def admit(self, rows: list[Row]) -> None:
+        """Give a column to each field of rows that are about to be written."""
+        self._widen(rows)
+        self._has_rows = True
+
+    def columns(self) -> Columns | None:
+        if self.format.columns or not self.names:
+            return None
+        return Columns(written=ascii(self.names).encode(), needed=pickle.dumps(self.names))
+
+    def merge(self, tasks: Sequence[Columns]) -> None:
+        names = chain.from_iterable(pickle.loads(each.needed) for each in tasks)
+        self.names = tuple(dict.fromkeys(names))
+
+    def read_back(self, part: IO[bytes], before: Columns) -> Iterator[tuple[Column, Column]]:
+        format, names = self.format, pickle.loads(before.needed)
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+        text = io.TextIOWrapper(part, format.charset.encoding, format.charset.errors, newline="")
+        lines = csv.reader(text, dialect_of(format.written_separator, format.quote_character))
+        guards_again = format.guard_formulas and not format.keeps_apostrophes
+        rows, start = [], 0
+        for cells in islice(lines, int(format.header), None):
+            plain = map(unguarded, cells) if guards_again else cells
+            rows.append(dict(zip(names, plain, strict=False)))  # Early rows lack later columns.
+            if part.tell() - start >= _READ_BACK_BYTES:
+                yield [None] * len(rows), rows
+                rows, start = [], part.tell()
+        if rows:
+            yield [None] * len(rows), rows
+
+    def _widen(self, rows: list[Row]) -> None:
+        if not (extra := set(chain.from_iterable(rows)).difference(self.names)):
+            return
+        if self.format.columns or (self._has_rows and not self._can_rewrite):
+            raise ValueError(
+                f"its field {min(map(repr, extra))} is not among the columns "
+                f"{shown(list(self.names))}. Name them all: Csv(columns=[...])"
+            )
+        if len(self.names) + len(extra) > MAX_COLUMNS:
+            raise ValueError(f"it makes over {MAX_COLUMNS:,} columns, which is the limit")
+        self.names = tuple(dict.fromkeys(chain(self.names, *rows)))
+        self.is_outgrown |= self._has_rows
+
+
+class _CsvWriter(PartWriter):
+    def __init__(self, layout: CsvLayout, sink: Sink) -> None:
+        self._layout, self._format, self._sink = layout, layout.format, sink
+        charset = self._format.charset
+        self._encoder = codecs.getincrementalencoder(charset.encoding)(charset.errors)
+        self._needs_header = self._format.header
+        self._guarded_cells = 0
+
+    def write(self, keys: Column, values: Column) -> None:
+        self._sink(blaming(self._format, self._encode, keys, values))
+        self._needs_header = False
+
+    def close(self) -> None:
+        header = self._text([], True) if self._needs_header else ""
+        self._sink(self._encoder.encode(header, final=True))
+
+    def counters(self) -> dict[str, int]:
+        return {Counter.GUARDED_CELLS.value: self._guarded_cells} if self._guarded_cells else {}
+
+    @property
+    def _names(self) -> tuple[Any, ...]:
+        return self._layout.names
+
+    def _encode(self, keys: list[Any], values: list[Any]) -> bytes:
+        rows = rows_of(keys, values)
+        self._layout.admit(rows)
+        if not (names := self._names):
+            raise ValueError("it has no fields")
+        columns = [self._cells(list(map(dict.get, rows, repeat(name)))) for name in names]
+        return self._encoder.encode(self._text(columns, self._needs_header))
+
+    def _cells(self, column: list[Any]) -> Sequence[Any]:
+        as_they_are = {str, int, bool, NoneType} | (
+            {float} if self._format.decimal == "." else set()
+        )
+        return column if set(map(type, column)) <= as_they_are else list(map(self._cell, column))
+
+    def _cell(self, value: Any) -> str:
+        text = scalar_text(value, self._format.charset.line_encoding)
+        is_fraction = isinstance(value, float | Decimal | np.floating)
+        return text.replace(".", self._format.decimal) if is_fraction else text
+
+    def _text(self, columns: Sequence[Iterable[Any]], with_header: bool) -> str:
+        header = [self._names] * with_header
+        text = self._lines(chain(header, zip(*columns, strict=True)))
+        if self._format.guard_formulas and may_hold_formulas(text):
+            safe_header = [tuple(map(guarded, names)) for names in header]
+            guard = guarded_once if self._format.keeps_apostrophes else guarded
+            safe_columns = [list(map(guard, column)) for column in columns]
+            if safe_header != header or safe_columns != columns:
+                cells, safe_cells = chain(*header, *columns), chain(*safe_header, *safe_columns)
+                self._guarded_cells += sum(map(is_not, cells, safe_cells))
+                return self._lines(chain(safe_header, zip(*safe_columns, strict=True)))
+        return text
+
+    def _lines(self, rows: Iterable[Sequence[Any]]) -> str:
+        # Told to end lines with LF, `csv` before Python 3.13 leaves a CR in a field unquoted.
+        lines: list[str] = []
+        separator = self._format.written_separator
+        if not (quote := self._format.quote_character):
+            return "".join(map(self._unquoted_line, rows))
+        file = SimpleNamespace(write=lines.append)
+        csv.writer(file, dialect_of(separator, quote)).writerows(rows)
+        filler = f"{separator} \r\n"
+        if len(self._names) == 1 or not all(map(str.lstrip, lines, repeat(filler))):
+            lines = [self._unmistakable(line[:-2], filler) for line in lines]
+        return "\n".join(map(str.removesuffix, lines, repeat("\r\n"))) + "\n"
+
+    def _unmistakable(self, line: str, filler: str) -> str:
+        """Quotes tell a record from an empty row, and a lone cell from a row of several."""
+        quote = self._format.quote_character
+        if len(self._names) == 1 and quote not in line and not _SEPARATORS.isdisjoint(line):
+            return f"{quote}{line}{quote}"
+        if line.lstrip(filler):
+            return line
+        first, separator, rest = line.partition(self._format.written_separator)
+        return f"{quote}{first}{quote}{separator}{rest}"
+
+    def _unquoted_line(self, row: Sequence[Any]) -> str:
+        separator = self._format.written_separator
+        line = separator.join(["" if cell is None else str(cell) for cell in row])
+        if line.count(separator) >= len(row) or "\n" in line or "\r" in line:
+            raise ValueError(f"a cell holds {separator!r} or a line end, which quote=None forbids")
+        if not line.strip(f"{separator} "):
+            raise ValueError("its cells are all blank, and with quote=None that reads as no record")
+        return line + "\n"

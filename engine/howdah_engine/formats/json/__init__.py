@@ -1,0 +1,1 @@
+"""`JsonLines`, and its reader and writer."""

@@ -1,0 +1,1 @@
+"""`Pairs`, and the layout of its files."""

@@ -1,0 +1,54 @@
+"""`Pairs`: keys and values with their Python types, as they pass between chained jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from howdah_engine.formats.base import (
+    Batch,
+    InputFormat,
+    OutputFormat,
+    PartWriter,
+    Piece,
+    ReadStats,
+    Sink,
+    numbered,
+)
+from howdah_engine.formats.ranges import even_cuts, pieces_at, snap
+
+if TYPE_CHECKING:
+    from howdah_common.fs.filesystem import FileStatus, FileSystem
+
+
+class Pairs(InputFormat, OutputFormat):
+    """`(key, value)` records of any type that pickles. Reading them runs pickle."""
+
+    extension = ".pairs"
+    compresses_inside = True
+
+    def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
+        if cuts := even_cuts(fs, file, size_bytes):
+            from howdah_engine.formats.pairs.file import PairsFile
+
+            with fs.open(file.path, file.version) as stored:
+                cuts = snap(cuts, PairsFile(stored, file.path).frame_offsets[:-1])
+        return pieces_at(file, cuts)
+
+    def batches(
+        self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
+    ) -> Iterator[Batch]:
+        from howdah_engine.formats.batches import PairBatch
+        from howdah_engine.formats.pairs.file import PairsFile
+
+        reach = stats.meter(piece)
+        with fs.open(piece.path, piece.version) as stored:
+            for before, decode in PairsFile(stored, piece.path).read(piece.start, piece.end):
+                reach(stored.tell())
+                yield PairBatch(decode, numbered(piece.path, before), stats)
+        reach(piece.end)
+
+    def writer(self, sink: Sink) -> PartWriter:
+        from howdah_engine.formats.pairs.file import PairsWriter
+
+        return PairsWriter(self, sink)

@@ -1,0 +1,1 @@
+"""`Parquet`, and its reader and writer."""

@@ -1,0 +1,262 @@
+"""Reads the row groups that start in a piece, with the columns that its folders' names hold."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import accumulate, repeat
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from howdah_common.errors import HowdahError
+from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.formats.base import Batch, Piece, ReadStats, numbered
+from howdah_engine.formats.columns import binary_scalar, holds_strings
+from howdah_engine.formats.errors import BadInput, shown
+from howdah_engine.formats.parquet.int96 import columns_with_nanoseconds, may_hold_nanoseconds
+from howdah_engine.formats.tables.folder_columns import folder_columns
+from howdah_engine.kernels.arrays import show_pandas_to_arrow
+
+# In a partition's metadata: the whole schema, with the columns that only its folders hold.
+FULL_SCHEMA = b"howdah.schema.v1"
+_BUFFER_BYTES = 64 << 10
+_PROBE_ROWS = 16
+_MAX_BATCH_ROWS = 65_536
+
+
+@contextmanager
+def open_parquet(
+    fs: FileSystem, path: str, version: str, int96_unit: str = "us"
+) -> Iterator[pq.ParquetFile]:
+    with fs.open(path, version) as file:
+        try:
+            yield pq.ParquetFile(
+                file,
+                pre_buffer=False,
+                buffer_size=_BUFFER_BYTES,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
+            )
+        except (HowdahError, MemoryError):
+            raise
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise BadInput(
+                f"{path} is truncated, damaged or not Parquet ({str(error).strip(' .')}). Copy it "
+                "again, or leave it out of the input."
+            ) from None
+
+
+def group_offsets(parquet: pq.ParquetFile, file_bytes: int) -> list[int]:
+    """Roughly where each row group starts, going by its share of the data.
+
+    Writers get offsets wrong, and Arrow aborts if asked about a column whose metadata is damaged.
+    """
+    groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
+    if sum(group.num_rows for group in groups) != parquet.metadata.num_rows:
+        raise OSError("its row groups do not add up to its rows")
+    *starts, total = accumulate((max(1, group.total_byte_size) for group in groups), initial=0)
+    return [start * file_bytes // total for start in starts]
+
+
+def read_batches(
+    fs: FileSystem, piece: Piece, wanted: Sequence[str] | None, batch_bytes: int, stats: ReadStats
+) -> Iterator[Batch]:
+    reach = stats.meter(piece)
+    with ExitStack() as files:
+        parquet = files.enter_context(open_parquet(fs, piece.path, piece.version))
+        fine = None
+        if may_hold_nanoseconds(parquet):
+            fine = files.enter_context(open_parquet(fs, piece.path, piece.version, "ns"))
+        names, constants, casts = _columns(parquet, piece, wanted)
+        stored = [name for name in names if name not in constants]
+        stated = {field.name: field for field in full_schema(parquet)}
+        before = 0
+        for number, offset in enumerate(group_offsets(parquet, piece.detail)):
+            rows = parquet.metadata.row_group(number).num_rows
+            if rows and piece.start <= offset < piece.end:
+                reach(offset)
+                done = before
+                batches = _group_batches(parquet, number, stored, batch_bytes)
+                if fine:
+                    batches = _with_nanoseconds(
+                        batches, parquet, fine, number, stored, piece, stats
+                    )
+                for batch in batches:
+                    arrays = [
+                        pa.repeat(constants[name], len(batch)) if name in constants else batch[name]
+                        for name in names
+                    ]
+                    for name, kind in casts.items():
+                        arrays[names.index(name)] = _as_in_folders(batch[name], kind, name, piece)
+                    schema = pa.schema(map(_field, names, arrays, map(stated.get, names)))
+                    batch = pa.RecordBatch.from_arrays(arrays, schema=schema)
+                    yield _RowBatch(batch, numbered(piece.path, done, "row"))
+                    done += len(batch)
+                if done != before + rows:
+                    raise OSError(f"a row group of {rows} rows gave {done - before}")
+            before += rows
+    reach(piece.end)
+
+
+def schema_of(fs: FileSystem, piece: Piece) -> pa.Schema:
+    """All columns of a piece's rows, going by its file's footer and its folders."""
+    with open_parquet(fs, piece.path, piece.version) as parquet:
+        names, constants, casts = _columns(parquet, piece, None)
+        stated = {field.name: field for field in full_schema(parquet)}
+    types = casts | {name: value.type for name, value in constants.items()}
+    return pa.schema(pa.field(n, types[n]) if n in types else stated[n] for n in names)
+
+
+def _field(name: str, array: pa.Array, stated: "pa.Field | None") -> pa.Field:
+    if stated is None or (array.null_count and not stated.nullable):
+        return pa.field(name, array.type)
+    return stated.with_type(array.type)
+
+
+def full_schema(parquet: pq.ParquetFile) -> pa.Schema:
+    """A file's own columns, and those that `partition_by` left to its folders."""
+    if full := (parquet.metadata.metadata or {}).get(FULL_SCHEMA):
+        stated = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(full.decode())))
+        # Another program may have copied the metadata to a file with other columns.
+        fields = {field.name: field for field in [*stated, *parquet.schema_arrow]}
+        return pa.schema(fields.values())
+    return parquet.schema_arrow
+
+
+def folder_value(text: str | None, kind: pa.DataType) -> pa.Scalar:
+    if text is None:
+        return pa.nulls(1, kind)[0]
+    value = binary_scalar(text.encode(errors="replace")).cast(pa.string())
+    if pa.types.is_timestamp(kind) and kind.unit == "ms":  # Python writes six digits of a second.
+        value = value.cast(pa.timestamp("us", kind.tz))
+    return value.cast(kind)
+
+
+def _columns(
+    parquet: pq.ParquetFile, piece: Piece, wanted: Sequence[str] | None
+) -> tuple[list[str], dict[str, pa.Scalar], dict[str, pa.DataType]]:
+    """The columns to give, the values of those that only folders hold, and the casts to make.
+
+    A column is cast if this file holds it, while others leave it to folders of another type.
+    """
+    path, stored = piece.path, parquet.schema_arrow.names
+    if len(set(stored)) < len(stored):
+        raise BadInput(f"{path} has two columns of one name, so its rows cannot be dicts.")
+    # A piece that version 0.1 planned has only its path to go by.
+    folders = {c.name: c for c in piece.folder_columns or folder_columns(path, path)[1]}
+    types = {f.name: f.type for f in full_schema(parquet) if f.name in folders or f.name in stored}
+    names = list(types | folders)
+    if missing := [name for name in wanted or () if name not in names]:
+        raise BadInput(f"{path} has no column {missing[0]!r}. It has {shown(names)}.")
+    names, constants, casts = list(wanted or names), {}, {}
+    for name, text, settled in (folders[name] for name in names if name in folders):
+        kind = types.get(name, pa.string()) if settled is None else settled
+        if name not in stored:
+            constants[name] = folder_value(text, kind)
+        elif settled is not None and kind != types[name]:
+            casts[name] = kind
+    return names, constants, casts
+
+
+def _as_in_folders(array: pa.Array, kind: pa.DataType, name: str, piece: Piece) -> pa.Array:
+    with suppress(pa.ArrowException):
+        cast = array.cast(kind)
+        # Arrow would drop the time of day to make a date, for one.
+        if holds_strings(array) or holds_strings(cast) or cast.cast(array.type).equals(array):
+            return cast
+    raise BadInput(
+        f"{piece.path} holds the column {name!r} as {array.type}, and the folders of its table "
+        f"hold it as {kind}. Write the file again with that type, or read it apart from the rest."
+    )
+
+
+def _with_nanoseconds(
+    batches: Iterator[pa.RecordBatch],
+    coarse: pq.ParquetFile,
+    fine: pq.ParquetFile,
+    number: int,
+    columns: list[str],
+    piece: Piece,
+    stats: ReadStats,
+) -> Iterator[pa.RecordBatch]:
+    """A row group's batches, with those INT96 columns read again that need nanoseconds."""
+    found = columns_with_nanoseconds(coarse, fine, number, columns)
+    for name in (name for name, fits in found.items() if not fits):
+        warning = (
+            f"The column {name!r} of {piece.path} is cut to microseconds: it has both nanoseconds "
+            "and years outside 1677 to 2262, and no type holds both."
+        )
+        if warning not in stats.warnings:
+            stats.warnings.append(warning)
+    names = [name for name, fits in found.items() if fits]
+    again = None
+    for batch in batches:
+        if names:
+            again = again or fine.iter_batches(len(batch), [number], names, use_threads=False)
+            finer = next(again)
+            for name in names:
+                batch = batch.set_column(batch.schema.get_field_index(name), name, finer[name])
+        yield batch
+
+
+def _group_batches(
+    parquet: pq.ParquetFile, number: int, columns: list[str], batch_bytes: int
+) -> Iterator[pa.RecordBatch]:
+    def batches(rows: int) -> Iterator[pa.RecordBatch]:
+        found: Iterator[pa.RecordBatch]
+        found = parquet.iter_batches(rows, [number], columns, use_threads=False)
+        return found
+
+    # The stored size says little: one large value, repeated, is stored once.
+    probe, group = next(batches(_PROBE_ROWS), None), parquet.metadata.row_group(number)
+    if not probe:
+        return iter([])
+    if len(probe) == group.num_rows:
+        return iter([probe])
+    share = len(columns) / len(parquet.schema_arrow)
+    row_bytes = max(1, probe.nbytes / len(probe), share * group.total_byte_size / group.num_rows)
+    return batches(max(1, min(_MAX_BATCH_ROWS, int(batch_bytes / row_bytes))))
+
+
+def _to_list(array: pa.Array) -> Any:
+    # Arrow's type for nanoseconds depends on whether it knows of pandas, so that is settled here.
+    with suppress(pa.ArrowInvalid):  # It would lose digits.
+        if pa.types.is_timestamp(array.type) and array.type.unit == "ns":
+            array = array.cast(pa.timestamp("us", array.type.tz))
+        elif array.type == pa.duration("ns"):
+            array = array.cast(pa.duration("us"))
+    if "[ns" in str(array.type):
+        show_pandas_to_arrow()
+    # The option takes a slower path, so only a column that may hold a map gets it.
+    return array.to_pylist(maps_as_pydicts="strict" if "map<" in str(array.type) else None)
+
+
+class _RowBatch(Batch):
+    def __init__(self, batch: pa.RecordBatch, place: Callable[[int], str]) -> None:
+        self._batch, self._place = batch, place
+
+    def __len__(self) -> int:
+        return len(self._batch)
+
+    def records(self) -> list[Any]:
+        names = self._batch.schema.names
+        try:
+            columns = list(map(_to_list, self._batch.columns))
+        except (ValueError, OverflowError, KeyError) as error:
+            raise BadInput(
+                f"The rows from {self._place(0)} on hold a value that Python cannot "
+                f"({str(error).partition('. ')[0]}). "
+                "Leave its column out with columns=, or use a @batch mapper."
+            ) from None
+        return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+
+    def place(self, index: int) -> str:
+        return self._place(index)
+
+    def arrow(self) -> pa.RecordBatch:
+        if any("[ns" in str(kind) for kind in self._batch.schema.types):
+            show_pandas_to_arrow()
+        return self._batch
+
+    def rows(self) -> pa.StructArray:
+        return self._batch.to_struct_array()

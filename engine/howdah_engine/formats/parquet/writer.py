@@ -1,0 +1,265 @@
+"""Writes rows as Parquet, under one schema.
+
+Without `schema=`, the schema widens with each record. A file's schema is fixed by its first row
+group, so rows that need a wider one go to a scratch file, and the part is then written again.
+"""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, reduce
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from howdah_engine.formats.base import Column, PartWriter, Sink
+from howdah_engine.formats.compression import SinkFile
+from howdah_engine.formats.errors import UnwritableRecord
+from howdah_engine.formats.parquet.format import Parquet
+from howdah_engine.formats.parquet.reader import FULL_SCHEMA
+from howdah_engine.formats.tables.casting import conform, items_of, numbers_of, struct_of, unwrap
+from howdah_engine.formats.tables.format import Layout, Row, rows_of
+from howdah_engine.formats.tables.inference import NO_HINT, SIMPLE_TYPES, array_of
+from howdah_engine.formats.tables.schemas import Misfit, family, field_in, settle, widen
+from howdah_engine.formats.writers import blaming
+from howdah_engine.kernels.arrays import Numbers, starts_from
+from howdah_engine.protocol.errors import on_local_disk
+from howdah_engine.protocol.messages import Columns
+
+ROW_GROUP_BYTES = 16 << 20
+_PAGE_BYTES = 1 << 20
+_VALUE_BYTES = 8
+_ADVICE = "Make its values of one kind, or give every column its type with Parquet(schema=...)"
+
+
+class ParquetLayout(Layout):
+    """Rows are struct arrays here. `schemas` explains needed and written types."""
+
+    def __init__(
+        self, format: Parquet, scratch_folder: Path | None, input_type: Callable[[], Any] | None
+    ) -> None:
+        self.format = format
+        self._scratch_folder, self._input_type = scratch_folder, input_type
+        self._declared = _declared(format.schema)
+        self._needed = pa.null() if self._declared is None else pa.struct(self._declared)
+        self._known: list[pa.DataType] = []  # These give a type to a column that has only None.
+        self._is_merged = False
+        self._overflow: list[IO[bytes]] = []
+
+    @property
+    def schema(self) -> pa.Schema:
+        if self._declared is not None:
+            return self._declared
+        return pa.schema(reduce(settle, self._known or [NO_HINT], self._needed))
+
+    def observe(self, keys: Column, values: Column) -> None:
+        self.convert(keys, values)
+
+    def writer(self, sink: Sink) -> PartWriter:
+        return _ParquetWriter(self, sink)
+
+    def columns(self) -> Columns | None:
+        if self._declared is not None or self._needed == pa.null():
+            return None
+        needed = pa.schema(self._needed).serialize()
+        return Columns(written=bytes(self.schema.serialize()), needed=bytes(needed))
+
+    def merge(self, tasks: Sequence[Columns]) -> None:
+        try:
+            self._needed = reduce(widen, (_unpacked(each.needed) for each in tasks))
+        except ValueError as error:
+            raise UnwritableRecord(
+                f"The tasks' rows do not fit one Parquet schema: {error}. {_ADVICE}."
+            ) from None
+        self._known = [_unpacked(each.written) for each in tasks]
+        self._is_merged = True
+
+    def read_back(self, part: IO[bytes], before: Columns) -> Iterator[tuple[Column, Column]]:
+        for file in (part, *self._overflow):
+            with file:
+                parquet = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+                for number in range(parquet.num_row_groups):
+                    for batch in parquet.read_row_group(number, use_threads=False).to_batches():
+                        yield pa.nulls(len(batch)), batch.to_struct_array()
+
+    def overflow(self) -> Sink:
+        """Where the rows go that have outgrown their part's schema."""
+        if not (folder := self._scratch_folder):
+            raise UnwritableRecord(f"These rows need a wider schema than the first. {_ADVICE}.")
+        self.is_outgrown = True
+        with on_local_disk(folder):
+            self._overflow.append(file := tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+
+        def write(data: Any) -> None:
+            with on_local_disk(folder):
+                file.write(data)
+                file.flush()
+
+        return write
+
+    def convert(self, keys: Column, values: Column) -> pa.Array:
+        """Records as rows of the needed type, which is widened for them."""
+        if isinstance(values, pa.StructArray):
+            try:
+                return values if self._is_merged else self._fit(values)
+            except ValueError as error:
+                raise self._unwritable(error) from None
+        if isinstance(keys, pa.Array) and isinstance(values, pa.Array):
+            named = {"value": values} if keys.type == pa.null() else {"key": keys, "value": values}
+            if all(self._agrees_with_hint(name, column) for name, column in named.items()):
+                with suppress(ValueError):  # The other way finds the record to blame.
+                    return self._fit(pa.StructArray.from_arrays(list(named.values()), list(named)))
+        return blaming(self.format, self._convert_rows, keys, values)
+
+    def tables(self, batches: list[pa.Array], schema: pa.Schema) -> Iterator[pa.Table]:
+        """Rows that were converted before the type last widened, with the columns of `schema`."""
+        kind = pa.struct(schema)
+        try:
+            if self._is_merged:
+                rows = [conform(_select(each, kind), kind) for each in batches]
+            else:
+                rows = [_select(conform(each, self._needed), kind) for each in batches]
+            with suppress(pa.ArrowInvalid):  # Dictionaries may be too large for one index.
+                rows = [pa.concat_arrays(rows)]
+            for each in rows:
+                yield pa.Table.from_arrays(conform(each, kind).flatten(), schema=schema)
+        except Misfit as error:
+            raise self._unwritable(error) from None
+
+    @cached_property
+    def _hint(self) -> pa.DataType:
+        if self._declared is not None:
+            return self._needed
+        self._known = [self._input_type() if self._input_type else NO_HINT]
+        return self._known[0]
+
+    def _agrees_with_hint(self, name: str, column: pa.Array) -> bool:
+        """Whether the same values as a list would get the same type."""
+        return (field := field_in(self._hint, name)) is None or field == pa.field(name, column.type)
+
+    def _convert_rows(self, keys: list[Any], values: list[Any]) -> pa.Array:
+        rows = rows_of(keys, values)
+        try:
+            try:
+                array = array_of(rows, self._hint)
+            except TypeError:  # A column's name is no string, as with Csv(header=False).
+                array = array_of(list(map(_named, rows)), self._hint)
+            return self._fit(array)
+        except Misfit as error:
+            raise ValueError(f"{error}. {self._advice}") from None
+
+    def _fit(self, rows: pa.Array) -> pa.Array:
+        needed = self._needed if self._declared is not None else widen(self._needed, rows.type)
+        if not needed.num_fields:
+            raise ValueError("it has no fields")
+        rows, self._needed = conform(rows, needed), needed
+        return rows
+
+    @property
+    def _advice(self) -> str:
+        return _ADVICE if self._declared is None else "Convert the value, or change schema="
+
+    def _unwritable(self, error: ValueError) -> UnwritableRecord:
+        return UnwritableRecord(f"Parquet cannot write these rows: {error}. {self._advice}.")
+
+
+class _ParquetWriter(PartWriter):
+    def __init__(self, layout: ParquetLayout, sink: Sink) -> None:
+        self._layout, self._sink = layout, sink
+        self._file: pq.ParquetWriter | None = None
+        self._pending: list[pa.Array] = []
+        self._pending_bytes = 0
+
+    def write(self, keys: Column, values: Column) -> None:
+        rows = self._layout.convert(keys, values)
+        # Row groups end by the rows' own sizes, and so not by how the rows arrived.
+        totals, start = starts_from(_row_bytes(rows)), 0
+        while start < len(rows):
+            room = ROW_GROUP_BYTES - self._pending_bytes
+            end = min(len(rows), int(np.searchsorted(totals, totals[start] + room)))
+            self._pending.append(rows[start:end])
+            self._pending_bytes += int(totals[end] - totals[start])
+            if self._pending_bytes >= ROW_GROUP_BYTES:
+                self._write_group()
+            start = end
+
+    def close(self) -> None:
+        self._write_group().close()
+
+    def _write_group(self) -> pq.ParquetWriter:
+        schema = self._stored_schema()
+        if self._file is None:
+            self._file = self._open(self._sink, schema)
+        elif schema != self._file.schema:
+            self._file.close()
+            self._file = self._open(self._layout.overflow(), schema)
+        pending, self._pending, self._pending_bytes = self._pending, [], 0
+        for table in self._layout.tables(pending, schema) if pending else ():
+            self._file.write_table(table, len(table))
+        return self._file
+
+    def _stored_schema(self) -> pa.Schema:
+        schema = self._layout.schema
+        # As in Hive, a column that names folders is left out, unless the rows have no other.
+        stored = [field for field in schema if field.name not in self._layout.format.partition_by]
+        if 0 < len(stored) < len(schema):
+            full = {FULL_SCHEMA: schema.serialize().hex()}
+            return pa.schema(stored, {**(schema.metadata or {}), **full})
+        return schema
+
+    def _open(self, sink: Sink, schema: pa.Schema) -> pq.ParquetWriter:
+        # Arrow looks at a page's size only after so many rows, which for large rows is too late.
+        page_rows = _PAGE_BYTES * sum(map(len, self._pending)) // max(1, self._pending_bytes)
+        try:
+            return pq.ParquetWriter(
+                SinkFile(sink),
+                schema,
+                compression=self._layout.format.compression or "snappy",
+                write_page_checksum=True,
+                write_batch_size=max(1, min(1024, page_rows)),
+            )
+        except pa.ArrowNotImplementedError as error:
+            raise UnwritableRecord(f"Parquet cannot write these rows: {error} {_ADVICE}.") from None
+
+
+def _unpacked(data: bytes) -> pa.DataType:
+    return pa.struct(pa.ipc.read_schema(pa.py_buffer(data)))
+
+
+def _declared(schema: Any) -> "pa.Schema | None":
+    if isinstance(schema, Mapping):
+        return pa.schema({name: SIMPLE_TYPES.get(kind, kind) for name, kind in schema.items()})
+    return schema
+
+
+def _select(rows: pa.StructArray, kind: pa.DataType) -> pa.StructArray:
+    """Leaves out the columns that only folders hold."""
+    fields = [field for field in rows.type if field_in(kind, field.name) is not None]
+    return struct_of([rows.field(field.name) for field in fields], fields, rows.is_null())
+
+
+def _named(row: Row) -> Row:
+    if len(named := {str(name): value for name, value in row.items()}) < len(row):
+        raise ValueError("two of its fields have the same name as text")
+    return named
+
+
+def _row_bytes(array: pa.Array) -> Numbers:
+    """Roughly what each row takes. It stays the same when the array's type widens."""
+    valid = numbers_of(array.is_valid())
+    if pa.types.is_dictionary(array.type) and len(array.dictionary):
+        return valid * _row_bytes(array.dictionary)[numbers_of(array.indices)]
+    array, sizes = unwrap(array), valid * _VALUE_BYTES
+    match family(array.type):
+        case "text" | "bytes":
+            sizes += numbers_of(pc.binary_length(array.cast(pa.large_binary())))
+        case "struct" | "tuple":
+            sizes += sum(map(_row_bytes, array.flatten()))
+        case "list" | "map":
+            counts, items = items_of(array)
+            sizes += np.diff(starts_from(_row_bytes(items))[starts_from(counts)])
+    return sizes

@@ -1,0 +1,1 @@
+"""`Sql`, and its reader."""

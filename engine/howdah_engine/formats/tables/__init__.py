@@ -1,0 +1,1 @@
+"""What tables share in every format: rows, schemas, and columns in folders' names."""

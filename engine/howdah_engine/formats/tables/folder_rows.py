@@ -1,0 +1,96 @@
+"""Gives CSV and JSON rows the columns that Spark and Hive keep only in their folders' names."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.formats.base import BadRecord, Batch, InputFormat, Piece, ReadStats
+from howdah_engine.formats.batches import record_batch, records_to_arrow
+from howdah_engine.formats.csv.cells import CELL_ERRORS, CellType
+from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.ranges import pieces_at
+from howdah_engine.formats.tables.folder_columns import NULL_PARTITION, FolderColumn, FolderFile
+from howdah_engine.formats.tables.inference import SIMPLE_TYPES
+
+_OWN_PART = re.compile(r"part-(m-)?\d+\.jsonl.*")
+_PROBE_BYTES = 1 << 10
+
+
+def json_types(
+    format: InputFormat, fs: FileSystem, files: Sequence[FolderFile]
+) -> dict[str, Callable[[str], Any]]:
+    """The parts that `partition_by` wrote keep the columns, so one row shows which are no text."""
+    for file, columns in files:
+        if columns and _OWN_PART.fullmatch(file.name) and NULL_PARTITION not in file.path:
+            for batch in format.batches(fs, pieces_at(file, [])[0], _PROBE_BYTES, ReadStats()):
+                row = batch.records()[0]
+                kinds = {c.name: type(row.get(c.name)) for c in columns if type(row) is dict}
+                return {name: kind for name, kind in kinds.items() if kind in (int, float, bool)}
+    return {}
+
+
+def with_folder_columns(
+    batches: Iterator[Batch], piece: Piece, types: Mapping[Any, Any], stats: ReadStats
+) -> Iterator[Batch]:
+    """`types` are the user's, and win over those that the plan has found."""
+    columns = {c.name: c._replace(type=types.get(c.name, c.type)) for c in piece.folder_columns}
+    return (_FolderBatch(b, piece.path, columns, stats) for b in batches) if columns else batches
+
+
+class _FolderBatch(Batch):
+    """A row's own column wins, and a record that is no dict stays as it is."""
+
+    def __init__(
+        self, batch: Batch, path: str, columns: dict[str, FolderColumn], stats: ReadStats
+    ) -> None:
+        self._batch, self._path, self._stats = batch, path, stats
+        self._columns = columns
+
+    def __len__(self) -> int:
+        return len(self._batch)
+
+    def records(self) -> list[Any]:
+        records = self._batch.records()
+        for name in self._columns:
+            if lacking := [row for row in records if type(row) is dict and name not in row]:
+                value = self._value(name)
+                for row in lacking:
+                    row[name] = value
+        return records
+
+    def bad_records(self) -> Mapping[int, BadRecord]:
+        return self._batch.bad_records()
+
+    def place(self, index: int) -> str:
+        return self._batch.place(index)
+
+    def expect_arrow(self) -> None:
+        self._batch.expect_arrow()
+
+    def arrow(self) -> "pa.Array | pa.RecordBatch":
+        table = self._batch.arrow()
+        for name, text, kind in self._columns.values() if isinstance(table, pa.RecordBatch) else ():
+            if name not in table.schema.names:
+                [one] = record_batch({name: [self._value(name)]}, self, self._stats).columns
+                if one.null_count:
+                    one = pa.nulls(1, SIMPLE_TYPES.get(kind or str, pa.null()))
+                table = table.append_column(name, pa.repeat(one[0], len(table)))
+            elif text and table[name].null_count:  # Only some of the rows may have it.
+                return records_to_arrow(self, self._stats)
+        return table
+
+    def _value(self, name: str) -> Any:
+        _, text, kind = self._columns[name]
+        if text is None or kind in (None, str):
+            return text
+        try:
+            return CellType(kind, ".").parse(text)
+        except CELL_ERRORS:
+            raise BadInput(
+                f"{self._path} lies in a folder whose {name!r} is {text!r}, which is no "
+                f"{getattr(kind, '__name__', 'value of its type')} as in the other rows. Rename "
+                "the folder, or leave it out of the input."
+            ) from None

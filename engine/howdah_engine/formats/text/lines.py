@@ -1,0 +1,219 @@
+"""Reads a piece of a text file as chunks of whole lines, still as bytes.
+
+A piece owns the lines that start inside it, so every line is read once wherever the cuts fall.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+
+from howdah_common.fs.filesystem import FileSystem
+from howdah_common.sizes import format_size
+from howdah_engine.formats.base import Piece, ReadStats
+from howdah_engine.formats.columns import binary_array, cut_ranges
+from howdah_engine.formats.compression import compression_of, open_input
+from howdah_engine.formats.decoding import UTF8_MARK, Charset, Transcoded
+from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.signatures import refuse_other_formats
+
+MAX_RECORD_BYTES = 256 << 20
+_PROBE_BYTES = 16 << 10
+_COUNT_BYTES = 1 << 20
+
+
+class LineEnds:
+    """LF, CRLF and CR, or else the one given end."""
+
+    def __init__(self, custom: bytes | None = None) -> None:
+        self.custom = custom
+        self.end = custom or b"\n"
+        self.pattern = re.compile(re.escape(custom) if custom else rb"\r\n?|\n")
+        # In "\n\n\n", only a reader that comes from the start knows which two are the end "\n\n".
+        self.can_overlap = any(self.end.endswith(self.end[:n]) for n in range(1, len(self.end)))
+
+    def split(self, data: bytes) -> list[bytes]:
+        """Whole lines, without their ends."""
+        lines = self._unify(data).split(self.end)
+        return lines if lines[-1] else lines[:-1]
+
+    def count(self, data: bytes) -> int:
+        data = self._unify(data)
+        if len(self.end) > 1:
+            ends = data.count(self.end)
+        else:
+            ends = int(np.count_nonzero(np.frombuffer(data, np.uint8) == self.end[0]))
+        return ends + (self._after_last(data) < len(data))
+
+    def whole_lines(self, data: bytes) -> int:
+        """How many bytes of `data`, which starts a line, are whole lines whatever may follow."""
+        length = self._after_last(data)
+        return length if self.custom else max(length, data.rfind(b"\r", length, -1) + 1)
+
+    def to_array(self, data: bytes) -> pa.Array:
+        """Whole lines as a binary array, without their ends."""
+        if len(self.end) > 1:
+            lines = self.split(data)
+            return binary_array(b"".join(lines), np.cumsum([0, *map(len, lines)]))
+        data = self._unify(data)
+        if not data.endswith(self.end) and data:
+            data += self.end
+        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == self.end[0])
+        return cut_ranges(data, np.append(0, ends + 1)[:-1], ends)
+
+    def _unify(self, data: bytes) -> bytes:
+        if self.custom or b"\r" not in data:
+            return data
+        return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    def _after_last(self, data: bytes) -> int:
+        if self.can_overlap:
+            return len(data) - len(data.split(self.end)[-1])
+        last = data.rfind(self.end)
+        return last + len(self.end) if last >= 0 else 0
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Whole lines with their ends, as the file has them. The file's last line may lack its end."""
+
+    data: bytes
+    offset: int  # In the file, once it is decompressed.
+    lines_before: int  # In the piece.
+    line_count: int
+
+    def cut(self, length: int, ends: LineEnds) -> tuple["Chunk", "Chunk"]:
+        head, tail, count = self.data[:length], self.data[length:], ends.count(self.data[:length])
+        return (
+            Chunk(head, self.offset, self.lines_before, count),
+            Chunk(tail, self.offset + length, self.lines_before + count, self.line_count - count),
+        )
+
+    @staticmethod
+    def join(chunks: "list[Chunk]") -> "Chunk":
+        data = b"".join(chunk.data for chunk in chunks)
+        return replace(chunks[0], data=data, line_count=sum(chunk.line_count for chunk in chunks))
+
+
+def can_cut(charset: Charset, line_end: str | None) -> bool:
+    return not charset.transcoded and not _line_ends(charset, line_end).can_overlap
+
+
+class LineReader:
+    """The lines of one piece. The file's byte-order mark is dropped, and nothing is decoded."""
+
+    def __init__(
+        self, fs: FileSystem, piece: Piece, charset: Charset, line_end: str | None, stats: ReadStats
+    ) -> None:
+        self.fs, self.piece, self.charset, self.stats = fs, piece, charset, stats
+        self.ends = _line_ends(charset, line_end)
+        self._line_end = line_end
+        self._first_offset = 0
+
+    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
+        with open_input(self.fs, self.piece, self.stats) as (file, note_progress):
+            offset, stop = self._bounds(file)
+            self._first_offset = offset
+            lines_before = 0
+            for data in self._blocks(file, offset, stop, chunk_bytes):
+                note_progress()
+                if not offset and data.startswith(UTF8_MARK):
+                    data, offset = data.removeprefix(UTF8_MARK), len(UTF8_MARK)
+                if data:
+                    chunk = Chunk(data, offset, lines_before, self.ends.count(data))
+                    offset, lines_before = offset + len(data), lines_before + chunk.line_count
+                    yield chunk
+
+    def check_start(self) -> None:
+        """Refuse a file that is not text in this encoding, without reading its lines."""
+        with open_input(self.fs, self.piece, ReadStats()) as (file, _):
+            self._refuse_other_formats(file.read(_PROBE_BYTES))
+
+    def decode(self, data: bytes, offset: int) -> str:
+        """Decode bytes from `offset` in the file, and note any stray ones."""
+        return self.charset.decode(data, self.piece.path, offset, self.stats)
+
+    def place(self, chunk: Chunk, line: int) -> str:
+        """Where a chunk's line lies. A piece that starts mid-file reads all before it, once."""
+        return f"{self.piece.path}, line {self._lines_before + chunk.lines_before + line + 1}"
+
+    @cached_property
+    def _lines_before(self) -> int:
+        if not self.piece.start:
+            return 0
+        earlier = replace(self.piece, start=0, end=self._first_offset)
+        reader = LineReader(self.fs, earlier, self.charset, self._line_end, ReadStats())
+        return sum(chunk.line_count for chunk in reader.chunks(_COUNT_BYTES))
+
+    def _bounds(self, file: BinaryIO) -> tuple[int, int | None]:
+        """Where this piece's lines start, and where the last of them starts at the latest."""
+        start, end = self.piece.start, self.piece.end
+        if compression_of(self.piece.path) or self.charset.transcoded or self.ends.can_overlap:
+            return 0, None
+        if start:
+            start = self._line_start(file, start, give_up=end)
+            file.seek(start)
+        return start, end
+
+    def _line_start(self, file: BinaryIO, offset: int, give_up: int) -> int:
+        """The first start of a line from `offset` on, or else some offset from `give_up` on."""
+        position = max(0, offset - len(self.ends.end))
+        while position < give_up:
+            file.seek(position)
+            # The extra bytes show a line end that starts within the probe to its last byte.
+            data = file.read(_PROBE_BYTES + len(self.ends.end))
+            match = self.ends.pattern.search(data)
+            if match and match.start() < _PROBE_BYTES:
+                return position + match.end()
+            position += _PROBE_BYTES
+        return give_up
+
+    def _blocks(
+        self, file: BinaryIO, offset: int, stop: int | None, chunk_bytes: int
+    ) -> Iterator[bytes]:
+        """Runs of whole lines, to the end of the last line that starts before `stop`."""
+        if transcoded := self.charset.transcoded:
+            self.check_start()
+        source = Transcoded(file, self.charset, self.piece.path, self.stats) if transcoded else file
+        pending = b""
+        while stop is None or offset < stop:
+            # A long line doubles each read, which keeps the time to gather it linear.
+            wanted = chunk_bytes if stop is None else min(chunk_bytes, stop - offset + _PROBE_BYTES)
+            is_start = not offset and not pending
+            wanted = max(wanted, len(pending), _PROBE_BYTES if is_start else 1)
+            wanted = min(wanted, max(MAX_RECORD_BYTES - len(pending), _PROBE_BYTES))
+            block = source.read(wanted)
+            more = source.read(wanted - len(block)) if len(block) < wanted else None
+            block, at_end = block + (more or b""), more == b""
+            if is_start and not transcoded:
+                self._refuse_other_formats(block)
+            data = pending + block
+            length = len(data) if at_end else self.ends.whole_lines(data)
+            if stop is not None and offset + length > stop:
+                last = self.ends.pattern.search(data, max(0, stop - offset - len(self.ends.end)))
+                length = last.end() if last else length
+            if length:
+                yield data[:length]
+            if at_end:
+                return
+            pending, offset = data[length:], offset + length
+            if len(pending) > MAX_RECORD_BYTES:
+                raise BadInput(
+                    f"{self.piece.path} has a line of over {format_size(MAX_RECORD_BYTES)}, the "
+                    f"limit for one record, at offset {offset}. If its records end in some other "
+                    "way, say how with Text(line_end=...), or write an InputFormat."
+                )
+
+    def _refuse_other_formats(self, head: bytes) -> None:
+        is_wide = b"\0" in "\n".encode(self.charset.encoding)
+        refuse_other_formats(
+            self.piece.path, head, is_wide, nul_is_text=self.ends.custom is not None
+        )
+
+
+def _line_ends(charset: Charset, line_end: str | None) -> LineEnds:
+    return LineEnds(line_end.encode(charset.line_encoding, "surrogateescape") if line_end else None)

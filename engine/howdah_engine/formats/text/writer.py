@@ -1,0 +1,125 @@
+"""Writes pairs as lines. Columns of one type are turned into text whole, and Arrow's stay Arrow."""
+
+import codecs
+from collections.abc import Sequence
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from howdah_engine.formats.base import Column, PartWriter, Sink
+from howdah_engine.formats.columns import binary_parts, binary_scalar, holds_bytes, holds_strings
+from howdah_engine.formats.text.format import Text
+from howdah_engine.formats.writers import blaming, to_json
+
+
+class TextWriter(PartWriter):
+    def __init__(self, format: Text, sink: Sink) -> None:
+        self._format, self._sink = format, sink
+        self._separator, self._end = format.separator, format.line_end or "\n"
+        self._encoder = codecs.getincrementalencoder(format.charset.encoding)(format.charset.errors)
+        self._is_utf8 = codecs.lookup(format.charset.encoding).name == "utf-8"
+
+    def write(self, keys: Column, values: Column) -> None:
+        data = self._join_arrays(keys, values)
+        self._sink(blaming(self._format, self._encode, keys, values) if data is None else data)
+
+    def close(self) -> None:
+        self._sink(self._encoder.encode("", final=True))
+
+    def _join_arrays(self, keys: Column, values: Column) -> memoryview | None:
+        """The lines, if Arrow can make them and none holds a line end."""
+        if isinstance(keys, list) or isinstance(values, list):
+            return None
+        columns = [column for column in (keys, values) if column.type != pa.null()]
+        end = self._end.encode()
+        if not (columns and self._is_utf8 and len(end) == 1 and all(map(_has_text, columns))):
+            return None
+        cells = [
+            (column.cast(pa.string()) if pa.types.is_integer(column.type) else column).cast(
+                "binary"
+            )
+            for column in columns
+        ]
+        cells[1:1] = [binary_scalar(self._separator.encode())] * (len(cells) - 1)
+        lines = pc.binary_join_element_wise(*cells, binary_scalar(end), binary_scalar(b""))
+        data, _ = binary_parts(lines)
+        view = np.frombuffer(data, np.uint8)
+        ends = end if self._format.line_end else b"\r\n"
+        return data if sum(np.count_nonzero(view == byte) for byte in ends) == len(keys) else None
+
+    def _encode(self, keys: list[Any], values: list[Any]) -> bytes:
+        lines = self._lines(keys, values)
+        text = self._end.join(lines) + self._end
+        if len(self._end) > 1:
+            intact = text.split(self._end)[:-1] == list(lines)
+        else:
+            intact = text.count(self._end) == len(lines)
+        if not intact or (not self._format.line_end and "\r" in text):
+            raise ValueError(
+                "it holds a line end, so it would be read back as several. Use "
+                "output_format=JsonLines(), which keeps line ends"
+            )
+        return self._encoder.encode(text)
+
+    def _lines(self, keys: list[Any], values: list[Any]) -> Sequence[str]:
+        columns = [(column, set(map(type, column))) for column in (keys, values)]
+        columns = [(column, kinds) for column, kinds in columns if kinds != {NoneType}] or columns
+        if any(NoneType in kinds for _, kinds in columns):
+            pairs = zip(keys, values, strict=True)
+            return [self._cell([part for part in pair if part is not None]) for pair in pairs]
+        return self._joined([self._cells(column, kinds) for column, kinds in columns])
+
+    def _cells(self, column: Sequence[Any], kinds: set[type]) -> Sequence[str]:
+        if kinds == {str}:
+            return column
+        if kinds <= {int, float, bool, str}:
+            try:
+                return list(map(str, column))
+            except ValueError:  # An integer of thousands of digits.
+                pass
+        elif kinds <= {tuple, list} and len(set(map(len, column))) == 1 and column[0]:
+            fields = zip(*column, strict=True)
+            return self._joined([self._cells(field, set(map(type, field))) for field in fields])
+        return list(map(self._cell, column))
+
+    def _joined(self, columns: list[Sequence[str]]) -> Sequence[str]:
+        if len(columns) == 1:
+            return columns[0]
+        return list(map(self._separator.join, zip(*columns, strict=True)))
+
+    def _cell(self, value: Any) -> str:
+        if isinstance(value, tuple | list):
+            return self._separator.join(self._cells(value, set(map(type, value))))
+        if isinstance(value, np.ndarray):
+            return self._cell(list(value.flat) if value.dtype.kind in "mM" else value.tolist())
+        return scalar_text(value, self._format.charset.line_encoding)
+
+
+def scalar_text(value: Any, encoding: str) -> str:
+    """One field of a line of text."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if type(value) is int:
+        return str(value if value.bit_length() < 2000 else Decimal(value))  # `str` has a limit.
+    if isinstance(value, dict | list | tuple | np.ndarray):
+        return to_json(value)
+    if isinstance(value, bytes | bytearray):
+        return value.decode(encoding, "surrogateescape")
+    text = str(value)
+    # Python's stand-in for text is an address, and the text of a Series or a table is cut short.
+    if " object at 0x" in text[-32:] or ("\n" in text and hasattr(value, "__array__")):
+        raise TypeError(
+            f"a {type(value).__name__} has no text that shows its data. Convert it, as with "
+            "list(it), or write Pairs()"
+        )
+    return text
+
+
+def _has_text(column: pa.Array) -> bool:
+    return bool(holds_bytes(column) or holds_strings(column) or pa.types.is_integer(column.type))

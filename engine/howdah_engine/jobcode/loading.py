@@ -1,0 +1,204 @@
+"""Loads the job in an unpacked package. This runs the user's code, so no daemon calls it."""
+
+import importlib.machinery
+import linecache
+import os
+import pickle
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from howdah_common.conf.properties import Conf
+from howdah_common.errors import UsageError
+from howdah_engine.formats import InputFormat
+from howdah_engine.job import Job
+from howdah_engine.jobcode.environment import set_listed_variables, set_variables
+from howdah_engine.jobcode.job_file import (
+    MODULE_NAME,
+    REAL,
+    add_import_folder,
+    driver_of,
+    import_job_file,
+    job_of,
+    real_module,
+)
+from howdah_engine.jobcode.module_data import ModuleData, restore_data
+from howdah_engine.jobcode.process_settings import write_settings
+from howdah_engine.jobcode.randomness import seed_task
+from howdah_engine.protocol import renamed
+from howdah_engine.protocol.messages import Kind
+from howdah_engine.protocol.package import CODE, FILES, PICKLE, Manifest, refusal_of_driver
+
+
+@dataclass(frozen=True)
+class InputOverride:
+    """What one input uses in place of the job's own format and mapper."""
+
+    format: InputFormat | None = None
+    mapper: Any = None
+
+
+@dataclass(frozen=True)
+class Definition:
+    job: Job
+    inputs: list[InputOverride] = field(default_factory=list)
+
+    @property
+    def readers(self) -> list[tuple[int, int]]:
+        """For each input, what tells its format and mapper from those of the others."""
+        job = self.job
+        return [(id(i.format or job.input_format), id(i.mapper or job.mapper)) for i in self.inputs]
+
+
+class ByValue(NamedTuple):
+    """A function or class that was pickled whole, not by its name."""
+
+    item: type | FunctionType
+    qualname: str  # A class loses this on the way.
+    is_global: bool  # Whether that name leads to it in its module.
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """Follows the definition in `job.pickle`: what a task needs to match the client."""
+
+    objects: list[ByValue]
+    sources: dict[str, list[str]]  # Lines by file name, for tracebacks.
+    module_data: dict[str, ModuleData]  # By module.
+    settings: Mapping[str, Any] | None = None  # See `process_settings`.
+    folders: Sequence[str] = ()  # Where the package's code lay on the client.
+
+
+def load_definition(
+    package_folder: Path,
+    conf: Conf | None = None,
+    kind: Kind = Kind.MAP,
+    index: int = 0,
+    warn: Callable[[str], None] = lambda _: None,
+) -> Definition:
+    """Also makes this process like the client's. A Streaming job's formats follow from `conf`."""
+    manifest = Manifest.read(package_folder)
+    set_variables(manifest.variables)
+    variables = manifest.variables | set_listed_variables(conf or {}, kind is Kind.REDUCE)
+    if manifest.secret_variables:
+        warn(
+            f"These environment variables may hold secrets, so the job's values were not sent to "
+            f"its tasks: {', '.join(manifest.secret_variables)}. If tasks need one, set it in "
+            "the shell that starts the command or the cluster."
+        )
+    if manifest.streaming:
+        from howdah_engine.streaming.job import StreamingJob
+
+        return Definition(StreamingJob(manifest.streaming, conf or {}))
+    add_import_folder(package_folder / CODE)
+    seed_task(manifest.seeds, f"{kind} {index}")
+    job_file = package_folder / CODE / manifest.entry if manifest.entry else None
+    if job_file:
+        # A process that multiprocessing spawns finds the job's functions by their module's name.
+        with suppress(OSError):  # Another attempt has made the link.
+            (package_folder / CODE / f"{MODULE_NAME}.py").symlink_to(job_file.absolute())
+    if (package_folder / PICKLE).exists():
+        print(manifest.import_output, end="")
+        definition = _unpickle(package_folder, job_file, manifest.seeded_by_file, warn)
+        # The job's files may have run since, and the driver came after them.
+        set_variables(variables)
+        seed_task(manifest.seeds, f"{kind} {index}", manifest.seeded_by_driver)
+        return definition
+    if job_file is None or not job_file.is_file():
+        raise UsageError("The package holds no job. A zip needs a __main__.py at its top.")
+    module = import_job_file(job_file)
+    set_variables(variables)
+    if driver_of(module):
+        raise refusal_of_driver(job_file.name)
+    job = job_of(module, job_file.name)
+    _check_side_files(job, package_folder)
+    return Definition(job)
+
+
+def _check_side_files(job: Job, package_folder: Path) -> None:
+    """No client has gathered those of a job that was uploaded as a file."""
+    for typed in (os.fspath(path) for path in (*job.files, *job.archives)):
+        names = (Path(typed).name, typed.rpartition("#")[2])
+        if not any(name and (package_folder / FILES / name).exists() for name in names):
+            raise UsageError(
+                f"The job names the side file {typed}, which was not sent. Send it as `file` or "
+                "`archive`, under the name that the job uses."
+            )
+
+
+def _unpickle(
+    package_folder: Path, job_file: Path | None, runs_file: bool, warn: Callable[[str], None]
+) -> Definition:
+    if job_file and MODULE_NAME not in sys.modules:
+        sys.modules[MODULE_NAME] = _stand_in(MODULE_NAME, partial(import_job_file, job_file))
+    with (package_folder / PICKLE).open("rb") as file:
+        try:
+            definition, shipped = _load_all(renamed.Unpickler(file))
+        except (pickle.UnpicklingError, EOFError) as error:
+            raise UsageError(f"The job's pickle is broken ({error}). Submit it again.") from None
+    for name, lines in shipped.sources.items():
+        linecache.cache[name] = (0, None, lines, name)
+    for item, qualname, is_global in shipped.objects:
+        if item.__qualname__ != qualname:  # Built-in types, which cannot change, are listed too.
+            item.__qualname__ = qualname
+        if is_global:  # So that plain pickle, which is far faster for values, finds it.
+            vars(_module(item.__module__))[qualname] = item
+        if job_file and isinstance(item, FunctionType) and item.__module__ == MODULE_NAME:
+            item.__globals__["__file__"] = str(job_file)
+    if MODULE_NAME in shipped.module_data:  # First, as it may change the other modules.
+        real_module(sys.modules[MODULE_NAME])
+    elif runs_file:
+        try:
+            real_module(sys.modules[MODULE_NAME])
+        except Exception as error:  # noqa: BLE001 - the user's file may raise anything.
+            warn(
+                f"The job file seeds a random generator, so each task runs it. That failed with "
+                f"{error!r}, and tasks may draw other numbers. Send what it reads with --file."
+            )
+    restore_data(shipped.module_data, package_folder, shipped.folders)
+    write_settings(shipped.settings or {})
+    return definition
+
+
+def _load_all(unpickler: pickle.Unpickler) -> tuple[Definition, Shipped]:
+    definition, _further_classes, shipped = (unpickler.load() for _ in range(3))
+    if not (isinstance(definition, Definition) and isinstance(shipped, Shipped)):
+        raise pickle.UnpicklingError("it holds no job")
+    return definition, shipped
+
+
+def _stand_in(name: str, import_real: Callable[[], ModuleType]) -> ModuleType:
+    """A module that imports the real one only for a name that did not travel by value."""
+    stand_in = ModuleType(name)
+
+    @cache
+    def real() -> ModuleType:
+        del sys.modules[name]
+        try:
+            return import_real()
+        finally:
+            sys.modules[name] = stand_in
+
+    def look_up(attribute: str) -> Any:
+        if attribute.startswith("__"):  # Tools probe every loaded module for these.
+            raise AttributeError(attribute)
+        return getattr(real(), attribute)
+
+    vars(stand_in).update({"__getattr__": look_up, REAL: real})
+    return stand_in
+
+
+def _module(name: str) -> ModuleType:
+    if name not in sys.modules:
+        top = name.partition(".")[0]
+        if importlib.machinery.PathFinder.find_spec(top):
+            sys.modules[name] = _stand_in(name, partial(importlib.import_module, name))
+        else:
+            sys.modules.setdefault(top, ModuleType(top))
+            sys.modules.setdefault(name, ModuleType(name))
+    return sys.modules[name]

@@ -1,0 +1,93 @@
+"""Random generators: which objects are one, and how each task gets a stream of its own."""
+
+import hashlib
+import importlib
+import os
+import pickle
+import random
+import sys
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+from howdah_engine.jobcode.import_hook import when_loaded
+
+# The modules whose functions share one hidden generator.
+MODULES = ("random", "numpy.random")
+_TWISTER_WORDS, _TOP_BIT = 624, 1 << 31
+_stream = ""  # Tells this task from all others of all jobs.
+
+
+def is_generator(item: object) -> bool:
+    if isinstance(item, random.Random):
+        return not isinstance(item, random.SystemRandom)
+    numpy = sys.modules.get("numpy.random")
+    kinds = numpy and (numpy.Generator, numpy.RandomState, numpy.BitGenerator)
+    return isinstance(item, kinds or ())
+
+
+def shared_generator(module: str) -> Any:
+    return importlib.import_module(module).random.__self__
+
+
+def shared_generators() -> dict[str, Any]:
+    return {name: shared_generator(name) for name in MODULES if name in sys.modules}
+
+
+def shared_states() -> dict[str, str]:
+    return {name: state_of(generator) for name, generator in shared_generators().items()}
+
+
+def state_of(generator: Any) -> str:
+    """A digest of it."""
+    if isinstance(generator, random.Random):
+        state = generator.getstate()
+    elif hasattr(generator, "get_state"):
+        state = generator.get_state(legacy=False)
+    else:
+        state = getattr(generator, "bit_generator", generator).state
+    return hashlib.sha256(pickle.dumps(state)).hexdigest()
+
+
+def is_just_seeded(generator: Any) -> bool:
+    """Whether nothing was drawn since `seed()`, which leaves marks in a Mersenne Twister."""
+    if isinstance(generator, random.Random):
+        first, second, *_, position = random.Random.getstate(generator)[1]
+    elif hasattr(generator, "get_state"):
+        state = generator.get_state(legacy=False)["state"]
+        first, second = map(int, state.get("key", (0, 0))[:2])
+        position = state.get("pos")
+    else:
+        return False
+    from_one_word = second == (1812433253 * (first ^ first >> 30) + 1) % 2**32
+    return bool(position == _TWISTER_WORDS and (first == _TOP_BIT or from_one_word))
+
+
+def seed_task(seeds: Mapping[str, str], task_name: str, modules: Sequence[str] = MODULES) -> None:
+    """Seed the modules' generators from the client's. So a program that seeds them repeats."""
+    global _stream
+    _stream = f"{seeds.get('job', os.urandom(16).hex())} {task_name}"
+
+    def seed(module: ModuleType) -> None:
+        client = seeds.get(module.__name__) or os.urandom(16).hex()
+        _seed(shared_generator(module.__name__), client)
+
+    when_loaded(modules, seed)
+
+
+def branch(pickled: bytes) -> Any:
+    """A generator from inside a library's object, with a stream of this task's own."""
+    generator = pickle.loads(pickled)
+    _seed(generator, pickled.hex())
+    return generator
+
+
+def _seed(generator: Any, origin: str) -> None:
+    entropy = hashlib.sha256(f"{origin} {_stream}".encode()).digest()
+    if isinstance(generator, random.Random):
+        generator.seed(entropy)
+    elif hasattr(generator, "seed"):
+        generator.seed(list(entropy))
+    else:
+        bits = getattr(generator, "bit_generator", generator)
+        bits.state = type(bits)(list(entropy)).state

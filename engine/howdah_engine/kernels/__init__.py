@@ -1,0 +1,1 @@
+"""Algorithms on Arrow and NumPy arrays, which know nothing of jobs."""

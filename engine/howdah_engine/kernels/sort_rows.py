@@ -1,0 +1,149 @@
+"""Puts rows in order by one or more fields, and finds those that are equal.
+
+Comparing strings is slow and sorting integers is fast. So a row's first telling bits and its
+number are packed into one integer, and only the rows that tie on those are looked at again.
+"""
+
+from collections import deque
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from howdah_engine.kernels.arrays import (
+    Numbers,
+    data_bytes,
+    data_of,
+    inverse_of,
+    offsets_of,
+    rows_per_slice,
+    starts_from,
+    take,
+)
+from howdah_engine.kernels.sort_bytes import sort_bytes
+from howdah_engine.kernels.sort_ints import Order, changes, in_shared_runs, sort_packed
+
+# A binary column, or integers, none of them negative.
+Field: TypeAlias = "pa.Array | Numbers"
+
+_FEW_ROWS = 1000
+_ROWS_FOR_BUCKETS = 400_000
+_BUCKETS = 16
+_SAMPLE_ROWS = 8192
+
+
+class Distinct(NamedTuple):
+    firsts: Numbers  # The row in which each distinct value first occurs.
+    numbers: Numbers  # For each row, its value's position in `firsts`.
+
+
+def sort_rows(fields: Sequence[Field], are_distinct: bool = False) -> Order:
+    """By each field in turn. There is at least one field, and one row."""
+    left = deque(fields)
+    are_distinct = are_distinct and len(fields) == 1
+    if not isinstance(first := left.popleft(), pa.Array):
+        order = sort_packed(_pack(first, left))
+    elif are_distinct or not _repeats_often(first):
+        order = sort_bytes(first, are_distinct)
+    else:
+        order = sort_packed(_pack(_hashed_ranks(first), left))
+    while left and len(tied := in_shared_runs(order.is_new)):
+        rows = order.rows[tied]
+        inner = sort_packed(_pack(np.cumsum(order.is_new[tied], dtype=np.int32), left, rows))
+        order.rows[tied], order.is_new[tied] = rows[inner.rows], inner.is_new
+    return order
+
+
+def distinct(fields: Sequence[Field]) -> Distinct:
+    """The distinct rows, in any order."""
+    is_one_column = len(fields) == 1 and isinstance(fields[0], pa.Array)
+    if not (is_one_column and _repeats_often(fields[0])):
+        order = sort_bytes(fields[0]) if is_one_column else sort_rows(fields)
+        return Distinct(order.rows[order.is_new], order.ranks())
+    numbers = pc.dictionary_encode(fields[0]).indices.to_numpy()
+    # Values are numbered as they first occur, so each first row raises the highest number so far.
+    return Distinct(np.flatnonzero(changes(np.maximum.accumulate(numbers))), numbers)
+
+
+def hashed(column: pa.Array) -> tuple[pa.Array, Numbers]:
+    """The distinct values of a column in any order, and each row's position among them."""
+    offsets, data = offsets_of(column), data_of(column)
+    if len(column) < _ROWS_FOR_BUCKETS or not len(data):
+        encoded = pc.dictionary_encode(column)
+        return encoded.dictionary, encoded.indices.to_numpy()
+    # One table for so many rows falls out of the CPU's cache. Equal rows share a bucket, whose
+    # table fits.
+    lengths = offsets[1:] - offsets[:-1]
+    buckets = data.take(offsets[1:] - 1, mode="clip")
+    buckets += data.take(offsets[:-1] + (lengths >> 1), mode="clip")
+    buckets &= np.uint8(_BUCKETS - 1)
+    buckets[lengths == 0] = 0
+    order, starts = buckets.argsort(kind="stable"), starts_from(np.bincount(buckets))
+    numbers, found, count = np.empty(len(column), np.int32), [], 0
+    for start, end in pairwise(starts.tolist()):
+        encoded = pc.dictionary_encode(take(column, order[start:end]))
+        numbers[order[start:end]] = encoded.indices.to_numpy() + count
+        found.append(encoded.dictionary)
+        count += len(encoded.dictionary)
+    return pa.concat_arrays(found), numbers
+
+
+def _pack(first: Numbers, left: deque[Field], rows: Numbers | None = None) -> Numbers:
+    """As many leading bits as fit beside a row's number: of `first`, and then of `rows` of `left`.
+
+    What is packed is removed from `left`.
+    """
+    packed, free_bits = np.zeros(len(first), np.uint64), 64 - (len(first) - 1).bit_length()
+    field = whole = first
+    while True:
+        is_last = False
+        if isinstance(field, pa.Array):
+            # After strings that seldom repeat, few rows are left that need a further field.
+            is_last = not _repeats_often(field)
+            field = sort_bytes(field).ranks() if is_last else _hashed_ranks(field)
+        numbers = np.subtract(field, field.min(), dtype=np.uint64, casting="unsafe")
+        telling = int(np.bitwise_or.reduce(numbers))
+        top = telling.bit_length()
+        bottom = (telling & -telling).bit_length() - 1 if telling else 0
+        width = min(top - bottom, free_bits)
+        packed <<= np.uint64(width)
+        packed |= numbers >> np.uint64(top - width) if top > width else numbers
+        free_bits -= width
+        if width < top - bottom:
+            numbers &= np.uint64((1 << (top - width)) - 1)
+            left.appendleft(numbers if rows is None else _put_at(rows, numbers, len(whole)))
+        if is_last or not free_bits or not left:
+            return packed
+        whole = left.popleft()
+        field = whole if rows is None else _rows_of(whole, rows)
+
+
+def _hashed_ranks(column: pa.Array) -> Numbers:
+    encoded = pc.dictionary_encode(column)
+    order = sort_bytes(encoded.dictionary, are_distinct=True)
+    numbers: Numbers = encoded.indices.to_numpy()
+    return inverse_of(order.rows).take(numbers)
+
+
+def _repeats_often(column: pa.Array) -> bool:
+    """Whether hashing first will pay. The answer changes the speed, and never the result."""
+    if len(column) < _FEW_ROWS:
+        return False
+    count = min(_SAMPLE_ROWS, len(column) // 8, rows_per_slice(len(column), data_bytes(column)))
+    # Steps of the golden ratio visit rows evenly, yet fall in with no period of the data.
+    steps = np.arange(count) * 0.6180339887498949 % 1
+    sample = take(column, (steps * len(column)).astype(np.int32))
+    return len(pc.unique(sample)) < 0.98 * len(sample)
+
+
+def _rows_of(field: Field, rows: Numbers) -> Field:
+    return take(field, rows) if isinstance(field, pa.Array) else field.take(rows)
+
+
+def _put_at(rows: Numbers, numbers: Numbers, count: int) -> Numbers:
+    field = np.zeros(count, np.uint64)
+    field[rows] = numbers
+    return field

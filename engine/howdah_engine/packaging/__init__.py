@@ -1,0 +1,1 @@
+"""Makes a job's package, from a running program or from an upload."""

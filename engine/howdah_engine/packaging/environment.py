@@ -1,0 +1,55 @@
+"""Which environment variables a program has changed, and which of those must not travel."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from functools import cache
+
+import psutil
+
+from howdah_common.conf.masking import masked
+
+_CLOUD_CREDENTIAL = re.compile(
+    r"(AWS|AZURE|ARM|GOOGLE|GCP|GCS|CLOUDSDK|S3|OSS)_(\w*_)?"
+    r"(KEY|PROFILE|ROLE|CLIENT|TENANT|CONNECTION|CERTIFICATE|IDENTITY)"
+)
+# Python, pytest and notebooks set these for the client's own use.
+_CLIENTS_OWN = frozenset({"LC_CTYPE", "MPLBACKEND", "OLDPWD", "PWD", "PYTEST_CURRENT_TEST"})
+_ASSIGNMENT = re.compile(r"""environ(?:\.setdefault\(|\[(?=[^\]]{1,200}\]\s*=[^=]))["'](\w+)""")
+_MIN_SECRET_CHARACTERS = 16  # A shorter one may be a part of any text by chance.
+
+# A variable that is put back must travel too: an embedded cluster may have started in between.
+_ever_changed: set[str] = set()
+_at_import = dict(os.environ)
+
+
+def note_changes() -> None:
+    now, before = os.environ, _at_start()
+    _ever_changed.update(name for name in {*now, *before} if now.get(name) != before.get(name))
+
+
+def changed_variables(sources: Iterable[str]) -> tuple[dict[str, str | None], list[str]]:
+    """Those that travel, with None for one that was removed, and the names of those that stay.
+
+    One that the `sources` assign counts as changed, even if the shell had given it that value.
+    """
+    note_changes()
+    now = dict(os.environ)
+    assigned = {name for text in sources for name in _ASSIGNMENT.findall(text)} & now.keys()
+    names = sorted((_ever_changed - _CLIENTS_OWN) | assigned)
+    shown = masked(now) if names else now
+    hidden = {name for name in now if shown[name] != now[name]}
+    secrets = [now[name] for name in hidden if len(now[name]) >= _MIN_SECRET_CHARACTERS]
+    hidden |= {name for name in now if name.startswith("HOWDAH_") or _CLOUD_CREDENTIAL.match(name)}
+    hidden |= {name for name in names if any(secret in now.get(name, "") for secret in secrets)}
+    travelling = {name: now.get(name) for name in names if name not in hidden}
+    return travelling, [name for name in names if name in hidden]
+
+
+@cache
+def _at_start() -> dict[str, str]:
+    """The system remembers it, so what a script set before it imported howdah counts too."""
+    if "setproctitle" in sys.modules:  # It writes over that memory.
+        return _at_import
+    return dict(psutil.Process().environ())

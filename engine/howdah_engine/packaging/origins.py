@@ -1,0 +1,116 @@
+"""Tells what a job's files make when they run, as each task can too, from what a driver did."""
+
+import ast
+import dis
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from pathlib import Path
+from types import FunctionType, ModuleType
+
+from howdah_engine.jobcode import randomness
+from howdah_engine.jobcode.import_hook import remove_hooks, when_loaded
+from howdah_engine.jobcode.job_file import MODULE_NAME
+from howdah_engine.jobcode.places import Place, Step
+from howdah_engine.packaging.modules import loaded_below
+from howdah_engine.packaging.places import Part, Places, globals_in, places_in, walk
+
+
+@dataclass
+class Imported:
+    """How things stood once the job file had run, before its driver did."""
+
+    places: Places = field(default_factory=dict)
+    modules: set[str] = field(default_factory=set)
+    states: dict[str, str] = field(default_factory=dict)  # Of the modules' shared generators.
+    used_generators: set[str] = field(default_factory=set)  # Those that the file seeded or drew on.
+
+    @contextmanager
+    def watching_generators(self) -> Iterator[None]:
+        before: dict[str, str] = {}
+
+        def note(module: ModuleType) -> None:
+            name = module.__name__
+            before[name] = randomness.state_of(randomness.shared_generator(name))
+
+        when_loaded(randomness.MODULES, note)
+        try:
+            yield
+        finally:
+            remove_hooks()
+        self.states = randomness.shared_states()
+        self.used_generators = {name for name, _ in self.states.items() - before.items()}
+
+    def note_objects(self, job_module: ModuleType, folders: list[Path]) -> None:
+        modules = [*loaded_below(folders), job_module]
+        self.modules = {module.__name__ for module in modules}
+        self.places = places_in(modules) | walk(MODULE_NAME, _assigned(job_module, at_top=True))
+
+    def seeded_by_driver(self) -> list[str]:
+        return [
+            name
+            for name, generator in randomness.shared_generators().items()
+            if randomness.state_of(generator) != self.states.get(name)
+            and randomness.is_just_seeded(generator)
+        ]
+
+
+class Origins:
+    """For one submission. A script has no `imported`, since its imports ran before howdah's."""
+
+    def __init__(self, folders: list[Path], imported: Imported | None = None) -> None:
+        self.folders = folders
+        self._imported = imported
+
+    def find(self, item: object) -> tuple[Place, bool] | None:
+        """Its place in a module that tasks can run, and whether it was the driver that made it."""
+        if self._imported and (found := self._imported.places.get(id(item))):
+            return found.place, found.was_seeded_since
+        if not (found := self._now.get(id(item))):
+            return None
+        if self._imported:
+            return found.place, found.place.module in self._imported.modules
+        return found.place, id(item) in self._assigned_by_script
+
+    @cached_property
+    def _now(self) -> Places:
+        job_modules = [sys.modules[MODULE_NAME]] if self._imported else []
+        return places_in([*loaded_below(self.folders), *job_modules])
+
+    @cached_property
+    def _assigned_by_script(self) -> Places:
+        return walk("__main__", _assigned(sys.modules["__main__"], at_top=False))
+
+
+def lazy_globals(module: ModuleType) -> set[str]:
+    """Those that a function reads and then sets, as in `if db is None: db = connect()`."""
+    names = set()
+    for _, _, function in globals_in(vars(module)):
+        if isinstance(function, FunctionType) and function.__globals__ is vars(module):
+            first_uses: dict[str, str] = {}
+            for op in dis.get_instructions(function):
+                if op.opname.endswith("_GLOBAL"):
+                    first_use = first_uses.setdefault(op.argval, op.opname)
+                    if (first_use, op.opname) == ("LOAD_GLOBAL", "STORE_GLOBAL"):
+                        names.add(op.argval)
+    return names
+
+
+def _assigned(module: ModuleType, at_top: bool) -> Iterator[Part]:
+    """What its file assigns to attributes, as in `config.DB = connect()`."""
+    try:
+        tree = ast.parse(Path(module.__file__ or "").read_bytes())
+    except (AttributeError, OSError, SyntaxError, ValueError):  # A notebook has no file.
+        return
+    statements: Iterable[ast.AST] = tree.body
+    if at_top:
+        statements = [s for s in tree.body if not isinstance(s, ast.FunctionDef | ast.ClassDef)]
+    for node in (node for statement in statements for node in ast.walk(statement)):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            name, *attributes = (label := ast.unparse(node)).split(".")
+            steps: list[Step] = [("attribute", attribute) for attribute in attributes]
+            with suppress(KeyError, AttributeError):
+                value = reduce(getattr, attributes, vars(module)[name])
+                yield (("variable", name), *steps), label, value

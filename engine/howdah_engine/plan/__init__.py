@@ -1,0 +1,1 @@
+"""Cuts a job's input into splits, and settles its reducers."""

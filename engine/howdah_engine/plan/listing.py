@@ -1,0 +1,220 @@
+"""From a job's input paths to its files, each of which is read once, whatever names it has.
+
+Names that go through no link are taken first. So with `latest -> day1` beside `day1`, the files
+are those of `day1`, and the link adds nothing. This module loads neither Arrow nor NumPy.
+"""
+
+import posixpath
+from collections import Counter, defaultdict, deque
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NoReturn
+
+from howdah_common.errors import PathNotFound, UsageError
+from howdah_common.fs.filesystem import SUCCESS_MARKER, FileStatus, FileSystem, is_within
+from howdah_common.fs.globs import glob, is_hidden
+from howdah_engine.formats.tables.folder_columns import FolderColumn
+from howdah_engine.plan import table_logs
+
+_HIDDEN_ADVICE = "Names that start with _ or . are read only if the path spells that start out"
+
+
+@dataclass
+class Listing:
+    """What one input path stands for."""
+
+    path: str
+    matches: list[FileStatus] = field(default_factory=list)
+    files: list[FileStatus] = field(default_factory=list)  # In path order.
+    # By path: what the `column=value` folders above a file add to its rows, once that is settled.
+    folder_columns: dict[str, tuple[FolderColumn, ...]] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    first_hidden: str = ""  # A path that was passed over for its name.
+    first_repeat: str = ""  # One that was passed over since its files are read by another name.
+
+    def finish(self) -> None:
+        self.files.sort(key=lambda file: file.path.split("/"))
+        if self.first_hidden and not self.files:
+            self.warnings.append(
+                f"Everything in the input {self.path} was passed over, such as "
+                f"{self.first_hidden}. {_HIDDEN_ADVICE}."
+            )
+        if self.first_repeat:
+            self.warnings.append(
+                f"{self.first_repeat} is not read again: the job has it already, and reads each "
+                "file once."
+            )
+
+
+def match_input(fs: FileSystem, path: str) -> list[FileStatus]:
+    """The files and folders that one input names: the path itself, or else its matches."""
+    return _Globber(fs).match(path)
+
+
+def list_inputs(
+    fs: FileSystem, paths: Sequence[str], readers: Sequence[Hashable] = ()
+) -> list[Listing]:
+    """List a job's inputs, of which "" is one that is no file.
+
+    Inputs with equal `readers` have one format and one mapper, and only these can repeat each
+    other's files. A path that is given twice is meant twice.
+    """
+    listings = [Listing(path) for path in paths]
+    walks: defaultdict[Hashable, _Walk] = defaultdict(lambda: _Walk(fs))
+    times_given: Counter[Hashable] = Counter()
+    for listing, reader in zip(listings, readers or [None] * len(paths), strict=True):
+        if listing.path:
+            times_given[reader, listing.path] += 1
+            walks[reader, times_given[reader, listing.path]].add(listing)
+    for walk in walks.values():
+        walk.follow_links()
+    for listing in listings:
+        listing.finish()
+    return listings
+
+
+def refuse_output_over_inputs(fs: FileSystem, inputs: Iterable[FileStatus], output: str) -> None:
+    """Raise if publishing `output` would replace any of `inputs`."""
+    real_output = fs.real_path(output)
+    for status in inputs:
+        if is_within(fs.real_path(status.path), real_output):
+            raise UsageError(
+                f"The output {output} is, or holds, the input {status.path}. Choose another output."
+            )
+
+
+def _children(fs: FileSystem, folder: str, links: set[str]) -> list[FileStatus]:
+    """A link to nothing is among them, with no version."""
+    children = fs.children(folder)
+    broken = sorted(links.difference(child.name for child in children)) if links else []
+    return children + [FileStatus(posixpath.join(folder, name), False, 0, "") for name in broken]
+
+
+def _refuse_if_broken(fs: FileSystem, status: FileStatus) -> None:
+    if not status.version:
+        _refuse_link(fs, status.path)
+
+
+def _refuse_link(fs: FileSystem, link: str) -> NoReturn:
+    raise PathNotFound(
+        f"The input {link} is a link to {fs.real_path(link)}, which does not exist. Restore that, "
+        "or remove the link."
+    )
+
+
+class _Globber:
+    """The tree that a glob searches. A link to nothing that the pattern leads to is an error."""
+
+    def __init__(self, fs: FileSystem) -> None:
+        self._fs = fs
+        self.inner_folders: dict[str, list[FileStatus]] = {}  # Of each folder that was searched.
+        self.links: dict[str, set[str]] = {}  # Likewise.
+
+    def match(self, path: str) -> list[FileStatus]:
+        if matches := glob(self, path, is_hidden):
+            for match in matches:
+                _refuse_if_broken(self._fs, match)
+            return matches
+        if set(path) & set("*?[{"):
+            advice = _HIDDEN_ADVICE if glob(self._fs, path) else "Check the pattern"
+            raise PathNotFound(f"The input pattern {path!r} matches no files. {advice}.")
+        raise PathNotFound(f"The input {path} does not exist. Check the path.")
+
+    def find(self, path: str) -> FileStatus | None:
+        fs = self._fs
+        if found := fs.find(path):
+            return found
+        while fs.real_path(path) != path:  # Some part of it is a link.
+            parent, name = posixpath.split(path)
+            if fs.find(parent):
+                if fs.real_path(path) != posixpath.join(fs.real_path(parent), name):
+                    _refuse_link(fs, path)
+                break
+            path = parent
+        return None
+
+    def children(self, folder: str) -> list[FileStatus]:
+        self.links[folder] = self._fs.links(folder)
+        children = _children(self._fs, folder, self.links[folder])
+        self.inner_folders[folder] = [child for child in children if child.is_folder]
+        return children
+
+
+class _Walk:
+    """Fills listings that share their files."""
+
+    def __init__(self, fs: FileSystem) -> None:
+        self._fs, self._tree = fs, _Globber(fs)
+        self._real_folder = cache(fs.real_path)
+        self._taken: set[str] = set()  # Real paths. A link to a file counts as a file of its own.
+        self._checked: set[str] = set()  # Folders that neither are nor lie in a table with a log.
+        self._linked: deque[tuple[Listing, FileStatus]] = deque()
+        self._file_links: list[tuple[Listing, FileStatus]] = []
+
+    def add(self, listing: Listing) -> None:
+        listing.matches = self._tree.match(listing.path)
+        for match in listing.matches:
+            base = posixpath.commonpath([posixpath.dirname(listing.path), match.path])
+            links = self._tree.links.get(posixpath.dirname(match.path))
+            is_plain = links is not None and match.name not in links  # This spares system calls.
+            real = self._own_path(match) if is_plain else self._fs.real_path(match.path)
+            if real == posixpath.join(self._real_folder(base), match.path[len(base) :].strip("/")):
+                self._refuse_tables_above(real)
+                self._take(listing, match, real)
+            else:
+                self._linked.append((listing, match))
+
+    def follow_links(self) -> None:
+        while self._linked:
+            listing, status = self._linked.popleft()
+            real, own = self._fs.real_path(status.path), self._own_path(status)
+            is_loop = own != real and is_within(own, real)
+            if is_loop and status.path != listing.path:
+                listing.first_repeat = listing.first_repeat or status.path
+                continue
+            self._refuse_tables_above(real)
+            if status.is_folder or own == real:
+                self._take(listing, status, real)
+            else:
+                self._file_links.append((listing, status))
+        # Stores such as git-annex link different files with equal bytes to one place outside.
+        plain = self._taken.copy()
+        for listing, status in self._file_links:
+            real = self._fs.real_path(status.path)
+            self._take(listing, status, real if real in plain else self._own_path(status))
+
+    def _own_path(self, status: FileStatus) -> str:
+        """Where a name itself lies, even if it is a link."""
+        return posixpath.join(self._real_folder(posixpath.dirname(status.path)), status.name)
+
+    def _take(self, listing: Listing, status: FileStatus, real: str) -> None:
+        if real in self._taken:
+            listing.first_repeat = listing.first_repeat or status.path
+            return
+        self._taken.add(real)
+        if not status.is_folder:
+            table_logs.refuse_hive_transactions(real)
+            listing.files.append(status)
+            return
+        links = self._fs.links(status.path)
+        children = _children(self._fs, status.path, links)
+        table_logs.refuse_table(self._fs, status.path, children)
+        for child in children:
+            name = child.name
+            if is_hidden(name):
+                if name not in (SUCCESS_MARKER, f".{SUCCESS_MARKER}.crc"):
+                    listing.first_hidden = listing.first_hidden or child.path
+            elif name in links:
+                _refuse_if_broken(self._fs, child)
+                self._linked.append((listing, child))
+            else:
+                self._take(listing, child, posixpath.join(real, name))
+
+    def _refuse_tables_above(self, real: str) -> None:
+        below, folder = real, posixpath.dirname(real)
+        while folder not in self._checked and below != folder:
+            if posixpath.basename(below) not in table_logs.LOGS:  # The log itself may be read.
+                table_logs.refuse_table(self._fs, folder, self._tree.inner_folders.get(folder))
+                self._checked.add(folder)
+            below, folder = folder, posixpath.dirname(folder)

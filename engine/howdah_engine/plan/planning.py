@@ -1,0 +1,65 @@
+"""The plan attempt: settles a job's settings, its splits and its reducers, as plain data."""
+
+import time
+
+from howdah_common.conf.properties import Conf, normalize
+from howdah_common.messages import pack
+from howdah_engine.job import Job
+from howdah_engine.plan.input_types import for_reducers
+from howdah_engine.plan.listing import refuse_output_over_inputs
+from howdah_engine.plan.sampling import range_bounds
+from howdah_engine.plan.splits import survey
+from howdah_engine.protocol.messages import Assignment, Plan
+from howdah_engine.protocol.settings import EngineSettings
+from howdah_engine.runtime.context import Context
+
+ONE_REDUCER_BYTES = 4 << 20
+TWO_REDUCERS_BYTES = 256 << 20
+MAX_DEFAULT_REDUCERS = 2000
+MAX_WARNINGS = 10
+
+
+def job_conf(assignment: Assignment, job: Job) -> Conf:
+    """The cluster's defaults, under the job's own settings, under those of the request."""
+    own = normalize(job.conf)
+    if job.reducers is not None:
+        own["mapreduce.job.reduces"] = str(job.reducers)
+    return {**normalize(assignment.conf), **own, **normalize(assignment.overrides)}
+
+
+def make_plan(context: Context) -> Plan:
+    assignment, job, fs = context.assignment, context.job, context.host.fs
+    inputs = [(path, context.input_format(n)) for n, path in enumerate(assignment.inputs)]
+    # Cutting a huge input takes long, and the CPU time that it uses is its only sign of life.
+    context.whereabouts = lambda: int(time.process_time())
+    listings = survey(fs, inputs, context.definition.readers)
+    if fs.find(assignment.output):  # It may lie within an input folder, and so be read.
+        for listing in listings:
+            refuse_output_over_inputs(fs, listing.matches + listing.files, assignment.output)
+    splits = job.splits(fs, inputs, assignment.conf, listings)
+    context.whereabouts = float
+    reducers = EngineSettings.from_conf(assignment.conf).reducers
+    if reducers is None:
+        size_bytes = sum(split.size_bytes for split in splits)
+        reducers = default_reducers(size_bytes) if job.needs_reducers else 0
+    job.check_reducers(reducers)
+    shared = b""
+    if job.total_order and reducers > 1:
+        shared = pack(range_bounds(context, listings, reducers))
+    return Plan(
+        name=assignment.conf.get("mapreduce.job.name", job.name),
+        conf={**assignment.conf, "mapreduce.job.reduces": str(reducers)},
+        splits=splits,
+        reducers=reducers,
+        skip_bad_records=job.skip_bad_records,
+        shared=shared,
+        input_types=for_reducers(context, splits) if reducers else b"",
+        warnings=[text for listing in listings for text in listing.warnings][:MAX_WARNINGS],
+    )
+
+
+def default_reducers(input_bytes: int) -> int:
+    """An even number once the input is large, so that two slots finish together."""
+    if input_bytes <= ONE_REDUCER_BYTES:
+        return 1
+    return min(2 * -(-input_bytes // TWO_REDUCERS_BYTES), MAX_DEFAULT_REDUCERS)

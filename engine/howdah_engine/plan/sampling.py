@@ -1,0 +1,149 @@
+"""Chooses the key ranges of `total_order`, by running the mapper on a sample of the input.
+
+The sample is spread evenly over the input's bytes, so sorted input is cut as well as any other. It
+depends on the data and the settings alone.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import groupby, islice
+from operator import itemgetter
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.formats.base import Batch, FilelessInput, Piece
+from howdah_engine.formats.compression import compression_of
+from howdah_engine.plan.listing import Listing
+from howdah_engine.plan.splits import pieces_of
+from howdah_engine.runtime.context import Context
+
+_BATCH_BYTES = 16 << 10
+_PLACES_PER_REDUCER = 20
+_MIN_PLACES, _MAX_PLACES = 100, 4000
+# A file that cannot be cut is read through instead, up to this many batches for all such files.
+_MAX_BATCHES = 16_384
+_FILELESS_PIECE_BYTES = 64 << 20
+_KEYS_PER_CHUNK = 200
+_MAX_KEY_BYTES = 16 << 10
+_MAX_SAMPLE_BYTES = 32 << 20
+_BYTES_PER_ENTRY = 120
+
+
+class _Place(NamedTuple):
+    input_index: int
+    piece: Piece
+    is_cut: bool  # It is one of many even pieces, so its first batch can stand for it.
+    weight: float = 1.0  # How many pieces like it it stands for.
+
+
+def range_bounds(context: Context, listings: list[Listing], reducers: int) -> list[bytes]:
+    """The sort bytes at which each partition but the first begins. There may be too few."""
+    wanted = min(max(_MIN_PLACES, _PLACES_PER_REDUCER * reducers), _MAX_PLACES)
+    places = _thinned(_places(context, listings, wanted), wanted)
+    max_batches = _MAX_BATCHES // max(1, sum(not place.is_cut for place in places))
+    sample, stages = _Sample(), context.job.stages(context)
+
+    def batches(own: Iterator[_Place]) -> Iterator[Batch]:
+        for place in own:
+            for batch, sample.weight in _read(context, place, max_batches):
+                context.tick()
+                yield batch
+
+    for input_index, own in groupby(places, itemgetter(0)):
+        stages.map(input_index, batches(own), sample.add)
+    return sample.bounds(reducers)
+
+
+def _places(context: Context, listings: list[Listing], wanted: int) -> list[_Place]:
+    fs = context.host.fs
+    formats = [context.input_format(index) for index in range(len(context.assignment.inputs))]
+    total_bytes = sum(file.size_bytes for listing in listings for file in listing.files)
+    size = max(_BATCH_BYTES, total_bytes // wanted)
+    places: list[_Place] = []
+    for index, (format, listing) in enumerate(zip(formats, listings, strict=True)):
+        if isinstance(format, FilelessInput):
+            places += (_Place(index, piece, False) for piece in format.plan(_FILELESS_PIECE_BYTES))
+        for file in listing.files:
+            for piece in pieces_of(fs, listing, format, file, size):
+                is_cut = piece.size_bytes <= 2 * size and not compression_of(file.path)
+                places.append(_Place(index, piece, is_cut))
+    return places
+
+
+def _thinned(places: list[_Place], wanted: int) -> list[_Place]:
+    """About `wanted` of the places, each chosen in proportion to its size."""
+    if len(places) <= 2 * wanted:
+        return places
+    sizes = np.array([max(1, place.piece.size_bytes) for place in places])
+    step = sizes.sum() / wanted
+    chosen = np.bincount(np.cumsum(sizes).searchsorted((np.arange(wanted) + 0.5) * step))
+    return [
+        places[i]._replace(weight=float(chosen[i] * step / sizes[i]))
+        for i in np.flatnonzero(chosen)
+    ]
+
+
+def _read(context: Context, place: _Place, max_batches: int) -> Iterator[tuple[Batch, float]]:
+    """Some of a place's batches, each with how many like it it stands for."""
+    stats, piece = context.stats, place.piece
+    context.piece, context.task.input_path, before = piece, piece.path, stats.bytes_read
+    format = context.input_format(place.input_index)
+    reader: Any = format.batches(context.host.fs, piece, _BATCH_BYTES, stats)
+    with closing(reader):
+        if place.is_cut:
+            for batch in islice(reader, 1):
+                share = max(1, stats.bytes_read - before) / max(1, piece.size_bytes)
+                yield batch, place.weight / min(1, share)
+            return
+        # The piece's length in batches is not known, so the gaps widen as it goes on.
+        due = 0
+        for number, batch in enumerate(islice(reader, max_batches)):
+            context.tick()
+            if number == due:
+                gap = 1 + number // 32
+                due += gap
+                yield batch, place.weight * gap
+
+
+class _Sample:
+    def __init__(self) -> None:
+        self.weight = 1.0
+        self._weights: dict[bytes, float] = {}
+        self._size_bytes = 0
+
+    def add(self, chunk: Chunk) -> None:
+        rows = np.arange(len(chunk))
+        if len(chunk) > _KEYS_PER_CHUNK:
+            rows = np.random.RandomState(len(self._weights)).randint(
+                len(chunk), size=_KEYS_PER_CHUNK
+            )
+        weight = self.weight * len(chunk) / len(rows)
+        for key in chunk.keys.take(rows).whole_bytes().to_pylist():
+            key = key[:_MAX_KEY_BYTES]
+            self._size_bytes += 0 if key in self._weights else len(key) + _BYTES_PER_ENTRY
+            self._weights[key] = self._weights.get(key, 0) + weight
+        if self._size_bytes > _MAX_SAMPLE_BYTES:
+            self._halve()
+
+    def bounds(self, reducers: int) -> list[bytes]:
+        """Each range takes an equal share of what those before it left, which a hot key may cut."""
+        bounds: list[bytes] = []
+        left, taken, previous = sum(self._weights.values()), 0.0, b""
+        for key, weight in sorted(self._weights.items()):
+            ranges_left = reducers - len(bounds)
+            if ranges_left > 1 and taken and taken + weight / 2 >= left / ranges_left:
+                shared = commonprefix([previous, key])  # noqa: RUF071 (these are no paths)
+                bounds.append(key[: len(shared) + 1])
+                left, taken = left - taken, 0.0
+            taken, previous = taken + weight, key
+        return bounds
+
+    def _halve(self) -> None:
+        """Of each two neighbours, the heavier takes the weight of both."""
+        items = sorted(self._weights.items())
+        twos = (items[at : at + 2] for at in range(0, len(items), 2))
+        self._weights = {max(two, key=itemgetter(1))[0]: sum(w for _, w in two) for two in twos}
+        self._size_bytes = sum(len(key) + _BYTES_PER_ENTRY for key in self._weights)

@@ -1,0 +1,224 @@
+"""From input paths to splits, and back to the pieces that a map reads.
+
+Splits are contiguous in path order, which keeps values in input order. Where they fall depends on
+the data and the settings alone, never on the cluster. This module loads neither Arrow nor NumPy.
+"""
+
+import pickle
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from posixpath import commonpath
+from typing import Any
+
+from howdah_common.conf.properties import Conf
+from howdah_common.errors import LimitExceeded, UsageError
+from howdah_common.fs.filesystem import BlockLocation, FileStatus, FileSystem
+from howdah_common.sizes import format_size
+from howdah_engine.formats.base import FilelessInput, InputFormat, Piece, ReadStats
+from howdah_engine.formats.compression import compression_of
+from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.ranges import SLOP
+from howdah_engine.formats.settings import SplitSettings
+from howdah_engine.formats.tables.folder_columns import FolderFile, folder_columns
+from howdah_engine.plan.listing import Listing, list_inputs
+from howdah_engine.protocol import renamed
+from howdah_engine.protocol.messages import Split
+
+# An input is cut into about this many splits, each between the size below and a block.
+WANTED_SPLITS = 8
+FINEST_SPLIT_BYTES = 4 << 20
+# Opening a file takes about as long as mapping this much, so many tiny files make several splits.
+OPEN_COST_BYTES = 4 << 10
+MAX_NODES_PER_SPLIT = 3
+READ_BATCH_BYTES = 1 << 20
+_PIECE_FIELDS = attrgetter("path", "version", "start", "end", "detail", "folder_columns")
+
+
+@dataclass(frozen=True, slots=True)
+class _Placed:
+    input_index: int
+    piece: Piece
+    blocks: Sequence[BlockLocation] = ()  # Those that the piece lies in.
+
+
+def survey(
+    fs: FileSystem, inputs: Sequence[tuple[str, InputFormat]], readers: Sequence[Hashable] = ()
+) -> list[Listing]:
+    """List a job's inputs, each a path and its format, with the columns that their folders hold."""
+    for path, format in inputs:
+        _check_path(path, format)
+    listings = list_inputs(fs, [path for path, _ in inputs], readers)
+    # Several inputs may name parts of one table, and its columns still have one type each.
+    tables: defaultdict[tuple[str, type], list[tuple[int, FolderFile]]] = defaultdict(list)
+    for index, ((path, format), listing) in enumerate(zip(inputs, listings, strict=True)):
+        for file in listing.files if format.reads_folder_columns else ():
+            if "=" in file.path:
+                table, columns = folder_columns(file.path, commonpath([path, file.path]))
+                tables[table, type(format)].append((index, (file, columns)))
+    for members in tables.values():
+        first = members[0][0]
+        files = [file for _, file in members]
+        types = inputs[first][1].folder_types(fs, files, listings[first].warnings.append)
+        for index, (file, columns) in members:
+            typed = (column._replace(type=types.get(column.name)) for column in columns)
+            listings[index].folder_columns[file.path] = tuple(typed)
+    return listings
+
+
+def pieces_of(
+    fs: FileSystem, listing: Listing, format: InputFormat, file: FileStatus, size_bytes: int
+) -> Sequence[Piece]:
+    pieces = format.pieces(fs, file, size_bytes)
+    if columns := listing.folder_columns.get(file.path):
+        return [replace(piece, folder_columns=columns) for piece in pieces]
+    return pieces
+
+
+def make_splits(
+    fs: FileSystem,
+    inputs: Sequence[tuple[str, InputFormat]],
+    conf: Conf,
+    listings: Sequence[Listing] = (),
+) -> list[Split]:
+    """Cut a job's inputs, each a path and its format. Inputs with no files give no splits."""
+    settings = SplitSettings.from_conf(conf)
+    listings = listings or survey(fs, inputs)
+    files = [file for listing in listings for file in listing.files]
+    total_bytes = sum(file.size_bytes + OPEN_COST_BYTES for file in files)
+    size_bytes = _split_size(total_bytes, settings)
+
+    # Cutting a huge file into tiny pieces would use up the memory before any split is counted.
+    cuttable_bytes = (f.size_bytes for f in files if not compression_of(f.path))
+    if max(cuttable_bytes, default=0) > 2 * size_bytes * settings.max_splits:
+        raise _too_many(settings, size_bytes)
+
+    splits: list[Split] = []
+    for index, ((_, format), listing) in enumerate(zip(inputs, listings, strict=True)):
+        groups: Iterator[list[_Placed]]
+        if isinstance(format, FilelessInput):
+            groups = ([_Placed(index, piece)] for piece in format.plan(size_bytes))
+        elif format.shares_splits:
+            pieces = _cut_files(fs, index, format, listing, size_bytes)
+            groups = _group(pieces, size_bytes, max(settings.max_bytes or 0, settings.min_bytes))
+        else:
+            groups = ([placed] for placed in _cut_files(fs, index, format, listing, size_bytes))
+        for group in groups:
+            if len(splits) == settings.max_splits:
+                raise _too_many(settings, size_bytes)
+            splits.append(_split(group, format, size_bytes))
+    return splits
+
+
+def read_split(split: Split) -> list[tuple[int, Piece]]:
+    """A split's pieces in order, each with the position of its input among the job's."""
+    return [(index, Piece(*fields)) for index, *fields in renamed.loads(split.data)]
+
+
+def read_records(fs: FileSystem, path: str, format: InputFormat) -> Iterator[Any]:
+    """All records under a path, in this process."""
+    [listing] = survey(fs, [(path, format)])
+    for file in listing.files:
+        for piece in pieces_of(fs, listing, format, file, max(1, file.size_bytes)):
+            for batch in format.batches(fs, piece, READ_BATCH_BYTES, ReadStats()):
+                for index, bad in batch.bad_records().items():
+                    raise BadInput(f"{batch.place(index)}: {bad.message}")
+                yield from batch.records()
+
+
+def _check_path(path: str, format: InputFormat) -> None:
+    name = type(format).__name__
+    if format.reads_files and not path:
+        raise UsageError(f"{name} reads files, but the job was given no input path.")
+    if path and not format.reads_files:
+        raise UsageError(f"{name} reads no file, so the input {path} would be ignored. Omit it.")
+
+
+def _split_size(total_bytes: int, settings: SplitSettings) -> int:
+    size_bytes = settings.max_bytes
+    if size_bytes is None:
+        share = -(-total_bytes // WANTED_SPLITS)
+        size_bytes = min(settings.block_bytes, max(FINEST_SPLIT_BYTES, share))
+    return max(size_bytes, settings.min_bytes)
+
+
+def _too_many(settings: SplitSettings, size_bytes: int) -> LimitExceeded:
+    return LimitExceeded(
+        f"The input makes over {settings.max_splits:,} splits of {format_size(size_bytes)}, the "
+        "limit for one job. Pass a larger --split-size, or raise mapreduce.job.max.map."
+    )
+
+
+def _cut_files(
+    fs: FileSystem, index: int, format: InputFormat, listing: Listing, size_bytes: int
+) -> Iterator[_Placed]:
+    files = listing.files
+    for file, blocks in zip(files, fs.locations([file.path for file in files]), strict=True):
+        first = 0
+        # A file of several blocks is cut at each, whatever size the job's own blocks have.
+        several = len(blocks) > 1
+        piece_bytes = min(size_bytes, max(b.size_bytes for b in blocks)) if several else size_bytes
+        for piece in pieces_of(fs, listing, format, file, piece_bytes):
+            while first < len(blocks) and _end(blocks[first]) <= piece.start:
+                first += 1
+            last = first
+            while last < len(blocks) and blocks[last].offset < piece.end:
+                last += 1
+            yield _Placed(index, piece, blocks[first:last])
+
+
+def _group(pieces: Iterator[_Placed], size_bytes: int, asked_bytes: int) -> Iterator[list[_Placed]]:
+    """Gather small files up to `size_bytes`, but blocks of one file only as far as was asked."""
+    group: list[_Placed] = []
+    group_bytes = 0
+    for placed in pieces:
+        starts_file = not placed.piece.start
+        cost = placed.piece.size_bytes + OPEN_COST_BYTES * starts_file
+        if group and group_bytes + cost > (size_bytes if starts_file else asked_bytes) * (1 + SLOP):
+            yield group
+            group, group_bytes = [], 0
+        group.append(placed)
+        group_bytes += cost
+    if group:
+        yield group
+
+
+def _split(group: list[_Placed], format: InputFormat, size_bytes: int) -> Split:
+    pieces = [placed.piece for placed in group]
+    first, total_bytes = pieces[0], sum(piece.size_bytes for piece in pieces)
+    others = len({piece.path for piece in pieces}) - 1
+    if isinstance(format, FilelessInput):
+        label = format.label(first)
+    elif others:
+        label = f"{first.path} and {others:,} more file{'s' * (others > 1)}"
+    else:
+        label = f"{first.path}:{first.start}+{total_bytes}"
+    fields = [(placed.input_index, *_PIECE_FIELDS(placed.piece)) for placed in group]
+    return Split(
+        label=label,
+        size_bytes=total_bytes,
+        nodes=_nearest_nodes(group),
+        unsplittable=format.reads_files and total_bytes > 2 * size_bytes,
+        data=pickle.dumps(fields),
+    )
+
+
+def _nearest_nodes(group: list[_Placed]) -> list[str]:
+    held: Counter[str] = Counter()
+    for placed in group:
+        for block in placed.blocks:
+            overlap = min(_end(block), placed.piece.end) - max(block.offset, placed.piece.start)
+            held.update(dict.fromkeys(block.nodes, overlap))
+    most = max(held.values(), default=0)
+    ranked = held.most_common()
+    # Nodes that tie for the most are all named: a block may have many replicas.
+    return [
+        node
+        for rank, (node, count) in enumerate(ranked)
+        if count == most or (rank < MAX_NODES_PER_SPLIT and 2 * count > most)
+    ]
+
+
+def _end(block: BlockLocation) -> int:
+    return block.offset + block.size_bytes

@@ -1,0 +1,56 @@
+"""Refuses tables in which a log says which files count.
+
+Their folders keep deleted rows, old versions and unfinished writes, which would be read as data.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+
+from howdah_common.errors import StorageError
+from howdah_common.fs.filesystem import FileStatus, FileSystem
+from howdah_engine.formats.errors import BadInput
+
+# By the name of the log's folder: the table's kind and, if ordinary folders have that name too,
+# a file that the log has.
+LOGS = {
+    "_delta_log": ("a Delta Lake table", ""),
+    ".hoodie": ("a Hudi table", ""),
+    "_spark_metadata": ("the output of a Spark streaming query", ""),
+    "metadata": ("an Iceberg table", r"(v\d+|\d+-[0-9a-f-]{36})(\.gz)?\.metadata\.json(\.gz)?"),
+    "snapshot": ("a Paimon table", r"LATEST|EARLIEST"),
+}
+_ACID_FOLDER = re.compile(r"(base|(delete_)?delta)_\d{7,}(_v?\d+)*")
+_ACID_FILE = re.compile(r"_orc_acid_version|bucket_\d+(_\d+)?|\d{6}_\d+")
+
+
+def refuse_table(fs: FileSystem, folder: str, children: Iterable[FileStatus] | None) -> None:
+    """Raise if `folder` is such a table. It may be huge, so it is never listed just for this."""
+    if children is None:
+        children = filter(None, (fs.find(posixpath.join(folder, name)) for name in LOGS))
+    with suppress(StorageError):  # A neighbour of the input may be closed to this user.
+        for child in children:
+            if child.is_folder and child.name in LOGS:
+                kind, pattern = LOGS[child.name]
+                if not pattern or _holds(fs, child.path, pattern):
+                    raise _refusal(folder, kind)
+
+
+def refuse_hive_transactions(path: str) -> None:
+    """Hive keeps its log in the metastore, so only the names of a table's files give it away."""
+    folder, name = posixpath.split(path)
+    if _ACID_FILE.fullmatch(name) and _ACID_FOLDER.fullmatch(posixpath.basename(folder)):
+        raise _refusal(posixpath.dirname(folder), "a transactional (ACID) Hive table")
+
+
+def _holds(fs: FileSystem, log: str, pattern: str) -> bool:
+    return any(re.fullmatch(pattern, file.name) for file in fs.children(log))
+
+
+def _refusal(folder: str, kind: str) -> BadInput:
+    return BadInput(
+        f"{folder} is {kind}, which howdah does not read. Only its log says which files count: "
+        "the others hold deleted, replaced or unfinished rows. Export it to plain files first, as "
+        "with Spark or DuckDB."
+    )

@@ -1,0 +1,183 @@
+"""Plain data that passes between a job's client, the daemons and the engine.
+
+Daemons import this module. Its `bytes` fields are the engine's own, and no daemon opens them.
+"""
+
+from enum import StrEnum
+
+from howdah_common.conf.properties import Conf
+from howdah_common.messages import Message
+
+# A user's counter has its own name, a Streaming one "GROUP,NAME", a standard one Hadoop's.
+Counters = dict[str, int]
+
+
+class Kind(StrEnum):
+    PLAN = "plan"
+    MAP = "map"
+    REDUCE = "reduce"
+
+
+class JobRequest(Message):
+    """A job as submitted. Paths are absolute, on the cluster's file system."""
+
+    request_id: str  # Two requests with one id make one job.
+    package: str  # Becomes the job's own, and is deleted when the job ends.
+    inputs: list[str]  # Paths or globs. An input that is no file, such as `Sql`, is "".
+    output: str
+    overwrite: bool = False
+    name: str = ""  # Shown until the plan gives the job's own.
+    user: str
+    python: str | None = None  # The minor version that pickled the job, such as "3.11".
+    conf: Conf = {}  # Overrides the job's own.
+    params: dict[str, str] = {}  # Likewise.
+    upload_digest: str = ""  # Of the files and commands that REST was sent, to know a true retry.
+
+
+class Split(Message):
+    label: str  # For people: "/books/a.txt:0+8388608", "/logs/a and 40 more files".
+    size_bytes: int
+    nodes: list[str] = []  # Nodes that hold most of it.
+    unsplittable: bool = False  # Larger than the split size, since its file cannot be cut.
+    data: bytes
+
+
+class Plan(Message):
+    name: str
+    conf: Conf  # The job's settings, with every override applied.
+    splits: list[Split]
+    reducers: int  # 0: the maps write the output.
+    skip_bad_records: int = 0
+    shared: bytes = b""  # What every task needs, such as the bounds of range partitions.
+    input_types: bytes = b""  # Of the input's columns, for reducers that write Parquet.
+    warnings: list[str] = []
+
+
+class Cause(StrEnum):
+    EXCEPTION = "exception"  # The user's code raised, or a record cannot be parsed.
+    JOB = "job"  # The job itself is wrong, or its input changed: another try cannot help.
+    CRASH = "crash"  # The process exited, or died of a signal.
+    MEMORY = "memory"
+    TIMEOUT = "timeout"
+    NODE = "node"  # The node's fault, such as a full disk. Uses up no attempt.
+    KILLED = "killed"  # On the JobTracker's order.
+
+
+class BatchLimit(Message):
+    """The most rows that a `@batch` mapper gets at a time, from one position up to another."""
+
+    start: int
+    end: int | None = None  # With none, it holds for the rest of the task.
+    rows: int
+    cause: Cause = Cause.EXCEPTION
+
+
+class Assignment(Message):
+    """Everything that one attempt needs to know."""
+
+    job_id: str
+    attempt_id: str
+    kind: Kind
+    index: int  # The task's number among those of its kind. A reduce's is its partition.
+    package: str
+    user: str
+    inputs: list[str]  # Maps and reduces get at most the first hundred, for display.
+    output: str
+    conf: Conf  # The cluster's defaults and the request's for the plan; afterwards the plan's.
+    overrides: Conf = {}  # The plan's only: the part of `conf` that wins over the job's own.
+    params: dict[str, str] = {}
+    maps: int = 0
+    reducers: int = 0
+    shared: bytes = b""
+    input_types: bytes = b""  # A reduce's only.
+    merge: "Merge | None" = None
+    split: Split | None = None
+    # Where this attempt alone writes its share of the output. The attempt makes the folder.
+    attempt_output: str
+    careful: bool = False  # Note each record's position, so that a crash can be pinned on one.
+    suspects: list[int] = []  # Positions at which an earlier attempt of this task died once.
+    skips: dict[str, str] = {}  # Positions, in decimal, not to run, each with how it killed two.
+    skipped_records: dict[str, str] = {}  # By the same positions: the records, as they are shown.
+    batch_limits: list[BatchLimit] = []
+
+
+class Progress(Message):
+    fraction: float = 0.0
+    phase: str = ""  # "map", "shuffle", "sort" or "reduce".
+    # Grows whenever the task moves: a record is taken, or it counts, or sets its status.
+    ticks: int = 0
+    status: str = ""
+    counters: Counters = {}
+
+
+class Culprit(Message):
+    """The record, or a reducer's key, that an attempt failed on."""
+
+    position: int  # Its number within the task: the same in every attempt.
+    place: str = ""  # "/books/a.txt, line 7", or "the key 'cat'". Empty if not yet looked up.
+    record: str = ""  # Its repr, cut to a few kB.
+    replay: bytes = b""  # What `replay` needs, beside the package, to run just this record.
+    rows: int = 1  # If more, it is only the first of a `@batch` mapper's batch.
+
+
+class Failure(Message):
+    cause: Cause
+    message: str  # The cause and the next step, with no traceback.
+    traceback: str = ""  # The user's frames only.
+    culprit: Culprit | None = None
+    skippable: bool = False  # `skip_bad_records` covers this failure.
+    transient: bool = False  # It may pass by itself, as a network's error does.
+    blameless: bool = False  # Any node would have met it, as when the block store is full.
+    log_tail: str = ""
+    batch_limits: list[BatchLimit] = []  # With these, another attempt would get past it.
+
+
+class StrayBytes(Message):
+    """Input bytes that are not valid in the input's encoding."""
+
+    count: int
+    first_path: str
+    first_offset: int
+
+
+class HotKey(Message):
+    key: str  # Its repr, cut short.
+    records: int
+
+
+class Manifest(Message):
+    """The files that an attempt wrote. The commit publishes these and no others."""
+
+    files: dict[str, int] = {}  # Each one's size in bytes, by its path within the output.
+
+
+class Columns(Message):
+    """The columns that an attempt has found for one table, where its format states none."""
+
+    written: bytes  # As its parts have them. All of a job's winners must agree on these.
+    needed: bytes  # What its rows need, which is what can be merged with other tasks'.
+    is_merged: bool = False  # They include what the job's other tasks need.
+
+
+class Outcome(Message):
+    """How an attempt ended. It succeeded unless `failure` is set."""
+
+    failure: Failure | None = None
+    counters: Counters = {}
+    plan: Plan | None = None
+    manifest: Manifest | None = None  # Of a map or a reduce that succeeded.
+    checksum: int | None = None  # Of a map's output for the reducers.
+    skipped: int = 0
+    last_skipped: Failure | None = None
+    columns: dict[str, Columns] = {}  # By the output's name, which is "" for the main one.
+    stray_bytes: StrayBytes | None = None
+    hot_key: HotKey | None = None  # A reduce's largest group.
+    warnings: list[str] = []
+
+
+class Merge(Message):
+    """Asks for a task's parts with other tasks' columns too."""
+
+    columns: dict[str, list[Columns]]  # By output. The task's own come after these.
+    folder: str  # Where the task's last winner wrote.
+    outcome: Outcome | None  # That winner's, if its files may be rewritten in place of a run.

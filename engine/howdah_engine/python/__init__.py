@@ -1,0 +1,1 @@
+"""Runs a job's Python functions, and takes the pairs that they give."""

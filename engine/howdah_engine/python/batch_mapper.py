@@ -1,0 +1,193 @@
+"""Runs a `@batch` mapper.
+
+A call that raises has already shown its rows to the mapper, which may remember them. So from there
+on the attempt only *scouts*: it halves such calls to find the rows to blame, and gives no output.
+The next attempt runs those rows alone, and its mapper sees each row once.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from howdah_engine.formats.base import Batch
+from howdah_engine.job import Function
+from howdah_engine.protocol.messages import BatchLimit, Cause, Culprit, Failure, Kind
+from howdah_engine.protocol.position import NOWHERE
+from howdah_engine.python.arrow_rows import arrow_rows
+from howdah_engine.python.calls import pairs_in
+from howdah_engine.python.record_mapper import Mapper
+from howdah_engine.python.sinks import Sink
+from howdah_engine.python.user_arrays import count_pairs, is_columns, typed_columns
+from howdah_engine.runtime.context import Context
+from howdah_engine.runtime.failures import Blamed, Failed, describe, is_about_one_record
+
+Data: TypeAlias = "pa.Array | pa.RecordBatch"
+
+_TROUBLES = {
+    Cause.TIMEOUT: "passed mapreduce.task.timeout",
+    Cause.MEMORY: "ran out of memory",
+    Cause.CRASH: "crashed",
+    Cause.EXCEPTION: "kept raising",
+}
+
+
+class BatchMapper(Mapper):
+    def __init__(self, context: Context, input_index: int, function: Function, sink: Sink) -> None:
+        super().__init__(context, input_index, function, sink)
+        self._failure: Failure | None = None  # What set the attempt scouting,
+        self._found: list[BatchLimit] = []  # and how the next one can avoid it.
+        self._blamed = 0
+        self._batch_end = 0
+
+    def run(self, batches: Iterator[Batch]) -> None:
+        super().run(batches)
+        if self._failure:
+            raise self._start_again()
+        lasting = [limit for limit in self._context.assignment.batch_limits if limit.end is None]
+        if least := min(lasting, key=lambda limit: limit.rows, default=None):
+            self._context.warnings.append(
+                f"The @batch mapper {_TROUBLES[least.cause]} on a large batch, so its task went on "
+                f"with smaller batches, of at most {least.rows:,} row{'s' * (least.rows > 1)}."
+            )
+
+    def finish(self, close: Function) -> None:
+        with self._context.user_code():
+            result = close()
+        if isinstance(result, tuple) and result and is_columns(result[0]):
+            self._put(result)
+        else:
+            self._sink.drain(iter(pairs_in(result, "mapper's close()")))
+
+    def _run_batch(self, batch: Batch) -> None:
+        batch.expect_arrow()
+        bad, first, skipping = batch.bad_records(), self._first, self._skipping
+        for index in sorted(bad):
+            self._skip_unreadable(batch, index, bad[index])
+        self._batch_end = first + len(batch)
+        positions: Sequence[int] = range(first, self._batch_end)
+        if bad:
+            positions = [position for position in positions if position - first not in bad]
+        if not positions:
+            return
+        data, records = batch.arrow(), cache(batch.records)
+
+        def culprit(row: int) -> Culprit:
+            index = positions[row] - first
+            return self._culprit(batch, index, records()[index], data.take([row]))
+
+        for rows in self._calls(positions):
+            if positions[rows.start] in skipping.fatal:
+                skipping.skip_fatal(culprit(rows.start))
+                continue
+            if positions[rows.start] in skipping.suspects:
+                self._context.note.describe(culprit(rows.start))
+            self._run_rows(data, positions, rows, culprit)
+
+    def _calls(self, positions: Sequence[int]) -> Iterator[range]:
+        """The rows for each call: as many as the limits allow, and a suspect alone."""
+        limits = self._context.assignment.batch_limits
+        alone = (*self._skipping.suspects, *self._skipping.fatal)
+        if not (limits or alone):
+            yield range(len(positions))
+            return
+        spans = [(limit.start, limit.end or self._batch_end, limit.rows) for limit in limits]
+        spans += [(position, position + 1, 1) for position in alone]
+        places, most = np.array(positions), np.full(len(positions), len(positions))
+        for start, end, rows in spans:
+            if start < self._batch_end and end > self._first:
+                own = most[slice(*places.searchsorted([start, end]))]
+                np.minimum(own, rows, out=own)
+        for start, end in pairwise([0, *(np.flatnonzero(np.diff(most)) + 1).tolist(), len(most)]):
+            step = int(most[start])
+            yield from (range(row, min(row + step, end)) for row in range(start, end, step))
+
+    def _run_rows(
+        self, data: Data, positions: Sequence[int], rows: range, culprit: Callable[[int], Culprit]
+    ) -> None:
+        """`positions` has that of each row of `data`."""
+        start, skipping = positions[rows.start], self._skipping
+        if (error := self._try(data.slice(rows.start, len(rows)), start)) is None:
+            return
+        if len(rows) == 1:
+            if self._failure and skipping.is_on:
+                self._blame(start)
+            else:
+                self._retry_or_skip(data.slice(rows.start, 1), error, culprit(rows.start))
+            return
+        if not self._failure and self._context.assignment.kind is not Kind.PLAN:
+            self._failure = describe(error, self._context.host)
+        # The frames of a call that ran out of memory hold on to that memory.
+        is_too_large = isinstance(error, MemoryError)
+        error = None if is_too_large else error
+        found, half = len(self._found), (len(rows) + 1) // 2
+        for part in (rows[:half], rows[half:]):
+            self._run_rows(data, positions, part, culprit)
+        if len(self._found) > found:
+            return
+        # No one record brings it about.
+        if error is None:
+            self._found.append(BatchLimit(start=start, rows=half, cause=Cause.MEMORY))
+        elif skipping.is_on:
+            self._found.append(BatchLimit(start=start, end=positions[rows[-1]] + 1, rows=half))
+        else:
+            raise error
+
+    def _retry_or_skip(self, row: Data, error: BaseException, culprit: Culprit) -> None:
+        tries = 1
+        while self._await_retry(error, tries):
+            if (again := self._try(row, culprit.position)) is None:
+                self._check_retried(Blamed(error, culprit))
+                return
+            error, tries = again, tries + 1
+        self._skipping.skip(error, culprit)
+
+    def _blame(self, position: int) -> None:
+        self._blamed += 1
+        # Too many may be bad, or may only seem so to a mapper that has seen them before.
+        gives_up = self._blamed > self._context.job.skip_bad_records
+        end = self._batch_end if gives_up else position + 1
+        self._found.append(BatchLimit(start=position, end=end, rows=1))
+        if gives_up:
+            raise self._start_again()
+
+    def _start_again(self) -> Failed:
+        assert self._failure
+        return Failed(self._failure.model_copy(update={"batch_limits": self._found}))
+
+    def _try(self, data: Data, position: int) -> BaseException | None:
+        context, note = self._context, self._context.note.cell
+        context.task.hold()
+        note[0], note[1] = position, len(data)
+        try:
+            with context.user_code():
+                result = self._function(data)
+        except BaseException as error:
+            note[0], note[1] = NOWHERE, 1
+            if not is_about_one_record(error):
+                raise
+            context.task.drop()
+            return error
+        finally:
+            context.tick()
+        # A death in what follows is no record's fault, but fewer rows may help.
+        note[0] = position if len(data) > 1 else NOWHERE
+        if self._failure:
+            context.task.drop()
+        else:
+            context.task.keep()
+            self._put(result)
+        note[0], note[1] = NOWHERE, 1
+        return None
+
+    def _put(self, result: Any) -> None:
+        if not count_pairs(result):
+            return
+        (keys, values), is_escaped = result, self._context.stats.escaped
+        if self._takes_rows and (rows := arrow_rows(keys, values, is_escaped)):
+            self._put_rows(rows)
+        else:
+            self._sink.put_columns(*typed_columns(keys, values, is_escaped))

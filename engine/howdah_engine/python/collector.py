@@ -1,0 +1,198 @@
+"""Takes pairs from the job's code: the only Python of ours that runs per pair.
+
+Each call takes up to `count` pairs, and stops early once they hold more than `room` bytes. Whatever
+could still change is copied before the next pair is asked for.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from howdah_engine.columnar import columns
+from howdah_engine.columnar.key_bytes import plain_key
+from howdah_engine.columnar.keys import Keys
+from howdah_engine.columnar.snapshots import SMALL, Frozen, freeze, pinned, pinned_whole, thaw
+from howdah_engine.formats.base import Column
+from howdah_engine.python.calls import Pairs, check_pair, not_a_pair
+from howdah_engine.python.shapes import Same, Shape, Shapes, Taken, loop_for, shape_of
+from howdah_engine.python.yields import Yields
+
+_MAX_SHAPES = 4
+_SAMPLE_SIZE = 32
+_BATCHES_PER_LESSON = 8
+# Each array of a column costs time in every block. Keys may have more, since a pickled key's bytes
+# are slow to make.
+MAX_VALUE_ARRAYS = 20
+MAX_KEY_ARRAYS = 160
+
+# Gives an object that will stay as the given one is now, and roughly its size.
+Keep = Callable[[Any], tuple[Any, int]]
+
+
+class Gathered(NamedTuple):
+    keys: list[Any]
+    values: list[Any]
+    has_more: bool
+
+
+def gather_objects(
+    pairs: Pairs, count: int, room: int, role: str, keep_key: Keep, keep_value: Keep
+) -> Gathered:
+    keys: list[Any] = []
+    values: list[Any] = []
+    for pair in islice(pairs, count):
+        if type(pair) is not tuple:
+            check_pair(pair, role)
+        try:
+            key, value = pair
+        except ValueError:
+            raise not_a_pair(pair, role) from None
+        if type(key) is str:
+            room -= len(key)
+        elif type(key) is int:
+            room -= key.bit_length() >> 3
+        elif type(key) not in SMALL:
+            key, size = keep_key(key)
+            room -= size
+        if type(value) is str:
+            room -= len(value)
+        elif type(value) is int:
+            room -= value.bit_length() >> 3
+        elif type(value) not in SMALL:
+            value, size = keep_value(value)
+            room -= size
+        keys.append(key)
+        values.append(value)
+        if room < 0:
+            return Gathered(keys, values, True)
+    return Gathered(keys, values, len(keys) == count)
+
+
+class ColumnGatherer:
+    """Learns which shapes the pairs have. That changes how they are held, never what they are."""
+
+    def __init__(self, role: str, yields: Yields) -> None:
+        self._role = role
+        self._checks = not yields.are_pairs, not yields.values
+        self._keys = _Side(are_keys=True)
+        self._values = _Side(are_keys=False)
+        if yields.values:
+            self._values.shapes, [self._values.same] = (Same,), yields.values
+        self._batches = 0
+        self.count = 0  # How many pairs were taken last.
+
+    def take(self, pairs: Pairs, count: int, room: int) -> bool:
+        """Whether there may be more. Keys are checked later: what may be a key cannot change."""
+        keys, values = self._keys, self._values
+        loop = loop_for(keys.shapes, values.shapes, *self._checks)
+        pin = pinned_whole if values.pickles_tuples else pinned
+        is_full, keys.taken, values.taken = loop(pairs, count, room, self._role, values.same, pin)
+        self.count = len(keys.taken.lists[0][0]) + len(keys.taken.rows)
+        return is_full or self.count == count
+
+    def columns(self) -> tuple[pa.Array, pa.Array]:
+        """The one or more keys and values that were taken last. Raises `BadKey`."""
+        learns = self._batches < 3 or not self._batches % _BATCHES_PER_LESSON
+        self._batches += 1
+        return self._keys.column(self.count, learns), self._values.column(self.count, learns)
+
+    def columns_of(self, keys: Column, values: Column) -> tuple[pa.Array, pa.Array]:
+        """Of pairs that came as lists or as columns, and were not taken. Raises `BadKey`."""
+        return (
+            self._keys.column_of(keys) if isinstance(keys, list) else keys,
+            self._values.column_of(values) if isinstance(values, list) else values,
+        )
+
+
+class _Side:
+    """Once its tuples turn out too varied for columns, it pickles them."""
+
+    def __init__(self, are_keys: bool) -> None:
+        self._are_keys, self._may_be_same = are_keys, not are_keys
+        self._arrays: set[tuple[int, ...]] = set()  # The paths of all that it has made.
+        self._is_ragged = False  # They are too many, so it pickles every tuple.
+        self.pickles_tuples = False  # Those that have no known shape, at least.
+        self.shapes: Shapes = ()
+        self.same: Any = None
+        self.taken = Taken([], [], [])
+
+    def column(self, count: int, learns: bool) -> pa.Array:
+        (lists, rows, codes), self.taken = self.taken, Taken([], [], [])
+        counts = {0: count - len(rows), **Counter(codes)}
+        [others] = lists[-1]
+        parts = {
+            code: self._shaped(self.shapes[code], iter(lists[code]), size)
+            if code < len(self.shapes)
+            else self.column_of(others)
+            for code, size in counts.items()
+            if size
+        }
+        if self._is_ragged:
+            self.shapes = tuple(shape for shape in self.shapes if not isinstance(shape, tuple))
+        elif learns and (rows or others):
+            self._learn(counts, others)
+        if len(parts) == 1:
+            return parts.popitem()[1]
+        all_codes = np.zeros(count, np.uint8)
+        all_codes[rows] = np.frombuffer(bytes(codes), np.uint8)
+        return columns.spread(all_codes, parts)
+
+    def column_of(self, items: list[Any]) -> pa.Array:
+        # A sample may show, for much less work, that the tuples are too varied.
+        samples = [_sample_of(items)] if len(items) > 8 * _SAMPLE_SIZE else []
+        for some in (*samples, items):
+            if self.pickles_tuples:
+                break
+            column = Keys.of(some).column if self._are_keys else columns.column_of(some)
+            self._arrays.update(path for path, _ in columns.leaves_of(column.type))
+            most = MAX_KEY_ARRAYS if self._are_keys else MAX_VALUE_ARRAYS
+            self._is_ragged = self.pickles_tuples = len(self._arrays) > most
+        if not self.pickles_tuples:
+            return column
+        items = list(map(plain_key, items)) if self._are_keys else items
+        return columns.column_of([freeze(x) if isinstance(x, tuple) else x for x in items])
+
+    def _shaped(self, shape: Shape, fields: Iterator[list[Any]], count: int) -> pa.Array:
+        if isinstance(shape, tuple):
+            return columns.struct_of([self._shaped(field, fields, count) for field in shape])
+        if shape is Same:
+            return columns.repeated(self.same, count)
+        return columns.column_of_kind(next(fields), shape)
+
+    def _learn(self, counts: dict[int, int], others: list[Any]) -> None:
+        """Keep the shapes that are common, the commonest first."""
+        # Counting, listing and removing duplicates all give one value again and again.
+        if self._may_be_same:
+            self._may_be_same, self.same = False, others[0]
+            if _is_singleton(self.same) and all(value is self.same for value in others):
+                self.shapes = (Same,)
+                return
+        weights: dict[Shape | None, float] = defaultdict(float)
+        for code, shape in enumerate(self.shapes):
+            weights[shape_of(self.same) if shape is Same else shape] = counts.get(code, 0)
+        sample, count = _sample_of(others), sum(counts.values())
+        for value in sample:
+            if not (self.pickles_tuples and isinstance(value, tuple)):
+                kind = Frozen if type(value) is Frozen else shape_of(value)
+                weights[kind] += len(others) / len(sample)
+        least = count / _SAMPLE_SIZE
+        common = [s for s, weight in weights.items() if s not in (None, Frozen) and weight >= least]
+        best: list[Any] = sorted(common, key=weights.__getitem__, reverse=True)[:_MAX_SHAPES]
+        self.shapes = tuple(best)
+        # Pickling a value at once is quicker than looking through it and finding no known shape.
+        missed = sum(weight for s, weight in weights.items() if s and s not in self.shapes)
+        if not self._are_keys and count > _SAMPLE_SIZE and missed > count / 4:
+            self.pickles_tuples = True
+
+
+def _sample_of(items: list[Any]) -> list[Any]:
+    return items[:: 1 + len(items) // _SAMPLE_SIZE]
+
+
+def _is_singleton(value: Any) -> bool:
+    """Of others a careful attempt may see copies, learn other shapes, and so spill elsewhere."""
+    return (type(value) in SMALL or type(value) is int) and thaw([freeze(value)])[0] is value

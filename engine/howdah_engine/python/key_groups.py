@@ -1,0 +1,139 @@
+"""Sorted blocks as `(key, values)` for Python code. Only one block at a time becomes objects."""
+
+from collections.abc import Iterator
+from itertools import chain
+from operator import length_hint
+from typing import Any, NoReturn
+
+from howdah_engine.columnar.columns import values_of
+from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.protocol.errors import JobMistake
+from howdah_engine.protocol.messages import Culprit, Kind
+from howdah_engine.protocol.position import NOWHERE
+from howdah_engine.runtime.context import Context
+from howdah_engine.runtime.failures import Call, culprit_for_key
+
+
+class OnePassValues(chain):  # type: ignore[type-arg]
+    """A key's values. As a `chain` it steps without running any Python."""
+
+    __slots__ = ("_parts",)
+    _parts: Any  # The values, then (). The chain takes the second only when the first has ended.
+
+    def __iter__(self) -> "OnePassValues":
+        if self._parts.__length_hint__():
+            return self
+        raise JobMistake(
+            "A key's values can be read only once, since they may not fit in memory. To read them "
+            "again, write first: values = list(values)"
+        )
+
+    def __reduce__(self) -> NoReturn:
+        raise JobMistake("A key's values are an iterator, not data. Write: list(values)")
+
+    def __repr__(self) -> str:
+        return "<a key's values: an iterator>"
+
+
+def one_pass(values: Iterator[Any]) -> OnePassValues:
+    parts = iter((values, ()))
+    result: Any = OnePassValues.from_iterable(parts)
+    result._parts = parts
+    return result  # type: ignore[no-any-return]
+
+
+class KeyGroups:
+    """Call `of_block` for as long as this is true."""
+
+    def __init__(self, context: Context, blocks: Iterator[Chunk], role: str) -> None:
+        self._context = context
+        self._blocks = blocks
+        self._role = role
+        self._is_careful = context.assignment.careful and context.assignment.kind is Kind.REDUCE
+        self._next = next(blocks, None)
+        self._block: Chunk | None = None
+        self._first = 0  # The position of the block's first key.
+        self._keys: Iterator[Any] = iter(())
+        self._values: Iterator[Any] = iter(())
+
+    def __bool__(self) -> bool:
+        return self._next is not None
+
+    def whereabouts(self) -> object:
+        return self._first, length_hint(self._keys), length_hint(self._values)
+
+    def culprit(self) -> Culprit:
+        """The key that was handed out last, with those of its values that its block holds."""
+        block = self._block
+        assert block is not None
+        index = max(0, len(block.keys) - length_hint(self._keys) - 1)
+        start, end = (index, index + 1) if block.starts is None else block.starts[index : index + 2]
+        call = Call(self._role, block.keys.key_at(index), values_of(block.values[start:end]))
+        position = self._first + index if self._role == "reducer" else NOWHERE
+        return culprit_for_key(position, call)
+
+    def of_block(self) -> Iterator[tuple[Any, OnePassValues]]:
+        """The keys that start in the next block. The last one's values may reach into others."""
+        block = self._next
+        assert block is not None
+        self._first += len(self._block.keys) if self._block else 0
+        self._block = block
+        self._keys = iter(values_of(block.keys.column))
+        groups = self._groups(block, values_of(block.values))
+        return self._noted(groups) if self._is_careful else groups
+
+    def _groups(self, block: Chunk, values: list[Any]) -> Iterator[tuple[Any, OnePassValues]]:
+        ends = range(1, len(block)) if block.starts is None else block.starts[1:-1].tolist()
+        start, new = 0, OnePassValues.from_iterable
+        group: Any
+        for end, key in zip(ends, self._keys, strict=False):
+            # This is `one_pass`, without the cost of a call for each key.
+            self._values = part = iter(values[start:end])
+            group = new(parts := iter((part, ())))
+            group._parts = parts
+            yield key, group
+            start = end
+
+        values = values[start:]  # The rest need not outlive this block, for the collector to scan.
+        last_key = block.keys.bytes_at(len(block.keys) - 1)
+        later = self._later_values(last_key)
+        was_cut = False
+
+        def lists() -> Iterator[Iterator[Any]]:
+            self._values = iter(values)
+            yield self._values
+            for column in later:
+                self._values = iter(values_of(column))
+                yield self._values
+            if was_cut:
+                raise JobMistake(
+                    "A key's values were read after its call had ended, when they are gone. To "
+                    "keep them, write: values = list(values)"
+                )
+
+        yield next(self._keys), one_pass(chain.from_iterable(lists()))
+        for _ in later:
+            was_cut = True
+
+    def _later_values(self, key: bytes) -> Iterator[Any]:
+        """The columns of `key`'s values in later blocks. It leaves `_next` at the following key."""
+        while True:
+            with self._context.engine_code():
+                self._next = block = next(self._blocks, None)
+            if block is None or block.keys.bytes_at(0) != key:
+                return
+            count = 1 if block.starts is None else int(block.starts[1])
+            if count < len(block):
+                self._next = block.slice(count, len(block))
+                yield block.values[:count]
+                return
+            yield block.values
+
+    def _noted(self, groups: Iterator[Any]) -> Iterator[Any]:
+        note, suspects = self._context.note, self._context.skipping.suspects
+        for position, group in enumerate(groups, self._first):
+            if position in suspects:
+                note.describe(self.culprit())
+            note.cell[0] = position
+            yield group
+            note.cell[0] = NOWHERE

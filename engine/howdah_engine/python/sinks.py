@@ -1,0 +1,190 @@
+"""Where a function's pairs go: into the shuffle, or into the job's output."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from operator import itemgetter
+from typing import Any
+
+import pyarrow as pa
+
+from howdah_engine.columnar import columns
+from howdah_engine.columnar.key_bytes import is_regular, plain_key
+from howdah_engine.columnar.keys import Keys
+from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.snapshots import key_size, pinned, snapshot
+from howdah_engine.formats.base import Column
+from howdah_engine.job import Function
+from howdah_engine.protocol.errors import BadKey
+from howdah_engine.protocol.messages import Culprit
+from howdah_engine.protocol.position import NOWHERE
+from howdah_engine.python.calls import Pairs
+from howdah_engine.python.collector import ColumnGatherer, Gathered, gather_objects
+from howdah_engine.python.yields import Yields
+from howdah_engine.runtime.context import Context
+from howdah_engine.runtime.failures import INTERRUPTS, Blamed, Failed
+from howdah_engine.shuffle.stages import Emit
+
+_OUTPUT_PAIRS = 4096  # Few enough to stay in the CPU's cache until they are written.
+_BYTES_PER_PAIR = 64  # About what the smallest pair takes, as Python's objects.
+
+
+class Unsortable(Exception):
+    """Some pair among many has a bad key, or a value that `order_values_by` fails on."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class Sink(ABC):
+    def __init__(self, context: Context, role: str) -> None:
+        self._context = context
+        self._role = role
+        self._room = context.budget.batch_bytes
+
+    def drain(self, pairs: Pairs, culprit: Callable[[], Culprit] | None = None) -> None:
+        """Take all of `pairs`. If they raise, `culprit` says what the job's code was given."""
+        position = self._context.note.cell
+        has_more = True
+        while has_more:
+            try:
+                with self._context.user_code():
+                    count, has_more = self._take(pairs)
+            except (Blamed, Failed, *INTERRUPTS):
+                raise
+            except BaseException as error:
+                if culprit is None or self._context.is_broken:
+                    raise
+                raise Blamed(error, culprit(), skippable=self._role == "mapper") from None
+            if count:
+                # A crash in what follows is no fault of the record that is being run.
+                running, position[0] = position[0], NOWHERE
+                self._put()
+                position[0] = running
+
+    @abstractmethod
+    def hold(self, pairs: Pairs) -> Gathered:
+        """Some of `pairs`, in a form that cannot change and that `drain` takes in their place."""
+
+    @abstractmethod
+    def put_columns(self, keys: Column, values: Column) -> None:
+        """Take one or more pairs that nothing else refers to."""
+
+    @abstractmethod
+    def _take(self, pairs: Pairs) -> tuple[int, bool]:
+        """Keep some of `pairs` for `_put`. Returns how many, and whether there may be more."""
+
+    @abstractmethod
+    def _put(self) -> None: ...
+
+
+class OutputSink(Sink):
+    """Nothing is sorted after this, so a key may be anything that the format can write."""
+
+    def hold(self, pairs: Pairs) -> Gathered:
+        return gather_objects(pairs, _OUTPUT_PAIRS, self._room, self._role, snapshot, snapshot)
+
+    def put_columns(self, keys: Column, values: Column) -> None:
+        self._context.write(
+            *(c if isinstance(c, list) else columns.for_output(c) for c in (keys, values))
+        )
+
+    def _take(self, pairs: Pairs) -> tuple[int, bool]:
+        self._taken = self.hold(pairs)
+        return len(self._taken.keys), self._taken.has_more
+
+    def _put(self) -> None:
+        self._context.write(self._taken.keys, self._taken.values)
+        del self._taken
+
+
+class ShuffleSink(Sink):
+    def __init__(
+        self, context: Context, role: str, emit: Emit, order_by: Function | None, yields: Yields
+    ) -> None:
+        """`yields` must hold for all that is drained."""
+        super().__init__(context, role)
+        self._emit = emit
+        self._order_by = order_by
+        self._gatherer = ColumnGatherer(role, yields)
+        self._count = (
+            16  # The loop weighs only a few keys' text, so their size is learnt as they come.
+        )
+
+    def hold(self, pairs: Pairs) -> Gathered:
+        return gather_objects(pairs, self._count, self._room, self._role, _as_it_is, pinned)
+
+    def put_columns(self, keys: Column, values: Column) -> None:
+        with _finding_bad_keys():
+            chunk = self._chunk(*self._gatherer.columns_of(keys, values))
+        self._emit(chunk)
+
+    def _take(self, pairs: Pairs) -> tuple[int, bool]:
+        has_more = self._gatherer.take(pairs, self._count, self._room)
+        return self._gatherer.count, has_more
+
+    def _put(self) -> None:
+        with _finding_bad_keys():
+            chunk = self._chunk(*self._gatherer.columns())
+        fitting = self._room * len(chunk) // (chunk.keys.column.get_total_buffer_size() + 1)
+        self._count = max(1, min(fitting, 8 * self._count, self._room // _BYTES_PER_PAIR))
+        self._emit(chunk)
+
+    def _chunk(self, keys: pa.Array, values: pa.Array) -> Chunk:
+        order = None if self._order_by is None else self._order(self._order_by, values)
+        return Chunk(Keys(keys).at_full_size(), values, order and order.at_full_size())
+
+    def _order(self, order_by: Function, values: pa.Array) -> Keys:
+        if (fields := _chosen_fields(order_by, values)) is not None:
+            return Keys(fields)
+        objects = columns.values_of(values)
+        try:
+            with self._context.user_code():
+                ranks = [order_by(value) for value in objects]
+        except INTERRUPTS:
+            raise
+        except Exception as error:  # noqa: BLE001 (the job's own code)
+            raise Unsortable(error) from None
+        try:
+            return Keys.of(ranks)
+        except BadKey as error:
+            raise _bad_sort_key(error) from None
+
+
+def _chosen_fields(order_by: Function, values: pa.Array) -> pa.Array | None:
+    """What an `itemgetter` takes from tuples of one plain shape, which are in columns already."""
+    if not (type(order_by) is itemgetter and columns.holds_tuples(values.type)):
+        return None
+    fields, numbers = columns.fields_of(values), order_by.__reduce__()[1]
+    if not all(type(n) is int and -len(fields) <= n < len(fields) for n in numbers):
+        return None
+    chosen = order_by(fields)
+    chosen = columns.struct_of(chosen) if isinstance(chosen, tuple) else chosen
+    return chosen if len(numbers) <= columns.MAX_FIELDS and is_regular(chosen.type) else None
+
+
+@contextmanager
+def _finding_bad_keys() -> Iterator[None]:
+    try:
+        yield
+    except BadKey as error:
+        raise Unsortable(error) from None
+
+
+def _as_it_is(key: Any) -> tuple[Any, int]:
+    return key, key_size(key)
+
+
+def check_sortable(key: Any, value: Any, order_by: Function | None) -> None:
+    """For one pair, raise what a `ShuffleSink` finds only among many."""
+    plain_key(key)
+    if order_by:
+        rank = order_by(value)
+        try:
+            plain_key(rank)
+        except BadKey as error:
+            raise _bad_sort_key(error) from None
+
+
+def _bad_sort_key(error: BadKey) -> BadKey:
+    return BadKey(f"What order_values_by returns is sorted as a key is. {error}")

@@ -1,0 +1,171 @@
+"""The stages of a job that is written in Python."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from howdah_common.messages import unpack
+from howdah_engine.columnar.columns import values_of
+from howdah_engine.columnar.key_bytes import key_bytes, plain_key
+from howdah_engine.columnar.keys import Keys
+from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.formats.base import Batch
+from howdah_engine.job import Function, is_batch, is_fold
+from howdah_engine.jobcode.loading import Definition
+from howdah_engine.kernels.arrays import Numbers
+from howdah_engine.protocol.errors import BadKey, JobMistake, show
+from howdah_engine.protocol.position import NOWHERE
+from howdah_engine.python.batch_mapper import BatchMapper
+from howdah_engine.python.calls import (
+    Pairs,
+    call_close,
+    call_with_groups,
+    check_pair,
+    instantiate,
+    pairs_in,
+)
+from howdah_engine.python.key_groups import KeyGroups
+from howdah_engine.python.record_mapper import RecordMapper, default_mapper
+from howdah_engine.python.sinks import OutputSink, ShuffleSink, Sink, Unsortable
+from howdah_engine.python.yields import Yields, yields_of
+from howdah_engine.runtime.context import Context
+from howdah_engine.runtime.failures import INTERRUPTS, Blamed, Call, culprit_for_key
+from howdah_engine.shuffle.folds import fold_blocks
+from howdah_engine.shuffle.partitions import by_choice, by_range
+from howdah_engine.shuffle.stages import Emit, Stages
+
+
+def mapper_of(definition: Definition, input_index: int) -> Function:
+    own = definition.inputs[input_index].mapper if definition.inputs else None
+    return next(f for f in (own, definition.job.mapper, default_mapper) if f is not None)
+
+
+def as_reducer(function: Function) -> Function:
+    return (lambda key, values: (key, function(values))) if is_fold(function) else function
+
+
+class PythonStages(Stages):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        job = self._job = context.job
+        self._order_by = job.order_values_by
+        combiner = job.reducer if job.combiner is None and is_fold(job.reducer) else job.combiner
+        if is_fold(job.reducer) and is_fold(combiner):
+            self._order_by = None  # No code of the job's would see the order.
+        self.fold = combiner if is_fold(combiner) and self._order_by is None else None
+        self.has_combiner = combiner is not None and self.fold is None
+
+    def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
+        context = self.context
+        mapper = mapper_of(context.definition, input_index)
+        with context.user_code():
+            function, close = instantiate(mapper)
+        sink: Sink = (
+            ShuffleSink(context, "mapper", emit, self._order_by, yields_of(mapper))
+            if emit
+            else OutputSink(context, "mapper")
+        )
+        runner = (BatchMapper if is_batch(mapper) else RecordMapper)(
+            context, input_index, function, sink
+        )
+        try:
+            runner.run(batches)
+            if close:
+                runner.finish(close)
+        except Unsortable as unsortable:
+            raise unsortable.error from None
+
+    def partition(self, keys: Keys) -> Numbers:
+        if self._job.total_order:
+            return by_range(keys, self._bounds)
+        if self._job.partitioner is None:
+            return super().partition(keys)
+        return self._choose(self._job.partitioner, values_of(keys.column))
+
+    def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
+        sink = ShuffleSink(self.context, "combiner", emit, self._order_by, Yields())
+        groups = KeyGroups(self.context, blocks, "combiner")
+        before, self.context.whereabouts = self.context.whereabouts, groups.whereabouts
+        try:
+            while groups:
+                sink.drain(_combined(self._combiner, groups.of_block()), groups.culprit)
+        except Unsortable as unsortable:
+            raise unsortable.error from None
+        self.context.whereabouts = before
+
+    def reduce(self, blocks: Iterator[Chunk]) -> None:
+        context, reducer = self.context, self._job.reducer
+        sink = OutputSink(context, "reducer")
+        if reducer is None or is_fold(reducer):
+            for block in (
+                _with_first_keys(blocks)
+                if reducer is None
+                else fold_blocks(reducer, blocks, is_last=True)
+            ):
+                sink.put_columns(block.key_per_pair(), block.values)
+            return
+        with context.user_code():
+            function, close = instantiate(reducer)
+        groups = KeyGroups(context, blocks, "reducer")
+        context.whereabouts = groups.whereabouts
+        while groups:
+            sink.drain(call_with_groups(function, groups.of_block()), groups.culprit)
+        if close:
+            sink.drain(call_close(close, "reducer"))
+
+    @cached_property
+    def _bounds(self) -> list[bytes]:
+        return list(unpack(self.context.assignment.shared))
+
+    @cached_property
+    def _combiner(self) -> Function:
+        assert self._job.combiner is not None
+        with self.context.user_code():
+            return instantiate(as_reducer(self._job.combiner))[0]
+
+    def _choose(self, partitioner: Function, keys: list[Any]) -> Numbers:
+        choices: list[Any] = []
+        before, self.context.whereabouts = self.context.whereabouts, choices.__len__
+        try:
+            with self.context.user_code():
+                for key in keys:
+                    choices.append(partitioner(key))
+        except INTERRUPTS:
+            raise
+        except Exception as error:  # noqa: BLE001 (the job's own code)
+            raise Blamed(error, culprit_for_key(NOWHERE, Call("partitioner", key))) from None
+        self.context.whereabouts = before
+        self.context.tick()
+        try:
+            return by_choice(choices, self.context.assignment.reducers)
+        except BadKey as error:
+            raise BadKey(f"What a partitioner returns is hashed as a key is. {error}") from None
+
+
+def _with_first_keys(blocks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """A key that spans blocks may be 1 in the first of them and 1.0 in the next."""
+    last: Keys | None = None
+    for block in blocks:
+        keys, count = block.keys, len(block.keys)
+        if last and last.bytes_at(0) == keys.bytes_at(0):
+            keys = Keys.concat([last, keys.slice(1, count)]) if count > 1 else last
+        last = keys.slice(count - 1, count)
+        yield replace(block, keys=keys)
+
+
+def _combined(combiner: Function, groups: Iterator[tuple[Any, Any]]) -> Pairs:
+    for key, values in groups:
+        for pair in pairs_in(combiner(key, values), "combiner"):
+            if type(pair) is not tuple or len(pair) != 2:
+                check_pair(pair, "combiner")
+            if pair[0] is key:
+                yield pair
+            elif key_bytes(plain_key(pair[0])) == key_bytes(key):
+                yield key, pair[1]
+            else:
+                raise JobMistake(
+                    f"The combiner was given the key {show(key)} and gave {show(pair[0])}. A "
+                    "combiner may run any number of times, so it must keep its key. Change keys "
+                    "in the mapper."
+                )

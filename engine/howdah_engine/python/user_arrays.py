@@ -1,0 +1,142 @@
+"""Makes typed columns of the Arrow and NumPy arrays that a job's own code returns."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from howdah_engine.columnar import columns
+from howdah_engine.columnar.key_bytes import plain_key
+from howdah_engine.formats import escape
+from howdah_engine.protocol.errors import JobMistake, show
+
+_ARRAYS = (pa.Array, pa.ChunkedArray, np.ndarray)
+
+
+def count_pairs(result: Any) -> int:
+    """Check that a `@batch` mapper returned keys and values, or None."""
+    if result is None:
+        return 0
+    if not (isinstance(result, tuple) and len(result) == 2 and is_columns(result[0])):
+        what = "is a generator" if isinstance(result, Iterator) else f"returned {show(result)}"
+        raise JobMistake(
+            f"The @batch mapper {what}. It must return an Arrow or NumPy array of keys, and one "
+            "of values or a single value. Write: return keys, values"
+        )
+    keys, values = result
+    lengths = {*_lengths(keys), *(_lengths(values) if is_columns(values) else ())}
+    if len(lengths) > 1:
+        raise JobMistake(
+            f"The @batch mapper returned arrays of different lengths: {sorted(lengths)}. Each key "
+            "needs one value."
+        )
+    if (count := lengths.pop()) and not is_columns(values):
+        _refuse_arrays_in(values)
+    return count
+
+
+def typed_columns(keys: Any, values: Any, is_escaped: bool) -> tuple[pa.Array, pa.Array]:
+    """Of a result that has pairs."""
+    if is_columns(values):
+        return typed_column(keys, is_escaped, True), typed_column(values, is_escaped, False)
+    if isinstance(values, pa.Scalar):
+        values = values.as_py()
+    elif isinstance(values, np.generic) and values.dtype.kind not in "mM":
+        values = values.item()
+    value = _restored(values) if is_escaped else values
+    return typed_column(keys, is_escaped, True), columns.repeated(value, _lengths(keys)[0])
+
+
+def is_columns(value: Any) -> bool:
+    """Whether it is an array, a list, or a tuple of those, which stands for rows of tuples."""
+    if isinstance(value, tuple):
+        return bool(value) and all(map(is_columns, value))
+    return isinstance(value, (*_ARRAYS, list)) and getattr(value, "ndim", 1) > 0
+
+
+def _refuse_arrays_in(scalar: Any) -> None:
+    """A Series, or an array beside a scalar, would otherwise go whole to every key."""
+    if isinstance(scalar, tuple | dict):
+        for field in scalar.values() if isinstance(scalar, dict) else scalar:
+            _refuse_arrays_in(field)
+    elif isinstance(scalar, range) or (
+        hasattr(scalar, "__array__") and getattr(scalar, "ndim", 1) > 0
+    ):
+        raise JobMistake(
+            f"The @batch mapper's values hold the {type(scalar).__name__} {show(scalar, 60)}, but "
+            "are not an Arrow or NumPy array, nor a tuple of such arrays. Make each one, as with "
+            "series.to_numpy(), table.to_struct_array() or np.full(len(keys), 1)."
+        )
+
+
+def _lengths(value: Any) -> Sequence[int]:
+    if isinstance(value, tuple):
+        return [length for part in value for length in _lengths(part)]
+    return [len(value)]
+
+
+def typed_column(data: Any, is_escaped: bool, is_key: bool) -> pa.Array:
+    """A column of one or more rows, which stays as it is whatever becomes of `data`."""
+    if isinstance(data, pa.ChunkedArray):
+        data = data.combine_chunks()
+    if is_key and isinstance(data, pa.StructArray) and not data.null_count:
+        data = tuple(columns.fields_of(data))
+    if isinstance(data, tuple):
+        fields = [typed_column(field, is_escaped, is_key) for field in data]
+        if len(fields) <= columns.MAX_FIELDS:
+            return columns.struct_of(fields)
+        return columns.column_of(list(zip(*map(columns.values_of, fields), strict=True)))
+    if type(data) is np.ndarray and data.ndim == 1 and data.dtype.kind in "biuf":
+        # A copy, since the mapper may fill the same array again.
+        data = pa.array(data.astype(data.dtype.newbyteorder("=")))
+    if isinstance(data, pa.Array):
+        data = _widened(data)
+        if columns.is_plain(data):
+            if is_escaped and pa.types.is_string(data.type):
+                return escape.restore_bytes(data).view(pa.string())
+            return _own_numbers(data)
+        values = data.to_pylist()
+    elif isinstance(data, list) or data.dtype.kind in "mM":  # `tolist` makes nanoseconds an int.
+        values = list(data)
+    else:
+        values = data.tolist()
+    if is_escaped:
+        values = [_restored(value) for value in values]
+    return columns.column_of([plain_key(key) for key in values] if is_key else values)
+
+
+def _widened(array: pa.Array) -> pa.Array:
+    """The array in the type that a typed column has for its values, if there is one."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    types, kind = pa.types, array.type
+    for matches, wide in (
+        (types.is_integer(kind), pa.int64()),
+        (types.is_floating(kind), pa.float64()),
+        (types.is_large_string(kind) or types.is_string_view(kind), pa.string()),
+        (types.is_large_binary(kind) or types.is_binary_view(kind), pa.binary()),
+        (types.is_fixed_size_binary(kind), pa.binary()),
+        (types.is_timestamp(kind) and not kind.tz, columns.TIMES),
+    ):
+        if matches and kind != wide:
+            with suppress(pa.ArrowInvalid):  # Some value does not fit, so Python will take them.
+                return array.cast(wide)
+    return array
+
+
+def _own_numbers(array: pa.Array) -> pa.Array:
+    """An Arrow array of numbers may be a view of a NumPy array that will be filled again."""
+    return pa.concat_arrays([array]) if pa.types.is_primitive(array.type) else array
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, str):
+        is_clean = value.isascii() or max(value) < "\U0010ff80"
+        return value if is_clean else escape.restore(pa.array([value]))[0]
+    if type(value) in (list, tuple):
+        return type(value)(map(_restored, value))
+    if type(value) is dict:
+        return {_restored(name): _restored(field) for name, field in value.items()}
+    return value

@@ -1,0 +1,1 @@
+"""What a running task works with: its progress, counters, memory, scratch space and failures."""

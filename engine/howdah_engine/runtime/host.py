@@ -1,0 +1,28 @@
+"""What the engine is handed by whoever runs an attempt: a tracker's child, or `--local`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from howdah_common.conf.properties import Conf
+from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.protocol.map_output import Segment
+from howdah_engine.protocol.messages import Progress
+
+
+@dataclass(frozen=True)
+class Host:
+    """The attempt runs with its working folder, which holds the side files, as the current one."""
+
+    fs: FileSystem
+    node: str
+    package_folder: Path  # The job's package, unpacked. Shared, so read-only.
+    scratch_folder: Path  # Private and empty, for spills. Removed after the attempt.
+    map_output: Path  # Where a map with reducers leaves its output.
+    # Called from any thread, a few times a second.
+    report: Callable[[Progress], None]
+    # Blocks until this reduce's part of every map is on a local disk and checked, and returns the
+    # parts that are not empty, in map order. It tells its argument how many maps it has, also
+    # while it waits for more: waiting for a map is no hang.
+    fetch: Callable[[Callable[[int], None]], list[Segment]]
+    node_conf: Conf = field(default_factory=dict)  # Defaults for the job's own.

@@ -1,0 +1,163 @@
+"""One attempt's share of a job's output: its main part, and its parts of the named outputs.
+
+Everything goes under the attempt's own folder, and nothing here publishes.
+"""
+
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from howdah_common.errors import StorageError, UsageError
+from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.formats.base import Column, OutputFormat
+from howdah_engine.formats.parts import Part, Parts, rewrite_part
+from howdah_engine.formats.tables.format import Layout, TableFormat
+from howdah_engine.formats.tables.partitioned import PartitionedParts
+from howdah_engine.protocol.messages import Assignment, Columns, Kind
+
+MAIN = ""  # The name of the main output, among the named ones.
+
+
+class AttemptOutput:
+    """`files` and `columns` are complete after `close`.
+
+    Partitioned records wait in `scratch_folder`, and `tick` is called as `close` writes them.
+    """
+
+    def __init__(
+        self,
+        fs: FileSystem,
+        assignment: Assignment,
+        output_format: OutputFormat,
+        outputs: Mapping[str, OutputFormat],
+        scratch_folder: Path | None = None,
+        tick: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.columns: dict[str, Columns] = {}
+        self.input_type: Callable[[], Any] | None = None  # Gives the Arrow type of an input's row.
+        self._fs, self._folder = fs, assignment.attempt_output
+        self._scratch_folder, self._tick = scratch_folder or Path(tempfile.gettempdir()), tick
+        self._main_format, self._named_formats = output_format, outputs
+        self._others = assignment.merge.columns if assignment.merge else {}
+        self._is_last_stage = assignment.kind == Kind.REDUCE or not assignment.reducers
+        # A map and a reduce of one number may both write to a named output.
+        self._part_name = f"part-{'' if self._is_last_stage else 'm-'}{assignment.index:05}"
+        self._open: dict[str, Parts] = {}
+        self._layouts: dict[str, Layout] = {}
+        self._rewritten: dict[str, int] = {}
+        self._shared_version: str | None = None
+
+    @property
+    def files(self) -> dict[str, int]:
+        """Each part's size in bytes, by its path."""
+        files = {path: size for parts in self._open.values() for path, size in parts.files.items()}
+        return files | self._rewritten
+
+    @property
+    def takes_rows(self) -> bool:
+        """Whether `write` takes a struct array of rows, under null keys, and keeps its types."""
+        table = self._table(MAIN)
+        return table is not None and table.takes_rows
+
+    @property
+    def bytes_written(self) -> int:
+        return sum(self.files.values())
+
+    @property
+    def counters(self) -> Counter[str]:
+        return sum((Counter(parts.counters) for parts in self._open.values()), Counter[str]())
+
+    def share_folder(self) -> None:
+        """Make the attempt's folder now, for a command to put files of its own in."""
+        self._fs.make_folders(self._folder)
+        self._shared_version = self._fs.status(self._folder).version
+
+    def shared_files(self) -> dict[str, int]:
+        """The size of each file in a folder that was shared, by its path."""
+        if self._shared_version is None:
+            return {}
+        folder = self._fs.find(self._folder)
+        if not folder or folder.version != self._shared_version:
+            raise StorageError(f"{self._folder} was deleted or moved while the task wrote to it.")
+        files = self._fs.list_files(self._folder)
+        return {f"{self._folder}/{file.place}": file.size_bytes for file in files}
+
+    def write(self, keys: Column, values: Column) -> None:
+        if len(keys):
+            self._parts(MAIN).write(keys, values)
+
+    def write_named(self, name: str, keys: Column, values: Column) -> None:
+        if name not in self._named_formats:
+            raise UsageError(
+                f"The job has no output {name!r}. Declare it: Job(outputs={{{name!r}: Text()}})."
+            )
+        if len(keys):
+            self._parts(name).write(keys, values)
+
+    def close(self) -> None:
+        if self._is_last_stage and self._main_format.writes_empty_parts:
+            self._parts(MAIN)
+        for name, parts in self._open.items():
+            parts.close()
+            if (layout := self._layouts.get(name)) and (own := layout.columns()):
+                self._merge(name, own, {path: path for path in parts.files})
+
+    def take_over(self, name: str, own: Columns, folder: str, files: Iterable[str]) -> None:
+        """Of an earlier attempt's `files`, write this output's parts again if they change."""
+        table = self._table(name)
+        assert table
+        self._layouts[name] = table.layout(self._scratch_folder)
+        is_part = re.compile(
+            (f"_{name}/" if name else "(?!_)")
+            + "[^/]+/" * len(table.partition_by)
+            + rf"{self._part_name}(-empty[-\d]*)?{re.escape(table.suffix)}"
+        ).fullmatch
+        self._merge(
+            name, own, {f"{folder}/{f}": f"{self._folder}/{f}" for f in files if is_part(f)}
+        )
+
+    def abort(self) -> None:
+        """Stop writing. Whoever made the attempt removes its folder."""
+        for parts in self._open.values():
+            parts.abort()
+
+    def _merge(self, name: str, own: Columns, targets: dict[str, str]) -> None:
+        """Settle an output's columns. If its parts lack them, write each again to its target."""
+        layout, others = self._layouts[name], self._others.get(name, [])
+        layout.merge([*others, own])
+        merged = layout.columns()
+        assert merged
+        self.columns[name] = merged.model_copy(update={"is_merged": bool(others)})
+        if layout.is_outgrown or merged.written != own.written:
+            for source, target in targets.items():
+                self._rewritten |= rewrite_part(
+                    self._fs, source, target, layout, own, self._scratch_folder, self._tick
+                )
+
+    def _format(self, name: str) -> OutputFormat:
+        return self._named_formats[name] if name else self._main_format
+
+    def _table(self, name: str) -> TableFormat | None:
+        """The output's format, if it is a table that has no writer of a subclass's own."""
+        format = self._format(name)
+        if not isinstance(format, TableFormat):
+            return None
+        return format if format.partition_by or type(format).writer is TableFormat.writer else None
+
+    def _parts(self, name: str) -> Parts:
+        if name not in self._open:
+            format, layout = self._format(name), None
+            folder = f"{self._folder}/_{name}" if name else self._folder
+            if table := self._table(name):
+                layout = self._layouts[name] = table.layout(self._scratch_folder, self.input_type)
+            if layout and layout.format.partition_by:
+                self._open[name] = PartitionedParts(
+                    self._fs, folder, self._part_name, layout, self._scratch_folder, self._tick
+                )
+            else:
+                stem = f"{folder}/{self._part_name}"
+                self._open[name] = Part(self._fs, stem, format, (layout or format).writer)
+        return self._open[name]

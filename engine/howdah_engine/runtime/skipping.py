@@ -1,0 +1,73 @@
+"""The records that a map leaves out. Each is written to `_skipped/`, with its place and error."""
+
+import json
+from typing import BinaryIO
+
+from howdah_engine.protocol.messages import Assignment, Cause, Culprit, Failure, Kind
+from howdah_engine.runtime.failures import Blamed, Failed, describe
+from howdah_engine.runtime.host import Host
+
+
+class Skipping:
+    """The plan attempt passes over any record that gives trouble, and leaves it to the maps."""
+
+    def __init__(self, assignment: Assignment, host: Host, limit: int) -> None:
+        self._host = host
+        self._limit = limit
+        self._path = f"{assignment.attempt_output}/_skipped/part-{assignment.index:05}.jsonl"
+        self._file: BinaryIO | None = None
+        self._is_sampling = assignment.kind is Kind.PLAN
+        self.is_on = limit > 0 or self._is_sampling
+        self.suspects = set(assignment.suspects)
+        # Positions not to run, each with how it ended earlier attempts.
+        self.fatal = {int(position): how for position, how in assignment.skips.items()}
+        if self._is_sampling:
+            self.fatal |= dict.fromkeys(self.suspects, "")
+        self.files: dict[str, int] = {}  # The size of the one that it writes, if any, by path.
+        self.expected: dict[str, str] = {}  # The records at fatal positions, if they may move.
+        self.count = 0
+        self.last: Failure | None = None
+
+    def skip(self, error: BaseException, culprit: Culprit) -> None:
+        """Skip a record that raised `error`, or fail on it if the job skips none."""
+        blamed = Blamed(error, culprit, skippable=True)
+        if not self.is_on:
+            raise blamed
+        self._record(describe(blamed, self._host), culprit)
+
+    def skip_fatal(self, culprit: Culprit) -> None:
+        how = self.fatal[culprit.position]
+        if (blamed := self.expected.get(str(culprit.position), culprit.record)) != culprit.record:
+            message = (
+                f"The record {blamed} was to be skipped, but the rows now come in another order. "
+                "End the query with an ORDER BY, or set split_by=, on a unique column. "
+                f"Why it was to be skipped: {how}"
+            )
+            raise Failed(Failure(cause=Cause.JOB, message=message))
+        self._record(Failure(cause=Cause.CRASH, message=how, culprit=culprit), culprit)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _record(self, failure: Failure, culprit: Culprit) -> None:
+        if self._is_sampling:
+            return
+        self.count += 1
+        self.last = failure
+        if self.count > self._limit:
+            message = (
+                f"More records are bad than skip_bad_records={self._limit} allows. Raise it, or "
+                f"mend the cause. The last: {failure.message}"
+            )
+            raise Failed(
+                failure.model_copy(
+                    update={"cause": Cause.JOB, "message": message, "skippable": False}
+                )
+            )
+        self._file = self._file or self._host.fs.create(self._path)
+        line = {"place": culprit.place, "error": failure.message, "record": culprit.record}
+        text = json.dumps(line, ensure_ascii=False)
+        data = f"{text}\n".encode(errors="backslashreplace")
+        self._file.write(data)
+        self.files[self._path] = self.files.get(self._path, 0) + len(data)

@@ -1,0 +1,126 @@
+"""What lies behind `task` in one attempt: its counts, its status and its further outputs."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import get_ident
+from typing import Any
+
+from howdah_engine.columnar.snapshots import FIELD_BYTES, snapshot
+from howdah_engine.protocol.counters import MAX_NAME_CHARACTERS, is_standard
+from howdah_engine.protocol.errors import JobMistake, on_local_disk, show
+from howdah_engine.runtime.spool import Spool
+
+MAX_STATUS_CHARACTERS = 1000
+_BUFFER_BYTES = 1 << 20
+
+WriteNamed = Callable[[str, list[Any], list[Any]], None]
+
+
+@dataclass
+class _Buffer:
+    keys: list[Any] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)
+
+
+class TaskState:
+    def __init__(
+        self,
+        attempt_id: str,
+        conf: dict[str, str],
+        params: dict[str, Any],
+        outputs: Collection[str],
+        write_named: WriteNamed,
+        scratch_folder: Path,
+        max_counters: int,
+    ) -> None:
+        self.attempt_id = attempt_id
+        self.conf = conf
+        self.params = params
+        self.input_path = ""
+        self.counts: dict[str, int] = {}
+        self.status = ""
+        self.calls = 0  # Of `set_status` and `write`, which show that the task is moving.
+        self.files_folder = scratch_folder / "output"
+        self._thread = get_ident()
+        self._outputs = outputs
+        self._write_named = write_named
+        self._max_counters = max_counters
+        self._buffers: dict[str, _Buffer] = {}
+        self._buffered_bytes = 0
+        self._held = Spool(scratch_folder, _BUFFER_BYTES)
+        self._counts_before: dict[str, int] | None = None
+
+    def add_counter(self, name: str) -> None:
+        if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME_CHARACTERS:
+            raise JobMistake(
+                f"A counter's name is a str of 1 to {MAX_NAME_CHARACTERS} characters, not "
+                f'{show(name)}. Write, for example: task.count("empty lines")'
+            )
+        if is_standard(name):
+            raise JobMistake(f"{name} is a standard counter. Give yours another name.")
+        if len(self.counts) >= self._max_counters:
+            raise JobMistake(
+                f"The counter {name!r} is one more than the {self._max_counters} that a job may "
+                "have. To count by a value in the data, yield that value as a key. Or raise "
+                "mapreduce.job.counters.max."
+            )
+        self.counts[str.__str__(name)] = 0
+
+    def set_status(self, text: str) -> None:
+        text = str(text)
+        is_long = len(text) > MAX_STATUS_CHARACTERS
+        self.status = f"{text[:MAX_STATUS_CHARACTERS]}..." if is_long else text
+        self.calls += 1
+
+    def output_dir(self) -> Path:
+        with on_local_disk(self.files_folder):
+            self.files_folder.mkdir(exist_ok=True)
+        return self.files_folder
+
+    def write(self, name: str, key: Any, value: Any) -> None:
+        if name not in self._outputs:
+            raise JobMistake(
+                f"task.write({show(name)}, ...) names no output of this job. Declare it: "
+                f"Job(..., outputs={{{show(name)}: Text()}})"
+            )
+        if get_ident() != self._thread:  # It would race with a flush, and lose records.
+            raise JobMistake(
+                "task.write() works only in the thread that the task called. Return the result "
+                "from the other thread, and write it there."
+            )
+        (key, key_bytes), (value, value_bytes) = snapshot(key), snapshot(value)
+        size_bytes = key_bytes + value_bytes + 2 * FIELD_BYTES
+        self.calls += 1
+        if self._counts_before is None:
+            self._buffer(name, key, value, size_bytes)
+        else:
+            self._held.add((name, key, value, size_bytes), size_bytes)
+
+    def hold(self) -> None:
+        """Make the counts and writes from now on wait for `keep` or `drop`."""
+        self._counts_before = self.counts.copy()
+
+    def keep(self) -> None:
+        self._counts_before = None
+        if self._held:
+            for write in self._held.drain():
+                self._buffer(*write)
+
+    def drop(self) -> None:
+        assert self._counts_before is not None
+        self.counts, self._counts_before = self._counts_before, None
+        self._held.clear()
+
+    def flush(self) -> None:
+        buffers, self._buffers, self._buffered_bytes = self._buffers, {}, 0
+        for name, buffer in buffers.items():
+            self._write_named(name, buffer.keys, buffer.values)
+
+    def _buffer(self, name: str, key: Any, value: Any, size_bytes: int) -> None:
+        buffer = self._buffers.get(name) or self._buffers.setdefault(name, _Buffer())
+        buffer.keys.append(key)
+        buffer.values.append(value)
+        self._buffered_bytes += size_bytes
+        if self._buffered_bytes > _BUFFER_BYTES:
+            self.flush()

@@ -1,0 +1,146 @@
+"""Turns a map's pairs into its output: buffer, combine, partition, sort, spill and merge.
+
+Where a spill falls depends on the chunks alone, so equal input gives equal bytes.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.errors import on_local_disk
+from howdah_engine.protocol.map_output import Segment
+from howdah_engine.runtime import heap
+from howdah_engine.runtime.context import Context
+from howdah_engine.shuffle.folds import fold_blocks, fold_chunk
+from howdah_engine.shuffle.merge import Merge
+from howdah_engine.shuffle.runs import RunWriter, writing_runs
+from howdah_engine.shuffle.sorted_batch import Sorted
+from howdah_engine.shuffle.stages import Stages
+from howdah_engine.shuffle.tally import Tally
+
+# The keys of this much fit in the CPU's cache, where folding is twice as fast. So it is folded as
+# soon as it has come, for as long as that leaves far fewer pairs.
+_EARLY_FOLD_COST = 8 << 20
+
+
+class Sorter:
+    def __init__(self, context: Context, stages: Stages) -> None:
+        self._context = context
+        self._stages = stages
+        self._budget = context.budget
+        self._reducers = context.assignment.reducers
+        self._chunks: list[Chunk] = []
+        self._cost = 0
+        self._folded_chunks = 0  # How many of the first chunks came from folding,
+        self._folded_cost = 0  # and their cost.
+        self._folds_early = stages.fold is not None
+        self._tally = Tally(context) if stages.fold is sum else None
+        self._spills: dict[Path, dict[int, Segment]] = {}
+
+    def add(self, chunk: Chunk) -> None:
+        self._context.add(Counter.MAP_OUTPUT_RECORDS, len(chunk))
+        self._context.add(Counter.MAP_OUTPUT_BYTES, chunk.size_bytes())
+        for rest in self._tally.add(chunk) if self._tally else [chunk]:
+            self._buffer(rest)
+
+    def finish(self) -> int:
+        """Write the map's output, and return its checksum."""
+        for chunk in self._tally.close() if self._tally else ():
+            self._buffer(chunk)
+        self._fold_all()
+        if self._spills and self._chunks:
+            self._spill()
+        with writing_runs(self._context.host.map_output, self._reducers) as writer:
+            if self._spills:
+                self._merge_spills(writer)
+            elif self._chunks:
+                self._write_buffer(writer)
+        self._count(writer)
+        self._context.add(Counter.MAP_OUTPUT_MATERIALIZED_BYTES, writer.size_bytes)
+        return writer.checksum
+
+    def _buffer(self, chunk: Chunk) -> None:
+        self._chunks.append(chunk)
+        self._cost += chunk.cost()
+        if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
+            self._folds_early = self._fold(self._folded_chunks) < 0.6
+        if self._cost >= self._budget.buffer_cost:
+            self._fold_all()
+            if self._cost >= self._budget.buffer_cost // 2:
+                self._spill()
+
+    def _take_from(self, first: int) -> Chunk:
+        """Remove the chunks from `first` on, as one."""
+        is_large = not first and self._cost > self._budget.buffer_cost // 2
+        if is_large:
+            heap.release_unused(self._budget)
+        self._cost = self._folded_cost = self._folded_cost if first else 0
+        self._folded_chunks = first
+        chunk = Chunk.concat(self._chunks[first:])
+        del self._chunks[first:]
+        if is_large:
+            heap.release_unused(self._budget)
+        return chunk
+
+    def _fold(self, first: int) -> float:
+        """Fold the chunks from `first` on into one, and return the share of pairs that is left."""
+        assert self._stages.fold
+        before = sum(map(len, self._chunks[first:]))
+        folded = fold_chunk(self._stages.fold, self._take_from(first), self._budget.block_cost)
+        self._context.add(Counter.COMBINE_INPUT_RECORDS, before)
+        self._context.add(Counter.COMBINE_OUTPUT_RECORDS, len(folded))
+        self._chunks.append(folded)
+        self._cost += folded.cost()
+        self._folded_chunks, self._folded_cost = len(self._chunks), self._cost
+        return len(folded) / before
+
+    def _fold_all(self) -> None:
+        is_done = len(self._chunks) == self._folded_chunks <= 1
+        if self._stages.fold and not is_done:
+            self._fold(0)
+
+    def _spill(self) -> None:
+        path = self._context.scratch_file()
+        with writing_runs(path, self._reducers) as writer:
+            self._write_buffer(writer)
+        self._spills[path] = writer.segments
+        self._context.add(Counter.SPILLS, 1)
+        self._count(writer)
+
+    def _write_buffer(self, writer: RunWriter) -> None:
+        partitioner = self._stages.partition if self._reducers > 1 else None
+        pairs = Sorted(self._take_from(0), partitioner, are_distinct=self._stages.fold is sum)
+        combines = self._stages.has_combiner
+        block_cost = self._budget.block_cost if combines else self._budget.stored_block_cost
+        for partition, blocks in pairs.partitions(block_cost):
+            writer.write(partition, self._combined(blocks) if combines else blocks)
+            self._context.tick()
+
+    def _combined(self, blocks: Iterator[Chunk]) -> Iterator[Chunk]:
+        def counted() -> Iterator[Chunk]:
+            for block in blocks:
+                self._context.add(Counter.COMBINE_INPUT_RECORDS, len(block))
+                yield block
+
+        chunks: list[Chunk] = []
+        self._stages.combine(counted(), chunks.append)
+        self._context.add(Counter.COMBINE_OUTPUT_RECORDS, sum(map(len, chunks)))
+        if chunks:
+            pairs = Sorted(Chunk.concat(chunks))
+            chunks.clear()
+            yield from pairs.blocks(self._budget.stored_block_cost)
+
+    def _merge_spills(self, writer: RunWriter) -> None:
+        fold = self._stages.fold
+        for partition in sorted({number for spill in self._spills.values() for number in spill}):
+            segments = [spill[partition] for spill in self._spills.values() if partition in spill]
+            blocks = Merge(self._context, segments).blocks(self._budget.stored_block_cost)
+            writer.write(partition, fold_blocks(fold, blocks) if fold else blocks)
+        for path in self._spills:
+            with on_local_disk(path):
+                path.unlink()
+
+    def _count(self, writer: RunWriter) -> None:
+        self._context.add(Counter.SPILLED_RECORDS, writer.pairs)
+        self._context.add(Counter.FILE_BYTES_WRITTEN, writer.size_bytes)

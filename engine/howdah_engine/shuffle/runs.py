@@ -1,0 +1,184 @@
+"""A run: one partition's pairs in sorted order, as a series of blocks in a `Segment`.
+
+A block is a header, an Arrow schema and an Arrow record batch with one row per key. After the last
+block comes the cost of the largest two in a row, from which a merge knows what memory it needs.
+The version is that of the file around the run.
+"""
+
+import io
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from crc32c import crc32c
+
+from howdah_engine.columnar.keys import Keys
+from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.kernels.arrays import to_arrow
+from howdah_engine.protocol.errors import on_local_disk
+from howdah_engine.protocol.map_output import DamagedMapOutput, MapOutputWriter, Segment
+from howdah_engine.runtime.budget import COST_PER_BYTE, COST_PER_PAIR
+
+_HEADER = struct.Struct("<QQ")  # The sizes of the batch and of the schema.
+_TRAILER = struct.Struct("<Q")
+_WRITE_BUFFER_BYTES = 256 << 10
+_READ_AT_ONCE_BYTES = 8 << 10
+
+
+class RunWriter:
+    """Writes a file of runs, at most one for each partition, in rising order."""
+
+    def __init__(self, path: Path, partitions: int) -> None:
+        self._path = path
+        with on_local_disk(path):
+            self._file = io.BufferedWriter(io.FileIO(path, "w"), _WRITE_BUFFER_BYTES)
+        self._writer = MapOutputWriter(self._file, partitions)
+        self.segments: dict[int, Segment] = {}
+        self.pairs = 0
+        self.checksum = 0
+
+    @property
+    def size_bytes(self) -> int:
+        return self._writer.size_bytes
+
+    def write(self, partition: int, blocks: Iterable[Chunk]) -> None:
+        weight = previous = 0
+        for block in blocks:
+            schema, batch = _to_batch(block)
+            body = batch.serialize()
+            with on_local_disk(self._path):
+                self._writer.write(partition, _HEADER.pack(body.size, len(schema)) + schema)
+                self._writer.write(partition, memoryview(body))
+            cost = _cost(body.size + len(schema), block)
+            weight, previous = max(weight, previous + cost), cost
+            self.pairs += len(block)
+        if weight:
+            with on_local_disk(self._path):
+                self._writer.write(partition, _TRAILER.pack(weight))
+            self.segments[partition] = self._writer.segment(self._path, partition)
+
+    def finish(self) -> None:
+        with on_local_disk(self._path):
+            self.checksum = self._writer.finish()
+            self._file.close()
+
+    def abandon(self) -> None:
+        self._file.raw.close()  # Unlike the buffered file's `close`, this writes nothing.
+
+
+@contextmanager
+def writing_runs(path: Path, partitions: int) -> Iterator[RunWriter]:
+    writer = RunWriter(path, partitions)
+    try:
+        yield writer
+        writer.finish()
+    finally:
+        writer.abandon()
+
+
+class Run:
+    """Reads a run once. It keeps no file open, so any number can be merged at a time."""
+
+    def __init__(self, segment: Segment) -> None:
+        self.segment = segment
+        self.bytes_read = 0
+        self._checksum = 0
+        self._header = b""
+        self._whole: pa.Buffer | None = None
+
+    @cached_property
+    def weight(self) -> int:
+        """The cost of its largest two blocks in a row."""
+        size_bytes = self.segment.size_bytes
+        if size_bytes <= _READ_AT_ONCE_BYTES:
+            self._whole = self._read_at(0, size_bytes)
+        return int(*_TRAILER.unpack(self._read_at(size_bytes - _TRAILER.size, _TRAILER.size)))
+
+    @property
+    def has_more(self) -> bool:
+        return self.bytes_read < self.segment.size_bytes
+
+    def read(self) -> tuple[Chunk, int]:
+        """The next block, and its cost."""
+        header = self._header or self._read_next(_HEADER.size).to_pybytes()
+        body_bytes, schema_bytes = _HEADER.unpack(header)
+        size = schema_bytes + body_bytes
+        left = self.segment.size_bytes - self.bytes_read
+        if size + _TRAILER.size > left:
+            raise self._damaged()
+        data = self._read_next(min(left, size + _HEADER.size))
+        self._header = data[size:].to_pybytes()
+        if not self.has_more:
+            self._whole = None
+            if self._checksum != self.segment.checksum:
+                raise self._damaged()
+        try:
+            block = _from_batch(data[:schema_bytes].to_pybytes(), data[schema_bytes:size])
+        except (ValueError, OSError):
+            raise self._damaged() from None
+        return block, _cost(size, block)
+
+    def _read_next(self, size: int) -> pa.Buffer:
+        data = self._read_at(self.bytes_read, size)
+        self.bytes_read += size
+        self._checksum = crc32c(data, self._checksum)
+        return data
+
+    def _read_at(self, offset: int, size: int) -> pa.Buffer:
+        if self._whole is not None:
+            return self._whole.slice(offset, size)
+        data = pa.allocate_buffer(size)
+        with on_local_disk(self.segment.path):
+            file = os.open(self.segment.path, os.O_RDONLY)
+            try:
+                count = os.preadv(file, [data], self.segment.offset + offset)
+            finally:
+                os.close(file)
+        if count != size:
+            raise self._damaged()
+        return data
+
+    def _damaged(self) -> DamagedMapOutput:
+        return DamagedMapOutput(f"{self.segment.path} is not as it was written.")
+
+
+def _cost(size_bytes: int, block: Chunk) -> int:
+    return COST_PER_BYTE * size_bytes + COST_PER_PAIR * len(block)
+
+
+def _to_batch(block: Chunk) -> tuple[bytes, pa.RecordBatch]:
+    """With its schema's bytes."""
+    arrays = dict(zip(("keys", "sort"), block.keys.arrays(), strict=False))
+    starts = None if block.starts is None else to_arrow(block.starts.astype(np.int32))
+    for name, array in zip(("values", "order", "order sort"), block.value_arrays(), strict=False):
+        arrays[name] = array if starts is None else pa.ListArray.from_arrays(starts, array)
+    schema, schema_bytes = _schema_of(tuple((name, array.type) for name, array in arrays.items()))
+    return schema_bytes, pa.RecordBatch.from_arrays(list(arrays.values()), schema=schema)
+
+
+def _from_batch(schema_bytes: bytes, body: pa.Buffer) -> Chunk:
+    schema, key_arrays = _schema_in(schema_bytes)
+    arrays = pa.ipc.read_record_batch(body, schema).columns
+    keys, rest, starts = Keys(*arrays[:key_arrays]), arrays[key_arrays:], None
+    if isinstance(rest[0], pa.ListArray):
+        starts = rest[0].offsets.to_numpy().astype(np.int64)
+        rest = [array.values for array in rest]
+    return Chunk(keys, rest[0], Keys(*rest[1:]) if rest[1:] else None, starts)
+
+
+@lru_cache(64)
+def _schema_of(fields: tuple[tuple[str, pa.DataType], ...]) -> tuple[pa.Schema, bytes]:
+    schema = pa.schema(fields)
+    return schema, schema.serialize().to_pybytes()
+
+
+@lru_cache(64)
+def _schema_in(data: bytes) -> tuple[pa.Schema, int]:
+    """And how many of its arrays are the keys'."""
+    schema = pa.ipc.read_schema(pa.py_buffer(data))
+    return schema, schema.names.index("values")

@@ -1,0 +1,44 @@
+"""What a kind of job supplies to the engine, which does the sorting and merging between."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+
+from howdah_engine.columnar.keys import Keys
+from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.formats.base import Batch
+from howdah_engine.kernels.arrays import Numbers
+from howdah_engine.runtime.context import Context
+from howdah_engine.shuffle.folds import Fold
+from howdah_engine.shuffle.partitions import by_hash
+
+Emit = Callable[[Chunk], None]
+
+
+class Stages(ABC):
+    """Made once per attempt, by `Job.stages`. The engine calls it from one thread at a time."""
+
+    fold: Fold | None = None  # A builtin that combines the map's output.
+    has_combiner = False  # Whether to call `combine`.
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @abstractmethod
+    def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
+        """Map a split into chunks without `starts`. With no `emit`, call `context.write`."""
+
+    def partition(self, keys: Keys) -> Numbers:
+        """The partition of each of some distinct, ascending keys."""
+        return by_hash(keys, self.context.assignment.reducers)
+
+    def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
+        """Combine one partition of one spill. What it emits stays there, and is sorted again."""
+        raise NotImplementedError
+
+    def records_per_key(self, block: Chunk) -> Numbers:
+        """A new array of how many records each key has, for a job whose values hold several."""
+        return block.counts()
+
+    @abstractmethod
+    def reduce(self, blocks: Iterator[Chunk]) -> None:
+        """Reduce a whole partition, which may be empty, into `context.write`."""

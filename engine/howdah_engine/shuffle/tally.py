@@ -1,0 +1,98 @@
+"""Counts short strings by sorting them as integers, in half the time that hashing them takes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from howdah_engine.columnar import columns
+from howdah_engine.columnar.keys import Keys
+from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.formats.columns import binary_array
+from howdah_engine.kernels.arrays import data_of, offsets_of, starts_from, to_arrow
+from howdah_engine.kernels.sort_bytes import KEPT_BYTES, words_at
+from howdah_engine.kernels.sort_ints import changes
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.runtime.context import Context
+
+_WORD_BYTES = 8
+# By a key's length, the bytes of a word that are its own. A longer key leaves 0, as "" does.
+_OWN_BYTES = np.append(KEPT_BYTES, np.uint64(0))
+
+
+class Tally:
+    """A step before a map's buffer, for a `sum`. Both methods give the chunks that go on to it.
+
+    It keeps the keys of up to 8 bytes for as long as every value is 1 and most keys are such.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._waiting: list[Chunk] = []
+        self._waiting_cost = 0
+        self._words = np.empty(context.budget.buffer_cost // 4 // _WORD_BYTES, np.uint64)
+        self._count = 0
+        self._kind: pa.DataType | None = None
+        self._is_open = True
+
+    def add(self, chunk: Chunk) -> Iterator[Chunk]:
+        if not self._is_open:
+            yield chunk
+            return
+        self._waiting.append(chunk)
+        self._waiting_cost += chunk.cost()
+        if self._waiting_cost >= self._context.budget.block_cost:
+            chunk = Chunk.concat(self._waiting)
+            self._waiting, self._waiting_cost = [], 0
+            yield from self._sifted(chunk)
+
+    def close(self) -> Iterator[Chunk]:
+        yield from self._counts()
+        self._is_open, self._words = False, np.empty(0, np.uint64)
+        yield from self._waiting
+        self._waiting = []
+
+    def _sifted(self, chunk: Chunk) -> Iterator[Chunk]:
+        if (keys := self._countable(chunk)) is not None:
+            offsets = offsets_of(keys)
+            words = words_at(data_of(keys), offsets[:-1].copy())
+            words &= _OWN_BYTES.take(offsets[1:] - offsets[:-1], mode="clip")
+            left = np.flatnonzero(words == 0)
+        if keys is None or 2 * len(left) > len(keys):
+            self._waiting = [chunk]
+            yield from self.close()
+            return
+        if self._count + len(words) > len(self._words):
+            yield from self._counts()
+        self._words[self._count : self._count + len(words)] = words
+        self._count += len(words)
+        self._context.add(Counter.COMBINE_INPUT_RECORDS, len(words) - len(left))
+        if len(left):
+            yield Chunk(chunk.keys.take(left), columns.repeated(1, len(left)))
+
+    def _countable(self, chunk: Chunk) -> pa.Array | None:
+        keys, values = chunk.keys.text(), chunk.values
+        self._kind = self._kind or chunk.keys.column.type
+        is_countable = (
+            keys is not None
+            and chunk.keys.column.type == self._kind
+            and len(keys) <= len(self._words)
+            and values.type == pa.int64()
+            and (values.to_numpy() == 1).all()
+            and data_of(keys).min(initial=1)  # Zeros pad a word, so a key may hold none.
+        )
+        return keys if is_countable else None
+
+    def _counts(self) -> Iterator[Chunk]:
+        words, self._count = self._words[: self._count], 0
+        words.sort()
+        words = words[words.searchsorted(np.uint64(1)) :]
+        starts = np.flatnonzero(np.append(changes(words), True))
+        self._context.add(Counter.COMBINE_OUTPUT_RECORDS, len(starts) - 1)
+        step = self._context.budget.block_cost // 64
+        for first in range(0, len(starts) - 1, step):
+            own = starts[first : first + step + 1]
+            data = words.take(own[:-1]).astype(">u8").view(np.uint8)
+            lengths = np.bitwise_count((data != 0).view(np.uint64))
+            keys = binary_array(data[data != 0], starts_from(lengths)).view(self._kind)
+            yield Chunk(Keys(keys), to_arrow(np.diff(own)))

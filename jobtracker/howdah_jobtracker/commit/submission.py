@@ -1,0 +1,50 @@
+"""The checks on a job's paths that come before any work."""
+
+import posixpath
+
+from howdah_common.errors import PathNotFound, UsageError
+from howdah_common.fs.filesystem import FileSystem, is_within
+from howdah_engine.protocol.messages import JobRequest
+
+MAX_NAME_CHARACTERS = 1000
+
+
+def check_request(request: JobRequest, staging_folder: str) -> None:
+    for name in ("request_id", "user"):
+        if not 0 < len(getattr(request, name)) <= MAX_NAME_CHARACTERS:
+            raise UsageError(f"A job's {name} must have 1 to {MAX_NAME_CHARACTERS:,} characters.")
+    for path in (request.package, request.output):
+        if not _is_plain(path):
+            raise UsageError(f"{path!r} must be an absolute path, with no '.', '..' or last '/'.")
+    for path in request.inputs:
+        if path and (not path.startswith("/") or "\0" in path):
+            raise UsageError(f"The input {path!r} must be an absolute path.")
+    # The package is deleted when the job ends, so it must be nobody's data.
+    if posixpath.dirname(request.package) != staging_folder:
+        raise UsageError(
+            f"The package {request.package} must be in {staging_folder}. Put it there."
+        )
+    if is_within(staging_folder, request.output) or is_within(request.output, staging_folder):
+        raise UsageError(
+            f"The output {request.output} overlaps {staging_folder}, which holds job packages. "
+            "Choose another path."
+        )
+
+
+def _is_plain(path: str) -> bool:
+    return "\0" not in path and path == "/" + posixpath.normpath(path).lstrip("/")
+
+
+def check_files(fs: FileSystem, request: JobRequest) -> None:
+    if fs.find(request.output):  # Or else it holds no input, and the globs can wait for the plan.
+        from howdah_engine.plan.listing import (  # Seldom needed.
+            match_input,
+            refuse_output_over_inputs,
+        )
+
+        for path in filter(None, request.inputs):
+            refuse_output_over_inputs(fs, match_input(fs, path), request.output)
+        fs.check_output(request.output, request.overwrite)
+    package = fs.find(request.package)
+    if not package or package.is_folder:
+        raise PathNotFound(f"There is no package at {request.package}. Upload it, then submit.")

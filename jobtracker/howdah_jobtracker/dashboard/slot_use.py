@@ -1,0 +1,39 @@
+"""A short memory of how many slots were busy, for the dashboard's chart."""
+
+import asyncio
+from collections import deque
+from typing import NamedTuple
+
+from howdah_engine.protocol.messages import Kind
+from howdah_jobtracker.core.model import Cluster
+
+SAMPLE_S = 0.5
+KEPT_S = 30 * 60
+
+
+class SlotUse(NamedTuple):
+    maps: int
+    reduces: int
+    map_slots: int
+    reduce_slots: int
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> "SlotUse":
+        trackers = cluster.trackers.values()
+        return cls(
+            sum(tracker.busy[Kind.MAP] for tracker in trackers),
+            sum(tracker.busy[Kind.REDUCE] for tracker in trackers),
+            sum(tracker.slots[Kind.MAP] for tracker in trackers),
+            sum(tracker.slots[Kind.REDUCE] for tracker in trackers),
+        )
+
+
+class SlotRecorder:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.samples: deque[SlotUse] = deque(maxlen=int(KEPT_S / SAMPLE_S))
+
+    async def run(self) -> None:
+        while True:
+            self.samples.append(SlotUse.of(self._cluster))
+            await asyncio.sleep(SAMPLE_S)

@@ -1,0 +1,270 @@
+"""The routes of the REST API. Each decodes a request, calls the service, and encodes the answer."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from fastapi import APIRouter, FastAPI, Header, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from howdah_common import VERSION
+from howdah_common.errors import NotFound, UsageError
+from howdah_common.http.replies import error_reply, read_body, reply
+from howdah_common.messages import MSGPACK, unpack
+from howdah_engine.protocol.counters import by_group
+from howdah_engine.protocol.messages import JobRequest, Kind
+from howdah_jobtracker import resources
+from howdah_jobtracker.core.rows import MAX_INTEGER
+from howdah_jobtracker.protocol import LogChunk, LogQuery
+from howdah_jobtracker.resources import (
+    API,
+    MAX_PAGE_ITEMS,
+    AttemptState,
+    AttemptStatus,
+    CounterValue,
+    DashboardLink,
+    JobState,
+    JobStatus,
+    Page,
+    PriorityChange,
+    TrackerStatus,
+)
+from howdah_jobtracker.rest.descriptions import MULTIPART, JobDescription, JobForm
+from howdah_jobtracker.rest.sign_in import Sessions
+from howdah_jobtracker.rest.uploads import Uploads
+from howdah_jobtracker.service import JobService
+
+MAX_BODY_BYTES = 16 << 20
+JSON = "application/json"
+
+# For bytes that a job or a user chose, which no browser may take for a page or a script.
+INERT_HEADERS = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox"}
+
+_REFERENCE = "#/components/schemas/{model}"
+_JOBS: dict[str, type[BaseModel]] = {MULTIPART: JobForm, JSON: JobDescription, MSGPACK: JobRequest}
+_AS_TEXT = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+
+Cursor = Annotated[int | None, Query(ge=0, le=MAX_INTEGER, description="The last page's `next`.")]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS)]
+
+
+class Problem(BaseModel):
+    code: str
+    message: str
+
+
+class Error(BaseModel):
+    """Every reply with a status of 400 or more. The message names the cause and the next step."""
+
+    error: Problem
+
+
+class Api(FastAPI):
+    def __init__(self, exception_handlers: Mapping[Any, Any]) -> None:
+        super().__init__(
+            title="howdah",
+            version=VERSION,
+            openapi_url=None,  # With it come pages that load scripts from another site.
+            redirect_slashes=False,
+            separate_input_output_schemas=False,
+            generate_unique_id_function=lambda route: route.name,
+            responses={"default": {"model": Error, "description": "An error."}},
+            exception_handlers={**exception_handlers, RequestValidationError: _on_bad_parameter},
+            # An embedded cluster must stay out of its program's telemetry.
+            telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        )
+
+    def openapi(self) -> dict[str, Any]:
+        """Adds what FastAPI does not see: the token, msgpack, and the types of requests' bodies."""
+        document = super().openapi()
+        if "security" not in document:
+            document["security"] = [{"token": []}]
+            components = document["components"]
+            components["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+            bodies: list[type[BaseModel]] = [*_JOBS.values(), PriorityChange]
+            _, schemas = models_json_schema(
+                [(model, "validation") for model in bodies], ref_template=_REFERENCE
+            )
+            components["schemas"] |= schemas["$defs"]
+            for operation in (one for path in document["paths"].values() for one in path.values()):
+                for response in operation["responses"].values():
+                    response["content"][MSGPACK] = response["content"][JSON]
+        return document
+
+
+async def _on_bad_parameter(request: Request, error: RequestValidationError) -> Response:
+    first = error.errors()[0]  # Its place is, say, ("query", "state", 0).
+    return error_reply(request, UsageError(f"{first['loc'][1]}: {first['msg']}."))
+
+
+def _takes(bodies: Mapping[str, type[BaseModel]]) -> dict[str, Any]:
+    """Describes a body that its route reads itself, since FastAPI would read no msgpack."""
+    content = {
+        media: {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}}
+        for media, model in bodies.items()
+    }
+    return {"requestBody": {"required": True, "content": content}}
+
+
+async def read_fields(request: Request) -> Any:
+    body = await read_body(request, MAX_BODY_BYTES)
+    if request.headers.get("content-type") == MSGPACK:
+        return unpack(body)
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"The body is not valid JSON: {error}. With curl, send JSON with --json, and a job's "
+            "form with -F."
+        ) from None
+
+
+def add_routes(api: Api, service: JobService, sessions: Sessions, has_store: bool) -> None:
+    queries, routes = service.queries, APIRouter(prefix=API)
+
+    @routes.get("/openapi.json", include_in_schema=False)
+    async def get_openapi(request: Request) -> Response:
+        return reply(request, api.openapi())
+
+    @routes.get("/cluster", response_model=resources.ClusterInfo)
+    async def get_cluster(request: Request) -> Response:
+        """The cluster's version, its NameNode, and where job packages go."""
+        return reply(request, await service.info())
+
+    @routes.get("/trackers", response_model=Page[TrackerStatus])
+    async def list_trackers(request: Request) -> Response:
+        """All TaskTrackers, with those lost in the last day."""
+        return reply(request, Page[TrackerStatus](items=queries.trackers()))
+
+    @routes.post("/dashboard-links", response_model=DashboardLink, status_code=201)
+    async def make_dashboard_link(request: Request) -> Response:
+        """Make a link that signs one browser in to the dashboard."""
+        return reply(request, await sessions.new_link(), 201)
+
+    @routes.post("/jobs", response_model=JobStatus, status_code=201, openapi_extra=_takes(_JOBS))
+    async def submit_job(
+        request: Request,
+        idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+    ) -> Response:
+        """Submit a job. A repeat with the same `Idempotency-Key` returns the same job."""
+        is_form = request.headers.get("content-type", "").startswith("multipart/")
+        fields = None if is_form else await read_fields(request)
+        if isinstance(fields, dict) and "request_id" in fields:  # Its client has made the package.
+            job = await service.submit(JobRequest.check(fields))
+        else:
+            uploads = Uploads(service, idempotency_key, has_store)
+            job = await (uploads.submit_form(request) if is_form else uploads.submit_json(fields))
+        response = reply(request, job, 201)
+        response.headers["Location"] = f"{API}/jobs/{job.id}"
+        return response
+
+    @routes.get("/jobs", response_model=Page[JobStatus])
+    async def list_jobs(
+        request: Request,
+        state: Annotated[list[JobState], Query(default_factory=list)],
+        cursor: Cursor = None,
+        limit: Limit = 100,
+    ) -> Response:
+        """Jobs, newest first."""
+        return reply(request, await queries.jobs(state, cursor, limit))
+
+    @routes.get("/jobs/{job_id}", response_model=JobStatus)
+    async def get_job(
+        request: Request, job_id: str, wait: Annotated[float, Query(ge=0)] = 0
+    ) -> Response:
+        """A job's status. `wait` holds the reply for that many seconds, or until the job ends."""
+        return reply(request, await service.wait(job_id, wait))
+
+    @routes.get("/jobs/{job_id}/conf", response_model=resources.JobConf)
+    async def get_job_conf(request: Request, job_id: str) -> Response:
+        """A job's settings and parameters."""
+        return reply(request, await queries.conf(job_id))
+
+    @routes.get("/jobs/{job_id}/counters", response_model=Page[CounterValue])
+    async def get_job_counters(request: Request, job_id: str) -> Response:
+        """A job's counters, with Hadoop's groups and display names."""
+        items = [
+            CounterValue(group=group.name, **line._asdict())
+            for group, lines in by_group((await queries.job(job_id)).counters).items()
+            for line in lines
+        ]
+        return reply(request, Page[CounterValue](items=items))
+
+    @routes.get("/jobs/{job_id}/failure", response_model=resources.FailureReport)
+    async def get_job_failure(request: Request, job_id: str) -> Response:
+        """The failure that ended a job, with its traceback and its record."""
+        job = await queries.job(job_id)
+        if not job.failure:
+            why = job.error or f"Its state is {job.state}."
+            raise NotFound(f"{job_id} has no failure report. {why}")
+        return reply(request, job.failure)
+
+    @routes.post("/jobs/{job_id}/kill", response_model=JobStatus)
+    async def kill_job(request: Request, job_id: str) -> Response:
+        """Kill a job, and wait for it to end. One that is already publishing still succeeds."""
+        return reply(request, await service.kill(job_id))
+
+    @routes.post(
+        "/jobs/{job_id}/priority",
+        response_model=JobStatus,
+        openapi_extra=_takes({JSON: PriorityChange}),
+    )
+    async def set_job_priority(request: Request, job_id: str) -> Response:
+        """Change a running job's priority."""
+        change = PriorityChange.check(await read_fields(request))
+        return reply(request, await service.set_priority(job_id, change.priority))
+
+    @routes.get("/jobs/{job_id}/tasks", response_model=Page[resources.TaskStatus])
+    async def list_tasks(
+        request: Request,
+        job_id: str,
+        kind: Kind | None = None,
+        cursor: Cursor = None,
+        limit: Limit = 100,
+    ) -> Response:
+        """A job's maps, and then its reduces."""
+        return reply(request, await queries.tasks(job_id, kind, cursor, limit))
+
+    @routes.get("/jobs/{job_id}/attempts", response_model=Page[AttemptStatus])
+    async def list_attempts(
+        request: Request,
+        job_id: str,
+        kind: Kind | None = None,
+        state: AttemptState | None = None,
+        cursor: Cursor = None,
+        limit: Limit = MAX_PAGE_ITEMS,
+    ) -> Response:
+        """A job's attempts, in the order in which they started."""
+        return reply(request, await queries.attempts(job_id, kind, state, cursor, limit))
+
+    @routes.get("/attempts/{attempt_id}", response_model=AttemptStatus)
+    async def get_attempt(request: Request, attempt_id: str) -> Response:
+        """One attempt."""
+        return reply(request, await queries.attempt(attempt_id))
+
+    @routes.post("/attempts/{attempt_id}/kill", response_model=AttemptStatus)
+    async def kill_attempt(request: Request, attempt_id: str) -> Response:
+        """Stop a running attempt. Its task runs again, and has used up no attempt."""
+        return reply(request, await service.stop_attempt(attempt_id, as_failed=False))
+
+    @routes.post("/attempts/{attempt_id}/fail", response_model=AttemptStatus)
+    async def fail_attempt(request: Request, attempt_id: str) -> Response:
+        """Stop a running attempt, and count that against its task."""
+        return reply(request, await service.stop_attempt(attempt_id, as_failed=True))
+
+    @routes.get("/attempts/{attempt_id}/log", response_model=LogChunk, responses={200: _AS_TEXT})
+    async def get_attempt_log(
+        request: Request,
+        attempt_id: str,
+        offset: Annotated[int, Query(ge=-MAX_INTEGER, le=MAX_INTEGER)] = 0,
+    ) -> Response:
+        """Up to a MiB of a log, as text. A negative `offset` counts from the end."""
+        chunk = await service.read_log(LogQuery(attempt_id=attempt_id, offset=offset))
+        if request.headers.get("accept") in (MSGPACK, JSON):
+            return reply(request, chunk)
+        headers = {"Next-Offset": str(chunk.next_offset), **INERT_HEADERS}
+        return Response(chunk.data, headers=headers, media_type="text/plain")
+
+    api.include_router(routes)

@@ -1,0 +1,70 @@
+"""How a browser gets in without holding the token: single-use tickets, and session cookies.
+
+A cookie is signed with the token, so it outlives a restart. Browsers send it to every port of the
+host, so it is worth less than the token: it can look and stop work, but never run code.
+"""
+
+import hmac
+import re
+import secrets
+import time
+from urllib.parse import urlsplit
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.http.guard import is_token
+from howdah_jobtracker.resources import API, DashboardLink
+
+SIGN_IN_PATH = "/signin"
+# An embedded run prints its link at the start, and may be hours old before somebody wonders.
+TICKET_S = 24 * 3600
+SESSION_S = 7 * 24 * 3600
+MAX_TICKETS = 1000
+_SESSION_POSTS = re.compile(rf"/signout|{API}/(jobs|attempts)/[^/]+/(kill|fail|priority)")
+
+
+class Sessions:
+    def __init__(self, config: DaemonConfig) -> None:
+        self._token = config.access.token
+        self._cookie = f"howdah-{urlsplit(config.url).port}"
+        self._tickets: dict[str, float] = {}  # Each with its expiry; the oldest first.
+
+    @property
+    def are_needed(self) -> bool:
+        return self._token is not None
+
+    async def new_link(self) -> DashboardLink:
+        if not self.are_needed:
+            return DashboardLink(path="/")
+        if len(self._tickets) >= MAX_TICKETS:
+            del self._tickets[next(iter(self._tickets))]
+        ticket = secrets.token_hex(12)
+        self._tickets[ticket] = time.monotonic() + TICKET_S
+        return DashboardLink(path=f"{SIGN_IN_PATH}?ticket={ticket}")
+
+    def redeem(self, ticket: str) -> bool:
+        return ticket in self._tickets and self._tickets.pop(ticket) > time.monotonic()
+
+    def accepts_token(self, given: str) -> bool:
+        return self._token is None or is_token(given, self._token)
+
+    def begin(self, request: Request, response: Response) -> None:
+        cookie = self._signed(str(int(time.time()) + SESSION_S))
+        is_tls = request.scope["scheme"] == "https"
+        response.set_cookie(self._cookie, cookie, httponly=True, samesite="lax", secure=is_tls)
+
+    def end(self, response: Response) -> None:
+        response.delete_cookie(self._cookie)
+
+    def allow(self, request: Request) -> bool:
+        cookie = request.cookies.get(self._cookie, "")
+        expiry = cookie.partition(".")[0]
+        if not (is_token(cookie, self._signed(expiry)) and int(expiry) > time.time()):
+            return False
+        return request.method == "GET" or bool(_SESSION_POSTS.fullmatch(request.scope["path"]))
+
+    def _signed(self, expiry: str) -> str:
+        signature = hmac.digest(f"{self._token}".encode(), f"session {expiry}".encode(), "sha256")
+        return f"{expiry}.{signature.hex()}"

@@ -1,0 +1,1 @@
+"""What the JobTracker stores, and how it is read back."""

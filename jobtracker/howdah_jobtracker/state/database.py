@@ -1,0 +1,188 @@
+"""The JobTracker's database: written in whole steps of the core, and read back at a start.
+
+Text that users chose may hold bytes that are not UTF-8, so it is kept in packed columns. An ended
+job keeps its row and its attempts' rows, as history.
+"""
+
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+from howdah_common.database import open_database, transaction
+from howdah_common.errors import StorageError, UsageError
+from howdah_common.messages import pack
+from howdah_engine.protocol.messages import Kind, Plan
+from howdah_jobtracker.core.rows import (
+    AttemptRow,
+    Changes,
+    JobRecord,
+    JobRow,
+    Saved,
+    SavedJob,
+    Setbacks,
+    TaskRow,
+    TrackerRecord,
+)
+from howdah_jobtracker.resources import AttemptState, Locality
+
+MIGRATIONS = [
+    """
+    CREATE TABLE jobs (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,  -- Never reused, even once history is dropped.
+        id TEXT NOT NULL,
+        request_id BLOB NOT NULL UNIQUE,
+        state TEXT NOT NULL,
+        ended_ms INTEGER,
+        needs_sweep INTEGER NOT NULL,
+        status BLOB NOT NULL,
+        record BLOB NOT NULL
+    );
+    CREATE INDEX jobs_by_state ON jobs (state);
+    CREATE INDEX jobs_by_end ON jobs (ended_ms, needs_sweep);
+    CREATE TABLE plans (job INTEGER PRIMARY KEY, plan BLOB NOT NULL);
+    CREATE TABLE tasks (
+        job INTEGER, kind TEXT, task INTEGER, setbacks BLOB NOT NULL, PRIMARY KEY (job, kind, task)
+    ) WITHOUT ROWID;
+    CREATE TABLE attempts (
+        job INTEGER NOT NULL,
+        serial INTEGER NOT NULL,
+        id TEXT NOT NULL UNIQUE,
+        kind TEXT NOT NULL,
+        task INTEGER NOT NULL,
+        node TEXT NOT NULL,
+        incarnation TEXT NOT NULL,
+        slot INTEGER NOT NULL,
+        state TEXT NOT NULL,
+        locality TEXT,
+        is_backup INTEGER NOT NULL,
+        careful INTEGER NOT NULL,
+        started_ms INTEGER NOT NULL,
+        elapsed_ms INTEGER NOT NULL,
+        split_bytes INTEGER NOT NULL,
+        unsplittable INTEGER NOT NULL,
+        hot_key_records INTEGER NOT NULL,
+        peak_memory_bytes INTEGER NOT NULL,
+        progress REAL NOT NULL,
+        texts BLOB NOT NULL,
+        outcome BLOB
+    );
+    -- Filters and statistics over a large job read this alone, and never the wide rows.
+    CREATE INDEX attempts_by_job ON attempts (
+        job, serial, kind, state, node, slot, locality, is_backup, started_ms, elapsed_ms,
+        split_bytes, unsplittable, hot_key_records
+    );
+    CREATE TABLE trackers (node TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID
+    """
+]
+# Deleting more at once would hold up the commits that heartbeats wait for.
+ROWS_PER_PRUNING = 5000
+
+_PUT_ATTEMPT = f"REPLACE INTO attempts VALUES ({', '.join('?' * len(AttemptRow._fields))})"
+
+
+def read_attempt_row(columns: tuple[Any, ...]) -> AttemptRow:
+    row = AttemptRow(*columns)
+    return row._replace(
+        kind=Kind(row.kind),
+        state=AttemptState(row.state),
+        locality=Locality(row.locality) if row.locality else None,
+        is_backup=bool(row.is_backup),
+        careful=bool(row.careful),
+        unsplittable=bool(row.unsplittable),
+    )
+
+
+class Store:
+    """One thread at a time may use it."""
+
+    def __init__(self, path: Path, durable: bool = True) -> None:
+        self.path = path
+        self.connection: sqlite3.Connection = open_database(path, MIGRATIONS, durable=durable)
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def write(self, changes: Changes) -> None:
+        execute, execute_many = self.connection.execute, self.connection.executemany
+        with transaction(self.connection, self.path):
+            for number, plan in changes.plans.items():
+                execute("REPLACE INTO plans VALUES (?, ?)", (number, plan.pack()))
+            execute_many(
+                "REPLACE INTO tasks VALUES (?, ?, ?, ?)",
+                [(row.job, row.kind, row.task, row.setbacks.pack()) for row in changes.tasks],
+            )
+            execute_many(_PUT_ATTEMPT, changes.attempts)
+            for node, tracker in changes.trackers.items():
+                if tracker:
+                    execute("REPLACE INTO trackers VALUES (?, ?)", (node, tracker.pack()))
+                else:
+                    execute("DELETE FROM trackers WHERE node = ?", (node,))
+            for row in changes.jobs:
+                self._write_job(row)
+
+    def _write_job(self, row: JobRow) -> None:
+        record, status = row.record, row.status
+        ended_ms = status.submitted_ms + status.elapsed_ms if status.state.has_ended else None
+        keys = record.number, record.id, pack(record.request.request_id)
+        self.connection.execute(
+            "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            (*keys, status.state, ended_ms, row.needs_sweep, status.pack(), record.pack()),
+        )
+        if status.state.has_ended:
+            self.connection.execute("DELETE FROM plans WHERE job = ?", (record.number,))
+            self.connection.execute("DELETE FROM tasks WHERE job = ?", (record.number,))
+
+    def load(self) -> Saved:
+        execute = self.connection.execute
+        try:
+            with transaction(self.connection, self.path):
+                last = execute("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'").fetchone()
+                trackers = execute("SELECT record FROM trackers").fetchall()
+                jobs = execute("SELECT record FROM jobs WHERE ended_ms IS NULL ORDER BY number")
+                return Saved(
+                    last[0] if last else 0,
+                    [TrackerRecord.unpack(record) for [record] in trackers],
+                    [self._load_job(JobRecord.unpack(record)) for [record] in jobs.fetchall()],
+                )
+        except UsageError as error:
+            raise StorageError(
+                f"{self.path} is damaged. {error} It is left as it is: restore it from a backup."
+            ) from None
+
+    def _load_job(self, record: JobRecord) -> SavedJob:
+        execute, job = self.connection.execute, [record.number]
+        plan = execute("SELECT plan FROM plans WHERE job = ?", job).fetchone()
+        tasks = execute("SELECT * FROM tasks WHERE job = ?", job).fetchall()
+        attempts = execute("SELECT * FROM attempts WHERE job = ? ORDER BY serial", job)
+        return SavedJob(
+            record,
+            Plan.unpack(plan[0]) if plan else None,
+            [TaskRow(n, Kind(kind), task, Setbacks.unpack(data)) for n, kind, task, data in tasks],
+            [read_attempt_row(columns) for columns in attempts],
+        )
+
+    def prune(self, ended_before_ms: int, jobs_kept: int) -> bool:
+        """Delete a little of the history that is past its limits. Return whether there was any."""
+        execute = self.connection.execute
+        with transaction(self.connection, self.path):
+            [ended] = execute("SELECT count(*) FROM jobs WHERE ended_ms IS NOT NULL").fetchone()
+            oldest = execute(
+                "SELECT number, ended_ms FROM jobs WHERE ended_ms IS NOT NULL "
+                "ORDER BY ended_ms LIMIT 100"
+            ).fetchall()
+            expired = [
+                number
+                for place, (number, ended_ms) in enumerate(oldest)
+                if ended_ms < ended_before_ms or ended - place > jobs_kept
+            ]
+            rows_left = ROWS_PER_PRUNING
+            for number in expired:
+                rows_left -= execute(
+                    "DELETE FROM attempts WHERE rowid IN "
+                    "(SELECT rowid FROM attempts WHERE job = ? LIMIT ?)",
+                    (number, rows_left),
+                ).rowcount
+                if not rows_left:
+                    break
+                execute("DELETE FROM jobs WHERE number = ?", (number,))
+        return bool(expired)

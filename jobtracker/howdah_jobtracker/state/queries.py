@@ -1,0 +1,149 @@
+"""Everything that the REST API and the dashboard read.
+
+Live jobs come from the core and the rest from the database, on a thread of its own, so that no page
+delays a heartbeat. Nothing is shown before it is stored.
+"""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import Concatenate, NoReturn, ParamSpec, TypeVar
+
+from howdah_common.conf.masking import masked
+from howdah_common.errors import NotFound
+from howdah_engine.protocol.messages import Kind
+from howdah_jobtracker import ids
+from howdah_jobtracker.core import lifecycle, saving, views
+from howdah_jobtracker.core.rows import AttemptRow
+from howdah_jobtracker.resources import (
+    AttemptState,
+    AttemptStatus,
+    JobConf,
+    JobState,
+    JobStatus,
+    Page,
+    TaskStatus,
+    TrackerStatus,
+)
+from howdah_jobtracker.state import history, tasks
+from howdah_jobtracker.state.journal import Journal
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Queries:
+    def __init__(self, journal: Journal, database: Path) -> None:
+        self._journal = journal
+        self._cluster = journal.core.cluster
+        self._path = database
+        self._reader = ThreadPoolExecutor(1, "jobtracker-history")
+
+    @cached_property
+    def _database(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        connection.execute("PRAGMA query_only=ON")
+        return connection
+
+    def close(self) -> None:
+        self._reader.shutdown(cancel_futures=True)
+        if "_database" in vars(self):
+            self._database.close()
+
+    async def read(
+        self,
+        query: Callable[Concatenate[sqlite3.Connection, P], T],
+        *args: P.args,
+        **options: P.kwargs,
+    ) -> T:
+        """Run a function like those of `history`, on rows that hold all that the core knows now."""
+        await self._journal.stored()
+        return await asyncio.get_running_loop().run_in_executor(
+            self._reader, lambda: query(self._database, *args, **options)
+        )
+
+    async def job(self, job_id: str) -> JobStatus:
+        if job := self._cluster.jobs.get(job_id):
+            status = views.job_status(self._cluster, job)
+            await self._journal.stored()
+            return status
+        return await self.read(history.job_status, job_id) or _no_job(job_id)
+
+    async def job_for_request(self, request_id: str) -> str | None:
+        if job := lifecycle.find_request(self._cluster, request_id):
+            return job.id
+        return await self.read(history.job_for_request, request_id)
+
+    async def conf(self, job_id: str) -> JobConf:
+        record = await self.read(history.job_record, job_id) or _no_job(job_id)
+        return JobConf(conf=masked(record.conf), params=masked(record.request.params))
+
+    async def jobs(
+        self, states: Collection[JobState] = (), cursor: int | None = None, limit: int = 100
+    ) -> Page[JobStatus]:
+        stored = await self.read(history.jobs, states, cursor, limit + 1)
+        items = [self._with_progress(status) for status in stored[:limit]]
+        await self._journal.stored()
+        last = ids.number_of(items[-1].id) if len(stored) > limit else None
+        return Page[JobStatus](items=items, next=None if last is None else str(last))
+
+    def _with_progress(self, stored: JobStatus) -> JobStatus:
+        job = self._cluster.jobs.get(stored.id)
+        is_current = job and views.job_state(job) is stored.state
+        return views.job_status(self._cluster, job) if job and is_current else stored
+
+    async def tasks(
+        self, job_id: str, kind: Kind | None, cursor: int | None, limit: int
+    ) -> Page[TaskStatus]:
+        job, start = await self.job(job_id), cursor or 0
+        places = list(tasks.places(job, kind, start, limit + 1))
+        task_ids = [ids.task_id(job.id, *place) for place in places[:limit]]
+        stored = await self.read(history.attempts_of_tasks, task_ids)
+        items = [
+            tasks.task_status(job, *place, list(map(self.attempt_status, rows)))
+            for place, rows in zip(places, stored, strict=False)
+        ]
+        after = str(start + limit) if len(places) > limit else None
+        return Page[TaskStatus](items=items, next=after)
+
+    async def attempts(
+        self,
+        job_id: str,
+        kind: Kind | None = None,
+        state: AttemptState | None = None,
+        cursor: int | None = None,
+        limit: int = 100,
+    ) -> Page[AttemptStatus]:
+        rows = await self.read(history.attempts, job_id, kind, state, cursor or 0, limit + 1)
+        if not rows or ids.job_of(rows[0].id) != job_id:
+            await self.job(job_id)
+        items = [self.attempt_status(row) for row in rows[:limit]]
+        after = str(rows[limit].serial) if len(rows) > limit else None
+        return Page[AttemptStatus](items=items, next=after)
+
+    async def attempt(self, attempt_id: str) -> AttemptStatus:
+        if row := await self.read(history.attempt, attempt_id):
+            return self.attempt_status(row)
+        raise NotFound(
+            f"There is no attempt {attempt_id}. List a job's with `howdah job -history`."
+        )
+
+    def attempt_status(self, row: AttemptRow) -> AttemptStatus:
+        """A stored attempt, with its present progress if it is running."""
+        if running := self._cluster.running_attempt(row.id):
+            row = saving.attempt_row(self._cluster, running)
+        return views.attempt_status(row, running)
+
+    def trackers(self) -> list[TrackerStatus]:
+        trackers = self._cluster.trackers | self._cluster.lost
+        return [views.tracker_status(self._cluster, trackers[node]) for node in sorted(trackers)]
+
+
+def _no_job(job_id: str) -> NoReturn:
+    raise NotFound(
+        f"There is no job {job_id}, or it has left the history. List jobs with "
+        "`howdah job -list all`."
+    )

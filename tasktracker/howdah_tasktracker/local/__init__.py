@@ -1,0 +1,1 @@
+"""What a TaskTracker keeps on its own disk."""

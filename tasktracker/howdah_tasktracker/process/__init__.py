@@ -1,0 +1,1 @@
+"""Attempts' processes: forking, watching and ending them."""

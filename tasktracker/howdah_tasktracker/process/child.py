@@ -1,0 +1,131 @@
+"""The life of an attempt's process: take the orders, set the scene, run the engine, report."""
+
+import contextlib
+import faulthandler
+import importlib
+import os
+import resource
+import socket
+import sys
+import threading
+from pathlib import Path
+from typing import NoReturn, TextIO
+
+from howdah_blockstore.mount import mount
+from howdah_common.conf.settings import Settings
+from howdah_common.errors import HowdahError, UsageError
+from howdah_common.fs.os_errors import translating
+from howdah_common.http.access import Access
+from howdah_common.messages import Message
+from howdah_engine.attempt import run as engine
+from howdah_engine.protocol.messages import Outcome, Progress
+from howdah_engine.protocol.package import fill_work_folder
+from howdah_engine.runtime.host import Host
+from howdah_tasktracker.local.folders import JobFolder
+from howdah_tasktracker.process.failures import setup_failure
+from howdah_tasktracker.process.process_tree import (
+    EXIT_CHILDLESS,
+    adopt_orphans,
+    has_children,
+    kill_group,
+    peak_bytes,
+)
+from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, framed
+from howdah_tasktracker.settings import AttemptSettings
+from howdah_tasktracker.shuffle.fetcher import Fetcher
+
+
+def preload(has_store: bool) -> None:
+    """Do once, in the fork server, what every attempt would otherwise do."""
+    engine.preload()
+    if has_store:
+        importlib.import_module("howdah_blockstore.filesystem")
+    importlib.import_module("encodings.idna")
+    importlib.import_module("httpcore")  # httpx loads it at the first call.
+    for model in (*Message.__subclasses__(), *Settings.__subclasses__()):
+        model.model_rebuild()
+
+
+class _Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+
+    def read_orders(self) -> Orders | None:
+        with self._connection.makefile("rb") as stream:
+            header = stream.read(FRAME_HEADER.size)
+            return Orders.unpack(stream.read(*FRAME_HEADER.unpack(header))) if header else None
+
+    def report(self, progress: Progress | None = None, outcome: Outcome | None = None) -> None:
+        if os.getpid() != self._pid:  # The job's code has forked, and this is its copy.
+            return
+        peak = max(
+            peak_bytes(resource.getrusage(who))
+            for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        )
+        frame = framed(Report(progress=progress, outcome=outcome, peak_memory_bytes=peak))
+        try:
+            with self._lock:
+                self._connection.sendall(frame)
+        except ConnectionError:  # The tracker is gone, and its fork server may be too.
+            kill_group(self._pid)
+
+
+def main(connection: socket.socket) -> NoReturn:
+    # This part runs ahead of time, while the process waits as the tracker's spare.
+    adopt_orphans()
+    if numpy_random := sys.modules.get("numpy.random"):  # Python reseeds `random` by itself.
+        numpy_random.seed()
+    streams = _open_log(1), _open_log(2)
+    sys.stdout, sys.stderr = streams
+    channel = _Channel(connection)
+
+    if orders := channel.read_orders():
+        outcome = _run(orders, channel)
+        for stream in streams:
+            with contextlib.suppress(OSError, ValueError):  # The job's code may have closed it.
+                stream.flush()
+        channel.report(outcome=outcome)
+    os._exit(0 if has_children() else EXIT_CHILDLESS)
+
+
+def _open_log(descriptor: int) -> TextIO:
+    """Written by lines, so that what was printed before a crash is there."""
+    return open(descriptor, "w", 1, encoding="utf-8", errors="backslashreplace", closefd=False)
+
+
+def _run(orders: Orders, channel: _Channel) -> Outcome:
+    assignment = orders.assignment
+    conf = {**orders.node_conf, **assignment.conf}
+    settings = AttemptSettings.from_conf(conf)
+    job = JobFolder(Path(orders.job_folder))
+    folder = job.attempt(assignment.attempt_id)
+    access = Access(orders.token, orders.ca_file)
+    try:
+        with translating(folder.path):
+            for path in (folder.path, folder.work, folder.scratch):
+                path.mkdir()
+            faulthandler.enable(os.open(folder.stack_dump, os.O_WRONLY | os.O_CREAT, 0o600))
+            fill_work_folder(job.package, folder.work)
+            os.chdir(folder.work)
+        os.environ["PWD"] = str(folder.work)
+        fs = mount(orders.namenode, access, assignment.user, conf, orders.node)
+    except HowdahError as error:
+        return Outcome(failure=setup_failure(error, orders))
+    host = Host(
+        fs=fs,
+        node=orders.node,
+        package_folder=job.package,
+        scratch_folder=folder.scratch,
+        map_output=job.map_output(assignment.attempt_id),
+        report=channel.report,
+        fetch=lambda on_progress: Fetcher(orders, settings).fetch(on_progress),
+        node_conf=orders.node_conf,
+    )
+    sys.breakpointhook = _refuse_breakpoint
+    return engine.run_attempt(assignment, host)
+
+
+def _refuse_breakpoint(*args: object, **options: object) -> NoReturn:
+    raise UsageError("breakpoint() needs a terminal, which a task lacks. Run the job with --local.")

@@ -1,0 +1,165 @@
+"""One attempt on a tracker, from its launch to its outcome.
+
+Whatever ends it first decides the outcome: its own report, a limit, an order to kill, or its death.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from howdah_common.errors import DiskFull, HowdahError
+from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome, Progress
+from howdah_engine.protocol.settings import EngineSettings
+from howdah_tasktracker.local.folders import JobFolder
+from howdah_tasktracker.local.logs import Logs, LogWriter
+from howdah_tasktracker.local.reserve import Reserve
+from howdah_tasktracker.process import failures
+from howdah_tasktracker.process.failures import KILLED
+from howdah_tasktracker.process.process_tree import memory_bytes
+from howdah_tasktracker.process.processes import AttemptProcess, Processes
+from howdah_tasktracker.protocol import Orders, Report
+from howdah_tasktracker.settings import AttemptSettings
+
+STACK_DUMP_GRACE_S = 1.0
+
+
+class RunningAttempt:
+    def __init__(self, orders: Orders, on_progress: Callable[[Progress, int], None]) -> None:
+        self.assignment = orders.assignment
+        self.job = JobFolder(Path(orders.job_folder))
+        self.folder = self.job.attempt(self.assignment.attempt_id)
+        self.process: AttemptProcess | None = None
+        self._orders = orders
+        self._on_progress = on_progress
+        self._progress = Progress()
+        self._peak_memory_bytes = 0
+        self._still_s = 0.0
+        self._decided = asyncio.Event()
+        self._reported: Outcome | None = None
+        self._imposed: Failure | None = None
+
+    @property
+    def pid(self) -> int | None:
+        return self.process.pid if self.process else None
+
+    async def run(
+        self, package: Awaitable[None], processes: Processes, logs: Logs, reserve: Reserve
+    ) -> Outcome:
+        orders = self._orders
+        try:
+            conf = {**orders.node_conf, **self.assignment.conf}
+            self._settings = AttemptSettings.from_conf(conf)
+            self._memory = EngineSettings.from_conf(conf)
+            log = logs.create(self.assignment.attempt_id, self._settings.log_limit_kb << 10)
+            with contextlib.closing(log):
+                await self._until_decided(package)
+                await reserve.await_room()
+                if self._imposed:
+                    return Outcome(failure=self._imposed)
+                try:
+                    process = processes.take()
+                except OSError as error:
+                    return Outcome(failure=failures.fork_failure(str(error), orders.node))
+                outcome = await self._run_process(process, log)
+            # A success leaves files that only the JobTracker can let go, for which it needs room.
+            if not outcome.failure and (shortage := reserve.shortage()):
+                raise shortage
+        except HowdahError as error:
+            return Outcome(failure=failures.setup_failure(error, orders))
+        if outcome.failure:
+            failure = outcome.failure.model_copy(update={"log_tail": log.tail()})
+            return outcome.model_copy(update={"failure": failure})
+        return outcome
+
+    def kill(self) -> None:
+        self._impose(KILLED)
+
+    def evict(self, shortage: DiskFull) -> None:
+        self._impose(failures.setup_failure(shortage, self._orders))
+
+    @property
+    def files(self) -> list[Path]:
+        """What it writes on this machine, all of which goes if it fails."""
+        paths = [self.folder.path, self.job.map_output(self.assignment.attempt_id)]
+        return paths if self._orders.namenode else [*paths, Path(self.assignment.attempt_output)]
+
+    def check_limits(self, elapsed_s: float, descendants: list[int]) -> None:
+        """Called several times a second, with the time since the last call."""
+        if not self.pid or self._decided.is_set():
+            return
+        kind, settings, memory = self.assignment.kind, self._settings, self._memory
+        limit_mb = memory.reduce_memory_mb if kind is Kind.REDUCE else memory.map_memory_mb
+        tree = [self.pid, *descendants]
+        used_bytes = memory_bytes(tree)
+        if descendants and used_bytes > self._peak_memory_bytes:
+            used_bytes = memory_bytes(tree, shared_once=True)
+        self._note_memory(used_bytes)
+        self._still_s += elapsed_s
+        if used_bytes > limit_mb << 20:
+            self._impose(failures.memory_failure(used_bytes, limit_mb << 20, kind))
+        elif 0 < settings.timeout_ms < self._still_s * 1000:
+            self._impose(failures.timeout_failure(settings.timeout_ms))
+
+    async def _run_process(self, process: AttemptProcess, log: LogWriter) -> Outcome:
+        self.process = process
+        process.on_report, process.on_output = self._on_report, log.write
+        process.give(self._orders)
+        try:
+            await self._until_decided(process.ended.wait())
+            if self._reported:
+                return self._reported
+            if self._imposed is not KILLED:
+                process.abort()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(process.ended.wait(), STACK_DUMP_GRACE_S)
+            process.kill()
+            await process.ended.wait()
+        finally:
+            process.on_report, process.on_output = (lambda _: None), (lambda _: None)
+        self._note_memory(process.peak_memory_bytes)
+        return Outcome(failure=await self._explain_death(process))
+
+    async def _explain_death(self, process: AttemptProcess) -> Failure:
+        node = self._orders.node
+        if self._imposed is KILLED:
+            return KILLED
+        if self._imposed:
+            failure = self._imposed
+        elif process.exit_code is not None:
+            failure = failures.exit_failure(process.exit_code, self.assignment.kind, node)
+        elif process.fork_error:
+            return failures.fork_failure(process.fork_error, node)
+        else:
+            return Failure(cause=Cause.NODE, message=f"The fork server of {node} died.")
+        return await asyncio.to_thread(failures.with_evidence, failure, self.folder)
+
+    async def _until_decided(self, other: Awaitable[object]) -> None:
+        """Wait for a decision or for `other`, and raise what `other` raises."""
+        waits = [asyncio.ensure_future(other), asyncio.ensure_future(self._decided.wait())]
+        try:
+            done, _ = await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for wait in waits:
+                wait.cancel()
+        for wait in done:
+            wait.result()
+
+    def _on_report(self, report: Report) -> None:
+        if report.progress:
+            if report.progress.ticks != self._progress.ticks:
+                self._still_s = 0.0
+            self._progress = report.progress
+        self._note_memory(report.peak_memory_bytes)
+        if report.outcome and not self._decided.is_set():
+            self._reported = report.outcome
+            self._decided.set()
+
+    def _note_memory(self, used_bytes: int) -> None:
+        self._peak_memory_bytes = max(self._peak_memory_bytes, used_bytes)
+        self._on_progress(self._progress, self._peak_memory_bytes)
+
+    def _impose(self, failure: Failure) -> None:
+        if not self._decided.is_set():
+            self._imposed = failure
+            self._decided.set()

@@ -1,0 +1,1 @@
+"""Moves maps' output to the reducers, on this node or another."""

@@ -1,0 +1,1 @@
+from tests.client.store_fixtures import *  # noqa: F403

@@ -1,0 +1,104 @@
+from howdah_engine.protocol.messages import HotKey, Kind, Split
+from tests.cluster.rig import NO_BACKUPS
+from tests.jobtracker.rig import TICK_S, Rig
+
+
+def split(label="in", size_bytes=100, **fields):
+    return Split(label=label, size_bytes=size_bytes, data=b"", **fields)
+
+
+def findings(maps, reducers=0, seconds=lambda *_: 1, outcome=lambda _: {}, nodes=2, **facts):
+    """Run a job in which each attempt works for `seconds(assignment, node)`."""
+    rig = Rig(NO_BACKUPS | {"mapreduce.job.reduce.slowstart.completedmaps": 1}, nodes, **facts)
+    job, ends = rig.submit(maps, reducers), {}
+    while running := rig.running():
+        for attempt in running:
+            node = rig.node_of(attempt).name
+            if ends.setdefault(attempt.attempt_id, rig.now + seconds(attempt, node)) <= rig.now:
+                rig.finish(attempt, **outcome(attempt))
+        rig.advance(TICK_S)
+    assert rig.status(job).state == "SUCCEEDED"
+    return rig.status(job).findings
+
+
+def hot_reduce(attempt):
+    if attempt.kind is Kind.MAP:
+        return {}
+    hot_key = HotKey(key="'the'", records=8000 if attempt.index == 0 else 10)
+    records = 8500 if attempt.index == 0 else 500
+    return {"hot_key": hot_key, "counters": {"REDUCE_INPUT_RECORDS": records}}
+
+
+def test_a_healthy_job_has_none():
+    counters = {"TASK_MILLISECONDS": 1000, "USER_CODE_MILLISECONDS": 600, "SPILLS": 1}
+    assert findings(16, 2, outcome=lambda _: {"counters": counters}) == []
+
+
+def test_a_quick_job_has_none():
+    assert findings([split(unsplittable=True)], 1, lambda *_: 0.5, hot_reduce) == []
+
+
+def test_a_hot_key_is_named_only_if_it_cost_time():
+    [found] = findings(
+        2, 4, lambda a, _: 9 if (a.kind, a.index) == ("reduce", 0) else 1, hot_reduce
+    )
+    assert "The key 'the' is hot: it has 8,000 records, 80% of all" in found
+    assert "against 1.1 s for a typical one" in found
+    assert findings(2, 4, outcome=hot_reduce) == []
+
+
+def test_a_slow_node_is_named():
+    [found] = findings(24, seconds=lambda _, node: 4 if node == "node2" else 1, nodes=3)
+    assert found.startswith("node2 is slow: its 3 maps took")
+
+
+def test_a_node_whose_maps_all_lose_to_backups_is_named():
+    rig = Rig(nodes=2)
+    job = rig.submit(maps=2)
+    slow, quick = rig.running()
+    rig.advance(1)
+    rig.finish(quick)
+    while not (backups := [attempt for attempt in rig.running() if attempt != slow]):
+        rig.advance(TICK_S)
+    rig.advance(1)
+    node = rig.node_of(slow).name
+    rig.finish(*backups)
+    [found] = rig.status(job).findings
+    assert found.startswith(f"{node} is slow: 1 of its maps lost to a backup")
+
+
+def test_a_node_that_only_had_larger_splits_is_not_slow():
+    splits = [split(size_bytes=400, nodes=["node2"])] * 2 + [split(nodes=["node1"])] * 8
+    assert findings(splits, seconds=lambda attempt, _: attempt.split.size_bytes / 100) == []
+
+
+def test_a_file_that_cannot_be_split_is_named():
+    splits = [split(f"/big.gz:0+{3 << 30}", 3 << 30, unsplittable=True), split(), split()]
+    [found] = findings(splits, seconds=lambda attempt, _: 8 if attempt.index == 0 else 1)
+    assert found.startswith("/big.gz cannot be split, so one map read all 3.0 GiB")
+
+
+def test_too_few_tasks_for_the_slots():
+    [found] = findings(2, seconds=lambda *_: 4, map_slots=4)
+    assert "the cluster has 8 map slots, and the job had only 2 maps" in found
+
+
+def test_repeated_spills():
+    [found] = findings(12, outcome=lambda _: {"counters": {"SPILLS": 5, "EXTRA_MERGES": 1}})
+    assert "each map spilled about 5 times, and 12 of the merges" in found
+
+
+def test_time_in_the_jobs_own_code():
+    counters = {"TASK_MILLISECONDS": 1000, "USER_CODE_MILLISECONDS": 930}
+    [found] = findings(12, outcome=lambda _: {"counters": counters})
+    assert found.startswith("93% of the tasks' time went to the job's own code (11.2 s of 12.0 s)")
+
+
+def test_a_late_start():
+    rig = Rig()
+    job = rig.submit()
+    rig.advance(8)
+    rig.add_node("node1")
+    rig.finish_all()
+    [found] = rig.status(job).findings
+    assert found.startswith("The job waited 8.0 s for its first slot")

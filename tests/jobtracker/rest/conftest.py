@@ -1,0 +1,1 @@
+from tests.jobtracker.web_fixtures import *  # noqa: F403
