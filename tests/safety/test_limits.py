@@ -18,7 +18,7 @@ import howdah
 from howdah.cluster_file import ClusterFile
 from howdah.launch.lasting import cluster_states, stop_cluster
 from howdah_common.messages import MSGPACK
-from howdah_engine.protocol.package import PICKLE, Manifest, write_package
+from howdah_engine.protocol.package import PICKLE, PackageManifest, write_package
 from tests.commandline import HOWDAH, environment, write_files
 
 GIB = 1 << 30
@@ -164,7 +164,7 @@ def test_stalled_callers_past_a_shells_limit_on_files_hold_up_no_job(cluster):
 
 def test_a_broken_pickle_fails_its_job_and_no_daemon(cluster):
     package = io.BytesIO()
-    write_package(package, Manifest(), {PICKLE: b"no pickle"})
+    write_package(package, PackageManifest(), {PICKLE: b"no pickle"})
     file, http = client_of(cluster)
     with http:
         path = http.get("/api/v1/cluster").json()["staging_folder"] + "/broken.zip"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from time import perf_counter
 
 from howdah_engine.attempt.output_dir import finished_files
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch, Piece
 from howdah_engine.plan.input_types import for_task
 from howdah_engine.plan.splits import read_split
@@ -14,7 +14,7 @@ from howdah_engine.protocol.errors import JobMistake, on_local_disk, show
 from howdah_engine.protocol.messages import HotKey, Manifest
 from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
-from howdah_engine.shuffle.map_buffer import Sorter
+from howdah_engine.shuffle.map_buffer import MapBuffer
 from howdah_engine.shuffle.merge import Merge
 from howdah_engine.shuffle.stages import Stages
 
@@ -33,7 +33,7 @@ def run_map(context: Context) -> int | None:
         context.add(counter, 0)
 
     stages = _stages(context)
-    sorter = Sorter(context, stages) if context.assignment.reducers else None
+    sorter = MapBuffer(context, stages) if context.assignment.reducers else None
     batches = _read(context, input_index, [piece for _, piece in pieces])
     stages.map(input_index, batches, sorter.add if sorter else None)
     context.add(Counter.SPLIT_RAW_BYTES, len(split.data))
@@ -138,7 +138,7 @@ def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[B
         context.tick()
 
 
-def _counted(context: Context, stages: Stages, blocks: Iterator[Chunk]) -> Iterator[Chunk]:
+def _counted(context: Context, stages: Stages, blocks: Iterator[PairBatch]) -> Iterator[PairBatch]:
     """Counts keys and pairs as they pass, and finds the key with the most."""
     last_key, last_count, most = None, 0, 0
     for block in blocks:

@@ -19,7 +19,7 @@ from howdah_engine.kernels.arrays import show_pandas_to_arrow
 from howdah_engine.plan.planning import job_conf, make_plan
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Assignment, Kind, Outcome
-from howdah_engine.protocol.package import Manifest
+from howdah_engine.protocol.package import PackageManifest
 from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import INTERRUPTS, describe
@@ -77,7 +77,7 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
 
 
 def _load(assignment: Assignment, host: Host, warn: Callable[[str], None]) -> Definition:
-    if Manifest.read(host.package_folder).needs_pandas:
+    if PackageManifest.read(host.package_folder).needs_pandas:
         show_pandas_to_arrow()
     conf = {**host.node_conf, **assignment.conf}
     return load_definition(host.package_folder, conf, assignment.kind, assignment.index, warn)

@@ -1,4 +1,4 @@
-"""`Chunk`, the form in which pairs move through the engine."""
+"""`PairBatch`, the form in which pairs move through the engine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _COST_PER_FLAG = 24  # It takes no room in a column, but as much as a number in 
 
 
 @dataclass(frozen=True, slots=True)
-class Chunk:
+class PairBatch:
     """One or more pairs. Key `i` has the values from `starts[i]` up to `starts[i + 1]`.
 
     With no `starts` each key has one value. `order` holds what each value is to be sorted by,
@@ -30,12 +30,12 @@ class Chunk:
     starts: Numbers | None = None
 
     @staticmethod
-    def concat(parts: Sequence["Chunk"]) -> "Chunk":
+    def concat(parts: Sequence["PairBatch"]) -> "PairBatch":
         if len(parts) == 1:
             return parts[0]
         orders = [part.order for part in parts if part.order is not None]
         grouped = any(part.starts is not None for part in parts)
-        return Chunk(
+        return PairBatch(
             Keys.concat([part.keys for part in parts]),
             columns.concat([part.values for part in parts]),
             Keys.concat(orders) if orders else None,
@@ -63,10 +63,10 @@ class Chunk:
         key = row if self.starts is None else _key_of(self.starts, row)
         return self.keys.bytes_at(key), b"" if self.order is None else self.order.bytes_at(row)
 
-    def slice(self, start: int, end: int) -> "Chunk":
+    def slice(self, start: int, end: int) -> "PairBatch":
         first, last, starts = keys_between(self.starts, start, end)
         order = None if self.order is None else self.order.slice(start, end)
-        return Chunk(
+        return PairBatch(
             self.keys.slice(first, last), self.values.slice(start, end - start), order, starts
         )
 

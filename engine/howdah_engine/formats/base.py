@@ -234,7 +234,7 @@ class Generated(FilelessInput):
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
-        from howdah_engine.formats.batches import PairBatch, copied_lists
+        from howdah_engine.formats.batches import KeyValueBatch, copied_lists
 
         source, before = self.label(piece), 0
         if (columns := self.generate_columns(piece.detail)) is None:
@@ -244,7 +244,9 @@ class Generated(FilelessInput):
         else:
             for keys, values in columns:
                 require(len(keys) == len(values), f"{source} has unequal keys and values.")
-                yield PairBatch(repeat((keys, values)).__next__, numbered(source, before), stats)
+                yield KeyValueBatch(
+                    repeat((keys, values)).__next__, numbered(source, before), stats
+                )
                 before += len(keys)
         stats.bytes_read += piece.size_bytes
 

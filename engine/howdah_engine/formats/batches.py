@@ -16,7 +16,7 @@ from howdah_engine.formats.escape import escape, may_hold_escapes
 from howdah_engine.formats.tables.inference import to_array, to_columns
 
 
-class PairBatch(Batch):
+class KeyValueBatch(Batch):
     """`(key, value)` records, held as two columns. `read` gives them, afresh if it can."""
 
     def __init__(

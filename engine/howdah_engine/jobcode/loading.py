@@ -32,7 +32,7 @@ from howdah_engine.jobcode.process_settings import write_settings
 from howdah_engine.jobcode.randomness import seed_task
 from howdah_engine.protocol import renamed
 from howdah_engine.protocol.messages import Kind
-from howdah_engine.protocol.package import CODE, FILES, PICKLE, Manifest, refusal_of_driver
+from howdah_engine.protocol.package import CODE, FILES, PICKLE, PackageManifest, refusal_of_driver
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def load_definition(
     warn: Callable[[str], None] = lambda _: None,
 ) -> Definition:
     """Also makes this process like the client's. A Streaming job's formats follow from `conf`."""
-    manifest = Manifest.read(package_folder)
+    manifest = PackageManifest.read(package_folder)
     set_variables(manifest.variables)
     variables = manifest.variables | set_listed_variables(conf or {}, kind is Kind.REDUCE)
     if manifest.secret_variables:

@@ -19,7 +19,7 @@ from howdah_engine.packaging.modules import files_below, imports_in_file, loaded
 from howdah_engine.packaging.origins import Origins
 from howdah_engine.packaging.pickling import Pickled, pickle_definition
 from howdah_engine.packaging.source import JobSource
-from howdah_engine.protocol.package import CODE, PICKLE, Manifest, SideFile, write_package
+from howdah_engine.protocol.package import CODE, PICKLE, PackageManifest, SideFile, write_package
 
 # Arrow gives nanosecond times as pandas' types, so a job that names that unit needs pandas.
 _NANOSECONDS = re.compile(r"""["'\[]ns["'\],]""")
@@ -39,7 +39,7 @@ def package_job(
     if codecs := registered_codecs(_possible_codecs(texts)):
         pickled, code = _pickle_and_code(definition, source, settings | {CODECS: codecs})
     variables, secret_variables = changed_variables(texts)
-    manifest = Manifest(
+    manifest = PackageManifest(
         variables=variables,
         secret_variables=secret_variables,
         seeds=shared_states() | {"job": str(number)},

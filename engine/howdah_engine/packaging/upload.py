@@ -17,7 +17,7 @@ from howdah_engine.protocol.archives import unpack_archive
 from howdah_engine.protocol.package import (
     CODE,
     FOLDER_ENTRY,
-    Manifest,
+    PackageManifest,
     SideFile,
     check_name,
     refusal_of_driver,
@@ -78,7 +78,7 @@ def write_python_package(
         entry = saved
     if entry.stat().st_size <= MAX_PARSED_BYTES:
         _check_source(entry)
-    write_package(file, Manifest(entry=entry.name), {CODE: entry.parent}, side_files)
+    write_package(file, PackageManifest(entry=entry.name), {CODE: entry.parent}, side_files)
 
 
 def _check_source(path: Path) -> None:

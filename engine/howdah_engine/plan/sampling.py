@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch, FilelessInput, Piece
 from howdah_engine.formats.compression import compression_of
 from howdah_engine.plan.listing import Listing
@@ -114,7 +114,7 @@ class _Sample:
         self._weights: dict[bytes, float] = {}
         self._size_bytes = 0
 
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: PairBatch) -> None:
         rows = np.arange(len(chunk))
         if len(chunk) > _KEYS_PER_CHUNK:
             rows = np.random.RandomState(len(self._weights)).randint(

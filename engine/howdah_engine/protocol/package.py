@@ -32,7 +32,7 @@ ARCHIVES = "archives"
 FOLDER_ENTRY = "__main__.py"
 
 
-class Manifest(Message):
+class PackageManifest(Message):
     version: int = FORMAT_VERSION
     entry: str | None = None  # The job file, within `code/`.
     import_output: str = ""  # What the job file printed when the client imported it.
@@ -67,7 +67,7 @@ class SideFile:
 
 def write_package(
     file: IO[bytes],
-    manifest: Manifest,
+    manifest: PackageManifest,
     members: Mapping[str, Path | bytes] = {},
     side_files: Iterable[SideFile] = (),
 ) -> None:
@@ -99,7 +99,7 @@ def write_package(
 
 def unpack_package(zip_file: Path, folder: Path) -> None:
     unpack_archive(zip_file, folder, "package.zip")
-    for name, file_name in Manifest.read(folder).archives.items():
+    for name, file_name in PackageManifest.read(folder).archives.items():
         unpack_archive(folder / ARCHIVES / name, folder / FILES / name, file_name)
         (folder / ARCHIVES / name).unlink()
 

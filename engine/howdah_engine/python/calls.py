@@ -9,7 +9,7 @@ from typing import Any
 from howdah_engine.job import Function
 from howdah_engine.protocol.errors import JobMistake, show
 
-Pairs = Iterator[Any]  # Not yet checked to be pairs.
+PairStream = Iterator[Any]  # Not yet checked to be pairs.
 
 
 def instantiate(function: Function) -> tuple[Function, Callable[[], Any] | None]:
@@ -20,12 +20,12 @@ def instantiate(function: Function) -> tuple[Function, Callable[[], Any] | None]
     return instance.__call__, getattr(instance, "close", None)
 
 
-def call_with_records(mapper: Function, records: Iterator[Any]) -> Pairs:
+def call_with_records(mapper: Function, records: Iterator[Any]) -> PairStream:
     if inspect.isgeneratorfunction(mapper):
         return chain.from_iterable(map(mapper, records))
 
     # Not `map`: it would take a StopIteration from the mapper for the end of the records.
-    def results() -> Pairs:
+    def results() -> PairStream:
         for record in records:
             result = mapper(record)
             if type(result) is tuple:
@@ -36,11 +36,11 @@ def call_with_records(mapper: Function, records: Iterator[Any]) -> Pairs:
     return results()
 
 
-def call_with_groups(reducer: Function, groups: Iterator[tuple[Any, Any]]) -> Pairs:
+def call_with_groups(reducer: Function, groups: Iterator[tuple[Any, Any]]) -> PairStream:
     if inspect.isgeneratorfunction(reducer):
         return chain.from_iterable(starmap(reducer, groups))
 
-    def results() -> Pairs:
+    def results() -> PairStream:
         for key, values in groups:
             result = reducer(key, values)
             if type(result) is tuple:
@@ -51,7 +51,7 @@ def call_with_groups(reducer: Function, groups: Iterator[tuple[Any, Any]]) -> Pa
     return results()
 
 
-def call_close(close: Callable[[], Any], role: str) -> Pairs:
+def call_close(close: Callable[[], Any], role: str) -> PairStream:
     yield from pairs_in(close(), f"{role}'s close()")
 
 

@@ -17,7 +17,7 @@ from howdah_engine.columnar.key_bytes import plain_key
 from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.snapshots import SMALL, Frozen, freeze, pinned, pinned_whole, thaw
 from howdah_engine.formats.base import Column
-from howdah_engine.python.calls import Pairs, check_pair, not_a_pair
+from howdah_engine.python.calls import PairStream, check_pair, not_a_pair
 from howdah_engine.python.shapes import Same, Shape, Shapes, Taken, loop_for, shape_of
 from howdah_engine.python.yields import Yields
 
@@ -40,7 +40,7 @@ class Gathered(NamedTuple):
 
 
 def gather_objects(
-    pairs: Pairs, count: int, room: int, role: str, keep_key: Keep, keep_value: Keep
+    pairs: PairStream, count: int, room: int, role: str, keep_key: Keep, keep_value: Keep
 ) -> Gathered:
     keys: list[Any] = []
     values: list[Any] = []
@@ -85,7 +85,7 @@ class ColumnGatherer:
         self._batches = 0
         self.count = 0  # How many pairs were taken last.
 
-    def take(self, pairs: Pairs, count: int, room: int) -> bool:
+    def take(self, pairs: PairStream, count: int, room: int) -> bool:
         """Whether there may be more. Keys are checked later: what may be a key cannot change."""
         keys, values = self._keys, self._values
         loop = loop_for(keys.shapes, values.shapes, *self._checks)

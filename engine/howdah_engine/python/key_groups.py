@@ -6,7 +6,7 @@ from operator import length_hint
 from typing import Any, NoReturn
 
 from howdah_engine.columnar.columns import values_of
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.protocol.errors import JobMistake
 from howdah_engine.protocol.messages import Culprit, Kind
 from howdah_engine.protocol.position import NOWHERE
@@ -45,13 +45,13 @@ def one_pass(values: Iterator[Any]) -> OnePassValues:
 class KeyGroups:
     """Call `of_block` for as long as this is true."""
 
-    def __init__(self, context: Context, blocks: Iterator[Chunk], role: str) -> None:
+    def __init__(self, context: Context, blocks: Iterator[PairBatch], role: str) -> None:
         self._context = context
         self._blocks = blocks
         self._role = role
         self._is_careful = context.assignment.careful and context.assignment.kind is Kind.REDUCE
         self._next = next(blocks, None)
-        self._block: Chunk | None = None
+        self._block: PairBatch | None = None
         self._first = 0  # The position of the block's first key.
         self._keys: Iterator[Any] = iter(())
         self._values: Iterator[Any] = iter(())
@@ -82,7 +82,7 @@ class KeyGroups:
         groups = self._groups(block, values_of(block.values))
         return self._noted(groups) if self._is_careful else groups
 
-    def _groups(self, block: Chunk, values: list[Any]) -> Iterator[tuple[Any, OnePassValues]]:
+    def _groups(self, block: PairBatch, values: list[Any]) -> Iterator[tuple[Any, OnePassValues]]:
         ends = range(1, len(block)) if block.starts is None else block.starts[1:-1].tolist()
         start, new = 0, OnePassValues.from_iterable
         group: Any

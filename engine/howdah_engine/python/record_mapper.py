@@ -21,7 +21,13 @@ from howdah_engine.protocol.messages import Culprit, Kind
 from howdah_engine.protocol.position import NOWHERE
 from howdah_engine.protocol.settings import EngineSettings
 from howdah_engine.protocol.transient import is_transient, pause_s
-from howdah_engine.python.calls import Pairs, call_close, call_with_records, check_pair, pairs_in
+from howdah_engine.python.calls import (
+    PairStream,
+    call_close,
+    call_with_records,
+    check_pair,
+    pairs_in,
+)
 from howdah_engine.python.sinks import OutputSink, Sink, Unsortable, check_sortable
 from howdah_engine.python.user_arrays import typed_column
 from howdah_engine.runtime.context import Context
@@ -152,7 +158,7 @@ class RecordMapper(Mapper):
 
     def _carefully(
         self, batch: Batch, records: Iterator[Any], bad: Mapping[int, BadRecord]
-    ) -> Pairs:
+    ) -> PairStream:
         context, skipping, mapper = self._context, self._skipping, self._function
         task, noted, hold = context.task, context.note.cell, self._sink.hold
         held = Spool(context.host.scratch_folder, 0)

@@ -11,14 +11,14 @@ import pyarrow as pa
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.key_bytes import is_regular, plain_key
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.columnar.snapshots import key_size, pinned, snapshot
 from howdah_engine.formats.base import Column
 from howdah_engine.job import Function
 from howdah_engine.protocol.errors import BadKey
 from howdah_engine.protocol.messages import Culprit
 from howdah_engine.protocol.position import NOWHERE
-from howdah_engine.python.calls import Pairs
+from howdah_engine.python.calls import PairStream
 from howdah_engine.python.collector import ColumnGatherer, Gathered, gather_objects
 from howdah_engine.python.yields import Yields
 from howdah_engine.runtime.context import Context
@@ -42,7 +42,7 @@ class Sink(ABC):
         self._role = role
         self._room = context.budget.batch_bytes
 
-    def drain(self, pairs: Pairs, culprit: Callable[[], Culprit] | None = None) -> None:
+    def drain(self, pairs: PairStream, culprit: Callable[[], Culprit] | None = None) -> None:
         """Take all of `pairs`. If they raise, `culprit` says what the job's code was given."""
         position = self._context.note.cell
         has_more = True
@@ -63,7 +63,7 @@ class Sink(ABC):
                 position[0] = running
 
     @abstractmethod
-    def hold(self, pairs: Pairs) -> Gathered:
+    def hold(self, pairs: PairStream) -> Gathered:
         """Some of `pairs`, in a form that cannot change and that `drain` takes in their place."""
 
     @abstractmethod
@@ -71,7 +71,7 @@ class Sink(ABC):
         """Take one or more pairs that nothing else refers to."""
 
     @abstractmethod
-    def _take(self, pairs: Pairs) -> tuple[int, bool]:
+    def _take(self, pairs: PairStream) -> tuple[int, bool]:
         """Keep some of `pairs` for `_put`. Returns how many, and whether there may be more."""
 
     @abstractmethod
@@ -81,7 +81,7 @@ class Sink(ABC):
 class OutputSink(Sink):
     """Nothing is sorted after this, so a key may be anything that the format can write."""
 
-    def hold(self, pairs: Pairs) -> Gathered:
+    def hold(self, pairs: PairStream) -> Gathered:
         return gather_objects(pairs, _OUTPUT_PAIRS, self._room, self._role, snapshot, snapshot)
 
     def put_columns(self, keys: Column, values: Column) -> None:
@@ -89,7 +89,7 @@ class OutputSink(Sink):
             *(c if isinstance(c, list) else columns.for_output(c) for c in (keys, values))
         )
 
-    def _take(self, pairs: Pairs) -> tuple[int, bool]:
+    def _take(self, pairs: PairStream) -> tuple[int, bool]:
         self._taken = self.hold(pairs)
         return len(self._taken.keys), self._taken.has_more
 
@@ -111,7 +111,7 @@ class ShuffleSink(Sink):
             16  # The loop weighs only a few keys' text, so their size is learnt as they come.
         )
 
-    def hold(self, pairs: Pairs) -> Gathered:
+    def hold(self, pairs: PairStream) -> Gathered:
         return gather_objects(pairs, self._count, self._room, self._role, _as_it_is, pinned)
 
     def put_columns(self, keys: Column, values: Column) -> None:
@@ -119,7 +119,7 @@ class ShuffleSink(Sink):
             chunk = self._chunk(*self._gatherer.columns_of(keys, values))
         self._emit(chunk)
 
-    def _take(self, pairs: Pairs) -> tuple[int, bool]:
+    def _take(self, pairs: PairStream) -> tuple[int, bool]:
         has_more = self._gatherer.take(pairs, self._count, self._room)
         return self._gatherer.count, has_more
 
@@ -130,9 +130,9 @@ class ShuffleSink(Sink):
         self._count = max(1, min(fitting, 8 * self._count, self._room // _BYTES_PER_PAIR))
         self._emit(chunk)
 
-    def _chunk(self, keys: pa.Array, values: pa.Array) -> Chunk:
+    def _chunk(self, keys: pa.Array, values: pa.Array) -> PairBatch:
         order = None if self._order_by is None else self._order(self._order_by, values)
-        return Chunk(Keys(keys).at_full_size(), values, order and order.at_full_size())
+        return PairBatch(Keys(keys).at_full_size(), values, order and order.at_full_size())
 
     def _order(self, order_by: Function, values: pa.Array) -> Keys:
         if (fields := _chosen_fields(order_by, values)) is not None:

@@ -9,7 +9,7 @@ from howdah_common.messages import unpack
 from howdah_engine.columnar.columns import values_of
 from howdah_engine.columnar.key_bytes import key_bytes, plain_key
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch
 from howdah_engine.job import Function, is_batch, is_fold
 from howdah_engine.jobcode.loading import Definition
@@ -18,7 +18,7 @@ from howdah_engine.protocol.errors import BadKey, JobMistake, show
 from howdah_engine.protocol.position import NOWHERE
 from howdah_engine.python.batch_mapper import BatchMapper
 from howdah_engine.python.calls import (
-    Pairs,
+    PairStream,
     call_close,
     call_with_groups,
     check_pair,
@@ -83,7 +83,7 @@ class PythonStages(Stages):
             return super().partition(keys)
         return self._choose(self._job.partitioner, values_of(keys.column))
 
-    def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
+    def combine(self, blocks: Iterator[PairBatch], emit: Emit) -> None:
         sink = ShuffleSink(self.context, "combiner", emit, self._order_by, Yields())
         groups = KeyGroups(self.context, blocks, "combiner")
         before, self.context.whereabouts = self.context.whereabouts, groups.whereabouts
@@ -94,7 +94,7 @@ class PythonStages(Stages):
             raise unsortable.error from None
         self.context.whereabouts = before
 
-    def reduce(self, blocks: Iterator[Chunk]) -> None:
+    def reduce(self, blocks: Iterator[PairBatch]) -> None:
         context, reducer = self.context, self._job.reducer
         sink = OutputSink(context, "reducer")
         if reducer is None or is_fold(reducer):
@@ -143,7 +143,7 @@ class PythonStages(Stages):
             raise BadKey(f"What a partitioner returns is hashed as a key is. {error}") from None
 
 
-def _with_first_keys(blocks: Iterator[Chunk]) -> Iterator[Chunk]:
+def _with_first_keys(blocks: Iterator[PairBatch]) -> Iterator[PairBatch]:
     """A key that spans blocks may be 1 in the first of them and 1.0 in the next."""
     last: Keys | None = None
     for block in blocks:
@@ -154,7 +154,7 @@ def _with_first_keys(blocks: Iterator[Chunk]) -> Iterator[Chunk]:
         yield replace(block, keys=keys)
 
 
-def _combined(combiner: Function, groups: Iterator[tuple[Any, Any]]) -> Pairs:
+def _combined(combiner: Function, groups: Iterator[tuple[Any, Any]]) -> PairStream:
     for key, values in groups:
         for pair in pairs_in(combiner(key, values), "combiner"):
             if type(pair) is not tuple or len(pair) != 2:

@@ -18,25 +18,27 @@ import pyarrow as pa
 
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.kernels.arrays import Numbers, starts_from, to_arrow
 from howdah_engine.kernels.sort_rows import distinct, hashed
 from howdah_engine.protocol.errors import JobMistake, show
-from howdah_engine.shuffle.sorted_batch import Sorted
+from howdah_engine.shuffle.sorted_batch import SortedBatch
 
 Fold = Callable[[Iterable[Any]], Any]
 
 
-def fold_chunk(fold: Fold, chunk: Chunk, block_cost: int) -> Chunk:
+def fold_chunk(fold: Fold, chunk: PairBatch, block_cost: int) -> PairBatch:
     """A chunk that has no `starts`, folded as far as it can be, with its keys in any order."""
     numbers = _foldable(fold, chunk.values)
     if numbers is None:
-        folded = Chunk.concat(list(fold_blocks(fold, Sorted(chunk).blocks(block_cost))))
+        folded = PairBatch.concat(list(fold_blocks(fold, SortedBatch(chunk).blocks(block_cost))))
         return (
-            folded if folded.starts is None else Chunk(Keys(folded.key_per_pair()), folded.values)
+            folded
+            if folded.starts is None
+            else PairBatch(Keys(folded.key_per_pair()), folded.values)
         )
     keys, groups = _group(chunk.keys)
-    return Chunk(keys, _fold_numbers(fold, numbers, groups, len(keys)))
+    return PairBatch(keys, _fold_numbers(fold, numbers, groups, len(keys)))
 
 
 def _group(keys: Keys) -> tuple[Keys, Numbers]:
@@ -49,9 +51,11 @@ def _group(keys: Keys) -> tuple[Keys, Numbers]:
     return keys.take(firsts), groups
 
 
-def fold_blocks(fold: Fold, blocks: Iterable[Chunk], is_last: bool = False) -> Iterator[Chunk]:
+def fold_blocks(
+    fold: Fold, blocks: Iterable[PairBatch], is_last: bool = False
+) -> Iterator[PairBatch]:
     """The last fold leaves one pair for each key, however many blocks its values filled."""
-    held: Chunk | None = None
+    held: PairBatch | None = None
     for block in blocks:
         folded = _fold_block(fold, block, is_last=False)
         if held is not None:
@@ -60,9 +64,9 @@ def fold_blocks(fold: Fold, blocks: Iterable[Chunk], is_last: bool = False) -> I
                 count = int(folded.counts()[0])
                 both = columns.concat([last.values, folded.values[:count]])
                 starts = np.array([0, len(both)])
-                joined = _fold_block(fold, Chunk(last.keys, both, starts=starts), is_last)
+                joined = _fold_block(fold, PairBatch(last.keys, both, starts=starts), is_last)
                 rest = [folded.slice(count, len(folded))] if len(folded) > count else []
-                folded = Chunk.concat([joined, *rest])
+                folded = PairBatch.concat([joined, *rest])
                 held = held.slice(0, len(held) - 1) if len(held) > 1 else None
             if held is not None:
                 yield held
@@ -72,12 +76,12 @@ def fold_blocks(fold: Fold, blocks: Iterable[Chunk], is_last: bool = False) -> I
         yield held
 
 
-def _fold_block(fold: Fold, block: Chunk, is_last: bool) -> Chunk:
+def _fold_block(fold: Fold, block: PairBatch, is_last: bool) -> PairBatch:
     starts = np.arange(len(block) + 1) if block.starts is None else block.starts
     numbers = _foldable(fold, block.values)
     if numbers is not None:
         groups = np.repeat(np.arange(len(block.keys)), block.counts())
-        return Chunk(block.keys, _fold_numbers(fold, numbers, groups, len(block.keys)))
+        return PairBatch(block.keys, _fold_numbers(fold, numbers, groups, len(block.keys)))
     values = columns.values_of(block.values)
     if fold is sum and any(issubclass(kind, np.generic) for kind in set(map(type, values))):
         values = list(map(_unbounded, values))
@@ -94,11 +98,11 @@ def _fold_block(fold: Fold, block: Chunk, is_last: bool) -> Chunk:
             "or write: def reducer(key, values):"
         ) from None
     if is_plain:
-        return Chunk(block.keys, columns.column_of(results))
+        return PairBatch(block.keys, columns.column_of(results))
     counts = np.fromiter(map(len, results), np.int64)
     rows = np.fromiter(chain.from_iterable(results), np.int64) + np.repeat(starts[:-1], counts)
     kept = starts_from(counts) if len(rows) > len(counts) else None
-    return Chunk(block.keys, columns.take_rows(block.values, rows), starts=kept)
+    return PairBatch(block.keys, columns.take_rows(block.values, rows), starts=kept)
 
 
 def _is_ordered(column: pa.Array) -> bool:

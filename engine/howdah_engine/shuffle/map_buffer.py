@@ -6,7 +6,7 @@ Where a spill falls depends on the chunks alone, so equal input gives equal byte
 from collections.abc import Iterator
 from pathlib import Path
 
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import Segment
@@ -15,7 +15,7 @@ from howdah_engine.runtime.context import Context
 from howdah_engine.shuffle.folds import fold_blocks, fold_chunk
 from howdah_engine.shuffle.merge import Merge
 from howdah_engine.shuffle.runs import RunWriter, writing_runs
-from howdah_engine.shuffle.sorted_batch import Sorted
+from howdah_engine.shuffle.sorted_batch import SortedBatch
 from howdah_engine.shuffle.stages import Stages
 from howdah_engine.shuffle.tally import Tally
 
@@ -24,13 +24,13 @@ from howdah_engine.shuffle.tally import Tally
 _EARLY_FOLD_COST = 8 << 20
 
 
-class Sorter:
+class MapBuffer:
     def __init__(self, context: Context, stages: Stages) -> None:
         self._context = context
         self._stages = stages
         self._budget = context.budget
         self._reducers = context.assignment.reducers
-        self._chunks: list[Chunk] = []
+        self._chunks: list[PairBatch] = []
         self._cost = 0
         self._folded_chunks = 0  # How many of the first chunks came from folding,
         self._folded_cost = 0  # and their cost.
@@ -38,7 +38,7 @@ class Sorter:
         self._tally = Tally(context) if stages.fold is sum else None
         self._spills: dict[Path, dict[int, Segment]] = {}
 
-    def add(self, chunk: Chunk) -> None:
+    def add(self, chunk: PairBatch) -> None:
         self._context.add(Counter.MAP_OUTPUT_RECORDS, len(chunk))
         self._context.add(Counter.MAP_OUTPUT_BYTES, chunk.size_bytes())
         for rest in self._tally.add(chunk) if self._tally else [chunk]:
@@ -60,7 +60,7 @@ class Sorter:
         self._context.add(Counter.MAP_OUTPUT_MATERIALIZED_BYTES, writer.size_bytes)
         return writer.checksum
 
-    def _buffer(self, chunk: Chunk) -> None:
+    def _buffer(self, chunk: PairBatch) -> None:
         self._chunks.append(chunk)
         self._cost += chunk.cost()
         if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
@@ -70,14 +70,14 @@ class Sorter:
             if self._cost >= self._budget.buffer_cost // 2:
                 self._spill()
 
-    def _take_from(self, first: int) -> Chunk:
+    def _take_from(self, first: int) -> PairBatch:
         """Remove the chunks from `first` on, as one."""
         is_large = not first and self._cost > self._budget.buffer_cost // 2
         if is_large:
             heap.release_unused(self._budget)
         self._cost = self._folded_cost = self._folded_cost if first else 0
         self._folded_chunks = first
-        chunk = Chunk.concat(self._chunks[first:])
+        chunk = PairBatch.concat(self._chunks[first:])
         del self._chunks[first:]
         if is_large:
             heap.release_unused(self._budget)
@@ -110,24 +110,24 @@ class Sorter:
 
     def _write_buffer(self, writer: RunWriter) -> None:
         partitioner = self._stages.partition if self._reducers > 1 else None
-        pairs = Sorted(self._take_from(0), partitioner, are_distinct=self._stages.fold is sum)
+        pairs = SortedBatch(self._take_from(0), partitioner, are_distinct=self._stages.fold is sum)
         combines = self._stages.has_combiner
         block_cost = self._budget.block_cost if combines else self._budget.stored_block_cost
         for partition, blocks in pairs.partitions(block_cost):
             writer.write(partition, self._combined(blocks) if combines else blocks)
             self._context.tick()
 
-    def _combined(self, blocks: Iterator[Chunk]) -> Iterator[Chunk]:
-        def counted() -> Iterator[Chunk]:
+    def _combined(self, blocks: Iterator[PairBatch]) -> Iterator[PairBatch]:
+        def counted() -> Iterator[PairBatch]:
             for block in blocks:
                 self._context.add(Counter.COMBINE_INPUT_RECORDS, len(block))
                 yield block
 
-        chunks: list[Chunk] = []
+        chunks: list[PairBatch] = []
         self._stages.combine(counted(), chunks.append)
         self._context.add(Counter.COMBINE_OUTPUT_RECORDS, sum(map(len, chunks)))
         if chunks:
-            pairs = Sorted(Chunk.concat(chunks))
+            pairs = SortedBatch(PairBatch.concat(chunks))
             chunks.clear()
             yield from pairs.blocks(self._budget.stored_block_cost)
 

@@ -13,14 +13,14 @@ from itertools import chain
 import numpy as np
 
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.kernels.arrays import starts_from
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import Segment
 from howdah_engine.runtime.context import Context
 from howdah_engine.shuffle.runs import Run, writing_runs
-from howdah_engine.shuffle.sorted_batch import Sorted
+from howdah_engine.shuffle.sorted_batch import SortedBatch
 
 # Reading further ahead saves no calls worth saving, and the sort falls out of the CPU's cache.
 _STEP_COST = 24 << 20
@@ -39,7 +39,7 @@ class Merge:
         runs = self._runs
         return sum(run.bytes_read for run in runs) / (sum(r.segment.size_bytes for r in runs) or 1)
 
-    def blocks(self, block_cost: int) -> Iterator[Chunk]:
+    def blocks(self, block_cost: int) -> Iterator[PairBatch]:
         start = 0
         while self._fitting(0) < len(self._runs):
             if start >= len(self._runs) - 1:
@@ -68,13 +68,13 @@ class Merge:
         self._own.add(merged)
         return merged
 
-    def _merged(self, runs: list[Run], block_cost: int) -> Iterator[Chunk]:
+    def _merged(self, runs: list[Run], block_cost: int) -> Iterator[PairBatch]:
         windows = [_Window(run) for run in runs]
         spare = min(_STEP_COST, self._budget.buffer_cost // 2) - sum(run.weight for run in runs)
         while windows:
             for window in windows:
                 window.fill(window.run.weight + max(0, spare) // len(runs))
-            for block in Sorted(_take_safe_pairs(windows)).blocks(block_cost):
+            for block in SortedBatch(_take_safe_pairs(windows)).blocks(block_cost):
                 self._context.tick()
                 yield block
             windows = [window for window in windows if window.blocks or window.run.has_more]
@@ -89,7 +89,7 @@ class _Window:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.blocks: deque[Chunk] = deque()
+        self.blocks: deque[PairBatch] = deque()
         self._costs: deque[int] = deque()
 
     def fill(self, cost: int) -> None:
@@ -103,7 +103,7 @@ class _Window:
     def last_rank(self) -> tuple[bytes, bytes]:
         return self.blocks[-1].rank_at(len(self.blocks[-1]) - 1)
 
-    def take(self, bound: tuple[bytes, bytes] | None, inclusive: bool) -> Iterator[Chunk]:
+    def take(self, bound: tuple[bytes, bytes] | None, inclusive: bool) -> Iterator[PairBatch]:
         """Remove the pairs that sort before `bound`, or all if there is none."""
         bisect = bisect_right if inclusive else bisect_left
         while self.blocks:
@@ -119,12 +119,12 @@ class _Window:
             yield self.blocks.popleft()
 
 
-def _take_safe_pairs(windows: list[_Window]) -> Chunk:
+def _take_safe_pairs(windows: list[_Window]) -> PairBatch:
     limits = [(w.last_rank(), number) for number, w in enumerate(windows) if w.run.has_more]
     bound, limiting = min(limits) if limits else (None, 0)
     # More pairs that equal the bound may follow in the limiting run, and they precede later runs'.
     taken = [list(w.take(bound, number <= limiting)) for number, w in enumerate(windows)]
-    chunk = Chunk.concat(list(chain.from_iterable(taken)))
+    chunk = PairBatch.concat(list(chain.from_iterable(taken)))
     if bound and chunk.order is not None:
         # A key is shown as it first came, even if the values that it came with sort later.
         for window, parts in zip(windows[:limiting], taken, strict=False):

@@ -18,7 +18,7 @@ import pyarrow as pa
 from crc32c import crc32c
 
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.kernels.arrays import to_arrow
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import DamagedMapOutput, MapOutputWriter, Segment
@@ -46,7 +46,7 @@ class RunWriter:
     def size_bytes(self) -> int:
         return self._writer.size_bytes
 
-    def write(self, partition: int, blocks: Iterable[Chunk]) -> None:
+    def write(self, partition: int, blocks: Iterable[PairBatch]) -> None:
         weight = previous = 0
         for block in blocks:
             schema, batch = _to_batch(block)
@@ -103,7 +103,7 @@ class Run:
     def has_more(self) -> bool:
         return self.bytes_read < self.segment.size_bytes
 
-    def read(self) -> tuple[Chunk, int]:
+    def read(self) -> tuple[PairBatch, int]:
         """The next block, and its cost."""
         header = self._header or self._read_next(_HEADER.size).to_pybytes()
         body_bytes, schema_bytes = _HEADER.unpack(header)
@@ -147,11 +147,11 @@ class Run:
         return DamagedMapOutput(f"{self.segment.path} is not as it was written.")
 
 
-def _cost(size_bytes: int, block: Chunk) -> int:
+def _cost(size_bytes: int, block: PairBatch) -> int:
     return COST_PER_BYTE * size_bytes + COST_PER_PAIR * len(block)
 
 
-def _to_batch(block: Chunk) -> tuple[bytes, pa.RecordBatch]:
+def _to_batch(block: PairBatch) -> tuple[bytes, pa.RecordBatch]:
     """With its schema's bytes."""
     arrays = dict(zip(("keys", "sort"), block.keys.arrays(), strict=False))
     starts = None if block.starts is None else to_arrow(block.starts.astype(np.int32))
@@ -161,14 +161,14 @@ def _to_batch(block: Chunk) -> tuple[bytes, pa.RecordBatch]:
     return schema_bytes, pa.RecordBatch.from_arrays(list(arrays.values()), schema=schema)
 
 
-def _from_batch(schema_bytes: bytes, body: pa.Buffer) -> Chunk:
+def _from_batch(schema_bytes: bytes, body: pa.Buffer) -> PairBatch:
     schema, key_arrays = _schema_in(schema_bytes)
     arrays = pa.ipc.read_record_batch(body, schema).columns
     keys, rest, starts = Keys(*arrays[:key_arrays]), arrays[key_arrays:], None
     if isinstance(rest[0], pa.ListArray):
         starts = rest[0].offsets.to_numpy().astype(np.int64)
         rest = [array.values for array in rest]
-    return Chunk(keys, rest[0], Keys(*rest[1:]) if rest[1:] else None, starts)
+    return PairBatch(keys, rest[0], Keys(*rest[1:]) if rest[1:] else None, starts)
 
 
 @lru_cache(64)

@@ -7,7 +7,7 @@ import numpy as np
 
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk, keys_between
+from howdah_engine.columnar.pair_batch import PairBatch, keys_between
 from howdah_engine.kernels.arrays import Numbers, ranges, starts_from
 from howdah_engine.kernels.sort_ints import changes, stable_order
 from howdah_engine.kernels.sort_rows import sort_rows
@@ -19,14 +19,14 @@ _UNEVEN = 4  # A pair that costs this many times the mean is not counted as an a
 Partitioner = Callable[[Keys], Numbers]
 
 
-class Sorted:
+class SortedBatch:
     """A chunk's pairs by partition, key and `order`, and otherwise as they came.
 
     Pairs are moved only as each block is asked for, so there is no second copy of them all.
     """
 
     def __init__(
-        self, chunk: Chunk, partitioner: Partitioner | None = None, are_distinct: bool = False
+        self, chunk: PairBatch, partitioner: Partitioner | None = None, are_distinct: bool = False
     ) -> None:
         self._keys, self._values = chunk.keys.sortable(), chunk.values
         self._order = None if chunk.order is None else chunk.order.sortable()
@@ -51,12 +51,12 @@ class Sorted:
             self._rows = self._rows.take(sort_rows(fields).rows)
         self._costs = self._running_costs()
 
-    def partitions(self, block_cost: int) -> Iterator[tuple[int, Iterator[Chunk]]]:
+    def partitions(self, block_cost: int) -> Iterator[tuple[int, Iterator[PairBatch]]]:
         """Each partition that has pairs, with its blocks."""
         for partition, (start, end) in zip(self._partitions, pairwise(self._cuts), strict=True):
             yield partition, self._blocks(start, end, block_cost)
 
-    def blocks(self, block_cost: int) -> Iterator[Chunk]:
+    def blocks(self, block_cost: int) -> Iterator[PairBatch]:
         return self._blocks(0, len(self._rows), block_cost)
 
     def _partition(self, partitioner: Partitioner) -> None:
@@ -97,7 +97,7 @@ class Sorted:
         costs[1:] += COST_PER_PAIR
         return np.cumsum(costs, out=costs)
 
-    def _blocks(self, start: int, stop: int, block_cost: int) -> Iterator[Chunk]:
+    def _blocks(self, start: int, stop: int, block_cost: int) -> Iterator[PairBatch]:
         costs = self._costs
         while start < stop:
             if isinstance(costs, int):
@@ -109,5 +109,5 @@ class Sorted:
             rows = self._rows[start:end]
             order = None if self._order is None else self._order.take(rows)
             keys = self._keys.take(self._firsts[first:last])
-            yield Chunk(keys, columns.take_rows(self._values, rows), order, starts)
+            yield PairBatch(keys, columns.take_rows(self._values, rows), order, starts)
             start = end

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch
 from howdah_engine.kernels.arrays import Numbers
 from howdah_engine.runtime.context import Context
 from howdah_engine.shuffle.folds import Fold
 from howdah_engine.shuffle.partitions import by_hash
 
-Emit = Callable[[Chunk], None]
+Emit = Callable[[PairBatch], None]
 
 
 class Stages(ABC):
@@ -31,14 +31,14 @@ class Stages(ABC):
         """The partition of each of some distinct, ascending keys."""
         return by_hash(keys, self.context.assignment.reducers)
 
-    def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
+    def combine(self, blocks: Iterator[PairBatch], emit: Emit) -> None:
         """Combine one partition of one spill. What it emits stays there, and is sorted again."""
         raise NotImplementedError
 
-    def records_per_key(self, block: Chunk) -> Numbers:
+    def records_per_key(self, block: PairBatch) -> Numbers:
         """A new array of how many records each key has, for a job whose values hold several."""
         return block.counts()
 
     @abstractmethod
-    def reduce(self, blocks: Iterator[Chunk]) -> None:
+    def reduce(self, blocks: Iterator[PairBatch]) -> None:
         """Reduce a whole partition, which may be empty, into `context.write`."""

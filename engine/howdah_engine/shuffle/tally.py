@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.columns import binary_array
 from howdah_engine.kernels.arrays import data_of, offsets_of, starts_from, to_arrow
 from howdah_engine.kernels.sort_bytes import KEPT_BYTES, words_at
@@ -28,31 +28,31 @@ class Tally:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._waiting: list[Chunk] = []
+        self._waiting: list[PairBatch] = []
         self._waiting_cost = 0
         self._words = np.empty(context.budget.buffer_cost // 4 // _WORD_BYTES, np.uint64)
         self._count = 0
         self._kind: pa.DataType | None = None
         self._is_open = True
 
-    def add(self, chunk: Chunk) -> Iterator[Chunk]:
+    def add(self, chunk: PairBatch) -> Iterator[PairBatch]:
         if not self._is_open:
             yield chunk
             return
         self._waiting.append(chunk)
         self._waiting_cost += chunk.cost()
         if self._waiting_cost >= self._context.budget.block_cost:
-            chunk = Chunk.concat(self._waiting)
+            chunk = PairBatch.concat(self._waiting)
             self._waiting, self._waiting_cost = [], 0
             yield from self._sifted(chunk)
 
-    def close(self) -> Iterator[Chunk]:
+    def close(self) -> Iterator[PairBatch]:
         yield from self._counts()
         self._is_open, self._words = False, np.empty(0, np.uint64)
         yield from self._waiting
         self._waiting = []
 
-    def _sifted(self, chunk: Chunk) -> Iterator[Chunk]:
+    def _sifted(self, chunk: PairBatch) -> Iterator[PairBatch]:
         if (keys := self._countable(chunk)) is not None:
             offsets = offsets_of(keys)
             words = words_at(data_of(keys), offsets[:-1].copy())
@@ -68,9 +68,9 @@ class Tally:
         self._count += len(words)
         self._context.add(Counter.COMBINE_INPUT_RECORDS, len(words) - len(left))
         if len(left):
-            yield Chunk(chunk.keys.take(left), columns.repeated(1, len(left)))
+            yield PairBatch(chunk.keys.take(left), columns.repeated(1, len(left)))
 
-    def _countable(self, chunk: Chunk) -> pa.Array | None:
+    def _countable(self, chunk: PairBatch) -> pa.Array | None:
         keys, values = chunk.keys.text(), chunk.values
         self._kind = self._kind or chunk.keys.column.type
         is_countable = (
@@ -83,7 +83,7 @@ class Tally:
         )
         return keys if is_countable else None
 
-    def _counts(self) -> Iterator[Chunk]:
+    def _counts(self) -> Iterator[PairBatch]:
         words, self._count = self._words[: self._count], 0
         words.sort()
         words = words[words.searchsorted(np.uint64(1)) :]
@@ -95,4 +95,4 @@ class Tally:
             data = words.take(own[:-1]).astype(">u8").view(np.uint8)
             lengths = np.bitwise_count((data != 0).view(np.uint64))
             keys = binary_array(data[data != 0], starts_from(lengths)).view(self._kind)
-            yield Chunk(Keys(keys), to_arrow(np.diff(own)))
+            yield PairBatch(Keys(keys), to_arrow(np.diff(own)))

@@ -12,11 +12,11 @@ from operator import add
 
 import pyarrow as pa
 
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.kernels.arrays import starts_from
 from howdah_engine.protocol.errors import JobMistake, show
 from howdah_engine.streaming.keyfields import java_string
-from howdah_engine.streaming.rows import Pairs
+from howdah_engine.streaming.rows import PairColumns
 
 _TYPE_SUFFIX = re.compile(rb"(?<=[0-9.])[dDfF]$")  # Java reads "1.5f".
 
@@ -122,12 +122,12 @@ _TYPES: dict[str, Callable[[], _Aggregator]] = {
 _BY_LOWER_NAME = {name.lower().encode(): make for name, make in _TYPES.items()}
 
 
-def reduce_aggregates(blocks: Iterator[Chunk]) -> Iterator[Pairs]:
+def reduce_aggregates(blocks: Iterator[PairBatch]) -> Iterator[PairColumns]:
     for finished in _aggregated(blocks):
         yield _columns([(key.partition(b":")[2], each.report()) for key, each in finished])
 
 
-def combine_aggregates(blocks: Iterator[Chunk]) -> Iterator[Pairs]:
+def combine_aggregates(blocks: Iterator[PairBatch]) -> Iterator[PairColumns]:
     for finished in _aggregated(blocks):
         yield _columns([(key, value) for key, each in finished for value in each.partial_values()])
 
@@ -141,7 +141,7 @@ def java_double(number: float) -> bytes:
     return f"{digits}{'' if '.' in digits else '.0'}E{int(exponent)}".encode()
 
 
-def _aggregated(blocks: Iterator[Chunk]) -> Iterator[list[tuple[bytes, _Aggregator]]]:
+def _aggregated(blocks: Iterator[PairBatch]) -> Iterator[list[tuple[bytes, _Aggregator]]]:
     """Runs of keys whose values have all been added. A block's last key may go on in the next."""
     groups: list[tuple[bytes, _Aggregator]] = []
     for block in blocks:
@@ -178,6 +178,6 @@ def _utf16(value: bytes) -> bytes:
     return java_string(value).encode("utf-16-be")
 
 
-def _columns(pairs: list[tuple[bytes, bytes]]) -> Pairs:
+def _columns(pairs: list[tuple[bytes, bytes]]) -> PairColumns:
     keys, values = zip(*pairs, strict=True)
     return pa.array(keys, pa.binary()), pa.array(values, pa.binary())

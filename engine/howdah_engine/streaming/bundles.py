@@ -15,13 +15,13 @@ import pyarrow.compute as pc
 
 from howdah_engine.columnar.columns import struct_of
 from howdah_engine.columnar.key_bytes import sort_fields
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.columns import binary_array, binary_parts
 from howdah_engine.kernels.arrays import Numbers, offsets_of, starts_from, take, to_arrow
 from howdah_engine.kernels.sort_ints import stable_order
 from howdah_engine.kernels.sort_rows import distinct
 from howdah_engine.streaming.recipe import Layout, Recipe
-from howdah_engine.streaming.rows import Pairs, Rows, pair_lines, split_keys, split_pairs
+from howdah_engine.streaming.rows import PairColumns, Rows, pair_lines, split_keys, split_pairs
 
 # Grouping pays if it leaves at most this share of a block's rows.
 _WORTHWHILE_SHARE = 0.8
@@ -49,10 +49,10 @@ class Bundler:
         self._recipe = recipe
         self._by_line, self._by_key = _Shortcut(), _Shortcut()
 
-    def of_pairs(self, keys: pa.Array, values: pa.Array) -> Pairs:
+    def of_pairs(self, keys: pa.Array, values: pa.Array) -> PairColumns:
         return self._grouped(keys, pair_lines(keys, values, self._recipe.reduce_input))
 
-    def of_rows(self, rows: Rows, preferred: Layout | None) -> Pairs:
+    def of_rows(self, rows: Rows, preferred: Layout | None) -> PairColumns:
         if self._by_line.is_due():
             # In a count, all of a key's lines are equal, and only one of them need be looked at.
             encoded = pc.dictionary_encode(rows.lines())
@@ -64,7 +64,7 @@ class Bundler:
             self._by_line.rest()
         return self._grouped(*self._keyed_lines(rows, preferred))
 
-    def _keyed_lines(self, rows: Rows, preferred: Layout | None) -> Pairs:
+    def _keyed_lines(self, rows: Rows, preferred: Layout | None) -> PairColumns:
         written, wanted = self._recipe.map_output, self._recipe.reduce_input
         is_same_layout = not preferred and replace(written, key_fields=1) == wanted
         if is_same_layout and (keys := split_keys(rows, written)) is not None:
@@ -72,7 +72,7 @@ class Bundler:
         keys, values = split_pairs(rows, written, preferred)
         return keys, pair_lines(keys, values, wanted)
 
-    def _grouped(self, keys: pa.Array, lines: pa.Array) -> Pairs:
+    def _grouped(self, keys: pa.Array, lines: pa.Array) -> PairColumns:
         if self._by_key.is_due():
             firsts, numbers = distinct(sort_fields(keys))
             if len(firsts) <= _WORTHWHILE_SHARE * len(keys):
@@ -83,7 +83,7 @@ class Bundler:
         return keys, _bundles(lines, 1, 1)
 
 
-def unbundled(block: Chunk, part_bytes: int) -> Iterator[memoryview]:
+def unbundled(block: PairBatch, part_bytes: int) -> Iterator[memoryview]:
     """A block's lines, in parts of about `part_bytes`, or of one bundle if that is larger."""
     lines, _, repeats = block.values.flatten()
     if repeats.to_numpy().max() == 1:
@@ -97,7 +97,7 @@ def unbundled(block: Chunk, part_bytes: int) -> Iterator[memoryview]:
         start = end
 
 
-def line_counts(block: Chunk) -> Numbers:
+def line_counts(block: PairBatch) -> Numbers:
     """How many lines each key has."""
     _, lines, repeats = block.values.flatten()
     counts: Numbers = lines.to_numpy() * repeats.to_numpy()

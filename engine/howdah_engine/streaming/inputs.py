@@ -24,7 +24,7 @@ from howdah_engine.plan.listing import Listing
 from howdah_engine.plan.splits import READ_BATCH_BYTES
 from howdah_engine.streaming.classes import Source
 from howdah_engine.streaming.recipe import Layout, Recipe
-from howdah_engine.streaming.rows import Pairs, Rows, join_pairs, split_pairs, with_line_feeds
+from howdah_engine.streaming.rows import PairColumns, Rows, join_pairs, split_pairs, with_line_feeds
 
 LOCAL_BLOCK_BYTES = 32 << 20  # What Hadoop takes a local file's blocks to be.
 
@@ -56,7 +56,7 @@ class LineBatch(Batch):
             return join_pairs(pa.nulls(len(self)), self.pairs()[1], Layout(b""))
         return with_line_feeds(self._chunk.data, self._reader.ends)
 
-    def pairs(self) -> Pairs:
+    def pairs(self) -> PairColumns:
         lines = self._reader.ends.to_array(self._chunk.data)
         if self._recipe.source is Source.KEY_VALUE:
             separator = os.fsencode(self._recipe.settings.key_value_separator)[:1]

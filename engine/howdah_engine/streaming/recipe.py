@@ -10,7 +10,7 @@ from typing import IO
 
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
-from howdah_engine.protocol.package import Manifest, SideFile, write_package
+from howdah_engine.protocol.package import PackageManifest, SideFile, write_package
 from howdah_engine.protocol.streaming_spec import NO_REDUCER, StreamingSpec
 from howdah_engine.streaming import classes
 from howdah_engine.streaming.classes import Builtin, Source
@@ -115,7 +115,7 @@ def write_streaming_package(
 ) -> None:
     """`conf` is the request's. It is only checked here, together with `spec`."""
     Recipe(spec, conf)
-    write_package(file, Manifest(streaming=spec), side_files=side_files)
+    write_package(file, PackageManifest(streaming=spec), side_files=side_files)
 
 
 def _program(role: str, text: str) -> Builtin | str:

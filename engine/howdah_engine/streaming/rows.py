@@ -13,7 +13,7 @@ from howdah_engine.kernels.arrays import Numbers
 from howdah_engine.streaming.recipe import Layout
 
 # Keys and values, both binary. One of type `null` is absent, and is left out with its separator.
-Pairs = tuple[pa.Array, pa.Array]
+PairColumns = tuple[pa.Array, pa.Array]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +83,7 @@ def with_line_feeds(data: bytes, ends: LineEnds) -> bytes:
     return data if data.endswith(b"\n") else data + b"\n"
 
 
-def split_pairs(rows: Rows, layout: Layout, preferred: Layout | None = None) -> Pairs:
+def split_pairs(rows: Rows, layout: Layout, preferred: Layout | None = None) -> PairColumns:
     """A row that has enough of the `preferred` layout's separators is cut by that one."""
     if layout.key_only:
         return rows.cut(rows.starts, rows.ends), pa.nulls(len(rows.starts))

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch
 from howdah_engine.kernels.arrays import Numbers
 from howdah_engine.protocol.counters import Counter
@@ -22,7 +22,7 @@ from howdah_engine.streaming.classes import Builtin, Source
 from howdah_engine.streaming.inputs import LineBatch
 from howdah_engine.streaming.keyfields import field_hashes, fixed_width, sort_bytes
 from howdah_engine.streaming.recipe import Layout, Recipe
-from howdah_engine.streaming.rows import Pairs, Rows, join_pairs, joined, split_pairs
+from howdah_engine.streaming.rows import PairColumns, Rows, join_pairs, joined, split_pairs
 from howdah_engine.streaming.selection import Selection
 
 Put = Callable[[pa.Array, pa.Array], None]
@@ -69,14 +69,14 @@ class StreamingStages(Stages):
             hashes = hadoop_hash(column)
         return partition_of_hash(hashes, self.context.assignment.reducers)
 
-    def combine(self, blocks: Iterator[Chunk], emit: Emit) -> None:
+    def combine(self, blocks: Iterator[PairBatch], emit: Emit) -> None:
         recipe = self._recipe
         if not isinstance(recipe.combiner, str):
             for keys, values in combine_aggregates(blocks):
-                emit(Chunk(self._sortable(keys), values))
+                emit(PairBatch(self._sortable(keys), values))
             return
 
-        def counted() -> Iterator[Chunk]:
+        def counted() -> Iterator[PairBatch]:
             for block in blocks:
                 unseen = int(self.records_per_key(block).sum()) - len(block)
                 self.context.add(Counter.COMBINE_INPUT_RECORDS, unseen)
@@ -88,10 +88,10 @@ class StreamingStages(Stages):
         take = self._shuffling_lines(emit, Counter.COMBINE_OUTPUT_RECORDS, preferred)
         self._child("combiner", recipe.combiner).run(self._for_command(counted()), take)
 
-    def records_per_key(self, block: Chunk) -> Numbers:
+    def records_per_key(self, block: PairBatch) -> Numbers:
         return line_counts(block) if self._bundler else block.counts()
 
-    def reduce(self, blocks: Iterator[Chunk]) -> None:
+    def reduce(self, blocks: Iterator[PairBatch]) -> None:
         recipe = self._recipe
         if isinstance(recipe.reducer, str):
             if (first := next(blocks, None)) is None:
@@ -117,7 +117,7 @@ class StreamingStages(Stages):
         if outputs:
             self.context.warnings.append(warning)
 
-    def _for_command(self, blocks: Iterator[Chunk]) -> Iterator[Block]:
+    def _for_command(self, blocks: Iterator[PairBatch]) -> Iterator[Block]:
         for block in blocks:
             if self._bundler:
                 yield from unbundled(block, self.context.budget.batch_bytes)
@@ -144,10 +144,10 @@ class StreamingStages(Stages):
 
         return take
 
-    def _emit(self, emit: Emit, counter: Counter, pairs: Pairs, records: int) -> None:
+    def _emit(self, emit: Emit, counter: Counter, pairs: PairColumns, records: int) -> None:
         keys, values = pairs
         self.context.add(counter, records - len(keys))  # The engine counts a bundle as one.
-        emit(Chunk(self._sortable(keys), values))
+        emit(PairBatch(self._sortable(keys), values))
 
     def _writing(self, layout: Layout) -> Callable[[bytes], None]:
         return lambda lines: self._write(*split_pairs(Rows.of_lines(lines), layout))
@@ -164,13 +164,13 @@ class StreamingStages(Stages):
         if self._recipe.writes_output:
             self.context.write(keys, values)
 
-    def _select_in_map(self, keys: pa.Array, values: pa.Array) -> Pairs:
+    def _select_in_map(self, keys: pa.Array, values: pa.Array) -> PairColumns:
         selection = self._recipe.map_selection
         is_text = self._recipe.source is Source.TEXT
         keys, values = _selected(selection, values if is_text else joined(keys, values))
         return (keys, values) if selection.key_fields else (values, keys)
 
-    def _select_in_reduce(self, block: Chunk) -> Pairs:
+    def _select_in_reduce(self, block: PairBatch) -> PairColumns:
         selection, absent = self._recipe.reduce_selection, pa.nulls(len(block))
         values = block.values.cast(pa.binary()).fill_null(b"")
         keys, values = _selected(
@@ -179,7 +179,7 @@ class StreamingStages(Stages):
         return keys if selection.key_fields else absent, values if selection.has_value else absent
 
 
-def _put_all(pairs: Iterable[Pairs], put: Put) -> None:
+def _put_all(pairs: Iterable[PairColumns], put: Put) -> None:
     for keys, values in pairs:
         put(keys, values)
 
@@ -189,6 +189,6 @@ def _offsets(keys: pa.Array) -> Numbers:
     return offsets
 
 
-def _selected(selection: Selection, lines: pa.Array) -> Pairs:
+def _selected(selection: Selection, lines: pa.Array) -> PairColumns:
     keys, values = zip(*map(selection.select, lines.to_pylist()), strict=True)
     return pa.array(keys, pa.binary()), pa.array(values, pa.binary())

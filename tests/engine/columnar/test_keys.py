@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.key_bytes import key_bytes
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.kernels import sort_bytes
 from howdah_engine.kernels import sort_rows as row_sorting
 from howdah_engine.kernels.sort_rows import sort_rows
@@ -273,7 +273,7 @@ def test_rows_that_differ_only_far_in_are_sorted_without_a_copy(long_every):
 def test_the_cost_of_flags_covers_the_bytes_that_they_may_be_sorted_by(as_order):
     flags = Keys.of([(True,) * 16] * 999 + [(None,) * 16])
     numbers = columns.repeated(1, 1000)
-    chunk = Chunk(Keys(numbers), numbers, flags) if as_order else Chunk(flags, numbers)
+    chunk = PairBatch(Keys(numbers), numbers, flags) if as_order else PairBatch(flags, numbers)
     assert chunk.cost() > 2 * (flags.column.nbytes + flags.whole_bytes().nbytes)
 
 

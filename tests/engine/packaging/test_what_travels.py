@@ -15,7 +15,7 @@ import howdah
 from howdah import Job
 from howdah_engine.jobcode.loading import Definition
 from howdah_engine.packaging.build import package_job
-from howdah_engine.protocol.package import Manifest
+from howdah_engine.protocol.package import PackageManifest
 from tests.commandline import output_lines
 
 
@@ -104,7 +104,7 @@ def test_no_secret_variable_enters_a_package(monkeypatch):
     variables, package = os.environ, io.BytesIO()
     package_job(Definition(Job(lambda _: variables.get("HOME"))), None, 0, package)
     with zipfile.ZipFile(package) as members:
-        manifest = Manifest.model_validate_json(members.read("manifest.json"))
+        manifest = PackageManifest.model_validate_json(members.read("manifest.json"))
     assert manifest.secret_variables == list(secrets)
     assert manifest.variables["AWS_REGION"] == "eu-west-1"
     assert not [value for value in manifest.variables.values() if "hunter2" in (value or "")]

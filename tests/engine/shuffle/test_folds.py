@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import Chunk
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats import Pairs
 from howdah_engine.job import Job
 from howdah_engine.shuffle.folds import fold_blocks, fold_chunk
-from howdah_engine.shuffle.sorted_batch import Sorted
+from howdah_engine.shuffle.sorted_batch import SortedBatch
 from tests.engine.running import SORT_MB, SPLIT_SIZE, run
 
 numbers = st.sampled_from(["nan", "nan", "0", "-0.0", "1", "2", "-inf"]).map(float)
@@ -29,7 +29,7 @@ KINDS = [
 
 def chunk_of(pairs):
     keys, values = zip(*pairs, strict=True)
-    return Chunk(Keys.of(keys), columns.column_of(values))
+    return PairBatch(Keys.of(keys), columns.column_of(values))
 
 
 @settings(max_examples=150)
@@ -43,8 +43,10 @@ def chunk_of(pairs):
 )
 def test_folding_parts_first_changes_nothing(fold, maps, block_cost):
     parts = [fold_chunk(fold, chunk_of(pairs), block_cost) for pairs in maps]
-    blocks = fold_blocks(fold, Sorted(Chunk.concat(parts)).blocks(block_cost), is_last=True)
-    result = Chunk.concat(list(blocks))
+    blocks = fold_blocks(
+        fold, SortedBatch(PairBatch.concat(parts)).blocks(block_cost), is_last=True
+    )
+    result = PairBatch.concat(list(blocks))
     pairs = [pair for pairs in maps for pair in pairs]
     keys = sorted({key for key, _ in pairs})
     assert columns.values_of(result.key_per_pair()) == keys

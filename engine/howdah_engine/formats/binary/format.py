@@ -89,9 +89,9 @@ class WholeFile(InputFormat):
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
-        from howdah_engine.formats.batches import PairBatch
+        from howdah_engine.formats.batches import KeyValueBatch
 
         with fs.open(piece.path, piece.version) as file:
             data = file.read()
         stats.bytes_read += piece.size_bytes
-        yield PairBatch(lambda: ([piece.path], [data]), lambda _: piece.path, stats)
+        yield KeyValueBatch(lambda: ([piece.path], [data]), lambda _: piece.path, stats)

@@ -38,14 +38,14 @@ class Pairs(InputFormat, OutputFormat):
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
-        from howdah_engine.formats.batches import PairBatch
+        from howdah_engine.formats.batches import KeyValueBatch
         from howdah_engine.formats.pairs.file import PairsFile
 
         reach = stats.meter(piece)
         with fs.open(piece.path, piece.version) as stored:
             for before, decode in PairsFile(stored, piece.path).read(piece.start, piece.end):
                 reach(stored.tell())
-                yield PairBatch(decode, numbered(piece.path, before), stats)
+                yield KeyValueBatch(decode, numbered(piece.path, before), stats)
         reach(piece.end)
 
     def writer(self, sink: Sink) -> PartWriter:
