@@ -17,7 +17,6 @@ from howdah_engine.shuffle.merge import Merge
 from howdah_engine.shuffle.runs import RunWriter, writing_runs
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 from howdah_engine.shuffle.stages import Stages
-from howdah_engine.shuffle.tally import Tally
 
 # The keys of this much fit in the CPU's cache, where folding is twice as fast. So it is folded as
 # soon as it has come, for as long as that leaves far fewer pairs.
@@ -35,19 +34,22 @@ class MapBuffer:
         self._folded_chunks = 0  # How many of the first chunks came from folding,
         self._folded_cost = 0  # and their cost.
         self._folds_early = stages.fold is not None
-        self._tally = Tally(context) if stages.fold is sum else None
         self._spills: dict[Path, dict[int, Segment]] = {}
 
     def add(self, chunk: PairBatch) -> None:
         self._context.add(Counter.MAP_OUTPUT_RECORDS, len(chunk))
         self._context.add(Counter.MAP_OUTPUT_BYTES, chunk.size_bytes())
-        for rest in self._tally.add(chunk) if self._tally else [chunk]:
-            self._buffer(rest)
+        self._chunks.append(chunk)
+        self._cost += chunk.cost()
+        if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
+            self._folds_early = self._fold(self._folded_chunks) < 0.6
+        if self._cost >= self._budget.buffer_cost:
+            self._fold_all()
+            if self._cost >= self._budget.buffer_cost // 2:
+                self._spill()
 
     def finish(self) -> int:
         """Write the map's output, and return its checksum."""
-        for chunk in self._tally.close() if self._tally else ():
-            self._buffer(chunk)
         self._fold_all()
         if self._spills and self._chunks:
             self._spill()
@@ -59,16 +61,6 @@ class MapBuffer:
         self._count(writer)
         self._context.add(Counter.MAP_OUTPUT_MATERIALIZED_BYTES, writer.size_bytes)
         return writer.checksum
-
-    def _buffer(self, chunk: PairBatch) -> None:
-        self._chunks.append(chunk)
-        self._cost += chunk.cost()
-        if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
-            self._folds_early = self._fold(self._folded_chunks) < 0.6
-        if self._cost >= self._budget.buffer_cost:
-            self._fold_all()
-            if self._cost >= self._budget.buffer_cost // 2:
-                self._spill()
 
     def _take_from(self, first: int) -> PairBatch:
         """Remove the chunks from `first` on, as one."""
