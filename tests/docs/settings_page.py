@@ -19,7 +19,7 @@ TITLES = {
     "howdah_blockstore.settings": "The block store",
     "howdah_blockstore.webhdfs.settings": "WebHDFS",
     "howdah.launch.settings": "Daemons",
-    "howdah.settings": "Hadoop's commands",
+    "howdah.hadoop_cli.settings": "Hadoop's commands",
 }
 INTRODUCTION = """\
 # Settings

@@ -10,12 +10,13 @@ from statistics import median
 from typing import TypeVar
 
 from howdah.address import require_cluster
+from howdah.hadoop_cli.counters import counter_lines, one_line
 from howdah.hadoop_cli.tool import WRONG_CALL, run_command
 from howdah.session.report import JobFailed, printable
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import Conflict, HowdahError, NotFound, Unreachable, UsageError
 from howdah_engine.protocol.counters import FRAMEWORK, by_group
-from howdah_engine.protocol.messages import Counters, Kind
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker import ids
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.resources import (
@@ -74,11 +75,6 @@ def _say(text: str) -> None:
     print(printable(text))
 
 
-def _one_line(text: str) -> str:
-    """Scripts cut these listings at tabs and line ends."""
-    return text.replace("\t", " ").replace("\n", " ")
-
-
 def _choice(word: str, choices: type[ChoiceT]) -> ChoiceT:
     for choice in choices:
         if choice.upper() == word.upper():
@@ -94,16 +90,6 @@ def _job(client: JobClient, job_id: str) -> JobStatus:
     raise NotFound("List the cluster's jobs with `howdah job -list all`.")
 
 
-def counter_lines(counters: Counters) -> list[str]:
-    """Hadoop's listing. Negative values come last in a group, since mrjob stops at the first."""
-    lines = [f"Counters: {len(counters)}"]
-    for group, members in by_group(counters).items():
-        lines.append(f"\t{_one_line(group.display_name)}")
-        for member in sorted(members, key=lambda member: member.value < 0):
-            lines.append(f"\t\t{_one_line(member.display_name)}={member.value}")
-    return lines
-
-
 def list_jobs(client: JobClient, which: str = "") -> None:
     if which not in ("", "all"):
         raise UsageError("Write: howdah job -list [all]")
@@ -111,7 +97,7 @@ def list_jobs(client: JobClient, which: str = "") -> None:
     _say(f"Total jobs:{len(jobs)}")
     _say(LIST_ROW % ("JobId", "State", "StartTime", "UserName", "Queue", "Priority", "JobName"))
     for job in jobs:
-        user, pool, name = map(_one_line, (job.user, job.pool, job.name))
+        user, pool, name = map(one_line, (job.user, job.pool, job.name))
         _say(LIST_ROW % (job.id, job.state, job.submitted_ms, user, pool, job.priority, name))
 
 
@@ -120,7 +106,7 @@ def show_status(client: JobClient, job_id: str) -> None:
     lines = [
         "",
         f"Job: {job.id}",
-        f"Job Name: {_one_line(job.name)}",
+        f"Job Name: {one_line(job.name)}",
         f"Job Tracking URL : {client.url}/jobs/{job.id}",
         f"Number of maps: {job.maps}",
         f"Number of reduces: {job.reduces}",
@@ -179,8 +165,8 @@ def show_history(client: JobClient, first: str, second: str | None = None) -> No
         "",
         f"Hadoop job: {job.id}",
         "=" * 37,
-        f"User: {_one_line(job.user)}",
-        f"JobName: {_one_line(job.name)}",
+        f"User: {one_line(job.user)}",
+        f"JobName: {one_line(job.name)}",
         f"Output: {job.output}",
         f"Submitted At: {submitted:%Y-%m-%d %H:%M:%S}",
         f"Elapsed: {_seconds(job.elapsed_ms)}",
@@ -217,7 +203,7 @@ def _kind_summary(kind: Kind, attempts: list[AttemptStatus]) -> str:
 def _attempt_line(attempt: AttemptStatus) -> str:
     error = attempt.failure.message if attempt.failure else ""
     cells = attempt.state, attempt.node, _seconds(attempt.elapsed_ms), attempt.split, error
-    return "\t".join([attempt.id, *map(_one_line, cells)]).rstrip()
+    return "\t".join([attempt.id, *map(one_line, cells)]).rstrip()
 
 
 def show_logs(client: JobClient, job_id: str, attempt_id: str | None = None) -> int:

@@ -1,17 +1,19 @@
-"""Hadoop's generic options, which come before a command's own, and its XML configuration files.
+"""Hadoop's generic options, which come before a command's own.
 
 A property is set by the site files in `HADOOP_CONF_DIR`, then by each `-conf` file, then by `-D`,
 `-fs` and `-jt`. The last setting wins, except that no file overrides an earlier `<final>` one.
 """
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from howdah_common.conf.properties import NEW_NAMES, Conf, normalize
+from howdah.conf_files import read_conf_files, site_files
+from howdah.paths import locate
+from howdah.store.names import cluster_names
+from howdah_common.conf.properties import Conf, normalize
+from howdah_common.conf.references import expand_variables
 from howdah_common.errors import UsageError
-
-SITE_FILES = ("core-site.xml", "hdfs-site.xml", "mapred-site.xml")
+from howdah_common.users import current_user
 
 _OPTIONS = ("-D", "-conf", "-fs", "-jt", "-files", "-archives", "-libjars")
 
@@ -30,7 +32,7 @@ class GenericOptions:
 
 def parse_generic_options(args: Sequence[str]) -> GenericOptions:
     options = GenericOptions()
-    conf_files = list(_site_files())
+    conf_files = list(site_files())
     words = iter(args)
     for word in words:
         if word in _OPTIONS:
@@ -68,35 +70,11 @@ def parse_generic_options(args: Sequence[str]) -> GenericOptions:
     return options
 
 
-def read_conf_files(paths: Sequence[str]) -> Conf:
-    conf: Conf = {}
-    final = set()
-    for path in paths:
-        for name, value, is_final in _properties_in(path):
-            if name not in final:
-                conf[name] = value
-            if is_final:
-                final.add(name)
-    return conf
-
-
-def _site_files() -> Iterator[str]:
-    if folder := os.environ.get("HADOOP_CONF_DIR"):
-        yield from filter(os.path.isfile, (os.path.join(folder, name) for name in SITE_FILES))
-
-
-def _properties_in(path: str) -> Iterator[tuple[str, str, bool]]:
-    from xml.etree import ElementTree  # Most commands have no such file.
-
-    try:
-        root = ElementTree.parse(path.removeprefix("file://")).getroot()
-    except OSError as error:
-        raise UsageError(f"Cannot read the configuration {path}: {error.strerror}.") from None
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise UsageError(f"The configuration {path} is not valid XML: {error}.") from None
-    if root.tag != "configuration":
-        raise UsageError(f"{path} must hold a <configuration> of <property> elements.")
-    for element in root.iter("property"):
-        name, value = element.findtext("name", "").strip(), element.findtext("value")
-        if name and value:
-            yield NEW_NAMES.get(name, name), value, element.findtext("final", "").strip() == "true"
+def check_file_system(options: GenericOptions) -> None:
+    """Refuse a command that `-fs` or `-D fs.defaultFS` aims at another file system."""
+    conf = expand_variables(options.conf)
+    by_property = conf["fs.defaultFS"] if "fs.defaultFS" in options.given else ""
+    if uri := options.file_system or by_property:
+        uri = uri.removeprefix("howdah://") or "/"
+        uri = uri if ":/" in uri else f"hdfs://{uri}"  # Hadoop takes a bare host:port too.
+        locate(uri, current_user(), True, cluster_names(None, conf))

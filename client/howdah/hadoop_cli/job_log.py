@@ -8,7 +8,7 @@ import sys
 import time
 
 from howdah.address import Address
-from howdah.commands.job import counter_lines
+from howdah.hadoop_cli.counters import counter_lines
 from howdah.session.handle import Watcher
 from howdah.session.report import printable
 from howdah_common.errors import HowdahError

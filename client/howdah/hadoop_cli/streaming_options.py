@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from howdah.hadoop_cli.cluster_names import check_file_system
-from howdah.hadoop_cli.generic_options import parse_generic_options
+from howdah.hadoop_cli.generic_options import check_file_system, parse_generic_options
 from howdah_common.conf.properties import Conf, split_assignment
 from howdah_common.conf.references import expand_variables
 from howdah_common.errors import UsageError

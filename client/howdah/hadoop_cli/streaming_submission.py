@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import IO
 
 from howdah.address import CLUSTER_VARIABLE
+from howdah.hadoop_cli.settings import CommandSettings
 from howdah.hadoop_cli.streaming_options import StreamingOptions
 from howdah.paths import locate
 from howdah.session.backends import LastingCluster
 from howdah.session.submitter import Session, Submission
-from howdah.settings import CommandSettings
 from howdah_common.errors import PathNotFound
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.fs.os_errors import translating

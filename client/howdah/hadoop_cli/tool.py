@@ -7,9 +7,8 @@ import sys
 from collections.abc import Callable
 
 from howdah.address import require_cluster
-from howdah.hadoop_cli.cluster_names import check_file_system
-from howdah.hadoop_cli.generic_options import parse_generic_options
-from howdah.store_access import connect_store
+from howdah.hadoop_cli.generic_options import check_file_system, parse_generic_options
+from howdah.store.connection import connect_store
 from howdah_blockstore.client import StoreClient
 from howdah_common.conf.properties import Conf
 from howdah_common.conf.references import expand_variables

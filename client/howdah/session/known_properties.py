@@ -20,7 +20,7 @@ SETTINGS_MODULES = (
     "howdah_blockstore.settings",
     "howdah_blockstore.webhdfs.settings",
     "howdah.launch.settings",
-    "howdah.settings",
+    "howdah.hadoop_cli.settings",
 )
 # Any other name is the job's own, for its tasks to read, unless it is this much like a known one.
 _HADOOP_NAME = re.compile(r"(mapred|mapreduce|stream|dfs|fs|io|ipc|yarn|hadoop|howdah)\.")

@@ -18,11 +18,11 @@ from functools import cached_property, partial
 from typing import IO
 
 from howdah.address import Address
-from howdah.hadoop_cli.cluster_names import cluster_names
 from howdah.paths import Place, check_can_make, current_folder_lock, locate
 from howdah.session.backends import Backend, LastingCluster
 from howdah.session.handle import JobHandle, Submitted, Watcher
 from howdah.session.transfer import copy_in, copy_out
+from howdah.store.names import cluster_names
 from howdah_blockstore.mount import mount
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import Conflict, HowdahError, PathNotFound, UsageError

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 
 from howdah.address import Address
-from howdah.hadoop_cli.cluster_names import client_names
+from howdah.store.names import client_names
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.errors import SafeModeByHand
 from howdah_common.conf.properties import Conf

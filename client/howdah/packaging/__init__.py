@@ -1,1 +1,0 @@
-"""Turns a job into the package that its tasks run from."""
