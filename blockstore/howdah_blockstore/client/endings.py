@@ -16,6 +16,7 @@ from types import FrameType
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CAN_RELEASE = ("POP_", "STORE_")  # The instructions that end an `except` or a `with`.
+_PART_OF_A_YIELD = ("YIELD_VALUE", "RESUME", "CACHE")
 
 
 class Ending:
@@ -105,8 +106,8 @@ def _was_awaiting_input(error: GeneratorExit) -> bool:
         place = place.tb_next
     if not place:
         return False
-    following = _instructions(place.tb_frame, place.tb_lasti, place.tb_lasti + 6)
-    use = next((name for name in following if name not in ("YIELD_VALUE", "RESUME")), "POP_TOP")
+    following = _instructions(place.tb_frame, place.tb_lasti, place.tb_lasti + 8)
+    use = next((name for name in following if name not in _PART_OF_A_YIELD), "POP_TOP")
     return not use.startswith(("POP_TOP", "JUMP_BACKWARD", "CLEANUP_THROW"))
 
 

@@ -50,7 +50,6 @@ class Writer(io.BufferedIOBase):
         self._stream: Any = file
         self._autocommit = autocommit
         self._is_dropped = False
-        self._reference = weakref.ref(self)
         _writers.add(self)
 
     def compress_with(self, codec: Any) -> None:
@@ -82,8 +81,8 @@ class Writer(io.BufferedIOBase):
             return
         self._is_dropped = True
         self._file.ending.ignore(sys.exception())  # A finalizer runs at any time.
-        # The cycle collector clears weak references, then finalizes a file's parts in any order.
-        if not (self._reference() and self._file.ending.may_have_finished()):
+        # The cycle collector takes a file out of weak sets, then finalizes its parts in any order.
+        if not (self in _writers and self._file.ending.may_have_finished()):
             self._file.drop("it was never closed, and may not be whole. Use `with`")
             self._finish()
 

@@ -6,9 +6,8 @@ depends on the data and the settings alone.
 
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import groupby, islice
-from operator import itemgetter
-from os.path import commonprefix
+from itertools import groupby, islice, takewhile
+from operator import eq, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,8 +134,8 @@ class _Sample:
         for key, weight in sorted(self._weights.items()):
             ranges_left = reducers - len(bounds)
             if ranges_left > 1 and taken and taken + weight / 2 >= left / ranges_left:
-                shared = commonprefix([previous, key])  # noqa: RUF071 (these are no paths)
-                bounds.append(key[: len(shared) + 1])
+                shared_bytes = sum(takewhile(bool, map(eq, previous, key)))
+                bounds.append(key[: shared_bytes + 1])
                 left, taken = left - taken, 0.0
             taken, previous = taken + weight, key
         return bounds

@@ -12,6 +12,8 @@ from typing import Any
 
 from howdah_engine.columnar.snapshots import SMALL, key_size
 
+_CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
+
 
 @dataclass(frozen=True, slots=True)
 class Yields:
@@ -34,7 +36,7 @@ def yields_of(function: object) -> Yields:
         # A jump may bring another object, as in `yield (a, b) if c else d`.
         if step.is_jump_target or (build.opname, build.arg) != ("BUILD_TUPLE", 2):
             return Yields()
-        is_constant = load.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and not build.is_jump_target
+        is_constant = load.opname in _CONSTANT_LOADS and not build.is_jump_target
         constants.append(load.argval if is_constant else ...)
     is_one = len(set(map(id, constants))) == 1 and _is_small(constants[0])
     return Yields(True, (constants[0],) if is_one else ())
