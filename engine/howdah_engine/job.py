@@ -4,18 +4,11 @@ import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from howdah_common.conf.properties import Conf, normalize
+from howdah_common.conf.properties import normalize
 from howdah_common.errors import UsageError
-from howdah_engine.formats.base import InputFormat, OutputFormat
-
-if TYPE_CHECKING:
-    from howdah_common.fs.filesystem import FileSystem
-    from howdah_engine.plan.listing import Listing
-    from howdah_engine.protocol.messages import Split
-    from howdah_engine.runtime.context import Context
-    from howdah_engine.shuffle.stages import Stages
+from howdah_engine.formats import InputFormat, OutputFormat, Text
 
 Function = Callable[..., Any]
 FunctionT = TypeVar("FunctionT", bound=Function)
@@ -53,12 +46,6 @@ def is_fold(function: object) -> bool:
     return any(function is fold for fold in FOLDS)
 
 
-def _text() -> Any:
-    from howdah_engine.formats import Text
-
-    return Text()
-
-
 @dataclass(eq=False)
 class Job:
     """What to run. Its input and output paths are given when it is run."""
@@ -70,8 +57,8 @@ class Job:
     reducers: int | None = None
     order_values_by: Function | None = None
     total_order: bool = False
-    input_format: InputFormat = field(default_factory=_text)
-    output_format: OutputFormat = field(default_factory=_text)
+    input_format: InputFormat = field(default_factory=Text)
+    output_format: OutputFormat = field(default_factory=Text)
     outputs: Mapping[str, OutputFormat] = field(default_factory=dict)
     skip_bad_records: int = 0
     params: dict[str, Any] = field(default_factory=dict)
@@ -97,24 +84,6 @@ class Job:
         """Whether the job cannot be map-only."""
         shapers = (self.reducer, self.combiner, self.partitioner, self.order_values_by)
         return self.total_order or any(shaper is not None for shaper in shapers)
-
-    def splits(
-        self,
-        fs: "FileSystem",
-        inputs: Sequence[tuple[str, InputFormat]],
-        conf: Conf,
-        listings: "Sequence[Listing]",
-    ) -> "list[Split]":
-        """Cut the job's inputs, each a path and its format, among its maps."""
-        from howdah_engine.plan.splits import make_splits
-
-        return make_splits(fs, inputs, conf, listings)
-
-    def stages(self, context: "Context") -> "Stages":
-        """What the engine runs for this job. Another kind of job overrides this."""
-        from howdah_engine.python.stages import PythonStages
-
-        return PythonStages(context)
 
     def _check_shape(self) -> None:
         _check_type("total_order", self.total_order, bool, "True")
@@ -155,6 +124,31 @@ class Job:
                     "'skipped' or 'SUCCESS', which are howdah's own."
                 )
             check_format(f"outputs[{name!r}]", output_format, OutputFormat)
+
+
+@dataclass(frozen=True)
+class InputOverride:
+    """What one input uses in place of the job's own format and mapper."""
+
+    format: InputFormat | None = None
+    mapper: Any = None
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A job as it is submitted, with what each of its inputs overrides, if any does."""
+
+    job: Job
+    inputs: list[InputOverride] = field(default_factory=list)
+
+    def input_format(self, input_index: int) -> InputFormat:
+        return (self.inputs[input_index].format if self.inputs else None) or self.job.input_format
+
+    @property
+    def readers(self) -> list[tuple[int, int]]:
+        """For each input, what tells its format and mapper from those of the others."""
+        job = self.job
+        return [(id(i.format or job.input_format), id(i.mapper or job.mapper)) for i in self.inputs]
 
 
 def check_format(argument: str, value: object, kind: type) -> None:

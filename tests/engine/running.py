@@ -7,7 +7,7 @@ from pathlib import Path
 from howdah_common.fs.local import LocalFileSystem
 from howdah_engine.attempt.run import run_attempt
 from howdah_engine.formats import Pairs
-from howdah_engine.jobcode.loading import Definition
+from howdah_engine.job import Definition
 from howdah_engine.packaging.origins import Origins
 from howdah_engine.packaging.pickling import pickle_definition
 from howdah_engine.plan.splits import read_records

@@ -28,7 +28,7 @@ def replay(
 
     from howdah.session.replay_file import MEMBER, Replay
     from howdah.session.report import printable
-    from howdah_engine.attempt.run import prepare_replay
+    from howdah_engine.attempt.replaying import prepare_replay
     from howdah_engine.protocol.messages import Cause
     from howdah_engine.protocol.package import fill_work_folder, unpack_package
     from howdah_engine.runtime.tracebacks import user_traceback

@@ -17,8 +17,7 @@ from howdah.session.submitter import Session, Submission
 from howdah_common.conf.properties import Conf, normalize
 from howdah_common.errors import UsageError
 from howdah_engine.formats import Pairs
-from howdah_engine.job import Job
-from howdah_engine.jobcode.loading import Definition, InputOverride
+from howdah_engine.job import Definition, InputOverride, Job
 from howdah_engine.packaging.build import package_job
 from howdah_engine.packaging.source import JobSource
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from howdah_engine.formats import Csv
 from howdah_engine.formats.tables.inference import SIMPLE_TYPES
-from howdah_engine.jobcode.loading import Definition
+from howdah_engine.job import Definition
 
 
 def keeping_apostrophes(definition: Definition) -> Definition:

@@ -8,8 +8,8 @@ from typing import Any
 from howdah_common.errors import UsageError
 from howdah_engine.columnar.columns import values_of
 from howdah_engine.columnar.snapshots import snapshot
-from howdah_engine.job import is_batch
-from howdah_engine.jobcode.loading import Definition, load_definition
+from howdah_engine.job import Definition, is_batch
+from howdah_engine.jobcode.loading import load_definition
 from howdah_engine.protocol.messages import Culprit
 from howdah_engine.protocol.settings import EngineSettings
 from howdah_engine.python.calls import check_pair, instantiate, pairs_in

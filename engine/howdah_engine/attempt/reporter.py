@@ -21,12 +21,12 @@ def reporting(context: Context) -> Iterator[None]:
         # A task's last status is reported even if the task has ended since.
         while not done.wait(INTERVAL_S) or context.task.status != status:
             status = context.task.status
-            counters = context.counters()
-            now = (context.ticks, context.task.calls, context.whereabouts(), counters)
+            counters = context.counters.totals(context.task.counts)
+            now = (context.progress.activity(), context.task.calls, counters)
             moves, before = moves + (now != before), now
             progress = Progress(
-                fraction=min(1.0, context.fraction()),
-                phase=context.phase,
+                fraction=context.progress.fraction(),
+                phase=context.progress.phase,
                 ticks=moves,
                 status=status,
                 counters=counters,

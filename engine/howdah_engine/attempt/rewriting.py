@@ -2,11 +2,11 @@
 
 import shutil
 
+from howdah_engine.attempt.manifest import COPY_BYTES
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Manifest, Outcome
 from howdah_engine.runtime.context import Context
 
-_COPY_BYTES = 1 << 20
 _BYTES_WRITTEN = Counter.BYTES_WRITTEN, Counter.HDFS_BYTES_WRITTEN, Counter.FILE_BYTES_WRITTEN
 
 
@@ -25,8 +25,8 @@ def rewrite_earlier(context: Context) -> Outcome | None:
     rewritten = {path.removeprefix(f"{folder}/"): size for path, size in output.files.items()}
     for name in (name for name in before if name not in rewritten):
         with fs.open(f"{merge.folder}/{name}") as source, fs.create(f"{folder}/{name}") as copy:
-            shutil.copyfileobj(source, copy, _COPY_BYTES)
-        context.tick()
+            shutil.copyfileobj(source, copy, COPY_BYTES)
+        context.progress.tick()
     files = before | rewritten
     growth = sum(files.values()) - sum(before.values())
     counters = {

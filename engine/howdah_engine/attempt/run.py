@@ -1,59 +1,48 @@
 """Runs one attempt in this process, and leaves nothing of it behind for the next."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
 from howdah_common.errors import HowdahError
-from howdah_engine.attempt.csv_copy import keeping_apostrophes
-from howdah_engine.attempt.map_task import close_output, run_map, run_reduce
-from howdah_engine.attempt.preloading import preload
-from howdah_engine.attempt.replaying import prepare_replay
+from howdah_engine.attempt.manifest import close_output
+from howdah_engine.attempt.map_task import run_map
+from howdah_engine.attempt.reduce_task import fetch_segments, run_reduce
 from howdah_engine.attempt.reporter import reporting
 from howdah_engine.attempt.rewriting import rewrite_earlier
+from howdah_engine.attempt.setup import set_up
 from howdah_engine.attempt.side_files import SideFiles
-from howdah_engine.jobcode.loading import Definition, load_definition
-from howdah_engine.kernels.arrays import show_pandas_to_arrow
-from howdah_engine.plan.planning import job_conf, make_plan
+from howdah_engine.plan.planning import make_plan
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Assignment, Kind, Outcome
-from howdah_engine.protocol.package import PackageManifest
 from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import INTERRUPTS, describe
 from howdah_engine.runtime.host import Host
 from howdah_engine.task import running
 
-__all__ = ["preload", "prepare_replay", "run_attempt"]
-
 
 def run_attempt(assignment: Assignment, host: Host) -> Outcome:
     """Any failure is returned. Only Ctrl-C and quitting the debugger pass through."""
     start_s, start_cpu_s = perf_counter(), _cpu_s()
-    context = None
+    context, waiting_s = None, 0.0
     try:
         side_files = SideFiles(host.package_folder)
-        warnings: list[str] = []
-        definition = _load(assignment, host, warnings.append)
-        if assignment.kind is Kind.PLAN:
-            conf = job_conf(assignment, definition.job)
-            assignment = assignment.model_copy(update={"conf": conf, "careful": True})
-        elif not assignment.reducers:
-            definition = keeping_apostrophes(definition)
-        context = Context(assignment, host, definition)
-        context.warnings += warnings
+        context, make_stages = set_up(assignment, host)
         with running(context.task), reporting(context), heap.tuned_for(context.budget):
             if assignment.kind is Kind.PLAN:
-                return Outcome(plan=make_plan(context))
+                return Outcome(plan=make_plan(context, make_stages))
             if rewritten := rewrite_earlier(context):
                 return rewritten
             checksum = None
             if assignment.kind is Kind.MAP:
-                checksum = run_map(context)
+                checksum = run_map(context, make_stages)
             else:
-                run_reduce(context)
+                fetch_start_s = perf_counter()
+                segments = fetch_segments(context)
+                waiting_s = perf_counter() - fetch_start_s
+                run_reduce(context, make_stages, segments)
             side_files.check_unchanged()
             manifest = close_output(context)
     except BaseException as error:
@@ -63,36 +52,24 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
             raise
         failure = describe(error, host)
         return _outcome(context, failure=failure) if context else Outcome(failure=failure)
-    at_work_s = perf_counter() - start_s - context.waiting_s
-    context.add(Counter.TASK_MILLISECONDS, round(1000 * at_work_s))
-    context.add(Counter.USER_CODE_MILLISECONDS, round(1000 * context.user_code_s))
-    context.add(Counter.CPU_MILLISECONDS, round(1000 * (_cpu_s() - start_cpu_s)))
+    at_work_s = perf_counter() - start_s - waiting_s
+    context.counters.add(Counter.TASK_MILLISECONDS, round(1000 * at_work_s))
+    context.counters.add(Counter.USER_CODE_MILLISECONDS, round(1000 * context.timer.total_s))
+    context.counters.add(Counter.CPU_MILLISECONDS, round(1000 * (_cpu_s() - start_cpu_s)))
     assert context.output
-    return _outcome(
-        context,
-        manifest=manifest,
-        checksum=checksum,
-        columns=context.output.columns,
-    )
-
-
-def _load(assignment: Assignment, host: Host, warn: Callable[[str], None]) -> Definition:
-    if PackageManifest.read(host.package_folder).needs_pandas:
-        show_pandas_to_arrow()
-    conf = {**host.node_conf, **assignment.conf}
-    return load_definition(host.package_folder, conf, assignment.kind, assignment.index, warn)
+    return _outcome(context, manifest=manifest, checksum=checksum, columns=context.output.columns)
 
 
 def _outcome(context: Context, **fields: Any) -> Outcome:
     if context.skipping.count:
-        context.add(Counter.SKIPPED_RECORDS, context.skipping.count)
+        context.counters.add(Counter.SKIPPED_RECORDS, context.skipping.count)
     return Outcome(
-        counters=context.counters(),
+        counters=context.counters.totals(context.task.counts),
         skipped=context.skipping.count,
         last_skipped=context.skipping.last,
-        stray_bytes=context.stats.stray_bytes,
-        hot_key=context.hot_key,
-        warnings=[*context.stats.warnings, *context.warnings],
+        stray_bytes=context.input.stats.stray_bytes,
+        hot_key=context.counters.hot_key,
+        warnings=[*context.input.stats.warnings, *context.warnings],
         **fields,
     )
 

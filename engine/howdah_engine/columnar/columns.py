@@ -21,7 +21,6 @@ import pyarrow.compute as pc
 
 from howdah_engine.columnar.recipes import recipes_of
 from howdah_engine.columnar.snapshots import NUMPY_NUMBERS, Frozen, freeze, is_named_tuple, thaw
-from howdah_engine.formats.base import Column
 from howdah_engine.kernels.arrays import Numbers, inverse_of, offsets_of, take, to_arrow
 
 PICKLES = pa.large_binary()
@@ -146,7 +145,7 @@ def value_at(column: pa.Array, row: int) -> Any:
     return column[row].as_py() if kind in _WRITABLE else values_of(column.slice(row, 1))[0]
 
 
-def for_output(column: pa.Array) -> Column:
+def for_output(column: pa.Array) -> list[Any] | pa.Array:
     """A column as an output format takes it."""
     if column.type.id in _WRITABLE:
         try:

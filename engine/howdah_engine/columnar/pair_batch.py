@@ -9,8 +9,10 @@ import pyarrow as pa
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.keys import Keys
 from howdah_engine.kernels.arrays import Numbers, starts_from
-from howdah_engine.runtime.budget import COST_PER_BYTE, COST_PER_PAIR
 
+# A batch's cost is the memory that sorting it takes, copies and indexes included.
+COST_PER_BYTE = 2
+COST_PER_PAIR = 48
 _COST_PER_ARRAY = 512
 _COST_PER_FLAG = 24  # It takes no room in a column, but as much as a number in a key's bytes.
 

@@ -7,7 +7,7 @@ import pickle
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
-from howdah_engine.formats import InputFormat
-from howdah_engine.job import Job
+from howdah_engine.job import Definition, Job
 from howdah_engine.jobcode.environment import set_listed_variables, set_variables
 from howdah_engine.jobcode.job_file import (
     MODULE_NAME,
@@ -33,26 +32,6 @@ from howdah_engine.jobcode.randomness import seed_task
 from howdah_engine.protocol import renamed
 from howdah_engine.protocol.messages import Kind
 from howdah_engine.protocol.package import CODE, FILES, PICKLE, PackageManifest, refusal_of_driver
-
-
-@dataclass(frozen=True)
-class InputOverride:
-    """What one input uses in place of the job's own format and mapper."""
-
-    format: InputFormat | None = None
-    mapper: Any = None
-
-
-@dataclass(frozen=True)
-class Definition:
-    job: Job
-    inputs: list[InputOverride] = field(default_factory=list)
-
-    @property
-    def readers(self) -> list[tuple[int, int]]:
-        """For each input, what tells its format and mapper from those of the others."""
-        job = self.job
-        return [(id(i.format or job.input_format), id(i.mapper or job.mapper)) for i in self.inputs]
 
 
 class ByValue(NamedTuple):
@@ -81,20 +60,9 @@ def load_definition(
     index: int = 0,
     warn: Callable[[str], None] = lambda _: None,
 ) -> Definition:
-    """Also makes this process like the client's. A Streaming job's formats follow from `conf`."""
+    """Load a job that is written in Python, and make this process like the client's."""
     manifest = PackageManifest.read(package_folder)
-    set_variables(manifest.variables)
-    variables = manifest.variables | set_listed_variables(conf or {}, kind is Kind.REDUCE)
-    if manifest.secret_variables:
-        warn(
-            f"These environment variables may hold secrets, so the job's values were not sent to "
-            f"its tasks: {', '.join(manifest.secret_variables)}. If tasks need one, set it in "
-            "the shell that starts the command or the cluster."
-        )
-    if manifest.streaming:
-        from howdah_engine.streaming.job import StreamingJob
-
-        return Definition(StreamingJob(manifest.streaming, conf or {}))
+    variables = set_job_variables(manifest, conf or {}, kind, warn)
     add_import_folder(package_folder / CODE)
     seed_task(manifest.seeds, f"{kind} {index}")
     job_file = package_folder / CODE / manifest.entry if manifest.entry else None
@@ -118,6 +86,20 @@ def load_definition(
     job = job_of(module, job_file.name)
     _check_side_files(job, package_folder)
     return Definition(job)
+
+
+def set_job_variables(
+    manifest: PackageManifest, conf: Conf, kind: Kind, warn: Callable[[str], None]
+) -> dict[str, str | None]:
+    """Give this process the job's environment variables, and return them."""
+    set_variables(manifest.variables)
+    if manifest.secret_variables:
+        warn(
+            f"These environment variables may hold secrets, so the job's values were not sent to "
+            f"its tasks: {', '.join(manifest.secret_variables)}. If tasks need one, set it in "
+            "the shell that starts the command or the cluster."
+        )
+    return manifest.variables | set_listed_variables(conf, kind is Kind.REDUCE)
 
 
 def _check_side_files(job: Job, package_folder: Path) -> None:

@@ -10,8 +10,8 @@ from typing import IO, Any
 
 from howdah_common.errors import PathNotFound, UsageError
 from howdah_engine.formats import Pairs
+from howdah_engine.job import Definition
 from howdah_engine.jobcode.job_file import is_installed
-from howdah_engine.jobcode.loading import Definition
 from howdah_engine.jobcode.process_settings import CODECS, read_settings, registered_codecs
 from howdah_engine.jobcode.randomness import shared_states
 from howdah_engine.packaging.environment import changed_variables

@@ -26,9 +26,10 @@ from weakref import WeakSet
 import cloudpickle
 
 from howdah_common.errors import UsageError
+from howdah_engine.job import Definition
 from howdah_engine.jobcode import randomness
 from howdah_engine.jobcode.job_file import MODULE_NAME
-from howdah_engine.jobcode.loading import ByValue, Definition, Shipped
+from howdah_engine.jobcode.loading import ByValue, Shipped
 from howdah_engine.jobcode.module_data import (
     Carried,
     ModuleData,

@@ -1,17 +1,19 @@
 """The plan attempt: settles a job's settings, its splits and its reducers, as plain data."""
 
 import time
+from collections.abc import Callable
 
 from howdah_common.conf.properties import Conf, normalize
 from howdah_common.messages import pack
 from howdah_engine.job import Job
-from howdah_engine.plan.input_types import for_reducers
+from howdah_engine.plan.input_types import InputTypes
 from howdah_engine.plan.listing import refuse_output_over_inputs
 from howdah_engine.plan.sampling import range_bounds
-from howdah_engine.plan.splits import survey
+from howdah_engine.plan.splits import SizedByWholeInput, make_splits, survey
 from howdah_engine.protocol.messages import Assignment, Plan
 from howdah_engine.protocol.settings import EngineSettings
 from howdah_engine.runtime.context import Context
+from howdah_engine.shuffle.stages import Stages
 
 ONE_REDUCER_BYTES = 4 << 20
 TWO_REDUCERS_BYTES = 256 << 20
@@ -27,17 +29,19 @@ def job_conf(assignment: Assignment, job: Job) -> Conf:
     return {**normalize(assignment.conf), **own, **normalize(assignment.overrides)}
 
 
-def make_plan(context: Context) -> Plan:
-    assignment, job, fs = context.assignment, context.job, context.host.fs
-    inputs = [(path, context.input_format(n)) for n, path in enumerate(assignment.inputs)]
+def make_plan(context: Context, make_stages: Callable[[], Stages]) -> Plan:
+    assignment, definition, fs = context.assignment, context.definition, context.host.fs
+    job = definition.job
+    inputs = [(path, definition.input_format(n)) for n, path in enumerate(assignment.inputs)]
     # Cutting a huge input takes long, and the CPU time that it uses is its only sign of life.
-    context.whereabouts = lambda: int(time.process_time())
-    listings = survey(fs, inputs, context.definition.readers)
-    if fs.find(assignment.output):  # It may lie within an input folder, and so be read.
-        for listing in listings:
-            refuse_output_over_inputs(fs, listing.matches + listing.files, assignment.output)
-    splits = job.splits(fs, inputs, assignment.conf, listings)
-    context.whereabouts = float
+    with context.progress.watching(lambda: int(time.process_time())):
+        listings = survey(fs, inputs, definition.readers)
+        if fs.find(assignment.output):  # It may lie within an input folder, and so be read.
+            for listing in listings:
+                refuse_output_over_inputs(fs, listing.matches + listing.files, assignment.output)
+        if isinstance(job.input_format, SizedByWholeInput):
+            job.input_format.measure(fs, listings)
+        splits = make_splits(fs, inputs, assignment.conf, listings)
     reducers = EngineSettings.from_conf(assignment.conf).reducers
     if reducers is None:
         size_bytes = sum(split.size_bytes for split in splits)
@@ -45,7 +49,8 @@ def make_plan(context: Context) -> Plan:
     job.check_reducers(reducers)
     shared = b""
     if job.total_order and reducers > 1:
-        shared = pack(range_bounds(context, listings, reducers))
+        shared = pack(range_bounds(context, make_stages(), listings, reducers))
+    input_types = InputTypes(fs, definition, context.progress)
     return Plan(
         name=assignment.conf.get("mapreduce.job.name", job.name),
         conf={**assignment.conf, "mapreduce.job.reduces": str(reducers)},
@@ -53,7 +58,7 @@ def make_plan(context: Context) -> Plan:
         reducers=reducers,
         skip_bad_records=job.skip_bad_records,
         shared=shared,
-        input_types=for_reducers(context, splits) if reducers else b"",
+        input_types=input_types.for_reducers(splits) if reducers else b"",
         warnings=[text for listing in listings for text in listing.warnings][:MAX_WARNINGS],
     )
 

@@ -18,6 +18,7 @@ from howdah_engine.formats.compression import compression_of
 from howdah_engine.plan.listing import Listing
 from howdah_engine.plan.splits import pieces_of
 from howdah_engine.runtime.context import Context
+from howdah_engine.shuffle.stages import Stages
 
 _BATCH_BYTES = 16 << 10
 _PLACES_PER_REDUCER = 20
@@ -38,17 +39,19 @@ class _Place(NamedTuple):
     weight: float = 1.0  # How many pieces like it it stands for.
 
 
-def range_bounds(context: Context, listings: list[Listing], reducers: int) -> list[bytes]:
+def range_bounds(
+    context: Context, stages: Stages, listings: list[Listing], reducers: int
+) -> list[bytes]:
     """The sort bytes at which each partition but the first begins. There may be too few."""
     wanted = min(max(_MIN_PLACES, _PLACES_PER_REDUCER * reducers), _MAX_PLACES)
     places = _thinned(_places(context, listings, wanted), wanted)
     max_batches = _MAX_BATCHES // max(1, sum(not place.is_cut for place in places))
-    sample, stages = _Sample(), context.job.stages(context)
+    sample = _Sample()
 
     def batches(own: Iterator[_Place]) -> Iterator[Batch]:
         for place in own:
             for batch, sample.weight in _read(context, place, max_batches):
-                context.tick()
+                context.progress.tick()
                 yield batch
 
     for input_index, own in groupby(places, itemgetter(0)):
@@ -57,8 +60,8 @@ def range_bounds(context: Context, listings: list[Listing], reducers: int) -> li
 
 
 def _places(context: Context, listings: list[Listing], wanted: int) -> list[_Place]:
-    fs = context.host.fs
-    formats = [context.input_format(index) for index in range(len(context.assignment.inputs))]
+    fs, definition = context.host.fs, context.definition
+    formats = [definition.input_format(index) for index in range(len(context.assignment.inputs))]
     total_bytes = sum(file.size_bytes for listing in listings for file in listing.files)
     size = max(_BATCH_BYTES, total_bytes // wanted)
     places: list[_Place] = []
@@ -87,9 +90,10 @@ def _thinned(places: list[_Place], wanted: int) -> list[_Place]:
 
 def _read(context: Context, place: _Place, max_batches: int) -> Iterator[tuple[Batch, float]]:
     """Some of a place's batches, each with how many like it it stands for."""
-    stats, piece = context.stats, place.piece
-    context.piece, context.task.input_path, before = piece, piece.path, stats.bytes_read
-    format = context.input_format(place.input_index)
+    stats, piece = context.input.stats, place.piece
+    before = stats.bytes_read
+    context.input.move_to(piece)
+    format = context.definition.input_format(place.input_index)
     reader: Any = format.batches(context.host.fs, piece, _BATCH_BYTES, stats)
     with closing(reader):
         if place.is_cut:
@@ -100,7 +104,7 @@ def _read(context: Context, place: _Place, max_batches: int) -> Iterator[tuple[B
         # The piece's length in batches is not known, so the gaps widen as it goes on.
         due = 0
         for number, batch in enumerate(islice(reader, max_batches)):
-            context.tick()
+            context.progress.tick()
             if number == due:
                 gap = 1 + number // 32
                 due += gap

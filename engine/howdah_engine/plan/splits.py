@@ -5,6 +5,7 @@ the data and the settings alone, never on the cluster. This module loads neither
 """
 
 import pickle
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,6 +35,13 @@ OPEN_COST_BYTES = 4 << 10
 MAX_NODES_PER_SPLIT = 3
 READ_BATCH_BYTES = 1 << 20
 _PIECE_FIELDS = attrgetter("path", "version", "start", "end", "detail", "folder_columns")
+
+
+class SizedByWholeInput(ABC):
+    """An input format that must see all of the job's files before it can cut any of them."""
+
+    @abstractmethod
+    def measure(self, fs: FileSystem, listings: Sequence[Listing]) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)

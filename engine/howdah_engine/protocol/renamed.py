@@ -27,6 +27,8 @@ NEW_MODULES = {
     "howdah_engine.formats.sql_reader": "howdah_engine.formats.sql.reader",
     "howdah_engine.formats.text": "howdah_engine.formats.text.format",
     "howdah_engine.loading": "howdah_engine.jobcode.loading",
+    "howdah_engine.loading:Definition": "howdah_engine.job",
+    "howdah_engine.loading:InputOverride": "howdah_engine.job",
     "howdah_engine.snapshots": "howdah_engine.columnar.snapshots",
 }
 

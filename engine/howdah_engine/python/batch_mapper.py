@@ -43,19 +43,20 @@ class BatchMapper(Mapper):
         self._blamed = 0
         self._batch_end = 0
 
-    def run(self, batches: Iterator[Batch]) -> None:
-        super().run(batches)
+    def run(self, batches: Iterator[Batch], position: int) -> int:
+        position = super().run(batches, position)
         if self._failure:
             raise self._start_again()
         lasting = [limit for limit in self._context.assignment.batch_limits if limit.end is None]
         if least := min(lasting, key=lambda limit: limit.rows, default=None):
-            self._context.warnings.append(
+            self._context.warn(
                 f"The @batch mapper {_TROUBLES[least.cause]} on a large batch, so its task went on "
                 f"with smaller batches, of at most {least.rows:,} row{'s' * (least.rows > 1)}."
             )
+        return position
 
     def finish(self, close: Function) -> None:
-        with self._context.user_code():
+        with self._context.timer.user_code():
             result = close()
         if isinstance(result, tuple) and result and is_columns(result[0]):
             self._put(result)
@@ -163,7 +164,7 @@ class BatchMapper(Mapper):
         context.task.hold()
         note[0], note[1] = position, len(data)
         try:
-            with context.user_code():
+            with context.timer.user_code():
                 result = self._function(data)
         except BaseException as error:
             note[0], note[1] = NOWHERE, 1
@@ -172,7 +173,7 @@ class BatchMapper(Mapper):
             context.task.drop()
             return error
         finally:
-            context.tick()
+            context.progress.tick()
         # A death in what follows is no record's fault, but fewer rows may help.
         note[0] = position if len(data) > 1 else NOWHERE
         if self._failure:
@@ -186,7 +187,7 @@ class BatchMapper(Mapper):
     def _put(self, result: Any) -> None:
         if not count_pairs(result):
             return
-        (keys, values), is_escaped = result, self._context.stats.escaped
+        (keys, values), is_escaped = result, self._context.input.stats.escaped
         if self._takes_rows and (rows := arrow_rows(keys, values, is_escaped)):
             self._put_rows(rows)
         else:

@@ -59,7 +59,7 @@ class KeyGroups:
     def __bool__(self) -> bool:
         return self._next is not None
 
-    def whereabouts(self) -> object:
+    def probe(self) -> object:
         return self._first, length_hint(self._keys), length_hint(self._values)
 
     def culprit(self) -> Culprit:
@@ -118,7 +118,7 @@ class KeyGroups:
     def _later_values(self, key: bytes) -> Iterator[Any]:
         """The columns of `key`'s values in later blocks. It leaves `_next` at the following key."""
         while True:
-            with self._context.engine_code():
+            with self._context.timer.engine_code():
                 self._next = block = next(self._blocks, None)
             if block is None or block.keys.bytes_at(0) != key:
                 return

@@ -66,11 +66,13 @@ class Mapper:
         self._skipping = context.skipping
         self._first = 0  # The position of the batch's first record.
 
-    def run(self, batches: Iterator[Batch]) -> None:
+    def run(self, batches: Iterator[Batch], position: int) -> int:
+        """Number the records from `position` on, and return the position after the last."""
+        self._first = position
         for batch in batches:
-            self._first = self._context.position
             self._run_batch(batch)
-            self._context.position += len(batch)
+            self._first += len(batch)
+        return self._first
 
     def finish(self, close: Function) -> None:
         self._sink.drain(call_close(close, "mapper"))
@@ -101,11 +103,10 @@ class Mapper:
             return False
         attempts = EngineSettings.from_conf(context.assignment.conf).max_map_attempts
         if tries >= max(MIN_TRIES, attempts):
-            if _SKIPPED_FOR_IO not in context.warnings:
-                context.warnings.append(_SKIPPED_FOR_IO)
+            context.warn(_SKIPPED_FOR_IO)
             return False
         for _ in range(round(pause_s(tries) / _TICK_S)):
-            context.tick()
+            context.progress.tick()
             time.sleep(_TICK_S)
         return True
 
@@ -145,8 +146,8 @@ class RecordMapper(Mapper):
             record = batch.records()[index]  # Afresh, since the mapper may have changed it.
             return self._culprit(batch, index, record, record)
 
-        self._context.whereabouts = rest.__length_hint__  # type: ignore[attr-defined]
-        self._context.share_of_batch = lambda: 1 - (length_hint(rest) + 1) / (len(records) + 1)
+        self._context.progress.watch(lambda: length_hint(rest))
+        self._context.input.follow_batch(lambda: 1 - (length_hint(rest) + 1) / (len(records) + 1))
         if bad or self._context.assignment.careful:
             pairs = self._carefully(batch, rest, bad)
         else:
@@ -184,7 +185,7 @@ class RecordMapper(Mapper):
                     pairs = iter(pairs_in(mapper(record), "mapper"))
                     while (last := hold(pairs)).has_more:
                         held.add((last.keys, last.values), 1)
-                        context.tick()
+                        context.progress.tick()
                     break
                 except BaseException as error:
                     if not is_about_one_record(error):

@@ -48,12 +48,12 @@ class Sink(ABC):
         has_more = True
         while has_more:
             try:
-                with self._context.user_code():
+                with self._context.timer.user_code():
                     count, has_more = self._take(pairs)
             except (Blamed, Failed, *INTERRUPTS):
                 raise
             except BaseException as error:
-                if culprit is None or self._context.is_broken:
+                if culprit is None or self._context.timer.engine_has_failed:
                     raise
                 raise Blamed(error, culprit(), skippable=self._role == "mapper") from None
             if count:
@@ -139,7 +139,7 @@ class ShuffleSink(Sink):
             return Keys(fields)
         objects = columns.values_of(values)
         try:
-            with self._context.user_code():
+            with self._context.timer.user_code():
                 ranks = [order_by(value) for value in objects]
         except INTERRUPTS:
             raise

@@ -11,8 +11,7 @@ from howdah_engine.columnar.key_bytes import key_bytes, plain_key
 from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch
-from howdah_engine.job import Function, is_batch, is_fold
-from howdah_engine.jobcode.loading import Definition
+from howdah_engine.job import Definition, Function, is_batch, is_fold
 from howdah_engine.kernels.arrays import Numbers
 from howdah_engine.protocol.errors import BadKey, JobMistake, show
 from howdah_engine.protocol.position import NOWHERE
@@ -47,7 +46,9 @@ def as_reducer(function: Function) -> Function:
 
 class PythonStages(Stages):
     def __init__(self, context: Context) -> None:
-        super().__init__(context)
+        super().__init__(context.assignment.reducers)
+        self._context = context
+        self._position = 0  # How many records have been mapped. A plan maps several inputs.
         job = self._job = context.job
         self._order_by = job.order_values_by
         combiner = job.reducer if job.combiner is None and is_fold(job.reducer) else job.combiner
@@ -57,9 +58,9 @@ class PythonStages(Stages):
         self.has_combiner = combiner is not None and self.fold is None
 
     def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
-        context = self.context
+        context = self._context
         mapper = mapper_of(context.definition, input_index)
-        with context.user_code():
+        with context.timer.user_code():
             function, close = instantiate(mapper)
         sink: Sink = (
             ShuffleSink(context, "mapper", emit, self._order_by, yields_of(mapper))
@@ -70,7 +71,7 @@ class PythonStages(Stages):
             context, input_index, function, sink
         )
         try:
-            runner.run(batches)
+            self._position = runner.run(batches, self._position)
             if close:
                 runner.finish(close)
         except Unsortable as unsortable:
@@ -84,18 +85,17 @@ class PythonStages(Stages):
         return self._choose(self._job.partitioner, values_of(keys.column))
 
     def combine(self, blocks: Iterator[PairBatch], emit: Emit) -> None:
-        sink = ShuffleSink(self.context, "combiner", emit, self._order_by, Yields())
-        groups = KeyGroups(self.context, blocks, "combiner")
-        before, self.context.whereabouts = self.context.whereabouts, groups.whereabouts
+        sink = ShuffleSink(self._context, "combiner", emit, self._order_by, Yields())
+        groups = KeyGroups(self._context, blocks, "combiner")
         try:
-            while groups:
-                sink.drain(_combined(self._combiner, groups.of_block()), groups.culprit)
+            with self._context.progress.watching(groups.probe):
+                while groups:
+                    sink.drain(_combined(self._combiner, groups.of_block()), groups.culprit)
         except Unsortable as unsortable:
             raise unsortable.error from None
-        self.context.whereabouts = before
 
     def reduce(self, blocks: Iterator[PairBatch]) -> None:
-        context, reducer = self.context, self._job.reducer
+        context, reducer = self._context, self._job.reducer
         sink = OutputSink(context, "reducer")
         if reducer is None or is_fold(reducer):
             for block in (
@@ -105,10 +105,10 @@ class PythonStages(Stages):
             ):
                 sink.put_columns(block.key_per_pair(), block.values)
             return
-        with context.user_code():
+        with context.timer.user_code():
             function, close = instantiate(reducer)
         groups = KeyGroups(context, blocks, "reducer")
-        context.whereabouts = groups.whereabouts
+        context.progress.watch(groups.probe)
         while groups:
             sink.drain(call_with_groups(function, groups.of_block()), groups.culprit)
         if close:
@@ -116,29 +116,27 @@ class PythonStages(Stages):
 
     @cached_property
     def _bounds(self) -> list[bytes]:
-        return list(unpack(self.context.assignment.shared))
+        return list(unpack(self._context.assignment.shared))
 
     @cached_property
     def _combiner(self) -> Function:
         assert self._job.combiner is not None
-        with self.context.user_code():
+        with self._context.timer.user_code():
             return instantiate(as_reducer(self._job.combiner))[0]
 
     def _choose(self, partitioner: Function, keys: list[Any]) -> Numbers:
         choices: list[Any] = []
-        before, self.context.whereabouts = self.context.whereabouts, choices.__len__
         try:
-            with self.context.user_code():
+            with self._context.progress.watching(choices.__len__), self._context.timer.user_code():
                 for key in keys:
                     choices.append(partitioner(key))
         except INTERRUPTS:
             raise
         except Exception as error:  # noqa: BLE001 (the job's own code)
             raise Blamed(error, culprit_for_key(NOWHERE, Call("partitioner", key))) from None
-        self.context.whereabouts = before
-        self.context.tick()
+        self._context.progress.tick()
         try:
-            return by_choice(choices, self.context.assignment.reducers)
+            return by_choice(choices, self.reducers)
         except BadKey as error:
             raise BadKey(f"What a partitioner returns is hashed as a key is. {error}") from None
 

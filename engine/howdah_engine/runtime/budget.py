@@ -11,9 +11,6 @@ from howdah_engine.protocol.settings import EngineSettings
 
 NumberT = TypeVar("NumberT", int, float)
 
-COST_PER_BYTE = 2
-COST_PER_PAIR = 48
-
 # About what the interpreter takes, with Arrow and NumPy, before a task has any data.
 _INTERPRETER_MB = 64
 

@@ -25,6 +25,7 @@ class AttemptOutput:
     """`files` and `columns` are complete after `close`.
 
     Partitioned records wait in `scratch_folder`, and `tick` is called as `close` writes them.
+    `input_type` gives the Arrow type of the input's rows, which a table's columns keep.
     """
 
     def __init__(
@@ -35,9 +36,10 @@ class AttemptOutput:
         outputs: Mapping[str, OutputFormat],
         scratch_folder: Path | None = None,
         tick: Callable[[], None] = lambda: None,
+        input_type: Callable[[], Any] | None = None,
     ) -> None:
         self.columns: dict[str, Columns] = {}
-        self.input_type: Callable[[], Any] | None = None  # Gives the Arrow type of an input's row.
+        self._input_type = input_type
         self._fs, self._folder = fs, assignment.attempt_output
         self._scratch_folder, self._tick = scratch_folder or Path(tempfile.gettempdir()), tick
         self._main_format, self._named_formats = output_format, outputs
@@ -152,7 +154,7 @@ class AttemptOutput:
             format, layout = self._format(name), None
             folder = f"{self._folder}/_{name}" if name else self._folder
             if table := self._table(name):
-                layout = self._layouts[name] = table.layout(self._scratch_folder, self.input_type)
+                layout = self._layouts[name] = table.layout(self._scratch_folder, self._input_type)
             if layout and layout.format.partition_by:
                 self._open[name] = PartitionedParts(
                     self._fs, folder, self._part_name, layout, self._scratch_folder, self._tick

@@ -1,6 +1,7 @@
 """The records that a map leaves out. Each is written to `_skipped/`, with its place and error."""
 
 import json
+from collections.abc import Mapping
 from typing import BinaryIO
 
 from howdah_engine.protocol.messages import Assignment, Cause, Culprit, Failure, Kind
@@ -24,9 +25,13 @@ class Skipping:
         if self._is_sampling:
             self.fatal |= dict.fromkeys(self.suspects, "")
         self.files: dict[str, int] = {}  # The size of the one that it writes, if any, by path.
-        self.expected: dict[str, str] = {}  # The records at fatal positions, if they may move.
+        self._expected: Mapping[str, str] = {}
         self.count = 0
         self.last: Failure | None = None
+
+    def expect(self, records: Mapping[str, str]) -> None:
+        """Name the record at each fatal position, for an input whose order may change."""
+        self._expected = records
 
     def skip(self, error: BaseException, culprit: Culprit) -> None:
         """Skip a record that raised `error`, or fail on it if the job skips none."""
@@ -37,7 +42,7 @@ class Skipping:
 
     def skip_fatal(self, culprit: Culprit) -> None:
         how = self.fatal[culprit.position]
-        if (blamed := self.expected.get(str(culprit.position), culprit.record)) != culprit.record:
+        if (blamed := self._expected.get(str(culprit.position), culprit.record)) != culprit.record:
             message = (
                 f"The record {blamed} was to be skipped, but the rows now come in another order. "
                 "End the query with an ORDER BY, or set split_by=, on a unique column. "

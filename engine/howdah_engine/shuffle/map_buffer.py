@@ -11,7 +11,10 @@ from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import Segment
 from howdah_engine.runtime import heap
-from howdah_engine.runtime.context import Context
+from howdah_engine.runtime.budget import Budget
+from howdah_engine.runtime.counters import AttemptCounters
+from howdah_engine.runtime.progress import ProgressMeter
+from howdah_engine.runtime.scratch import ScratchSpace
 from howdah_engine.shuffle.folds import fold_blocks, fold_chunk
 from howdah_engine.shuffle.merge import Merge
 from howdah_engine.shuffle.runs import RunWriter, writing_runs
@@ -24,11 +27,18 @@ _EARLY_FOLD_COST = 8 << 20
 
 
 class MapBuffer:
-    def __init__(self, context: Context, stages: Stages) -> None:
-        self._context = context
+    def __init__(
+        self,
+        stages: Stages,
+        budget: Budget,
+        scratch: ScratchSpace,
+        counters: AttemptCounters,
+        progress: ProgressMeter,
+    ) -> None:
         self._stages = stages
-        self._budget = context.budget
-        self._reducers = context.assignment.reducers
+        self._budget, self._scratch = budget, scratch
+        self._counters, self._progress = counters, progress
+        self._reducers = stages.reducers
         self._chunks: list[PairBatch] = []
         self._cost = 0
         self._folded_chunks = 0  # How many of the first chunks came from folding,
@@ -37,8 +47,8 @@ class MapBuffer:
         self._spills: dict[Path, dict[int, Segment]] = {}
 
     def add(self, chunk: PairBatch) -> None:
-        self._context.add(Counter.MAP_OUTPUT_RECORDS, len(chunk))
-        self._context.add(Counter.MAP_OUTPUT_BYTES, chunk.size_bytes())
+        self._counters.add(Counter.MAP_OUTPUT_RECORDS, len(chunk))
+        self._counters.add(Counter.MAP_OUTPUT_BYTES, chunk.size_bytes())
         self._chunks.append(chunk)
         self._cost += chunk.cost()
         if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
@@ -48,18 +58,18 @@ class MapBuffer:
             if self._cost >= self._budget.buffer_cost // 2:
                 self._spill()
 
-    def finish(self) -> int:
-        """Write the map's output, and return its checksum."""
+    def finish(self, path: Path) -> int:
+        """Write the map's output to `path`, and return its checksum."""
         self._fold_all()
         if self._spills and self._chunks:
             self._spill()
-        with writing_runs(self._context.host.map_output, self._reducers) as writer:
+        with writing_runs(path, self._reducers) as writer:
             if self._spills:
                 self._merge_spills(writer)
             elif self._chunks:
                 self._write_buffer(writer)
         self._count(writer)
-        self._context.add(Counter.MAP_OUTPUT_MATERIALIZED_BYTES, writer.size_bytes)
+        self._counters.add(Counter.MAP_OUTPUT_MATERIALIZED_BYTES, writer.size_bytes)
         return writer.checksum
 
     def _take_from(self, first: int) -> PairBatch:
@@ -80,8 +90,8 @@ class MapBuffer:
         assert self._stages.fold
         before = sum(map(len, self._chunks[first:]))
         folded = fold_chunk(self._stages.fold, self._take_from(first), self._budget.block_cost)
-        self._context.add(Counter.COMBINE_INPUT_RECORDS, before)
-        self._context.add(Counter.COMBINE_OUTPUT_RECORDS, len(folded))
+        self._counters.add(Counter.COMBINE_INPUT_RECORDS, before)
+        self._counters.add(Counter.COMBINE_OUTPUT_RECORDS, len(folded))
         self._chunks.append(folded)
         self._cost += folded.cost()
         self._folded_chunks, self._folded_cost = len(self._chunks), self._cost
@@ -93,11 +103,11 @@ class MapBuffer:
             self._fold(0)
 
     def _spill(self) -> None:
-        path = self._context.scratch_file()
+        path = self._scratch.new_file()
         with writing_runs(path, self._reducers) as writer:
             self._write_buffer(writer)
         self._spills[path] = writer.segments
-        self._context.add(Counter.SPILLS, 1)
+        self._counters.add(Counter.SPILLS, 1)
         self._count(writer)
 
     def _write_buffer(self, writer: RunWriter) -> None:
@@ -107,17 +117,17 @@ class MapBuffer:
         block_cost = self._budget.block_cost if combines else self._budget.stored_block_cost
         for partition, blocks in pairs.partitions(block_cost):
             writer.write(partition, self._combined(blocks) if combines else blocks)
-            self._context.tick()
+            self._progress.tick()
 
     def _combined(self, blocks: Iterator[PairBatch]) -> Iterator[PairBatch]:
         def counted() -> Iterator[PairBatch]:
             for block in blocks:
-                self._context.add(Counter.COMBINE_INPUT_RECORDS, len(block))
+                self._counters.add(Counter.COMBINE_INPUT_RECORDS, len(block))
                 yield block
 
         chunks: list[PairBatch] = []
         self._stages.combine(counted(), chunks.append)
-        self._context.add(Counter.COMBINE_OUTPUT_RECORDS, sum(map(len, chunks)))
+        self._counters.add(Counter.COMBINE_OUTPUT_RECORDS, sum(map(len, chunks)))
         if chunks:
             pairs = SortedBatch(PairBatch.concat(chunks))
             chunks.clear()
@@ -127,12 +137,13 @@ class MapBuffer:
         fold = self._stages.fold
         for partition in sorted({number for spill in self._spills.values() for number in spill}):
             segments = [spill[partition] for spill in self._spills.values() if partition in spill]
-            blocks = Merge(self._context, segments).blocks(self._budget.stored_block_cost)
+            merge = Merge(segments, self._budget, self._scratch, self._counters, self._progress)
+            blocks = merge.blocks(self._budget.stored_block_cost)
             writer.write(partition, fold_blocks(fold, blocks) if fold else blocks)
         for path in self._spills:
             with on_local_disk(path):
                 path.unlink()
 
     def _count(self, writer: RunWriter) -> None:
-        self._context.add(Counter.SPILLED_RECORDS, writer.pairs)
-        self._context.add(Counter.FILE_BYTES_WRITTEN, writer.size_bytes)
+        self._counters.add(Counter.SPILLED_RECORDS, writer.pairs)
+        self._counters.add(Counter.FILE_BYTES_WRITTEN, writer.size_bytes)

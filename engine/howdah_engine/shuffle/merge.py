@@ -18,7 +18,10 @@ from howdah_engine.kernels.arrays import starts_from
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import Segment
-from howdah_engine.runtime.context import Context
+from howdah_engine.runtime.budget import Budget
+from howdah_engine.runtime.counters import AttemptCounters
+from howdah_engine.runtime.progress import ProgressMeter
+from howdah_engine.runtime.scratch import ScratchSpace
 from howdah_engine.shuffle.runs import Run, writing_runs
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 
@@ -27,9 +30,16 @@ _STEP_COST = 24 << 20
 
 
 class Merge:
-    def __init__(self, context: Context, segments: Sequence[Segment]) -> None:
-        self._context = context
-        self._budget = context.budget
+    def __init__(
+        self,
+        segments: Sequence[Segment],
+        budget: Budget,
+        scratch: ScratchSpace,
+        counters: AttemptCounters,
+        progress: ProgressMeter,
+    ) -> None:
+        self._budget, self._scratch = budget, scratch
+        self._counters, self._progress = counters, progress
         self._runs = [Run(segment) for segment in segments]
         self._own: set[Run] = set()  # Runs that this merge wrote, and so removes.
 
@@ -59,11 +69,11 @@ class Merge:
         return len(runs)
 
     def _merge_to_disk(self, runs: list[Run]) -> Run:
-        with writing_runs(self._context.scratch_file(), 1) as writer:
+        with writing_runs(self._scratch.new_file(), 1) as writer:
             writer.write(0, self._merged(runs, self._budget.stored_block_cost))
-        self._context.add(Counter.EXTRA_MERGES, 1)
-        self._context.add(Counter.SPILLED_RECORDS, writer.pairs)
-        self._context.add(Counter.FILE_BYTES_WRITTEN, writer.size_bytes)
+        self._counters.add(Counter.EXTRA_MERGES, 1)
+        self._counters.add(Counter.SPILLED_RECORDS, writer.pairs)
+        self._counters.add(Counter.FILE_BYTES_WRITTEN, writer.size_bytes)
         merged = Run(writer.segments[0])
         self._own.add(merged)
         return merged
@@ -75,10 +85,10 @@ class Merge:
             for window in windows:
                 window.fill(window.run.weight + max(0, spare) // len(runs))
             for block in SortedBatch(_take_safe_pairs(windows)).blocks(block_cost):
-                self._context.tick()
+                self._progress.tick()
                 yield block
             windows = [window for window in windows if window.blocks or window.run.has_more]
-        self._context.add(Counter.FILE_BYTES_READ, sum(run.bytes_read for run in runs))
+        self._counters.add(Counter.FILE_BYTES_READ, sum(run.bytes_read for run in runs))
         for run in self._own.intersection(runs):
             with on_local_disk(run.segment.path):
                 run.segment.path.unlink()

@@ -18,11 +18,10 @@ import pyarrow as pa
 from crc32c import crc32c
 
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import PairBatch
+from howdah_engine.columnar.pair_batch import COST_PER_BYTE, COST_PER_PAIR, PairBatch
 from howdah_engine.kernels.arrays import to_arrow
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import DamagedMapOutput, MapOutputWriter, Segment
-from howdah_engine.runtime.budget import COST_PER_BYTE, COST_PER_PAIR
 
 _HEADER = struct.Struct("<QQ")  # The sizes of the batch and of the schema.
 _TRAILER = struct.Struct("<Q")

@@ -7,11 +7,10 @@ import numpy as np
 
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.pair_batch import PairBatch, keys_between
+from howdah_engine.columnar.pair_batch import COST_PER_BYTE, COST_PER_PAIR, PairBatch, keys_between
 from howdah_engine.kernels.arrays import Numbers, ranges, starts_from
 from howdah_engine.kernels.sort_ints import changes, stable_order
 from howdah_engine.kernels.sort_rows import sort_rows
-from howdah_engine.runtime.budget import COST_PER_BYTE, COST_PER_PAIR
 
 _UNEVEN = 4  # A pair that costs this many times the mean is not counted as an average one.
 

@@ -7,7 +7,6 @@ from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch
 from howdah_engine.kernels.arrays import Numbers
-from howdah_engine.runtime.context import Context
 from howdah_engine.shuffle.folds import Fold
 from howdah_engine.shuffle.partitions import by_hash
 
@@ -15,21 +14,21 @@ Emit = Callable[[PairBatch], None]
 
 
 class Stages(ABC):
-    """Made once per attempt, by `Job.stages`. The engine calls it from one thread at a time."""
+    """Made once per attempt. The engine calls it from one thread at a time."""
 
     fold: Fold | None = None  # A builtin that combines the map's output.
     has_combiner = False  # Whether to call `combine`.
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, reducers: int) -> None:
+        self.reducers = reducers
 
     @abstractmethod
     def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
-        """Map a split into chunks without `starts`. With no `emit`, call `context.write`."""
+        """Map a split into chunks without `starts`. With no `emit`, write the job's output."""
 
     def partition(self, keys: Keys) -> Numbers:
         """The partition of each of some distinct, ascending keys."""
-        return by_hash(keys, self.context.assignment.reducers)
+        return by_hash(keys, self.reducers)
 
     def combine(self, blocks: Iterator[PairBatch], emit: Emit) -> None:
         """Combine one partition of one spill. What it emits stays there, and is sorted again."""
@@ -41,4 +40,4 @@ class Stages(ABC):
 
     @abstractmethod
     def reduce(self, blocks: Iterator[PairBatch]) -> None:
-        """Reduce a whole partition, which may be empty, into `context.write`."""
+        """Reduce a whole partition, which may be empty, into the job's output."""

@@ -102,17 +102,17 @@ class Child:
         """Serve the pipes that are ready."""
         start = time.perf_counter()
         ready = [key.fileobj for key, _ in self._selector.select(_POLL_S)]
-        self._context.user_code_s += time.perf_counter() - start
+        self._context.timer.add(time.perf_counter() - start)
         moved = self._send() if self._stdin in ready else 0
         if self._stderr in ready:
             moved += self._receive(self._stderr, self._reports.feed)
         if self._stdout in ready:
             moved += self._receive(self._stdout, self._lines.feed)
         if moved:
-            self._context.tick()
+            self._context.progress.tick()
         if 0 < moved < self._pipe_bytes // 4:
             time.sleep(rest_s := self._pipe_bytes / _GATHER_BYTES_PER_S)
-            self._context.user_code_s += rest_s
+            self._context.timer.add(rest_s)
 
     def _send(self) -> int:
         while not self._unsent:
@@ -151,7 +151,7 @@ class Child:
                 )
             late_reads += time.monotonic() > deadline
             self._move()
-            self._context.tick()
+            self._context.progress.tick()
 
     def _count_unread(self, their_stdin: FileIO) -> None:
         self._stdin.close()
@@ -159,10 +159,10 @@ class Child:
         unread = len(their_stdin.read() or b"") + len(self._unsent)
         for block in self._blocks:
             unread += len(block)
-            self._context.tick()
+            self._context.progress.tick()
         if unread:
-            self._context.add(Counter.UNREAD_INPUT_BYTES, unread)
-            self._context.warnings.append(
+            self._context.counters.add(Counter.UNREAD_INPUT_BYTES, unread)
+            self._context.warn(
                 f"The {self._role} exited before it had read all of its input. The counter "
                 f"'{Counter.UNREAD_INPUT_BYTES.display_name}' says how much was left."
             )

@@ -39,7 +39,7 @@ def command_environment(context: Context, recipe: Recipe) -> dict[str, str]:
                     f"{MAX_VARIABLE_BYTES >> 10} KiB, or a NUL. Ship it as a file, with -files. If "
                     "no command reads it, set stream.jobconf.truncate.limit=20000."
                 )
-            context.warnings.append(
+            context.warn(
                 f"Commands were not given {name}, which does not fit in an environment variable."
             )
         else:
@@ -55,7 +55,7 @@ def _places(context: Context, fs: FileSystem) -> dict[str, str]:
         "mapreduce.output.fileoutputformat.outputdir": uri(fs.scheme, assignment.output),
         "mapreduce.task.output.dir": uri(fs.scheme, assignment.attempt_output),
     }
-    if piece := context.piece:
+    if piece := context.input.piece:
         start, length = piece.detail or (piece.start, piece.size_bytes)
         places["mapreduce.map.input.file"] = uri(fs.scheme, piece.path)
         places["mapreduce.map.input.start"] = str(start)

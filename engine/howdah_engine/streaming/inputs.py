@@ -21,7 +21,7 @@ from howdah_engine.formats.text.format import LineFormat
 from howdah_engine.formats.text.lines import Chunk, LineReader, can_cut
 from howdah_engine.kernels.arrays import Numbers, offsets_of, to_arrow
 from howdah_engine.plan.listing import Listing
-from howdah_engine.plan.splits import READ_BATCH_BYTES
+from howdah_engine.plan.splits import READ_BATCH_BYTES, SizedByWholeInput
 from howdah_engine.streaming.classes import Source
 from howdah_engine.streaming.recipe import Layout, Recipe
 from howdah_engine.streaming.rows import PairColumns, Rows, join_pairs, split_pairs, with_line_feeds
@@ -79,7 +79,7 @@ class LineBatch(Batch):
         return offsets
 
 
-class StreamingInput(LineFormat):
+class StreamingInput(LineFormat, SizedByWholeInput):
     """A piece's `detail`, if it has one, is the start and the length that Hadoop would give it."""
 
     shares_splits = False
@@ -91,8 +91,7 @@ class StreamingInput(LineFormat):
         self._block_bytes: dict[str, int] = {}  # By path.
         self.line_end = recipe.settings.record_delimiter or None
 
-    def survey(self, fs: FileSystem, listings: Sequence[Listing]) -> None:
-        """Call this before `pieces`: the size of a split follows from that of the whole input."""
+    def measure(self, fs: FileSystem, listings: Sequence[Listing]) -> None:
         settings = self._recipe.settings
         for listing in () if settings.recursive else listings:
             _refuse_inner_folders(fs, listing)

@@ -30,7 +30,8 @@ Put = Callable[[pa.Array, pa.Array], None]
 
 class StreamingStages(Stages):
     def __init__(self, context: Context, recipe: Recipe) -> None:
-        super().__init__(context)
+        super().__init__(context.assignment.reducers)
+        self._context = context
         self._recipe = recipe
         self.has_combiner = recipe.combiner is not Builtin.IDENTITY
         # These keys are numbers to Hadoop, so it sorts and hashes them as such.
@@ -41,7 +42,8 @@ class StreamingStages(Stages):
         )
         only_commands = isinstance(recipe.reducer, str) and recipe.combiner is not Builtin.AGGREGATE
         self._bundler = Bundler(recipe) if only_commands else None
-        context.warnings += recipe.warnings
+        for warning in recipe.warnings:
+            context.warn(warning)
         if context.output:
             context.output.share_folder()
 
@@ -67,7 +69,7 @@ class StreamingStages(Stages):
             hashes = _offsets(column).astype(np.uint32)
         else:
             hashes = hadoop_hash(column)
-        return partition_of_hash(hashes, self.context.assignment.reducers)
+        return partition_of_hash(hashes, self.reducers)
 
     def combine(self, blocks: Iterator[PairBatch], emit: Emit) -> None:
         recipe = self._recipe
@@ -79,7 +81,7 @@ class StreamingStages(Stages):
         def counted() -> Iterator[PairBatch]:
             for block in blocks:
                 unseen = int(self.records_per_key(block).sum()) - len(block)
-                self.context.add(Counter.COMBINE_INPUT_RECORDS, unseen)
+                self._context.counters.add(Counter.COMBINE_INPUT_RECORDS, unseen)
                 yield block
 
         # A combiner that is also the reducer writes the reducer's separator.
@@ -107,20 +109,20 @@ class StreamingStages(Stages):
             _put_all(((block.key_per_pair(), block.values) for block in blocks), self._write)
 
     def _child(self, role: str, command: str) -> Child:
-        return Child(self.context, self._recipe, role, command)
+        return Child(self._context, self._recipe, role, command)
 
     def _reduce_nothing(self, command: str) -> None:
         warning = "A reducer had no input, so what it wrote was discarded, as in Hadoop."
-        child = Child(self.context, self._recipe, "reducer", command, keeps_counts=False)
+        child = Child(self._context, self._recipe, "reducer", command, keeps_counts=False)
         outputs: set[bool] = set()
         child.run(iter(()), lambda lines: outputs.add(True))
         if outputs:
-            self.context.warnings.append(warning)
+            self._context.warn(warning)
 
     def _for_command(self, blocks: Iterator[PairBatch]) -> Iterator[Block]:
         for block in blocks:
             if self._bundler:
-                yield from unbundled(block, self.context.budget.batch_bytes)
+                yield from unbundled(block, self._context.budget.batch_bytes)
             else:
                 yield join_pairs(block.key_per_pair(), block.values, self._recipe.reduce_input)
 
@@ -146,7 +148,9 @@ class StreamingStages(Stages):
 
     def _emit(self, emit: Emit, counter: Counter, pairs: PairColumns, records: int) -> None:
         keys, values = pairs
-        self.context.add(counter, records - len(keys))  # The engine counts a bundle as one.
+        self._context.counters.add(
+            counter, records - len(keys)
+        )  # The engine counts a bundle as one.
         emit(PairBatch(self._sortable(keys), values))
 
     def _writing(self, layout: Layout) -> Callable[[bytes], None]:
@@ -162,7 +166,7 @@ class StreamingStages(Stages):
 
     def _write(self, keys: pa.Array, values: pa.Array) -> None:
         if self._recipe.writes_output:
-            self.context.write(keys, values)
+            self._context.write(keys, values)
 
     def _select_in_map(self, keys: pa.Array, values: pa.Array) -> PairColumns:
         selection = self._recipe.map_selection

@@ -17,7 +17,8 @@ from howdah_common.errors import HowdahError, UsageError
 from howdah_common.fs.os_errors import translating
 from howdah_common.http.access import Access
 from howdah_common.messages import Message
-from howdah_engine.attempt import run as engine
+from howdah_engine.attempt import preloading
+from howdah_engine.attempt.run import run_attempt
 from howdah_engine.protocol.messages import Outcome, Progress
 from howdah_engine.protocol.package import fill_work_folder
 from howdah_engine.runtime.host import Host
@@ -37,7 +38,7 @@ from howdah_tasktracker.shuffle.fetcher import Fetcher
 
 def preload(has_store: bool) -> None:
     """Do once, in the fork server, what every attempt would otherwise do."""
-    engine.preload()
+    preloading.preload()
     if has_store:
         importlib.import_module("howdah_blockstore.filesystem")
     importlib.import_module("encodings.idna")
@@ -124,7 +125,7 @@ def _run(orders: Orders, channel: _Channel) -> Outcome:
         node_conf=orders.node_conf,
     )
     sys.breakpointhook = _refuse_breakpoint
-    return engine.run_attempt(assignment, host)
+    return run_attempt(assignment, host)
 
 
 def _refuse_breakpoint(*args: object, **options: object) -> NoReturn:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pytest
 
 from howdah_engine.attempt import reporter
-from howdah_engine.attempt.run import prepare_replay
+from howdah_engine.attempt.replaying import prepare_replay
 from howdah_engine.formats import BadRecord, InputFormat, Text
 from howdah_engine.job import Job, batch
 from howdah_engine.protocol.map_output import MapOutputWriter

@@ -13,7 +13,7 @@ import pytest
 
 import howdah
 from howdah import Job
-from howdah_engine.jobcode.loading import Definition
+from howdah_engine.job import Definition
 from howdah_engine.packaging.build import package_job
 from howdah_engine.protocol.package import PackageManifest
 from tests.commandline import output_lines

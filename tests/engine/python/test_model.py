@@ -12,8 +12,7 @@ import pytest
 
 from howdah_common.errors import UsageError
 from howdah_engine.formats import Generated, InputFormat, KeyValue, OutputFormat, Pairs, Text
-from howdah_engine.job import Job, batch
-from howdah_engine.jobcode.loading import InputOverride
+from howdah_engine.job import InputOverride, Job, batch
 from howdah_engine.protocol.messages import Cause
 from howdah_engine.task import task
 from tests.engine.running import SORT_MB, fail, pairs_file, run

@@ -1,0 +1,67 @@
+"""A reduce task, for every kind of job: fetch the maps' output, merge it, and reduce it.
+
+As in Hadoop, each of those three phases makes a third of the task's progress.
+"""
+
+from collections.abc import Callable, Iterator
+
+from howdah_engine.columnar.pair_batch import PairBatch
+from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.errors import show
+from howdah_engine.protocol.map_output import Segment
+from howdah_engine.runtime import heap
+from howdah_engine.runtime.context import Context
+from howdah_engine.runtime.counters import AttemptCounters
+from howdah_engine.shuffle.merge import Merge
+from howdah_engine.shuffle.stages import Stages
+
+
+def fetch_segments(context: Context) -> list[Segment]:
+    """Wait until this reduce's part of every map's output is on a local disk."""
+    maps, fetched = context.assignment.maps, 0
+
+    def on_fetched(count: int) -> None:
+        nonlocal fetched
+        fetched = count
+        context.progress.tick()
+
+    context.progress.start_phase("shuffle", lambda: fetched / (maps or 1) / 3)
+    segments = context.host.fetch(on_fetched)
+    context.counters.add(Counter.SHUFFLED_MAPS, maps)
+    context.counters.add(Counter.MERGED_MAP_OUTPUTS, len(segments))
+    context.counters.add(Counter.REDUCE_SHUFFLE_BYTES, sum(each.size_bytes for each in segments))
+    return segments
+
+
+def run_reduce(
+    context: Context, make_stages: Callable[[], Stages], segments: list[Segment]
+) -> None:
+    counters, progress = context.counters, context.progress
+    counters.show(
+        Counter.REDUCE_INPUT_GROUPS, Counter.REDUCE_INPUT_RECORDS, Counter.REDUCE_OUTPUT_RECORDS
+    )
+    progress.start_phase("sort")
+    merge = Merge(segments, context.budget, context.scratch, counters, progress)
+    batches = merge.blocks(context.budget.block_cost)
+    progress.start_phase("reduce", lambda: (2 + merge.fraction) / 3)
+    stages = make_stages()
+    stages.reduce(_counted(batches, stages, counters))
+
+
+def _counted(
+    batches: Iterator[PairBatch], stages: Stages, counters: AttemptCounters
+) -> Iterator[PairBatch]:
+    """Count keys and records as they pass, and find the key that has the most records."""
+    last_key, last_count, most = None, 0, 0
+    for batch in batches:
+        counts = stages.records_per_key(batch)
+        counters.add(Counter.REDUCE_INPUT_RECORDS, int(counts.sum()))
+        continues_key = batch.keys.bytes_at(0) == last_key
+        counts[0] += last_count if continues_key else 0
+        last_key, last_count = batch.keys.bytes_at(len(counts) - 1), int(counts[-1])
+        if counts[largest := int(counts.argmax())] > most:
+            most = int(counts[largest])
+            counters.set_hot_key(show(batch.keys.key_at(largest), 80), most)
+        counters.add(Counter.REDUCE_INPUT_GROUPS, len(counts) - continues_key)
+        yield batch
+        heap.collect_cycles()
