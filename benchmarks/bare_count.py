@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from howdah.examples import wordcount, wordcount_batch
 from howdah_engine.attempt.preloading import preload
-from howdah_engine.formats.text.lines import LineEnds
+from howdah_engine.formats.lines.line_reader import LineEnds
 
 BATCH_BYTES = 256 << 10
 

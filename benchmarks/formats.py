@@ -33,7 +33,9 @@ import pyarrow.parquet as pq
 from benchmarks.harness import WORK, report
 from howdah_common.fs.local import LocalFileSystem
 from howdah_engine import formats
-from howdah_engine.formats.base import Column, InputFormat, OutputFormat, ReadStats
+from howdah_engine.formats.base import Column, ReadStats
+from howdah_engine.formats.reading.format import InputFormat
+from howdah_engine.formats.writing.format import OutputFormat
 from howdah_engine.plan.splits import make_splits, read_split
 from howdah_engine.protocol.messages import Assignment, Kind
 from howdah_engine.runtime.output import AttemptOutput

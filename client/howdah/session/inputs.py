@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from howdah.session.result import Result
 from howdah_common.errors import UsageError
 from howdah_engine.formats import InputFormat, KeyValue, Pairs, Text
+from howdah_engine.formats.lines.format import LineFormat
 from howdah_engine.job import Job, check_format, check_function
 
 Inputs: TypeAlias = "str | os.PathLike[str] | Result | Input | Sequence[Inputs] | None"
@@ -79,6 +80,6 @@ def _flatten(inputs: Inputs, given: Source, job: Job) -> Iterator[Source]:
 
 def _format_of(result: Result, job: Job) -> InputFormat:
     # KeyValue reads the very lines that Text writes, and the job has asked for them as pairs.
-    if type(result.format) is Text and isinstance(job.input_format, KeyValue):
+    if type(result.format) in (Text, LineFormat) and isinstance(job.input_format, KeyValue):
         return job.input_format
     return result.format

@@ -8,7 +8,7 @@ from copy import copy
 from dataclasses import replace
 
 from howdah_engine.formats import Csv
-from howdah_engine.formats.tables.inference import SIMPLE_TYPES
+from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
 from howdah_engine.job import Definition
 
 

@@ -2,14 +2,16 @@
 
 from importlib import import_module
 
-from howdah_engine.formats.base import BadRecord, Generated, InputFormat, OutputFormat, PartWriter
+from howdah_engine.formats.base import BadRecord, PartWriter
 from howdah_engine.formats.binary.format import FixedLength, WholeFile
 from howdah_engine.formats.csv.format import Csv
 from howdah_engine.formats.json.format import JsonLines
 from howdah_engine.formats.pairs.format import Pairs
 from howdah_engine.formats.parquet.format import Parquet
+from howdah_engine.formats.reading.format import Generated, InputFormat
 from howdah_engine.formats.sql.format import Sql
 from howdah_engine.formats.text.format import KeyValue, Text
+from howdah_engine.formats.writing.format import OutputFormat
 
 __all__ = [
     "BadRecord",
@@ -31,5 +33,11 @@ __all__ = [
 
 def preload() -> None:
     """Import what most attempts read and write with, so that a fork server pays for it once."""
-    for module in ("text.reader", "text.writer", "batches", "pairs.file", "binary.fixed_records"):
+    for module in (
+        "text.key_value",
+        "text.writer",
+        "reading.batches",
+        "pairs.file",
+        "binary.fixed_records",
+    ):
         import_module(f"{__name__}.{module}")

@@ -1,9 +1,13 @@
 """What goes wrong in formats. Another attempt cannot help with either."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from howdah_common.errors import HowdahError, UsageError
+from howdah_engine.formats.base import Column, as_list
 from howdah_engine.protocol.errors import show
+
+T = TypeVar("T")
 
 
 class BadInput(HowdahError):
@@ -38,3 +42,36 @@ def require_count(name: str, value: int, least: int) -> int:
 def unwritable(format: object, key: Any, value: Any, reason: str) -> UnwritableRecord:
     name = type(format).__name__
     return UnwritableRecord(f"{name} cannot write the record {shown((key, value))}: {reason}")
+
+
+def blaming(
+    format: object, convert: Callable[[list[Any], list[Any]], T], keys: Column, values: Column
+) -> T:
+    """`convert(keys, values)`. If that fails, the error shows the first record that makes it."""
+    expected = (ValueError, TypeError, ArithmeticError, RecursionError)
+    keys, values = as_list(keys), as_list(values)
+    try:
+        return convert(keys, values)
+    except expected as error:
+        failure: Exception = error
+    # Some records fail only after others, so this looks for the shortest start that fails.
+    good, bad = 0, len(keys)
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        try:
+            convert(keys[:middle], values[:middle])
+            good = middle
+        except expected as error:
+            bad, failure = middle, error
+    raise unwritable(format, keys[good], values[good], _reason(failure))
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "it holds itself, or is nested too deeply."
+    if isinstance(error, UnicodeEncodeError):
+        character = error.object[error.start]
+        if "\udc80" <= character <= "\udcff":
+            return "it holds an input byte that is not UTF-8. Give the input its encoding=."
+        return f"{error.encoding} has no {character!r}. Choose another encoding=."
+    return str(error).rstrip(".") + "."

@@ -68,3 +68,40 @@ def inverse_of(order: Numbers) -> Numbers:
     inverse = np.empty(len(order), np.int32)
     inverse[order] = np.arange(len(order), dtype=np.int32)
     return inverse
+
+
+def holds_bytes(array: pa.Array) -> bool:
+    kind = array.type
+    return kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
+
+
+def holds_strings(array: pa.Array) -> bool:
+    return array.type in (pa.string(), pa.large_string())
+
+
+def binary_array(data: Any, offsets: Numbers) -> pa.Array:
+    """Row `i` is `data[offsets[i]:offsets[i + 1]]`. The data is not copied."""
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
+
+
+def cut_ranges(data: Any, starts: Numbers, ends: Numbers) -> pa.Array:
+    """Row `i` is a copy of `data[starts[i]:ends[i]]`."""
+    # In this view every other row is a range, and the rest are the gaps.
+    bounds = np.empty(2 * len(starts) + 1, np.int32)
+    bounds[:-1:2], bounds[1::2], bounds[-1] = starts, ends, len(data)
+    return take(binary_array(data, bounds), np.arange(0, 2 * len(starts), 2, dtype=np.int32))
+
+
+def binary_scalar(data: bytes) -> pa.Scalar:
+    return binary_array(data, np.array([0, len(data)]))[0]
+
+
+def binary_parts(array: pa.Array) -> tuple[memoryview, Numbers]:
+    """The bytes of a string or binary array, and its rows' offsets within them."""
+    if not len(array):
+        return memoryview(b""), np.zeros(1, np.int32)
+    if pa.types.is_fixed_size_binary(array.type) or array.type == pa.large_string():
+        array = array.cast(pa.large_binary())
+    offsets = offsets_of(array)
+    return data_of(array)[offsets[0] : offsets[-1]].data, offsets - offsets[0]

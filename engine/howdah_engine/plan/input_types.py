@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats import Csv, Parquet
+from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
+from howdah_engine.formats.arrow.schemas import widen_fields
 from howdah_engine.formats.base import Piece
-from howdah_engine.formats.tables.inference import SIMPLE_TYPES
-from howdah_engine.formats.tables.schemas import widen_fields
 from howdah_engine.job import Definition
 from howdah_engine.plan.splits import read_split
 from howdah_engine.protocol.messages import Assignment, Split

@@ -14,7 +14,7 @@ from typing import NoReturn
 from howdah_common.errors import PathNotFound, UsageError
 from howdah_common.fs.filesystem import SUCCESS_MARKER, FileStatus, FileSystem, is_within
 from howdah_common.fs.globs import glob, is_hidden
-from howdah_engine.formats.tables.folder_columns import FolderColumn
+from howdah_engine.formats.base import FolderColumn
 from howdah_engine.plan import table_logs
 
 _HIDDEN_ADVICE = "Names that start with _ or . are read only if the path spells that start out"

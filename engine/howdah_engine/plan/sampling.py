@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from howdah_engine.columnar.pair_batch import PairBatch
-from howdah_engine.formats.base import Batch, FilelessInput, Piece
+from howdah_engine.formats.base import Batch, Piece
 from howdah_engine.formats.compression import compression_of
+from howdah_engine.formats.reading.format import FilelessInput
 from howdah_engine.plan.listing import Listing
 from howdah_engine.plan.splits import pieces_of
 from howdah_engine.runtime.context import Context

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from howdah_engine.formats.escape import may_hold_escapes
-from howdah_engine.formats.tables.casting import rows_at
-from howdah_engine.formats.tables.inference import array_of, from_numpy
-from howdah_engine.formats.tables.schemas import family, tuple_names
+from howdah_engine.formats.arrow.casting import rows_at
+from howdah_engine.formats.arrow.escape import may_hold_escapes
+from howdah_engine.formats.arrow.inference import array_of, from_numpy
+from howdah_engine.formats.arrow.schemas import family, tuple_names
 from howdah_engine.python.user_arrays import is_columns
 
 _NOT_IN_PARQUET = ("_union<", "run_end_encoded<", "_interval")

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.key_bytes import plain_key
-from howdah_engine.formats import escape
+from howdah_engine.formats.arrow import escape
 from howdah_engine.protocol.errors import JobMistake, show
 
 _ARRAYS = (pa.Array, pa.ChunkedArray, np.ndarray)

@@ -12,10 +12,12 @@ from typing import Any
 
 from howdah_common.errors import StorageError, UsageError
 from howdah_common.fs.filesystem import FileSystem
-from howdah_engine.formats.base import Column, OutputFormat
-from howdah_engine.formats.parts import Part, Parts, rewrite_part
+from howdah_engine.formats.base import Column
 from howdah_engine.formats.tables.format import Layout, TableFormat
 from howdah_engine.formats.tables.partitioned import PartitionedParts
+from howdah_engine.formats.tables.rewriting import rewrite_part
+from howdah_engine.formats.writing.format import OutputFormat
+from howdah_engine.formats.writing.parts import Part, Parts
 from howdah_engine.protocol.messages import Assignment, Columns, Kind
 
 MAIN = ""  # The name of the main output, among the named ones.

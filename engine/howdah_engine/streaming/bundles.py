@@ -16,8 +16,15 @@ import pyarrow.compute as pc
 from howdah_engine.columnar.columns import struct_of
 from howdah_engine.columnar.key_bytes import sort_fields
 from howdah_engine.columnar.pair_batch import PairBatch
-from howdah_engine.formats.columns import binary_array, binary_parts
-from howdah_engine.kernels.arrays import Numbers, offsets_of, starts_from, take, to_arrow
+from howdah_engine.kernels.arrays import (
+    Numbers,
+    binary_array,
+    binary_parts,
+    offsets_of,
+    starts_from,
+    take,
+    to_arrow,
+)
 from howdah_engine.kernels.sort_ints import stable_order
 from howdah_engine.kernels.sort_rows import distinct
 from howdah_engine.streaming.recipe import Layout, Recipe

@@ -16,7 +16,7 @@ from contextlib import ExitStack, suppress
 from io import FileIO
 
 from howdah_common.sizes import format_size
-from howdah_engine.formats.text.lines import MAX_RECORD_BYTES, LineEnds
+from howdah_engine.formats.lines.line_reader import MAX_RECORD_BYTES, LineEnds
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import JobMistake
 from howdah_engine.protocol.messages import Cause, Failure

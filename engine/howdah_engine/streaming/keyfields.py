@@ -8,8 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.formats.columns import binary_array, binary_parts
-from howdah_engine.kernels.arrays import Numbers, offsets_of
+from howdah_engine.kernels.arrays import Numbers, binary_array, binary_parts, offsets_of
 from howdah_engine.shuffle.partitions import hadoop_hash
 from howdah_engine.streaming.keyspecs import KeySpec
 from howdah_engine.streaming.rows import Rows, Separators, joined

@@ -2,7 +2,8 @@
 
 import os
 
-from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Sink
+from howdah_engine.formats.base import Column, PartWriter, Sink
+from howdah_engine.formats.writing.format import OutputFormat
 from howdah_engine.streaming.recipe import Layout, Recipe
 from howdah_engine.streaming.rows import join_pairs
 

@@ -7,9 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.formats.columns import binary_array, binary_parts, binary_scalar, cut_ranges
-from howdah_engine.formats.text.lines import LineEnds
-from howdah_engine.kernels.arrays import Numbers
+from howdah_engine.formats.lines.line_reader import LineEnds
+from howdah_engine.kernels.arrays import (
+    Numbers,
+    binary_array,
+    binary_parts,
+    binary_scalar,
+    cut_ranges,
+)
 from howdah_engine.streaming.recipe import Layout
 
 # Keys and values, both binary. One of type `null` is absent, and is left out with its separator.

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.formats.base import Batch, Column, OutputFormat, PartWriter, Sink
-from howdah_engine.formats.columns import binary_array, binary_parts, binary_scalar, holds_bytes
-from howdah_engine.formats.writers import blaming
+from howdah_engine.formats.base import Batch, Column, PartWriter, Sink
+from howdah_engine.formats.errors import blaming
+from howdah_engine.formats.writing.format import OutputFormat
+from howdah_engine.kernels.arrays import binary_array, binary_parts, binary_scalar, holds_bytes
 
 
 class FixedBatch(Batch):

@@ -6,19 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from howdah_common.sizes import format_size
-from howdah_engine.formats.base import (
-    Batch,
-    InputFormat,
-    OutputFormat,
-    PartWriter,
-    Piece,
-    ReadStats,
-    Sink,
-    numbered,
-)
+from howdah_engine.formats.base import Batch, PartWriter, Piece, ReadStats, Sink, numbered
 from howdah_engine.formats.compression import compression_of, open_input
 from howdah_engine.formats.errors import BadInput, require, require_count
-from howdah_engine.formats.ranges import even_cuts, pieces_at
+from howdah_engine.formats.reading.cutting import even_cuts, pieces_at
+from howdah_engine.formats.reading.format import InputFormat
+from howdah_engine.formats.writing.format import OutputFormat
 
 if TYPE_CHECKING:
     from howdah_common.fs.filesystem import FileStatus, FileSystem
@@ -89,7 +82,7 @@ class WholeFile(InputFormat):
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
-        from howdah_engine.formats.batches import KeyValueBatch
+        from howdah_engine.formats.reading.batches import KeyValueBatch
 
         with fs.open(piece.path, piece.version) as file:
             data = file.read()

@@ -8,12 +8,12 @@ from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
 from howdah_engine.formats.base import ReadStats
-from howdah_engine.formats.csv.format import Csv
 from howdah_engine.formats.csv.formulas import unguarded
+from howdah_engine.formats.csv.options import CsvOptions
 from howdah_engine.formats.csv.quoting import Quoting, dialect_of, swallowing
 from howdah_engine.formats.errors import BadInput, shown
+from howdah_engine.formats.lines.line_reader import Chunk, LineReader
 from howdah_engine.formats.tables.folder_columns import folder_columns
-from howdah_engine.formats.text.lines import Chunk, LineReader
 
 SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 20
@@ -37,7 +37,7 @@ class _Line(NamedTuple):
     end: int
 
 
-def read_header(format: Csv, reader: LineReader, chunks: Iterator[Chunk]) -> Header | None:
+def read_header(format: CsvOptions, reader: LineReader, chunks: Iterator[Chunk]) -> Header | None:
     """The header at the start of `chunks`, or `None` if the file has no rows at all."""
     path, separator, quote = reader.piece.path, format.separator, format.quote_character
     lines: Iterator[_Line] = islice(_lines(reader, chunks), format.skip_lines, None)
@@ -130,7 +130,7 @@ def _choose_separator(path: str, sample: str) -> str:
     return best
 
 
-def _names(format: Csv, path: str, first_row: list[str]) -> tuple[str | int, ...]:
+def _names(format: CsvOptions, path: str, first_row: list[str]) -> tuple[str | int, ...]:
     names: Sequence[str | int]
     if format.columns:
         names = list(format.columns)

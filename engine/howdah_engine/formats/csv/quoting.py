@@ -14,8 +14,8 @@ import numpy as np
 from howdah_common.sizes import format_size
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.text import lines
-from howdah_engine.formats.text.lines import Chunk, LineReader
+from howdah_engine.formats.lines import line_reader
+from howdah_engine.formats.lines.line_reader import Chunk, LineReader
 
 _TAIL_BYTES = 4096
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -90,8 +90,8 @@ class Quoting:
                 rest = self._record.match(self._quote + chunk.data)
                 head, chunk = chunk.cut(rest.end() - 1 if rest else len(chunk.data), reader.ends)
                 held.append(head)
-                if chunk.offset - held[0].offset - len(held[0].data) > lines.MAX_RECORD_BYTES:
-                    limit = format_size(lines.MAX_RECORD_BYTES)
+                if chunk.offset - held[0].offset - len(held[0].data) > line_reader.MAX_RECORD_BYTES:
+                    limit = format_size(line_reader.MAX_RECORD_BYTES)
                     raise self._unclosed(reader, held[0], f"within {limit}, the limit for a record")
                 if not rest:
                     continue

@@ -14,18 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, bad_among
-from howdah_engine.formats.batches import record_batch
-from howdah_engine.formats.columns import as_list
-from howdah_engine.formats.csv.cells import CELL_ERRORS, CellType
-from howdah_engine.formats.csv.format import Csv
+from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
+from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, as_list, bad_among
 from howdah_engine.formats.csv.formulas import unguarded
 from howdah_engine.formats.csv.header import TITLE_ADVICE, Header, read_header
+from howdah_engine.formats.csv.options import CsvOptions
 from howdah_engine.formats.csv.quoting import Quoting, lines_in, swallowing
-from howdah_engine.formats.decoding import UTF8_MARK
 from howdah_engine.formats.errors import shown
-from howdah_engine.formats.tables.inference import SIMPLE_TYPES
-from howdah_engine.formats.text.lines import MAX_RECORD_BYTES, Chunk, LineReader
+from howdah_engine.formats.lines.decoding import UTF8_MARK
+from howdah_engine.formats.lines.line_reader import MAX_RECORD_BYTES, Chunk, LineReader
+from howdah_engine.formats.reading.batches import record_batch
+from howdah_engine.formats.tables.cells import CELL_ERRORS, CellType
 from howdah_engine.kernels.arrays import offsets_of, take
 
 _SCAN_BYTES = 1 << 20
@@ -39,7 +38,7 @@ def _quoting(header: Header, quote: str) -> Quoting:
 
 
 def cut_between_records(
-    format: Csv, reader: LineReader, cuts: list[int]
+    format: CsvOptions, reader: LineReader, cuts: list[int]
 ) -> tuple[list[int], Header | None]:
     """Move each cut forward to the start of a record. Only a scan from the top can tell one."""
     header, chunks = _rows(format, reader, _SCAN_BYTES)
@@ -62,7 +61,7 @@ def cut_between_records(
     return moved, header
 
 
-def read_batches(format: Csv, reader: LineReader, batch_bytes: int) -> Iterator[Batch]:
+def read_batches(format: CsvOptions, reader: LineReader, batch_bytes: int) -> Iterator[Batch]:
     header, chunks = _rows(format, reader, batch_bytes)
     if header:
         parser = _Parser(format, header, reader.piece.path)
@@ -73,7 +72,7 @@ def read_batches(format: Csv, reader: LineReader, batch_bytes: int) -> Iterator[
 
 
 def _rows(
-    format: Csv, reader: LineReader, chunk_bytes: int
+    format: CsvOptions, reader: LineReader, chunk_bytes: int
 ) -> tuple[Header | None, Iterator[Chunk]]:
     """The file's header, and the piece's lines below it."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
@@ -100,7 +99,7 @@ def _below(offset: int, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator
 
 
 class _Parser:
-    def __init__(self, format: Csv, header: Header, path: str) -> None:
+    def __init__(self, format: CsvOptions, header: Header, path: str) -> None:
         quote = self._quote = format.quote_character
         self.header, self.quoting = header, _quoting(header, quote)
         self._doubts_quotes = format.doubts_quotes(path, header.separator, header.width)

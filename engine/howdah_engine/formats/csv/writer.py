@@ -13,17 +13,16 @@ from typing import IO, Any
 
 import numpy as np
 
+from howdah_engine.formats.arrow.schemas import MAX_COLUMNS
 from howdah_engine.formats.base import Column, PartWriter, Sink
-from howdah_engine.formats.csv.format import Csv
 from howdah_engine.formats.csv.formulas import guarded, guarded_once, may_hold_formulas, unguarded
 from howdah_engine.formats.csv.header import SEPARATORS
+from howdah_engine.formats.csv.options import CsvOptions
 from howdah_engine.formats.csv.quoting import dialect_of
-from howdah_engine.formats.errors import shown
+from howdah_engine.formats.errors import blaming, shown
+from howdah_engine.formats.lines.line_reader import MAX_RECORD_BYTES
 from howdah_engine.formats.tables.format import Layout, Row, rows_of
-from howdah_engine.formats.tables.schemas import MAX_COLUMNS
-from howdah_engine.formats.text.lines import MAX_RECORD_BYTES
-from howdah_engine.formats.text.writer import scalar_text
-from howdah_engine.formats.writers import blaming
+from howdah_engine.formats.text.values import scalar_text
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Columns
 
@@ -34,9 +33,9 @@ _READ_BACK_BYTES = 256 << 10
 class CsvLayout(Layout):
     """The columns are those of `columns=`, or else the records' fields as they first appear."""
 
-    format: Csv
+    format: CsvOptions
 
-    def __init__(self, format: Csv, can_rewrite: bool) -> None:
+    def __init__(self, format: CsvOptions, can_rewrite: bool) -> None:
         self.format, self._can_rewrite = format, can_rewrite
         self.names: tuple[Any, ...] = format.columns or ()
         self._has_rows = False

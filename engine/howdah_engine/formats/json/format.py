@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from howdah_engine.formats.base import Batch, InputFormat, Piece, ReadStats
-from howdah_engine.formats.decoding import Charset
+from howdah_engine.formats.base import Batch, Piece, ReadStats
+from howdah_engine.formats.lines.decoding import Charset
+from howdah_engine.formats.lines.format import LineFormat
+from howdah_engine.formats.reading.format import InputFormat
 from howdah_engine.formats.tables.format import Layout, TableFormat
-from howdah_engine.formats.text.format import LineFormat
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from howdah_common.fs.filesystem import FileSystem
-    from howdah_engine.formats.tables.folder_columns import FolderFile
+    from howdah_engine.formats.base import FolderFile
 
 
 class JsonLines(LineFormat, TableFormat):

@@ -12,22 +12,16 @@ import pyarrow as pa
 import pyarrow.json
 from pydantic_core import from_json
 
-from howdah_engine.formats.base import (
-    BadRecord,
-    Batch,
-    Column,
-    OutputFormat,
-    PartWriter,
-    Sink,
-    bad_among,
-)
-from howdah_engine.formats.batches import records_to_arrow
-from howdah_engine.formats.escape import may_hold_escapes
+from howdah_engine.formats.arrow.escape import may_hold_escapes
+from howdah_engine.formats.arrow.inference import to_array
+from howdah_engine.formats.base import BadRecord, Batch, Column, PartWriter, Sink, bad_among
+from howdah_engine.formats.errors import blaming
+from howdah_engine.formats.lines.batch import TextBatch
+from howdah_engine.formats.lines.line_reader import Chunk, LineReader
+from howdah_engine.formats.reading.batches import records_to_arrow
 from howdah_engine.formats.tables.format import Layout, TableFormat, rows_of
-from howdah_engine.formats.tables.inference import to_array
-from howdah_engine.formats.text.lines import Chunk, LineReader
-from howdah_engine.formats.text.reader import TextBatch
-from howdah_engine.formats.writers import blaming, to_json
+from howdah_engine.formats.text.values import to_json
+from howdah_engine.formats.writing.format import OutputFormat
 
 _BETWEEN_ROWS = "}, {"
 _SAMPLE_LINES = 100

@@ -19,11 +19,11 @@ import pyarrow as pa
 from crc32c import crc32c
 
 from howdah_engine.columnar.snapshots import freeze
-from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Sink
+from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.compression import Compressor, Decompressed
-from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.signatures import PAIRS_MAGIC
-from howdah_engine.formats.writers import blaming
+from howdah_engine.formats.errors import BadInput, blaming
+from howdah_engine.formats.lines.signatures import PAIRS_MAGIC
+from howdah_engine.formats.writing.format import OutputFormat
 from howdah_engine.protocol import renamed
 from howdah_engine.protocol.errors import JobMistake
 

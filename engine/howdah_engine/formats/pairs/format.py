@@ -5,17 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from howdah_engine.formats.base import (
-    Batch,
-    InputFormat,
-    OutputFormat,
-    PartWriter,
-    Piece,
-    ReadStats,
-    Sink,
-    numbered,
-)
-from howdah_engine.formats.ranges import even_cuts, pieces_at, snap
+from howdah_engine.formats.base import Batch, PartWriter, Piece, ReadStats, Sink, numbered
+from howdah_engine.formats.reading.cutting import even_cuts, pieces_at, snap
+from howdah_engine.formats.reading.format import InputFormat
+from howdah_engine.formats.writing.format import OutputFormat
 
 if TYPE_CHECKING:
     from howdah_common.fs.filesystem import FileStatus, FileSystem
@@ -38,8 +31,8 @@ class Pairs(InputFormat, OutputFormat):
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
-        from howdah_engine.formats.batches import KeyValueBatch
         from howdah_engine.formats.pairs.file import PairsFile
+        from howdah_engine.formats.reading.batches import KeyValueBatch
 
         reach = stats.meter(piece)
         with fs.open(piece.path, piece.version) as stored:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 
 from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.formats.base import FolderFile
 from howdah_engine.formats.parquet.reader import folder_value, full_schema, open_parquet
-from howdah_engine.formats.tables.folder_columns import FolderFile
 
 
 def folder_types(

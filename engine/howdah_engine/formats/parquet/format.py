@@ -8,9 +8,10 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
-from howdah_engine.formats.base import Batch, InputFormat, Piece, ReadStats
+from howdah_engine.formats.base import Batch, Piece, ReadStats
 from howdah_engine.formats.errors import require
-from howdah_engine.formats.ranges import even_cuts, pieces_at, snap
+from howdah_engine.formats.reading.cutting import even_cuts, pieces_at, snap
+from howdah_engine.formats.reading.format import InputFormat
 from howdah_engine.formats.tables.format import Layout, TableFormat, column_names
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from howdah_common.fs.filesystem import FileStatus, FileSystem
-    from howdah_engine.formats.tables.folder_columns import FolderFile
+    from howdah_engine.formats.base import FolderFile
 
 _PYTHON_TYPES = (bool, int, float, Decimal, str, bytes, date, datetime, time, timedelta)
 
@@ -85,7 +86,7 @@ class Parquet(InputFormat, TableFormat):
     ) -> Layout:
         from howdah_engine.formats.parquet.writer import ParquetLayout
 
-        return ParquetLayout(self, scratch_folder, input_type)
+        return ParquetLayout(self, self.schema, scratch_folder, input_type)
 
 
 def _is_schema(schema: object) -> bool:

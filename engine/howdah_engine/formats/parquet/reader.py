@@ -11,11 +11,10 @@ import pyarrow.parquet as pq
 from howdah_common.errors import HowdahError
 from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats.base import Batch, Piece, ReadStats, numbered
-from howdah_engine.formats.columns import binary_scalar, holds_strings
 from howdah_engine.formats.errors import BadInput, shown
 from howdah_engine.formats.parquet.int96 import columns_with_nanoseconds, may_hold_nanoseconds
 from howdah_engine.formats.tables.folder_columns import folder_columns
-from howdah_engine.kernels.arrays import show_pandas_to_arrow
+from howdah_engine.kernels.arrays import binary_scalar, holds_strings, show_pandas_to_arrow
 
 # In a partition's metadata: the whole schema, with the columns that only its folders hold.
 FULL_SCHEMA = b"howdah.schema.v1"

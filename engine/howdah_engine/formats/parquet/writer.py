@@ -16,16 +16,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from howdah_engine.formats.arrow.casting import conform, items_of, numbers_of, struct_of, unwrap
+from howdah_engine.formats.arrow.inference import NO_HINT, SIMPLE_TYPES, array_of
+from howdah_engine.formats.arrow.schemas import Misfit, family, field_in, settle, widen
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.compression import SinkFile
-from howdah_engine.formats.errors import UnwritableRecord
-from howdah_engine.formats.parquet.format import Parquet
+from howdah_engine.formats.errors import UnwritableRecord, blaming
 from howdah_engine.formats.parquet.reader import FULL_SCHEMA
-from howdah_engine.formats.tables.casting import conform, items_of, numbers_of, struct_of, unwrap
-from howdah_engine.formats.tables.format import Layout, Row, rows_of
-from howdah_engine.formats.tables.inference import NO_HINT, SIMPLE_TYPES, array_of
-from howdah_engine.formats.tables.schemas import Misfit, family, field_in, settle, widen
-from howdah_engine.formats.writers import blaming
+from howdah_engine.formats.tables.format import Layout, Row, TableFormat, rows_of
 from howdah_engine.kernels.arrays import Numbers, starts_from
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.messages import Columns
@@ -40,11 +38,15 @@ class ParquetLayout(Layout):
     """Rows are struct arrays here. `schemas` explains needed and written types."""
 
     def __init__(
-        self, format: Parquet, scratch_folder: Path | None, input_type: Callable[[], Any] | None
+        self,
+        format: TableFormat,
+        schema: Any,
+        scratch_folder: Path | None,
+        input_type: Callable[[], Any] | None,
     ) -> None:
         self.format = format
         self._scratch_folder, self._input_type = scratch_folder, input_type
-        self._declared = _declared(format.schema)
+        self._declared = _declared(schema)
         self._needed = pa.null() if self._declared is None else pa.struct(self._declared)
         self._known: list[pa.DataType] = []  # These give a type to a column that has only None.
         self._is_merged = False

@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from howdah_engine.formats.base import Batch, FilelessInput, Piece, ReadStats
+from howdah_engine.formats.base import Batch, Piece, ReadStats
 from howdah_engine.formats.errors import BadInput, require
+from howdah_engine.formats.reading.format import FilelessInput
 
 if TYPE_CHECKING:
     from howdah_common.fs.filesystem import FileSystem

@@ -18,9 +18,9 @@ from urllib.parse import quote, quote_plus
 import sqlalchemy as sa
 
 from howdah_common.errors import FileChanged, Unavailable
-from howdah_engine.formats.base import Batch, ListBatch, Piece, ReadStats, numbered
-from howdah_engine.formats.batches import sized_lists
+from howdah_engine.formats.base import Batch, Piece, ReadStats, numbered
 from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.reading.batches import ListBatch, sized_lists
 from howdah_engine.formats.sql.versions import (
     FETCH_ROWS,
     SUBQUERY,

@@ -6,25 +6,15 @@ Names are spelled so that Spark, DuckDB and Arrow all read the same values from 
 import re
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
 from urllib.parse import quote, unquote
 
-from howdah_common.fs.filesystem import FileStatus
+from howdah_engine.formats.base import FolderColumn
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"  # Spark, DuckDB and Arrow read it as null.
 # Spark takes each escaped byte for a character, so valid characters beyond ASCII stay as they are.
 _TO_ESCAPE = re.compile("[\0-\x7f\ud800-\udfff]+")
 _quote = partial(quote, safe="", errors="surrogateescape")
 _EMPTY_LEVELS = re.compile(r"part-(?:m-)?\d+-empty((?:-\d+)+)")
-
-
-class FolderColumn(NamedTuple):
-    name: str
-    text: str | None
-    type: Any = None  # What the format's `folder_types` has settled for the whole table.
-
-
-FolderFile: TypeAlias = tuple[FileStatus, tuple[FolderColumn, ...]]
 
 
 def folder_name(column: str, text: str | None) -> str:

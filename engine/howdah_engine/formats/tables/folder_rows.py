@@ -7,13 +7,14 @@ from typing import Any
 import pyarrow as pa
 
 from howdah_common.fs.filesystem import FileSystem
-from howdah_engine.formats.base import BadRecord, Batch, InputFormat, Piece, ReadStats
-from howdah_engine.formats.batches import record_batch, records_to_arrow
-from howdah_engine.formats.csv.cells import CELL_ERRORS, CellType
+from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
+from howdah_engine.formats.base import BadRecord, Batch, FolderColumn, FolderFile, Piece, ReadStats
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.ranges import pieces_at
-from howdah_engine.formats.tables.folder_columns import NULL_PARTITION, FolderColumn, FolderFile
-from howdah_engine.formats.tables.inference import SIMPLE_TYPES
+from howdah_engine.formats.reading.batches import record_batch, records_to_arrow
+from howdah_engine.formats.reading.cutting import pieces_at
+from howdah_engine.formats.reading.format import InputFormat
+from howdah_engine.formats.tables.cells import CELL_ERRORS, CellType
+from howdah_engine.formats.tables.folder_columns import NULL_PARTITION
 
 _OWN_PART = re.compile(r"part-(m-)?\d+\.jsonl.*")
 _PROBE_BYTES = 1 << 10

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
-from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Sink
+from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.errors import require
+from howdah_engine.formats.writing.format import OutputFormat
 
 if TYPE_CHECKING:
     from pathlib import Path

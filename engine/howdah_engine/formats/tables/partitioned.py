@@ -21,13 +21,12 @@ import numpy as np
 import pyarrow as pa
 
 from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.formats.arrow.casting import rows_at
 from howdah_engine.formats.base import Column
-from howdah_engine.formats.errors import UnwritableRecord
-from howdah_engine.formats.parts import Part
-from howdah_engine.formats.tables.casting import rows_at
+from howdah_engine.formats.errors import UnwritableRecord, blaming
 from howdah_engine.formats.tables.folder_columns import folder_name, part_path
 from howdah_engine.formats.tables.format import Layout, Row, rows_of
-from howdah_engine.formats.writers import blaming
+from howdah_engine.formats.writing.parts import Part
 from howdah_engine.protocol.errors import on_local_disk
 
 MAX_PARTITIONS = 50_000

@@ -1,1 +1,1 @@
-"""`Text` and `KeyValue`, and the reading of lines that other text formats share."""
+"""`Text` and `KeyValue`, and values as text."""

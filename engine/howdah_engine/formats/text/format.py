@@ -2,57 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from howdah_engine.formats.base import (
-    Batch,
-    InputFormat,
-    OutputFormat,
-    PartWriter,
-    Piece,
-    ReadStats,
-    Sink,
-)
-from howdah_engine.formats.decoding import Charset
+from howdah_engine.formats.base import Batch, PartWriter, Sink
 from howdah_engine.formats.errors import require
-from howdah_engine.formats.ranges import even_cuts, pieces_at
+from howdah_engine.formats.lines.decoding import Charset
+from howdah_engine.formats.lines.format import LineFormat
+from howdah_engine.formats.writing.format import OutputFormat
 
 if TYPE_CHECKING:
-    from howdah_common.fs.filesystem import FileStatus, FileSystem
-    from howdah_engine.formats.text.lines import Chunk, LineReader
-
-
-class LineFormat(InputFormat):
-    """Reads files of lines. A subclass says what records a chunk of them holds."""
-
-    charset = Charset()
-    line_end: str | None = None
-
-    def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
-        from howdah_engine.formats.text.lines import can_cut
-
-        cuts = even_cuts(fs, file, size_bytes)
-        pieces = pieces_at(file, cuts if cuts and can_cut(self.charset, self.line_end) else [])
-        if len(pieces) > 1:  # Only the first piece would notice, while the others read nonsense.
-            self.lines(fs, pieces[0], ReadStats()).check_start()
-        return pieces
-
-    def batches(
-        self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
-    ) -> Iterator[Batch]:
-        reader = self.lines(fs, piece, stats)
-        for chunk in reader.chunks(batch_bytes):
-            if batch := self.batch(reader, chunk):
-                yield batch
-
-    def lines(self, fs: FileSystem, piece: Piece, stats: ReadStats) -> LineReader:
-        from howdah_engine.formats.text.lines import LineReader
-
-        return LineReader(fs, piece, self.charset, self.line_end, stats)
-
-    def batch(self, reader: LineReader, chunk: Chunk) -> Batch:
-        raise NotImplementedError
+    from howdah_engine.formats.lines.line_reader import Chunk, LineReader
 
 
 class Text(LineFormat, OutputFormat):
@@ -76,15 +35,10 @@ class Text(LineFormat, OutputFormat):
         if line_end is not None:
             self._require_text("line_end", line_end)
 
-    def batch(self, reader: LineReader, chunk: Chunk) -> Batch:
-        from howdah_engine.formats.text.reader import TextBatch
-
-        return TextBatch(reader, chunk)
-
     def writer(self, sink: Sink) -> PartWriter:
         from howdah_engine.formats.text.writer import TextWriter
 
-        return TextWriter(self, sink)
+        return TextWriter(self, sink, self.charset, self.separator, self.line_end)
 
     def _require_text(self, name: str, value: str) -> None:
         require(isinstance(value, str) and value, f"{name}= takes some text, not {value!r}.")
@@ -112,6 +66,6 @@ class KeyValue(Text):
         self.separator = separator
 
     def batch(self, reader: LineReader, chunk: Chunk) -> Batch:
-        from howdah_engine.formats.text.reader import KeyValueBatch
+        from howdah_engine.formats.text.key_value import KeyValueLines
 
-        return KeyValueBatch(reader, chunk, self.separator)
+        return KeyValueLines(reader, chunk, self.separator)

@@ -2,7 +2,6 @@
 
 import codecs
 from collections.abc import Sequence
-from decimal import Decimal
 from types import NoneType
 from typing import Any
 
@@ -11,17 +10,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from howdah_engine.formats.base import Column, PartWriter, Sink
-from howdah_engine.formats.columns import binary_parts, binary_scalar, holds_bytes, holds_strings
-from howdah_engine.formats.text.format import Text
-from howdah_engine.formats.writers import blaming, to_json
+from howdah_engine.formats.errors import blaming
+from howdah_engine.formats.lines.decoding import Charset
+from howdah_engine.formats.text.values import scalar_text
+from howdah_engine.kernels.arrays import binary_parts, binary_scalar, holds_bytes, holds_strings
 
 
 class TextWriter(PartWriter):
-    def __init__(self, format: Text, sink: Sink) -> None:
-        self._format, self._sink = format, sink
-        self._separator, self._end = format.separator, format.line_end or "\n"
-        self._encoder = codecs.getincrementalencoder(format.charset.encoding)(format.charset.errors)
-        self._is_utf8 = codecs.lookup(format.charset.encoding).name == "utf-8"
+    def __init__(
+        self, format: object, sink: Sink, charset: Charset, separator: str, line_end: str | None
+    ) -> None:
+        self._format, self._sink, self._charset = format, sink, charset
+        self._separator, self._end = separator, line_end or "\n"
+        self._has_own_end = line_end is not None
+        self._encoder = codecs.getincrementalencoder(charset.encoding)(charset.errors)
+        self._is_utf8 = codecs.lookup(charset.encoding).name == "utf-8"
 
     def write(self, keys: Column, values: Column) -> None:
         data = self._join_arrays(keys, values)
@@ -48,7 +51,7 @@ class TextWriter(PartWriter):
         lines = pc.binary_join_element_wise(*cells, binary_scalar(end), binary_scalar(b""))
         data, _ = binary_parts(lines)
         view = np.frombuffer(data, np.uint8)
-        ends = end if self._format.line_end else b"\r\n"
+        ends = end if self._has_own_end else b"\r\n"
         return data if sum(np.count_nonzero(view == byte) for byte in ends) == len(keys) else None
 
     def _encode(self, keys: list[Any], values: list[Any]) -> bytes:
@@ -58,7 +61,7 @@ class TextWriter(PartWriter):
             intact = text.split(self._end)[:-1] == list(lines)
         else:
             intact = text.count(self._end) == len(lines)
-        if not intact or (not self._format.line_end and "\r" in text):
+        if not intact or (not self._has_own_end and "\r" in text):
             raise ValueError(
                 "it holds a line end, so it would be read back as several. Use "
                 "output_format=JsonLines(), which keeps line ends"
@@ -96,29 +99,7 @@ class TextWriter(PartWriter):
             return self._separator.join(self._cells(value, set(map(type, value))))
         if isinstance(value, np.ndarray):
             return self._cell(list(value.flat) if value.dtype.kind in "mM" else value.tolist())
-        return scalar_text(value, self._format.charset.line_encoding)
-
-
-def scalar_text(value: Any, encoding: str) -> str:
-    """One field of a line of text."""
-    if isinstance(value, str):
-        return value
-    if value is None:
-        return ""
-    if type(value) is int:
-        return str(value if value.bit_length() < 2000 else Decimal(value))  # `str` has a limit.
-    if isinstance(value, dict | list | tuple | np.ndarray):
-        return to_json(value)
-    if isinstance(value, bytes | bytearray):
-        return value.decode(encoding, "surrogateescape")
-    text = str(value)
-    # Python's stand-in for text is an address, and the text of a Series or a table is cut short.
-    if " object at 0x" in text[-32:] or ("\n" in text and hasattr(value, "__array__")):
-        raise TypeError(
-            f"a {type(value).__name__} has no text that shows its data. Convert it, as with "
-            "list(it), or write Pairs()"
-        )
-    return text
+        return scalar_text(value, self._charset.line_encoding)
 
 
 def _has_text(column: pa.Array) -> bool:

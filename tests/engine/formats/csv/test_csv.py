@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from howdah_engine.formats import BadRecord, Csv
+from howdah_engine.formats.arrow.escape import restore
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.csv import quoting, reader
 from howdah_engine.formats.errors import BadInput, UnwritableRecord
-from howdah_engine.formats.escape import restore
-from howdah_engine.formats.text import lines
+from howdah_engine.formats.lines import line_reader
 from tests.engine.formats.helpers import (
     batches_of,
     files_in,
@@ -76,7 +76,7 @@ def test_any_text_gives_one_result_at_every_size(tmp_path, monkeypatch, header, 
         patch.setattr(reader, "_WORTH_ARROW_BYTES", 1 << 30)
         whole = result()
     with monkeypatch.context() as patch:
-        patch.setattr(lines, "_PROBE_BYTES", 3)
+        patch.setattr(line_reader, "_PROBE_BYTES", 3)
         patch.setattr(reader, "_SCAN_BYTES", step)
         patch.setattr(quoting, "_TAIL_BYTES", step)
         assert result(size, batch_bytes=step) == whole
@@ -151,7 +151,7 @@ def test_what_is_wrong_or_ambiguous_is_named(tmp_path, text, format, words):
 
 
 def test_an_open_quote_is_given_up_at_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_RECORD_BYTES", 50_000)
+    monkeypatch.setattr(line_reader, "MAX_RECORD_BYTES", 50_000)
     with pytest.raises(BadInput, match=r"line 2.*the limit for a record"):
         read(saved(tmp_path, 'a,b\n1,"' + "x\n" * 50_000), Csv(), batch_bytes=10_000)
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from howdah_engine.formats import BadRecord, JsonLines
+from howdah_engine.formats.arrow.escape import restore
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.errors import BadInput, UnwritableRecord
-from howdah_engine.formats.escape import restore
-from howdah_engine.formats.text import lines
+from howdah_engine.formats.lines import line_reader
 from howdah_engine.plan.splits import read_split
 from tests.engine.formats.helpers import FS, batches_of, places_of, read, saved, splits_of, write
 
@@ -85,7 +85,7 @@ def test_a_first_batch_is_the_same_whichever_parser_makes_it(tmp_path, line, end
 @pytest.mark.parametrize("line", ODD_LINES)
 def test_a_later_batch_holds_what_a_record_mapper_sees(tmp_path, monkeypatch, line):
     first = USUAL_LINE
-    monkeypatch.setattr(lines, "_PROBE_BYTES", len(first))
+    monkeypatch.setattr(line_reader, "_PROBE_BYTES", len(first))
     format, path = JsonLines(), saved(tmp_path, f"{first}{line}\n")
     [(_, piece)] = read_split(splits_of(path, format)[0])
     batches = format.batches(FS, piece, len(first), ReadStats())

@@ -13,11 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from howdah_engine.formats import BadRecord, KeyValue, Text
-from howdah_engine.formats.base import ReadStats
-from howdah_engine.formats.columns import as_list
+from howdah_engine.formats.arrow.escape import restore, restore_bytes
+from howdah_engine.formats.base import ReadStats, as_list
 from howdah_engine.formats.errors import BadInput, UnwritableRecord
-from howdah_engine.formats.escape import restore, restore_bytes
-from howdah_engine.formats.text import lines
+from howdah_engine.formats.lines import line_reader
 from tests.engine.formats.helpers import (
     attempt,
     batches_of,
@@ -48,7 +47,7 @@ def test_a_split_may_cut_a_line_end_or_a_character(tmp_path, size):
 
 @given(data=awkward_bytes, size=st.integers(1, 40), step=st.integers(1, 20))
 def test_lines_are_the_same_wherever_splits_and_reads_fall(tmp_path, monkeypatch, data, size, step):
-    monkeypatch.setattr(lines, "_PROBE_BYTES", 3)
+    monkeypatch.setattr(line_reader, "_PROBE_BYTES", 3)
     path, stats = saved(tmp_path, data), ReadStats()
     assert read(path, Text(), size, batch_bytes=step, stats=stats) == lines_of(data)
     assert stats.bytes_read == len(data)
@@ -59,7 +58,7 @@ def test_lines_are_the_same_wherever_splits_and_reads_fall(tmp_path, monkeypatch
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\n\n", "a\na", "é"])
 @given(text=st.text("a\r\né", max_size=20), size=st.integers(1, 9), step=st.integers(1, 9))
 def test_only_the_given_line_end_ends_a_line(tmp_path, monkeypatch, end, text, size, step):
-    monkeypatch.setattr(lines, "_PROBE_BYTES", 3)
+    monkeypatch.setattr(line_reader, "_PROBE_BYTES", 3)
     batches = batches_of(saved(tmp_path, text), Text(line_end=end), size, batch_bytes=step)
     expected = lines_of(text.encode(), end)
     assert [line for batch in batches for line in batch.records()] == expected
@@ -142,7 +141,7 @@ def test_parquet_is_refused_by_name_but_text_that_starts_like_it_is_not(tmp_path
 
 
 def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "MAX_RECORD_BYTES", 100_000)
+    monkeypatch.setattr(line_reader, "MAX_RECORD_BYTES", 100_000)
     assert read(saved(tmp_path, "a\n" + "x" * 100_000), Text(), 30_000) == ["a", "x" * 100_000]
     with pytest.raises(BadInput, match="limit for one record, at offset 2"):
         read(saved(tmp_path, "a\n" + "x" * 200_000), Text())

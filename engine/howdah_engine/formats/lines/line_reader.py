@@ -15,11 +15,11 @@ import pyarrow as pa
 from howdah_common.fs.filesystem import FileSystem
 from howdah_common.sizes import format_size
 from howdah_engine.formats.base import Piece, ReadStats
-from howdah_engine.formats.columns import binary_array, cut_ranges
 from howdah_engine.formats.compression import compression_of, open_input
-from howdah_engine.formats.decoding import UTF8_MARK, Charset, Transcoded
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.signatures import refuse_other_formats
+from howdah_engine.formats.lines.decoding import UTF8_MARK, Charset, Transcoded
+from howdah_engine.formats.lines.signatures import refuse_other_formats
+from howdah_engine.kernels.arrays import binary_array, cut_ranges
 
 MAX_RECORD_BYTES = 256 << 20
 _PROBE_BYTES = 16 << 10

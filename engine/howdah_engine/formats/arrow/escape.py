@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from howdah_engine.formats.base import Column
-from howdah_engine.formats.columns import binary_array, binary_parts
+from howdah_engine.kernels.arrays import binary_array, binary_parts
 
 _FIRST_ESCAPE = 0x10FF00
 _FIRST_SURROGATE = 0xDC00

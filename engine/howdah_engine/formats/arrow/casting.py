@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from howdah_engine.formats.tables.schemas import family, field_in, in_field, shown, tuple_names
+from howdah_engine.formats.arrow.schemas import family, field_in, in_field, shown, tuple_names
 from howdah_engine.kernels.arrays import Numbers, starts_from, take, to_arrow
 
 _NUMBERS = ("integer", "float", "decimal")

@@ -3,14 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from howdah_engine.formats.arrow.escape import escape, may_hold_escapes
 from howdah_engine.formats.base import BadRecord, Batch, Column
-from howdah_engine.formats.columns import binary_parts, cut_ranges
-from howdah_engine.formats.escape import escape, may_hold_escapes
-from howdah_engine.formats.text.lines import Chunk, LineEnds, LineReader
+from howdah_engine.formats.lines.line_reader import Chunk, LineEnds, LineReader
 
 _SLICE_LENGTH = 16 << 10
 
@@ -103,40 +100,3 @@ class TextBatch(Batch):
         if not self._reader.ends.custom and "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         return text
-
-
-class KeyValueBatch(TextBatch):
-    def __init__(self, reader: LineReader, chunk: Chunk, separator: str) -> None:
-        super().__init__(reader, chunk)
-        self._separator = separator
-        at_start = not reader.piece.start and not chunk.lines_before
-        encoded = separator.encode(reader.charset.line_encoding)
-        if at_start and len(self) > 1 and encoded not in chunk.data and not reader.stats.warnings:
-            reader.stats.warnings.append(
-                f"The first lines of {reader.piece.path} do not hold {separator!r}, so their "
-                "values are empty. If something else follows the key, pass KeyValue(separator=...)."
-            )
-
-    def records(self) -> list[Any]:
-        separator = self._separator
-        return [
-            line.partition(separator)[::2] if type(line) is str else line for line in self.lines()
-        ]
-
-    def arrow(self) -> pa.RecordBatch:
-        lines = super().arrow()
-        separator = self._separator.encode()
-        data, offsets = binary_parts(lines)
-        found = np.from_dlpack(pc.find_substring(lines, separator))
-        starts, ends = offsets[:-1], offsets[1:]
-        key_ends = np.where(found < 0, ends, starts + found)
-        value_starts = np.where(found < 0, ends, key_ends + len(separator))
-        ranges = (starts, key_ends), (value_starts, ends)
-        columns = [cut_ranges(data, *bounds).view(pa.string()) for bounds in ranges]
-        return pa.RecordBatch.from_arrays(columns, ["key", "value"])
-
-    def pairs(self) -> tuple[Column, Column] | None:
-        if not self.is_plain:
-            return None
-        keys, values = self.arrow().columns
-        return keys, values

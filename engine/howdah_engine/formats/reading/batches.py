@@ -1,7 +1,7 @@
 """Batches of pairs, and the Arrow form of records that were read as Python objects."""
 
 import pickle
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -9,11 +9,40 @@ from typing import Any
 import pyarrow as pa
 
 from howdah_engine.columnar.snapshots import snapshot
-from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, ReadStats
-from howdah_engine.formats.columns import as_list
+from howdah_engine.formats.arrow.escape import escape, may_hold_escapes
+from howdah_engine.formats.arrow.inference import to_array, to_columns
+from howdah_engine.formats.base import (
+    BATCH_RECORDS,
+    BadRecord,
+    Batch,
+    Column,
+    ReadStats,
+    as_list,
+    bad_among,
+)
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.escape import escape, may_hold_escapes
-from howdah_engine.formats.tables.inference import to_array, to_columns
+
+
+class ListBatch(Batch):
+    """Records that are Python objects already."""
+
+    def __init__(self, records: list[Any], place: Callable[[int], str], stats: ReadStats) -> None:
+        self._records, self._place, self._stats = records, place, stats
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def records(self) -> list[Any]:
+        return self._records
+
+    def bad_records(self) -> Mapping[int, BadRecord]:
+        return bad_among(self._records)
+
+    def place(self, index: int) -> str:
+        return self._place(index)
+
+    def arrow(self) -> pa.Array | pa.RecordBatch:
+        return records_to_arrow(self, self._stats)
 
 
 class KeyValueBatch(Batch):

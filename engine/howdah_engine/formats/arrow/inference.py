@@ -21,8 +21,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from howdah_engine.formats.tables.casting import conform, list_of, rows_at, struct_of
-from howdah_engine.formats.tables.schemas import (
+from howdah_engine.formats.arrow.casting import conform, list_of, rows_at, struct_of
+from howdah_engine.formats.arrow.schemas import (
     MAX_COLUMNS,
     MAX_DIGITS,
     family,

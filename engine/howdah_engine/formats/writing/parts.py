@@ -1,20 +1,14 @@
 """One part file being written: a format's writer, then its compression, then the file."""
 
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Protocol
 
 from howdah_common.errors import HowdahError
 from howdah_common.fs.filesystem import FileSystem
-from howdah_engine.formats.base import Column, OutputFormat, PartWriter, Piece, ReadStats, Sink
-from howdah_engine.formats.compression import Compressor, open_input
-from howdah_engine.formats.tables.format import Layout
-from howdah_engine.protocol.errors import on_local_disk
-from howdah_engine.protocol.messages import Columns
-
-_COPY_BYTES = 1 << 20
+from howdah_engine.formats.base import Column, PartWriter, Sink
+from howdah_engine.formats.compression import Compressor
+from howdah_engine.formats.writing.format import OutputFormat
 
 
 class Parts(Protocol):
@@ -76,39 +70,3 @@ class Part:
             view = memoryview(data).cast("B")
             self._file.write(view)
             self._size_bytes += len(view)
-
-
-def rewrite_part(
-    fs: FileSystem,
-    source: str,
-    target: str,
-    layout: Layout,
-    before: Columns,
-    scratch_folder: Path,
-    tick: Callable[[], None],
-) -> dict[str, int]:
-    """Write a part's rows with the columns of `layout`. The target may be the source."""
-    stored = fs.status(source)
-    with on_local_disk(scratch_folder):
-        copy = tempfile.TemporaryFile(dir=scratch_folder)  # noqa: SIM115
-    with copy:
-        whole = Piece(source, stored.version, 0, stored.size_bytes)
-        with open_input(fs, whole, ReadStats()) as (file, _):
-            while data := file.read(_COPY_BYTES):
-                with on_local_disk(scratch_folder):
-                    copy.write(data)
-                    copy.flush()
-                tick()
-        copy.seek(0)
-        if source == target:
-            fs.delete(source)
-        part = Part(fs, target.removesuffix(layout.format.suffix), layout.format, layout.writer)
-        try:
-            for keys, values in layout.read_back(copy, before):
-                part.write(keys, values)
-                tick()
-            part.close()
-        except BaseException:
-            part.abort()
-            raise
-    return part.files

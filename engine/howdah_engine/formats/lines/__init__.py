@@ -1,0 +1,1 @@
+"""Reads files of lines, as `Text`, `Csv`, `JsonLines` and Streaming all do."""

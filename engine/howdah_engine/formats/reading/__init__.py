@@ -1,0 +1,1 @@
+"""What the input side of every format shares: `InputFormat`, cutting files, and batches."""

@@ -1,0 +1,123 @@
+"""`InputFormat` and `Generated`, which users subclass.
+
+The simple way to read is to define `read`. The other methods are what the engine calls, and what
+the built-in formats define in order to work on columns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from howdah_common.errors import UsageError
+from howdah_engine.formats.base import Batch, Column, FolderFile, Piece, ReadStats, numbered
+from howdah_engine.formats.compression import open_input
+from howdah_engine.formats.errors import require, require_count
+
+if TYPE_CHECKING:
+    from howdah_common.fs.filesystem import FileStatus, FileSystem
+
+
+class InputFormat:
+    """Define `read`. To cut a file among several maps, define `pieces` and `batches` instead."""
+
+    reads_files = True
+    shares_splits = True  # Small pieces are gathered into one split.
+    may_reorder = False  # Another attempt may get a piece's records in another order.
+    reads_folder_columns = False  # Its pieces get what the `column=value` folders say.
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A built-in format's column path must not bypass its subclass's `read`.
+        if "read" in vars(cls) and "batches" not in vars(cls):
+            cls.pieces = InputFormat.pieces  # type: ignore[method-assign]
+            cls.batches = InputFormat.batches  # type: ignore[method-assign]
+
+    def read(self, file: BinaryIO) -> Iterable[Any]:
+        """Yield the records of one whole file, which is already decompressed."""
+        raise UsageError(f"Give {type(self).__name__} a method read(self, file).")
+
+    def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
+        """Cut a file into pieces of about `size_bytes`."""
+        return [Piece(file.path, file.version, 0, file.size_bytes)]
+
+    def folder_types(
+        self, fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]
+    ) -> Mapping[str, Any]:
+        """The types of the columns that the folders above one table's files hold."""
+        return {}
+
+    def batches(
+        self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
+    ) -> Iterator[Batch]:
+        """Read a piece, about `batch_bytes` of input at a time."""
+        from howdah_engine.formats.reading.batches import ListBatch, copied_lists
+
+        with open_input(fs, piece, stats) as (file, note_progress):
+            before = 0
+            for records in copied_lists(self.read(file), batch_bytes):
+                note_progress()
+                yield ListBatch(records, numbered(piece.path, before), stats)
+                before += len(records)
+
+
+class FilelessInput(InputFormat):
+    """An input that is no file. Each of its pieces is a split."""
+
+    reads_files = False
+
+    def plan(self, size_bytes: int) -> Iterable[Piece]:
+        """Cut the input into pieces of about `size_bytes`."""
+        raise NotImplementedError
+
+    def label(self, piece: Piece) -> str:
+        """A piece's name, for people."""
+        raise NotImplementedError
+
+
+class Generated(FilelessInput):
+    """Records made by code, in `parts` maps. Define `generate`, or `generate_columns` for speed.
+
+    `part_bytes` is roughly what one part holds. The default number of reducers follows from it.
+    """
+
+    parts = 1
+    part_bytes = 0
+
+    def __init__(self, parts: int = 1, part_bytes: int = 0) -> None:
+        self.parts = require_count("parts", parts, least=1)
+        self.part_bytes = require_count("part_bytes", part_bytes, least=0)
+
+    def generate(self, part: int) -> Iterable[Any]:
+        """Yield the records of one part, numbered from 0: the same ones on every call."""
+        raise UsageError(f"Give {type(self).__name__} a method generate(self, part).")
+
+    def generate_columns(self, part: int) -> Iterable[tuple[Column, Column]] | None:
+        """Yield `(keys, values)`, lists or Arrow arrays of one length. Records are then pairs."""
+        return None
+
+    def plan(self, size_bytes: int) -> Iterable[Piece]:
+        return (Piece("", "", 0, self.part_bytes, part) for part in range(self.parts))
+
+    def label(self, piece: Piece) -> str:
+        return f"{type(self).__name__}, part {piece.detail}"
+
+    def batches(
+        self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
+    ) -> Iterator[Batch]:
+        from howdah_engine.formats.reading.batches import KeyValueBatch, ListBatch, copied_lists
+
+        source, before = self.label(piece), 0
+        if (columns := self.generate_columns(piece.detail)) is None:
+            for records in copied_lists(self.generate(piece.detail), batch_bytes):
+                yield ListBatch(records, numbered(source, before), stats)
+                before += len(records)
+        else:
+            for keys, values in columns:
+                require(len(keys) == len(values), f"{source} has unequal keys and values.")
+                yield KeyValueBatch(
+                    repeat((keys, values)).__next__, numbered(source, before), stats
+                )
+                before += len(keys)
+        stats.bytes_read += piece.size_bytes

@@ -1,0 +1,1 @@
+"""What the output side of every format shares: `OutputFormat`, and part files."""

@@ -1,0 +1,66 @@
+"""`OutputFormat`, which users subclass."""
+
+from typing import Any
+
+from howdah_common.errors import UsageError
+from howdah_engine.formats.base import Column, PartWriter, Sink, as_list
+from howdah_engine.formats.compression import EXTENSIONS, check_compression
+from howdah_engine.formats.errors import shown, unwritable
+from howdah_engine.formats.lines.format import LineFormat
+from howdah_engine.formats.reading.format import InputFormat
+
+
+class OutputFormat:
+    """Define `encode`. To write a header or a footer, define `writer` instead."""
+
+    extension = ""
+    compression: str | None = None
+    writes_empty_parts = True
+    compresses_inside = False  # The writer applies `compression`, so parts stay splittable.
+
+    def __init__(self, compression: str | None = None) -> None:
+        self.compression = check_compression(compression)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # A built-in format's column path must not bypass its subclass's `encode`.
+        if "encode" in vars(cls) and "writer" not in vars(cls):
+            cls.writer = OutputFormat.writer  # type: ignore[method-assign]
+
+    def encode(self, key: Any, value: Any) -> bytes:
+        """One record, as it is written to a part file."""
+        raise UsageError(f"Give {type(self).__name__} a method encode(self, key, value).")
+
+    def writer(self, sink: Sink) -> PartWriter:
+        return _EncodingWriter(self, sink)
+
+    def reader(self) -> InputFormat:
+        """The format that reads this one's parts back: itself if it can, and otherwise lines."""
+        return self if isinstance(self, InputFormat) else LineFormat()
+
+    @property
+    def outer_compression(self) -> str | None:
+        """The compression that is applied to a part as a whole."""
+        return None if self.compresses_inside else self.compression
+
+    @property
+    def suffix(self) -> str:
+        """What follows the number in a part's name."""
+        return self.extension + EXTENSIONS.get(self.outer_compression or "", "")
+
+
+class _EncodingWriter(PartWriter):
+    """Writes each record as its format's `encode` gives it."""
+
+    def __init__(self, format: OutputFormat, sink: Sink) -> None:
+        self._format, self._sink = format, sink
+
+    def write(self, keys: Column, values: Column) -> None:
+        encoded = []
+        for key, value in zip(as_list(keys), as_list(values), strict=True):
+            data: object = self._format.encode(key, value)
+            if not isinstance(data, bytes | bytearray | memoryview):
+                reason = f"its encode() returned {shown(data)}. Return bytes."
+                raise unwritable(self._format, key, value, reason)
+            encoded.append(data)
+        self._sink(b"".join(encoded))
