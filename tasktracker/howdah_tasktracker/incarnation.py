@@ -6,13 +6,16 @@ Its attempts and its folder end with it.
 import asyncio
 import contextlib
 import logging
+import os
 import re
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+from howdah_blockstore.mount import mount
 from howdah_common.errors import HowdahError, Unauthorized, UsageError
 from howdah_common.http.daemon import DaemonConfig
 from howdah_common.http.rpc import AsyncClient
@@ -20,7 +23,7 @@ from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Assignment
 from howdah_jobtracker.protocol import HEARTBEAT, Heartbeat, NodeLoad
 from howdah_tasktracker.core import Instruction, Kill, Launch, Purge, Rejoin, TaskTrackerCore
-from howdah_tasktracker.local.folders import JobFolder
+from howdah_tasktracker.local.folders import ID_PATTERN, JobFolder
 from howdah_tasktracker.local.leftovers import remove_paths, remove_tree
 from howdah_tasktracker.local.logs import Logs
 from howdah_tasktracker.local.packages import install_package
@@ -28,7 +31,7 @@ from howdah_tasktracker.local.reserve import Reserve, size_bytes
 from howdah_tasktracker.process.process_tree import descendants
 from howdah_tasktracker.process.processes import Processes
 from howdah_tasktracker.process.supervisor import RunningAttempt
-from howdah_tasktracker.protocol import ID_PATTERN, Orders
+from howdah_tasktracker.protocol import Orders
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,35 @@ MAX_RETRY_PAUSE_S = 1.0
 NO_NEWS_PAUSE_S = 0.1
 LIMITS_INTERVAL_S = 0.1
 CHECKS_PER_SCAN = 10  # Finding attempts' children means a look at every process on the machine.
+
+
+def new_identity(config: DaemonConfig, map_slots: int, reduce_slots: int) -> Heartbeat:
+    """The fields that all heartbeats of a new incarnation share."""
+    return Heartbeat(
+        node=config.node,
+        incarnation=os.urandom(6).hex(),
+        sequence=0,
+        url=config.url,
+        rack=config.rack,
+        python=f"{sys.version_info.major}.{sys.version_info.minor}",
+        map_slots=map_slots,
+        reduce_slots=reduce_slots,
+    )
+
+
+def orders_for(assignment: Assignment, config: DaemonConfig, job: JobFolder) -> Orders:
+    assert config.jobtracker
+    return Orders(
+        assignment=assignment,
+        node=config.node,
+        node_conf=config.conf,
+        job_folder=str(job.path),
+        tracker=config.url,
+        jobtracker=config.jobtracker,
+        namenode=config.namenode,
+        token=config.access.token,
+        ca_file=config.access.ca_file,
+    )
 
 
 class Incarnation:
@@ -58,7 +90,7 @@ class Incarnation:
         self._processes = processes
         self._logs = logs
         self._reserve = reserve
-        self._uncleared: dict[RunningAttempt, asyncio.Task[None]] = {}  # Whose files are there.
+        self._uncleared: dict[RunningAttempt, asyncio.Task[None]] = {}  # Until their files go.
         self._endings = endings
         self._packages: dict[str, asyncio.Future[None]] = {}
         self._tasks = asyncio.TaskGroup()
@@ -131,19 +163,8 @@ class Incarnation:
                     self._is_over = True
 
     def _launch(self, assignment: Assignment) -> None:
-        config, attempt_id = self._config, assignment.attempt_id
-        assert config.jobtracker
-        orders = Orders(
-            assignment=assignment,
-            node=config.node,
-            node_conf=config.conf,
-            job_folder=str(self.job_folder(assignment.job_id).path),
-            tracker=config.url,
-            jobtracker=config.jobtracker,
-            namenode=config.namenode,
-            token=config.access.token,
-            ca_file=config.access.ca_file,
-        )
+        attempt_id = assignment.attempt_id
+        orders = orders_for(assignment, self._config, self.job_folder(assignment.job_id))
         attempt = RunningAttempt(orders, partial(self._core.on_progress, attempt_id))
         self.running[attempt_id] = attempt
         self._is_busy.set()
@@ -155,9 +176,14 @@ class Incarnation:
         job_id = attempt.assignment.job_id
         package = self._packages.get(job_id)
         if package is None or (package.done() and package.exception()):
-            install = partial(install_package, self._config, attempt.assignment, attempt.job)
+            install = partial(self._install, attempt.assignment, attempt.job)
             package = self._packages[job_id] = asyncio.wrap_future(in_thread(install))
         return package
+
+    def _install(self, assignment: Assignment, job: JobFolder) -> None:
+        config = self._config
+        fs = mount(config.namenode, config.access, assignment.user, config.conf, config.node)
+        install_package(fs, assignment.package, job)
 
     async def _run_attempt(self, attempt: RunningAttempt, package: asyncio.Future[None]) -> None:
         attempt_id = attempt.assignment.attempt_id

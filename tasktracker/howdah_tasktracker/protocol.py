@@ -1,17 +1,18 @@
 """What a TaskTracker says to its attempts' processes, and to reducers on other nodes."""
 
 import struct
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import Unavailable
+from howdah_common.http.access import Access
 from howdah_common.messages import Message
 from howdah_engine.protocol.messages import Assignment, Outcome, Progress
+from howdah_tasktracker.local.folders import ID_PATTERN, AttemptFolder, JobFolder
 
-# A job's or an attempt's id. It becomes a file's name, so it holds no dot and no slash.
-ID_PATTERN = r"^[A-Za-z0-9_-]{1,200}$"
 Id = Annotated[str, Field(pattern=ID_PATTERN)]
 
 SHUFFLE_PATH = "/shuffle"
@@ -42,21 +43,37 @@ def framed(message: Message) -> bytes:
 
 
 class Orders(Message):
-    """The one message that an attempt's process gets."""
+    """All that an attempt needs in order to run: the one message that its process gets."""
 
     assignment: Assignment
     node: str
     node_conf: Conf
     job_folder: str
-    tracker: str
+    tracker: str  # Its URL, which is empty under `--local`.
     jobtracker: str
     namenode: str | None
     token: str | None = Field(repr=False)
     ca_file: str | None
 
+    @property
+    def access(self) -> Access:
+        return Access(self.token, self.ca_file)
+
+    @property
+    def conf(self) -> Conf:
+        return {**self.node_conf, **self.assignment.conf}
+
+    @property
+    def job(self) -> JobFolder:
+        return JobFolder(Path(self.job_folder))
+
+    @property
+    def folder(self) -> AttemptFolder:
+        return self.job.attempt(self.assignment.attempt_id)
+
 
 class Report(Message):
-    """From an attempt's process. The last one has the outcome."""
+    """What an attempt's process tells its tracker. The last report has the outcome."""
 
     progress: Progress | None = None
     outcome: Outcome | None = None

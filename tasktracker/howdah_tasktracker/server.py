@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-import sys
 from collections import Counter
 from collections.abc import Iterable
 
@@ -15,8 +14,8 @@ from howdah_common.http.daemon import Daemon, DaemonConfig, Metric
 from howdah_common.http.replies import read_body
 from howdah_common.http.rpc import AsyncClient
 from howdah_engine.protocol.messages import Kind
-from howdah_jobtracker.protocol import READ_LOG, Heartbeat, LogChunk, LogQuery, NodeLoad
-from howdah_tasktracker.incarnation import Incarnation
+from howdah_jobtracker.protocol import READ_LOG, LogChunk, LogQuery, NodeLoad
+from howdah_tasktracker.incarnation import Incarnation, new_identity
 from howdah_tasktracker.local.leftovers import remove_tree
 from howdah_tasktracker.local.logs import Logs
 from howdah_tasktracker.local.reserve import Reserve
@@ -89,16 +88,7 @@ class TaskTracker(Daemon):
         yield Metric("shuffle_bytes_total", "Map output sent.", self._shuffle.sent_bytes)
 
     def _incarnate(self, processes: Processes) -> Incarnation:
-        identity = Heartbeat(
-            node=self.config.node,
-            incarnation=os.urandom(6).hex(),
-            sequence=0,
-            url=self.config.url,
-            rack=self.config.rack,
-            python=f"{sys.version_info.major}.{sys.version_info.minor}",
-            map_slots=self._map_slots,
-            reduce_slots=self._reduce_slots,
-        )
+        identity = new_identity(self.config, self._map_slots, self._reduce_slots)
         folder = self._local / identity.incarnation
         return Incarnation(
             self.config, identity, folder, processes, self._logs, self._reserve, self._endings

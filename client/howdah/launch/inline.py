@@ -1,17 +1,14 @@
 """`--local`: the real JobTracker in a thread, and its tasks one by one in the caller's thread.
 
-So a debugger works in a task, and all that the JobTracker decides is as on a cluster.
+So a debugger works in a task. The rest is a TaskTracker's own code: its core, its folders, its
+unpacking of packages and its shuffle.
 """
 
 import contextlib
-import itertools
 import os
 import secrets
-import shutil
-import sys
 import tempfile
 from bdb import BdbQuit
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
@@ -20,20 +17,26 @@ from howdah.launch.isolation import isolated
 from howdah.paths import current_folder_lock
 from howdah_blockstore.mount import mount
 from howdah_common.conf.properties import Conf
+from howdah_common.errors import HowdahError
 from howdah_common.http.access import Access
 from howdah_common.http.daemon import DaemonConfig
 from howdah_common.http.rpc import Client
 from howdah_common.http.serving import DaemonThread, listen, url_of
 from howdah_common.users import current_user
 from howdah_engine.attempt.run import run_attempt
-from howdah_engine.protocol.map_output import Segment, read_segment
 from howdah_engine.protocol.messages import Assignment, Cause, Failure, Kind, Outcome
-from howdah_engine.protocol.package import fill_work_folder, unpack_package
-from howdah_engine.runtime.host import Host
 from howdah_jobtracker.client import JobClient
-from howdah_jobtracker.protocol import HEARTBEAT, AttemptReport, Heartbeat
+from howdah_jobtracker.protocol import HEARTBEAT
 from howdah_jobtracker.resources import JobStatus
 from howdah_jobtracker.server import JobTracker
+from howdah_tasktracker.core import Instruction, Kill, Launch, Purge, TaskTrackerCore
+from howdah_tasktracker.incarnation import new_identity, orders_for
+from howdah_tasktracker.local.folders import JobFolder
+from howdah_tasktracker.local.leftovers import remove_tree
+from howdah_tasktracker.local.packages import install_package
+from howdah_tasktracker.process.failures import KILLED, setup_failure
+from howdah_tasktracker.process.host import prepare_host
+from howdah_tasktracker.protocol import Orders
 
 NODE = "local"
 IDLE_WAIT_S = 0.05
@@ -57,13 +60,12 @@ class InlineCluster:
         self._conf = conf
         self._variables = dict(os.environ)  # As an embedded cluster would inherit them.
         self._cleanup = contextlib.ExitStack()
-        self._sequence = itertools.count()
-        self._reports: list[AttemptReport] = []
-        self._maps: dict[str, dict[int, Path]] = {}  # Each unpacked job's map outputs.
+        self._waiting: dict[str, Assignment] = {}  # Launched attempts that have yet to run.
+        self._installed: set[str] = set()  # The jobs whose packages are unpacked.
 
     def start(self) -> Address:
-        temporary = tempfile.TemporaryDirectory(prefix="howdah-local-")
-        self._folder = Path(self._cleanup.enter_context(temporary))
+        folder = Path(tempfile.mkdtemp(prefix="howdah-local-"))
+        self._cleanup.callback(remove_tree, folder)
         access = self._store.access if self._store else Access(secrets.token_urlsafe())
         namenode = self._store.namenode if self._store else None
         self._fs = mount(namenode, access, current_user(), self._conf)
@@ -74,12 +76,16 @@ class InlineCluster:
             self._cleanup.callback(self._fs.delete, staging)
         listener = self._cleanup.enter_context(listen())
         url = url_of(listener)
-        config = DaemonConfig(self._folder / "jobtracker", url, access, conf, namenode=namenode)
+        config = DaemonConfig(folder / "jobtracker", url, access, conf, namenode=namenode)
         self._cleanup.callback(DaemonThread(JobTracker(config), listener).stop)
         self._rpc = self._cleanup.enter_context(
             contextlib.closing(Client(url, access, "JobTracker"))
         )
         self._jobs = self._cleanup.enter_context(contextlib.closing(JobClient(url, access)))
+        self._tracker = DaemonConfig(
+            folder, "", access, self._conf, NODE, namenode=namenode, jobtracker=url
+        )
+        self._core = TaskTrackerCore(new_identity(self._tracker, map_slots=1, reduce_slots=1))
         self._heartbeat()
         return Address(url, access, known_namenode=namenode)
 
@@ -91,15 +97,13 @@ class InlineCluster:
 
     def run_job(self, job_id: str) -> None:
         """Run tasks, of whichever job, until this one has ended."""
-        with current_folder_lock:  # `task`, too, is one to a process.
+        with current_folder_lock:  # It also guards `task`, of which a process has only one.
             while True:
-                assignments = self._heartbeat()
-                if not assignments and self._jobs.status(job_id, IDLE_WAIT_S).state.has_ended:
+                self._heartbeat()
+                if self._waiting:
+                    self._run_next()
+                elif self._jobs.status(job_id, IDLE_WAIT_S).state.has_ended:
                     return
-                for assignment in assignments:
-                    report = AttemptReport(attempt_id=assignment.attempt_id, outcome=INTERRUPTED)
-                    self._reports.append(report)
-                    self._reports[-1] = report.model_copy(update={"outcome": self._run(assignment)})
 
     def kill_job(self, job_id: str) -> JobStatus:
         """A killed job ends once a heartbeat shows that its attempts are gone."""
@@ -109,75 +113,54 @@ class InlineCluster:
                 # A thread that holds the lock runs tasks, and sends the heartbeats itself.
                 if current_folder_lock.acquire(blocking=False):
                     try:
-                        self._heartbeat()  # What it would launch is offered again.
+                        self._heartbeat()
                     finally:
                         current_folder_lock.release()
             return killed.result()
 
-    def _heartbeat(self) -> list[Assignment]:
-        heartbeat = Heartbeat(
-            node=NODE,
-            incarnation=NODE,
-            sequence=next(self._sequence),
-            url="",
-            rack="/default-rack",
-            python=f"{sys.version_info.major}.{sys.version_info.minor}",
-            map_slots=1,
-            reduce_slots=1,
-            attempts=self._reports,
-            jobs=list(self._maps),
-        )
+    def _heartbeat(self) -> None:
+        heartbeat = self._core.heartbeat().model_copy(update={"hold_s": 0.0})
         reply = self._rpc.call(HEARTBEAT, heartbeat)
-        settled = {*reply.acknowledged, *reply.kill}
-        self._reports = [report for report in self._reports if report.attempt_id not in settled]
-        for job_id in reply.purge:
-            del self._maps[job_id]
-            shutil.rmtree(self._folder / job_id)
-        return reply.launch
+        self._carry_out(self._core.on_reply(heartbeat.sequence, reply))
 
-    def _run(self, assignment: Assignment) -> Outcome:
-        job_folder = self._folder / assignment.job_id
-        if assignment.job_id not in self._maps:
-            self._unpack(assignment, job_folder)
-        maps = self._maps[assignment.job_id]
+    def _carry_out(self, instructions: list[Instruction]) -> None:
+        for instruction in instructions:
+            match instruction:
+                case Launch(assignment):
+                    self._waiting[assignment.attempt_id] = assignment
+                case Kill(attempt_id):
+                    self._end(attempt_id, Outcome(failure=KILLED))
+                case Purge(job_id):
+                    self._installed.discard(job_id)
+                    remove_tree(self._tracker.folder / job_id)
 
-        def fetch(on_progress: Callable[[int], None]) -> list[Segment]:
-            on_progress(len(maps))
-            segments = (read_segment(maps[index], assignment.index) for index in sorted(maps))
-            return [segment for segment in segments if segment.size_bytes]
+    def _end(self, attempt_id: str, outcome: Outcome) -> None:
+        self._waiting.pop(attempt_id, None)
+        self._carry_out(self._core.on_end(attempt_id, outcome))
 
-        map_output = job_folder / assignment.attempt_id
-        with (
-            _in_work_folder(job_folder) as scratch,
-            isolated(job_folder / "package", self._variables),
-        ):
-            host = Host(
-                self._fs, NODE, job_folder / "package", scratch, map_output, lambda _: None, fetch
-            )
-            try:
-                outcome = run_attempt(assignment, host)
-            except BdbQuit:  # Quitting the debugger ends the job as Ctrl-C does.
-                raise KeyboardInterrupt from None
-        if assignment.kind == Kind.MAP and not outcome.failure:
-            maps[assignment.index] = map_output
-        return outcome
+    def _run_next(self) -> None:
+        # Maps go first, since a reduce waits for its maps.
+        assignment = min(self._waiting.values(), key=lambda each: each.kind is Kind.REDUCE)
+        job = JobFolder(self._tracker.folder / assignment.job_id)
+        orders = orders_for(assignment, self._tracker, job)
+        outcome = INTERRUPTED
+        try:
+            outcome = self._run(orders)
+        except BdbQuit:  # Quitting the debugger ends the job as Ctrl-C does.
+            raise KeyboardInterrupt from None
+        finally:
+            self._end(assignment.attempt_id, outcome)
+            remove_tree(orders.folder.path)
 
-    def _unpack(self, assignment: Assignment, job_folder: Path) -> None:
-        job_folder.mkdir()
-        self._maps[assignment.job_id] = {}
-        zip_file = job_folder / "package.zip"
-        with self._fs.open(assignment.package) as package, zip_file.open("wb") as copy:
-            shutil.copyfileobj(package, copy)
-        unpack_package(zip_file, job_folder / "package")
-
-
-@contextlib.contextmanager
-def _in_work_folder(job_folder: Path) -> Iterator[Path]:
-    """Enter an attempt's working folder, and give its scratch folder."""
-    with tempfile.TemporaryDirectory(dir=job_folder) as folder:
-        work, scratch = Path(folder, "work"), Path(folder, "scratch")
-        work.mkdir()
-        scratch.mkdir()
-        fill_work_folder(job_folder / "package", work)
-        with contextlib.chdir(work):
-            yield scratch
+    def _run(self, orders: Orders) -> Outcome:
+        assignment, work = orders.assignment, orders.folder.work
+        try:
+            if assignment.job_id not in self._installed:
+                install_package(self._fs, assignment.package, orders.job)
+                self._installed.add(assignment.job_id)
+            host = prepare_host(orders, self._fs, report=lambda _: None)
+        except HowdahError as error:
+            return Outcome(failure=setup_failure(error, orders))
+        variables = self._variables | {"PWD": str(work)}
+        with contextlib.chdir(work), isolated(orders.job.package, variables):
+            return run_attempt(assignment, host)

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+# A job's or an attempt's id. It becomes a file's name, so it holds no dot and no slash.
+ID_PATTERN = r"^[A-Za-z0-9_-]{1,200}$"
+
 
 @dataclass(frozen=True)
 class AttemptFolder:

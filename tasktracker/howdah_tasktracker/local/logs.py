@@ -16,7 +16,7 @@ from howdah_common.errors import NotFound, UsageError
 from howdah_common.fs.os_errors import translating
 from howdah_common.sizes import format_size
 from howdah_jobtracker.protocol import LogChunk, LogQuery
-from howdah_tasktracker.protocol import ID_PATTERN
+from howdah_tasktracker.local.folders import ID_PATTERN
 from howdah_tasktracker.settings import TaskTrackerSettings
 
 MAX_END_BYTES = 1 << 20  # A capped log's end waits in memory until the attempt is over.

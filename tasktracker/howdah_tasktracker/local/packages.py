@@ -3,24 +3,21 @@
 import contextlib
 import shutil
 
-from howdah_blockstore.mount import mount
 from howdah_common.errors import HowdahError, UsageError
+from howdah_common.fs.filesystem import FileSystem
 from howdah_common.fs.os_errors import translating
-from howdah_common.http.daemon import DaemonConfig
-from howdah_engine.protocol.messages import Assignment
 from howdah_engine.protocol.package import unpack_package
 from howdah_tasktracker.local.folders import JobFolder
 
 _COPY_BYTES = 2 << 20
 
 
-def install_package(config: DaemonConfig, assignment: Assignment, job: JobFolder) -> None:
-    fs = mount(config.namenode, config.access, assignment.user, config.conf, config.node)
+def install_package(fs: FileSystem, package: str, job: JobFolder) -> None:
     with translating(job.path):
         shutil.rmtree(job.package, ignore_errors=True)  # An earlier try may have left a part.
         job.path.mkdir(parents=True, exist_ok=True)
         try:
-            with fs.open(assignment.package) as source, job.package_file.open("wb") as copy:
+            with fs.open(package) as source, job.package_file.open("wb") as copy:
                 shutil.copyfileobj(source, copy, _COPY_BYTES)
             unpack_package(job.package_file, job.package)
         except (OSError, HowdahError):

@@ -8,22 +8,18 @@ import resource
 import socket
 import sys
 import threading
-from pathlib import Path
 from typing import NoReturn, TextIO
 
 from howdah_blockstore.mount import mount
 from howdah_common.conf.settings import Settings
 from howdah_common.errors import HowdahError, UsageError
 from howdah_common.fs.os_errors import translating
-from howdah_common.http.access import Access
 from howdah_common.messages import Message
 from howdah_engine.attempt import preloading
 from howdah_engine.attempt.run import run_attempt
 from howdah_engine.protocol.messages import Outcome, Progress
-from howdah_engine.protocol.package import fill_work_folder
-from howdah_engine.runtime.host import Host
-from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.process.failures import setup_failure
+from howdah_tasktracker.process.host import prepare_host
 from howdah_tasktracker.process.process_tree import (
     EXIT_CHILDLESS,
     adopt_orphans,
@@ -32,8 +28,6 @@ from howdah_tasktracker.process.process_tree import (
     peak_bytes,
 )
 from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, framed
-from howdah_tasktracker.settings import AttemptSettings
-from howdah_tasktracker.shuffle.fetcher import Fetcher
 
 
 def preload(has_store: bool) -> None:
@@ -97,33 +91,16 @@ def _open_log(descriptor: int) -> TextIO:
 
 
 def _run(orders: Orders, channel: _Channel) -> Outcome:
-    assignment = orders.assignment
-    conf = {**orders.node_conf, **assignment.conf}
-    settings = AttemptSettings.from_conf(conf)
-    job = JobFolder(Path(orders.job_folder))
-    folder = job.attempt(assignment.attempt_id)
-    access = Access(orders.token, orders.ca_file)
+    assignment, folder = orders.assignment, orders.folder
     try:
+        fs = mount(orders.namenode, orders.access, assignment.user, orders.conf, orders.node)
+        host = prepare_host(orders, fs, channel.report)
         with translating(folder.path):
-            for path in (folder.path, folder.work, folder.scratch):
-                path.mkdir()
             faulthandler.enable(os.open(folder.stack_dump, os.O_WRONLY | os.O_CREAT, 0o600))
-            fill_work_folder(job.package, folder.work)
             os.chdir(folder.work)
-        os.environ["PWD"] = str(folder.work)
-        fs = mount(orders.namenode, access, assignment.user, conf, orders.node)
     except HowdahError as error:
         return Outcome(failure=setup_failure(error, orders))
-    host = Host(
-        fs=fs,
-        node=orders.node,
-        package_folder=job.package,
-        scratch_folder=folder.scratch,
-        map_output=job.map_output(assignment.attempt_id),
-        report=channel.report,
-        fetch=lambda on_progress: Fetcher(orders, settings).fetch(on_progress),
-        node_conf=orders.node_conf,
-    )
+    os.environ["PWD"] = str(folder.work)
     sys.breakpointhook = _refuse_breakpoint
     return run_attempt(assignment, host)
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from howdah_common.errors import DiskFull, HowdahError
 from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome, Progress
 from howdah_engine.protocol.settings import EngineSettings
-from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.local.logs import Logs, LogWriter
 from howdah_tasktracker.local.reserve import Reserve
 from howdah_tasktracker.process import failures
@@ -27,8 +26,7 @@ STACK_DUMP_GRACE_S = 1.0
 class RunningAttempt:
     def __init__(self, orders: Orders, on_progress: Callable[[Progress, int], None]) -> None:
         self.assignment = orders.assignment
-        self.job = JobFolder(Path(orders.job_folder))
-        self.folder = self.job.attempt(self.assignment.attempt_id)
+        self.job, self.folder = orders.job, orders.folder
         self.process: AttemptProcess | None = None
         self._orders = orders
         self._on_progress = on_progress
@@ -48,9 +46,8 @@ class RunningAttempt:
     ) -> Outcome:
         orders = self._orders
         try:
-            conf = {**orders.node_conf, **self.assignment.conf}
-            self._settings = AttemptSettings.from_conf(conf)
-            self._memory = EngineSettings.from_conf(conf)
+            self._settings = AttemptSettings.from_conf(orders.conf)
+            self._memory = EngineSettings.from_conf(orders.conf)
             log = logs.create(self.assignment.attempt_id, self._settings.log_limit_kb << 10)
             with contextlib.closing(log):
                 await self._until_decided(package)

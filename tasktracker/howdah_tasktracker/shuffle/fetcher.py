@@ -15,8 +15,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from howdah_common.errors import Unavailable
-from howdah_common.http.access import Access
+from howdah_common.errors import StorageError, Unavailable
 from howdah_common.http.connections import Connections
 from howdah_common.http.rpc import Client
 from howdah_common.threads import in_thread
@@ -31,7 +30,6 @@ from howdah_jobtracker.protocol import (
     FinishedMaps,
     FinishedMapsQuery,
 )
-from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.protocol import MAX_MAPS_PER_REQUEST, Orders, ShuffleBusy, ShuffleRequest
 from howdah_tasktracker.settings import AttemptSettings
 from howdah_tasktracker.shuffle.copier import Copied, check_in_place, copy
@@ -60,11 +58,10 @@ class Fetcher:
         self._orders = orders
         self._assignment = orders.assignment
         self._settings = settings
-        self._job = JobFolder(Path(orders.job_folder))
-        self._folder = self._job.attempt(self._assignment.attempt_id).fetched
-        access = Access(orders.token, orders.ca_file)
-        self._jobtracker = Client(orders.jobtracker, access, "JobTracker")
-        self._trackers = Connections(access)
+        self._folder = orders.folder.fetched
+        self._jobtracker = Client(orders.jobtracker, orders.access, "JobTracker", 0, self._on_wait)
+        self._trackers = Connections(orders.access)
+        self._is_over = False
         self._cursor = ""
         self._is_polling = False
         self._sources: dict[str, _Source] = {}
@@ -75,6 +72,14 @@ class Fetcher:
     def fetch(self, on_progress: Callable[[int], None]) -> list[Segment]:
         with on_local_disk(self._folder):
             self._folder.mkdir(exist_ok=True)
+        with contextlib.closing(self._jobtracker), contextlib.closing(self._trackers):
+            try:
+                self._gather(on_progress)
+            finally:
+                self._is_over = True
+        return [segment for _, segment in sorted(self._segments.items()) if segment.size_bytes]
+
+    def _gather(self, on_progress: Callable[[int], None]) -> None:
         is_lagging = False
         while len(self._segments) < self._assignment.maps:
             self._start_copies()
@@ -86,8 +91,10 @@ class Fetcher:
                 self._calls.pop(call)(call.result())
             is_lagging = not done or any(source.pause_s for source in self._sources.values())
             on_progress(len(self._segments))
-        self._trackers.close()
-        return [segment for _, segment in sorted(self._segments.items()) if segment.size_bytes]
+
+    def _on_wait(self, error: Unavailable) -> None:
+        if self._is_over:  # Under `--local`, a last poll would go on for the client's whole life.
+            raise error
 
     def _idle_s(self) -> float:
         now = time.monotonic()
@@ -132,7 +139,7 @@ class Fetcher:
     def _copy(self, source: _Source, attempt_ids: list[str]) -> Copied:
         partition = self._assignment.index
         if source.url == self._orders.tracker:
-            return check_in_place(self._job, attempt_ids, partition)
+            return check_in_place(self._orders.job, attempt_ids, partition)
         request = ShuffleRequest(
             job_id=self._assignment.job_id, partition=partition, map_attempt_ids=attempt_ids
         )
@@ -166,6 +173,8 @@ class Fetcher:
             self._complain(missed, FetchProblem.UNREACHABLE, str(copied.error))
 
     def _complain(self, attempt_ids: list[str], problem: FetchProblem, message: str) -> None:
+        if not self._orders.tracker:  # Under `--local`, no map can run while this reduce waits.
+            raise StorageError("A map's output is missing or damaged. Run the job again.")
         complaint = FetchFailure(
             attempt_id=self._assignment.attempt_id,
             map_attempt_ids=attempt_ids,

@@ -144,6 +144,23 @@ def test_quitting_the_debugger_ends_the_run_quietly(run, job):
     assert "Traceback" not in done.stderr
 
 
+def test_local_fails_on_lost_map_output_and_does_not_wait_for_it(run, write):
+    source = """
+        from pathlib import Path
+        from howdah import Job
+
+        def mapper(line):
+            for earlier_output in Path("../..").glob("*.out"):
+                earlier_output.unlink()
+            yield line, 1
+
+        job = Job(mapper, sum)
+    """
+    write({"job.py": source, "in.txt": "a\nb\n"})
+    report = run("job.py", "in.txt", "out", "--local", "--split-size", "2", code=1).stderr
+    assert "A map's output is missing or damaged" in report
+
+
 def test_breakpoint_in_a_task_process_names_local(run, job):
     job("breakpoint(); pass")
     report = run("job.py", "in.txt", "out", code=1).stderr
