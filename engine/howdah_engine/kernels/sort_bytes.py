@@ -1,6 +1,16 @@
-"""Puts the rows of a binary column in byte order.
+"""Puts the rows of a binary column in byte order, by a radix sort whose digits are whole integers.
 
-Each round sorts on the next bits that tell rows apart, and leaves only the ties for the next.
+Each round packs a row's group so far, and its next bits that vary between rows, into one integer.
+It sorts those, and leaves only the ties for the next round. If a round had room for two letters:
+
+    rows      id-cow  id-cat  id-ant  id-cab    All share "id-", so that takes no room.
+    round 1   an | ca ca | co                   Only "id-cat" and "id-cab" tie.
+    round 2        b | t
+
+Arrow compares the last few ties as strings.
+
+>>> sort_bytes(pa.array([b"id-cow", b"id-cat", b"id-ant", b"id-cab"])).rows.tolist()
+[2, 3, 1, 0]
 """
 
 import numpy as np
@@ -15,48 +25,49 @@ from howdah_engine.kernels.arrays import (
     rows_per_slice,
     take,
 )
-from howdah_engine.kernels.sort_ints import Order, in_shared_runs, sort_packed
+from howdah_engine.kernels.sort_ints import SortedRows, tied_places, sort_packed
 
 _FEW_ROWS = 1000  # Below this, comparing strings costs less than NumPy's calls.
 _ROUNDS = 4
 _MAX_WORDS_PER_ROUND = 16
 _LONG_PREFIX_BYTES = 24
-KEPT_BYTES = np.array([(1 << 64) - (1 << (64 - 8 * count)) for count in range(9)], np.uint64)
+_LEADING_MASKS = np.array([(1 << 64) - (1 << (64 - 8 * count)) for count in range(9)], np.uint64)
 
 
-def sort_bytes(column: pa.Array, are_distinct: bool = False) -> Order:
+def sort_bytes(column: pa.Array, are_distinct: bool = False) -> SortedRows:
     order = np.arange(len(column), dtype=np.int32)
-    is_new = order == 0
-    # Places in `order` that are not settled. They lie in runs of rows that share `depth` bytes.
-    tied, depth = order.copy(), _shared_bytes(column) if len(column) >= _FEW_ROWS else 0
+    starts_group = order == 0
+    # `tied` is the unsettled places in `order`. The rows of each group share `depth` bytes.
+    tied, depth = order.copy(), _common_prefix_length(column) if len(column) >= _FEW_ROWS else 0
     for _ in range(_ROUNDS):
         if len(tied) < _FEW_ROWS:
             break
         # Indexing by a slice copies nothing.
         places = tied if len(tied) < len(order) else slice(None)
         rows = order[places]
-        packed = np.cumsum(is_new[places], dtype=np.uint64)
+        packed = np.cumsum(starts_group[places], dtype=np.uint64)
         packed -= np.uint64(1)
         free_bits = 64 - (len(rows) - 1).bit_length() - int(packed[-1]).bit_length()
-        next_depth = _pack_telling_bits(column, rows, depth, packed, free_bits)
-        moves, starts_run = sort_packed(packed)
+        next_depth = _pack_varying_bits(column, rows, depth, packed, free_bits)
+        moves, splits = sort_packed(packed)
         del packed
         order[places] = rows = rows.take(moves)
-        is_new[places] = starts_run
+        starts_group[places] = splits
         if next_depth is None:
-            return Order(order, is_new)
-        shared = in_shared_runs(starts_run)
-        if len(shared) and not are_distinct:
-            shared = shared[_in_unequal_runs(column, rows.take(shared), starts_run.take(shared))]
-        tied, depth = tied.take(shared), next_depth
+            return SortedRows(order, starts_group)
+        still_tied = tied_places(splits)
+        if len(still_tied) and not are_distinct:
+            is_mixed = _in_mixed_groups(column, rows.take(still_tied), splits.take(still_tied))
+            still_tied = still_tied[is_mixed]
+        tied, depth = tied.take(still_tied), next_depth
     if len(tied):
         order[tied] = rows = _by_comparing(column, order, tied)
-        is_new[tied] = True if are_distinct else _differs(column, rows)
-    return Order(order, is_new)
+        starts_group[tied] = True if are_distinct else _differs(column, rows)
+    return SortedRows(order, starts_group)
 
 
 def _by_comparing(column: pa.Array, order: Numbers, places: Numbers) -> Numbers:
-    """The rows that belong at `places`, which are whole runs of `order`."""
+    """The rows that belong at `places`, which are whole groups of `order`."""
     rows, offsets = order[places], offsets_of(column)
     # Arrow sorts only a whole array, and a copy of much of the column would not fit beside it.
     if 4 * int((offsets[1:][rows] - offsets[rows]).sum()) > data_bytes(column):
@@ -64,15 +75,15 @@ def _by_comparing(column: pa.Array, order: Numbers, places: Numbers) -> Numbers:
     return rows[pc.sort_indices(take(column, rows)).to_numpy()]  # type: ignore[no-any-return]
 
 
-def _in_unequal_runs(column: pa.Array, rows: Numbers, starts_run: Numbers) -> Numbers:
-    """Whether the run of each of `rows` holds more than one value."""
-    runs = np.cumsum(starts_run, dtype=np.int32)
-    is_unequal = np.zeros(runs[-1] + 1, np.bool_)
-    is_unequal[runs[_differs(column, rows) & ~starts_run]] = True
-    return is_unequal.take(runs)
+def _in_mixed_groups(column: pa.Array, rows: Numbers, starts_group: Numbers) -> Numbers:
+    """Whether the group of each of `rows` holds more than one value."""
+    groups = np.cumsum(starts_group, dtype=np.int32)
+    is_mixed = np.zeros(groups[-1] + 1, np.bool_)
+    is_mixed[groups[_differs(column, rows) & ~starts_group]] = True
+    return is_mixed.take(groups)
 
 
-def _pack_telling_bits(
+def _pack_varying_bits(
     column: pa.Array, rows: Numbers, depth: int, packed: Numbers, free_bits: int
 ) -> int | None:
     """Shift into `packed` the first bits, from byte `depth` on, that not all the rows share.
@@ -86,12 +97,12 @@ def _pack_telling_bits(
     for _ in range(_MAX_WORDS_PER_ROUND):
         if depth >= longest:
             return None if shortest == longest else depth
-        words = words_at(data_of(column), starts + np.int32(depth))
+        words = _words_at(data_of(column), starts + np.int32(depth))
         if shortest < depth + 8:
-            words &= KEPT_BYTES.take(lengths - depth, mode="clip")
-        telling = int(np.bitwise_or.reduce(words) ^ np.bitwise_and.reduce(words))
-        if telling:
-            top, bottom = telling.bit_length(), (telling & -telling).bit_length() - 1
+            words &= _LEADING_MASKS.take(lengths - depth, mode="clip")
+        varying = int(np.bitwise_or.reduce(words) ^ np.bitwise_and.reduce(words))
+        if varying:
+            top, bottom = varying.bit_length(), (varying & -varying).bit_length() - 1
             width = min(top - bottom, free_bits)
             words >>= np.uint64(top - width)
             words &= np.uint64((1 << width) - 1)
@@ -104,7 +115,7 @@ def _pack_telling_bits(
     return depth
 
 
-def _shared_bytes(column: pa.Array) -> int:
+def _common_prefix_length(column: pa.Array) -> int:
     """The length of the prefix that all rows share, or 0 if it is too short to be worth finding."""
     first, last = column[0].as_py(), column[-1].as_py()
     if len(first) < _LONG_PREFIX_BYTES or first[:_LONG_PREFIX_BYTES] != last[:_LONG_PREFIX_BYTES]:
@@ -114,7 +125,7 @@ def _shared_bytes(column: pa.Array) -> int:
     return int(np.append(least[:length] != greatest[:length], True).argmax())
 
 
-def words_at(data: Numbers, starts: Numbers) -> Numbers:
+def _words_at(data: Numbers, starts: Numbers) -> Numbers:
     """The 8 bytes at each start, as a number. Bytes past the data count as 0. Changes `starts`."""
     if len(data) < 8:
         data = np.append(data, np.zeros(8, np.uint8))

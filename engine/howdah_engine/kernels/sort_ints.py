@@ -1,4 +1,12 @@
-"""The one sort that all others come down to: of integers, each packed with its row's number."""
+"""Sorts integers, each packed with its row's number. Every other sort comes down to this one.
+
+NumPy sorts values far faster than it finds their order. So the row's number goes into a value's low
+bits, which also makes the sort stable. With two bits for the row, 5, 3, 5 are packed as 101|00,
+011|01, 101|10. Once those are sorted, their low bits are the order:
+
+>>> sort_packed(np.array([5, 3, 5], np.uint64))
+SortedRows(rows=array([1, 0, 2], dtype=int32), starts_group=array([ True,  True, False]))
+"""
 
 from typing import NamedTuple
 
@@ -7,21 +15,21 @@ import numpy as np
 from howdah_engine.kernels.arrays import Numbers
 
 
-class Order(NamedTuple):
-    """Rows that are equal keep their order, and make a *run*."""
+class SortedRows(NamedTuple):
+    """Row numbers in sorted order. Rows that are equal keep their order, and make a *group*."""
 
     rows: Numbers
-    is_new: Numbers  # For each place in `rows`, whether it starts a run.
+    starts_group: Numbers  # For each place in `rows`, whether it starts a group.
 
     def ranks(self) -> Numbers:
-        """For each row, how many runs come before its own."""
+        """For each row, how many groups come before its own."""
         ranks = np.empty(len(self.rows), np.int32)
-        ranks[self.rows] = np.cumsum(self.is_new, dtype=np.int32) - 1
+        ranks[self.rows] = np.cumsum(self.starts_group, dtype=np.int32) - 1
         return ranks
 
 
-def sort_packed(packed: Numbers) -> Order:
-    """Of unsigned 64-bit numbers that leave room for a row's number. They are overwritten."""
+def sort_packed(packed: Numbers) -> SortedRows:
+    """Sort unsigned 64-bit numbers that leave room for a row's number, overwriting them."""
     row_bits = (len(packed) - 1).bit_length()
     packed <<= np.uint64(row_bits)
     packed |= np.arange(len(packed), dtype=np.uint32)
@@ -29,7 +37,7 @@ def sort_packed(packed: Numbers) -> Order:
     rows = packed.astype(np.int32)
     rows &= np.int32((1 << row_bits) - 1)
     packed >>= np.uint64(row_bits)
-    return Order(rows, changes(packed))
+    return SortedRows(rows, changes(packed))
 
 
 def stable_order(numbers: Numbers) -> Numbers:
@@ -37,10 +45,10 @@ def stable_order(numbers: Numbers) -> Numbers:
     return sort_packed(numbers.astype(np.uint64)).rows
 
 
-def in_shared_runs(is_new: Numbers) -> Numbers:
-    """The places whose run has more than one."""
-    is_alone = is_new.copy()
-    is_alone[:-1] &= is_new[1:]
+def tied_places(starts_group: Numbers) -> Numbers:
+    """The places whose group has more than one row."""
+    is_alone = starts_group.copy()
+    is_alone[:-1] &= starts_group[1:]
     return np.flatnonzero(~is_alone)
 
 

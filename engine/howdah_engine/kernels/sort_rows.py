@@ -1,7 +1,16 @@
 """Puts rows in order by one or more fields, and finds those that are equal.
 
-Comparing strings is slow and sorting integers is fast. So a row's first telling bits and its
-number are packed into one integer, and only the rows that tie on those are looked at again.
+Comparing strings is slow and sorting integers is fast. So a string field is replaced by its ranks,
+and the bits that vary in each field are packed into one integer for as long as they fit. Only rows
+that tie on that integer are sorted again, by the bits that are left.
+
+    fields       ranks, and less the least    packed
+    "b", 2001    1, 1                         1|01
+    "a", 2002    0, 2                         0|10
+    "b", 2000    1, 0                         1|00
+
+>>> sort_rows([pa.array([b"b", b"a", b"b"]), np.array([2001, 2002, 2000])]).rows.tolist()
+[1, 2, 0]
 """
 
 from collections import deque
@@ -24,9 +33,9 @@ from howdah_engine.kernels.arrays import (
     take,
 )
 from howdah_engine.kernels.sort_bytes import sort_bytes
-from howdah_engine.kernels.sort_ints import Order, changes, in_shared_runs, sort_packed
+from howdah_engine.kernels.sort_ints import SortedRows, changes, tied_places, sort_packed
 
-# A binary column, or integers, none of them negative.
+# A field is a binary column, or integers of which none is negative.
 Field: TypeAlias = "pa.Array | Numbers"
 
 _FEW_ROWS = 1000
@@ -40,20 +49,20 @@ class Distinct(NamedTuple):
     numbers: Numbers  # For each row, its value's position in `firsts`.
 
 
-def sort_rows(fields: Sequence[Field], are_distinct: bool = False) -> Order:
-    """By each field in turn. There is at least one field, and one row."""
-    left = deque(fields)
+def sort_rows(fields: Sequence[Field], are_distinct: bool = False) -> SortedRows:
+    """Sort by each field in turn. There is at least one field, and one row."""
+    remaining = deque(fields)
     are_distinct = are_distinct and len(fields) == 1
-    if not isinstance(first := left.popleft(), pa.Array):
-        order = sort_packed(_pack(first, left))
+    if not isinstance(first := remaining.popleft(), pa.Array):
+        order = sort_packed(_pack(first, remaining))
     elif are_distinct or not _repeats_often(first):
         order = sort_bytes(first, are_distinct)
     else:
-        order = sort_packed(_pack(_hashed_ranks(first), left))
-    while left and len(tied := in_shared_runs(order.is_new)):
+        order = sort_packed(_pack(_hashed_ranks(first), remaining))
+    while remaining and len(tied := tied_places(order.starts_group)):
         rows = order.rows[tied]
-        inner = sort_packed(_pack(np.cumsum(order.is_new[tied], dtype=np.int32), left, rows))
-        order.rows[tied], order.is_new[tied] = rows[inner.rows], inner.is_new
+        inner = sort_packed(_pack(np.cumsum(order.starts_group[tied], dtype=np.int32), remaining, rows))
+        order.rows[tied], order.starts_group[tied] = rows[inner.rows], inner.starts_group
     return order
 
 
@@ -62,7 +71,7 @@ def distinct(fields: Sequence[Field]) -> Distinct:
     is_one_column = len(fields) == 1 and isinstance(fields[0], pa.Array)
     if not (is_one_column and _repeats_often(fields[0])):
         order = sort_bytes(fields[0]) if is_one_column else sort_rows(fields)
-        return Distinct(order.rows[order.is_new], order.ranks())
+        return Distinct(order.rows[order.starts_group], order.ranks())
     numbers = pc.dictionary_encode(fields[0]).indices.to_numpy()
     # Values are numbered as they first occur, so each first row raises the highest number so far.
     return Distinct(np.flatnonzero(changes(np.maximum.accumulate(numbers))), numbers)
@@ -91,10 +100,10 @@ def hashed(column: pa.Array) -> tuple[pa.Array, Numbers]:
     return pa.concat_arrays(found), numbers
 
 
-def _pack(first: Numbers, left: deque[Field], rows: Numbers | None = None) -> Numbers:
-    """As many leading bits as fit beside a row's number: of `first`, and then of `rows` of `left`.
+def _pack(first: Numbers, remaining: deque[Field], rows: Numbers | None = None) -> Numbers:
+    """Pack as many leading bits as fit beside a row's number, and drop them from `remaining`.
 
-    What is packed is removed from `left`.
+    The bits come from `first`, and then from the `rows` of each remaining field.
     """
     packed, free_bits = np.zeros(len(first), np.uint64), 64 - (len(first) - 1).bit_length()
     field = whole = first
@@ -105,23 +114,24 @@ def _pack(first: Numbers, left: deque[Field], rows: Numbers | None = None) -> Nu
             is_last = not _repeats_often(field)
             field = sort_bytes(field).ranks() if is_last else _hashed_ranks(field)
         numbers = np.subtract(field, field.min(), dtype=np.uint64, casting="unsafe")
-        telling = int(np.bitwise_or.reduce(numbers))
-        top = telling.bit_length()
-        bottom = (telling & -telling).bit_length() - 1 if telling else 0
+        varying = int(np.bitwise_or.reduce(numbers))
+        top = varying.bit_length()
+        bottom = (varying & -varying).bit_length() - 1 if varying else 0
         width = min(top - bottom, free_bits)
         packed <<= np.uint64(width)
         packed |= numbers >> np.uint64(top - width) if top > width else numbers
         free_bits -= width
         if width < top - bottom:
             numbers &= np.uint64((1 << (top - width)) - 1)
-            left.appendleft(numbers if rows is None else _put_at(rows, numbers, len(whole)))
-        if is_last or not free_bits or not left:
+            remaining.appendleft(numbers if rows is None else _put_at(rows, numbers, len(whole)))
+        if is_last or not free_bits or not remaining:
             return packed
-        whole = left.popleft()
+        whole = remaining.popleft()
         field = whole if rows is None else _rows_of(whole, rows)
 
 
 def _hashed_ranks(column: pa.Array) -> Numbers:
+    """Each row's rank, found by sorting only the distinct values."""
     encoded = pc.dictionary_encode(column)
     order = sort_bytes(encoded.dictionary, are_distinct=True)
     numbers: Numbers = encoded.indices.to_numpy()
