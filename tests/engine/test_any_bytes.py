@@ -16,8 +16,8 @@ from howdah_engine.formats.csv import reader
 from howdah_engine.plan.listing import list_inputs
 from howdah_engine.protocol.map_output import MapOutputWriter, read_segment
 from howdah_engine.streaming.commands import split_command
-from howdah_engine.streaming.keyfields import field_hashes, sort_bytes
-from howdah_engine.streaming.keyspecs import parse_key_specs
+from howdah_engine.streaming.key_fields import comparator_bytes, field_hashes
+from howdah_engine.streaming.key_specs import parse_key_specs
 from howdah_engine.streaming.selection import Selection
 from tests.engine.formats.helpers import FS, batches_of, files_in, saved, write
 
@@ -131,7 +131,7 @@ def test_any_key_spec_sorts_and_hashes_any_keys_or_is_refused():
             specs, _ = parse_key_specs(options)
             separator = rng.choice([b"\t", b",", b",,", b"\n"])
             assert len(field_hashes(keys, specs, separator)) == len(keys)
-            assert len(sort_bytes(keys, specs, separator).unique()) == len(keys.unique())
+            assert len(comparator_bytes(keys, specs, separator).unique()) == len(keys.unique())
 
 
 def test_any_field_selection_selects_or_is_refused():

@@ -19,7 +19,7 @@ from howdah_common.fs.os_errors import translating
 from howdah_engine.protocol.package import SideFile
 from howdah_engine.protocol.streaming_spec import DEFAULT_NAME, StreamingSpec
 from howdah_engine.streaming.commands import split_command
-from howdah_engine.streaming.recipe import Recipe, write_streaming_package
+from howdah_engine.streaming.config import StreamingConfig, write_streaming_package
 
 ROLES = ("mapper", "combiner", "reducer")
 
@@ -39,7 +39,7 @@ def submission_of(options: StreamingOptions, session: Session) -> Submission:
         environment=_for_hadoop_commands(session) | options.environment,
         lazy_output="-lazyOutput" in options.values,
     )
-    Recipe(spec, conf)  # A wrong call is told before a wrong path.
+    StreamingConfig(spec, conf)  # A wrong call is told before a wrong path.
 
     def write_package(file: IO[bytes]) -> None:
         with tempfile.TemporaryDirectory(prefix="howdah-") as downloads:

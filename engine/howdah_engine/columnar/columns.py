@@ -1,10 +1,19 @@
 """Python values as typed Arrow columns, and back, with their exact types.
 
-A column has one *variant* per kind of value in it: a plain Arrow type for `None`, `bool`, a 64-bit
-`int`, `float`, `str`, `bytes`, `date` and naive `datetime`; `large_string` for a `Decimal`'s text;
-a struct for tuples of one length, and one for `recipes`; and `large_binary` for pickles of all
-else. Several variants make a dense union, whose children are in row order. A string holds UTF-8
-with `surrogatepass`, so it may not be valid to Arrow.
+A column has one *variant* for each kind of value in it:
+
+    None, bool, 64-bit int, float, str, bytes, date, naive datetime    Arrow's own type
+    Decimal                  its text, as `large_string`
+    tuples of one length     a struct of columns
+    what `makers` takes      a struct of a maker and an argument
+    anything else            its pickle, as `large_binary`
+
+Several variants make a dense union, whose children are in row order. A string holds UTF-8 with
+`surrogatepass`, so it may not be valid to Arrow.
+
+>>> column = column_of([1, "a", 2])
+>>> [child.to_pylist() for child in variants_of(column)[1].values()], values_of(column)
+([[1, 2], ['a']], [1, 'a', 2])
 """
 
 import struct
@@ -19,7 +28,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.columnar.recipes import recipes_of
+from howdah_engine.columnar.makers import makers_and_arguments
 from howdah_engine.columnar.snapshots import NUMPY_NUMBERS, Frozen, freeze, is_named_tuple, thaw
 from howdah_engine.kernels.arrays import Numbers, inverse_of, offsets_of, take, to_arrow
 
@@ -40,19 +49,19 @@ _ARROW_TYPES = {
     datetime: TIMES,
 }
 PLAIN = frozenset({*_ARROW_TYPES, Decimal})
-# A variant's code in a union. That of recipes follows, and then those of tuples, by length.
+# A variant's code in a union. The code for makers follows, and then those for tuples, by length.
 _CODES = {
     kind.id: code
     for code, kind in enumerate([*_ARROW_TYPES.values(), pa.uint64(), DECIMALS, PICKLES])
 }
 _WRITABLE = {kind.id for kind in _ARROW_TYPES.values()} - {pa.date32().id, TIMES.id}
 _STRING = pa.string().id
-_RECIPE_NAMES = ["maker", "argument"]
+_MAKER_FIELDS = ["maker", "argument"]
 _MAX_LABEL = 255
 
 
 class NotPlainKey(Exception):
-    """Some key may be no key, or may stand for a plainer one."""
+    """A key has a type that `plain_key` must first convert or refuse."""
 
 
 def column_of(values: Sequence[Any], are_keys: bool = False, depth: int = 0) -> pa.Array:
@@ -79,7 +88,7 @@ def column_of_kind(
         return _by_label(
             values,
             zoned,
-            lambda part, odd: _recipes(part, kind) if odd else pa.array(part, TIMES),
+            lambda part, odd: _with_makers(part, kind) if odd else pa.array(part, TIMES),
         )
     if kind is Decimal:
         return pa.array(list(map(str, values)), DECIMALS)
@@ -116,7 +125,7 @@ def values_of(column: pa.Array) -> list[Any]:
         for code, part in variants.items():
             values[np.flatnonzero(codes == code)] = np.fromiter(values_of(part), object, len(part))
         return values.tolist()
-    if holds_recipes(kind):
+    if holds_makers(kind):
         makers, numbers = makers_of(column)
         arguments = values_of(column.field(1))
         return list(map(call, map(makers.__getitem__, numbers.tolist()), arguments))
@@ -136,7 +145,7 @@ def values_of(column: pa.Array) -> list[Any]:
 
 
 def value_at(column: pa.Array, row: int) -> Any:
-    """One of `values_of`, at a fraction of its cost for one row."""
+    """The Python value of one row, which is far quicker than `values_of` a slice."""
     kind = column.type.id
     if holds_tuples(column.type):
         return tuple([value_at(field, row) for field in fields_of(column)])
@@ -158,22 +167,22 @@ def for_output(column: pa.Array) -> list[Any] | pa.Array:
 
 
 def is_plain(array: pa.Array) -> bool:
-    """Whether any Arrow array is, as it stands, the column of the values that it holds."""
+    """Whether a user's Arrow array can serve as a column with no conversion."""
     return array.type in _ARROW_TYPES.values() and (
         not array.null_count or pa.types.is_null(array.type)
     )
 
 
-def holds_recipes(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.StructType) and kind.names == _RECIPE_NAMES
+def holds_makers(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.StructType) and kind.names == _MAKER_FIELDS
 
 
 def holds_tuples(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.StructType) and kind.names != _RECIPE_NAMES
+    return isinstance(kind, pa.StructType) and kind.names != _MAKER_FIELDS
 
 
 def leaves_of(kind: pa.DataType) -> list[tuple[tuple[int, ...], pa.DataType]]:
-    """The type of each plain array in a column, after a path that is the same in every column."""
+    """The path and type of each plain array in a column. A path means the same in every column."""
     if pa.types.is_union(kind):
         return [leaf for variant in kind for leaf in leaves_of(variant.type)]
     if not pa.types.is_struct(kind):
@@ -185,9 +194,9 @@ def leaves_of(kind: pa.DataType) -> list[tuple[tuple[int, ...], pa.DataType]]:
     ]
 
 
-def makers_of(recipes: pa.Array) -> tuple[list[Any], Numbers]:
+def makers_of(column: pa.Array) -> tuple[list[Any], Numbers]:
     """The distinct makers, and each row's position among them."""
-    encoded = pc.dictionary_encode(recipes.field(0))
+    encoded = pc.dictionary_encode(column.field(0))
     return values_of(encoded.dictionary), encoded.indices.to_numpy()
 
 
@@ -233,7 +242,7 @@ def concat(columns: Sequence[pa.Array]) -> pa.Array:
 
 
 def spread(codes: Numbers, parts: dict[int, pa.Array]) -> pa.Array:
-    """One column whose next row comes from the part that the next code names."""
+    """Interleave parts: codes [1, 0, 1] with parts {0: [a], 1: [x, y]} give [x, a, y]."""
     variants = {_code(p.type): p for p in parts.values() if not pa.types.is_union(p.type)}
     if len(variants) == len(parts):
         table = np.zeros(max(parts) + 1, np.int8)
@@ -244,7 +253,7 @@ def spread(codes: Numbers, parts: dict[int, pa.Array]) -> pa.Array:
 
 
 def take_rows(column: pa.Array, rows: Numbers) -> pa.Array:
-    """One or more rows. Arrow's own `take` is slow on a union, and keeps variants with no row."""
+    """Take one or more rows. Arrow's own `take` is slow on a union, and keeps empty variants."""
     kind = column.type
     if pa.types.is_struct(kind):
         fields = [take_rows(field, rows) for field in fields_of(column)]
@@ -279,7 +288,7 @@ def row_bytes(column: pa.Array) -> Numbers | int:
 
 
 def _code(kind: pa.DataType) -> int:
-    if holds_recipes(kind):
+    if holds_makers(kind):
         return len(_CODES)
     return int(len(_CODES) + kind.num_fields if kind.num_fields else _CODES[kind.id])
 
@@ -305,6 +314,7 @@ def _union(codes: Numbers, variants: dict[int, pa.Array]) -> pa.Array:
 def _by_label(
     values: Sequence[Any], labels: bytes, convert: Callable[[Sequence[Any], int], pa.Array]
 ) -> pa.Array:
+    """Convert the values of each label together, and put the rows back in their order."""
     if labels.count(labels[0]) == len(labels):
         return convert(values, labels[0])
     codes = np.frombuffer(labels, np.uint8)
@@ -319,11 +329,11 @@ def _not_plain(values: Sequence[Any], kind: type, are_keys: bool, depth: int) ->
     if kind is tuple and depth < MAX_DEPTH:
         return _tuples(values, are_keys, depth)
     if kind in NUMPY_NUMBERS and are_keys:
-        return column_of(recipes_of(values, kind).arguments)
+        return column_of(makers_and_arguments(values, kind).arguments)
     if is_named_tuple(kind) and depth < MAX_DEPTH:
-        return _recipes(values, kind, are_keys, depth)
+        return _with_makers(values, kind, are_keys, depth)
     if (kind in NUMPY_NUMBERS or kind is timedelta) and not are_keys:
-        return _recipes(values, kind)
+        return _with_makers(values, kind)
     return _pickles(values, are_keys)
 
 
@@ -342,10 +352,12 @@ def _tuples(values: Sequence[tuple[Any, ...]], are_keys: bool, depth: int) -> pa
     return _by_label(values, widths.astype(np.uint8).tobytes(), convert)
 
 
-def _recipes(values: Sequence[Any], kind: type, are_keys: bool = False, depth: int = 0) -> pa.Array:
-    makers, arguments = recipes_of(values, kind)
+def _with_makers(
+    values: Sequence[Any], kind: type, are_keys: bool = False, depth: int = 0
+) -> pa.Array:
+    makers, arguments = makers_and_arguments(values, kind)
     fields = [pa.array(makers, PICKLES), column_of(arguments, are_keys, depth)]
-    return pa.StructArray.from_arrays(fields, _RECIPE_NAMES)
+    return pa.StructArray.from_arrays(fields, _MAKER_FIELDS)
 
 
 def _pickles(values: Sequence[Any], are_keys: bool = False) -> pa.Array:

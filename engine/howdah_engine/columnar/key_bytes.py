@@ -10,6 +10,14 @@ A key's bytes are a tag for its kind, and then:
 
 `key_bytes` is the definition. `column_bytes` gives the same for a whole column at once, and
 `sort_fields` gives the same order without any bytes, for a column of one plain shape.
+
+Here 08 starts a tuple, 04 a string and 02 a number. A positive double has its sign bit flipped, and
+a negative one all its bits, so that doubles sort as bytes: 1.0 is 3ff0..., and becomes bff0...
+
+>>> key_bytes(("a", 1)).hex(" ")
+'08 04 61 00 02 bf f0 00 00 00 00 00 00 00 00 00'
+>>> key_bytes(-2) < key_bytes(1) == key_bytes(1.0) == key_bytes(True) < key_bytes("a")
+True
 """
 
 import math
@@ -25,7 +33,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from howdah_engine.columnar import columns
-from howdah_engine.columnar.recipes import makes_tuples
+from howdah_engine.columnar.makers import makes_tuples
 from howdah_engine.kernels.arrays import Numbers, data_of, offsets_of
 from howdah_engine.kernels.sort_rows import Field
 from howdah_engine.protocol.errors import BadKey, show
@@ -56,7 +64,7 @@ _ADVICE = {
 def plain_key(key: Any, depth: int = 0) -> Any:
     """`key`, with Python's own values for NumPy's scalars. Raises `BadKey`."""
     if isinstance(key, np.datetime64) and key == key.astype("datetime64[us]"):
-        times = key.item(), key.astype("datetime64[us]").item()  # An int, if Python has no such.
+        times = key.item(), key.astype("datetime64[us]").item()  # Out of range, each is an int.
         key = next((time for time in times if isinstance(time, date)), key)
     elif isinstance(key, np.generic) and key.dtype.kind in "biufSU":
         key = key.item()
@@ -142,7 +150,7 @@ def sort_fields(column: pa.Array) -> list[Field]:
 
 
 def _unsigned(numbers: Numbers) -> Numbers:
-    """Of 64-bit integers or times, in the same order."""
+    """Unsigned numbers that are in the same order as these 64-bit integers or times."""
     return numbers.view(np.uint64) ^ np.uint64(_SIGN)
 
 
@@ -153,16 +161,16 @@ def _parts(column: pa.Array, nested: bool) -> list[pa.Array | bytes]:
         codes, variants = columns.variants_of(column)
         parts = {code: column_bytes(part, nested) for code, part in variants.items()}
         return [columns.spread(codes, parts)]
-    if columns.holds_recipes(kind):
+    if columns.holds_makers(kind):
         if all(map(makes_tuples, columns.makers_of(column)[0])):
             return _parts(column.field(1), nested)
-        return [_each_keys_bytes(column, nested)]
+        return [_bytes_by_python(column, nested)]
     if pa.types.is_struct(kind):
         fields = columns.fields_of(column)
         return [TUPLE, *(part for field in fields for part in _parts(field, True)), _END]
     if kind in _OPAQUE:
         encoded = pc.dictionary_encode(column)  # Python is slow, so it sees each only once.
-        return [_each_keys_bytes(encoded.dictionary, nested).take(encoded.indices)]
+        return [_bytes_by_python(encoded.dictionary, nested).take(encoded.indices)]
     if pa.types.is_null(kind):
         return [NONE]
     if pa.types.is_string(kind) or pa.types.is_binary(kind):
@@ -180,7 +188,7 @@ def _parts(column: pa.Array, nested: bool) -> list[pa.Array | bytes]:
     return [_fixed_width(NUMBER, *_number_fields(numbers))]
 
 
-def _each_keys_bytes(column: pa.Array, nested: bool) -> pa.Array:
+def _bytes_by_python(column: pa.Array, nested: bool) -> pa.Array:
     return pa.array([key_bytes(key, nested) for key in columns.values_of(column)], pa.binary())
 
 
@@ -210,7 +218,7 @@ def _number_bytes(number: int | float | Decimal) -> bytes:
 
 
 def _as_decimal(number: int | float | Decimal) -> Decimal:
-    """The time that `Decimal` itself takes grows with the square of an `int`'s length."""
+    """Convert a long `int` by halves, since `Decimal` alone takes quadratic time."""
     if not isinstance(number, int) or number.bit_length() <= _QUICK_BITS:
         return Decimal(number)
     bits = 1 << (number.bit_length() - 2).bit_length() - 1
@@ -224,14 +232,15 @@ def _power_of_two(bits: int) -> Decimal:
 
 
 def _digit_bytes(number: Decimal) -> bytes:
-    """Orders numbers of one sign."""
+    """The exponent and then the digits, which put numbers of one sign in order."""
     digits = f"{number:e}".partition("e")[0].encode().translate(_DIGITS, b"-.").rstrip(b"\1")
     data = _signed(number.adjusted()) + digits + _END
     return data.translate(_INVERTED) if number.is_signed() else data
 
 
 def _number_fields(numbers: Numbers) -> tuple[Numbers, Numbers]:
-    with np.errstate(invalid="ignore"):  # A signalling NaN.
+    """The 8 bytes and the 2 bytes that `_number_bytes` gives, for a whole array."""
+    with np.errstate(invalid="ignore"):  # A signalling NaN would warn.
         floors = numbers.astype(np.float64) + 0.0  # Adding makes -0.0 into 0.0.
     left_over = np.zeros(len(numbers), np.uint16)
     if numbers.dtype.kind in "iu" and np.abs(floors).max() >= 2**sys.float_info.mant_dig:

@@ -25,7 +25,7 @@ _LONG_KEY_BYTES = 256
 class Keys:
     """Keys with equal bytes are one key, which is shown as it first came.
 
-    The bytes are those of `keybytes`, unless `sort` gives others. Keys of one plain shape are
+    The bytes are those of `key_bytes`, unless `sort` gives others. Keys of one plain shape are
     sorted field by field, and need none. Others get theirs when first sorted, and keep them.
     """
 
@@ -34,7 +34,7 @@ class Keys:
 
     @staticmethod
     def of(keys: Sequence[Any]) -> "Keys":
-        """From one or more Python keys. Raises `BadKey`."""
+        """Make a column of one or more Python keys. Raises `BadKey`."""
         try:
             return Keys(columns.column_of(keys, are_keys=True))
         except columns.NotPlainKey:
@@ -57,7 +57,7 @@ class Keys:
         return Keys(self.column, self.whole_bytes())
 
     def at_full_size(self) -> "Keys":
-        """The same keys. Long numbers and tuples get their bytes, which are far larger."""
+        """The same keys, with their bytes if those are long, so that `cost` counts them early."""
         is_long = self.column.get_total_buffer_size() > _LONG_KEY_BYTES * len(self)
         return self.sortable() if is_long and needs_python(self.column.type) else self
 
@@ -72,7 +72,7 @@ class Keys:
     def whole_bytes(self) -> pa.Array:
         if self.sort is not None:
             return self.sort
-        # Making bytes takes several copies, but Python would see a repeated key in every slice.
+        # Slices keep the copies small. Python takes all at once, to encode each distinct key once.
         step = len(self) if needs_python(self.column.type) else self.rows_per_slice()
         slices = (self.column.slice(start, step) for start in range(0, len(self), step))
         return columns.concat(list(map(column_bytes, slices)))

@@ -14,7 +14,7 @@ from howdah_engine.kernels.arrays import Numbers, starts_from
 COST_PER_BYTE = 2
 COST_PER_PAIR = 48
 _COST_PER_ARRAY = 512
-_COST_PER_FLAG = 24  # It takes no room in a column, but as much as a number in a key's bytes.
+_COST_PER_FLAG = 24  # A flag is tiny in a column, but as long as a number in a key's bytes.
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,8 +22,13 @@ class PairBatch:
     """One or more pairs. Key `i` has the values from `starts[i]` up to `starts[i + 1]`.
 
     With no `starts` each key has one value. `order` holds what each value is to be sorted by,
-    within its key. A *block* is a chunk in sorted order, in which no key occurs twice. In a series
-    of blocks, the last key of one may also be the first of the next.
+    within its key. The pairs (a, 1), (a, 2), (b, 3) may be held either way:
+
+        keys [a, a, b], values [1, 2, 3]
+        keys [a, b],    values [1, 2, 3], starts [0, 2, 3]
+
+    In a *sorted* batch the keys rise, and none occurs twice. In a series of sorted batches, the
+    last key of one may also be the first of the next.
     """
 
     keys: Keys
@@ -60,7 +65,7 @@ class PairBatch:
         rows = np.repeat(np.arange(len(self.keys)), self.counts())
         return columns.take_rows(self.keys.column, rows)
 
-    def rank_at(self, row: int) -> tuple[bytes, bytes]:
+    def sort_key_at(self, row: int) -> tuple[bytes, bytes]:
         """What one pair sorts by."""
         key = row if self.starts is None else _key_of(self.starts, row)
         return self.keys.bytes_at(key), b"" if self.order is None else self.order.bytes_at(row)
@@ -76,7 +81,7 @@ class PairBatch:
         return [self.values] if self.order is None else [self.values, *self.order.arrays()]
 
     def size_bytes(self) -> int:
-        """The memory that it keeps alive."""
+        """The memory that the batch keeps alive."""
         return sum(a.get_total_buffer_size() for a in self.keys.arrays() + self.value_arrays())
 
     def cost(self) -> int:

@@ -11,17 +11,15 @@ import numpy as np
 from howdah_engine.protocol.errors import JobMistake, show
 
 NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?bBhHiIlLqQefd")
-# Values that cannot change, and whose size need not be counted.
+# Values of these types cannot change, and their size need not be counted.
 SMALL = frozenset({float, bool, type(None), date, datetime, timedelta}) | NUMPY_NUMBERS
-# These cannot change either, but may have any number of digits.
-UNBOUNDED = frozenset({int, Decimal})
 SHORT_NUMBER_SIZE = 256  # The bits of an `int`, or the bytes of a `Decimal`, that go unweighed.
 FIELD_BYTES = 32
 _MAX_NESTING = 2
 _MAX_NESTED_FIELDS = 16
-# With more, a tuple is quicker to pickle whole.
+# A tuple with more fields than this is quicker to pickle whole.
 _MAX_COLUMNS = 16
-_NUMBERS = (int, Decimal)
+_NUMBERS = (int, Decimal)  # These cannot change either, but may have any number of digits.
 _TEXTS = (str, bytes)
 _DIGITS_PER_BYTE = 3  # A Decimal's column spells its digits out.
 
@@ -58,7 +56,7 @@ def thaw(pickles: Iterable[bytes]) -> list[Any]:
 
 
 def is_named_tuple(kind: type) -> bool:
-    """Of a class that adds no attribute which its instances could change."""
+    """Whether `kind` is a named tuple that adds no attribute which an instance could change."""
     return issubclass(kind, tuple) and hasattr(kind, "_make") and not kind.__dictoffset__
 
 
@@ -69,7 +67,7 @@ def pinned(value: Any) -> tuple[Any, int]:
         return value, len(value)
     if kind in SMALL:
         return value, 0
-    if kind in UNBOUNDED:
+    if kind is int or kind is Decimal:
         return value, _number_size(value)
     is_short = (kind is tuple or is_named_tuple(kind)) and len(value) <= _MAX_NESTED_FIELDS
     size = _fixed_size(value, _MAX_NESTING) if is_short else None
@@ -94,7 +92,7 @@ def snapshot(value: Any) -> tuple[Any, int]:
         return value, len(value)
     if kind in SMALL:
         return value, 0
-    if kind in UNBOUNDED:
+    if kind is int or kind is Decimal:
         return value, _number_size(value)
     is_short_tuple = kind is tuple and len(value) <= _MAX_NESTED_FIELDS
     if copied := _copied_fields(value) if is_short_tuple else _shallow_copy(value):
@@ -104,7 +102,7 @@ def snapshot(value: Any) -> tuple[Any, int]:
 
 
 def key_size(key: Any, nesting: int = 100) -> int:
-    """Roughly the size of what may be a key, and so cannot change."""
+    """Roughly the size of a key. A key cannot change, so it needs no copy."""
     if isinstance(key, _TEXTS):
         return len(key)
     if isinstance(key, tuple) and nesting:
@@ -132,7 +130,7 @@ def _width(value: tuple[Any, ...]) -> int:
 
 
 def _fixed_size(fields: Collection[Any], nesting: int) -> int | None:
-    """Roughly their size, unless one of them may change."""
+    """Roughly the size of the fields, or None if one of them may change."""
     size = FIELD_BYTES * len(fields)
     for field in fields:
         kind = type(field)
@@ -153,7 +151,7 @@ def _fixed_size(fields: Collection[Any], nesting: int) -> int | None:
 
 
 def _shallow_copy(value: Any) -> tuple[Any, int] | None:
-    """Of a tuple, list or dict that holds nothing that may change."""
+    """Copy a tuple, list or dict. Returns None if it holds anything that may change."""
     kind = type(value)
     if kind is list or kind is tuple or kind is dict or is_named_tuple(kind):
         size = _fixed_size(value.values() if kind is dict else value, _MAX_NESTING)
@@ -163,7 +161,7 @@ def _shallow_copy(value: Any) -> tuple[Any, int] | None:
 
 
 def _copied_fields(value: tuple[Any, ...]) -> tuple[Any, int] | None:
-    """Of a short tuple. One like `(rank, [link, ...])` would take twice as long to pickle."""
+    """Copy a short tuple such as `(rank, [link, ...])`, which takes twice as long to pickle."""
     fields, size = [], FIELD_BYTES * len(value)
     for field in value:
         if (kind := type(field)) is str or kind is bytes:

@@ -15,8 +15,8 @@ _LARGE = (pa.large_binary().id, pa.large_string().id)
 
 
 def show_pandas_to_arrow() -> None:
-    """Import it, and undo a fork server's hiding of it. See `preloading`."""
-    with contextlib.suppress(ImportError):  # It is not installed, or is too old for Arrow.
+    """Let Arrow find pandas, which a fork server hides from it to start faster."""
+    with contextlib.suppress(ImportError):  # pandas is not installed, or is too old for Arrow.
         pa.array([0]).to_pandas()
 
 
@@ -51,20 +51,21 @@ def rows_per_slice(rows: int, size_bytes: int) -> int:
 
 
 def starts_from(counts: Numbers) -> Numbers:
-    """0, and then the running total."""
+    """Where each part starts, and where the last ends: [2, 3] gives [0, 2, 5]."""
     starts = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=starts[1:])
     return starts
 
 
 def ranges(starts: Numbers, counts: Numbers) -> Numbers:
-    """`counts[0]` numbers from `starts[0]` on, then `counts[1]` from `starts[1]`, and so on."""
+    """Ranges end to end: starts [7, 2] and counts [2, 3] give [7, 8, 2, 3, 4]."""
     numbers = np.repeat((starts - starts_from(counts)[:-1]).astype(np.int32), counts)
     numbers += np.arange(len(numbers), dtype=np.int32)
     return numbers
 
 
 def inverse_of(order: Numbers) -> Numbers:
+    """The place of each row in a permutation: [2, 0, 1] gives [1, 2, 0]."""
     inverse = np.empty(len(order), np.int32)
     inverse[order] = np.arange(len(order), dtype=np.int32)
     return inverse

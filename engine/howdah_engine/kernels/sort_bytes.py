@@ -25,7 +25,7 @@ from howdah_engine.kernels.arrays import (
     rows_per_slice,
     take,
 )
-from howdah_engine.kernels.sort_ints import SortedRows, tied_places, sort_packed
+from howdah_engine.kernels.sort_ints import SortedRows, sort_packed, tied_places
 
 _FEW_ROWS = 1000  # Below this, comparing strings costs less than NumPy's calls.
 _ROUNDS = 4

@@ -33,7 +33,7 @@ from howdah_engine.kernels.arrays import (
     take,
 )
 from howdah_engine.kernels.sort_bytes import sort_bytes
-from howdah_engine.kernels.sort_ints import SortedRows, changes, tied_places, sort_packed
+from howdah_engine.kernels.sort_ints import SortedRows, changes, sort_packed, tied_places
 
 # A field is a binary column, or integers of which none is negative.
 Field: TypeAlias = "pa.Array | Numbers"
@@ -61,7 +61,9 @@ def sort_rows(fields: Sequence[Field], are_distinct: bool = False) -> SortedRows
         order = sort_packed(_pack(_hashed_ranks(first), remaining))
     while remaining and len(tied := tied_places(order.starts_group)):
         rows = order.rows[tied]
-        inner = sort_packed(_pack(np.cumsum(order.starts_group[tied], dtype=np.int32), remaining, rows))
+        inner = sort_packed(
+            _pack(np.cumsum(order.starts_group[tied], dtype=np.int32), remaining, rows)
+        )
         order.rows[tied], order.starts_group[tied] = rows[inner.rows], inner.starts_group
     return order
 

@@ -42,7 +42,7 @@ def unpack_archive(archive: Path, folder: Path, name: str, limit_bytes: int | No
 
 
 class _Allowance:
-    """Counts an archive's entries against the limits. Both kinds stop at an entry's stated size."""
+    """Counts an archive's entries against the limits. No entry unpacks past its stated size."""
 
     def __init__(self, name: str, limit_bytes: int) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""The standard counters, with Hadoop's names and groups. Daemons import this module.
+"""The standard counters, with Hadoop's names and groups.
 
 In a `Counters` dict a standard counter has its internal name, such as "MAP_INPUT_RECORDS".
 """

@@ -1,7 +1,7 @@
 """A map's output: one file that holds each partition's bytes in turn, then an index.
 
 The index has an offset, a length and a CRC32C per partition. The trailer after it has their count,
-the index's own CRC32C, and the format's name and version. Daemons import this module.
+the index's own CRC32C, and the format's name and version.
 """
 
 import os
@@ -17,7 +17,7 @@ from howdah_common.errors import StorageError
 _MAGIC = b"HWMAP\x00\x00\x01"
 _ENTRY = struct.Struct("<QQI")
 _TRAILER = struct.Struct("<II8s")
-_CHECK_BYTES = 256 << 10  # Stays in the CPU's cache between the read and the checksum.
+_CHECK_BYTES = 256 << 10  # This much stays in the CPU's cache until its checksum is made.
 
 
 class DamagedMapOutput(StorageError):
@@ -35,7 +35,7 @@ class Segment:
 
 
 class MapOutputWriter:
-    """Takes partitions in rising order. One that gets no bytes is empty."""
+    """Writes partitions in rising order. A partition that gets no bytes is empty."""
 
     def __init__(self, file: BinaryIO, partitions: int) -> None:
         self._file = file

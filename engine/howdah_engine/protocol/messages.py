@@ -1,6 +1,6 @@
 """Plain data that passes between a job's client, the daemons and the engine.
 
-Daemons import this module. Its `bytes` fields are the engine's own, and no daemon opens them.
+The `bytes` fields are the engine's own, and no daemon opens them.
 """
 
 from enum import StrEnum
@@ -30,8 +30,8 @@ class JobRequest(Message):
     user: str
     python: str | None = None  # The minor version that pickled the job, such as "3.11".
     conf: Conf = {}  # Overrides the job's own.
-    params: dict[str, str] = {}  # Likewise.
-    upload_digest: str = ""  # Of the files and commands that REST was sent, to know a true retry.
+    params: dict[str, str] = {}  # Overrides the job's own.
+    upload_digest: str = ""  # A hash of what REST was sent, by which it knows a true retry.
 
 
 class Split(Message):
@@ -49,7 +49,7 @@ class Plan(Message):
     reducers: int  # 0: the maps write the output.
     skip_bad_records: int = 0
     shared: bytes = b""  # What every task needs, such as the bounds of range partitions.
-    input_types: bytes = b""  # Of the input's columns, for reducers that write Parquet.
+    input_types: bytes = b""  # The input's column types, for reducers that write Parquet.
     warnings: list[str] = []
 
 
@@ -67,7 +67,7 @@ class BatchLimit(Message):
     """The most rows that a `@batch` mapper gets at a time, from one position up to another."""
 
     start: int
-    end: int | None = None  # With none, it holds for the rest of the task.
+    end: int | None = None  # With no end, the limit holds for the rest of the task.
     rows: int
     cause: Cause = Cause.EXCEPTION
 
@@ -84,19 +84,19 @@ class Assignment(Message):
     inputs: list[str]  # Maps and reduces get at most the first hundred, for display.
     output: str
     conf: Conf  # The cluster's defaults and the request's for the plan; afterwards the plan's.
-    overrides: Conf = {}  # The plan's only: the part of `conf` that wins over the job's own.
+    overrides: Conf = {}  # The plan gets the part of `conf` that wins over the job's own.
     params: dict[str, str] = {}
     maps: int = 0
     reducers: int = 0
     shared: bytes = b""
-    input_types: bytes = b""  # A reduce's only.
+    input_types: bytes = b""  # Only a reduce gets these.
     merge: "Merge | None" = None
     split: Split | None = None
     # Where this attempt alone writes its share of the output. The attempt makes the folder.
     attempt_output: str
     careful: bool = False  # Note each record's position, so that a crash can be pinned on one.
     suspects: list[int] = []  # Positions at which an earlier attempt of this task died once.
-    skips: dict[str, str] = {}  # Positions, in decimal, not to run, each with how it killed two.
+    skips: dict[str, str] = {}  # By position, in decimal: how the record killed two attempts.
     skipped_records: dict[str, str] = {}  # By the same positions: the records, as they are shown.
     batch_limits: list[BatchLimit] = []
 
@@ -117,7 +117,7 @@ class Culprit(Message):
     place: str = ""  # "/books/a.txt, line 7", or "the key 'cat'". Empty if not yet looked up.
     record: str = ""  # Its repr, cut to a few kB.
     replay: bytes = b""  # What `replay` needs, beside the package, to run just this record.
-    rows: int = 1  # If more, it is only the first of a `@batch` mapper's batch.
+    rows: int = 1  # If over 1, the record is only the first of a `@batch` mapper's batch.
 
 
 class Failure(Message):
@@ -154,7 +154,7 @@ class Manifest(Message):
 class Columns(Message):
     """The columns that an attempt has found for one table, where its format states none."""
 
-    written: bytes  # As its parts have them. All of a job's winners must agree on these.
+    written: bytes  # The columns in its part files. All of a job's winners must agree on these.
     needed: bytes  # What its rows need, which is what can be merged with other tasks'.
     is_merged: bool = False  # They include what the job's other tasks need.
 
@@ -165,8 +165,8 @@ class Outcome(Message):
     failure: Failure | None = None
     counters: Counters = {}
     plan: Plan | None = None
-    manifest: Manifest | None = None  # Of a map or a reduce that succeeded.
-    checksum: int | None = None  # Of a map's output for the reducers.
+    manifest: Manifest | None = None  # A map or a reduce that succeeded has one.
+    checksum: int | None = None  # It covers a map's output for the reducers.
     skipped: int = 0
     last_skipped: Failure | None = None
     columns: dict[str, Columns] = {}  # By the output's name, which is "" for the main one.
@@ -176,8 +176,8 @@ class Outcome(Message):
 
 
 class Merge(Message):
-    """Asks for a task's parts with other tasks' columns too."""
+    """Asks for a task's part files again, with the columns that other tasks found as well."""
 
     columns: dict[str, list[Columns]]  # By output. The task's own come after these.
     folder: str  # Where the task's last winner wrote.
-    outcome: Outcome | None  # That winner's, if its files may be rewritten in place of a run.
+    outcome: Outcome | None  # It is set if that winner's files can be rewritten, with no rerun.

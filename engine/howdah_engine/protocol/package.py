@@ -1,4 +1,4 @@
-"""The job package: a zip of all that a job's tasks need. Daemons import this module.
+"""The job package: a zip of all that a job's tasks need.
 
 manifest.json    the format's version, and what the rest means
 job.pickle       the job as it was at submission; without it, tasks import the job file
@@ -39,7 +39,7 @@ class PackageManifest(Message):
     archives: dict[str, str] = {}  # For each folder name, its archive's file name.
     streaming: StreamingSpec | None = None  # A Streaming job has this in place of code.
     variables: dict[str, str | None] = {}  # What the client changed. None stands for a removal.
-    secret_variables: list[str] = []  # The names of those that were left behind.
+    secret_variables: list[str] = []  # The names of the variables that were not sent.
     seeds: dict[str, str] = {}  # See `randomness`.
     seeded_by_file: bool = False  # Whether the job file seeds a module's generator as it runs.
     seeded_by_driver: list[str] = []  # The modules that its driver has seeded since.
@@ -71,7 +71,7 @@ def write_package(
     members: Mapping[str, Path | bytes] = {},
     side_files: Iterable[SideFile] = (),
 ) -> None:
-    """`members` are by their names in the package. One that is a folder goes in whole."""
+    """`members` maps each name in the package to its content. A folder goes in whole."""
     members, archives = dict(members), {}
     for side_file in _distinct(side_files):
         if side_file.is_archive:
@@ -82,7 +82,7 @@ def write_package(
         )
     entries = dict(entry for member in members.items() for entry in _entries(*member))
     _check_size(entries)
-    # Stored as it is: most packages are small, and large side files are mostly compressed already.
+    # Nothing is compressed: most packages are small, and large side files mostly are already.
     with zipfile.ZipFile(file, "w", strict_timestamps=False) as package:
         fields = {**manifest.model_dump(), "archives": archives}
         package.writestr(MANIFEST, json.dumps(fields))
@@ -113,7 +113,7 @@ def fill_work_folder(package_folder: Path, work_folder: Path) -> None:
 
 
 def top_of(unpacked: Path) -> Path:
-    """Zipping a folder, rather than its contents, puts everything one level down."""
+    """The folder with the job's code, which is one level down if the user zipped a folder."""
     inner = list(unpacked.glob(f"*/{FOLDER_ENTRY}"))
     return (
         inner[0].parent if len(inner) == 1 and not (unpacked / FOLDER_ENTRY).exists() else unpacked
@@ -121,7 +121,7 @@ def top_of(unpacked: Path) -> Path:
 
 
 def walk_folder(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
-    """`os.walk`, through links, less those that lead back to a folder on the way down."""
+    """As `os.walk`, following every link except one that would lead round in a circle."""
     for parent, folders, names in os.walk(folder, followlinks=True):
         above = {path.resolve() for path in (Path(parent), *Path(parent).absolute().parents)}
         folders[:] = [name for name in folders if Path(parent, name).resolve() not in above]

@@ -1,6 +1,6 @@
 """A careful attempt's note of the record that it is running, which outlives a crash.
 
-The position is in a mapped file, so noting one costs no system call. Trackers import this.
+The position is in a mapped file, so noting one costs no system call.
 """
 
 import mmap

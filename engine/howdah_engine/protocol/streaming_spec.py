@@ -1,4 +1,4 @@
-"""A Streaming job as plain data. Daemons import this module.
+"""A Streaming job as plain data.
 
 Separators, key fields and the number of reducers are properties, and travel in the request.
 """

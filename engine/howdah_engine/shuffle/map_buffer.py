@@ -1,6 +1,14 @@
 """Turns a map's pairs into its output: buffer, combine, partition, sort, spill and merge.
 
-Where a spill falls depends on the chunks alone, so equal input gives equal bytes.
+A full buffer is folded, if the job has a fold. If it is then still half full, it is sorted and
+*spilled* to disk, as one run for each partition. With `sum`, and room for four pairs:
+
+    b 1, a 1, b 1, c 1    fill the buffer, and fold to three pairs     spill 1    a 1, b 2, c 1
+    c 1, a 1              are in the buffer when the map ends          spill 2    a 1, c 1
+                          The spills are merged and folded again.      output     a 2, b 2, c 2
+
+A map that never spills writes its buffer straight to its output. Where a spill falls depends on the
+batches alone, so equal input gives equal bytes.
 """
 
 from collections.abc import Iterator
@@ -15,14 +23,14 @@ from howdah_engine.runtime.budget import Budget
 from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.progress import ProgressMeter
 from howdah_engine.runtime.scratch import ScratchSpace
-from howdah_engine.shuffle.folds import fold_blocks, fold_chunk
+from howdah_engine.shuffle.folds import fold_blocks, fold_unsorted
 from howdah_engine.shuffle.merge import Merge
 from howdah_engine.shuffle.runs import RunWriter, writing_runs
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 from howdah_engine.shuffle.stages import Stages
 
-# The keys of this much fit in the CPU's cache, where folding is twice as fast. So it is folded as
-# soon as it has come, for as long as that leaves far fewer pairs.
+# The keys of pairs of this cost fit in the CPU's cache, where folding is twice as fast. So they
+# are folded as soon as they have come, for as long as that leaves far fewer pairs.
 _EARLY_FOLD_COST = 8 << 20
 
 
@@ -39,20 +47,20 @@ class MapBuffer:
         self._budget, self._scratch = budget, scratch
         self._counters, self._progress = counters, progress
         self._reducers = stages.reducers
-        self._chunks: list[PairBatch] = []
+        self._batches: list[PairBatch] = []
         self._cost = 0
-        self._folded_chunks = 0  # How many of the first chunks came from folding,
-        self._folded_cost = 0  # and their cost.
+        self._folded_batches = 0  # This many of the first batches came from folding.
+        self._folded_cost = 0
         self._folds_early = stages.fold is not None
         self._spills: dict[Path, dict[int, Segment]] = {}
 
-    def add(self, chunk: PairBatch) -> None:
-        self._counters.add(Counter.MAP_OUTPUT_RECORDS, len(chunk))
-        self._counters.add(Counter.MAP_OUTPUT_BYTES, chunk.size_bytes())
-        self._chunks.append(chunk)
-        self._cost += chunk.cost()
+    def add(self, batch: PairBatch) -> None:
+        self._counters.add(Counter.MAP_OUTPUT_RECORDS, len(batch))
+        self._counters.add(Counter.MAP_OUTPUT_BYTES, batch.size_bytes())
+        self._batches.append(batch)
+        self._cost += batch.cost()
         if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
-            self._folds_early = self._fold(self._folded_chunks) < 0.6
+            self._folds_early = self._fold(self._folded_batches) < 0.6
         if self._cost >= self._budget.buffer_cost:
             self._fold_all()
             if self._cost >= self._budget.buffer_cost // 2:
@@ -61,44 +69,44 @@ class MapBuffer:
     def finish(self, path: Path) -> int:
         """Write the map's output to `path`, and return its checksum."""
         self._fold_all()
-        if self._spills and self._chunks:
+        if self._spills and self._batches:
             self._spill()
         with writing_runs(path, self._reducers) as writer:
             if self._spills:
                 self._merge_spills(writer)
-            elif self._chunks:
+            elif self._batches:
                 self._write_buffer(writer)
         self._count(writer)
         self._counters.add(Counter.MAP_OUTPUT_MATERIALIZED_BYTES, writer.size_bytes)
         return writer.checksum
 
     def _take_from(self, first: int) -> PairBatch:
-        """Remove the chunks from `first` on, as one."""
+        """Remove the batches from `first` on, as one."""
         is_large = not first and self._cost > self._budget.buffer_cost // 2
         if is_large:
             heap.release_unused(self._budget)
         self._cost = self._folded_cost = self._folded_cost if first else 0
-        self._folded_chunks = first
-        chunk = PairBatch.concat(self._chunks[first:])
-        del self._chunks[first:]
+        self._folded_batches = first
+        batch = PairBatch.concat(self._batches[first:])
+        del self._batches[first:]
         if is_large:
             heap.release_unused(self._budget)
-        return chunk
+        return batch
 
     def _fold(self, first: int) -> float:
-        """Fold the chunks from `first` on into one, and return the share of pairs that is left."""
+        """Fold the batches from `first` on into one, and return the share of pairs that is left."""
         assert self._stages.fold
-        before = sum(map(len, self._chunks[first:]))
-        folded = fold_chunk(self._stages.fold, self._take_from(first), self._budget.block_cost)
+        before = sum(map(len, self._batches[first:]))
+        folded = fold_unsorted(self._stages.fold, self._take_from(first), self._budget.block_cost)
         self._counters.add(Counter.COMBINE_INPUT_RECORDS, before)
         self._counters.add(Counter.COMBINE_OUTPUT_RECORDS, len(folded))
-        self._chunks.append(folded)
+        self._batches.append(folded)
         self._cost += folded.cost()
-        self._folded_chunks, self._folded_cost = len(self._chunks), self._cost
+        self._folded_batches, self._folded_cost = len(self._batches), self._cost
         return len(folded) / before
 
     def _fold_all(self) -> None:
-        is_done = len(self._chunks) == self._folded_chunks <= 1
+        is_done = len(self._batches) == self._folded_batches <= 1
         if self._stages.fold and not is_done:
             self._fold(0)
 
@@ -114,32 +122,32 @@ class MapBuffer:
         partitioner = self._stages.partition if self._reducers > 1 else None
         pairs = SortedBatch(self._take_from(0), partitioner, are_distinct=self._stages.fold is sum)
         combines = self._stages.has_combiner
-        block_cost = self._budget.block_cost if combines else self._budget.stored_block_cost
-        for partition, blocks in pairs.partitions(block_cost):
-            writer.write(partition, self._combined(blocks) if combines else blocks)
+        batch_cost = self._budget.block_cost if combines else self._budget.stored_block_cost
+        for partition, batches in pairs.partitions(batch_cost):
+            writer.write(partition, self._combined(batches) if combines else batches)
             self._progress.tick()
 
-    def _combined(self, blocks: Iterator[PairBatch]) -> Iterator[PairBatch]:
+    def _combined(self, batches: Iterator[PairBatch]) -> Iterator[PairBatch]:
         def counted() -> Iterator[PairBatch]:
-            for block in blocks:
-                self._counters.add(Counter.COMBINE_INPUT_RECORDS, len(block))
-                yield block
+            for batch in batches:
+                self._counters.add(Counter.COMBINE_INPUT_RECORDS, len(batch))
+                yield batch
 
-        chunks: list[PairBatch] = []
-        self._stages.combine(counted(), chunks.append)
-        self._counters.add(Counter.COMBINE_OUTPUT_RECORDS, sum(map(len, chunks)))
-        if chunks:
-            pairs = SortedBatch(PairBatch.concat(chunks))
-            chunks.clear()
-            yield from pairs.blocks(self._budget.stored_block_cost)
+        combined: list[PairBatch] = []
+        self._stages.combine(counted(), combined.append)
+        self._counters.add(Counter.COMBINE_OUTPUT_RECORDS, sum(map(len, combined)))
+        if combined:
+            pairs = SortedBatch(PairBatch.concat(combined))
+            combined.clear()
+            yield from pairs.batches(self._budget.stored_block_cost)
 
     def _merge_spills(self, writer: RunWriter) -> None:
         fold = self._stages.fold
         for partition in sorted({number for spill in self._spills.values() for number in spill}):
             segments = [spill[partition] for spill in self._spills.values() if partition in spill]
             merge = Merge(segments, self._budget, self._scratch, self._counters, self._progress)
-            blocks = merge.blocks(self._budget.stored_block_cost)
-            writer.write(partition, fold_blocks(fold, blocks) if fold else blocks)
+            batches = merge.blocks(self._budget.stored_block_cost)
+            writer.write(partition, fold_blocks(fold, batches) if fold else batches)
         for path in self._spills:
             with on_local_disk(path):
                 path.unlink()

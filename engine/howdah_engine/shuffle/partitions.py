@@ -20,7 +20,11 @@ def hadoop_hash(column: pa.Array, seed: int | Numbers = 1) -> Numbers:
     """`h = 31 * h + byte` over each row's signed bytes, from `h = seed`, as unsigned 32 bits.
 
     31 has an inverse modulo 2**32, so a row's hash is a plain sum of `byte / 31**position`,
-    multiplied by the power at which the row ends.
+    multiplied by the power at which the row ends. One running sum then serves every row. For "ab",
+    from a seed of 1, that is 31**2 + (97 / 31 + 98 / 31**2) * 31**2:
+
+    >>> hadoop_hash(pa.array([b"ab", b"c"])).tolist(), [31 * (31 + 97) + 98, 31 + 99]
+    ([4066, 130], [4066, 130])
     """
     offsets, data = offsets_of(column), data_of(column).view(np.int8)
     lengths = offsets[1:] - offsets[:-1]
@@ -60,7 +64,7 @@ def by_hash(keys: Keys, reducers: int) -> Numbers:
 
 
 def by_choice(choices: list[Any], reducers: int) -> Numbers:
-    """From what a job's partitioner returned: a partition's number, or something to hash."""
+    """Each choice of the job's own partitioner is a partition's number, or something to hash."""
     if set(map(type, choices)) == {int}:
         return np.array([choice % reducers for choice in choices], np.int32)
     partitions = by_hash(Keys.of(choices), reducers)
@@ -72,7 +76,7 @@ def by_choice(choices: list[Any], reducers: int) -> Numbers:
 
 
 def by_range(keys: Keys, bounds: Sequence[bytes]) -> Numbers:
-    """For ascending keys. Partition `i + 1` starts at the key whose bytes are `bounds[i]`."""
+    """The keys must rise. Partition `i + 1` starts at the key whose bytes are `bounds[i]`."""
     rows = range(len(keys))
     first, last = (bisect_right(bounds, keys.bytes_at(row)) for row in (0, len(keys) - 1))
     cuts = [bisect_left(rows, bound, key=keys.bytes_at) for bound in bounds[first:last]]

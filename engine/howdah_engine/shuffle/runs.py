@@ -1,7 +1,7 @@
-"""A run: one partition's pairs in sorted order, as a series of blocks in a `Segment`.
+"""A run is one partition's pairs in sorted order, stored as a series of batches in a `Segment`.
 
-A block is a header, an Arrow schema and an Arrow record batch with one row per key. After the last
-block comes the cost of the largest two in a row, from which a merge knows what memory it needs.
+A stored batch is a header, an Arrow schema and an Arrow record batch with one row per key. After
+the last comes the cost of the largest two in a row, from which a merge knows what memory it needs.
 The version is that of the file around the run.
 """
 
@@ -23,7 +23,7 @@ from howdah_engine.kernels.arrays import to_arrow
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import DamagedMapOutput, MapOutputWriter, Segment
 
-_HEADER = struct.Struct("<QQ")  # The sizes of the batch and of the schema.
+_HEADER = struct.Struct("<QQ")  # The sizes of the record batch and of the schema.
 _TRAILER = struct.Struct("<Q")
 _WRITE_BUFFER_BYTES = 256 << 10
 _READ_AT_ONCE_BYTES = 8 << 10
@@ -45,20 +45,19 @@ class RunWriter:
     def size_bytes(self) -> int:
         return self._writer.size_bytes
 
-    def write(self, partition: int, blocks: Iterable[PairBatch]) -> None:
-        weight = previous = 0
-        for block in blocks:
-            schema, batch = _to_batch(block)
-            body = batch.serialize()
+    def write(self, partition: int, batches: Iterable[PairBatch]) -> None:
+        window_cost = previous = 0
+        for batch in batches:
+            schema, body = _encode(batch)
             with on_local_disk(self._path):
                 self._writer.write(partition, _HEADER.pack(body.size, len(schema)) + schema)
                 self._writer.write(partition, memoryview(body))
-            cost = _cost(body.size + len(schema), block)
-            weight, previous = max(weight, previous + cost), cost
-            self.pairs += len(block)
-        if weight:
+            cost = _cost(body.size + len(schema), batch)
+            window_cost, previous = max(window_cost, previous + cost), cost
+            self.pairs += len(batch)
+        if window_cost:
             with on_local_disk(self._path):
-                self._writer.write(partition, _TRAILER.pack(weight))
+                self._writer.write(partition, _TRAILER.pack(window_cost))
             self.segments[partition] = self._writer.segment(self._path, partition)
 
     def finish(self) -> None:
@@ -80,7 +79,7 @@ def writing_runs(path: Path, partitions: int) -> Iterator[RunWriter]:
         writer.abandon()
 
 
-class Run:
+class RunReader:
     """Reads a run once. It keeps no file open, so any number can be merged at a time."""
 
     def __init__(self, segment: Segment) -> None:
@@ -91,8 +90,8 @@ class Run:
         self._whole: pa.Buffer | None = None
 
     @cached_property
-    def weight(self) -> int:
-        """The cost of its largest two blocks in a row."""
+    def window_cost(self) -> int:
+        """The cost of the largest two batches in a row, which a merge must be able to hold."""
         size_bytes = self.segment.size_bytes
         if size_bytes <= _READ_AT_ONCE_BYTES:
             self._whole = self._read_at(0, size_bytes)
@@ -103,7 +102,7 @@ class Run:
         return self.bytes_read < self.segment.size_bytes
 
     def read(self) -> tuple[PairBatch, int]:
-        """The next block, and its cost."""
+        """The next batch, and its cost."""
         header = self._header or self._read_next(_HEADER.size).to_pybytes()
         body_bytes, schema_bytes = _HEADER.unpack(header)
         size = schema_bytes + body_bytes
@@ -117,10 +116,10 @@ class Run:
             if self._checksum != self.segment.checksum:
                 raise self._damaged()
         try:
-            block = _from_batch(data[:schema_bytes].to_pybytes(), data[schema_bytes:size])
+            batch = _decode(data[:schema_bytes].to_pybytes(), data[schema_bytes:size])
         except (ValueError, OSError):
             raise self._damaged() from None
-        return block, _cost(size, block)
+        return batch, _cost(size, batch)
 
     def _read_next(self, size: int) -> pa.Buffer:
         data = self._read_at(self.bytes_read, size)
@@ -146,21 +145,23 @@ class Run:
         return DamagedMapOutput(f"{self.segment.path} is not as it was written.")
 
 
-def _cost(size_bytes: int, block: PairBatch) -> int:
-    return COST_PER_BYTE * size_bytes + COST_PER_PAIR * len(block)
+def _cost(size_bytes: int, batch: PairBatch) -> int:
+    return COST_PER_BYTE * size_bytes + COST_PER_PAIR * len(batch)
 
 
-def _to_batch(block: PairBatch) -> tuple[bytes, pa.RecordBatch]:
-    """With its schema's bytes."""
-    arrays = dict(zip(("keys", "sort"), block.keys.arrays(), strict=False))
-    starts = None if block.starts is None else to_arrow(block.starts.astype(np.int32))
-    for name, array in zip(("values", "order", "order sort"), block.value_arrays(), strict=False):
+def _encode(batch: PairBatch) -> tuple[bytes, pa.Buffer]:
+    """The serialized schema and record batch."""
+    arrays = dict(zip(("keys", "sort"), batch.keys.arrays(), strict=False))
+    starts = None if batch.starts is None else to_arrow(batch.starts.astype(np.int32))
+    for name, array in zip(("values", "order", "order sort"), batch.value_arrays(), strict=False):
         arrays[name] = array if starts is None else pa.ListArray.from_arrays(starts, array)
     schema, schema_bytes = _schema_of(tuple((name, array.type) for name, array in arrays.items()))
-    return schema_bytes, pa.RecordBatch.from_arrays(list(arrays.values()), schema=schema)
+    return schema_bytes, pa.RecordBatch.from_arrays(
+        list(arrays.values()), schema=schema
+    ).serialize()
 
 
-def _from_batch(schema_bytes: bytes, body: pa.Buffer) -> PairBatch:
+def _decode(schema_bytes: bytes, body: pa.Buffer) -> PairBatch:
     schema, key_arrays = _schema_in(schema_bytes)
     arrays = pa.ipc.read_record_batch(body, schema).columns
     keys, rest, starts = Keys(*arrays[:key_arrays]), arrays[key_arrays:], None
@@ -178,6 +179,6 @@ def _schema_of(fields: tuple[tuple[str, pa.DataType], ...]) -> tuple[pa.Schema, 
 
 @lru_cache(64)
 def _schema_in(data: bytes) -> tuple[pa.Schema, int]:
-    """And how many of its arrays are the keys'."""
+    """The schema, and how many of its arrays belong to the keys."""
     schema = pa.ipc.read_schema(pa.py_buffer(data))
     return schema, schema.names.index("values")

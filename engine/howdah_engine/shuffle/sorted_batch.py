@@ -1,4 +1,13 @@
-"""Sorts a chunk, and hands it out in blocks."""
+"""Sorts a batch of pairs, and hands it out in small sorted batches.
+
+Only row numbers are sorted. For the pairs (b, 1), (a, 2), (b, 3), `_rows` is [1, 0, 2]. Each key is
+first in a row of `_firsts`, [1, 0], and its pairs start in `_rows` at one of `_starts`, [0, 1, 3].
+
+>>> pairs = PairBatch(Keys.of(["b", "a", "b"]), columns.column_of([1, 2, 3]))
+>>> [batch] = SortedBatch(pairs).batches(batch_cost=1000)
+>>> batch.keys.column.to_pylist(), batch.values.to_pylist(), batch.starts.tolist()
+(['a', 'b'], [2, 1, 3], [0, 1, 3])
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
@@ -14,34 +23,34 @@ from howdah_engine.kernels.sort_rows import sort_rows
 
 _UNEVEN = 4  # A pair that costs this many times the mean is not counted as an average one.
 
-# Gives each of some distinct, ascending keys its partition.
+# A partitioner gives each of some distinct, ascending keys its partition.
 Partitioner = Callable[[Keys], Numbers]
 
 
 class SortedBatch:
-    """A chunk's pairs by partition, key and `order`, and otherwise as they came.
+    """A batch's pairs by partition, key and `order`, and otherwise as they came.
 
-    Pairs are moved only as each block is asked for, so there is no second copy of them all.
+    Pairs are moved only as each small batch is asked for, so there is no second copy of them all.
     """
 
     def __init__(
-        self, chunk: PairBatch, partitioner: Partitioner | None = None, are_distinct: bool = False
+        self, batch: PairBatch, partitioner: Partitioner | None = None, are_distinct: bool = False
     ) -> None:
-        self._keys, self._values = chunk.keys.sortable(), chunk.values
-        self._order = None if chunk.order is None else chunk.order.sortable()
-        self._rows, is_new = sort_rows(self._keys.fields(), are_distinct)
+        self._keys, self._values = batch.keys.sortable(), batch.values
+        self._order = None if batch.order is None else batch.order.sortable()
+        self._rows, starts_group = sort_rows(self._keys.fields(), are_distinct)
         # The row of each distinct key, and where its pairs start in `_rows`, unless each has one.
         self._firsts = self._rows
         self._starts: Numbers | None = None
-        if not is_new.all():
-            self._starts = np.flatnonzero(np.append(is_new, True))
+        if not starts_group.all():
+            self._starts = np.flatnonzero(np.append(starts_group, True))
             self._firsts = self._rows.take(self._starts[:-1])
-        if chunk.starts is not None:
-            counts = chunk.counts().take(self._rows)
-            self._rows = ranges(chunk.starts.take(self._rows), counts)
+        if batch.starts is not None:
+            counts = batch.counts().take(self._rows)
+            self._rows = ranges(batch.starts.take(self._rows), counts)
             starts = starts_from(counts)
             self._starts = starts if self._starts is None else starts.take(self._starts)
-        self._partitions, self._cuts = [0], [0, len(chunk)]
+        self._partitions, self._cuts = [0], [0, len(batch)]
         if partitioner:
             self._partition(partitioner)
         if self._order is not None and self._starts is not None:
@@ -50,13 +59,13 @@ class SortedBatch:
             self._rows = self._rows.take(sort_rows(fields).rows)
         self._costs = self._running_costs()
 
-    def partitions(self, block_cost: int) -> Iterator[tuple[int, Iterator[PairBatch]]]:
-        """Each partition that has pairs, with its blocks."""
+    def partitions(self, batch_cost: int) -> Iterator[tuple[int, Iterator[PairBatch]]]:
+        """Each partition that has pairs, with its batches."""
         for partition, (start, end) in zip(self._partitions, pairwise(self._cuts), strict=True):
-            yield partition, self._blocks(start, end, block_cost)
+            yield partition, self._batches(start, end, batch_cost)
 
-    def blocks(self, block_cost: int) -> Iterator[PairBatch]:
-        return self._blocks(0, len(self._rows), block_cost)
+    def batches(self, batch_cost: int) -> Iterator[PairBatch]:
+        return self._batches(0, len(self._rows), batch_cost)
 
     def _partition(self, partitioner: Partitioner) -> None:
         keys, firsts = self._keys, self._firsts
@@ -78,7 +87,7 @@ class SortedBatch:
         self._cuts = [*cuts.tolist(), len(self._rows)]
 
     def _running_costs(self) -> Numbers | int:
-        """The cost of the pairs before each place or, if they are even enough, that of one."""
+        """The running total of the pairs' costs, or the mean cost if they are alike in size."""
         count = len(self._rows)
         value_arrays = [self._values, *(self._order.arrays() if self._order else ())]
         value_sizes = sum(map(columns.row_bytes, value_arrays))
@@ -96,13 +105,13 @@ class SortedBatch:
         costs[1:] += COST_PER_PAIR
         return np.cumsum(costs, out=costs)
 
-    def _blocks(self, start: int, stop: int, block_cost: int) -> Iterator[PairBatch]:
+    def _batches(self, start: int, stop: int, batch_cost: int) -> Iterator[PairBatch]:
         costs = self._costs
         while start < stop:
             if isinstance(costs, int):
-                fits = start + block_cost // costs
+                fits = start + batch_cost // costs
             else:
-                fits = int(costs.searchsorted(costs[start] + block_cost, "right")) - 1
+                fits = int(costs.searchsorted(costs[start] + batch_cost, "right")) - 1
             end = min(stop, max(fits, start + 1))
             first, last, starts = keys_between(self._starts, start, end)
             rows = self._rows[start:end]

@@ -24,20 +24,20 @@ class Stages(ABC):
 
     @abstractmethod
     def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
-        """Map a split into chunks without `starts`. With no `emit`, write the job's output."""
+        """Emit a split's pairs, without `starts`. With no `emit`, write the job's output."""
 
     def partition(self, keys: Keys) -> Numbers:
         """The partition of each of some distinct, ascending keys."""
         return by_hash(keys, self.reducers)
 
-    def combine(self, blocks: Iterator[PairBatch], emit: Emit) -> None:
+    def combine(self, batches: Iterator[PairBatch], emit: Emit) -> None:
         """Combine one partition of one spill. What it emits stays there, and is sorted again."""
         raise NotImplementedError
 
-    def records_per_key(self, block: PairBatch) -> Numbers:
+    def records_per_key(self, batch: PairBatch) -> Numbers:
         """A new array of how many records each key has, for a job whose values hold several."""
-        return block.counts()
+        return batch.counts()
 
     @abstractmethod
-    def reduce(self, blocks: Iterator[PairBatch]) -> None:
+    def reduce(self, batches: Iterator[PairBatch]) -> None:
         """Reduce a whole partition, which may be empty, into the job's output."""

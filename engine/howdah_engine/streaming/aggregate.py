@@ -15,8 +15,8 @@ import pyarrow as pa
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.kernels.arrays import starts_from
 from howdah_engine.protocol.errors import JobMistake, show
-from howdah_engine.streaming.keyfields import java_string
-from howdah_engine.streaming.rows import PairColumns
+from howdah_engine.streaming.key_fields import java_string
+from howdah_engine.streaming.lines import PairColumns
 
 _TYPE_SUFFIX = re.compile(rb"(?<=[0-9.])[dDfF]$")  # Java reads "1.5f".
 
@@ -122,13 +122,13 @@ _TYPES: dict[str, Callable[[], _Aggregator]] = {
 _BY_LOWER_NAME = {name.lower().encode(): make for name, make in _TYPES.items()}
 
 
-def reduce_aggregates(blocks: Iterator[PairBatch]) -> Iterator[PairColumns]:
-    for finished in _aggregated(blocks):
+def reduce_aggregates(batches: Iterator[PairBatch]) -> Iterator[PairColumns]:
+    for finished in _aggregated(batches):
         yield _columns([(key.partition(b":")[2], each.report()) for key, each in finished])
 
 
-def combine_aggregates(blocks: Iterator[PairBatch]) -> Iterator[PairColumns]:
-    for finished in _aggregated(blocks):
+def combine_aggregates(batches: Iterator[PairBatch]) -> Iterator[PairColumns]:
+    for finished in _aggregated(batches):
         yield _columns([(key, value) for key, each in finished for value in each.partial_values()])
 
 
@@ -141,13 +141,13 @@ def java_double(number: float) -> bytes:
     return f"{digits}{'' if '.' in digits else '.0'}E{int(exponent)}".encode()
 
 
-def _aggregated(blocks: Iterator[PairBatch]) -> Iterator[list[tuple[bytes, _Aggregator]]]:
-    """Runs of keys whose values have all been added. A block's last key may go on in the next."""
+def _aggregated(batches: Iterator[PairBatch]) -> Iterator[list[tuple[bytes, _Aggregator]]]:
+    """Yield the keys whose values have all been added. A batch's last key may go on in the next."""
     groups: list[tuple[bytes, _Aggregator]] = []
-    for block in blocks:
-        values = block.values.cast(pa.binary()).fill_null(b"").to_pylist()
-        bounds = pairwise(starts_from(block.counts()).tolist())
-        for key, (start, end) in zip(block.keys.column.to_pylist(), bounds, strict=True):
+    for batch in batches:
+        values = batch.values.cast(pa.binary()).fill_null(b"").to_pylist()
+        bounds = pairwise(starts_from(batch.counts()).tolist())
+        for key, (start, end) in zip(batch.keys.column.to_pylist(), bounds, strict=True):
             if not groups or groups[-1][0] != key:
                 groups.append((key, _aggregator_for(key)))
             try:

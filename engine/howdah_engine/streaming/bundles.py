@@ -1,9 +1,13 @@
 """Shuffles the lines that a command will read, rather than pairs.
 
-A *bundle* is one value that stands for all of a key's lines in one block, ready for the command's
-stdin: some lines, how many they are, and how often they repeat. A block fits in the CPU's cache, so
+A *bundle* is one value that stands for all of a key's lines in one batch, ready for the command's
+stdin: some lines, how many they are, and how often they repeat. A batch fits in the CPU's cache, so
 grouping it is cheap, and the engine then sorts and merges several times fewer values. A key's lines
 keep their order.
+
+    the mapper's lines    key    bundle
+    a 1, b 1, a 1         a      ("a 1", 1 line, 2 times)       A key's lines are all equal.
+    a 1, b 5, a 2         a      ("a 1, a 2", 2 lines, 1 time)  They differ.
 """
 
 from collections.abc import Iterator
@@ -27,52 +31,58 @@ from howdah_engine.kernels.arrays import (
 )
 from howdah_engine.kernels.sort_ints import stable_order
 from howdah_engine.kernels.sort_rows import distinct
-from howdah_engine.streaming.recipe import Layout, Recipe
-from howdah_engine.streaming.rows import PairColumns, Rows, pair_lines, split_keys, split_pairs
+from howdah_engine.streaming.config import LineLayout, StreamingConfig
+from howdah_engine.streaming.lines import (
+    IndexedLines,
+    PairColumns,
+    pair_lines,
+    split_keys,
+    split_pairs,
+)
 
-# Grouping pays if it leaves at most this share of a block's rows.
+# Grouping pays if it leaves at most this share of a batch's rows.
 _WORTHWHILE_SHARE = 0.8
-_BLOCKS_BETWEEN_TRIES = 15
+_BATCHES_BETWEEN_TRIES = 15
 
 
 class _Shortcut:
-    """A way to group that, once it has not paid, is left untried for some blocks."""
+    """A way to group that, once it has not paid, is left untried for some batches."""
 
     def __init__(self) -> None:
-        self._blocks_to_wait = 0
+        self._batches_to_wait = 0
 
     def is_due(self) -> bool:
-        self._blocks_to_wait -= 1
-        return self._blocks_to_wait < 0
+        self._batches_to_wait -= 1
+        return self._batches_to_wait < 0
 
     def rest(self) -> None:
-        self._blocks_to_wait = _BLOCKS_BETWEEN_TRIES
+        self._batches_to_wait = _BATCHES_BETWEEN_TRIES
 
 
 class Bundler:
-    """Its methods return keys, and a bundle for each."""
+    """Turns a batch of pairs or lines into its keys, and a bundle for each key."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+    def __init__(self, config: StreamingConfig) -> None:
+        self._config = config
         self._by_line, self._by_key = _Shortcut(), _Shortcut()
 
     def of_pairs(self, keys: pa.Array, values: pa.Array) -> PairColumns:
-        return self._grouped(keys, pair_lines(keys, values, self._recipe.reduce_input))
+        return self._grouped(keys, pair_lines(keys, values, self._config.reduce_input))
 
-    def of_rows(self, rows: Rows, preferred: Layout | None) -> PairColumns:
+    def of_rows(self, rows: IndexedLines, preferred: LineLayout | None) -> PairColumns:
         if self._by_line.is_due():
             # In a count, all of a key's lines are equal, and only one of them need be looked at.
             encoded = pc.dictionary_encode(rows.lines())
             if len(encoded.dictionary) <= _WORTHWHILE_SHARE * len(encoded):
-                few = Rows.of_lines(bytes(binary_parts(encoded.dictionary)[0]))
+                few = IndexedLines.of_lines(bytes(binary_parts(encoded.dictionary)[0]))
                 keys, lines = self._keyed_lines(few, preferred)
                 if len(pc.unique(keys)) == len(keys):
                     return keys, _bundles(lines, 1, np.bincount(encoded.indices.to_numpy()))
             self._by_line.rest()
         return self._grouped(*self._keyed_lines(rows, preferred))
 
-    def _keyed_lines(self, rows: Rows, preferred: Layout | None) -> PairColumns:
-        written, wanted = self._recipe.map_output, self._recipe.reduce_input
+    def _keyed_lines(self, rows: IndexedLines, preferred: LineLayout | None) -> PairColumns:
+        written, wanted = self._config.map_output, self._config.reduce_input
         is_same_layout = not preferred and replace(written, key_fields=1) == wanted
         if is_same_layout and (keys := split_keys(rows, written)) is not None:
             return keys, rows.lines()
@@ -84,15 +94,15 @@ class Bundler:
             firsts, numbers = distinct(sort_fields(keys))
             if len(firsts) <= _WORTHWHILE_SHARE * len(keys):
                 counts, lines = np.bincount(numbers), take(lines, stable_order(numbers))
-                runs = binary_array(lines.buffers()[2], offsets_of(lines)[starts_from(counts)])
-                return take(keys, firsts), _bundles(runs, counts, 1)
+                groups = binary_array(lines.buffers()[2], offsets_of(lines)[starts_from(counts)])
+                return take(keys, firsts), _bundles(groups, counts, 1)
             self._by_key.rest()
         return keys, _bundles(lines, 1, 1)
 
 
-def unbundled(block: PairBatch, part_bytes: int) -> Iterator[memoryview]:
-    """A block's lines, in parts of about `part_bytes`, or of one bundle if that is larger."""
-    lines, _, repeats = block.values.flatten()
+def unbundled(batch: PairBatch, part_bytes: int) -> Iterator[memoryview]:
+    """A batch's lines, in parts of about `part_bytes`, or of one bundle if that is larger."""
+    lines, _, repeats = batch.values.flatten()
     if repeats.to_numpy().max() == 1:
         yield binary_parts(lines)[0]
         return
@@ -104,11 +114,11 @@ def unbundled(block: PairBatch, part_bytes: int) -> Iterator[memoryview]:
         start = end
 
 
-def line_counts(block: PairBatch) -> Numbers:
+def line_counts(batch: PairBatch) -> Numbers:
     """How many lines each key has."""
-    _, lines, repeats = block.values.flatten()
+    _, lines, repeats = batch.values.flatten()
     counts: Numbers = lines.to_numpy() * repeats.to_numpy()
-    return counts if block.starts is None else np.add.reduceat(counts, block.starts[:-1])
+    return counts if batch.starts is None else np.add.reduceat(counts, batch.starts[:-1])
 
 
 def _bundles(lines: pa.Array, counts: Numbers | int, repeats: Numbers | int) -> pa.Array:

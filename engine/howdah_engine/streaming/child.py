@@ -1,8 +1,8 @@
-"""Runs one command, with blocks of lines going to its stdin and coming from its stdout.
+"""Runs one command, with chunks of lines going to its stdin and coming from its stdout.
 
-One thread serves all three pipes and never blocks on one, so no command can deadlock its task. The
+One thread serves all three pipes and never chunks on one, so no command can deadlock its task. The
 command stays in the attempt's process group, whose memory the tracker limits and which it kills.
-Where its output is cut into blocks depends on the bytes alone, never on when they came.
+Where its output is cut into chunks depends on the bytes alone, never on when they came.
 """
 
 import fcntl
@@ -22,13 +22,13 @@ from howdah_engine.protocol.errors import JobMistake
 from howdah_engine.protocol.messages import Cause, Failure
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import Failed
+from howdah_engine.streaming.config import StreamingConfig
 from howdah_engine.streaming.environment import command_environment
-from howdah_engine.streaming.recipe import Recipe
-from howdah_engine.streaming.reports import Stderr
-from howdah_engine.streaming.rows import with_line_feeds
+from howdah_engine.streaming.lines import with_line_feeds
 from howdah_engine.streaming.scripts import prepare
+from howdah_engine.streaming.stderr import StderrReader
 
-PIPE_BYTES = 1 << 20
+_PIPE_BYTES = 1 << 20
 
 _POLL_S = 0.05
 _DEFAULT_PIPE_BYTES = 64 << 10
@@ -37,24 +37,29 @@ _DRAIN_READS = 4  # More than it takes to empty a pipe that nobody writes to.
 # the pipe at this rate, so that they are gathered into large ones.
 _GATHER_BYTES_PER_S = 200e6
 
-Block = bytes | memoryview
-
 
 class Child:
     def __init__(
-        self, context: Context, recipe: Recipe, role: str, command: str, keeps_counts: bool = True
+        self,
+        context: Context,
+        config: StreamingConfig,
+        role: str,
+        command: str,
+        keeps_counts: bool = True,
     ) -> None:
         self._context, self._role, self._command = context, role, command
-        self._settings = recipe.settings
-        self._environment = command_environment(context, recipe)
+        self._settings = config.settings
+        self._environment = command_environment(context, config)
         self._launch = prepare(role, command, self._environment.get("PATH", os.defpath))
-        self._reports = Stderr(context.task, recipe.settings.reporter_prefix, keeps_counts)
+        self._reports = StderrReader(context.task, config.settings.reporter_prefix, keeps_counts)
         self._unsent = memoryview(b"")
 
-    def run(self, blocks: Iterator[Block], take_lines: Callable[[bytes], None]) -> None:
+    def run(
+        self, chunks: Iterator[bytes | memoryview], take_lines: Callable[[bytes], None]
+    ) -> None:
         """`take_lines` gets one or more lines at a time, each ending in a line feed."""
-        self._blocks = blocks
-        self._lines = _LineBlocks(self._role, 2 * self._context.budget.batch_bytes, take_lines)
+        self._chunks = chunks
+        self._lines = _LineChunker(self._role, 2 * self._context.budget.batch_bytes, take_lines)
         with ExitStack() as stack:
             # We keep both ends of stdin: writing never fails, and what is left can be counted.
             their_stdin, self._stdin = _pipe(stack)
@@ -116,10 +121,10 @@ class Child:
 
     def _send(self) -> int:
         while not self._unsent:
-            if (block := next(self._blocks, None)) is None:
+            if (chunk := next(self._chunks, None)) is None:
                 self._close(self._stdin)
                 return 0
-            self._unsent = memoryview(block)
+            self._unsent = memoryview(chunk)
         count = self._stdin.write(self._unsent) or 0
         self._unsent = self._unsent[count:]
         return count
@@ -137,7 +142,7 @@ class Child:
         pipe.close()
 
     def _await_end_of_output(self) -> None:
-        """Nothing tells a process that will never write from one that has yet to."""
+        """Wait for any process that still holds stdout, since it may yet write to it."""
         limit_s = self._settings.background_timeout_s
         deadline, late_reads = time.monotonic() + limit_s, 0
         while not self._stdout.closed:
@@ -157,8 +162,8 @@ class Child:
         self._stdin.close()
         os.set_blocking(their_stdin.fileno(), False)
         unread = len(their_stdin.read() or b"") + len(self._unsent)
-        for block in self._blocks:
-            unread += len(block)
+        for chunk in self._chunks:
+            unread += len(chunk)
             self._context.progress.tick()
         if unread:
             self._context.counters.add(Counter.UNREAD_INPUT_BYTES, unread)
@@ -172,12 +177,12 @@ class Child:
         return Failed(Failure(cause=cause, message=message))
 
 
-class _LineBlocks:
-    """Gathers bytes into blocks of whole lines."""
+class _LineChunker:
+    """Gathers bytes into chunks of whole lines."""
 
-    def __init__(self, role: str, block_bytes: int, take_lines: Callable[[bytes], None]) -> None:
-        self._role, self._block_bytes, self._take_lines = role, block_bytes, take_lines
-        self._wanted = block_bytes
+    def __init__(self, role: str, chunk_bytes: int, take_lines: Callable[[bytes], None]) -> None:
+        self._role, self._chunk_bytes, self._take_lines = role, chunk_bytes, take_lines
+        self._wanted = chunk_bytes
         self._pending = bytearray()
         self._ends = LineEnds()
 
@@ -187,7 +192,7 @@ class _LineBlocks:
             head = bytes(memoryview(self._pending)[: self._wanted])
             if length := self._ends.whole_lines(head):
                 del self._pending[:length]
-                self._wanted = self._block_bytes
+                self._wanted = self._chunk_bytes
                 self._take_lines(with_line_feeds(head[:length], self._ends))
             elif self._wanted < MAX_RECORD_BYTES:
                 self._wanted = min(2 * self._wanted, MAX_RECORD_BYTES)
@@ -211,7 +216,7 @@ def _enlarge(pipe: FileIO) -> int:
     """Returns the pipe's size. Only Linux can change it, and only within a quota."""
     if set_size := getattr(fcntl, "F_SETPIPE_SZ", None):
         with suppress(OSError):
-            return fcntl.fcntl(pipe, set_size, PIPE_BYTES)
+            return fcntl.fcntl(pipe, set_size, _PIPE_BYTES)
     return _DEFAULT_PIPE_BYTES
 
 

@@ -8,7 +8,7 @@ from howdah_common.conf.references import expand_variables
 from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.protocol.errors import JobMistake, on_local_disk
 from howdah_engine.runtime.context import Context
-from howdah_engine.streaming.recipe import Recipe
+from howdah_engine.streaming.config import StreamingConfig
 
 # Linux starts no program that has a variable of 128 KiB.
 MAX_VARIABLE_BYTES = 120 << 10
@@ -18,7 +18,7 @@ def uri(scheme: str, path: str) -> str:
     return f"file:{path}" if scheme == "file" else f"{scheme}://{path}"
 
 
-def command_environment(context: Context, recipe: Recipe) -> dict[str, str]:
+def command_environment(context: Context, config: StreamingConfig) -> dict[str, str]:
     temporary = context.host.scratch_folder / "tmp"
     with on_local_disk(temporary):
         temporary.mkdir(exist_ok=True)
@@ -28,7 +28,7 @@ def command_environment(context: Context, recipe: Recipe) -> dict[str, str]:
         "mapreduce.job.local.dir": str(temporary),
     }
     properties |= {old: properties[new] for old, new in NEW_NAMES.items() if new in properties}
-    limit = recipe.settings.variable_limit
+    limit = config.settings.variable_limit
     variables = {}
     for name, whole in properties.items():
         value = whole if limit < 0 else whole[:limit]
@@ -44,7 +44,7 @@ def command_environment(context: Context, recipe: Recipe) -> dict[str, str]:
             )
         else:
             variables[re.sub(r"[^A-Za-z0-9]", "_", name)] = value
-    return {**os.environ, **variables, "TMPDIR": str(temporary), **recipe.spec.environment}
+    return {**os.environ, **variables, "TMPDIR": str(temporary), **config.spec.environment}
 
 
 def _places(context: Context, fs: FileSystem) -> dict[str, str]:

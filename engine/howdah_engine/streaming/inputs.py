@@ -23,8 +23,14 @@ from howdah_engine.kernels.arrays import Numbers, offsets_of, to_arrow
 from howdah_engine.plan.listing import Listing
 from howdah_engine.plan.splits import READ_BATCH_BYTES, SizedByWholeInput
 from howdah_engine.streaming.classes import Source
-from howdah_engine.streaming.recipe import Layout, Recipe
-from howdah_engine.streaming.rows import PairColumns, Rows, join_pairs, split_pairs, with_line_feeds
+from howdah_engine.streaming.config import LineLayout, StreamingConfig
+from howdah_engine.streaming.lines import (
+    IndexedLines,
+    PairColumns,
+    join_pairs,
+    split_pairs,
+    with_line_feeds,
+)
 
 LOCAL_BLOCK_BYTES = 32 << 20  # What Hadoop takes a local file's blocks to be.
 
@@ -42,25 +48,25 @@ def _with_streaming_advice() -> Iterator[None]:
 
 
 class LineBatch(Batch):
-    def __init__(self, recipe: Recipe, reader: LineReader, chunk: Chunk) -> None:
-        self._recipe, self._reader, self._chunk = recipe, reader, chunk
+    def __init__(self, config: StreamingConfig, reader: LineReader, chunk: Chunk) -> None:
+        self._config, self._reader, self._chunk = config, reader, chunk
 
     def __len__(self) -> int:
         return self._chunk.line_count
 
     def for_command(self) -> bytes | memoryview:
-        recipe = self._recipe
-        if not recipe.ignores_key:
-            return join_pairs(*self.pairs(), recipe.map_input)
-        if recipe.source is Source.KEY_VALUE:
-            return join_pairs(pa.nulls(len(self)), self.pairs()[1], Layout(b""))
+        config = self._config
+        if not config.ignores_key:
+            return join_pairs(*self.pairs(), config.map_input)
+        if config.source is Source.KEY_VALUE:
+            return join_pairs(pa.nulls(len(self)), self.pairs()[1], LineLayout(b""))
         return with_line_feeds(self._chunk.data, self._reader.ends)
 
     def pairs(self) -> PairColumns:
         lines = self._reader.ends.to_array(self._chunk.data)
-        if self._recipe.source is Source.KEY_VALUE:
-            separator = os.fsencode(self._recipe.settings.key_value_separator)[:1]
-            return split_pairs(Rows.of_column(lines), Layout(separator))
+        if self._config.source is Source.KEY_VALUE:
+            separator = os.fsencode(self._config.settings.key_value_separator)[:1]
+            return split_pairs(IndexedLines.of_column(lines), LineLayout(separator))
         return to_arrow(self.offsets()).cast(pa.string()).view(pa.binary()), lines
 
     def offsets(self) -> Numbers:
@@ -84,15 +90,15 @@ class StreamingInput(LineFormat, SizedByWholeInput):
 
     shares_splits = False
 
-    def __init__(self, recipe: Recipe, conf: Conf) -> None:
-        self._recipe = recipe
+    def __init__(self, config: StreamingConfig, conf: Conf) -> None:
+        self._config = config
         self._limits = SplitSettings.from_conf(conf)
         self._goal_bytes = 1
         self._block_bytes: dict[str, int] = {}  # By path.
-        self.line_end = recipe.settings.record_delimiter or None
+        self.line_end = config.settings.record_delimiter or None
 
     def measure(self, fs: FileSystem, listings: Sequence[Listing]) -> None:
-        settings = self._recipe.settings
+        settings = self._config.settings
         for listing in () if settings.recursive else listings:
             _refuse_inner_folders(fs, listing)
         files = [file for listing in listings for file in listing.files]
@@ -106,7 +112,7 @@ class StreamingInput(LineFormat, SizedByWholeInput):
         whole = pieces_at(file, [])
         if compression_of(file.path):
             return whole
-        if self._recipe.source is Source.N_LINES:
+        if self._config.source is Source.N_LINES:
             starts = list(islice(self._group_starts(fs, whole[0]), self._limits.max_splits + 1))
             return pieces_at(file, starts) if starts else []
         if not can_cut(self.charset, self.line_end):
@@ -123,7 +129,7 @@ class StreamingInput(LineFormat, SizedByWholeInput):
             yield from super().batches(fs, piece, batch_bytes, stats)
 
     def batch(self, reader: LineReader, chunk: Chunk) -> LineBatch:
-        return LineBatch(self._recipe, reader, chunk)
+        return LineBatch(self._config, reader, chunk)
 
     def _ranges(self, file: FileStatus) -> Iterator[Piece]:
         limits, block_bytes = self._limits, self._block_bytes.get(file.path, LOCAL_BLOCK_BYTES)
@@ -141,7 +147,7 @@ class StreamingInput(LineFormat, SizedByWholeInput):
             start = end
 
     def _group_starts(self, fs: FileSystem, whole: Piece) -> Iterator[int]:
-        reader, step = self.lines(fs, whole, ReadStats()), self._recipe.settings.lines_per_map
+        reader, step = self.lines(fs, whole, ReadStats()), self._config.settings.lines_per_map
         for chunk in reader.chunks(READ_BATCH_BYTES):
             yield from (
                 self.batch(reader, chunk).offsets()[-chunk.lines_before % step :: step].tolist()

@@ -7,9 +7,9 @@ from howdah_common.conf.properties import Conf
 from howdah_engine.job import Definition, Job
 from howdah_engine.protocol.streaming_spec import DEFAULT_NAME, NO_REDUCER, StreamingSpec
 from howdah_engine.runtime.context import Context
+from howdah_engine.streaming.config import StreamingConfig
 from howdah_engine.streaming.inputs import StreamingInput
 from howdah_engine.streaming.outputs import StreamingOutput
-from howdah_engine.streaming.recipe import Recipe
 from howdah_engine.streaming.stages import StreamingStages
 
 
@@ -17,11 +17,11 @@ def load_streaming_job(
     spec: StreamingSpec, conf: Conf
 ) -> tuple[Definition, Callable[[Context], StreamingStages]]:
     """The job's description, whose formats follow from `conf`, and what makes its stages."""
-    recipe = Recipe(spec, conf)
+    config = StreamingConfig(spec, conf)
     job = Job(
         name=DEFAULT_NAME,
         reducers=0 if spec.reducer == NO_REDUCER else 1,
-        input_format=StreamingInput(recipe, conf),
-        output_format=StreamingOutput(recipe),
+        input_format=StreamingInput(config, conf),
+        output_format=StreamingOutput(config),
     )
-    return Definition(job), partial(StreamingStages, recipe=recipe)
+    return Definition(job), partial(StreamingStages, config=config)

@@ -17,114 +17,114 @@ from howdah_engine.shuffle.partitions import hadoop_hash, partition_of_hash
 from howdah_engine.shuffle.stages import Emit, Stages
 from howdah_engine.streaming.aggregate import combine_aggregates, reduce_aggregates
 from howdah_engine.streaming.bundles import Bundler, line_counts, unbundled
-from howdah_engine.streaming.child import Block, Child
+from howdah_engine.streaming.child import Child
 from howdah_engine.streaming.classes import Builtin, Source
+from howdah_engine.streaming.config import LineLayout, StreamingConfig
 from howdah_engine.streaming.inputs import LineBatch
-from howdah_engine.streaming.keyfields import field_hashes, fixed_width, sort_bytes
-from howdah_engine.streaming.recipe import Layout, Recipe
-from howdah_engine.streaming.rows import PairColumns, Rows, join_pairs, joined, split_pairs
+from howdah_engine.streaming.key_fields import comparator_bytes, field_hashes, fixed_width
+from howdah_engine.streaming.lines import IndexedLines, PairColumns, join_pairs, joined, split_pairs
 from howdah_engine.streaming.selection import Selection
 
 Put = Callable[[pa.Array, pa.Array], None]
 
 
 class StreamingStages(Stages):
-    def __init__(self, context: Context, recipe: Recipe) -> None:
+    def __init__(self, context: Context, config: StreamingConfig) -> None:
         super().__init__(context.assignment.reducers)
         self._context = context
-        self._recipe = recipe
-        self.has_combiner = recipe.combiner is not Builtin.IDENTITY
+        self._config = config
+        self.has_combiner = config.combiner is not Builtin.IDENTITY
         # These keys are numbers to Hadoop, so it sorts and hashes them as such.
         self._has_offset_keys = (
-            recipe.mapper is Builtin.IDENTITY
-            and recipe.source is not Source.KEY_VALUE
-            and not isinstance(recipe.combiner, str)
+            config.mapper is Builtin.IDENTITY
+            and config.source is not Source.KEY_VALUE
+            and not isinstance(config.combiner, str)
         )
-        only_commands = isinstance(recipe.reducer, str) and recipe.combiner is not Builtin.AGGREGATE
-        self._bundler = Bundler(recipe) if only_commands else None
-        for warning in recipe.warnings:
+        only_commands = isinstance(config.reducer, str) and config.combiner is not Builtin.AGGREGATE
+        self._bundler = Bundler(config) if only_commands else None
+        for warning in config.warnings:
             context.warn(warning)
         if context.output:
             context.output.share_folder()
 
     def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
-        recipe, lines = self._recipe, cast(Iterator[LineBatch], batches)
+        config, lines = self._config, cast(Iterator[LineBatch], batches)
         put = self._shuffling_pairs(emit) if emit else self._write
-        if isinstance(recipe.mapper, str):
+        if isinstance(config.mapper, str):
             counter = Counter.MAP_OUTPUT_RECORDS
             take = (
-                self._shuffling_lines(emit, counter) if emit else self._writing(recipe.map_output)
+                self._shuffling_lines(emit, counter) if emit else self._writing(config.map_output)
             )
-            self._child("mapper", recipe.mapper).run((b.for_command() for b in lines), take)
-        elif recipe.mapper is Builtin.FIELD_SELECTION:
+            self._child("mapper", config.mapper).run((b.for_command() for b in lines), take)
+        elif config.mapper is Builtin.FIELD_SELECTION:
             _put_all((self._select_in_map(*batch.pairs()) for batch in lines), put)
         else:
             _put_all((batch.pairs() for batch in lines), put)
 
     def partition(self, keys: Keys) -> Numbers:
-        recipe, column = self._recipe, keys.column
-        if recipe.partitions_by_fields:
-            hashes = field_hashes(column, recipe.partition_specs, recipe.key_field_separator)
+        config, column = self._config, keys.column
+        if config.partitions_by_fields:
+            hashes = field_hashes(column, config.partition_specs, config.key_field_separator)
         elif self._has_offset_keys:
             hashes = _offsets(column).astype(np.uint32)
         else:
             hashes = hadoop_hash(column)
         return partition_of_hash(hashes, self.reducers)
 
-    def combine(self, blocks: Iterator[PairBatch], emit: Emit) -> None:
-        recipe = self._recipe
-        if not isinstance(recipe.combiner, str):
-            for keys, values in combine_aggregates(blocks):
+    def combine(self, batches: Iterator[PairBatch], emit: Emit) -> None:
+        config = self._config
+        if not isinstance(config.combiner, str):
+            for keys, values in combine_aggregates(batches):
                 emit(PairBatch(self._sortable(keys), values))
             return
 
         def counted() -> Iterator[PairBatch]:
-            for block in blocks:
-                unseen = int(self.records_per_key(block).sum()) - len(block)
+            for batch in batches:
+                unseen = int(self.records_per_key(batch).sum()) - len(batch)
                 self._context.counters.add(Counter.COMBINE_INPUT_RECORDS, unseen)
-                yield block
+                yield batch
 
         # A combiner that is also the reducer writes the reducer's separator.
-        differs = recipe.reduce_output.separator != recipe.map_output.separator
-        preferred = recipe.reduce_output if differs else None
+        differs = config.reduce_output.separator != config.map_output.separator
+        preferred = config.reduce_output if differs else None
         take = self._shuffling_lines(emit, Counter.COMBINE_OUTPUT_RECORDS, preferred)
-        self._child("combiner", recipe.combiner).run(self._for_command(counted()), take)
+        self._child("combiner", config.combiner).run(self._for_command(counted()), take)
 
-    def records_per_key(self, block: PairBatch) -> Numbers:
-        return line_counts(block) if self._bundler else block.counts()
+    def records_per_key(self, batch: PairBatch) -> Numbers:
+        return line_counts(batch) if self._bundler else batch.counts()
 
-    def reduce(self, blocks: Iterator[PairBatch]) -> None:
-        recipe = self._recipe
-        if isinstance(recipe.reducer, str):
-            if (first := next(blocks, None)) is None:
-                self._reduce_nothing(recipe.reducer)
+    def reduce(self, batches: Iterator[PairBatch]) -> None:
+        config = self._config
+        if isinstance(config.reducer, str):
+            if (first := next(batches, None)) is None:
+                self._reduce_nothing(config.reducer)
                 return
-            lines = self._for_command(chain([first], blocks))
-            self._child("reducer", recipe.reducer).run(lines, self._writing(recipe.reduce_output))
-        elif recipe.reducer is Builtin.AGGREGATE:
-            _put_all(reduce_aggregates(blocks), self._write)
-        elif recipe.reducer is Builtin.FIELD_SELECTION:
-            _put_all(map(self._select_in_reduce, blocks), self._write)
+            lines = self._for_command(chain([first], batches))
+            self._child("reducer", config.reducer).run(lines, self._writing(config.reduce_output))
+        elif config.reducer is Builtin.AGGREGATE:
+            _put_all(reduce_aggregates(batches), self._write)
+        elif config.reducer is Builtin.FIELD_SELECTION:
+            _put_all(map(self._select_in_reduce, batches), self._write)
         else:
-            _put_all(((block.key_per_pair(), block.values) for block in blocks), self._write)
+            _put_all(((batch.key_per_pair(), batch.values) for batch in batches), self._write)
 
     def _child(self, role: str, command: str) -> Child:
-        return Child(self._context, self._recipe, role, command)
+        return Child(self._context, self._config, role, command)
 
     def _reduce_nothing(self, command: str) -> None:
         warning = "A reducer had no input, so what it wrote was discarded, as in Hadoop."
-        child = Child(self._context, self._recipe, "reducer", command, keeps_counts=False)
+        child = Child(self._context, self._config, "reducer", command, keeps_counts=False)
         outputs: set[bool] = set()
         child.run(iter(()), lambda lines: outputs.add(True))
         if outputs:
             self._context.warn(warning)
 
-    def _for_command(self, blocks: Iterator[PairBatch]) -> Iterator[Block]:
-        for block in blocks:
+    def _for_command(self, batches: Iterator[PairBatch]) -> Iterator[bytes | memoryview]:
+        for batch in batches:
             if self._bundler:
-                yield from unbundled(block, self._context.budget.batch_bytes)
+                yield from unbundled(batch, self._context.budget.batch_bytes)
             else:
-                yield join_pairs(block.key_per_pair(), block.values, self._recipe.reduce_input)
+                yield join_pairs(batch.key_per_pair(), batch.values, self._config.reduce_input)
 
     def _shuffling_pairs(self, emit: Emit) -> Put:
         def put(keys: pa.Array, values: pa.Array) -> None:
@@ -134,51 +134,52 @@ class StreamingStages(Stages):
         return put
 
     def _shuffling_lines(
-        self, emit: Emit, counter: Counter, preferred: Layout | None = None
+        self, emit: Emit, counter: Counter, preferred: LineLayout | None = None
     ) -> Callable[[bytes], None]:
         def take(lines: bytes) -> None:
-            rows = Rows.of_lines(lines)
+            rows = IndexedLines.of_lines(lines)
             if self._bundler:
                 pairs = self._bundler.of_rows(rows, preferred)
             else:
-                pairs = split_pairs(rows, self._recipe.map_output, preferred)
+                pairs = split_pairs(rows, self._config.map_output, preferred)
             self._emit(emit, counter, pairs, len(rows.starts))
 
         return take
 
     def _emit(self, emit: Emit, counter: Counter, pairs: PairColumns, records: int) -> None:
         keys, values = pairs
-        self._context.counters.add(
-            counter, records - len(keys)
-        )  # The engine counts a bundle as one.
+        # The engine counts a bundle as one record.
+        self._context.counters.add(counter, records - len(keys))
         emit(PairBatch(self._sortable(keys), values))
 
-    def _writing(self, layout: Layout) -> Callable[[bytes], None]:
-        return lambda lines: self._write(*split_pairs(Rows.of_lines(lines), layout))
+    def _writing(self, layout: LineLayout) -> Callable[[bytes], None]:
+        return lambda lines: self._write(*split_pairs(IndexedLines.of_lines(lines), layout))
 
     def _sortable(self, keys: pa.Array) -> Keys:
-        recipe = self._recipe
-        if recipe.order_specs:
-            return Keys(keys, sort_bytes(keys, recipe.order_specs, recipe.key_field_separator))
+        config = self._config
+        if config.order_specs:
+            return Keys(
+                keys, comparator_bytes(keys, config.order_specs, config.key_field_separator)
+            )
         if self._has_offset_keys:
             return Keys(keys, fixed_width(_offsets(keys), ">u8"))
         return Keys(keys)
 
     def _write(self, keys: pa.Array, values: pa.Array) -> None:
-        if self._recipe.writes_output:
+        if self._config.writes_output:
             self._context.write(keys, values)
 
     def _select_in_map(self, keys: pa.Array, values: pa.Array) -> PairColumns:
-        selection = self._recipe.map_selection
-        is_text = self._recipe.source is Source.TEXT
+        selection = self._config.map_selection
+        is_text = self._config.source is Source.TEXT
         keys, values = _selected(selection, values if is_text else joined(keys, values))
         return (keys, values) if selection.key_fields else (values, keys)
 
-    def _select_in_reduce(self, block: PairBatch) -> PairColumns:
-        selection, absent = self._recipe.reduce_selection, pa.nulls(len(block))
-        values = block.values.cast(pa.binary()).fill_null(b"")
+    def _select_in_reduce(self, batch: PairBatch) -> PairColumns:
+        selection, absent = self._config.reduce_selection, pa.nulls(len(batch))
+        values = batch.values.cast(pa.binary()).fill_null(b"")
         keys, values = _selected(
-            selection, joined(block.key_per_pair(), selection.separator, values)
+            selection, joined(batch.key_per_pair(), selection.separator, values)
         )
         return keys if selection.key_fields else absent, values if selection.has_value else absent
 

@@ -27,7 +27,7 @@ from howdah_engine.plan.listing import match_input
 from howdah_engine.protocol.messages import JobRequest
 from howdah_engine.protocol.package import SideFile
 from howdah_engine.protocol.streaming_spec import StreamingSpec
-from howdah_engine.streaming.recipe import write_streaming_package
+from howdah_engine.streaming.config import write_streaming_package
 from howdah_jobtracker.commit import submission
 from howdah_jobtracker.resources import JobStatus
 from howdah_jobtracker.rest.descriptions import Description, JobDescription, as_text, read_form

@@ -186,7 +186,10 @@ def test_many_rows_are_ordered_as_python_orders_them(prefix, alphabet, lengths, 
 
 def assert_orders(order, rows):
     assert order.rows.tolist() == sorted(range(len(rows)), key=rows.__getitem__)
-    assert order.starts_group.tolist() == [True, *(a != b for a, b in itertools.pairwise(sorted(rows)))]
+    assert order.starts_group.tolist() == [
+        True,
+        *(a != b for a, b in itertools.pairwise(sorted(rows))),
+    ]
 
 
 @given(st.lists(st.sampled_from(REGULAR_KINDS), min_size=1, max_size=4), st.data())

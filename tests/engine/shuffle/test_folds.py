@@ -12,7 +12,7 @@ from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats import Pairs
 from howdah_engine.job import Job
-from howdah_engine.shuffle.folds import fold_blocks, fold_chunk
+from howdah_engine.shuffle.folds import fold_blocks, fold_unsorted
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 from tests.engine.running import SORT_MB, SPLIT_SIZE, run
 
@@ -27,7 +27,7 @@ KINDS = [
 ]
 
 
-def chunk_of(pairs):
+def batch_of(pairs):
     keys, values = zip(*pairs, strict=True)
     return PairBatch(Keys.of(keys), columns.column_of(values))
 
@@ -39,14 +39,14 @@ def chunk_of(pairs):
         st.lists(st.lists(st.tuples(st.integers(0, 1), kind), min_size=1), min_size=1, max_size=4)
         for kind in KINDS
     ),
-    block_cost=st.sampled_from([1, 200, 10_000]),
+    batch_cost=st.sampled_from([1, 200, 10_000]),
 )
-def test_folding_parts_first_changes_nothing(fold, maps, block_cost):
-    parts = [fold_chunk(fold, chunk_of(pairs), block_cost) for pairs in maps]
-    blocks = fold_blocks(
-        fold, SortedBatch(PairBatch.concat(parts)).blocks(block_cost), is_last=True
+def test_folding_parts_first_changes_nothing(fold, maps, batch_cost):
+    parts = [fold_unsorted(fold, batch_of(pairs), batch_cost) for pairs in maps]
+    batches = fold_blocks(
+        fold, SortedBatch(PairBatch.concat(parts)).batches(batch_cost), is_last=True
     )
-    result = PairBatch.concat(list(blocks))
+    result = PairBatch.concat(list(batches))
     pairs = [pair for pairs in maps for pair in pairs]
     keys = sorted({key for key, _ in pairs})
     assert columns.values_of(result.key_per_pair()) == keys

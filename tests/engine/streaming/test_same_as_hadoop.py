@@ -11,8 +11,8 @@ import pyarrow as pa
 import pytest
 
 from howdah_engine.shuffle.partitions import partition_of_hash
-from howdah_engine.streaming.keyfields import field_hashes, sort_bytes
-from howdah_engine.streaming.keyspecs import parse_key_specs
+from howdah_engine.streaming.key_fields import comparator_bytes, field_hashes
+from howdah_engine.streaming.key_specs import parse_key_specs
 from tests.needs import need
 
 MAPRED = "org.apache.hadoop.mapred."
@@ -95,7 +95,7 @@ def test_key_fields_give_hadoops_partitions_and_order(ask_hadoop):
                 partition_of_hash(field_hashes(column, specs, separator), 2**31 - 1).tolist()
             )
         else:
-            order = sort_bytes(column, specs, separator).to_pylist()
+            order = comparator_bytes(column, specs, separator).to_pylist()
             keys = [key for _, key in sorted(zip(order, keys, strict=True))]
             ours.append(keys)
         questions.append((question, separator, options, *keys))
@@ -225,6 +225,6 @@ def test_whole_jobs_write_the_same_files_as_hadoops_local_runner(ask_hadoop, str
 def test_keys_that_tie_are_ordered_by_their_bytes_and_so_stay_together():
     keys = [b"01", b"1", b"1x", b"-0", b"0", b"word", b"0.0"]
     specs, _ = parse_key_specs("-rn")
-    order = sort_bytes(pa.array(keys), specs, b"\t").to_pylist()
+    order = comparator_bytes(pa.array(keys), specs, b"\t").to_pylist()
     ordered = [key for _, key in sorted(zip(order, keys, strict=True))]
     assert ordered == [b"01", b"1", b"1x", b"-0", b"0", b"0.0", b"word"]

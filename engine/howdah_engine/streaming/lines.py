@@ -1,4 +1,4 @@
-"""Cuts lines into fields and joins pairs into lines, a block at a time."""
+"""Cuts lines into fields and joins pairs into lines, many lines at a time."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,15 +15,15 @@ from howdah_engine.kernels.arrays import (
     binary_scalar,
     cut_ranges,
 )
-from howdah_engine.streaming.recipe import Layout
+from howdah_engine.streaming.config import LineLayout
 
-# Keys and values, both binary. One of type `null` is absent, and is left out with its separator.
+# Keys and values are binary. A column of type `null` is absent, and is left out with its separator.
 PairColumns = tuple[pa.Array, pa.Array]
 
 
 @dataclass(frozen=True, slots=True)
-class Rows:
-    """One or more rows. Row `i` is `data[starts[i]:ends[i]]`, and a line feed follows it."""
+class IndexedLines:
+    """One or more lines. Row `i` is `data[starts[i]:ends[i]]`, and a line feed follows it."""
 
     data: bytes
     starts: Numbers
@@ -53,7 +53,7 @@ class Rows:
 class Separators:
     """Where a separator occurs in each row."""
 
-    def __init__(self, rows: Rows, separator: bytes) -> None:
+    def __init__(self, rows: IndexedLines, separator: bytes) -> None:
         self._rows, self._width = rows, len(separator)
         data = np.frombuffer(rows.data, np.uint8)
         if len(separator) == 1:
@@ -88,7 +88,9 @@ def with_line_feeds(data: bytes, ends: LineEnds) -> bytes:
     return data if data.endswith(b"\n") else data + b"\n"
 
 
-def split_pairs(rows: Rows, layout: Layout, preferred: Layout | None = None) -> PairColumns:
+def split_pairs(
+    rows: IndexedLines, layout: LineLayout, preferred: LineLayout | None = None
+) -> PairColumns:
     """A row that has enough of the `preferred` layout's separators is cut by that one."""
     if layout.key_only:
         return rows.cut(rows.starts, rows.ends), pa.nulls(len(rows.starts))
@@ -101,7 +103,7 @@ def split_pairs(rows: Rows, layout: Layout, preferred: Layout | None = None) -> 
     return rows.cut(rows.starts, key_ends), rows.cut(np.minimum(value_starts, rows.ends), rows.ends)
 
 
-def split_keys(rows: Rows, layout: Layout) -> pa.Array | None:
+def split_keys(rows: IndexedLines, layout: LineLayout) -> pa.Array | None:
     """Each row's key, unless some row lacks the separator that a line in `layout` has."""
     if layout.key_only:
         return rows.cut(rows.starts, rows.ends)
@@ -109,7 +111,7 @@ def split_keys(rows: Rows, layout: Layout) -> pa.Array | None:
     return None if (key_ends == rows.ends).any() else rows.cut(rows.starts, key_ends)
 
 
-def pair_lines(keys: pa.Array, values: pa.Array, layout: Layout) -> pa.Array:
+def pair_lines(keys: pa.Array, values: pa.Array, layout: LineLayout) -> pa.Array:
     """Each pair as a line, with its line feed. Keys and values are not both absent."""
     columns = [keys] if layout.key_only else [keys, values]
     present = [column for column in columns if column.type != pa.null()]
@@ -117,7 +119,7 @@ def pair_lines(keys: pa.Array, values: pa.Array, layout: Layout) -> pa.Array:
     return joined(*present, b"\n")
 
 
-def join_pairs(keys: pa.Array, values: pa.Array, layout: Layout) -> memoryview:
+def join_pairs(keys: pa.Array, values: pa.Array, layout: LineLayout) -> memoryview:
     if keys.type == values.type == pa.null():
         return memoryview(b"")
     return binary_parts(pair_lines(keys, values, layout))[0]

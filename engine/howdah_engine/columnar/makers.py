@@ -1,37 +1,33 @@
 """Common values that Arrow has no type for, each as a *maker* and a plain argument for it.
 
-Many values share a maker, so it is pickled once for them all. Pickling each would take five times
-as long, most of it to name the class.
+They are NumPy's numbers, times with zones, spans of time and named tuples. `np.float32(1.5)` is the
+maker `np.float32` and the argument 1.5. Many values share a maker, so it is pickled once for them
+all. Pickling each value would take five times as long, most of it to name the class.
 """
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import partial
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from howdah_engine.columnar.snapshots import NUMPY_NUMBERS, freeze
 
 
-class Recipes(NamedTuple):
-    makers: list[bytes]  # Pickled.
-    arguments: list[Any]
-
-
-def recipes_of(values: Sequence[Any], kind: type) -> Recipes:
-    """Of NumPy's numbers, times, spans of time or named tuples, all of just this type."""
+def makers_and_arguments(values: Sequence[Any], kind: type) -> tuple[list[bytes], list[Any]]:
+    """Each value's pickled maker, and its argument. All the values have exactly the type `kind`."""
     maker: Callable[[Any], Any]
     if kind is datetime:
-        return Recipes(_zone_makers(values), [time.__reduce_ex__(5)[1][0] for time in values])
+        return _zone_makers(values), [time.__reduce_ex__(5)[1][0] for time in values]
     if kind in NUMPY_NUMBERS:
         maker, arguments = kind, np.array(values, kind).tolist()
     elif kind is timedelta:
         maker, arguments = _span, list(map(attrgetter("days", "seconds", "microseconds"), values))
     else:
         maker, arguments = partial(_named_tuple, kind), list(map(tuple, values))
-    return Recipes([freeze(maker)] * len(values), arguments)
+    return [freeze(maker)] * len(values), arguments
 
 
 def makes_tuples(maker: object) -> bool:

@@ -1,4 +1,13 @@
-"""KeyFieldBasedPartitioner as partition numbers, and KeyFieldBasedComparator as sort bytes."""
+"""KeyFieldBasedPartitioner as partition numbers, and KeyFieldBasedComparator as sort bytes.
+
+`-k2,2nr` cuts the second field from each key, and gives it bytes that sort as its number does: a
+sign, how many digits it has, and the digits. `r` then inverts the bytes. So 10 comes before 9:
+
+>>> specs = [KeySpec(first_field=2, last_field=2, numeric=True, reverse=True)]
+>>> nine, ten = comparator_bytes(pa.array([b"a.9", b"b.10"]), specs, b".").to_pylist()
+>>> nine[:-3].hex(" "), ten[:-4].hex(" ")  # The key's own bytes follow, to break ties.
+('fd ff ff ff fe c6 ff', 'fd ff ff ff fd ce cf ff')
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,8 +19,8 @@ import pyarrow.compute as pc
 
 from howdah_engine.kernels.arrays import Numbers, binary_array, binary_parts, offsets_of
 from howdah_engine.shuffle.partitions import hadoop_hash
-from howdah_engine.streaming.keyspecs import KeySpec
-from howdah_engine.streaming.rows import Rows, Separators, joined
+from howdah_engine.streaming.key_specs import KeySpec
+from howdah_engine.streaming.lines import IndexedLines, Separators, joined
 
 _NUMBER = r"^(?P<sign>-?)0*(?P<whole>[0-9]*)(?:\.(?P<fraction>[0-9]*[1-9]))?"
 _ENCODED_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]?")
@@ -30,10 +39,10 @@ def field_hashes(keys: pa.Array, specs: Sequence[KeySpec], separator: bytes) -> 
     return hashes
 
 
-def sort_bytes(keys: pa.Array, specs: Sequence[KeySpec], separator: bytes) -> pa.Array:
+def comparator_bytes(keys: pa.Array, specs: Sequence[KeySpec], separator: bytes) -> pa.Array:
     """Bytes that sort as the specs say. Keys that tie are in the order of their own bytes.
 
-    No range's bytes start another's, so ranges can be joined, and inverting one reverses it.
+    No range's bytes are a prefix of another's, so ranges can be joined, or inverted to reverse.
     """
     parts = []
     for spec, (present, fields) in zip(specs, _ranges(keys, specs, separator), strict=True):
@@ -57,7 +66,7 @@ def _ranges(
     keys: pa.Array, specs: Sequence[KeySpec], separator: bytes
 ) -> Iterator[tuple[Numbers, pa.Array]]:
     """For each spec, whether its range starts within each key, and the range's bytes."""
-    rows = Rows.of_column(keys)
+    rows = IndexedLines.of_column(keys)
     separators = Separators(rows, separator)
     for spec in specs:
         starts = separators.field_start(spec.first_field) + (spec.first_byte - 1)

@@ -1,6 +1,6 @@
-"""What a Streaming job's options and properties come to. A mistake is refused before any work.
+"""Works out what a Streaming job does, from its options (the spec) and properties (the settings).
 
-This module loads neither Arrow nor NumPy.
+A mistake is refused before any work. This module loads neither Arrow nor NumPy.
 """
 
 import os
@@ -15,13 +15,13 @@ from howdah_engine.protocol.streaming_spec import NO_REDUCER, StreamingSpec
 from howdah_engine.streaming import classes
 from howdah_engine.streaming.classes import Builtin, Source
 from howdah_engine.streaming.commands import split_command
-from howdah_engine.streaming.keyspecs import KeySpec, parse_key_specs
+from howdah_engine.streaming.key_specs import KeySpec, parse_key_specs
 from howdah_engine.streaming.selection import Selection
 from howdah_engine.streaming.settings import StreamingSettings
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class LineLayout:
     """How a line holds a pair: the key is the first `key_fields` fields."""
 
     separator: bytes
@@ -38,7 +38,7 @@ _JAVA_PROPERTIES = {
 }
 
 
-class Recipe:
+class StreamingConfig:
     def __init__(self, spec: StreamingSpec, conf: Conf) -> None:
         self.spec = spec
         self.settings = settings = StreamingSettings.from_conf(conf)
@@ -114,7 +114,7 @@ def write_streaming_package(
     file: IO[bytes], spec: StreamingSpec, conf: Conf, side_files: Iterable[SideFile] = ()
 ) -> None:
     """`conf` is the request's. It is only checked here, together with `spec`."""
-    Recipe(spec, conf)
+    StreamingConfig(spec, conf)
     write_package(file, PackageManifest(streaming=spec), side_files=side_files)
 
 
@@ -125,10 +125,10 @@ def _program(role: str, text: str) -> Builtin | str:
     return program
 
 
-def _layout(protocol: str, separator: str, key_fields: int = 1) -> Layout:
+def _layout(protocol: str, separator: str, key_fields: int = 1) -> LineLayout:
     if protocol.lower() in ("rawbytes", "typedbytes"):
         raise UsageError(
             f"-io {protocol} is not supported: commands exchange lines of text. Encode binary "
             "data, as in Base64, or write a Python job, whose keys and values may be bytes."
         )
-    return Layout(os.fsencode(separator), key_fields, protocol.lower() == "keyonlytext")
+    return LineLayout(os.fsencode(separator), key_fields, protocol.lower() == "keyonlytext")

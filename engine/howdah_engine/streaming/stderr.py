@@ -10,7 +10,7 @@ from howdah_engine.runtime.task_state import TaskState
 MAX_LINE_BYTES = 64 << 10  # A longer line is passed on in parts, and is no report.
 
 
-class Stderr:
+class StderrReader:
     def __init__(self, task: TaskState, prefix: str, keeps_counts: bool) -> None:
         self._task, self._keeps_counts = task, keeps_counts
         self._prefix = os.fsencode(prefix)
