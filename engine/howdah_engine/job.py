@@ -26,7 +26,17 @@ _PARAMETERS = {
 
 
 def batch(mapper: FunctionT) -> FunctionT:
-    """Mark a mapper that takes many records as Arrow data, and returns `(keys, values)`."""
+    """Mark a mapper that takes many records at once, which is several times faster.
+
+        @batch
+        def mapper(lines):
+            return pyarrow.compute.utf8_length(lines), 1
+
+    Args:
+        mapper: A function or a class. It gets an Arrow string array for text, and a record batch
+            for tables. It returns `(keys, values)`, each an Arrow or NumPy array, or None for no
+            pairs. `values` may also be one value, which every key then gets.
+    """
     mapper._howdah_batch = True  # type: ignore[attr-defined]
     return mapper
 
@@ -48,7 +58,41 @@ def is_fold(function: object) -> bool:
 
 @dataclass(eq=False)
 class Job:
-    """What to run. Its input and output paths are given when it is run."""
+    """What to run. Its input and output paths are given when it is run.
+
+        def mapper(line):
+            for word in line.split():
+                yield word, 1
+
+        job = Job(mapper=mapper, reducer=sum)
+
+    The mapper, reducer and combiner each return or yield `(key, value)` pairs. Each may also be a
+    class with `__call__`, of which every task makes one instance.
+
+    Args:
+        mapper: `mapper(record)`. By default a record that is a pair passes as it is, and any other
+            as `(record, None)`. See also `batch`.
+        reducer: `reducer(key, values)`, where `values` is an iterator that is good for one pass.
+            It may be the builtin `sum`, `min` or `max`, which then also combines. With no reducer
+            the job is map-only, unless it asks for an order or for reducers.
+        combiner: Like a reducer, but run in the maps, zero or more times. It must keep the key.
+        partitioner: `partitioner(key)` returns what to hash in the key's place, such as a URL's
+            host. An `int` is the partition's number, modulo `reducers`.
+        reducers: How many reduce tasks to run. The default follows the input's size.
+        order_values_by: `f(value)` returns a sort key. Values reach the reducer in that order.
+        total_order: Whether the part files, read in name order, are to be sorted by key.
+        input_format: How to read the input, such as `Csv()`. The default is `Text()`.
+        output_format: How to write the output, such as `Parquet()`. The default is `Text()`.
+        outputs: The format of each further output, by name. `task.write(name, key, value)` writes
+            to one, in the output's folder `_name/`.
+        skip_bad_records: How many records the whole job may skip because they cannot be read or
+            the mapper fails on them. They are listed in the output's folder `_skipped/`.
+        params: What tasks read as `task.params`.
+        name: The name under which the job is shown.
+        files: Side files to put in each task's working folder. `"path#name"` renames one.
+        archives: Like `files`, but zip or tar files, which are unpacked.
+        conf: Properties, such as `{"mapreduce.task.timeout": 60000}`.
+    """
 
     mapper: Function | None = None
     reducer: Function | None = None
@@ -70,7 +114,7 @@ class Job:
     def __post_init__(self) -> None:
         for role in _PARAMETERS:
             check_function(role, getattr(self, role))
-        self._check_shape()
+        self._check_options()
         self._check_formats()
         _check_type("name", self.name, str, '"my job"')
         _check_type("params", self.params, Mapping, '{"pattern": "cat"}')
@@ -82,10 +126,10 @@ class Job:
     @property
     def needs_reducers(self) -> bool:
         """Whether the job cannot be map-only."""
-        shapers = (self.reducer, self.combiner, self.partitioner, self.order_values_by)
-        return self.total_order or any(shaper is not None for shaper in shapers)
+        functions = (self.reducer, self.combiner, self.partitioner, self.order_values_by)
+        return self.total_order or any(function is not None for function in functions)
 
-    def _check_shape(self) -> None:
+    def _check_options(self) -> None:
         _check_type("total_order", self.total_order, bool, "True")
         if type(self.skip_bad_records) is not int or self.skip_bad_records < 0:
             raise UsageError(
@@ -146,7 +190,7 @@ class Definition:
 
     @property
     def readers(self) -> list[tuple[int, int]]:
-        """For each input, what tells its format and mapper from those of the others."""
+        """A label for each input. Inputs with the same format and mapper get equal labels."""
         job = self.job
         return [(id(i.format or job.input_format), id(i.mapper or job.mapper)) for i in self.inputs]
 
@@ -201,7 +245,7 @@ def _accepts(function: Function, count: int) -> bool:
         inspect.signature(function, follow_wrapped=False).bind(*range(count))
     except TypeError:
         return False
-    except ValueError:  # Some builtins do not tell.
+    except ValueError:  # Some builtins have no signature.
         pass
     return True
 

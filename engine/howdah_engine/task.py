@@ -49,7 +49,16 @@ class _InFork:
 
 
 class Task:
-    """The running task."""
+    """The running task, for use inside a mapper, a combiner or a reducer.
+
+    For example:
+
+        def mapper(line):
+            if not line:
+                task.count("empty lines")
+            elif task.params["pattern"] in line:
+                yield task.input_path, line
+    """
 
     __slots__ = ("_attempt",)
 
@@ -60,7 +69,7 @@ class Task:
         return "task"  # A pickled mapper must find the task of the process that runs it.
 
     def count(self, name: str, n: int = 1) -> None:
-        """Add `n` to a counter. The job counts each task once, however often it runs."""
+        """Add the whole number `n` to the counter `name`. A task that runs again counts once."""
         if type(n) is not int:
             n = _whole_number(name, n)
         try:
@@ -74,30 +83,32 @@ class Task:
         self._attempt.set_status(text)
 
     def write(self, name: str, key: Any, value: Any = None) -> None:
-        """Write a record to one of the job's further `outputs`."""
+        """Write the record `(key, value)` to the output that `Job(outputs=...)` calls `name`."""
         self._attempt.write(name, key, value)
 
     @property
     def input_path(self) -> str:
-        """The file that the mapper's record came from. Empty in a reducer."""
+        """The file that the mapper's record came from. It is empty in a reducer."""
         return self._attempt.input_path
 
     @property
     def attempt_id(self) -> str:
+        """The id of this attempt. Each try of a task has its own."""
         return self._attempt.attempt_id
 
     @property
     def params(self) -> dict[str, Any]:
+        """`Job(params=...)`, with any that were given for this run in their place."""
         return self._attempt.params
 
     @property
     def conf(self) -> Mapping[str, str]:
-        """The job's properties, under their new names."""
+        """The job's properties, under Hadoop's newer names, such as `mapreduce.job.reduces`."""
         return self._attempt.conf
 
     @property
     def output_dir(self) -> Path:
-        """A local folder. Files left in it join the output, if this attempt wins."""
+        """A local folder. Files left in it join the output, if this attempt is the one kept."""
         return self._attempt.output_dir()
 
 

@@ -1,7 +1,8 @@
 """Keeps each cell's apostrophes in a job that only copies CSV to CSV.
 
-A reader cannot tell a guard in `'=) thanks` from the text's own apostrophe, and a writer puts none
-back before prose. A copy need not tell: it leaves both as they are.
+A CSV writer guards a cell that a spreadsheet would run: `=1+1` becomes `'=1+1`, and a reader takes
+the apostrophe off again. But the one in `'=) thanks` may be the text's own, and a writer would not
+put it back, since that text is no formula. So in a plain copy neither side touches apostrophes.
 """
 
 from copy import copy
@@ -13,7 +14,7 @@ from howdah_engine.job import Definition
 
 
 def keeping_apostrophes(definition: Definition) -> Definition:
-    """For a map that writes the job's output."""
+    """The definition that a map-only job runs with. It is unchanged unless the job is a copy."""
     job = definition.job
     source, target = job.input_format, job.output_format
     if not (

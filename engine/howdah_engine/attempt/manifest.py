@@ -14,7 +14,7 @@ COPY_BYTES = 1 << 20
 def close_output(context: Context) -> Manifest:
     """Make all that the attempt has written durable, below its `attempt_output`.
 
-    The manifest tells what was written, since a listing would pass over what has been lost since.
+    The manifest names what was written, so that the commit notices a file that has since been lost.
     """
     output, fs = context.output, context.host.fs
     assert output is not None

@@ -11,7 +11,7 @@ from howdah_engine.protocol.errors import JobMistake, on_local_disk
 
 
 def finished_files(folder: Path) -> list[Path]:
-    """The files below `folder`, each with all that was written to it."""
+    """List the files below `folder`, after closing any that the job's code left open."""
     paths = sorted(folder.rglob("*"))
     if linked := next((path for path in paths if path.is_symlink() and path.is_dir()), None):
         raise JobMistake(
@@ -25,7 +25,7 @@ def finished_files(folder: Path) -> list[Path]:
 
 
 def _close_writers(identities: set[tuple[int, int]]) -> None:
-    """Python closes files when a program ends, and a task's are copied before that."""
+    """Python would flush these files when the process ends, but they are copied before that."""
     objects = gc.get_objects()
     kinds = {kind for kind in set(map(type, objects)) if issubclass(kind, io.IOBase)}
     kinds.discard(SpooledTemporaryFile)  # To ask for its descriptor would move it to disk.
@@ -39,7 +39,7 @@ def _close_writers(identities: set[tuple[int, int]]) -> None:
 
 
 def _depth(file: io.IOBase) -> int:
-    """Text goes through a compressor, if any, and then a buffer. Each closes before the next."""
+    """The order in which to close a file's layers: text, compressor, buffer, raw file."""
     layers = io.TextIOBase, io.BufferedWriter | io.BufferedRandom, io.RawIOBase
     return next((2 * n for n, layer in enumerate(layers) if isinstance(file, layer)), 1)
 

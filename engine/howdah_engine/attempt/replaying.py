@@ -25,7 +25,7 @@ from howdah_engine.task import running
 def prepare_replay(
     package_folder: Path, culprit: Culprit, conf: Mapping[str, str], params: Mapping[str, str]
 ) -> Callable[[], list[tuple[Any, Any]]]:
-    """Load the job. The result runs its function, and returns its pairs or lets its error pass."""
+    """Load the job, and return a function that makes the failed call and returns its pairs."""
     if not culprit.replay:
         raise UsageError(
             "This record cannot be replayed: it could not be parsed, or was too large to keep. To "

@@ -15,19 +15,18 @@ def reporting(context: Context) -> Iterator[None]:
     done = threading.Event()
 
     def report() -> None:
-        moves = 0
+        ticks, status = 0, ""
         before: object = None
-        status = ""
         # A task's last status is reported even if the task has ended since.
         while not done.wait(INTERVAL_S) or context.task.status != status:
             status = context.task.status
             counters = context.counters.totals(context.task.counts)
             now = (context.progress.activity(), context.task.calls, counters)
-            moves, before = moves + (now != before), now
+            ticks, before = ticks + (now != before), now
             progress = Progress(
                 fraction=context.progress.fraction(),
                 phase=context.progress.phase,
-                ticks=moves,
+                ticks=ticks,
                 status=status,
                 counters=counters,
             )

@@ -1,4 +1,8 @@
-"""An attempt that only gives an earlier attempt's parts the job's merged columns."""
+"""Gives a finished task's parts the job's merged columns, without running the task again.
+
+Each task infers a table's columns from its own rows. If tasks disagree, the JobTracker merges their
+columns, and starts an attempt like this for each task whose parts lack them.
+"""
 
 import shutil
 
@@ -11,7 +15,7 @@ _BYTES_WRITTEN = Counter.BYTES_WRITTEN, Counter.HDFS_BYTES_WRITTEN, Counter.FILE
 
 
 def rewrite_earlier(context: Context) -> Outcome | None:
-    """The earlier outcome, with this attempt's files. None if the task has to run."""
+    """Return the earlier outcome with this attempt's files, or None if the task has to run."""
     merge, fs, output = context.assignment.merge, context.host.fs, context.output
     if not (merge and output and (earlier := merge.outcome) and earlier.manifest):
         return None
@@ -21,7 +25,7 @@ def rewrite_earlier(context: Context) -> Outcome | None:
         return None
     folder = context.assignment.attempt_output
     for name, columns in earlier.columns.items():
-        output.take_over(name, columns, merge.folder, before)
+        output.rewrite_parts(name, columns, merge.folder, before)
     rewritten = {path.removeprefix(f"{folder}/"): size for path, size in output.files.items()}
     for name in (name for name in before if name not in rewritten):
         with fs.open(f"{merge.folder}/{name}") as source, fs.create(f"{folder}/{name}") as copy:

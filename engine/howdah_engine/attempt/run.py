@@ -8,28 +8,28 @@ from typing import Any
 from howdah_common.errors import HowdahError
 from howdah_engine.attempt.manifest import close_output
 from howdah_engine.attempt.map_task import run_map
+from howdah_engine.attempt.preparing import prepare
 from howdah_engine.attempt.reduce_task import fetch_segments, run_reduce
 from howdah_engine.attempt.reporter import reporting
 from howdah_engine.attempt.rewriting import rewrite_earlier
-from howdah_engine.attempt.setup import set_up
 from howdah_engine.attempt.side_files import SideFiles
 from howdah_engine.plan.planning import make_plan
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Assignment, Kind, Outcome
 from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
-from howdah_engine.runtime.failures import INTERRUPTS, describe
+from howdah_engine.runtime.failures import INTERRUPTS, describe_failure
 from howdah_engine.runtime.host import Host
 from howdah_engine.task import running
 
 
 def run_attempt(assignment: Assignment, host: Host) -> Outcome:
-    """Any failure is returned. Only Ctrl-C and quitting the debugger pass through."""
+    """A failure is returned, not raised. Only Ctrl-C and quitting the debugger are raised."""
     start_s, start_cpu_s = perf_counter(), _cpu_s()
     context, waiting_s = None, 0.0
     try:
         side_files = SideFiles(host.package_folder)
-        context, make_stages = set_up(assignment, host)
+        context, make_stages = prepare(assignment, host)
         with running(context.task), reporting(context), heap.tuned_for(context.budget):
             if assignment.kind is Kind.PLAN:
                 return Outcome(plan=make_plan(context, make_stages))
@@ -50,7 +50,7 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
             _abandon_output(context)
         if isinstance(error, INTERRUPTS):
             raise
-        failure = describe(error, host)
+        failure = describe_failure(error, host)
         return _outcome(context, failure=failure) if context else Outcome(failure=failure)
     at_work_s = perf_counter() - start_s - waiting_s
     context.counters.add(Counter.TASK_MILLISECONDS, round(1000 * at_work_s))
@@ -82,5 +82,5 @@ def _abandon_output(context: Context) -> None:
 
 
 def _cpu_s() -> float:
-    """Of this process and of the children that it has waited for."""
+    """The CPU time of this process, and of the children that it has waited for."""
     return sum(os.times()[:4])

@@ -15,12 +15,12 @@ from howdah_engine.protocol.package import FILES
 
 MAX_COPIED_BYTES = 1 << 20
 MAX_COPIED_FILES = 32
-MAX_WATCHED_FILES = 1000  # Of each side file. Every attempt pays for looking at them.
+MAX_WATCHED_FILES = 1000  # The limit is for each side folder. Every attempt must stat them.
 
 
 class SideFiles:
     def __init__(self, package_folder: Path) -> None:
-        """Call this in the working folder, whose links to small side files become copies."""
+        """Replace the current folder's links to small side files with copies. Watch the rest."""
         self._folder = package_folder / FILES
         self._shared: dict[str, tuple[int, int]] = {}
         with on_local_disk(Path.cwd()):

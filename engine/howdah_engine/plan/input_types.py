@@ -24,7 +24,7 @@ class InputTypes:
         self._fs, self._definition, self._progress = fs, definition, progress
 
     def for_reducers(self, splits: list[Split]) -> bytes:
-        """What the plan hands to the reducers, which do not see the input. It may be empty."""
+        """The input's schema, for reducers, which never see it. It is empty if none needs it."""
         job = self._definition.job
         outputs = (job.output_format, *job.outputs.values())
         if not any(isinstance(output, Parquet) and output.schema is None for output in outputs):
@@ -32,7 +32,7 @@ class InputTypes:
         return bytes(pa.schema(self._type_of_rows(splits)).serialize())
 
     def for_task(self, assignment: Assignment) -> pa.DataType:
-        """A struct of the columns of this task's input."""
+        """The columns of a task's input, as a struct type."""
         if assignment.input_types:
             return pa.struct(pa.ipc.read_schema(pa.py_buffer(assignment.input_types)))
         return self._type_of_rows([assignment.split] if assignment.split else [])
@@ -58,6 +58,7 @@ class InputTypes:
                 pa.field(n, SIMPLE_TYPES[kind]) for n, kind in types.items() if kind in SIMPLE_TYPES
             ]
         if type(format).batches is Parquet.batches:
+            # Only a job that reads Parquet pays for importing Arrow's reader.
             from howdah_engine.formats.parquet.reader import schema_of
 
             return list(schema_of(self._fs, piece))

@@ -22,7 +22,7 @@ MAX_WARNINGS = 10
 
 
 def job_conf(assignment: Assignment, job: Job) -> Conf:
-    """The cluster's defaults, under the job's own settings, under those of the request."""
+    """The request's settings override the job's own, which override the cluster's defaults."""
     own = normalize(job.conf)
     if job.reducers is not None:
         own["mapreduce.job.reduces"] = str(job.reducers)
@@ -64,7 +64,7 @@ def make_plan(context: Context, make_stages: Callable[[], Stages]) -> Plan:
 
 
 def default_reducers(input_bytes: int) -> int:
-    """An even number once the input is large, so that two slots finish together."""
+    """A large input gets an even number of reducers, so that two slots finish together."""
     if input_bytes <= ONE_REDUCER_BYTES:
         return 1
     return min(2 * -(-input_bytes // TWO_REDUCERS_BYTES), MAX_DEFAULT_REDUCERS)

@@ -2,6 +2,10 @@
 
 Splits are contiguous in path order, which keeps values in input order. Where they fall depends on
 the data and the settings alone, never on the cluster. This module loads neither Arrow nor NumPy.
+
+A *piece* is a range of one file, and a *split* is the pieces that one map reads. At a split size of
+64 MiB, the files a (128 MiB), b (10 MiB) and c (20 MiB) give three splits: a's first half, a's
+second half, and b with c.
 """
 
 import pickle
@@ -46,10 +50,10 @@ class SizedByWholeInput(ABC):
 
 
 @dataclass(frozen=True, slots=True)
-class _Placed:
+class _LocatedPiece:
     input_index: int
     piece: Piece
-    blocks: Sequence[BlockLocation] = ()  # Those that the piece lies in.
+    blocks: Sequence[BlockLocation] = ()  # These are the blocks that the piece lies in.
 
 
 def survey(
@@ -105,14 +109,14 @@ def make_splits(
 
     splits: list[Split] = []
     for index, ((_, format), listing) in enumerate(zip(inputs, listings, strict=True)):
-        groups: Iterator[list[_Placed]]
+        groups: Iterator[list[_LocatedPiece]]
         if isinstance(format, FilelessInput):
-            groups = ([_Placed(index, piece)] for piece in format.plan(size_bytes))
+            groups = ([_LocatedPiece(index, piece)] for piece in format.plan(size_bytes))
         elif format.shares_splits:
             pieces = _cut_files(fs, index, format, listing, size_bytes)
             groups = _group(pieces, size_bytes, max(settings.max_bytes or 0, settings.min_bytes))
         else:
-            groups = ([placed] for placed in _cut_files(fs, index, format, listing, size_bytes))
+            groups = ([located] for located in _cut_files(fs, index, format, listing, size_bytes))
         for group in groups:
             if len(splits) == settings.max_splits:
                 raise _too_many(settings, size_bytes)
@@ -161,7 +165,7 @@ def _too_many(settings: SplitSettings, size_bytes: int) -> LimitExceeded:
 
 def _cut_files(
     fs: FileSystem, index: int, format: InputFormat, listing: Listing, size_bytes: int
-) -> Iterator[_Placed]:
+) -> Iterator[_LocatedPiece]:
     files = listing.files
     for file, blocks in zip(files, fs.locations([file.path for file in files]), strict=True):
         first = 0
@@ -174,27 +178,29 @@ def _cut_files(
             last = first
             while last < len(blocks) and blocks[last].offset < piece.end:
                 last += 1
-            yield _Placed(index, piece, blocks[first:last])
+            yield _LocatedPiece(index, piece, blocks[first:last])
 
 
-def _group(pieces: Iterator[_Placed], size_bytes: int, asked_bytes: int) -> Iterator[list[_Placed]]:
-    """Gather small files up to `size_bytes`, but blocks of one file only as far as was asked."""
-    group: list[_Placed] = []
+def _group(
+    pieces: Iterator[_LocatedPiece], size_bytes: int, asked_bytes: int
+) -> Iterator[list[_LocatedPiece]]:
+    """Join small files up to `size_bytes`, and the pieces of one file only up to `asked_bytes`."""
+    group: list[_LocatedPiece] = []
     group_bytes = 0
-    for placed in pieces:
-        starts_file = not placed.piece.start
-        cost = placed.piece.size_bytes + OPEN_COST_BYTES * starts_file
+    for located in pieces:
+        starts_file = not located.piece.start
+        cost = located.piece.size_bytes + OPEN_COST_BYTES * starts_file
         if group and group_bytes + cost > (size_bytes if starts_file else asked_bytes) * (1 + SLOP):
             yield group
             group, group_bytes = [], 0
-        group.append(placed)
+        group.append(located)
         group_bytes += cost
     if group:
         yield group
 
 
-def _split(group: list[_Placed], format: InputFormat, size_bytes: int) -> Split:
-    pieces = [placed.piece for placed in group]
+def _split(group: list[_LocatedPiece], format: InputFormat, size_bytes: int) -> Split:
+    pieces = [located.piece for located in group]
     first, total_bytes = pieces[0], sum(piece.size_bytes for piece in pieces)
     others = len({piece.path for piece in pieces}) - 1
     if isinstance(format, FilelessInput):
@@ -203,7 +209,7 @@ def _split(group: list[_Placed], format: InputFormat, size_bytes: int) -> Split:
         label = f"{first.path} and {others:,} more file{'s' * (others > 1)}"
     else:
         label = f"{first.path}:{first.start}+{total_bytes}"
-    fields = [(placed.input_index, *_PIECE_FIELDS(placed.piece)) for placed in group]
+    fields = [(located.input_index, *_PIECE_FIELDS(located.piece)) for located in group]
     return Split(
         label=label,
         size_bytes=total_bytes,
@@ -213,11 +219,11 @@ def _split(group: list[_Placed], format: InputFormat, size_bytes: int) -> Split:
     )
 
 
-def _nearest_nodes(group: list[_Placed]) -> list[str]:
+def _nearest_nodes(group: list[_LocatedPiece]) -> list[str]:
     held: Counter[str] = Counter()
-    for placed in group:
-        for block in placed.blocks:
-            overlap = min(_end(block), placed.piece.end) - max(block.offset, placed.piece.start)
+    for located in group:
+        for block in located.blocks:
+            overlap = min(_end(block), located.piece.end) - max(block.offset, located.piece.start)
             held.update(dict.fromkeys(block.nodes, overlap))
     most = max(held.values(), default=0)
     ranked = held.most_common()

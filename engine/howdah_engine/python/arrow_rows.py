@@ -22,24 +22,24 @@ class _NeedsPython(ValueError):
 
 
 def arrow_rows(keys: Any, values: Any, is_escaped: bool) -> "pa.StructArray | None":
-    """None if the pairs must be written as Python's values, which also finds any fault in them."""
+    """Return None if the pairs must be written as Python values, which also reports faults."""
     try:
         keys = _array(keys, is_escaped)
         if not is_columns(values):
-            values = rows_at(_array(_alone(values), is_escaped), np.zeros(len(keys), np.int8))
+            values = rows_at(_array(_as_one_row(values), is_escaped), np.zeros(len(keys), np.int8))
         return _rows(keys, _array(values, is_escaped))
     except (ValueError, TypeError, OverflowError, RecursionError, pa.ArrowNotImplementedError):
         return None
 
 
-def _alone(value: Any) -> Any:
+def _as_one_row(value: Any) -> Any:
     if isinstance(value, pa.Scalar):
         return pa.repeat(value, 1)
     return np.array([value]) if isinstance(value, np.generic) else [value]
 
 
 def _array(data: Any, is_escaped: bool) -> pa.Array:
-    """A copy, since the mapper may fill the same memory again."""
+    """Copy `data` to an array, since the mapper may fill the same memory again."""
     if isinstance(data, tuple):
         fields = [_array(field, is_escaped) for field in data]
         return pa.StructArray.from_arrays(fields, tuple_names(len(fields)))

@@ -3,6 +3,9 @@
 A call that raises has already shown its rows to the mapper, which may remember them. So from there
 on the attempt only *scouts*: it halves such calls to find the rows to blame, and gives no output.
 The next attempt runs those rows alone, and its mapper sees each row once.
+
+For example, rows 0-7 raise because of row 5. The attempt tries 0-3 (good), 4-7, 4-5, 4 (good), 5
+and 6-7 (good). The next attempt calls the mapper with 0-4, with 5, which it skips, and with 6-7.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -20,14 +23,14 @@ from howdah_engine.protocol.position import NOWHERE
 from howdah_engine.python.arrow_rows import arrow_rows
 from howdah_engine.python.calls import pairs_in
 from howdah_engine.python.record_mapper import Mapper
-from howdah_engine.python.sinks import Sink
+from howdah_engine.python.sinks import PairSink
 from howdah_engine.python.user_arrays import count_pairs, is_columns, typed_columns
 from howdah_engine.runtime.context import Context
-from howdah_engine.runtime.failures import Blamed, Failed, describe, is_about_one_record
+from howdah_engine.runtime.failures import Blamed, Failed, describe_failure, is_about_one_record
 
 Data: TypeAlias = "pa.Array | pa.RecordBatch"
 
-_TROUBLES = {
+_CAUSES = {
     Cause.TIMEOUT: "passed mapreduce.task.timeout",
     Cause.MEMORY: "ran out of memory",
     Cause.CRASH: "crashed",
@@ -36,10 +39,12 @@ _TROUBLES = {
 
 
 class BatchMapper(Mapper):
-    def __init__(self, context: Context, input_index: int, function: Function, sink: Sink) -> None:
+    def __init__(
+        self, context: Context, input_index: int, function: Function, sink: PairSink
+    ) -> None:
         super().__init__(context, input_index, function, sink)
-        self._failure: Failure | None = None  # What set the attempt scouting,
-        self._found: list[BatchLimit] = []  # and how the next one can avoid it.
+        self._failure: Failure | None = None  # Once this is set, the attempt only scouts.
+        self._found: list[BatchLimit] = []  # These let the next attempt avoid that failure.
         self._blamed = 0
         self._batch_end = 0
 
@@ -50,7 +55,7 @@ class BatchMapper(Mapper):
         lasting = [limit for limit in self._context.assignment.batch_limits if limit.end is None]
         if least := min(lasting, key=lambda limit: limit.rows, default=None):
             self._context.warn(
-                f"The @batch mapper {_TROUBLES[least.cause]} on a large batch, so its task went on "
+                f"The @batch mapper {_CAUSES[least.cause]} on a large batch, so its task went on "
                 f"with smaller batches, of at most {least.rows:,} row{'s' * (least.rows > 1)}."
             )
         return position
@@ -85,11 +90,11 @@ class BatchMapper(Mapper):
                 skipping.skip_fatal(culprit(rows.start))
                 continue
             if positions[rows.start] in skipping.suspects:
-                self._context.note.describe(culprit(rows.start))
+                self._context.position_note.describe(culprit(rows.start))
             self._run_rows(data, positions, rows, culprit)
 
     def _calls(self, positions: Sequence[int]) -> Iterator[range]:
-        """The rows for each call: as many as the limits allow, and a suspect alone."""
+        """Yield the rows for each call: as many as the limits allow, but a suspect row alone."""
         limits = self._context.assignment.batch_limits
         alone = (*self._skipping.suspects, *self._skipping.fatal)
         if not (limits or alone):
@@ -109,7 +114,7 @@ class BatchMapper(Mapper):
     def _run_rows(
         self, data: Data, positions: Sequence[int], rows: range, culprit: Callable[[int], Culprit]
     ) -> None:
-        """`positions` has that of each row of `data`."""
+        """Map `rows` of `data`, and halve them if that raises. `positions` has each row's."""
         start, skipping = positions[rows.start], self._skipping
         if (error := self._try(data.slice(rows.start, len(rows)), start)) is None:
             return
@@ -120,7 +125,7 @@ class BatchMapper(Mapper):
                 self._retry_or_skip(data.slice(rows.start, 1), error, culprit(rows.start))
             return
         if not self._failure and self._context.assignment.kind is not Kind.PLAN:
-            self._failure = describe(error, self._context.host)
+            self._failure = describe_failure(error, self._context.host)
         # The frames of a call that ran out of memory hold on to that memory.
         is_too_large = isinstance(error, MemoryError)
         error = None if is_too_large else error
@@ -129,7 +134,7 @@ class BatchMapper(Mapper):
             self._run_rows(data, positions, part, culprit)
         if len(self._found) > found:
             return
-        # No one record brings it about.
+        # Both halves passed, so no single record causes the error.
         if error is None:
             self._found.append(BatchLimit(start=start, rows=half, cause=Cause.MEMORY))
         elif skipping.is_on:
@@ -141,7 +146,7 @@ class BatchMapper(Mapper):
         tries = 1
         while self._await_retry(error, tries):
             if (again := self._try(row, culprit.position)) is None:
-                self._check_retried(Blamed(error, culprit))
+                self._fail_if_stateful(Blamed(error, culprit))
                 return
             error, tries = again, tries + 1
         self._skipping.skip(error, culprit)
@@ -160,7 +165,7 @@ class BatchMapper(Mapper):
         return Failed(self._failure.model_copy(update={"batch_limits": self._found}))
 
     def _try(self, data: Data, position: int) -> BaseException | None:
-        context, note = self._context, self._context.note.cell
+        context, note = self._context, self._context.position_note.cell
         context.task.hold()
         note[0], note[1] = position, len(data)
         try:

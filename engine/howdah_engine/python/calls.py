@@ -9,11 +9,11 @@ from typing import Any
 from howdah_engine.job import Function
 from howdah_engine.protocol.errors import JobMistake, show
 
-PairStream = Iterator[Any]  # Not yet checked to be pairs.
+PairStream = Iterator[Any]  # Its items have not yet been checked to be pairs.
 
 
 def instantiate(function: Function) -> tuple[Function, Callable[[], Any] | None]:
-    """What to call for each record or key, and what to call after the last."""
+    """Return what to call for each record or key, and what to call after the last, if any."""
     if not isinstance(function, type):
         return function, None
     instance = function()
@@ -24,7 +24,7 @@ def call_with_records(mapper: Function, records: Iterator[Any]) -> PairStream:
     if inspect.isgeneratorfunction(mapper):
         return chain.from_iterable(map(mapper, records))
 
-    # Not `map`: it would take a StopIteration from the mapper for the end of the records.
+    # `map` would take a StopIteration from the mapper for the end of the records.
     def results() -> PairStream:
         for record in records:
             result = mapper(record)

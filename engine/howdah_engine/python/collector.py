@@ -2,6 +2,11 @@
 
 Each call takes up to `count` pairs, and stops early once they hold more than `room` bytes. Whatever
 could still change is copied before the next pair is asked for.
+
+`ColumnCollector` learns as it goes. Say that a mapper yields `(word, (page, 0.5))`. The first batch
+is kept as objects, and shows that keys have the shape `str` and values `(int, float)`. Later
+batches are taken by a loop that is written for those shapes (see `shapes.py`), straight into one
+list for each field. A value of another shape, such as None, is set aside and put back at its row.
 """
 
 from collections import Counter, defaultdict
@@ -18,30 +23,30 @@ from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.snapshots import SMALL, Frozen, freeze, pinned, pinned_whole, thaw
 from howdah_engine.formats.base import Column
 from howdah_engine.python.calls import PairStream, check_pair, not_a_pair
-from howdah_engine.python.shapes import Same, Shape, Shapes, Taken, loop_for, shape_of
+from howdah_engine.python.shapes import FieldLists, Same, Shape, Shapes, loop_for, shape_of
 from howdah_engine.python.yields import Yields
 
 _MAX_SHAPES = 4
 _SAMPLE_SIZE = 32
-_BATCHES_PER_LESSON = 8
-# Each array of a column costs time in every block. Keys may have more, since a pickled key's bytes
+_LEARNING_INTERVAL = 8  # After the first few batches, shapes are learnt only this often.
+# Each array of a column costs time in every batch. Keys may have more, since a pickled key's bytes
 # are slow to make.
 MAX_VALUE_ARRAYS = 20
 MAX_KEY_ARRAYS = 160
 
-# Gives an object that will stay as the given one is now, and roughly its size.
+# A `Keep` returns a copy that later changes to its argument cannot reach, and roughly its size.
 Keep = Callable[[Any], tuple[Any, int]]
 
 
-class Gathered(NamedTuple):
+class Collected(NamedTuple):
     keys: list[Any]
     values: list[Any]
     has_more: bool
 
 
-def gather_objects(
+def collect_objects(
     pairs: PairStream, count: int, room: int, role: str, keep_key: Keep, keep_value: Keep
-) -> Gathered:
+) -> Collected:
     keys: list[Any] = []
     values: list[Any] = []
     for pair in islice(pairs, count):
@@ -68,25 +73,25 @@ def gather_objects(
         keys.append(key)
         values.append(value)
         if room < 0:
-            return Gathered(keys, values, True)
-    return Gathered(keys, values, len(keys) == count)
+            return Collected(keys, values, True)
+    return Collected(keys, values, len(keys) == count)
 
 
-class ColumnGatherer:
+class ColumnCollector:
     """Learns which shapes the pairs have. That changes how they are held, never what they are."""
 
     def __init__(self, role: str, yields: Yields) -> None:
         self._role = role
         self._checks = not yields.are_pairs, not yields.values
-        self._keys = _Side(are_keys=True)
-        self._values = _Side(are_keys=False)
+        self._keys = _ColumnBuilder(are_keys=True)
+        self._values = _ColumnBuilder(are_keys=False)
         if yields.values:
             self._values.shapes, [self._values.same] = (Same,), yields.values
         self._batches = 0
         self.count = 0  # How many pairs were taken last.
 
     def take(self, pairs: PairStream, count: int, room: int) -> bool:
-        """Whether there may be more. Keys are checked later: what may be a key cannot change."""
+        """Return whether there may be more. Keys are checked later: a valid one cannot change."""
         keys, values = self._keys, self._values
         loop = loop_for(keys.shapes, values.shapes, *self._checks)
         pin = pinned_whole if values.pickles_tuples else pinned
@@ -95,33 +100,33 @@ class ColumnGatherer:
         return is_full or self.count == count
 
     def columns(self) -> tuple[pa.Array, pa.Array]:
-        """The one or more keys and values that were taken last. Raises `BadKey`."""
-        learns = self._batches < 3 or not self._batches % _BATCHES_PER_LESSON
+        """Make columns of the one or more pairs that were taken last, or raise `BadKey`."""
+        learns = self._batches < 3 or not self._batches % _LEARNING_INTERVAL
         self._batches += 1
         return self._keys.column(self.count, learns), self._values.column(self.count, learns)
 
     def columns_of(self, keys: Column, values: Column) -> tuple[pa.Array, pa.Array]:
-        """Of pairs that came as lists or as columns, and were not taken. Raises `BadKey`."""
+        """Make columns of pairs that come as two lists or columns, or raise `BadKey`."""
         return (
             self._keys.column_of(keys) if isinstance(keys, list) else keys,
             self._values.column_of(values) if isinstance(values, list) else values,
         )
 
 
-class _Side:
-    """Once its tuples turn out too varied for columns, it pickles them."""
+class _ColumnBuilder:
+    """Builds the keys' or the values' column. Tuples too varied for columns are pickled."""
 
     def __init__(self, are_keys: bool) -> None:
         self._are_keys, self._may_be_same = are_keys, not are_keys
-        self._arrays: set[tuple[int, ...]] = set()  # The paths of all that it has made.
-        self._is_ragged = False  # They are too many, so it pickles every tuple.
-        self.pickles_tuples = False  # Those that have no known shape, at least.
+        self._arrays: set[tuple[int, ...]] = set()  # Each array that it has made, by its path.
+        self._is_ragged = False  # If the arrays are too many, every tuple is pickled.
+        self.pickles_tuples = False  # If so, at least the tuples of no known shape are pickled.
         self.shapes: Shapes = ()
         self.same: Any = None
-        self.taken = Taken([], [], [])
+        self.taken = FieldLists([], [], [])
 
     def column(self, count: int, learns: bool) -> pa.Array:
-        (lists, rows, codes), self.taken = self.taken, Taken([], [], [])
+        (lists, rows, codes), self.taken = self.taken, FieldLists([], [], [])
         counts = {0: count - len(rows), **Counter(codes)}
         [others] = lists[-1]
         parts = {
@@ -194,5 +199,9 @@ def _sample_of(items: list[Any]) -> list[Any]:
 
 
 def _is_singleton(value: Any) -> bool:
-    """Of others a careful attempt may see copies, learn other shapes, and so spill elsewhere."""
+    """Whether a copy of `value` is the same object, as with None or a small int.
+
+    Only such a value may get the shape `Same`. An attempt that holds pairs back sees copies, and it
+    must learn the same shapes as any other, or its spills would fall elsewhere.
+    """
     return (type(value) in SMALL or type(value) is int) and thaw([freeze(value)])[0] is value

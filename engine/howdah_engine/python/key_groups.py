@@ -1,4 +1,8 @@
-"""Sorted blocks as `(key, values)` for Python code. Only one block at a time becomes objects."""
+"""Turns sorted batches into `(key, values)` for a reducer. One batch at a time becomes objects.
+
+A key may span batches. From [a: 1 2, b: 3] and [b: 4, c: 5] the reducer gets a with 1, 2, then b
+with 3, 4, then c with 5. The second batch is fetched only when b's iterator has passed the 3.
+"""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -18,7 +22,7 @@ class OnePassValues(chain):  # type: ignore[type-arg]
     """A key's values. As a `chain` it steps without running any Python."""
 
     __slots__ = ("_parts",)
-    _parts: Any  # The values, then (). The chain takes the second only when the first has ended.
+    _parts: Any  # This yields the values' iterator and then (), so it is empty once they are read.
 
     def __iter__(self) -> "OnePassValues":
         if self._parts.__length_hint__():
@@ -43,16 +47,16 @@ def one_pass(values: Iterator[Any]) -> OnePassValues:
 
 
 class KeyGroups:
-    """Call `of_block` for as long as this is true."""
+    """It is true while keys are left, and `next_batch` then gives some of them."""
 
-    def __init__(self, context: Context, blocks: Iterator[PairBatch], role: str) -> None:
+    def __init__(self, context: Context, batches: Iterator[PairBatch], role: str) -> None:
         self._context = context
-        self._blocks = blocks
+        self._batches = batches
         self._role = role
         self._is_careful = context.assignment.careful and context.assignment.kind is Kind.REDUCE
-        self._next = next(blocks, None)
-        self._block: PairBatch | None = None
-        self._first = 0  # The position of the block's first key.
+        self._next = next(batches, None)
+        self._batch: PairBatch | None = None
+        self._first = 0  # The position of the batch's first key.
         self._keys: Iterator[Any] = iter(())
         self._values: Iterator[Any] = iter(())
 
@@ -63,27 +67,27 @@ class KeyGroups:
         return self._first, length_hint(self._keys), length_hint(self._values)
 
     def culprit(self) -> Culprit:
-        """The key that was handed out last, with those of its values that its block holds."""
-        block = self._block
-        assert block is not None
-        index = max(0, len(block.keys) - length_hint(self._keys) - 1)
-        start, end = (index, index + 1) if block.starts is None else block.starts[index : index + 2]
-        call = Call(self._role, block.keys.key_at(index), values_of(block.values[start:end]))
+        """The key that was handed out last, with those of its values that its batch holds."""
+        batch = self._batch
+        assert batch is not None
+        index = max(0, len(batch.keys) - length_hint(self._keys) - 1)
+        start, end = (index, index + 1) if batch.starts is None else batch.starts[index : index + 2]
+        call = Call(self._role, batch.keys.key_at(index), values_of(batch.values[start:end]))
         position = self._first + index if self._role == "reducer" else NOWHERE
         return culprit_for_key(position, call)
 
-    def of_block(self) -> Iterator[tuple[Any, OnePassValues]]:
-        """The keys that start in the next block. The last one's values may reach into others."""
-        block = self._next
-        assert block is not None
-        self._first += len(self._block.keys) if self._block else 0
-        self._block = block
-        self._keys = iter(values_of(block.keys.column))
-        groups = self._groups(block, values_of(block.values))
-        return self._noted(groups) if self._is_careful else groups
+    def next_batch(self) -> Iterator[tuple[Any, OnePassValues]]:
+        """Give the keys that start in the next batch. The last one's values may go on in others."""
+        batch = self._next
+        assert batch is not None
+        self._first += len(self._batch.keys) if self._batch else 0
+        self._batch = batch
+        self._keys = iter(values_of(batch.keys.column))
+        groups = self._groups(batch, values_of(batch.values))
+        return self._noting_positions(groups) if self._is_careful else groups
 
-    def _groups(self, block: PairBatch, values: list[Any]) -> Iterator[tuple[Any, OnePassValues]]:
-        ends = range(1, len(block)) if block.starts is None else block.starts[1:-1].tolist()
+    def _groups(self, batch: PairBatch, values: list[Any]) -> Iterator[tuple[Any, OnePassValues]]:
+        ends = range(1, len(batch)) if batch.starts is None else batch.starts[1:-1].tolist()
         start, new = 0, OnePassValues.from_iterable
         group: Any
         for end, key in zip(ends, self._keys, strict=False):
@@ -94,8 +98,8 @@ class KeyGroups:
             yield key, group
             start = end
 
-        values = values[start:]  # The rest need not outlive this block, for the collector to scan.
-        last_key = block.keys.bytes_at(len(block.keys) - 1)
+        values = values[start:]  # Free the others now, so that Python's gc need not scan them.
+        last_key = batch.keys.bytes_at(len(batch.keys) - 1)
         later = self._later_values(last_key)
         was_cut = False
 
@@ -116,21 +120,21 @@ class KeyGroups:
             was_cut = True
 
     def _later_values(self, key: bytes) -> Iterator[Any]:
-        """The columns of `key`'s values in later blocks. It leaves `_next` at the following key."""
+        """Yield `key`'s values in later batches, and leave `_next` at the following key."""
         while True:
             with self._context.timer.engine_code():
-                self._next = block = next(self._blocks, None)
-            if block is None or block.keys.bytes_at(0) != key:
+                self._next = batch = next(self._batches, None)
+            if batch is None or batch.keys.bytes_at(0) != key:
                 return
-            count = 1 if block.starts is None else int(block.starts[1])
-            if count < len(block):
-                self._next = block.slice(count, len(block))
-                yield block.values[:count]
+            count = 1 if batch.starts is None else int(batch.starts[1])
+            if count < len(batch):
+                self._next = batch.slice(count, len(batch))
+                yield batch.values[:count]
                 return
-            yield block.values
+            yield batch.values
 
-    def _noted(self, groups: Iterator[Any]) -> Iterator[Any]:
-        note, suspects = self._context.note, self._context.skipping.suspects
+    def _noting_positions(self, groups: Iterator[Any]) -> Iterator[Any]:
+        note, suspects = self._context.position_note, self._context.skipping.suspects
         for position, group in enumerate(groups, self._first):
             if position in suspects:
                 note.describe(self.culprit())

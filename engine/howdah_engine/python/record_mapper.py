@@ -1,8 +1,9 @@
 """Runs a mapper over records.
 
-Fast, nothing is done per record: where the mapper stands is read off the records' iterator.
-Carefully, each record's position is noted first and, if records may be skipped, all that it gives
-is held until it has returned. Both ways hand the sink the same pairs, so the output is the same.
+There are two ways, which give the same output. The fast way does nothing for each record: if the
+mapper raises with 3 of 10 records left in the iterator, the seventh is to blame. The careful way
+notes each record's position first, where it outlives a crash. If records may be skipped, it also
+holds back a record's pairs, counts and writes until the mapper has finished with that record.
 """
 
 import inspect
@@ -28,7 +29,7 @@ from howdah_engine.python.calls import (
     check_pair,
     pairs_in,
 )
-from howdah_engine.python.sinks import OutputSink, Sink, Unsortable, check_sortable
+from howdah_engine.python.sinks import OutputSink, PairSink, Unsortable, check_sortable
 from howdah_engine.python.user_arrays import typed_column
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import (
@@ -40,7 +41,7 @@ from howdah_engine.runtime.failures import (
 )
 from howdah_engine.runtime.spool import Spool
 
-MIN_TRIES = 4  # Of one record, before an error that may pass gets it skipped.
+MIN_TRIES = 4  # A record with a transient error is tried this often before it is skipped.
 _TICK_S = 0.1
 _SKIPPED_FOR_IO = (
     "Records were skipped for I/O errors or timeouts that outlasted every try, so they may be "
@@ -55,7 +56,9 @@ def default_mapper(record: Any) -> Any:
 class Mapper:
     """What record and `@batch` mappers share."""
 
-    def __init__(self, context: Context, input_index: int, function: Function, sink: Sink) -> None:
+    def __init__(
+        self, context: Context, input_index: int, function: Function, sink: PairSink
+    ) -> None:
         self._context = context
         self._input_index = input_index
         self._function = function
@@ -110,8 +113,8 @@ class Mapper:
             time.sleep(_TICK_S)
         return True
 
-    def _check_retried(self, failed: Blamed) -> None:
-        """The record proved good. An object may have counted it twice, so its task starts again."""
+    def _fail_if_stateful(self, failed: Blamed) -> None:
+        """After a retry worked, fail a mapper that is an object: it has seen the record twice."""
         if not inspect.isfunction(self._function):
             raise failed
 
@@ -143,7 +146,7 @@ class RecordMapper(Mapper):
 
         def culprit() -> Culprit:
             index = max(0, len(records) - length_hint(rest) - 1)
-            record = batch.records()[index]  # Afresh, since the mapper may have changed it.
+            record = batch.records()[index]  # The mapper may have changed the first copy.
             return self._culprit(batch, index, record, record)
 
         self._context.progress.watch(lambda: length_hint(rest))
@@ -154,14 +157,14 @@ class RecordMapper(Mapper):
             pairs = call_with_records(self._function, rest)
         try:
             self._sink.drain(pairs, culprit)
-        except Unsortable as unsortable:
-            raise self._blame(batch, len(records) - length_hint(rest)) or unsortable from None
+        except Unsortable as error:
+            raise self._find_unsortable(batch, len(records) - length_hint(rest)) or error from None
 
     def _carefully(
         self, batch: Batch, records: Iterator[Any], bad: Mapping[int, BadRecord]
     ) -> PairStream:
         context, skipping, mapper = self._context, self._skipping, self._function
-        task, noted, hold = context.task, context.note.cell, self._sink.hold
+        task, noted, collect = context.task, context.position_note.cell, self._sink.collect
         held = Spool(context.host.scratch_folder, 0)
         for position, record in enumerate(records, self._first):
             index = position - self._first
@@ -172,7 +175,7 @@ class RecordMapper(Mapper):
                 skipping.skip_fatal(self._culprit(batch, index, record, record))
                 continue
             if position in skipping.suspects:
-                context.note.describe(self._culprit(batch, index, record, record))
+                context.position_note.describe(self._culprit(batch, index, record, record))
             noted[0] = position
             if not skipping.is_on:
                 yield from pairs_in(mapper(record), "mapper")
@@ -183,7 +186,7 @@ class RecordMapper(Mapper):
                 task.hold()
                 try:
                     pairs = iter(pairs_in(mapper(record), "mapper"))
-                    while (last := hold(pairs)).has_more:
+                    while (last := collect(pairs)).has_more:
                         held.add((last.keys, last.values), 1)
                         context.progress.tick()
                     break
@@ -198,20 +201,20 @@ class RecordMapper(Mapper):
                     if not self._await_retry(error, tries):
                         skipping.skip(error, failed.culprit)
                         break
-                record = batch.records()[index]  # Afresh, since the mapper may have changed it.
+                record = batch.records()[index]  # The mapper may have changed the first copy.
                 noted[0] = position
             noted[0] = NOWHERE
             if last is None:
                 continue
             if failed:
-                self._check_retried(failed)
+                self._fail_if_stateful(failed)
             task.keep()
             if held:
                 for keys, values in held.drain():
                     yield from zip(keys, values, strict=True)
             yield from zip(last.keys, last.values)  # noqa: B905 (a keyword doubles the call's cost)
 
-    def _blame(self, batch: Batch, count: int) -> Blamed | None:
+    def _find_unsortable(self, batch: Batch, count: int) -> Blamed | None:
         """Run the batch's first records again, checking pair by pair, to blame the right one."""
         bad = batch.bad_records()
         for index, record in enumerate(batch.records()[:count]):
@@ -219,7 +222,7 @@ class RecordMapper(Mapper):
                 continue
             try:
                 pairs = pairs_in(self._function(record), "mapper")
-                error = first_unsortable(pairs, self._context.job.order_values_by)
+                error = _first_unsortable(pairs, self._context.job.order_values_by)
             except Exception:  # noqa: BLE001 (a record that has been skipped)
                 continue
             if error:
@@ -228,8 +231,8 @@ class RecordMapper(Mapper):
         return None
 
 
-def first_unsortable(pairs: Any, order_by: Function | None) -> Exception | None:
-    """The error of the first pair that cannot be sorted, as if raised at its `yield`."""
+def _first_unsortable(pairs: Any, order_by: Function | None) -> Exception | None:
+    """Return the error of the first pair that cannot be sorted, as if raised at its `yield`."""
     for pair in pairs:
         check_pair(pair, "mapper")
         try:

@@ -30,17 +30,18 @@ class Same:
     """The shape of a value that is one given object. It has no field."""
 
 
-class Taken(NamedTuple):
-    """Keys or values. A *code* is a shape's position, and the last is for all other shapes."""
+class FieldLists(NamedTuple):
+    """A batch's keys or values. A *code* is a shape's index, and the last code is for the rest."""
 
-    lists: list[list[list[Any]]]  # By code, and then by field.
-    rows: list[int]  # Those whose code is not 0,
-    codes: list[int]  # and their codes.
+    lists: list[list[list[Any]]]  # The items are listed by code, and then by field.
+    rows: list[int]  # These are the rows whose code is not 0.
+    codes: list[int]  # These are the codes of those rows.
 
 
-# Weighing the text of every key would slow the loop. A prime falls in with few periods.
+# Weighing every key would slow the loop, so one in this many is weighed. It is a prime, so that it
+# seldom keeps step with a pattern in the data.
 _STRIDE = 127
-# A long number has no shape, so it is weighed with all else that has none.
+# A long number has no shape, so it is weighed like any other value without one.
 _SIZES = {int: "bit_length", Decimal: "__sizeof__"}
 _PAIR_CHECKS = (
     "if type(pair) is not tuple: check_pair(pair, role)",
@@ -48,7 +49,7 @@ _PAIR_CHECKS = (
     "except ValueError: raise not_a_pair(pair, role) from None",
 )
 _LOCALS = {kind.__name__: kind for kind in (*PLAIN, tuple, type)} | {"len": len}
-_GLOBALS = {each.__name__: each for each in (check_pair, not_a_pair, key_size, islice, Taken)}
+_GLOBALS = {each.__name__: each for each in (check_pair, not_a_pair, key_size, islice, FieldLists)}
 
 
 def shape_of(value: Any, depth: int = 0) -> Shape | None:
@@ -65,13 +66,14 @@ def shape_of(value: Any, depth: int = 0) -> Shape | None:
 @lru_cache(256)
 def loop_for(
     keys: Shapes, values: Shapes, checks_pairs: bool, checks_values: bool
-) -> Callable[..., tuple[bool, Taken, Taken]]:
-    """`loop(pairs, count, room, role, same, pin)` gives whether it stopped early, and both `Taken`.
+) -> Callable[..., tuple[bool, FieldLists, FieldLists]]:
+    """Write and compile `loop(pairs, count, room, role, same, pin)`, which takes `count` pairs.
 
-    It does once the pairs hold more than `room` bytes or, going by a sample, the keys that have a
-    shape twice that. `pin` keeps and weighs a value that has none.
+    The loop returns whether it stopped early, and the keys' and values' `FieldLists`. It stops
+    early once the pairs hold over `room` bytes, or the keys of known shapes about twice that. `pin`
+    copies and weighs a value of no known shape. `same` is the value that has the shape `Same`.
     """
-    key, value = _Side("key", keys), _Side("value", values)
+    key, value = _SourceWriter("key", keys), _SourceWriter("value", values)
     # Counting every row would cost more than working out the few numbers that are needed.
     keys_so_far = f"len({key.lists[0][0]}) + len(key_rows)"
     for_value = [*value.branches(f"{keys_so_far} - 1", is_weighed=True)] if checks_values else []
@@ -103,8 +105,8 @@ def loop_for(
     return scope["loop"]  # type: ignore[no-any-return]
 
 
-class _Side:
-    """The source that deals with the variable `name`."""
+class _SourceWriter:
+    """Writes the lines of the loop that deal with `name`, which is `key` or `value`."""
 
     def __init__(self, name: str, shapes: Shapes) -> None:
         self._name, self._shapes = name, shapes
@@ -119,7 +121,7 @@ class _Side:
 
     def result(self) -> str:
         lists = ", ".join(f"[{', '.join(own)}]" for own in self.lists)
-        return f"Taken([{lists}], {self._name}_rows, {self._name}_codes)"
+        return f"FieldLists([{lists}], {self._name}_rows, {self._name}_codes)"
 
     def branches(self, row: str, is_weighed: bool) -> Iterator[str]:
         name = self._name
@@ -150,7 +152,7 @@ def _fields(shape: Shape) -> Iterator[type]:
 
 
 def _tests(shape: Shape, source: str, fields: list[str]) -> Iterator[str]:
-    """What holds if `source` has the shape. Adds the variables that then hold its fields."""
+    """Yield the tests that `source` has the shape, and add its fields' variables to `fields`."""
     if shape is Same:
         yield f"{source} is same"
         return

@@ -19,14 +19,14 @@ from howdah_engine.protocol.errors import BadKey
 from howdah_engine.protocol.messages import Culprit
 from howdah_engine.protocol.position import NOWHERE
 from howdah_engine.python.calls import PairStream
-from howdah_engine.python.collector import ColumnGatherer, Gathered, gather_objects
+from howdah_engine.python.collector import Collected, ColumnCollector, collect_objects
 from howdah_engine.python.yields import Yields
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import INTERRUPTS, Blamed, Failed
 from howdah_engine.shuffle.stages import Emit
 
-_OUTPUT_PAIRS = 4096  # Few enough to stay in the CPU's cache until they are written.
-_BYTES_PER_PAIR = 64  # About what the smallest pair takes, as Python's objects.
+_OUTPUT_PAIRS = 4096  # So many stay in the CPU's cache until they are written.
+_BYTES_PER_PAIR = 64  # The smallest pair takes about this much, as Python objects.
 
 
 class Unsortable(Exception):
@@ -36,15 +36,15 @@ class Unsortable(Exception):
         self.error = error
 
 
-class Sink(ABC):
+class PairSink(ABC):
     def __init__(self, context: Context, role: str) -> None:
         self._context = context
         self._role = role
-        self._room = context.budget.batch_bytes
+        self._room_bytes = context.budget.batch_bytes
 
     def drain(self, pairs: PairStream, culprit: Callable[[], Culprit] | None = None) -> None:
         """Take all of `pairs`. If they raise, `culprit` says what the job's code was given."""
-        position = self._context.note.cell
+        position = self._context.position_note.cell
         has_more = True
         while has_more:
             try:
@@ -63,8 +63,8 @@ class Sink(ABC):
                 position[0] = running
 
     @abstractmethod
-    def hold(self, pairs: PairStream) -> Gathered:
-        """Some of `pairs`, in a form that cannot change and that `drain` takes in their place."""
+    def collect(self, pairs: PairStream) -> Collected:
+        """Take some of `pairs`, as copies that cannot change, to be given to `drain` later."""
 
     @abstractmethod
     def put_columns(self, keys: Column, values: Column) -> None:
@@ -72,17 +72,19 @@ class Sink(ABC):
 
     @abstractmethod
     def _take(self, pairs: PairStream) -> tuple[int, bool]:
-        """Keep some of `pairs` for `_put`. Returns how many, and whether there may be more."""
+        """Keep some of `pairs` for `_put`. Return how many, and whether there may be more."""
 
     @abstractmethod
     def _put(self) -> None: ...
 
 
-class OutputSink(Sink):
+class OutputSink(PairSink):
     """Nothing is sorted after this, so a key may be anything that the format can write."""
 
-    def hold(self, pairs: PairStream) -> Gathered:
-        return gather_objects(pairs, _OUTPUT_PAIRS, self._room, self._role, snapshot, snapshot)
+    def collect(self, pairs: PairStream) -> Collected:
+        return collect_objects(
+            pairs, _OUTPUT_PAIRS, self._room_bytes, self._role, snapshot, snapshot
+        )
 
     def put_columns(self, keys: Column, values: Column) -> None:
         self._context.write(
@@ -90,7 +92,7 @@ class OutputSink(Sink):
         )
 
     def _take(self, pairs: PairStream) -> tuple[int, bool]:
-        self._taken = self.hold(pairs)
+        self._taken = self.collect(pairs)
         return len(self._taken.keys), self._taken.has_more
 
     def _put(self) -> None:
@@ -98,39 +100,42 @@ class OutputSink(Sink):
         del self._taken
 
 
-class ShuffleSink(Sink):
+class ShuffleSink(PairSink):
     def __init__(
         self, context: Context, role: str, emit: Emit, order_by: Function | None, yields: Yields
     ) -> None:
-        """`yields` must hold for all that is drained."""
+        """What `yields` says must be true of every pair that is drained."""
         super().__init__(context, role)
         self._emit = emit
         self._order_by = order_by
-        self._gatherer = ColumnGatherer(role, yields)
-        self._count = (
-            16  # The loop weighs only a few keys' text, so their size is learnt as they come.
-        )
+        self._collector = ColumnCollector(role, yields)
+        # The loop weighs only a few of the keys, so batches start small and grow as keys allow.
+        self._batch_pairs = 16
 
-    def hold(self, pairs: PairStream) -> Gathered:
-        return gather_objects(pairs, self._count, self._room, self._role, _as_it_is, pinned)
+    def collect(self, pairs: PairStream) -> Collected:
+        return collect_objects(
+            pairs, self._batch_pairs, self._room_bytes, self._role, _as_it_is, pinned
+        )
 
     def put_columns(self, keys: Column, values: Column) -> None:
         with _finding_bad_keys():
-            chunk = self._chunk(*self._gatherer.columns_of(keys, values))
-        self._emit(chunk)
+            batch = self._batch(*self._collector.columns_of(keys, values))
+        self._emit(batch)
 
     def _take(self, pairs: PairStream) -> tuple[int, bool]:
-        has_more = self._gatherer.take(pairs, self._count, self._room)
-        return self._gatherer.count, has_more
+        has_more = self._collector.take(pairs, self._batch_pairs, self._room_bytes)
+        return self._collector.count, has_more
 
     def _put(self) -> None:
         with _finding_bad_keys():
-            chunk = self._chunk(*self._gatherer.columns())
-        fitting = self._room * len(chunk) // (chunk.keys.column.get_total_buffer_size() + 1)
-        self._count = max(1, min(fitting, 8 * self._count, self._room // _BYTES_PER_PAIR))
-        self._emit(chunk)
+            batch = self._batch(*self._collector.columns())
+        fitting = self._room_bytes * len(batch) // (batch.keys.column.get_total_buffer_size() + 1)
+        self._batch_pairs = max(
+            1, min(fitting, 8 * self._batch_pairs, self._room_bytes // _BYTES_PER_PAIR)
+        )
+        self._emit(batch)
 
-    def _chunk(self, keys: pa.Array, values: pa.Array) -> PairBatch:
+    def _batch(self, keys: pa.Array, values: pa.Array) -> PairBatch:
         order = None if self._order_by is None else self._order(self._order_by, values)
         return PairBatch(Keys(keys).at_full_size(), values, order and order.at_full_size())
 
@@ -152,7 +157,7 @@ class ShuffleSink(Sink):
 
 
 def _chosen_fields(order_by: Function, values: pa.Array) -> pa.Array | None:
-    """What an `itemgetter` takes from tuples of one plain shape, which are in columns already."""
+    """Apply an `itemgetter` to whole columns, if the values are tuples of one plain shape."""
     if not (type(order_by) is itemgetter and columns.holds_tuples(values.type)):
         return None
     fields, numbers = columns.fields_of(values), order_by.__reduce__()[1]
@@ -176,7 +181,7 @@ def _as_it_is(key: Any) -> tuple[Any, int]:
 
 
 def check_sortable(key: Any, value: Any, order_by: Function | None) -> None:
-    """For one pair, raise what a `ShuffleSink` finds only among many."""
+    """Raise the error that a `ShuffleSink` would raise for a batch that holds this pair."""
     plain_key(key)
     if order_by:
         rank = order_by(value)

@@ -26,7 +26,7 @@ from howdah_engine.python.calls import (
 )
 from howdah_engine.python.key_groups import KeyGroups
 from howdah_engine.python.record_mapper import RecordMapper, default_mapper
-from howdah_engine.python.sinks import OutputSink, ShuffleSink, Sink, Unsortable
+from howdah_engine.python.sinks import OutputSink, PairSink, ShuffleSink, Unsortable
 from howdah_engine.python.yields import Yields, yields_of
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import INTERRUPTS, Blamed, Call, culprit_for_key
@@ -62,7 +62,7 @@ class PythonStages(Stages):
         mapper = mapper_of(context.definition, input_index)
         with context.timer.user_code():
             function, close = instantiate(mapper)
-        sink: Sink = (
+        sink: PairSink = (
             ShuffleSink(context, "mapper", emit, self._order_by, yields_of(mapper))
             if emit
             else OutputSink(context, "mapper")
@@ -84,33 +84,31 @@ class PythonStages(Stages):
             return super().partition(keys)
         return self._choose(self._job.partitioner, values_of(keys.column))
 
-    def combine(self, blocks: Iterator[PairBatch], emit: Emit) -> None:
+    def combine(self, batches: Iterator[PairBatch], emit: Emit) -> None:
         sink = ShuffleSink(self._context, "combiner", emit, self._order_by, Yields())
-        groups = KeyGroups(self._context, blocks, "combiner")
+        groups = KeyGroups(self._context, batches, "combiner")
         try:
             with self._context.progress.watching(groups.probe):
                 while groups:
-                    sink.drain(_combined(self._combiner, groups.of_block()), groups.culprit)
+                    sink.drain(_combined(self._combiner, groups.next_batch()), groups.culprit)
         except Unsortable as unsortable:
             raise unsortable.error from None
 
-    def reduce(self, blocks: Iterator[PairBatch]) -> None:
+    def reduce(self, batches: Iterator[PairBatch]) -> None:
         context, reducer = self._context, self._job.reducer
         sink = OutputSink(context, "reducer")
         if reducer is None or is_fold(reducer):
-            for block in (
-                _with_first_keys(blocks)
-                if reducer is None
-                else fold_blocks(reducer, blocks, is_last=True)
-            ):
-                sink.put_columns(block.key_per_pair(), block.values)
+            if reducer:
+                batches = fold_blocks(reducer, batches, is_last=True)
+            for batch in batches if reducer else _with_first_keys(batches):
+                sink.put_columns(batch.key_per_pair(), batch.values)
             return
         with context.timer.user_code():
             function, close = instantiate(reducer)
-        groups = KeyGroups(context, blocks, "reducer")
+        groups = KeyGroups(context, batches, "reducer")
         context.progress.watch(groups.probe)
         while groups:
-            sink.drain(call_with_groups(function, groups.of_block()), groups.culprit)
+            sink.drain(call_with_groups(function, groups.next_batch()), groups.culprit)
         if close:
             sink.drain(call_close(close, "reducer"))
 
@@ -141,15 +139,15 @@ class PythonStages(Stages):
             raise BadKey(f"What a partitioner returns is hashed as a key is. {error}") from None
 
 
-def _with_first_keys(blocks: Iterator[PairBatch]) -> Iterator[PairBatch]:
-    """A key that spans blocks may be 1 in the first of them and 1.0 in the next."""
+def _with_first_keys(batches: Iterator[PairBatch]) -> Iterator[PairBatch]:
+    """Show a key that spans batches as it first came: it may be 1 in one and 1.0 in the next."""
     last: Keys | None = None
-    for block in blocks:
-        keys, count = block.keys, len(block.keys)
+    for batch in batches:
+        keys, count = batch.keys, len(batch.keys)
         if last and last.bytes_at(0) == keys.bytes_at(0):
             keys = Keys.concat([last, keys.slice(1, count)]) if count > 1 else last
         last = keys.slice(count - 1, count)
-        yield replace(block, keys=keys)
+        yield replace(batch, keys=keys)
 
 
 def _combined(combiner: Function, groups: Iterator[tuple[Any, Any]]) -> PairStream:

@@ -16,7 +16,7 @@ _ARRAYS = (pa.Array, pa.ChunkedArray, np.ndarray)
 
 
 def count_pairs(result: Any) -> int:
-    """Check that a `@batch` mapper returned keys and values, or None."""
+    """Count a `@batch` mapper's pairs, and raise unless it returned keys and values, or None."""
     if result is None:
         return 0
     if not (isinstance(result, tuple) and len(result) == 2 and is_columns(result[0])):
@@ -38,7 +38,7 @@ def count_pairs(result: Any) -> int:
 
 
 def typed_columns(keys: Any, values: Any, is_escaped: bool) -> tuple[pa.Array, pa.Array]:
-    """Of a result that has pairs."""
+    """Make columns of a `@batch` mapper's result, which must hold at least one pair."""
     if is_columns(values):
         return typed_column(keys, is_escaped, True), typed_column(values, is_escaped, False)
     if isinstance(values, pa.Scalar):
@@ -78,7 +78,7 @@ def _lengths(value: Any) -> Sequence[int]:
 
 
 def typed_column(data: Any, is_escaped: bool, is_key: bool) -> pa.Array:
-    """A column of one or more rows, which stays as it is whatever becomes of `data`."""
+    """Make a column of one or more rows, which later changes to `data` cannot reach."""
     if isinstance(data, pa.ChunkedArray):
         data = data.combine_chunks()
     if is_key and isinstance(data, pa.StructArray) and not data.null_count:
@@ -89,14 +89,14 @@ def typed_column(data: Any, is_escaped: bool, is_key: bool) -> pa.Array:
             return columns.struct_of(fields)
         return columns.column_of(list(zip(*map(columns.values_of, fields), strict=True)))
     if type(data) is np.ndarray and data.ndim == 1 and data.dtype.kind in "biuf":
-        # A copy, since the mapper may fill the same array again.
+        # `astype` copies, since the mapper may fill the same array again.
         data = pa.array(data.astype(data.dtype.newbyteorder("=")))
     if isinstance(data, pa.Array):
         data = _widened(data)
         if columns.is_plain(data):
             if is_escaped and pa.types.is_string(data.type):
                 return escape.restore_bytes(data).view(pa.string())
-            return _own_numbers(data)
+            return _copied_if_numbers(data)
         values = data.to_pylist()
     elif isinstance(data, list) or data.dtype.kind in "mM":  # `tolist` makes nanoseconds an int.
         values = list(data)
@@ -108,7 +108,7 @@ def typed_column(data: Any, is_escaped: bool, is_key: bool) -> pa.Array:
 
 
 def _widened(array: pa.Array) -> pa.Array:
-    """The array in the type that a typed column has for its values, if there is one."""
+    """Cast to the type that the same Python values would get, such as int16 to int64."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     types, kind = pa.types, array.type
@@ -126,7 +126,7 @@ def _widened(array: pa.Array) -> pa.Array:
     return array
 
 
-def _own_numbers(array: pa.Array) -> pa.Array:
+def _copied_if_numbers(array: pa.Array) -> pa.Array:
     """An Arrow array of numbers may be a view of a NumPy array that will be filled again."""
     return pa.concat_arrays([array]) if pa.types.is_primitive(array.type) else array
 

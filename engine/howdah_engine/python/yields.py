@@ -17,8 +17,8 @@ _CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
 
 @dataclass(frozen=True, slots=True)
 class Yields:
-    are_pairs: bool = False  # Each is a tuple of two.
-    values: tuple[Any, ...] = ()  # The value that they all have, if there is just one.
+    are_pairs: bool = False  # Whether everything that is yielded is a tuple of two.
+    values: tuple[Any, ...] = ()  # This holds the value of every pair, if that is one constant.
 
 
 def _is_small(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The parts of one attempt, as the bundle that its stages get. `attempt/setup.py` builds it."""
+"""The parts of one attempt, bundled for its stages. `attempt/preparing.py` builds them."""
 
 from dataclasses import dataclass, field
 
@@ -31,7 +31,7 @@ class Context:
     task: TaskState
     input: InputCursor
     output: AttemptOutput | None  # A plan has none: what the job writes when sampled is dropped.
-    note: PositionNote
+    position_note: PositionNote
     skipping: Skipping
     counters: AttemptCounters = field(default_factory=AttemptCounters)
     warnings: list[str] = field(default_factory=list)

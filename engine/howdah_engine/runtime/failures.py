@@ -19,7 +19,7 @@ from howdah_engine.protocol.transient import is_transient
 from howdah_engine.runtime.host import Host
 from howdah_engine.runtime.tracebacks import has_user_frames, user_traceback
 
-# Someone at a terminal wants the process to stop.
+# These mean that someone at a terminal wants the process to stop.
 INTERRUPTS = (KeyboardInterrupt, BdbQuit)
 
 MAX_RECORD_CHARACTERS = 2000
@@ -29,7 +29,7 @@ MAX_REPLAY_BYTES = 4 << 20
 
 
 class Call(NamedTuple):
-    """One call of the job's code, as it can be made again."""
+    """The arguments of one call of the job's code, kept so that it can be replayed."""
 
     role: str
     argument: Any  # A record, a batch or a key.
@@ -38,7 +38,7 @@ class Call(NamedTuple):
     input_path: str = ""
 
     def pack(self) -> bytes:
-        """Empty if it is too large to travel with a report, or does not pickle."""
+        """The result is empty if the call is too large for a report, or does not pickle."""
         try:
             data = zlib.compress(freeze(tuple(self)), 1)
         except JobMistake:
@@ -79,13 +79,13 @@ def culprit_for_key(position: int, call: Call) -> Culprit:
 
 
 def is_about_one_record(error: BaseException) -> bool:
-    """Whether going on without the record would be sound."""
+    """Whether the record may be at fault, so that the task can safely go on without it."""
     return _cause_of(error) in (Cause.EXCEPTION, Cause.MEMORY) and not isinstance(
         error, (HowdahError, *INTERRUPTS)
     )
 
 
-def describe(error: BaseException, host: Host) -> Failure:
+def describe_failure(error: BaseException, host: Host) -> Failure:
     if isinstance(error, Failed):
         return error.failure
     culprit, skippable = None, False
@@ -93,11 +93,11 @@ def describe(error: BaseException, host: Host) -> Failure:
         culprit, skippable = error.culprit, error.skippable
         error = error.error
     if isinstance(error.__cause__, StopIteration) and not has_user_frames(error):
-        error = error.__cause__  # It passed through a generator of ours, which renamed it.
+        error = error.__cause__  # A generator of ours turned it into a RuntimeError.
     cause = _cause_of(error)
     return Failure(
         cause=cause,
-        message=_cut(_message(error, cause, host), MAX_MESSAGE_CHARACTERS),
+        message=_shortened(_message(error, cause, host), MAX_MESSAGE_CHARACTERS),
         traceback="" if cause is Cause.NODE else _traceback(error, host),
         culprit=None if cause is Cause.NODE else culprit,
         skippable=skippable and is_about_one_record(error),
@@ -107,9 +107,7 @@ def describe(error: BaseException, host: Host) -> Failure:
 
 
 def _cause_of(error: BaseException) -> Cause:
-    if isinstance(error, LocalDiskError | DamagedMapOutput):
-        return Cause.NODE
-    if _is_out_of_room(error):
+    if isinstance(error, LocalDiskError | DamagedMapOutput) or _is_out_of_room(error):
         return Cause.NODE
     if isinstance(error, StorageError | Unavailable):  # The file system may yet recover.
         return Cause.EXCEPTION
@@ -158,8 +156,10 @@ def _traceback(error: BaseException, host: Host) -> str:
         return ""
     else:  # With none of the user's frames it is a bug in howdah, and is shown whole.
         text = "".join(traceback.format_exception(error))
-    return _cut(text.replace(f"{host.package_folder / CODE}{os.sep}", ""), MAX_TRACEBACK_CHARACTERS)
+    return _shortened(
+        text.replace(f"{host.package_folder / CODE}{os.sep}", ""), MAX_TRACEBACK_CHARACTERS
+    )
 
 
-def _cut(text: str, limit: int) -> str:
+def _shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]} ... {text[-limit // 2 :]}"

@@ -1,6 +1,6 @@
 """One attempt's share of a job's output: its main part, and its parts of the named outputs.
 
-Everything goes under the attempt's own folder, and nothing here publishes.
+Everything goes under the attempt's own folder. The JobTracker's commit publishes it.
 """
 
 import re
@@ -45,7 +45,7 @@ class AttemptOutput:
         self._fs, self._folder = fs, assignment.attempt_output
         self._scratch_folder, self._tick = scratch_folder or Path(tempfile.gettempdir()), tick
         self._main_format, self._named_formats = output_format, outputs
-        self._others = assignment.merge.columns if assignment.merge else {}
+        self._other_tasks_columns = assignment.merge.columns if assignment.merge else {}
         self._is_last_stage = assignment.kind == Kind.REDUCE or not assignment.reducers
         # A map and a reduce of one number may both write to a named output.
         self._part_name = f"part-{'' if self._is_last_stage else 'm-'}{assignment.index:05}"
@@ -80,7 +80,7 @@ class AttemptOutput:
         self._shared_version = self._fs.status(self._folder).version
 
     def shared_files(self) -> dict[str, int]:
-        """The size of each file in a folder that was shared, by its path."""
+        """After `share_folder`, the size of each file in the attempt's folder, by its path."""
         if self._shared_version is None:
             return {}
         folder = self._fs.find(self._folder)
@@ -107,10 +107,10 @@ class AttemptOutput:
         for name, parts in self._open.items():
             parts.close()
             if (layout := self._layouts.get(name)) and (own := layout.columns()):
-                self._merge(name, own, {path: path for path in parts.files})
+                self._merge_columns(name, own, {path: path for path in parts.files})
 
-    def take_over(self, name: str, own: Columns, folder: str, files: Iterable[str]) -> None:
-        """Of an earlier attempt's `files`, write this output's parts again if they change."""
+    def rewrite_parts(self, name: str, own: Columns, folder: str, files: Iterable[str]) -> None:
+        """Rewrite an earlier attempt's parts of one output, if they lack the job's columns."""
         table = self._table(name)
         assert table
         self._layouts[name] = table.layout(self._scratch_folder)
@@ -119,7 +119,7 @@ class AttemptOutput:
             + "[^/]+/" * len(table.partition_by)
             + rf"{self._part_name}(-empty[-\d]*)?{re.escape(table.suffix)}"
         ).fullmatch
-        self._merge(
+        self._merge_columns(
             name, own, {f"{folder}/{f}": f"{self._folder}/{f}" for f in files if is_part(f)}
         )
 
@@ -128,9 +128,13 @@ class AttemptOutput:
         for parts in self._open.values():
             parts.abort()
 
-    def _merge(self, name: str, own: Columns, targets: dict[str, str]) -> None:
-        """Settle an output's columns. If its parts lack them, write each again to its target."""
-        layout, others = self._layouts[name], self._others.get(name, [])
+    def _merge_columns(self, name: str, own: Columns, targets: dict[str, str]) -> None:
+        """Merge an output's columns with other tasks', and rewrite its parts if they then differ.
+
+        Say this task wrote `(id: int)` and another `(id: float, note: str)`. The table's columns
+        are the latter, so each part in `targets` is copied to its target with those columns.
+        """
+        layout, others = self._layouts[name], self._other_tasks_columns.get(name, [])
         layout.merge([*others, own])
         merged = layout.columns()
         assert merged
@@ -145,7 +149,7 @@ class AttemptOutput:
         return self._named_formats[name] if name else self._main_format
 
     def _table(self, name: str) -> TableFormat | None:
-        """The output's format, if it is a table that has no writer of a subclass's own."""
+        """The output's format, if it is a table whose writer no subclass has replaced."""
         format = self._format(name)
         if not isinstance(format, TableFormat):
             return None

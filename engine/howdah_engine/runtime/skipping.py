@@ -5,12 +5,17 @@ from collections.abc import Mapping
 from typing import BinaryIO
 
 from howdah_engine.protocol.messages import Assignment, Cause, Culprit, Failure, Kind
-from howdah_engine.runtime.failures import Blamed, Failed, describe
+from howdah_engine.runtime.failures import Blamed, Failed, describe_failure
 from howdah_engine.runtime.host import Host
 
 
 class Skipping:
-    """The plan attempt passes over any record that gives trouble, and leaves it to the maps."""
+    """Skips up to `limit` records. A plan's sample skips any number, and writes none of them down.
+
+    A record's *position* is its number within the split. One that kills the process cannot be
+    caught, so the JobTracker names it to a later attempt: first among the `suspects`, which are
+    run with a full note of what they are, and then among the `fatal` ones, which are not run.
+    """
 
     def __init__(self, assignment: Assignment, host: Host, limit: int) -> None:
         self._host = host
@@ -20,11 +25,11 @@ class Skipping:
         self._is_sampling = assignment.kind is Kind.PLAN
         self.is_on = limit > 0 or self._is_sampling
         self.suspects = set(assignment.suspects)
-        # Positions not to run, each with how it ended earlier attempts.
+        # Each fatal position has the message with which it ended earlier attempts.
         self.fatal = {int(position): how for position, how in assignment.skips.items()}
         if self._is_sampling:
             self.fatal |= dict.fromkeys(self.suspects, "")
-        self.files: dict[str, int] = {}  # The size of the one that it writes, if any, by path.
+        self.files: dict[str, int] = {}  # The size of its file, if it wrote one, by path.
         self._expected: Mapping[str, str] = {}
         self.count = 0
         self.last: Failure | None = None
@@ -38,7 +43,7 @@ class Skipping:
         blamed = Blamed(error, culprit, skippable=True)
         if not self.is_on:
             raise blamed
-        self._record(describe(blamed, self._host), culprit)
+        self._record(describe_failure(blamed, self._host), culprit)
 
     def skip_fatal(self, culprit: Culprit) -> None:
         how = self.fatal[culprit.position]

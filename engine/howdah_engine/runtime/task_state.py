@@ -1,7 +1,7 @@
 """What lies behind `task` in one attempt: its counts, its status and its further outputs."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
 from pathlib import Path
 from threading import get_ident
 from typing import Any
@@ -15,12 +15,6 @@ MAX_STATUS_CHARACTERS = 1000
 _BUFFER_BYTES = 1 << 20
 
 WriteNamed = Callable[[str, list[Any], list[Any]], None]
-
-
-@dataclass
-class _Buffer:
-    keys: list[Any] = field(default_factory=list)
-    values: list[Any] = field(default_factory=list)
 
 
 class TaskState:
@@ -40,13 +34,13 @@ class TaskState:
         self.input_path = ""
         self.counts: dict[str, int] = {}
         self.status = ""
-        self.calls = 0  # Of `set_status` and `write`, which show that the task is moving.
+        self.calls = 0  # Calls of `set_status` and `write` show that the task is not hung.
         self.files_folder = scratch_folder / "output"
         self._thread = get_ident()
         self._outputs = outputs
         self._write_named = write_named
         self._max_counters = max_counters
-        self._buffers: dict[str, _Buffer] = {}
+        self._buffers: dict[str, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
         self._buffered_bytes = 0
         self._held = Spool(scratch_folder, _BUFFER_BYTES)
         self._counts_before: dict[str, int] | None = None
@@ -84,7 +78,7 @@ class TaskState:
                 f"task.write({show(name)}, ...) names no output of this job. Declare it: "
                 f"Job(..., outputs={{{show(name)}: Text()}})"
             )
-        if get_ident() != self._thread:  # It would race with a flush, and lose records.
+        if get_ident() != self._thread:  # Another thread would race with a flush, and lose records.
             raise JobMistake(
                 "task.write() works only in the thread that the task called. Return the result "
                 "from the other thread, and write it there."
@@ -98,7 +92,7 @@ class TaskState:
             self._held.add((name, key, value, size_bytes), size_bytes)
 
     def hold(self) -> None:
-        """Make the counts and writes from now on wait for `keep` or `drop`."""
+        """Hold back counts and writes until `keep` or `drop`, as their record may be skipped."""
         self._counts_before = self.counts.copy()
 
     def keep(self) -> None:
@@ -113,14 +107,14 @@ class TaskState:
         self._held.clear()
 
     def flush(self) -> None:
-        buffers, self._buffers, self._buffered_bytes = self._buffers, {}, 0
-        for name, buffer in buffers.items():
-            self._write_named(name, buffer.keys, buffer.values)
+        self._buffered_bytes = 0
+        for name in list(self._buffers):
+            self._write_named(name, *self._buffers.pop(name))
 
     def _buffer(self, name: str, key: Any, value: Any, size_bytes: int) -> None:
-        buffer = self._buffers.get(name) or self._buffers.setdefault(name, _Buffer())
-        buffer.keys.append(key)
-        buffer.values.append(value)
+        keys, values = self._buffers[name]
+        keys.append(key)
+        values.append(value)
         self._buffered_bytes += size_bytes
         if self._buffered_bytes > _BUFFER_BYTES:
             self.flush()

@@ -1,9 +1,10 @@
-"""Tracebacks of users' code, without howdah's frames. Light, since the client uses it too."""
+"""Tracebacks of users' code, without howdah's frames. The client imports this too."""
 
 import traceback
 from collections.abc import Iterator
 
-# The dot keeps a user's own `howdah_jobs.py` out. Examples run under a job file's name.
+# With the dot, a user's own `howdah_jobs.py` does not match. The bundled examples do not either,
+# since they run under a job file's module name.
 _OUR_MODULES = (
     "howdah.",
     "howdah_blockstore.",

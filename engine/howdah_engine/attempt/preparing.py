@@ -28,7 +28,7 @@ from howdah_engine.runtime.timer import UserCodeTimer
 from howdah_engine.shuffle.stages import Stages
 
 
-def set_up(assignment: Assignment, host: Host) -> tuple[Context, Callable[[], Stages]]:
+def prepare(assignment: Assignment, host: Host) -> tuple[Context, Callable[[], Stages]]:
     """The attempt's parts, and a function that makes its stages. This runs the job's file."""
     warnings: list[str] = []
     definition, make_stages = _load(assignment, host, warnings.append)
@@ -95,7 +95,7 @@ def _build_context(
         task=task,
         input=InputCursor(task),
         output=output,
-        note=PositionNote(folder if assignment.careful else None),
+        position_note=PositionNote(folder if assignment.careful else None),
         skipping=Skipping(assignment, host, job.skip_bad_records),
         warnings=warnings,
     )
