@@ -55,6 +55,9 @@ class StoreFileSystem(FileSystem):
     def status(self, path: str) -> FileStatus:
         return _status(self.client.status(path))
 
+    def find_all(self, paths: Sequence[str]) -> Iterator[FileStatus | None]:
+        return (_status(entry) if entry else None for entry in self.client.find_all(paths))
+
     def children(self, folder: str) -> list[FileStatus]:
         return list(map(_status, self.client.children(folder)))
 

@@ -12,7 +12,8 @@ from starlette.types import Receive, Scope, Send
 
 from howdah_common.errors import HowdahError
 from howdah_common.http.access import RELAY_PREFIX
-from howdah_common.http.daemon import Daemon, DaemonConfig, Metric
+from howdah_common.http.daemon import Daemon, DaemonConfig
+from howdah_common.metrics import Metric
 from howdah_jobtracker import resources
 from howdah_jobtracker.core import views
 from howdah_jobtracker.core.model import SLOT_KINDS

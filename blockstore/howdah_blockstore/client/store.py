@@ -108,6 +108,10 @@ class StoreClient:
         except (PathNotFound, NotAFolder):
             return None
 
+    def find_all(self, paths: Iterable[str]) -> Iterator[Entry | None]:
+        for batch in batches(map(self.absolute, paths), protocol.MAX_FINDS):
+            yield from self._link.call(protocol.FIND, paths=batch).entries
+
     def list_page(self, folder: str, after: str = "", limit: int = MAX_BATCH) -> Page:
         """The entries whose names follow `after`, in name order."""
         return self._link.call(protocol.LIST, path=self.absolute(folder), after=after, limit=limit)

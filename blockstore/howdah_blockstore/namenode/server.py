@@ -33,8 +33,9 @@ from howdah_common.errors import (
     UsageError,
 )
 from howdah_common.fs.store_paths import names_in
-from howdah_common.http.daemon import DaemonConfig, Metric
+from howdah_common.http.daemon import DaemonConfig
 from howdah_common.messages import Nothing, ReplyT, RequestT, Rpc
+from howdah_common.metrics import Metric
 
 MAX_TRASH_CHECK_S = 60.0
 
@@ -68,7 +69,8 @@ class NameNode(WebHdfsDaemon):
         self._add_routes()
 
     def _add_routes(self) -> None:
-        self._serve_lookup(protocol.STATUS, lookups.status)
+        self._serve_small_lookup(protocol.STATUS, lookups.status)
+        self._serve_small_lookup(protocol.FIND, lookups.find)
         self._serve_lookup(protocol.LIST, lookups.list_folder)
         self._serve_lookup(protocol.LIST_FILES, lookups.list_files)
         self._serve_lookup(protocol.SUMMARIZE, lookups.summarize)
@@ -190,6 +192,15 @@ class NameNode(WebHdfsDaemon):
         self, rpc: Rpc[RequestT, ReplyT], lookup: Callable[[Tree, RequestT, int], ReplyT]
     ) -> None:
         self.serve_rpc(rpc, lambda request: self._look_up(lookup, request))
+
+    def _serve_small_lookup(
+        self, rpc: Rpc[RequestT, ReplyT], lookup: Callable[[Tree, RequestT, int], ReplyT]
+    ) -> None:
+        async def answer(request: RequestT) -> ReplyT:
+            default = self.core.repair.default_replication
+            return self.journal.read_now(lambda tree: lookup(tree, request, default))
+
+        self.serve_rpc(rpc, answer)
 
     def _look_up(
         self, lookup: Callable[[Tree, RequestT, int], T], request: RequestT

@@ -256,7 +256,8 @@ class Session:
                 alike += matches
         if output.is_local:
             check_can_make(output.path)
-        if fs.find(output.path):
+        # The JobTracker makes this check too. It is made here only where that would come too late.
+        if any(place.is_local for place in (*inputs, output)) and fs.find(output.path):
             refuse_output_over_inputs(fs, alike, output.path)
             fs.check_output(output.path, overwrite)
 

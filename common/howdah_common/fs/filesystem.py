@@ -103,6 +103,10 @@ class FileSystem(ABC):
         except (PathNotFound, NotAFolder):
             return None
 
+    def find_all(self, paths: Sequence[str]) -> Iterator[FileStatus | None]:
+        """`find` for each of a few paths. The block store answers them all in one call."""
+        return map(self.find, paths)
+
     def walk(
         self, folder: str, keep: Callable[[FileStatus], bool] = lambda _: True
     ) -> Iterator[FileStatus]:
@@ -123,8 +127,9 @@ class FileSystem(ABC):
 
     def check_output(self, output: str, overwrite: bool) -> None:
         """Raise unless `output` is free, or is an earlier job's output that may be replaced."""
-        if self.find(output):
-            refuse_to_replace(output, overwrite, bool(self.find(f"{output}/{SUCCESS_MARKER}")))
+        found = self.find_all([output, f"{output}/{SUCCESS_MARKER}"])
+        if next(found):
+            refuse_to_replace(output, overwrite, is_job_output=bool(next(found)))
             refuse_foreign_files(output, self._files_of_output(output))
 
     def _files_of_output(self, output: str) -> Sequence[ListedFile]:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from howdah_common.errors import UsageError
 
 RELAY_PREFIX = "/relay/"
+_TOKEN = re.compile(r"[!-~]+")
 
 
 def is_loopback(host: str) -> bool:
@@ -28,7 +29,7 @@ class Access:
 
     def __post_init__(self) -> None:
         # The HTTP client's own refusal of a header would show the token.
-        if self.token and not re.fullmatch(r"[!-~]+", self.token):
+        if self.token and not _TOKEN.fullmatch(self.token):
             raise UsageError("The token must be one word of ASCII letters, digits and punctuation.")
 
     @property

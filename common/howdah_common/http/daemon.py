@@ -1,10 +1,10 @@
 """What every daemon is: a locked folder, a guarded Starlette app, and background work."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -18,6 +18,7 @@ from howdah_common.http.access import Access
 from howdah_common.http.guard import Guard
 from howdah_common.http.replies import error_reply, read_body
 from howdah_common.messages import MSGPACK, ReplyT, RequestT, Rpc
+from howdah_common.metrics import Metric
 
 
 @dataclass(frozen=True)
@@ -31,15 +32,6 @@ class DaemonConfig:
     rack: str = "/default-rack"
     namenode: str | None = None  # None in an embedded cluster, whose paths are local files.
     jobtracker: str | None = None
-
-
-class Metric(NamedTuple):
-    """One sample for `/metrics`. A name that ends in `_total` is a counter, any other a gauge."""
-
-    name: str
-    help: str
-    value: float
-    labels: Mapping[str, str] = {}
 
 
 class Daemon:
@@ -101,6 +93,8 @@ class Daemon:
         return PlainTextResponse("ok\n")
 
     async def _metrics(self, request: Request) -> Response:
-        from howdah_common.http.metrics import metrics_reply  # Slow, and most runs never need it.
+        from howdah_common.http.prometheus import (
+            metrics_reply,  # Slow, and most runs never need it.
+        )
 
         return metrics_reply(self.role, self.metrics())

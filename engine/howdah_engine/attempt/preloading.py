@@ -5,6 +5,7 @@ import sys
 import pyarrow as pa
 
 from howdah_engine import formats
+from howdah_engine.formats.signatures import refuse_other_formats
 from howdah_engine.jobcode.import_hook import when_loaded
 from howdah_engine.kernels.arrays import show_pandas_to_arrow
 from howdah_engine.python import stages  # noqa: F401
@@ -13,6 +14,7 @@ from howdah_engine.python import stages  # noqa: F401
 def preload() -> None:
     """It starts no thread, so the process stays safe to fork."""
     formats.preload()
+    refuse_other_formats("", b"", is_wide=False, nul_is_text=False)  # This compiles its patterns.
     # Arrow imports pandas when it first converts a Python value, and has no switch for that. It
     # would cost each attempt 0.2 s and 50 MB, so Arrow hears of pandas only once something uses it.
     finder = _NoPandas()

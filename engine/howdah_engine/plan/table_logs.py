@@ -28,7 +28,7 @@ _ACID_FILE = re.compile(r"_orc_acid_version|bucket_\d+(_\d+)?|\d{6}_\d+")
 def refuse_table(fs: FileSystem, folder: str, children: Iterable[FileStatus] | None) -> None:
     """Raise if `folder` is such a table. It may be huge, so it is never listed just for this."""
     if children is None:
-        children = filter(None, (fs.find(posixpath.join(folder, name)) for name in LOGS))
+        children = filter(None, fs.find_all([posixpath.join(folder, name) for name in LOGS]))
     with suppress(StorageError):  # A neighbour of the input may be closed to this user.
         for child in children:
             if child.is_folder and child.name in LOGS:

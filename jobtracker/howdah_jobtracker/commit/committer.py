@@ -23,7 +23,8 @@ def carry_out(fs: FileSystem, step: FileStep) -> StepDone:
     staged = f"{work}/{STAGED}"
     try:
         if isinstance(step, Prepare):
-            fs.delete(staged)
+            if not step.is_first:
+                fs.delete(staged)
             fs.make_folders(staged)
             return StepDone(step.job_id, staged_version=fs.status(staged).version)
         if isinstance(step, Publish):
@@ -43,9 +44,8 @@ def carry_out(fs: FileSystem, step: FileStep) -> StepDone:
 
 def _is_published(fs: FileSystem, step: Publish) -> bool:
     try:
-        output = fs.find(step.request.output)
         # A local version is an inode's number, which is used again once its folder is deleted.
-        is_ours = output is not None and output.version == step.staged_version
+        is_ours = _has_version(fs.find(step.request.output), step.staged_version)
         return is_ours and fs.find(f"{step.request.output}/{SUCCESS_MARKER}") is not None
     except Unavailable:
         raise
@@ -56,30 +56,30 @@ def _is_published(fs: FileSystem, step: Publish) -> bool:
 def _publish(fs: FileSystem, step: Publish, work: str) -> StepDone:
     output = step.request.output
     staged = FileStatus(f"{work}/{STAGED}", True, 0, step.staged_version)
-    if _is_published(fs, step):
+    at_output, at_staged = fs.find_all([output, staged.path])
+    if _has_version(at_output, staged.version) and _is_published(fs, step):
         # Nothing is left to move, but the rename may not be durable yet.
         fs.publish(staged, output, overwrite=False)
         return StepDone(step.job_id)
     found = by_folder(fs.list_files(work))
     manifests = Manifests(step.winners, found)
     state = manifests.compare(found)
-    if not state.damage and _is_there(fs, staged):
+    if not state.damage and _has_version(at_staged, staged.version):
         with suppress(PathNotFound):  # The next comparison tells what has gone.
             _assemble(fs, work, state)
         state = manifests.compare(by_folder(fs.list_files(work)))
         if state.strays:  # The check must be the last thing before the rename.
             _delete_strays(fs, work, state)
             state = manifests.compare(by_folder(fs.list_files(work)))
-        if state.is_ready and _is_there(fs, staged):
+        if state.is_ready and _has_version(fs.find(staged.path), staged.version):
             fs.publish(staged, output, step.request.overwrite)
             return StepDone(step.job_id)
     damage = state.damage or f"The folder {STAGED} was deleted or changed"
     return StepDone(step.job_id, error=f"{damage} in {work}", reruns=state.incomplete)
 
 
-def _is_there(fs: FileSystem, staged: FileStatus) -> bool:
-    found = fs.find(staged.path)
-    return found is not None and found.version == staged.version
+def _has_version(found: FileStatus | None, version: str) -> bool:
+    return found is not None and found.version == version
 
 
 def _assemble(fs: FileSystem, work: str, state: Comparison) -> None:
@@ -88,9 +88,9 @@ def _assemble(fs: FileSystem, work: str, state: Comparison) -> None:
         fs.delete(f"{staged}/{SUCCESS_MARKER}")
     _delete_strays(fs, work, state)
     folders = [f"{work}/{winner}" for winner in state.ungathered]
+    folders.append(_write_marker(fs, staged))  # It moves in last.
     for start in range(0, len(folders), FOLDERS_PER_GATHER):
         fs.gather(folders[start : start + FOLDERS_PER_GATHER], staged)
-    _add_marker(fs, staged)
 
 
 def _delete_strays(fs: FileSystem, work: str, state: Comparison) -> None:
@@ -98,11 +98,11 @@ def _delete_strays(fs: FileSystem, work: str, state: Comparison) -> None:
         fs.delete(f"{work}/{stray}")
 
 
-def _add_marker(fs: FileSystem, staged_path: str) -> None:
-    """It is written at a fresh path, since a JobTracker that died here may still hold a lease."""
+def _write_marker(fs: FileSystem, staged_path: str) -> str:
+    """Return the marker's folder. It is new each time: a dead JobTracker may still hold a lease."""
     folder = f"{staged_path}-marker-{secrets.token_hex(8)}"
     try:
         fs.create(f"{folder}/{SUCCESS_MARKER}").close()
     except LeaseLost as error:  # This process was paused.
         raise Unavailable(str(error)) from None
-    fs.gather([folder], staged_path)
+    return folder

@@ -4,6 +4,7 @@ import posixpath
 
 from howdah_common.errors import PathNotFound, UsageError
 from howdah_common.fs.filesystem import FileSystem, is_within
+from howdah_engine.plan.listing import match_input, refuse_output_over_inputs
 from howdah_engine.protocol.messages import JobRequest
 
 MAX_NAME_CHARACTERS = 1000
@@ -36,15 +37,10 @@ def _is_plain(path: str) -> bool:
 
 
 def check_files(fs: FileSystem, request: JobRequest) -> None:
-    if fs.find(request.output):  # Or else it holds no input, and the globs can wait for the plan.
-        from howdah_engine.plan.listing import (  # Seldom needed.
-            match_input,
-            refuse_output_over_inputs,
-        )
-
+    output, package = fs.find_all([request.output, request.package])
+    if output:  # A missing output holds no input, so the globs can wait for the plan.
         for path in filter(None, request.inputs):
             refuse_output_over_inputs(fs, match_input(fs, path), request.output)
         fs.check_output(request.output, request.overwrite)
-    package = fs.find(request.package)
     if not package or package.is_folder:
         raise PathNotFound(f"There is no package at {request.package}. Upload it, then submit.")

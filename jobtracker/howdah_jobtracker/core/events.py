@@ -93,6 +93,8 @@ class FileStep:
 class Prepare(FileStep):
     """Make the folder that will become the output afresh, and tell its version."""
 
+    is_first: bool = False  # No commit has been tried, so no earlier folder needs deleting.
+
 
 @dataclass(frozen=True, slots=True)
 class Publish(FileStep):

@@ -182,7 +182,7 @@ def advance(cluster: Cluster, job: Job) -> None:
     elif not job.plan:
         return
     elif job.staged_version is None:
-        _order_step(cluster, job, Prepare(job.id, job.request))
+        _order_step(cluster, job, Prepare(job.id, job.request, not job.failed_commits))
     elif not (job.reduces if job.plan.reducers else job.maps).is_done or job.rejected_maps:
         return
     elif job.tally.disputed_outputs():

@@ -21,10 +21,11 @@ from howdah_common.errors import (
     UsageError,
 )
 from howdah_common.http.access import Access
-from howdah_common.http.daemon import Daemon, DaemonConfig, Metric
+from howdah_common.http.daemon import Daemon, DaemonConfig
 from howdah_common.http.rpc import AsyncClient, Client
 from howdah_common.http.serving import DaemonThread, listen, url_of
 from howdah_common.messages import Message, Rpc
+from howdah_common.metrics import Metric
 from tests.waiting import wait_until
 
 

@@ -6,7 +6,7 @@ from random import Random
 from howdah_blockstore.namenode.blocks.block_map import Node
 from howdah_blockstore.namenode.blocks.core import BlockManager
 from howdah_blockstore.protocol import LocatedBlock, NodeReport, NodeState, Report
-from howdah_common.http.daemon import Metric
+from howdah_common.metrics import Metric
 
 
 def locate_block(

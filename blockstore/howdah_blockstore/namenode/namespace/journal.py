@@ -1,4 +1,4 @@
-"""The one way into the namespace's database, off the event loop.
+"""The one way into the namespace's database. All but the smallest lookups run off the event loop.
 
 Changes that arrive during a commit share the next one. A change's outcome is stored with it, under
 its request's id. The block manager and the caller hear of a change only once it is durable, in the
@@ -64,7 +64,23 @@ class Journal:
 
     async def read(self, lookup: Callable[[Tree], T]) -> T:
         """Look at one committed state of the namespace."""
-        return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, lookup)
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._readers, self.read_now, lookup)
+
+    def read_now(self, lookup: Callable[[Tree], T]) -> T:
+        """As `read`, but in this thread. A lookup of a few rows costs less than a thread hop."""
+        try:
+            database = self._idle.get_nowait()
+        except queue.Empty:
+            database = open_database(self.path, MIGRATIONS)
+        try:
+            database.execute("BEGIN")
+            return lookup(Tree(database))
+        except sqlite3.DatabaseError as error:
+            raise StorageError(f"Cannot read {self.path}: {error}.") from error
+        finally:
+            database.rollback()
+            self._idle.put(database)
 
     async def change(
         self,
@@ -111,20 +127,6 @@ class Journal:
         while not self._idle.empty():
             self._idle.get().close()
         self._database.close()
-
-    def _read(self, lookup: Callable[[Tree], T]) -> T:
-        try:
-            database = self._idle.get_nowait()
-        except queue.Empty:
-            database = open_database(self.path, MIGRATIONS)
-        try:
-            database.execute("BEGIN")
-            return lookup(Tree(database))
-        except sqlite3.DatabaseError as error:
-            raise StorageError(f"Cannot read {self.path}: {error}.") from error
-        finally:
-            database.rollback()
-            self._idle.put(database)
 
     def _commit(self, group: list[_Job]) -> list[events.Event]:
         database, happened, changed = self._database, [], False

@@ -8,7 +8,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
-from howdah_common.http.daemon import Metric
+from howdah_common.metrics import Metric
 
 
 class _Snapshot(Collector):
