@@ -37,8 +37,10 @@ def preload(has_store: bool) -> None:
         importlib.import_module("howdah_blockstore.filesystem")
     importlib.import_module("encodings.idna")
     importlib.import_module("httpcore")  # httpx loads it at the first call.
-    for model in (*Message.__subclasses__(), *Settings.__subclasses__()):
+    models = [*Message.__subclasses__(), *Settings.__subclasses__()]
+    for model in models:
         model.model_rebuild()
+        models += model.__subclasses__()
 
 
 class _Channel:
