@@ -5,7 +5,7 @@ import sys
 import pyarrow as pa
 
 from howdah_engine import formats
-from howdah_engine.formats.signatures import refuse_other_formats
+from howdah_engine.formats.lines.signatures import refuse_other_formats
 from howdah_engine.jobcode.import_hook import when_loaded
 from howdah_engine.kernels.arrays import show_pandas_to_arrow
 from howdah_engine.python import stages  # noqa: F401
