@@ -1,6 +1,5 @@
 """The `howdah` command's entry: picks a subcommand, and turns errors into exit codes."""
 
-import gc
 import importlib
 import os
 import signal
@@ -8,7 +7,7 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 
 from howdah_common.errors import HowdahError, UsageError
-from howdah_common.preloading import preload_httpx
+from howdah_common.startup import freeze_heap, loading
 
 # These take Hadoop's single-dash flags. Each is a module with `main(args) -> exit code`.
 HADOOP_COMMANDS = {
@@ -22,27 +21,22 @@ HADOOP_COMMANDS = {
 
 
 def run(args: list[str]) -> int:
-    if args and args[0] in HADOOP_COMMANDS:
-        gc.disable()  # Imports leave little garbage, and looking for it takes a tenth of the time.
-        preload_httpx()
-        command = importlib.import_module(f"howdah.commands.{args[0]}")
-        gc.freeze()
-        gc.enable()
-        code: int = command.main(args[1:])
-        return code
-    is_run = args[:1] in (["run"], ["jar"])
-    if is_run:
-        gc.disable()  # Until it has loaded howdah: imports leave little garbage.
-    with _head_start(args) if is_run else nullcontext():
-        preload_httpx()
-        from howdah.commands.app import run_app  # Hadoop's commands start sooner without typer.
-
+    name = args[0] if args else ""
+    with _head_start(name, args):
+        if name in HADOOP_COMMANDS:
+            with loading():
+                command = importlib.import_module(f"howdah.commands.{name}")
+            code: int = command.main(args[1:])
+            return code
+        with loading():
+            from howdah.commands.app import run_app  # Hadoop's commands start sooner without typer.
         return run_app(args, HADOOP_COMMANDS)
 
 
-def _head_start(args: list[str]) -> AbstractContextManager[None]:
-    """A guess that an embedded cluster is wanted. A wrong one costs only time."""
-    if os.environ.get("HOWDAH_CLUSTER") or "--local" in args:
+def _head_start(name: str, args: list[str]) -> AbstractContextManager[None]:
+    """Guess whether an embedded cluster is wanted. A wrong guess costs only time."""
+    runs_a_job = name in ("run", "jar", "streaming")
+    if not runs_a_job or os.environ.get("HOWDAH_CLUSTER") or "--local" in args:
         return nullcontext()
     from howdah.launch.embedded import head_start
 
@@ -71,7 +65,7 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or the exit flushes again.
         code = 128 + signal.SIGPIPE
-    gc.freeze()  # Or Python ends by searching every loaded module for cycles.
+    freeze_heap()
     sys.exit(code)
 
 

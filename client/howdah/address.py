@@ -1,4 +1,4 @@
-"""Finds the cluster that the user means. An embedded run asks first thing, so imports are late."""
+"""Finds the cluster that the user means."""
 
 import os
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ RELAY_VARIABLE = "HOWDAH_RELAY"
 
 @dataclass(frozen=True)
 class Address:
-    url: str  # The JobTracker's.
+    url: str  # The JobTracker's URL.
     access: Access
     folder: Path | None = None  # Set if the cluster was named by its folder.
     known_namenode: str | None = None
@@ -44,7 +44,7 @@ class Address:
     @contextmanager
     def _asking(self) -> Iterator["JobClient"]:
         """Asks the JobTracker once, with no retries, so that a wrong address is told at once."""
-        from howdah_jobtracker.client import JobClient
+        from howdah_jobtracker.client import JobClient  # `howdah fs` seldom needs it.
 
         client = JobClient(self.url, self.access)
         try:
@@ -81,7 +81,7 @@ def find_cluster(
     if target.startswith(("http://", "https://")):
         url = target.rstrip("/")
         return Address(url, _access_to(url, token.strip() if token else read_token()))
-    from howdah.cluster_file import ClusterFile
+    from howdah.cluster_file import ClusterFile  # It loads pydantic, which help does without.
 
     folder = Path(target).expanduser().absolute()
     file = ClusterFile.read(folder)

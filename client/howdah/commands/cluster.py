@@ -8,8 +8,10 @@ from typing import Annotated
 
 import typer
 
+from howdah.address import require_cluster
 from howdah_common.conf.properties import split_assignment
 from howdah_common.errors import UsageError
+from howdah_common.startup import loading
 
 START_EXAMPLES = """\b
 Examples:
@@ -54,8 +56,8 @@ def start(
     ] = None,
 ) -> None:
     """Make a cluster, or start those of its daemons that are down."""
-    from howdah.address import require_cluster
-    from howdah.launch.lasting import restore_namenode, start_cluster
+    with loading():
+        from howdah.launch.lasting import restore_namenode, start_cluster
 
     folder = _chosen(folder)
     conf = dict(map(split_assignment, properties or []))
@@ -76,7 +78,8 @@ def start(
 @app.command()
 def stop(folder: Folder = None) -> None:
     """Stop all daemons. Files stay, and running jobs go on at the next start."""
-    from howdah.launch.lasting import stop_cluster
+    with loading():
+        from howdah.launch.lasting import stop_cluster
 
     was_running = stop_cluster(_chosen(folder))
     print("The cluster has stopped." if was_running else "The cluster was not running.")
@@ -85,7 +88,8 @@ def stop(folder: Folder = None) -> None:
 @app.command()
 def status(folder: Folder = None) -> None:
     """List the daemons. Exits with 1 unless all of them answer."""
-    from howdah.launch.lasting import cluster_states
+    with loading():
+        from howdah.launch.lasting import cluster_states
 
     folder = _chosen(folder)
     states = cluster_states(folder)

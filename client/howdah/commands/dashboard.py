@@ -2,6 +2,7 @@
 
 import os
 import sys
+import webbrowser
 from typing import Annotated
 
 import typer
@@ -20,8 +21,6 @@ def dashboard(
     ] = True,
 ) -> None:
     """Open the cluster's dashboard, signed in."""
-    import webbrowser
-
     address = require_cluster()
     print(address.dashboard_link(), flush=True)
     # Each link works once, so the browser gets one of its own.

@@ -1,12 +1,16 @@
 """`howdah replay`: runs the one record that a job failed on, in this process, under pdb."""
 
+import contextlib
 import sys
+import tempfile
+import zipfile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from howdah_common.errors import UsageError
+from howdah_engine.runtime.tracebacks import user_traceback
 
 EXAMPLES = """\b
 Example:
@@ -21,17 +25,13 @@ def replay(
     ],
 ) -> None:
     """Run the record that a job failed on, in this process, under pdb."""
-    import contextlib
     import pdb
-    import tempfile
-    import zipfile
 
     from howdah.session.replay_file import MEMBER, Replay
     from howdah.session.report import printable
     from howdah_engine.attempt.replaying import prepare_replay
     from howdah_engine.protocol.messages import Cause
     from howdah_engine.protocol.package import fill_work_folder, unpack_package
-    from howdah_engine.runtime.tracebacks import user_traceback
 
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
         package, work = Path(folder, "package"), Path(folder, "work")

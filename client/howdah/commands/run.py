@@ -1,20 +1,23 @@
 """`howdah run`: runs a job file's job or its driver."""
 
-import gc
 import signal
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from importlib import import_module
 from inspect import iscoroutinefunction, isgeneratorfunction
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from howdah import examples
+from howdah.launch.embedded import EmbeddedCluster
 from howdah.session.backends import Backend, LastingCluster, choose_backend
 from howdah_common.conf.properties import normalize, split_assignment
 from howdah_common.errors import HowdahError, PathExists, PathNotFound, UsageError
 from howdah_common.sizes import parse_size
+from howdah_common.startup import loading
+from howdah_engine.runtime.tracebacks import user_traceback
 
 if TYPE_CHECKING:
     from howdah.session.cluster import Cluster
@@ -79,17 +82,17 @@ def run(
 
     with ExitStack() as stack:
         with ExitStack() as until_connected:
-            backend = choose_backend(conf=conf, local=local)
-            until_connected.callback(backend.stop)
-            # These load while an embedded cluster's task server does.
-            from howdah.session.cluster import Cluster, Overrides
-            from howdah.session.display import choose_display
-            from howdah.session.submitter import Session
-            from howdah_engine.jobcode.job_file import driver_of, job_of
-            from howdah_engine.packaging.source import open_source
+            with loading():  # The other subcommands, and all help, do without these.
+                backend = choose_backend(conf=conf, local=local)
+                until_connected.callback(backend.stop)
+                from howdah.session.cluster import Cluster, Overrides
+                from howdah.session.display import choose_display
+                from howdah.session.submitter import Session
+                from howdah_engine.jobcode.job_file import driver_of, job_of
+                from howdah_engine.packaging.source import open_source
 
-            gc.freeze()
-            gc.enable()  # The command's entry turned it off, and the user's code comes next.
+                if isinstance(backend, EmbeddedCluster):
+                    import_module("howdah.launch.embedded_daemons")
             source = stack.enter_context(open_source(examples.resolve(job)))
             driver = driver_of(source.module)
             if detach:
@@ -137,8 +140,6 @@ def _check_detachable(backend: Backend, is_driver: bool, paths: list[str]) -> No
 
 
 def _drive(driver: Callable[..., Any], cluster: "Cluster", args: list[str]) -> None:
-    from howdah_engine.runtime.tracebacks import user_traceback
-
     if iscoroutinefunction(driver) or isgeneratorfunction(driver):
         raise UsageError("main(cluster, args) must be a plain function, with no async or yield.")
     try:

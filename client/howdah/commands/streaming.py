@@ -2,15 +2,15 @@
 
 import signal
 import sys
-from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
+from howdah.hadoop_cli.job_log import STREAM_JOB, HadoopLog, log
 from howdah.hadoop_cli.streaming_options import USAGE, StreamingOptions, parse_streaming_options
+from howdah.hadoop_cli.streaming_submission import SideFileNotFound, submission_of
+from howdah.launch.embedded import take_cluster
 from howdah.session.backends import Backend, LastingCluster, choose_backend
+from howdah.session.report import JobFailed
+from howdah.session.submitter import Session
 from howdah_common.errors import HowdahError, PathExists, PathNotFound, UsageError
-
-if TYPE_CHECKING:
-    from howdah.session.submitter import Session
 
 FAILED = 1
 FILE_NOT_FOUND = 2
@@ -39,15 +39,7 @@ def main(args: list[str]) -> int:
 
 
 def _run(options: StreamingOptions) -> int:
-    with ExitStack() as until_connected:
-        backend = _backend(options)
-        until_connected.callback(backend.stop)
-        # These load while an embedded cluster's task server does.
-        from howdah.hadoop_cli.job_log import HadoopLog
-        from howdah.session.submitter import Session
-
-        session = Session(backend, options.conf, HadoopLog())
-        until_connected.pop_all()
+    session = Session(_backend(options), options.conf, HadoopLog())
     try:
         code = _submit(options, session)
     except BaseException:
@@ -59,17 +51,11 @@ def _run(options: StreamingOptions) -> int:
 
 def _backend(options: StreamingOptions) -> Backend:
     if options.conf.get("fs.defaultFS", "").startswith("file:"):
-        from howdah.launch.embedded import EmbeddedCluster
-
-        return EmbeddedCluster(options.conf)
+        return take_cluster(options.conf)
     return choose_backend(conf=options.conf)
 
 
-def _submit(options: StreamingOptions, session: "Session") -> int:
-    from howdah.hadoop_cli.job_log import STREAM_JOB, log
-    from howdah.hadoop_cli.streaming_submission import SideFileNotFound, submission_of
-    from howdah.session.report import JobFailed
-
+def _submit(options: StreamingOptions, session: Session) -> int:
     for warning in options.warnings:
         session.watcher.warn(warning)
     submission = submission_of(options, session)
@@ -101,7 +87,5 @@ def _submit(options: StreamingOptions, session: "Session") -> int:
 
 
 def _fail(code: int, message: str) -> int:
-    from howdah.hadoop_cli.job_log import STREAM_JOB, log
-
     log("ERROR", STREAM_JOB, message)
     return code

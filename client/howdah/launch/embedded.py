@@ -4,8 +4,6 @@ It prints nothing, and leaves nothing behind, even if the client is killed. This
 little, so that the fork server is already loading while the daemons load here.
 """
 
-import gc
-import logging
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -15,15 +13,12 @@ from typing import TYPE_CHECKING
 
 from howdah_common.errors import DiskFull
 from howdah_common.fs.reserves import TMPDIR_ADVICE
+from howdah_common.startup import collector_paused
 from howdah_tasktracker.local import leftovers
 from howdah_tasktracker.process.fork_link import ForkLink
 
 if TYPE_CHECKING:
     from howdah.address import Address
-
-_DAEMON_LOGGERS = ("howdah_jobtracker", "howdah_tasktracker")
-_SHARED_LOGGERS = ("uvicorn.error", "asyncio", "httpcore.connection", "httpcore.http11")
-_DAEMON_THREADS = ("jobtracker", "tasktracker")
 
 
 class EmbeddedCluster:
@@ -36,12 +31,11 @@ class EmbeddedCluster:
         self._stopping.callback(self._link.stop)
 
     def start(self) -> "Address":
-        with ExitStack() as restoring:
-            if gc.isenabled():  # Imports leave little garbage, and looking for it slows them.
-                gc.disable()
-                restoring.callback(gc.enable)
+        with collector_paused():
+            from howdah.launch.embedded_daemons import start_daemons
+
             try:
-                return self._start()
+                return start_daemons(self.folder, self.conf, self._link, self._stopping)
             except DiskFull as error:
                 raise DiskFull(f"{error} {TMPDIR_ADVICE}") from None
 
@@ -52,44 +46,13 @@ class EmbeddedCluster:
     def stop(self) -> None:
         self._stopping.close()
 
-    def _start(self) -> "Address":
-        from howdah.address import Address
-        from howdah_common.conf.properties import normalize
-        from howdah_common.http.access import Access
-        from howdah_common.http.daemon import DaemonConfig
-        from howdah_common.http.serving import DaemonThread, listen, url_of
-        from howdah_jobtracker.server import JobTracker
-        from howdah_tasktracker.server import TaskTracker
-
-        _silence_daemons()
-        access, conf = Access(os.urandom(32).hex()), normalize(self.conf)
-        master_port, worker_port = (self._stopping.enter_context(listen()) for _ in range(2))
-        url = url_of(master_port)
-
-        def config(role: str, own_url: str) -> DaemonConfig:
-            return DaemonConfig(self.folder / role, own_url, access, conf, jobtracker=url)
-
-        master = DaemonThread(JobTracker(config("jobtracker", url)), master_port)
-        self._stopping.callback(master.stop)
-        tracker = TaskTracker(config("tasktracker", url_of(worker_port)), self._link)
-        worker = DaemonThread(tracker, worker_port)
-        self._stopping.callback(worker.stop)
-
-        def on_worker_end(_: object) -> None:
-            # No other tracker will come, so a job must not wait for one. `stop` raises the cause.
-            if worker.ended.exception():
-                master.stop()
-
-        worker.ended.add_done_callback(on_worker_end)
-        return Address(url, access)
-
 
 _made_ahead: list[EmbeddedCluster] = []
 
 
 @contextmanager
 def head_start() -> Iterator[None]:
-    """Let the fork server load while a command reads its arguments. Unused, it stops again."""
+    """Let the fork server load while a command does. If no job takes it, it stops again."""
     _made_ahead.append(EmbeddedCluster())
     try:
         yield
@@ -103,16 +66,3 @@ def take_cluster(conf: Mapping[str, object]) -> EmbeddedCluster:
     cluster = _made_ahead.pop() if _made_ahead else EmbeddedCluster()
     cluster.conf = conf
     return cluster
-
-
-def _silence_daemons() -> None:
-    for name in _DAEMON_LOGGERS:
-        logger = logging.getLogger(name)
-        logger.propagate = False
-        logger.handlers = [logging.NullHandler()]
-    for name in _SHARED_LOGGERS:
-        logging.getLogger(name).addFilter(_is_from_the_user)
-
-
-def _is_from_the_user(record: logging.LogRecord) -> bool:
-    return record.threadName not in _DAEMON_THREADS

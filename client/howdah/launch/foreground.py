@@ -27,6 +27,7 @@ from howdah.address import (
 from howdah.launch.ports import listen_patiently
 from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
+from howdah_blockstore.namenode.checkpoint_files import import_checkpoint
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import Unavailable, UsageError
 from howdah_common.fs.durable import write_durably
@@ -91,8 +92,6 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
         url = host.rstrip("/") if "://" in host else url_of(listener, host, bool(certificate))
         folder = service.folder.expanduser().absolute()
         if options.checkpoint:
-            from howdah_blockstore.namenode.checkpoint_files import import_checkpoint
-
             log.info("Restored %s.", import_checkpoint(options.checkpoint, folder))
         node = options.node or _stored_node_name(folder) or socket.gethostname()
         config = DaemonConfig(

@@ -15,15 +15,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
+
 from howdah.cluster_file import FILE_NAME, ClusterFile, DaemonEntry
 from howdah.launch.members import MASTER_NODE, Member, members_of, urls_in
+from howdah.launch.readiness import wait_until_ready
 from howdah.launch.roles import ROLES
 from howdah.launch.settings import TLS_CA, TLS_CERTIFICATE, TLS_KEY
 from howdah.launch.starter import Order, start_daemons
+from howdah_blockstore.namenode.checkpoint_files import import_checkpoint
 from howdah_common.conf.properties import Conf, normalize
 from howdah_common.errors import Conflict, HowdahError, Unavailable, UsageError
 from howdah_common.fs.os_errors import translating
 from howdah_common.http.access import Access
+from howdah_common.http.rpc import is_answering
 from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS, core_count
 
 HOST = "127.0.0.1"
@@ -79,16 +84,12 @@ def stop_cluster(folder: Folder) -> int:
 
 def restore_namenode(folder: Path, checkpoint: Path) -> Path:
     """Give a cluster whose NameNode's folder is lost a checkpoint. Return the one that is used."""
-    from howdah_blockstore.namenode.checkpoint_files import import_checkpoint
-
     ClusterFile.read(folder)
     with _taking_turns(folder):
         return import_checkpoint(checkpoint, Member(folder, "namenode", MASTER_NODE).folder)
 
 
 def cluster_states(folder: Folder) -> list[DaemonState]:
-    from howdah_common.http.rpc import is_answering
-
     folder = Path(folder).expanduser().absolute()
     cluster = ClusterFile.read(folder)
     access = Access(cluster.token, cluster.ca_file)
@@ -170,8 +171,6 @@ class _Start:
         return failures
 
     def _is_ready(self) -> bool:
-        from howdah.launch.readiness import wait_until_ready
-
         access = Access(self._token, self._conf.get(TLS_CA))
         notices = wait_until_ready(self._urls, access, self._since, self._started)
         for notice in notices or []:
@@ -228,7 +227,7 @@ class _Start:
             if time.monotonic() >= deadline:
                 break
             time.sleep(POLL_S)
-        from howdah.launch.ports import listen_patiently
+        from howdah.launch.ports import listen_patiently  # It loads uvicorn, and is seldom needed.
 
         with suppress(Conflict):
             patience_s = KNOWN_PORT_PATIENCE_S if is_known else CONNECTION_PATIENCE_S
@@ -281,8 +280,6 @@ def _last_words(member: Member) -> HowdahError:
 
 
 def _stop(members: Iterable[Member]) -> int:
-    import psutil
-
     def is_alive(process: psutil.Process) -> bool:
         with suppress(psutil.NoSuchProcess):
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

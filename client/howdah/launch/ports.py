@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+import psutil
+
 from howdah_common.errors import Conflict
 from howdah_common.http.serving import listen
 
@@ -32,8 +34,6 @@ def listen_patiently(
 
 
 def _is_held_by_connection(port: int) -> bool:
-    import psutil
-
     try:
         sockets = psutil.net_connections("tcp")
     except psutil.AccessDenied:  # On macOS, where a connection keeps no server off its port.

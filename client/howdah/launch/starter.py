@@ -4,7 +4,6 @@ Its orders come on stdin, since they hold the token. Each daemon answers on stdo
 once it holds its folder or has failed to.
 """
 
-import gc
 import importlib
 import json
 import logging
@@ -23,8 +22,9 @@ from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import HowdahError
+from howdah_common.fs.os_errors import translating
 from howdah_common.http.access import Access
-from howdah_common.preloading import preload_httpx
+from howdah_common.startup import loading
 from howdah_tasktracker.process.fork_link import inheritable_variables
 
 LOG_BYTES = 16 << 20
@@ -68,7 +68,7 @@ def start_daemons(orders: Mapping[str, Order], token: str | None) -> dict[str, i
 
 
 def _become_daemon(name: str, order: Order, token: str | None) -> NoReturn:
-    from howdah_common.fs.os_errors import translating
+    # `main` has loaded these. The client, which imports this module too, does not need them.
     from howdah_common.http.daemon import DaemonConfig
     from howdah_common.http.serving import serve_until_signal
 
@@ -113,13 +113,10 @@ def main() -> NoReturn:
     request = json.load(sys.stdin)
     orders = {name: Order(**fields) for name, fields in request["orders"].items()}
     allow_many_connections()
-    gc.disable()
-    preload_httpx()
-    importlib.import_module("howdah_common.http.serving")
-    for order in orders.values():
-        ROLES[order.role].load()
-    gc.freeze()  # The daemons then share these pages for good.
-    gc.enable()
+    with loading():
+        importlib.import_module("howdah_common.http.serving")
+        for order in orders.values():
+            ROLES[order.role].load()
     listeners = {order.listener for order in orders.values()}
     for name, order in orders.items():
         if os.fork() == 0:

@@ -4,6 +4,7 @@ import os
 from typing import Protocol
 
 from howdah.address import Address, find_cluster
+from howdah.launch.embedded import take_cluster
 from howdah_common.conf.properties import Conf
 
 
@@ -38,14 +39,12 @@ def choose_backend(
     conf: Conf | None = None,
     local: bool = False,
 ) -> Backend:
-    """Call this early: an embedded cluster's task server starts loading at once."""
+    """Call this early: an embedded cluster's fork server starts loading at once."""
     address = find_cluster(cluster, token)
     if local:
-        from howdah.launch.inline import InlineCluster
+        from howdah.launch.inline import InlineCluster  # It loads Arrow and NumPy.
 
         return InlineCluster(address, conf or {})
     if address:
         return LastingCluster(address)
-    from howdah.launch.embedded import take_cluster
-
     return take_cluster(conf or {})

@@ -10,6 +10,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
 
 from howdah.session.backends import choose_backend
+from howdah.session.display import choose_display
 from howdah.session.handle import JobHandle
 from howdah.session.inputs import Inputs, Temp, sources_of
 from howdah.session.result import Result
@@ -149,8 +150,6 @@ def connect(
     settings = normalize(conf or {})
     watcher = None
     if progress:
-        from howdah.session.display import choose_display
-
         watcher = choose_display()
     session = Session(choose_backend(cluster, token, settings, local), settings, watcher)
     try:

@@ -5,7 +5,6 @@ group, which is killed when its leader ends. When the tracker goes, however it g
 """
 
 import contextlib
-import gc
 import os
 import resource
 import select
@@ -13,10 +12,11 @@ import signal
 import socket
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from howdah_common.preloading import preload_httpx
+from howdah_common.startup import loading
 from howdah_tasktracker.local import leftovers
 from howdah_tasktracker.process.fork_link import EVENT, SERVER_VARIABLES
 from howdah_tasktracker.process.process_tree import (
@@ -30,8 +30,9 @@ from howdah_tasktracker.process.process_tree import (
 
 
 class ForkServer:
-    def __init__(self, control: socket.socket) -> None:
+    def __init__(self, control: socket.socket, child_main: Callable[[socket.socket], None]) -> None:
         self._control = control
+        self._child_main = child_main
         self._attempts: set[int] = set()
         self._signals, self._signal_writer = os.pipe()
         os.set_blocking(self._signal_writer, False)
@@ -82,8 +83,6 @@ class ForkServer:
         self._tell(EVENT.pack(False, pid, 0, 0))
 
     def _become_attempt(self, channel: int, log: int) -> NoReturn:
-        from howdah_tasktracker.process import child
-
         try:
             os.setpgid(0, 0)
             signal.set_wakeup_fd(-1)
@@ -94,7 +93,7 @@ class ForkServer:
             for descriptor in (log, self._signals, self._signal_writer, self._control.detach()):
                 os.close(descriptor)
             os.set_inheritable(channel, False)
-            child.main(socket.socket(fileno=channel))
+            self._child_main(socket.socket(fileno=channel))
         except BaseException:  # noqa: BLE001 - The attempt's log shows it.
             traceback.print_exc()
         finally:
@@ -129,19 +128,15 @@ class ForkServer:
 
 
 def main(descriptor: str, paths: str, temporary: str | None = None) -> NoReturn:
-    gc.disable()  # Imports leave little garbage, and looking for it takes a tenth of their time.
-    preload_httpx()
-    from howdah_tasktracker.process import child
+    with loading():
+        from howdah_tasktracker.process import child
 
-    child.preload(has_store=paths == "store")
+        child.preload(has_store=paths == "store")
     for name, _ in SERVER_VARIABLES.items() & os.environ.items():
         del os.environ[name]
-    # Or each attempt's first collection would write to, and so copy, every page that it shares.
-    gc.freeze()
-    gc.enable()
     # Hung attempts are ended by SIGABRT, which must leave no core file.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
-    server = ForkServer(socket.socket(fileno=int(descriptor)))
+    server = ForkServer(socket.socket(fileno=int(descriptor)), child.main)
     try:
         is_orphaned = server.serve()
     finally:
