@@ -1,4 +1,8 @@
-"""Input and output formats. Making a format loads neither Arrow nor NumPy; using one does."""
+"""Input and output formats. Making a format loads neither Arrow nor NumPy; using one does.
+
+Each format has a folder, whose `format.py` holds its public class and imports the rest only when
+it is used. `reading`, `writing`, `lines`, `tables` and `arrow` hold what several formats share.
+"""
 
 from importlib import import_module
 

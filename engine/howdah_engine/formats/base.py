@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 # Keys or values: a list of Python objects, or an Arrow array without nulls that stands for one.
 # An Arrow `string` is `str`, `binary` is `bytes`, and `null` is a column of `None`.
 Column: TypeAlias = "list[Any] | pa.Array"
-# Where a part's bytes go. It takes anything that is like `bytes`.
+# A sink is called with a part's bytes, as any object that is like `bytes`.
 Sink: TypeAlias = Callable[[Any], object]
 
 # The most records in a batch whose size in bytes is not known.
@@ -27,6 +27,8 @@ def as_list(column: Column) -> list[Any]:
 
 
 class FolderColumn(NamedTuple):
+    """A column that a folder such as `day=2026-01-04` gives to the rows of the files in it."""
+
     name: str
     text: str | None
     type: Any = None  # What the format's `folder_types` has settled for the whole table.
@@ -39,11 +41,11 @@ FolderFile: TypeAlias = "tuple[FileStatus, tuple[FolderColumn, ...]]"
 class Piece:
     """A part of one input that can be read alone. A split is one or more pieces."""
 
-    path: str  # "" for an input that is no file.
+    path: str  # It is "" for an input that is not a file.
     version: str
     start: int
     end: int
-    detail: Any = None  # The format's own; anything that pickles.
+    detail: Any = None  # The format may keep anything here that pickles.
     folder_columns: tuple[FolderColumn, ...] = ()
 
     @property
@@ -53,7 +55,7 @@ class Piece:
 
 @dataclass(frozen=True, slots=True)
 class BadRecord:
-    """Stands, among a batch's records, for one that cannot be parsed."""
+    """Takes the place of a record that cannot be parsed: `raw` is its text, `message` says why."""
 
     raw: str
     message: str
@@ -63,7 +65,7 @@ class BadRecord:
 class ReadStats:
     """What reading has met so far. Formats add to it."""
 
-    bytes_read: int = 0  # Of the pieces' `end - start`, so that it measures progress.
+    bytes_read: int = 0  # It counts stored bytes, as `Piece.size_bytes` does, to measure progress.
     stray_bytes: StrayBytes | None = None
     # Some `Batch.arrow()` has escaped a string, so what a mapper returns needs `escape.restore`.
     escaped: bool = False
@@ -100,7 +102,7 @@ class Batch:
         raise NotImplementedError
 
     def expect_arrow(self) -> None:
-        """Told first, if `arrow` will be called: the format may then spare making records."""
+        """Announce that `arrow` will be called, so that the format need not make records."""
 
     def arrow(self) -> pa.Array | pa.RecordBatch:
         """What a `@batch` mapper gets: one row per record that is not bad."""
@@ -130,11 +132,12 @@ class PartWriter:
     """Writes one part file. Its bytes must not depend on how records are shared among calls."""
 
     def write(self, keys: Column, values: Column) -> None:
+        """Write some pairs. `keys` and `values` are lists or Arrow arrays of one length."""
         raise NotImplementedError
 
     def close(self) -> None:
         """Write whatever is left."""
 
     def counters(self) -> dict[str, int]:
-        """What to add to the task's standard counters. Asked for after `close`."""
+        """What to add to the task's standard counters. It is called after `close`."""
         return {}

@@ -28,7 +28,7 @@ EXTENSIONS = {
 _BY_EXTENSION = {extension[1:]: name for name, extension in EXTENSIONS.items()}
 _BY_EXTENSION |= {"gzip": "gzip", "bgz": "gzip", "bzip2": "bz2", "zstd": "zstd", "zlib": "deflate"}
 _READ_BYTES = 64 << 10
-_BLOCK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 20
 
 
 def check_compression(compression: str | None) -> str | None:
@@ -156,9 +156,9 @@ class Compressor:
 
     def write(self, data: Any) -> None:
         self._pending += memoryview(data)
-        while len(self._pending) >= _BLOCK_BYTES:
-            self._sink(self._stream.compress(self._pending[:_BLOCK_BYTES]))
-            del self._pending[:_BLOCK_BYTES]
+        while len(self._pending) >= _CHUNK_BYTES:
+            self._sink(self._stream.compress(self._pending[:_CHUNK_BYTES]))
+            del self._pending[:_CHUNK_BYTES]
 
     def close(self) -> None:
         self._sink(self._stream.compress(self._pending) + self._stream.flush())

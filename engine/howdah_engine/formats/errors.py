@@ -1,4 +1,4 @@
-"""What goes wrong in formats. Another attempt cannot help with either."""
+"""The errors of formats, and how they are worded. Another attempt would fail in the same way."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -44,10 +44,10 @@ def unwritable(format: object, key: Any, value: Any, reason: str) -> UnwritableR
     return UnwritableRecord(f"{name} cannot write the record {shown((key, value))}: {reason}")
 
 
-def blaming(
+def convert_or_blame(
     format: object, convert: Callable[[list[Any], list[Any]], T], keys: Column, values: Column
 ) -> T:
-    """`convert(keys, values)`. If that fails, the error shows the first record that makes it."""
+    """Call `convert(keys, values)`. If that fails, bisect to the first record that makes it."""
     expected = (ValueError, TypeError, ArithmeticError, RecursionError)
     keys, values = as_list(keys), as_list(values)
     try:

@@ -4,10 +4,12 @@ import time
 from collections.abc import Callable
 
 from howdah_common.conf.properties import Conf, normalize
+from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.messages import pack
-from howdah_engine.job import Job
+from howdah_engine.formats import InputFormat
+from howdah_engine.job import Definition, Job, is_batch
 from howdah_engine.plan.input_types import InputTypes
-from howdah_engine.plan.listing import refuse_output_over_inputs
+from howdah_engine.plan.listing import Listing, refuse_output_over_inputs
 from howdah_engine.plan.sampling import range_bounds
 from howdah_engine.plan.splits import SizedByWholeInput, make_splits, survey
 from howdah_engine.protocol.messages import Assignment, Plan
@@ -41,6 +43,7 @@ def make_plan(context: Context, make_stages: Callable[[], Stages]) -> Plan:
                 refuse_output_over_inputs(fs, listing.matches + listing.files, assignment.output)
         if isinstance(job.input_format, SizedByWholeInput):
             job.input_format.measure(fs, listings)
+        _settle_batch_types(fs, definition, listings)
         splits = make_splits(fs, inputs, assignment.conf, listings)
     reducers = EngineSettings.from_conf(assignment.conf).reducers
     if reducers is None:
@@ -61,6 +64,18 @@ def make_plan(context: Context, make_stages: Callable[[], Stages]) -> Plan:
         input_types=input_types.for_reducers(splits) if reducers else b"",
         warnings=[text for listing in listings for text in listing.warnings][:MAX_WARNINGS],
     )
+
+
+def _settle_batch_types(fs: FileSystem, definition: Definition, listings: list[Listing]) -> None:
+    """Each format sees the files of all its inputs at once, so that they get the same types."""
+    found: dict[int, tuple[InputFormat, list[FileStatus]]] = {}
+    for index, listing in enumerate(listings):
+        own_mapper = definition.inputs[index].mapper if definition.inputs else None
+        if is_batch(own_mapper or definition.job.mapper):
+            format = definition.input_format(index)
+            found.setdefault(id(format), (format, []))[1].extend(listing.files)
+    for format, files in found.values():
+        format.settle_batch_types(fs, files)
 
 
 def default_reducers(input_bytes: int) -> int:

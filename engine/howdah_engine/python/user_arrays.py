@@ -10,6 +10,7 @@ import pyarrow as pa
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.key_bytes import plain_key
 from howdah_engine.formats.arrow import escape
+from howdah_engine.formats.arrow.casting import has_nanosecond_times
 from howdah_engine.protocol.errors import JobMistake, show
 
 _ARRAYS = (pa.Array, pa.ChunkedArray, np.ndarray)
@@ -42,6 +43,8 @@ def typed_columns(keys: Any, values: Any, is_escaped: bool) -> tuple[pa.Array, p
     if is_columns(values):
         return typed_column(keys, is_escaped, True), typed_column(values, is_escaped, False)
     if isinstance(values, pa.Scalar):
+        if "time64[ns]" in str(values.type):
+            _refuse_nanosecond_times(pa.repeat(values, 1))
         values = values.as_py()
     elif isinstance(values, np.generic) and values.dtype.kind not in "mM":
         values = values.item()
@@ -97,6 +100,7 @@ def typed_column(data: Any, is_escaped: bool, is_key: bool) -> pa.Array:
             if is_escaped and pa.types.is_string(data.type):
                 return escape.restore_bytes(data).view(pa.string())
             return _copied_if_numbers(data)
+        _refuse_nanosecond_times(data)
         values = data.to_pylist()
     elif isinstance(data, list) or data.dtype.kind in "mM":  # `tolist` makes nanoseconds an int.
         values = list(data)
@@ -140,3 +144,11 @@ def _restored(value: Any) -> Any:
     if type(value) is dict:
         return {_restored(name): _restored(field) for name, field in value.items()}
     return value
+
+
+def _refuse_nanosecond_times(array: pa.Array) -> None:
+    if has_nanosecond_times(array):
+        raise JobMistake(
+            "The @batch mapper returned a time of day with nanoseconds, which Python's time would "
+            "lose. Cast it to pa.int64(), or round it to microseconds."
+        )

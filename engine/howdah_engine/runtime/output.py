@@ -17,7 +17,7 @@ from howdah_engine.formats.tables.format import Layout, TableFormat
 from howdah_engine.formats.tables.partitioned import PartitionedParts
 from howdah_engine.formats.tables.rewriting import rewrite_part
 from howdah_engine.formats.writing.format import OutputFormat
-from howdah_engine.formats.writing.parts import Part, Parts
+from howdah_engine.formats.writing.parts import Part
 from howdah_engine.protocol.messages import Assignment, Columns, Kind
 
 MAIN = ""  # The name of the main output, among the named ones.
@@ -49,7 +49,7 @@ class AttemptOutput:
         self._is_last_stage = assignment.kind == Kind.REDUCE or not assignment.reducers
         # A map and a reduce of one number may both write to a named output.
         self._part_name = f"part-{'' if self._is_last_stage else 'm-'}{assignment.index:05}"
-        self._open: dict[str, Parts] = {}
+        self._open: dict[str, Part | PartitionedParts] = {}
         self._layouts: dict[str, Layout] = {}
         self._rewritten: dict[str, int] = {}
         self._shared_version: str | None = None
@@ -155,7 +155,7 @@ class AttemptOutput:
             return None
         return format if format.partition_by or type(format).writer is TableFormat.writer else None
 
-    def _parts(self, name: str) -> Parts:
+    def _parts(self, name: str) -> Part | PartitionedParts:
         if name not in self._open:
             format, layout = self._format(name), None
             folder = f"{self._folder}/_{name}" if name else self._folder

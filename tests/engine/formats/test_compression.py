@@ -66,7 +66,7 @@ def test_gzip_under_another_name_is_refused(tmp_path):
 
 @pytest.mark.parametrize(("name", "extension"), compression.EXTENSIONS.items())
 def test_compressed_output_is_the_same_bytes_every_time(tmp_path, monkeypatch, name, extension):
-    monkeypatch.setattr(compression, "_BLOCK_BYTES", 10_000)
+    monkeypatch.setattr(compression, "_CHUNK_BYTES", 10_000)
     numbers = random.Random(1)
     pairs = [(n, numbers.random()) for n in range(2000)]
     first = write(tmp_path / "a", JsonLines(compression=name), pairs)

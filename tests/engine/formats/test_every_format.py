@@ -1,4 +1,5 @@
 import gzip
+import inspect
 import re
 import subprocess
 import sys
@@ -219,3 +220,12 @@ def test_an_address_or_a_summary_is_not_written_in_place_of_data(tmp_path, forma
 def test_a_record_with_a_huge_integer_can_be_blamed(tmp_path):
     with pytest.raises(UnwritableRecord, match="Parquet cannot write"):
         write(tmp_path, Parquet(), [("k", 10**5000)])
+
+
+@pytest.mark.parametrize(
+    "format",
+    [Text, KeyValue, Csv, JsonLines, Parquet, Pairs, FixedLength, Sql, Generated, OutputFormat],
+)
+def test_help_explains_every_argument(format):
+    documented = re.findall(r"^    (\w+): ", inspect.getdoc(format), re.MULTILINE)
+    assert documented == list(inspect.signature(format).parameters)

@@ -11,7 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from howdah_engine.formats.arrow.schemas import family, field_in, in_field, shown, tuple_names
+from howdah_engine.formats.arrow.schemas import (
+    family,
+    field_in,
+    in_field,
+    storage_type,
+    tuple_names,
+    type_text,
+)
 from howdah_engine.kernels.arrays import Numbers, starts_from, take, to_arrow
 
 _NUMBERS = ("integer", "float", "decimal")
@@ -42,7 +49,7 @@ def conform(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return _number(array, kind)
     if have == want:
         return array.cast(kind)
-    raise TypeError(f"{shown(kind)} cannot hold a value of the type {shown(array.type)}")
+    raise TypeError(f"{type_text(kind)} cannot hold a value of the type {type_text(array.type)}")
 
 
 def unwrap(array: pa.Array) -> pa.Array:
@@ -52,8 +59,20 @@ def unwrap(array: pa.Array) -> pa.Array:
     return unwrap(array.dictionary_decode()) if types.is_dictionary(array.type) else array
 
 
+def has_nanosecond_times(array: pa.Array) -> bool:
+    """Whether a time of day, at any depth, has digits that `to_pylist` would drop in silence."""
+    if "time64[ns]" not in str(storage_type(array.type)):
+        return False
+    array = unwrap(array)
+    if types.is_struct(array.type):
+        return any(map(has_nanosecond_times, array.flatten()))
+    if family(array.type) in ("list", "map"):
+        return has_nanosecond_times(items_of(array)[1])
+    return types.is_time(array.type) and bool((numbers_of(array) % 1000).any())
+
+
 def numbers_of(array: pa.Array) -> Numbers:
-    """Whole numbers or flags, with 0 for null."""
+    """An array of integers or bools as int64, with 0 for null."""
     array = array.cast(pa.int64())
     return np.from_dlpack(array.fill_null(0) if array.null_count else array)
 

@@ -23,14 +23,14 @@ from pyarrow import types
 
 from howdah_engine.formats.arrow.casting import conform, list_of, rows_at, struct_of
 from howdah_engine.formats.arrow.schemas import (
-    MAX_COLUMNS,
     MAX_DIGITS,
+    check_column_count,
     family,
     field_in,
     in_field,
     list_like,
-    plain,
     settle,
+    storage_type,
     tuple_names,
     widen,
 )
@@ -78,7 +78,7 @@ def array_of(values: Sequence[Any], hint: pa.DataType = NO_HINT) -> pa.Array:
         return _mixed(values, type, hint)
     if not kinds:
         return pa.nulls(len(values))
-    array = _of_one_class(values, kinds.pop(), plain(hint))
+    array = _of_one_class(values, kinds.pop(), storage_type(hint))
     if isinstance(hint, pa.BaseExtensionType) and array.type == hint.storage_type:
         return conform(array, hint)
     return array
@@ -104,8 +104,7 @@ def _names_in(rows: Sequence[dict[Any, Any]]) -> dict[Any, None]:
     # A union is much the quicker, and the first row mostly has every field.
     is_first_whole = bool(rows) and len(rows[0]) == len(set[Any]().union(*rows))
     names = dict.fromkeys(rows[0] if is_first_whole else chain.from_iterable(rows))
-    if len(names) > MAX_COLUMNS:
-        raise ValueError(f"it makes over {MAX_COLUMNS:,} columns or fields, which is the limit")
+    check_column_count(len(names))
     return names
 
 
@@ -171,7 +170,7 @@ def _as_hinted(array: pa.Array, hint: pa.DataType) -> pa.Array:
 
 
 def _bits(floats: pa.Array) -> pa.Array:
-    """Unlike floats, these are equal where both are NaN."""
+    """The floats' bits as integers, which are equal even where both floats are NaN."""
     return floats.view(pa.type_for_alias(f"int{floats.type.bit_width}"))
 
 
@@ -267,7 +266,7 @@ def _list(rows: Sequence[Any], items: pa.Array, is_null: pa.Array, hint: pa.Data
 
 
 def _numpy(values: Sequence[Any], kind: type, hint: pa.DataType) -> pa.Array:
-    """Of NumPy's arrays and times, which keep their own types."""
+    """Convert NumPy's arrays and times, which keep their own types."""
     label = attrgetter("dtype", "ndim")
     labels = {label(value) for value in values if value is not None}
     if len(labels) > 1:

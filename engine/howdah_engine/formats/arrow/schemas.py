@@ -3,6 +3,11 @@
 A *needed* type says no more than its values show: `null` where all were None, and a field for each
 place of a tuple. Needed types merge in any grouping to the same result, so it does not matter how
 rows are shared among batches and tasks. `settle` then makes the type that is written.
+
+    one task's rows     {"n": 1, "tags": []}          n: int64,  tags: list<null>
+    another's           {"n": 2.5, "at": ("a", 1)}    n: double, at: tuple<string, int64>
+    `widen` of both     n: double, tags: list<null>, at: tuple<string, int64>
+    `settle` of that    n: double, tags: list<null>, at: struct<_1: string, _2: int64>
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,7 +19,7 @@ from pyarrow import types
 
 # Dicts whose keys are data, such as words, would otherwise take memory for each key in each row.
 MAX_COLUMNS = 10_000
-MAX_DIGITS = 38  # Of a decimal that Spark and DuckDB can read.
+MAX_DIGITS = 38  # Spark and DuckDB read no longer decimals.
 _MAX_WIDE_DIGITS = 76
 _INTEGER_DIGITS = 20
 _UNITS = ("s", "ms", "us", "ns")
@@ -69,6 +74,11 @@ def in_field(name: str) -> Iterator[None]:
         raise Misfit((name,), str(error).rstrip(".")) from None
 
 
+def check_column_count(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise ValueError(f"it makes over {MAX_COLUMNS:,} columns or fields, which is the limit")
+
+
 def family(kind: pa.DataType) -> str:
     """Types of one family hold the same kind of value, and differ in size or precision."""
     if types.is_timestamp(kind):
@@ -83,11 +93,11 @@ def tuple_names(count: int, prefix: str = _PLACE) -> list[str]:
     return [f"{prefix}{number}" for number in range(1, count + 1)]
 
 
-def plain(kind: pa.DataType) -> pa.DataType:
+def storage_type(kind: pa.DataType) -> pa.DataType:
     """The type that a dictionary or an extension type keeps its values in."""
     if isinstance(kind, pa.BaseExtensionType):
-        return plain(kind.storage_type)
-    return plain(kind.value_type) if types.is_dictionary(kind) else kind
+        return storage_type(kind.storage_type)
+    return storage_type(kind.value_type) if types.is_dictionary(kind) else kind
 
 
 def field_in(kind: pa.DataType, name: str) -> "pa.Field | None":
@@ -103,7 +113,7 @@ def list_like(kind: pa.DataType, item: pa.Field) -> pa.DataType:
     return next(made for make in makers if (made := make(item)).id == kind.id)
 
 
-def shown(kind: pa.DataType) -> str:
+def type_text(kind: pa.DataType) -> str:
     return str(kind).replace(_PLACE, "_")
 
 
@@ -119,10 +129,10 @@ def widen(first: pa.DataType, second: pa.DataType) -> pa.DataType:
         return second
     if types.is_dictionary(first) and types.is_dictionary(second):
         return pa.dictionary(pa.int32(), widen(first.value_type, second.value_type))
-    if (plain(first), plain(second)) != (first, second):
-        return widen(plain(first), plain(second))
+    if (storage_type(first), storage_type(second)) != (first, second):
+        return widen(storage_type(first), storage_type(second))
     if (wide := (_widen_nested if types.is_nested(first) else _widen_flat)(first, second)) is None:
-        raise TypeError(f"it mixes {shown(first)} with {shown(second)}")
+        raise TypeError(f"it mixes {type_text(first)} with {type_text(second)}")
     return wide
 
 
@@ -193,8 +203,7 @@ def _widen_nested(first: pa.DataType, second: pa.DataType) -> "pa.DataType | Non
 def _widen_structs(first: Iterable[pa.Field], second: Iterable[pa.Field]) -> pa.DataType:
     """Fields keep the order in which they first appear."""
     firsts, seconds = ({field.name: field for field in each} for each in (first, second))
-    if len(names := firsts | seconds) > MAX_COLUMNS:
-        raise ValueError(f"it makes over {MAX_COLUMNS:,} columns or fields, which is the limit")
+    check_column_count(len(names := firsts | seconds))
     fields = []
     for name, field in names.items():
         with in_field(name):

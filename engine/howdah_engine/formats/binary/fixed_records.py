@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from howdah_engine.formats.base import Batch, Column, PartWriter, Sink
-from howdah_engine.formats.errors import blaming
+from howdah_engine.formats.errors import convert_or_blame
 from howdah_engine.formats.writing.format import OutputFormat
 from howdah_engine.kernels.arrays import binary_array, binary_parts, binary_scalar, holds_bytes
 
@@ -49,8 +49,10 @@ class FixedWriter(PartWriter):
         self._format, self._length, self._sink = format, length, sink
 
     def write(self, keys: Column, values: Column) -> None:
-        data = self._join_arrays(keys, values)
-        self._sink(blaming(self._format, self._join_lists, keys, values) if data is None else data)
+        data: bytes | memoryview | None = self._join_arrays(keys, values)
+        if data is None:
+            data = convert_or_blame(self._format, self._join_lists, keys, values)
+        self._sink(data)
 
     def _join_arrays(self, keys: Column, values: Column) -> memoryview | None:
         """The records, if both columns are Arrow's and every length is right."""

@@ -20,7 +20,14 @@ MAX_BINARY_RECORD_BYTES = 1 << 30
 
 
 class FixedLength(InputFormat, OutputFormat):
-    """Records of `length` bytes as `(key, value)`: the first `key` bytes, and the rest."""
+    """Reads records of one length as `(key, value)` in `bytes`, and writes the two joined.
+
+    Args:
+        length: The bytes in each record.
+        key: How many of them, from the start, are the key.
+        compression: For output: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate". Input is
+            decompressed by its extension.
+    """
 
     def __init__(self, length: int, key: int = 0, *, compression: str | None = None) -> None:
         super().__init__(compression)

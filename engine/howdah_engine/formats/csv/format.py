@@ -19,14 +19,27 @@ if TYPE_CHECKING:
 
 
 class Csv(CsvOptions):
-    """Rows as dicts by column name: of `str`, unless `types` gives a column's type or a function.
+    """Reads each row as a dict by column name, and writes each pair as a row.
 
-    `columns` names the columns, in place of the header or of the fields of the records. Without
-    either a header or `columns`, they are numbered from 0. With `guard_formulas`, a cell that a
-    spreadsheet would run is written after an apostrophe, and read without it.
-
-    `quote` is the character around a field that holds a separator or a line end, or `None` if the
-    file has none. "auto" is the double quote, but refuses one that may as well be plain text.
+    Args:
+        separator: One ASCII character. By default, input has the one of comma, semicolon, tab and
+            bar that its header uses, and output has commas, or semicolons with `decimal=","`.
+        header: Whether the first row names the columns. If neither it nor `columns` does, they
+            are numbered from 0.
+        skip_lines: How many lines stand above the header of each input file.
+        types: A type, or a function of the cell's text, by column name: `{"n": int}`. An empty
+            cell is `None` in these columns. Cells of other columns are `str`.
+        decimal: The decimal mark, "." or ",", for input and output.
+        encoding: Any text encoding that Python knows. Excel opens "utf-8-sig" best.
+        quote: The character around a field that holds a separator or a line end, or `None` if
+            quotes are plain text. "auto" is the double quote, but refuses a doubtful one.
+        columns: The columns' names, in place of the header or of the written records' fields.
+        guard_formulas: Whether a cell that a spreadsheet would run is written after an
+            apostrophe, and read without it.
+        compression: For output: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate". Input is
+            decompressed by its extension.
+        partition_by: For output: a column, or a list of them. Each row goes into the folder
+            `column=value` of its own value.
     """
 
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:

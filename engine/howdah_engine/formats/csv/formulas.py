@@ -40,7 +40,7 @@ def guarded(cell: Any) -> Any:
 
 
 def guarded_once(cell: Any) -> Any:
-    """For a cell that still has any guard that it was stored with."""
+    """Guard a cell that was read with its apostrophes, and so may have its guard already."""
     return cell if isinstance(cell, str) and cell.startswith("'") else guarded(cell)
 
 

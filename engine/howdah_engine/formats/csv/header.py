@@ -10,7 +10,7 @@ from typing import NamedTuple
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.csv.formulas import unguarded
 from howdah_engine.formats.csv.options import CsvOptions
-from howdah_engine.formats.csv.quoting import Quoting, dialect_of, swallowing
+from howdah_engine.formats.csv.quoting import LINE, Quoting, dialect_of, swallowed_rows_message
 from howdah_engine.formats.errors import BadInput, shown
 from howdah_engine.formats.lines.line_reader import Chunk, LineReader
 from howdah_engine.formats.tables.folder_columns import folder_columns
@@ -18,7 +18,7 @@ from howdah_engine.formats.tables.folder_columns import folder_columns
 SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 20
 _SAMPLE_BYTES = 1 << 20
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_LINE = re.compile(LINE.pattern.encode())
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n\x80-\U0010ffff])"?[\r\n]*')
 TITLE_ADVICE = "If a title stands above the header, pass skip_lines= with the number of its lines."
 
@@ -26,9 +26,10 @@ TITLE_ADVICE = "If a title stands above the header, pass skip_lines= with the nu
 class Header(NamedTuple):
     separator: str
     names: tuple[str | int, ...]
-    width: int  # With the unnamed columns that a spreadsheet may add on the right.
+    width: int  # It includes the unnamed columns that a spreadsheet may add on the right.
     rows_offset: int
-    spaced: bool  # The file is typed as `a, b`, so spaces after a separator are no data.
+    spaced: bool  # The file is typed as `a, b`, so spaces after a separator are not data.
+    line: str = ""  # The header as the file spells it, if rows that equal it are to be left out.
 
 
 class _Line(NamedTuple):
@@ -69,13 +70,14 @@ def read_header(format: CsvOptions, reader: LineReader, chunks: Iterator[Chunk])
             "".join(texts[: rows.line_num]), is_sound=True
         )
     ):
-        raise BadInput(f"The header of {path} is ambiguous. {swallowing(quote)}")
+        raise BadInput(f"The header of {path} is ambiguous. {swallowed_rows_message(quote)}")
     if format.guard_formulas:
         first_row = list(map(unguarded, first_row))
     names = _names(format, path, first_row)
     rows_offset = sample[rows.line_num - 1].end if format.header else sample[0].start
     width = len(names) if format.columns else len(first_row)
-    return Header(separator, names, width, rows_offset, spaced)
+    line = "".join(texts[: rows.line_num]) if format.may_repeat_header(path, width) else ""
+    return Header(separator, names, width, rows_offset, spaced, line.rstrip("\r\n"))
 
 
 def _lines(reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[_Line]:
@@ -89,7 +91,7 @@ def _lines(reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[_Line]:
 def _sample(
     lines: Iterator[_Line], separator: str | None, quote: str, is_header: bool
 ) -> list[_Line]:
-    """The first line that is no empty row, and enough after it to judge by."""
+    """The first line that is not an empty row, and enough after it to judge by."""
     filler = f" \r\n{separator or SEPARATORS}" + quote * is_header
     sample: list[_Line] = []
     quotes = 0

@@ -73,10 +73,18 @@ class CsvOptions(LineFormat, TableFormat):
 
     @property
     def quote_character(self) -> str:
-        """It is empty if the file has no quoting."""
+        """The quote, or "" if the file has no quoting."""
         return '"' if self.quote == "auto" else self.quote or ""
 
     def doubts_quotes(self, path: str, separator: str, width: int) -> bool:
         """Whether the file is of a kind that is often written with no quoting at all."""
         is_such = separator in "\t|" or (width == 1 and bool(_TSV_NAME.search(path)))
         return self.quote == "auto" and is_such and not _PART_NAME.search(path)
+
+    def may_repeat_header(self, path: str, width: int) -> bool:
+        """Whether a line that equals the header is a header again, as where `cat` joined files.
+
+        It is a row in a part, which one writer wrote, and in a file of one column, where a list of
+        words under the header `word` may well hold that word.
+        """
+        return self.header and width > 1 and not _PART_NAME.search(path)

@@ -1,6 +1,12 @@
 """Tells the line ends that end a CSV record from those inside quotes, without parsing fields.
 
-As in Python's `csv`, a quote opens only at the start of a field, and is plain text elsewhere.
+As in Python's `csv`, a quote opens only at the start of a field, and is plain text elsewhere:
+
+    1,12" vinyl       The quote is in mid-field, so the line end ends the record.
+    2,"say ""hi""     The quote opens a field, and a doubled one does not close it,
+    3,now"            so this line belongs to record 2.
+
+The last line alone looks like a record. So a reader must always come from a known record start.
 """
 
 import csv
@@ -18,7 +24,7 @@ from howdah_engine.formats.lines import line_reader
 from howdah_engine.formats.lines.line_reader import Chunk, LineReader
 
 _TAIL_BYTES = 4096
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
 def dialect_of(separator: str, quote: str, spaced: bool = False) -> Any:
@@ -32,7 +38,7 @@ def dialect_of(separator: str, quote: str, spaced: bool = False) -> Any:
     ).dialect
 
 
-def swallowing(quote: str) -> str:
+def swallowed_rows_message(quote: str) -> str:
     return (
         "A quote opens a field that takes in the lines below it, though each is a whole row. If "
         "quotes are plain text in this file, pass quote=None. If the field does hold those lines, "
@@ -41,8 +47,8 @@ def swallowing(quote: str) -> str:
 
 
 def lines_in(text: str) -> Iterator[tuple[int, str]]:
-    """Each line with its end, after its offset."""
-    return ((line.start(), line[0]) for line in _LINE.finditer(text))
+    """Each line's offset, and the line with its end."""
+    return ((line.start(), line[0]) for line in LINE.finditer(text))
 
 
 class Quoting:
@@ -120,7 +126,7 @@ class Quoting:
         return rest.end() if rest else len(data)
 
     def records(self, text: str) -> Iterator[tuple[int, str]]:
-        """Each record of whole ones, with its offset in `text`."""
+        """Each record's offset, and its text. `text` must hold whole records."""
         if not self._quote:
             yield from lines_in(text)
             return

@@ -1,7 +1,6 @@
 """CSV records. Arrow parses a chunk in which all is regular; Python's `csv` parses any other."""
 
 import csv
-import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from copy import copy
@@ -19,13 +18,13 @@ from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, 
 from howdah_engine.formats.csv.formulas import unguarded
 from howdah_engine.formats.csv.header import TITLE_ADVICE, Header, read_header
 from howdah_engine.formats.csv.options import CsvOptions
-from howdah_engine.formats.csv.quoting import Quoting, lines_in, swallowing
+from howdah_engine.formats.csv.quoting import Quoting, lines_in, swallowed_rows_message
 from howdah_engine.formats.errors import shown
 from howdah_engine.formats.lines.decoding import UTF8_MARK
 from howdah_engine.formats.lines.line_reader import MAX_RECORD_BYTES, Chunk, LineReader
 from howdah_engine.formats.reading.batches import record_batch
 from howdah_engine.formats.tables.cells import CELL_ERRORS, CellType
-from howdah_engine.kernels.arrays import offsets_of, take
+from howdah_engine.kernels.arrays import binary_scalar, offsets_of, take
 
 _SCAN_BYTES = 1 << 20
 _WORTH_ARROW_BYTES = 2048  # Starting Arrow's parser costs as much as parsing this much without.
@@ -40,7 +39,7 @@ def _quoting(header: Header, quote: str) -> Quoting:
 def cut_between_records(
     format: CsvOptions, reader: LineReader, cuts: list[int]
 ) -> tuple[list[int], Header | None]:
-    """Move each cut forward to the start of a record. Only a scan from the top can tell one."""
+    """Move each cut forward to the start of a record. Only a scan from the top finds those."""
     header, chunks = _rows(format, reader, _SCAN_BYTES)
     if not header:
         return [], None
@@ -68,7 +67,9 @@ def read_batches(format: CsvOptions, reader: LineReader, batch_bytes: int) -> It
         for chunk in parser.quoting.whole_records(reader, chunks):
             batch = _CsvBatch(parser, reader, chunk)
             # A stray quote may have made one chunk of very many rows.
-            yield from filter(None, batch.parts() if len(chunk.data) > 2 * batch_bytes else [batch])
+            yield from filter(
+                None, batch.smaller_batches() if len(chunk.data) > 2 * batch_bytes else [batch]
+            )
 
 
 def _rows(
@@ -104,8 +105,9 @@ class _Parser:
         self.header, self.quoting = header, _quoting(header, quote)
         self._doubts_quotes = format.doubts_quotes(path, header.separator, header.width)
         self._unguards = format.guard_formulas and not format.keeps_apostrophes
-        # How a record whose cells are all empty is written, which an empty row never is.
+        # A record whose cells are all empty is written as `"",,` to tell it from an empty row.
         self._empty_record = 2 * quote + header.separator * (header.width - 1)
+        self._header_cells = self._fields(header.line) or []
         self.types = {
             name: CellType(kind, format.decimal)
             for name, kind in format.types.items()
@@ -128,6 +130,8 @@ class _Parser:
             if has_quotes:
                 return None
             arrays = [pc.ascii_ltrim(array, " ") for array in arrays]
+        if self._may_repeat_header(utf8, arrays):
+            return None
         names = self.header.names
         filled = [np.diff(offsets_of(array)) > 0 for array in arrays]
         if np.any(filled[len(names) :]):
@@ -148,15 +152,17 @@ class _Parser:
         return columns
 
     def records(self, text: str) -> Iterator[tuple[int, Any]]:
-        """Each record that is no empty row, with its offset in `text`."""
+        """Each record that is not an empty row, with its offset in `text`."""
         for offset, raw, record in self._rows(text):
             if record:
                 bad = isinstance(record, str)
                 yield offset, BadRecord(raw.rstrip("\r\n"), record) if bad else record
 
     def _rows(self, text: str) -> Iterator[tuple[int, str, Any]]:
-        """Where a quote swallows whole rows, its own line is bad and each other is read alone."""
+        """Where a quote swallows whole rows, its own line is bad and the others are read alone."""
         for offset, raw in self.quoting.records(text):
+            if raw.removeprefix("\ufeff").rstrip("\r\n") == (self.header.line or None):
+                continue
             row = self._fields(raw)
             is_sound = row is not None and self._fits(row)
             is_doubted = self._doubts_quotes or not is_sound
@@ -165,7 +171,7 @@ class _Parser:
                 continue
             for start, line in lines_in(raw):
                 if is_sound and not start:
-                    yield offset, line, swallowing(self._quote)
+                    yield offset, line, swallowed_rows_message(self._quote)
                 else:
                     yield offset + start, line, self._record(self._fields(line), line)
 
@@ -178,6 +184,14 @@ class _Parser:
     def _fits(self, row: list[str]) -> bool:
         named = len(self.header.names)
         return named <= len(row) <= self.header.width and not any(row[named:])
+
+    def _may_repeat_header(self, utf8: bytes, arrays: list[pa.Array]) -> bool:
+        """A look at one column is the quickest. The first may start with a byte-order mark."""
+        if len(self._header_cells) < 2:
+            return False
+        cell = binary_scalar(self._header_cells[1].encode(errors="surrogatepass"))
+        has_cell = pc.equal(arrays[1].view(pa.binary()), cell).true_count
+        return bool(has_cell) and self.header.line.encode(errors="surrogatepass") in utf8
 
     def _may_swallow_rows(self, utf8: bytes, rows: int) -> bool:
         """A swallowed row brings a line end and its separators into a field."""
@@ -241,7 +255,7 @@ class _CsvBatch(Batch):
         utf8 = chunk.data if reader.charset.is_utf8 else self._text.encode(errors="surrogatepass")
         self._columns = parser.columns(utf8) if len(utf8) > _WORTH_ARROW_BYTES else None
 
-    def parts(self) -> Iterator["_CsvBatch"]:
+    def smaller_batches(self) -> Iterator["_CsvBatch"]:
         """The same records, in batches that make only so many Python objects."""
         if self._columns:
             yield self
@@ -288,4 +302,4 @@ class _CsvBatch(Batch):
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [end.end() for end in re.finditer(r"\r\n?|\n", self._text)]
+        return [start for start, _ in lines_in(self._text)][1:]

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, islice, repeat
 from operator import is_not
@@ -13,13 +13,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from howdah_engine.formats.arrow.schemas import MAX_COLUMNS
+from howdah_engine.formats.arrow.schemas import check_column_count
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.csv.formulas import guarded, guarded_once, may_hold_formulas, unguarded
 from howdah_engine.formats.csv.header import SEPARATORS
 from howdah_engine.formats.csv.options import CsvOptions
 from howdah_engine.formats.csv.quoting import dialect_of
-from howdah_engine.formats.errors import blaming, shown
+from howdah_engine.formats.errors import convert_or_blame, shown
 from howdah_engine.formats.lines.line_reader import MAX_RECORD_BYTES
 from howdah_engine.formats.tables.format import Layout, Row, rows_of
 from howdah_engine.formats.text.values import scalar_text
@@ -41,7 +41,7 @@ class CsvLayout(Layout):
         self._has_rows = False
 
     def observe(self, keys: Column, values: Column) -> None:
-        blaming(self.format, lambda *pairs: self._widen(rows_of(*pairs)), keys, values)
+        convert_or_blame(self.format, lambda *pairs: self._widen(rows_of(*pairs)), keys, values)
 
     def writer(self, sink: Sink) -> PartWriter:
         return _CsvWriter(self, sink)
@@ -84,8 +84,7 @@ class CsvLayout(Layout):
                 f"its field {min(map(repr, extra))} is not among the columns "
                 f"{shown(list(self.names))}. Name them all: Csv(columns=[...])"
             )
-        if len(self.names) + len(extra) > MAX_COLUMNS:
-            raise ValueError(f"it makes over {MAX_COLUMNS:,} columns, which is the limit")
+        check_column_count(len(self.names) + len(extra))
         self.names = tuple(dict.fromkeys(chain(self.names, *rows)))
         self.is_outgrown |= self._has_rows
 
@@ -99,7 +98,7 @@ class _CsvWriter(PartWriter):
         self._guarded_cells = 0
 
     def write(self, keys: Column, values: Column) -> None:
-        self._sink(blaming(self._format, self._encode, keys, values))
+        self._sink(convert_or_blame(self._format, self._encode, keys, values))
         self._needs_header = False
 
     def close(self) -> None:
@@ -132,33 +131,42 @@ class _CsvWriter(PartWriter):
         is_fraction = isinstance(value, float | Decimal | np.floating)
         return text.replace(".", self._format.decimal) if is_fraction else text
 
-    def _text(self, columns: Sequence[Iterable[Any]], with_header: bool) -> str:
-        header = [self._names] * with_header
-        text = self._lines(chain(header, zip(*columns, strict=True)))
+    def _text(self, columns: Sequence[Sequence[Any]], with_header: bool) -> str:
+        text = self._lines(self._names, columns, with_header)
         if self._format.guard_formulas and may_hold_formulas(text):
-            safe_header = [tuple(map(guarded, names)) for names in header]
             guard = guarded_once if self._format.keeps_apostrophes else guarded
+            names = list(map(guarded, self._names))
             safe_columns = [list(map(guard, column)) for column in columns]
-            if safe_header != header or safe_columns != columns:
-                cells, safe_cells = chain(*header, *columns), chain(*safe_header, *safe_columns)
-                self._guarded_cells += sum(map(is_not, cells, safe_cells))
-                return self._lines(chain(safe_header, zip(*safe_columns, strict=True)))
+            changed = sum(map(is_not, chain(*columns), chain(*safe_columns)))
+            changed += with_header * sum(map(is_not, self._names, names))
+            if changed:
+                self._guarded_cells += changed
+                return self._lines(names, safe_columns, with_header)
         return text
 
-    def _lines(self, rows: Iterable[Sequence[Any]]) -> str:
+    def _lines(
+        self, names: Sequence[Any], columns: Sequence[Sequence[Any]], with_header: bool
+    ) -> str:
+        rows = zip(*columns, strict=True)
+        separator, quote = self._format.written_separator, self._format.quote_character
+        if not quote:
+            return "".join(map(self._unquoted_line, chain([names] * with_header, rows)))
         # Told to end lines with LF, `csv` before Python 3.13 leaves a CR in a field unquoted.
         lines: list[str] = []
-        separator = self._format.written_separator
-        if not (quote := self._format.quote_character):
-            return "".join(map(self._unquoted_line, rows))
-        file = SimpleNamespace(write=lines.append)
-        csv.writer(file, dialect_of(separator, quote)).writerows(rows)
+        file, dialect = SimpleNamespace(write=lines.append), dialect_of(separator, quote)
+        csv.writer(file, dialect, quoting=csv.QUOTE_ALL).writerow(names)
+        csv.writer(file, dialect).writerows(chain([names], rows))
+        quoted, header, *lines = lines
+        if self._format.header and len(names) > 1 and header in lines:
+            # Quotes tell such a row from the header of a second part that is joined to this one.
+            lines = [quoted if line == header else line for line in lines]
+        lines[:0] = [header] * with_header
         filler = f"{separator} \r\n"
-        if len(self._names) == 1 or not all(map(str.lstrip, lines, repeat(filler))):
-            lines = [self._unmistakable(line[:-2], filler) for line in lines]
+        if len(names) == 1 or not all(map(str.lstrip, lines, repeat(filler))):
+            lines = [self._quote_if_ambiguous(line[:-2], filler) for line in lines]
         return "\n".join(map(str.removesuffix, lines, repeat("\r\n"))) + "\n"
 
-    def _unmistakable(self, line: str, filler: str) -> str:
+    def _quote_if_ambiguous(self, line: str, filler: str) -> str:
         """Quotes tell a record from an empty row, and a lone cell from a row of several."""
         quote = self._format.quote_character
         if len(self._names) == 1 and quote not in line and not _SEPARATORS.isdisjoint(line):

@@ -12,11 +12,6 @@ from howdah_engine.formats.lines.line_reader import Chunk, LineEnds, LineReader
 _SLICE_LENGTH = 16 << 10
 
 
-def undecodable(data: bytes, error: UnicodeDecodeError) -> BadRecord:
-    message = f"The byte {error.object[error.start]:#04x} is not valid {error.encoding}."
-    return BadRecord(data.decode(errors="surrogateescape"), f"{message} Check encoding=.")
-
-
 class TextBatch(Batch):
     def __init__(self, reader: LineReader, chunk: Chunk) -> None:
         self._reader, self._chunk = reader, chunk
@@ -91,7 +86,11 @@ class TextBatch(Batch):
             try:
                 good.append(line.decode(self._reader.charset.line_encoding) + self._end)
             except UnicodeDecodeError as error:
-                self._bad[index] = undecodable(line, error)
+                self._bad[index] = BadRecord(
+                    line.decode(errors="surrogateescape"),
+                    f"The byte {line[error.start]:#04x} is not valid {error.encoding}. "
+                    "Check encoding=.",
+                )
         return "".join(good)
 
     def _unified_text(self) -> str:

@@ -1,6 +1,14 @@
 """Reads a piece of a text file as chunks of whole lines, still as bytes.
 
 A piece owns the lines that start inside it, so every line is read once wherever the cuts fall.
+With cuts at 5 and 8:
+
+    offset   0123456789
+    file     ab.cdef.gh      ("." is a line end)
+    piece    0000011122
+
+Piece 0 reads "ab", and "cdef" to its end beyond the cut. No line starts in piece 1. Piece 2 looks
+at the byte before its own first, finds a line end there, and so reads "gh".
 """
 
 import re
@@ -27,7 +35,7 @@ _COUNT_BYTES = 1 << 20
 
 
 class LineEnds:
-    """LF, CRLF and CR, or else the one given end."""
+    """Finds line ends in bytes: LF, CRLF and CR, or else only `custom`."""
 
     def __init__(self, custom: bytes | None = None) -> None:
         self.custom = custom
@@ -82,8 +90,8 @@ class Chunk:
     """Whole lines with their ends, as the file has them. The file's last line may lack its end."""
 
     data: bytes
-    offset: int  # In the file, once it is decompressed.
-    lines_before: int  # In the piece.
+    offset: int  # It counts from the start of the file, once that is decompressed.
+    lines_before: int  # It counts from the start of the piece.
     line_count: int
 
     def cut(self, length: int, ends: LineEnds) -> tuple["Chunk", "Chunk"]:
@@ -119,7 +127,7 @@ class LineReader:
             offset, stop = self._bounds(file)
             self._first_offset = offset
             lines_before = 0
-            for data in self._blocks(file, offset, stop, chunk_bytes):
+            for data in self._whole_lines(file, offset, stop, chunk_bytes):
                 note_progress()
                 if not offset and data.startswith(UTF8_MARK):
                     data, offset = data.removeprefix(UTF8_MARK), len(UTF8_MARK)
@@ -152,7 +160,7 @@ class LineReader:
     def _bounds(self, file: BinaryIO) -> tuple[int, int | None]:
         """Where this piece's lines start, and where the last of them starts at the latest."""
         start, end = self.piece.start, self.piece.end
-        if compression_of(self.piece.path) or self.charset.transcoded or self.ends.can_overlap:
+        if compression_of(self.piece.path) or not can_cut(self.charset, self._line_end):
             return 0, None
         if start:
             start = self._line_start(file, start, give_up=end)
@@ -172,7 +180,7 @@ class LineReader:
             position += _PROBE_BYTES
         return give_up
 
-    def _blocks(
+    def _whole_lines(
         self, file: BinaryIO, offset: int, stop: int | None, chunk_bytes: int
     ) -> Iterator[bytes]:
         """Runs of whole lines, to the end of the last line that starts before `stop`."""
@@ -186,12 +194,12 @@ class LineReader:
             is_start = not offset and not pending
             wanted = max(wanted, len(pending), _PROBE_BYTES if is_start else 1)
             wanted = min(wanted, max(MAX_RECORD_BYTES - len(pending), _PROBE_BYTES))
-            block = source.read(wanted)
-            more = source.read(wanted - len(block)) if len(block) < wanted else None
-            block, at_end = block + (more or b""), more == b""
+            fresh = source.read(wanted)
+            more = source.read(wanted - len(fresh)) if len(fresh) < wanted else None
+            fresh, at_end = fresh + (more or b""), more == b""
             if is_start and not transcoded:
-                self._refuse_other_formats(block)
-            data = pending + block
+                self._refuse_other_formats(fresh)
+            data = pending + fresh
             length = len(data) if at_end else self.ends.whole_lines(data)
             if stop is not None and offset + length > stop:
                 last = self.ends.pattern.search(data, max(0, stop - offset - len(self.ends.end)))

@@ -67,7 +67,7 @@ _EXTENSIONS = {
 def refuse_other_formats(path: str, head: bytes, is_wide: bool, nul_is_text: bool) -> None:
     """Raise if a file that starts with `head` would be misread as lines of text.
 
-    `is_wide` says that it is read as UTF-16 or UTF-32, in which marks and NULs are at home.
+    `is_wide` says that it is read as UTF-16 or UTF-32, where byte-order marks and NULs are normal.
     """
     codec, sign = _EXTENSIONS.get(path.rpartition(".")[2].lower(), ("", b""))
     if codec and re.search(sign, head, re.DOTALL):

@@ -21,7 +21,7 @@ from crc32c import crc32c
 from howdah_engine.columnar.snapshots import freeze
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.compression import Compressor, Decompressed
-from howdah_engine.formats.errors import BadInput, blaming
+from howdah_engine.formats.errors import BadInput, convert_or_blame
 from howdah_engine.formats.lines.signatures import PAIRS_MAGIC
 from howdah_engine.formats.writing.format import OutputFormat
 from howdah_engine.protocol import renamed
@@ -65,7 +65,7 @@ class PairsWriter(PartWriter):
         try:
             return _encode_columns(keys, values)
         except ValueError:
-            return blaming(self._format, _encode_columns, keys, values)
+            return convert_or_blame(self._format, _encode_columns, keys, values)
 
     def _write_frame(self, keys: bytes, values: bytes, count: int) -> None:
         compression = self._format.compression

@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 
 
 class Pairs(InputFormat, OutputFormat):
-    """`(key, value)` records of any type that pickles. Reading them runs pickle."""
+    """Keeps `(key, value)` records with their Python types. Reading them runs pickle.
+
+    Args:
+        compression: For output: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate". It is applied
+            inside the file, which can still be split.
+    """
 
     extension = ".pairs"
     compresses_inside = True

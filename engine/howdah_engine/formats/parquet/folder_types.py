@@ -51,8 +51,8 @@ class _Column:
     def __init__(self) -> None:
         self.texts: set[str] = set()
         self.is_needed = False  # Some file has it only in its folder's name.
-        self.settled: pa.DataType | None = None  # As `partition_by` stated it.
-        self.stored: pa.DataType | None = None  # As a file that holds the column has it.
+        self.settled: pa.DataType | None = None  # `partition_by` stated this type.
+        self.stored: pa.DataType | None = None  # A file holds the column in this type.
         self.misfit = ""
         self._fits: dict[pa.DataType, bool] = {pa.null(): False}
 

@@ -26,9 +26,15 @@ _PYTHON_TYPES = (bool, int, float, Decimal, str, bytes, date, datetime, time, ti
 
 
 class Parquet(InputFormat, TableFormat):
-    """Rows as dicts by column name. `columns` is what to read, and `schema` what to write.
+    """Reads each row as a dict by column name, and writes each pair as a row.
 
-    `schema` is a `pyarrow.Schema`, or a dict of Python or Arrow types by column name.
+    Args:
+        columns: For input: the only columns to read.
+        schema: For output: a `pyarrow.Schema`, or Python or Arrow types by column name. By
+            default, the types follow from the job's input and from the values.
+        compression: For output: "snappy" (the default), "gzip", "zstd" or "lz4".
+        partition_by: For output: a column, or a list of them. Each row goes into the folder
+            `column=value` of its own value.
     """
 
     extension = ".parquet"

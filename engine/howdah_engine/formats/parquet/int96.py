@@ -1,6 +1,6 @@
 """INT96, the timestamps of Spark, Hive and Impala, which hold any year to the nanosecond.
 
-Arrow has either: its microseconds reach every year, and its nanoseconds only 1677 to 2262, beyond
+No Arrow type does: microseconds reach every year, and nanoseconds only 1677 to 2262, beyond
 which they wrap around in silence. So a column is read in microseconds, unless that would cut digits
 off. That is decided for each row group, so that it does not depend on the splits.
 """

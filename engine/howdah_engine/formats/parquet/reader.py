@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from howdah_common.errors import HowdahError
 from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.formats.arrow.casting import has_nanosecond_times
 from howdah_engine.formats.base import Batch, Piece, ReadStats, numbered
 from howdah_engine.formats.errors import BadInput, shown
 from howdah_engine.formats.parquet.int96 import columns_with_nanoseconds, may_hold_nanoseconds
@@ -233,24 +234,21 @@ def _to_list(array: pa.Array) -> Any:
 class _RowBatch(Batch):
     def __init__(self, batch: pa.RecordBatch, place: Callable[[int], str]) -> None:
         self._batch, self._place = batch, place
+        self._is_for_arrow = False  # Then `records` only serves to show a row in a report.
 
     def __len__(self) -> int:
         return len(self._batch)
 
     def records(self) -> list[Any]:
         names = self._batch.schema.names
-        try:
-            columns = list(map(_to_list, self._batch.columns))
-        except (ValueError, OverflowError, KeyError) as error:
-            raise BadInput(
-                f"The rows from {self._place(0)} on hold a value that Python cannot "
-                f"({str(error).partition('. ')[0]}). "
-                "Leave its column out with columns=, or use a @batch mapper."
-            ) from None
+        columns = list(map(self._values, names))
         return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
 
     def place(self, index: int) -> str:
         return self._place(index)
+
+    def expect_arrow(self) -> None:
+        self._is_for_arrow = True
 
     def arrow(self) -> pa.RecordBatch:
         if any("[ns" in str(kind) for kind in self._batch.schema.types):
@@ -259,3 +257,15 @@ class _RowBatch(Batch):
 
     def rows(self) -> pa.StructArray:
         return self._batch.to_struct_array()
+
+    def _values(self, name: str) -> Any:
+        try:
+            if not self._is_for_arrow and has_nanosecond_times(self._batch[name]):
+                raise ValueError("a time of day with nanoseconds")
+            return _to_list(self._batch[name])
+        except (ValueError, OverflowError, KeyError) as error:
+            raise BadInput(
+                f"The rows from {self._place(0)} on hold a value that Python cannot "
+                f"({str(error).partition('. ')[0]}). "
+                f"Leave the column {name!r} out with columns=, or use a @batch mapper."
+            ) from None

@@ -21,7 +21,7 @@ from howdah_engine.formats.arrow.inference import NO_HINT, SIMPLE_TYPES, array_o
 from howdah_engine.formats.arrow.schemas import Misfit, family, field_in, settle, widen
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.compression import SinkFile
-from howdah_engine.formats.errors import UnwritableRecord, blaming
+from howdah_engine.formats.errors import UnwritableRecord, convert_or_blame
 from howdah_engine.formats.parquet.reader import FULL_SCHEMA
 from howdah_engine.formats.tables.format import Layout, Row, TableFormat, rows_of
 from howdah_engine.kernels.arrays import Numbers, starts_from
@@ -35,7 +35,7 @@ _ADVICE = "Make its values of one kind, or give every column its type with Parqu
 
 
 class ParquetLayout(Layout):
-    """Rows are struct arrays here. `schemas` explains needed and written types."""
+    """Rows are struct arrays here. `arrow.schemas` explains needed and written types."""
 
     def __init__(
         self,
@@ -113,9 +113,9 @@ class ParquetLayout(Layout):
         if isinstance(keys, pa.Array) and isinstance(values, pa.Array):
             named = {"value": values} if keys.type == pa.null() else {"key": keys, "value": values}
             if all(self._agrees_with_hint(name, column) for name, column in named.items()):
-                with suppress(ValueError):  # The other way finds the record to blame.
+                with suppress(ValueError):  # The conversion by rows finds the record to blame.
                     return self._fit(pa.StructArray.from_arrays(list(named.values()), list(named)))
-        return blaming(self.format, self._convert_rows, keys, values)
+        return convert_or_blame(self.format, self._convert_rows, keys, values)
 
     def tables(self, batches: list[pa.Array], schema: pa.Schema) -> Iterator[pa.Table]:
         """Rows that were converted before the type last widened, with the columns of `schema`."""

@@ -1,4 +1,4 @@
-"""Batches of pairs, and the Arrow form of records that were read as Python objects."""
+"""Batches of records that were read as Python objects, and their Arrow form."""
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Mapping

@@ -19,7 +19,11 @@ SLOP = 0.1
 
 
 def even_cuts(fs: FileSystem, file: FileStatus, size_bytes: int) -> list[int]:
-    """The offsets inside a file at which to cut it: none if it is small or compressed."""
+    """The offsets inside a file at which to cut it: none if it is small or compressed.
+
+    Each block is cut evenly. With blocks of 64 and 30 MiB, a size of 20 MiB cuts the first into
+    four and the second into two: at 16, 32, 48, 64 and 79 MiB.
+    """
     if file.size_bytes <= size_bytes or compression_of(file.path):
         return []
     [blocks] = fs.locations([file.path])

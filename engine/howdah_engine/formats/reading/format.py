@@ -42,6 +42,9 @@ class InputFormat:
         """Cut a file into pieces of about `size_bytes`."""
         return [Piece(file.path, file.version, 0, file.size_bytes)]
 
+    def settle_batch_types(self, fs: FileSystem, files: Sequence[FileStatus]) -> None:
+        """Learn column types from all files that `@batch` mappers will read, before any is cut."""
+
     def folder_types(
         self, fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]
     ) -> Mapping[str, Any]:
@@ -63,7 +66,7 @@ class InputFormat:
 
 
 class FilelessInput(InputFormat):
-    """An input that is no file. Each of its pieces is a split."""
+    """An input that is not a file. Each of its pieces is a split."""
 
     reads_files = False
 
@@ -77,9 +80,11 @@ class FilelessInput(InputFormat):
 
 
 class Generated(FilelessInput):
-    """Records made by code, in `parts` maps. Define `generate`, or `generate_columns` for speed.
+    """Records that code makes. Define `generate`, or `generate_columns` for speed.
 
-    `part_bytes` is roughly what one part holds. The default number of reducers follows from it.
+    Args:
+        parts: How many parts there are. Each is one map.
+        part_bytes: Roughly what one part holds. The default number of reducers follows from it.
     """
 
     parts = 1

@@ -17,14 +17,19 @@ if TYPE_CHECKING:
 
 
 class Sql(FilelessInput):
-    """Each row of `query` as a dict. With `split_by`, maps share the ranges of that column."""
+    """Reads each row of a query as a dict by column name. The job takes no input path.
+
+    Args:
+        url: An SQLAlchemy URL, such as "postgresql://user@host/database" or "sqlite:///file.db".
+        query: A SELECT statement.
+        split_by: A column of the query, whose ranges several maps share. Without it, one map
+            reads all rows.
+    """
 
     may_reorder = True
 
     def __init__(self, url: Any, query: str, split_by: str | None = None) -> None:
-        if hasattr(
-            url, "render_as_string"
-        ):  # SQLAlchemy's own URL, whose `str` hides the password.
+        if hasattr(url, "render_as_string"):  # The `str` of SQLAlchemy's URL hides the password.
             url = url.render_as_string(hide_password=False)
         require(
             isinstance(url, str) and re.match(r"[\w+]+://", url),

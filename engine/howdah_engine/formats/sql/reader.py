@@ -24,7 +24,7 @@ from howdah_engine.formats.reading.batches import ListBatch, sized_lists
 from howdah_engine.formats.sql.versions import (
     FETCH_ROWS,
     SUBQUERY,
-    Sum,
+    Checksum,
     database_hash,
     hash_rows,
     last_write,
@@ -45,9 +45,9 @@ class Rows:
     low: Any = None
     high: Any = None
     nulls: bool = False
-    every: bool = False  # Both those with a NULL and the rest.
+    every: bool = False  # The range holds all rows, with a NULL or not.
     top: Any = None  # The largest value that the plan saw. Rows that are added above it stay out.
-    sum: Sum | None = None  # Of the rows as the plan saw them.
+    sum: Checksum | None = None  # It covers the rows as the plan saw them.
     last_write: object = None
 
 
@@ -111,7 +111,7 @@ class Database:
         self, piece: Piece, label: str, batch_bytes: int, stats: ReadStats
     ) -> Iterator[Batch]:
         wanted: Rows = piece.detail
-        reach, before, found = stats.meter(piece), 0, Sum()
+        reach, before, found = stats.meter(piece), 0, Checksum()
         with self._connect(worked_before=True) as connection:
             hashed = None if wanted.sum is None else database_hash(connection)
             options = {"yield_per": FETCH_ROWS}
@@ -212,7 +212,7 @@ class Database:
         return url
 
 
-def _is_unchanged(connection: sa.Connection, planned: Rows, found: Sum) -> bool:
+def _is_unchanged(connection: sa.Connection, planned: Rows, found: Checksum) -> bool:
     if planned.sum is None or planned.sum == found:
         return True
     is_quiet = planned.last_write is not None and planned.last_write == last_write(connection)

@@ -23,7 +23,7 @@ _MARSHAL_VERSION = 2  # Later ones give other bytes if an object is shared.
 
 
 @dataclass
-class Sum:
+class Checksum:
     rows: int = 0
     hashes: int = 0
 
@@ -51,9 +51,9 @@ def hash_rows(connection: sa.Connection, rows: Iterable[tuple[Any, ...]]) -> int
 
 def range_sums(
     connection: sa.Connection, subquery: sa.Subquery, number: sa.ColumnElement[int]
-) -> defaultdict[int, Sum]:
+) -> defaultdict[int, Checksum]:
     """The sum of each range, where `number` is the range that a row lies in."""
-    sums = defaultdict[int, Sum](Sum)
+    sums = defaultdict[int, Checksum](Checksum)
     if (hashed := database_hash(connection)) is not None:
         rows = sa.select(number.label("n"), hashed.label("h")).select_from(subquery).subquery()
         grouped = sa.select(rows.c.n, sa.func.count(), sa.func.sum(rows.c.h)).group_by(rows.c.n)

@@ -1,4 +1,4 @@
-"""Gives CSV cells the types that `types=` asks for. What is ambiguous is refused, not guessed."""
+"""Gives a CSV cell or a folder's value its type. What is ambiguous is refused, not guessed."""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,36 +1,15 @@
 """Gives CSV and JSON rows the columns that Spark and Hive keep only in their folders' names."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
 
-from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
-from howdah_engine.formats.base import BadRecord, Batch, FolderColumn, FolderFile, Piece, ReadStats
+from howdah_engine.formats.base import BadRecord, Batch, FolderColumn, Piece, ReadStats
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.reading.batches import record_batch, records_to_arrow
-from howdah_engine.formats.reading.cutting import pieces_at
-from howdah_engine.formats.reading.format import InputFormat
+from howdah_engine.formats.reading.batches import record_batch
 from howdah_engine.formats.tables.cells import CELL_ERRORS, CellType
-from howdah_engine.formats.tables.folder_columns import NULL_PARTITION
-
-_OWN_PART = re.compile(r"part-(m-)?\d+\.jsonl.*")
-_PROBE_BYTES = 1 << 10
-
-
-def json_types(
-    format: InputFormat, fs: FileSystem, files: Sequence[FolderFile]
-) -> dict[str, Callable[[str], Any]]:
-    """The parts that `partition_by` wrote keep the columns, so one row shows which are no text."""
-    for file, columns in files:
-        if columns and _OWN_PART.fullmatch(file.name) and NULL_PARTITION not in file.path:
-            for batch in format.batches(fs, pieces_at(file, [])[0], _PROBE_BYTES, ReadStats()):
-                row = batch.records()[0]
-                kinds = {c.name: type(row.get(c.name)) for c in columns if type(row) is dict}
-                return {name: kind for name, kind in kinds.items() if kind in (int, float, bool)}
-    return {}
 
 
 def with_folder_columns(
@@ -42,7 +21,7 @@ def with_folder_columns(
 
 
 class _FolderBatch(Batch):
-    """A row's own column wins, and a record that is no dict stays as it is."""
+    """A row's own column wins, and a record that is not a dict stays as it is."""
 
     def __init__(
         self, batch: Batch, path: str, columns: dict[str, FolderColumn], stats: ReadStats
@@ -80,7 +59,9 @@ class _FolderBatch(Batch):
                     one = pa.nulls(1, SIMPLE_TYPES.get(kind or str, pa.null()))
                 table = table.append_column(name, pa.repeat(one[0], len(table)))
             elif text and table[name].null_count:  # Only some of the rows may have it.
-                return records_to_arrow(self, self._stats)
+                values = [row[name] for row in self.records() if type(row) is dict]
+                [filled] = record_batch({name: values}, self, self._stats).columns
+                table = table.set_column(table.schema.get_field_index(name), name, filled)
         return table
 
     def _value(self, name: str) -> Any:

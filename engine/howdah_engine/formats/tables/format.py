@@ -21,7 +21,7 @@ class Layout:
     """The columns that all of one attempt's parts of an output share."""
 
     format: TableFormat
-    is_outgrown = False  # Rows came that the start of a part does not suit: it must be rewritten.
+    is_outgrown = False  # Later rows need other columns, so the part must be written again.
 
     def observe(self, keys: Column, values: Column) -> None:
         """Learn from records that will be written later, before any part is."""
@@ -30,7 +30,7 @@ class Layout:
         raise NotImplementedError
 
     def columns(self) -> Columns | None:
-        """None unless the rows decide them. Only then are the two methods below called."""
+        """The columns that the rows have decided. If None, the methods below are not called."""
         return None
 
     def merge(self, tasks: Sequence[Columns]) -> None:
@@ -59,7 +59,7 @@ class TableFormat(OutputFormat):
     def layout(
         self, scratch_folder: Path | None = None, input_type: Callable[[], Any] | None = None
     ) -> Layout:
-        """Whoever gives a `scratch_folder` undertakes to rewrite parts that are outgrown."""
+        """A caller that gives a `scratch_folder` must write outgrown parts again."""
         raise NotImplementedError
 
     def writer(self, sink: Sink) -> PartWriter:

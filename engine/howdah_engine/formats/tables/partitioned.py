@@ -23,7 +23,7 @@ import pyarrow as pa
 from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats.arrow.casting import rows_at
 from howdah_engine.formats.base import Column
-from howdah_engine.formats.errors import UnwritableRecord, blaming
+from howdah_engine.formats.errors import UnwritableRecord, convert_or_blame
 from howdah_engine.formats.tables.folder_columns import folder_name, part_path
 from howdah_engine.formats.tables.format import Layout, Row, rows_of
 from howdah_engine.formats.writing.parts import Part
@@ -37,6 +37,8 @@ _PARTITION_TYPES = (str, int, float, Decimal, date, np.number, np.bool_, NoneTyp
 
 
 class PartitionedParts:
+    """All of an attempt's parts of one output, used like a single `Part`."""
+
     def __init__(
         self,
         fs: FileSystem,
@@ -58,7 +60,7 @@ class PartitionedParts:
         if isinstance(values, pa.StructArray):
             groups = self._group_typed(values)
         else:
-            groups = blaming(self._format, self._group, keys, values)
+            groups = convert_or_blame(self._format, self._group, keys, values)
         self._layout.observe(keys, values)
         for folder, rows in groups.items():
             self._spool.add(folder, rows)
@@ -100,7 +102,7 @@ class PartitionedParts:
         def numbers(_: list[Any], values: list[Row]) -> dict[str, list[int]]:
             return self._by_folder(values, range(len(values)))
 
-        groups = blaming(self._format, numbers, [None] * len(rows), naming)
+        groups = convert_or_blame(self._format, numbers, [None] * len(rows), naming)
         return {folder: rows_at(rows, np.array(own)) for folder, own in groups.items()}
 
     def _by_folder(self, rows: list[Row], items: Iterable[Any]) -> dict[str, list[Any]]:
@@ -171,10 +173,10 @@ def _unpickled(data: bytes | bytearray) -> Iterator[Column]:
     """Short lists of rows are joined, as are short arrays of one type."""
     stream = io.BytesIO(data)
     while (start := stream.tell()) < len(data):
-        chunks: list[Any] = []
+        batches: list[Any] = []
         while stream.tell() < min(len(data), start + _REPLAY_BYTES):
-            chunks.append(pickle.load(stream))
-        for kind, alike in groupby(chunks, lambda chunk: getattr(chunk, "type", None)):
+            batches.append(pickle.load(stream))
+        for kind, alike in groupby(batches, lambda batch: getattr(batch, "type", None)):
             if kind is None:
                 yield list(chain.from_iterable(alike))
             elif "dictionary<" in str(kind):  # Joined, their dictionaries might not fit the index.

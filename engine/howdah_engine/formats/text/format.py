@@ -15,9 +15,16 @@ if TYPE_CHECKING:
 
 
 class Text(LineFormat, OutputFormat):
-    """In: each line as `str`, without its end. Out: `key<TAB>value` lines.
+    """Reads each line as `str`, without its end. Writes `key<TAB>value` lines.
 
-    LF, CRLF and CR end a line, unless `line_end` names the only thing that does.
+    Args:
+        encoding: Any text encoding that Python knows, for input and output.
+        errors: What becomes of bytes that are not valid in it. By default they pass through
+            unchanged. "strict" makes their line a bad record, and "replace" puts U+FFFD in.
+        line_end: The only string that ends a line. By default LF, CRLF and CR all do, and LF is
+            written.
+        compression: For output: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate". Input is
+            decompressed by its extension.
     """
 
     separator = "\t"
@@ -48,7 +55,18 @@ class Text(LineFormat, OutputFormat):
 
 
 class KeyValue(Text):
-    """Lines as `(key, value)`, cut at the first separator. Without one, the value is `""`."""
+    """Reads each line as `(key, value)`, and writes each pair as a line.
+
+    Args:
+        separator: What follows the key. A line without it has the value `""`.
+        encoding: Any text encoding that Python knows, for input and output.
+        errors: What becomes of bytes that are not valid in it. By default they pass through
+            unchanged. "strict" makes their line a bad record, and "replace" puts U+FFFD in.
+        line_end: The only string that ends a line. By default LF, CRLF and CR all do, and LF is
+            written.
+        compression: For output: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate". Input is
+            decompressed by its extension.
+    """
 
     def __init__(
         self,

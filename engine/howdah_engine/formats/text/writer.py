@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from howdah_engine.formats.base import Column, PartWriter, Sink
-from howdah_engine.formats.errors import blaming
+from howdah_engine.formats.errors import convert_or_blame
 from howdah_engine.formats.lines.decoding import Charset
 from howdah_engine.formats.text.values import scalar_text
 from howdah_engine.kernels.arrays import binary_parts, binary_scalar, holds_bytes, holds_strings
@@ -27,8 +27,10 @@ class TextWriter(PartWriter):
         self._is_utf8 = codecs.lookup(charset.encoding).name == "utf-8"
 
     def write(self, keys: Column, values: Column) -> None:
-        data = self._join_arrays(keys, values)
-        self._sink(blaming(self._format, self._encode, keys, values) if data is None else data)
+        data: bytes | memoryview | None = self._join_arrays(keys, values)
+        if data is None:
+            data = convert_or_blame(self._format, self._encode, keys, values)
+        self._sink(data)
 
     def close(self) -> None:
         self._sink(self._encoder.encode("", final=True))

@@ -11,7 +11,13 @@ from howdah_engine.formats.reading.format import InputFormat
 
 
 class OutputFormat:
-    """Define `encode`. To write a header or a footer, define `writer` instead."""
+    """Writes pairs. Define `encode`, or `writer` for a file with a header or a footer.
+
+    Set `extension`, such as ".fa", to end the parts' names with it.
+
+    Args:
+        compression: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate", for each part as a whole.
+    """
 
     extension = ""
     compression: str | None = None
@@ -32,6 +38,7 @@ class OutputFormat:
         raise UsageError(f"Give {type(self).__name__} a method encode(self, key, value).")
 
     def writer(self, sink: Sink) -> PartWriter:
+        """The writer of one part, which calls `sink` with the part's bytes."""
         return _EncodingWriter(self, sink)
 
     def reader(self) -> InputFormat:

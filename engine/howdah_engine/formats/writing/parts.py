@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 from howdah_common.errors import HowdahError
 from howdah_common.fs.filesystem import FileSystem
@@ -11,26 +11,9 @@ from howdah_engine.formats.compression import Compressor
 from howdah_engine.formats.writing.format import OutputFormat
 
 
-class Parts(Protocol):
-    """What one attempt writes to one output."""
-
-    @property
-    def files(self) -> dict[str, int]:
-        """Each file's size in bytes, by its path. It is complete after `close`."""
-
-    @property
-    def counters(self) -> dict[str, int]:
-        """What the writers have counted. It is complete after `close`."""
-
-    def write(self, keys: Column, values: Column) -> None: ...
-
-    def close(self) -> None:
-        """Make the files durable."""
-
-    def abort(self) -> None: ...
-
-
 class Part:
+    """`files` (sizes by path) and `counters` are complete once `close` has made it durable."""
+
     def __init__(
         self, fs: FileSystem, stem: str, format: OutputFormat, writer: Callable[[Sink], PartWriter]
     ) -> None:

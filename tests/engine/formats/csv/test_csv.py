@@ -239,3 +239,40 @@ def test_a_field_beyond_the_columns_is_never_dropped(tmp_path):
         write(tmp_path / "bad", Csv(columns=["a"]), pairs)
     write(tmp_path / "good", Csv(columns=["b", "a"]), pairs)
     assert files_in(tmp_path / "good") == {"part-00000.csv": b"b,a\n,1\n3,2\n"}
+
+
+@pytest.mark.parametrize("size", [None, 1, 7, 20])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("header", ["id,name\n", '"id","name"\r\n', "id, name\n", "id,name,\n"])
+def test_files_that_were_joined_with_their_headers_give_only_their_rows(
+    tmp_path, header, mark, size
+):
+    end = "," * header.endswith(",\n") + "\n"
+    path = saved(tmp_path, "".join(mark + header + rows for rows in (f"1,é{end}", "", f"2,b{end}")))
+    assert read(path, Csv(), size) == CLEAN
+    assert places_of(path, Csv(), size) == [f"{path}, line 2", f"{path}, line 5"]
+    batches = batches_of(path, Csv(types={"id": int}), size)
+    assert [n for batch in batches for n in batch.arrow()["id"].to_pylist()] == [1, 2]
+
+
+@pytest.mark.parametrize("step", [1, 100])
+@pytest.mark.parametrize("names", [["a", "b"], ["=A1", "b c"]])
+def test_a_written_row_that_equals_its_header_is_read_back(tmp_path, names, step):
+    rows = [dict.fromkeys(names, "x"), {name: name for name in names}] * 2
+    write(tmp_path / "out", Csv(), [(None, row) for row in rows], step)
+    [stored] = files_in(tmp_path / "out").values()
+    assert read(tmp_path / "out", Csv()) == rows
+    assert read(saved(tmp_path, stored * 2, "joined"), Csv()) == rows * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "format", "rows"),
+    [
+        ("part-00000.csv", "a,b\na,b\n", Csv(), [{"a": "a", "b": "b"}]),
+        ("in", "word\nword\n", Csv(), [{"word": "word"}]),
+        ("in", "a,b\na,b\n", Csv(header=False), [{0: "a", 1: "b"}] * 2),
+        ("in", 'a,b\n"\na,b\n",b\n', Csv(), [{"a": "\na,b\n", "b": "b"}]),
+    ],
+)
+def test_a_row_that_only_looks_like_the_header_is_kept(tmp_path, name, text, format, rows):
+    assert read(saved(tmp_path, text, name), format) == rows

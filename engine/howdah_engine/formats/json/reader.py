@@ -1,10 +1,10 @@
-"""Lines to JSON values, and rows to lines."""
+"""Parses lines as JSON values: with Arrow for a `@batch` mapper, where that changes no value."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -12,25 +12,24 @@ import pyarrow as pa
 import pyarrow.json
 from pydantic_core import from_json
 
+from howdah_engine.formats.arrow.casting import conform
 from howdah_engine.formats.arrow.escape import may_hold_escapes
 from howdah_engine.formats.arrow.inference import to_array
-from howdah_engine.formats.base import BadRecord, Batch, Column, PartWriter, Sink, bad_among
-from howdah_engine.formats.errors import blaming
+from howdah_engine.formats.base import BadRecord, Batch, bad_among
+from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.json.numbers import doubles_in, number_types, with_doubles
 from howdah_engine.formats.lines.batch import TextBatch
 from howdah_engine.formats.lines.line_reader import Chunk, LineReader
 from howdah_engine.formats.reading.batches import records_to_arrow
-from howdah_engine.formats.tables.format import Layout, TableFormat, rows_of
-from howdah_engine.formats.text.values import to_json
-from howdah_engine.formats.writing.format import OutputFormat
 
-_BETWEEN_ROWS = "}, {"
 _SAMPLE_LINES = 100
 
 
-def read_batches(reader: LineReader, batch_bytes: int) -> Iterator[Batch]:
+def read_batches(reader: LineReader, batch_bytes: int, floats: Set[str] | None) -> Iterator[Batch]:
+    """`floats` are the float fields (see `numbers`), or None if no plan has sampled the input."""
     schema = None
     for chunk in reader.chunks(batch_bytes):
-        if batch := _JsonBatch(reader, chunk, schema):
+        if batch := _JsonBatch(reader, chunk, schema, floats):
             yield batch
             schema = batch.schema
 
@@ -38,9 +37,11 @@ def read_batches(reader: LineReader, batch_bytes: int) -> Iterator[Batch]:
 class _JsonBatch(Batch):
     """For a `@batch` mapper, Arrow parses the lines if they fit the schema of those before them."""
 
-    def __init__(self, reader: LineReader, chunk: Chunk, schema: "pa.Schema | None") -> None:
+    def __init__(
+        self, reader: LineReader, chunk: Chunk, schema: "pa.Schema | None", floats: Set[str] | None
+    ) -> None:
         self.schema = schema
-        self._reader, self._chunk = reader, chunk
+        self._reader, self._chunk, self._floats = reader, chunk, floats
         self._table = self._fitted_to(schema)
         self._unclaimed: list[Any] | None = None
 
@@ -52,6 +53,7 @@ class _JsonBatch(Batch):
             # What is wrong with the sample is told when all the lines are parsed.
             with suppress(TypeError, ValueError, RecursionError):
                 kind = to_array(list(map(from_json, self._lines[:_SAMPLE_LINES]))).type
+                kind = with_doubles(kind, self._floats or set())
                 self._table = self._fitted_to(pa.schema(kind) if pa.types.is_struct(kind) else None)
 
     def records(self) -> list[Any]:
@@ -65,21 +67,52 @@ class _JsonBatch(Batch):
         return self._reader.place(self._chunk, self._line_numbers[index])
 
     def arrow(self) -> "pa.Array | pa.RecordBatch":
-        table = self._table or records_to_arrow(self, self._reader.stats)
+        table = self._table or self._with_floats(records_to_arrow(self, self._reader.stats))
         self.schema = table.schema if isinstance(table, pa.RecordBatch) else None
         return table
 
     def _fitted_to(self, schema: "pa.Schema | None") -> "pa.RecordBatch | None":
         data, is_utf8 = self._chunk.data, self._reader.charset.is_utf8
-        if schema and (not may_hold_escapes(data) if is_utf8 else data.isascii()):
-            return _parse_with_arrow(self._chunk, schema)  # It refuses bytes that are not UTF-8.
-        return None
+        if not schema or (may_hold_escapes(data) if is_utf8 else not data.isascii()):
+            return None
+        table = _parse_with_arrow(self._chunk, schema)  # It refuses bytes that are not UTF-8.
+        doubles = doubles_in(table.to_struct_array()) if table else ()
+        return None if any(starmap(self._may_be_changed, doubles)) else table
+
+    def _may_be_changed(self, path: str, doubles: pa.Array) -> bool:
+        """Whether Arrow may have read an integer as a double that it should not be."""
+        numbers = doubles.to_numpy(zero_copy_only=False)
+        if self._floats is not None and path not in self._floats:
+            return bool((numbers == np.floor(numbers)).any())
+        # Arrow rounds an integer of over 53 bits, and makes the integer -0 into -0.0.
+        return bool((np.abs(numbers) >= 2**53).any() or np.signbit(numbers[numbers == 0]).any())
+
+    def _with_floats(self, table: "pa.Array | pa.RecordBatch") -> "pa.Array | pa.RecordBatch":
+        if (floats := self._floats) is None:
+            return table
+        has_columns = isinstance(table, pa.RecordBatch)
+        array = table.to_struct_array() if has_columns else table
+        try:
+            if not floats >= {path for path, _ in doubles_in(array)}:
+                for path, kinds in number_types(self.records()):
+                    if len(kinds) > 1 and path not in floats:
+                        raise ValueError(
+                            f"{path!r} mixes whole numbers with fractions, which the job's sample "
+                            f"of its input did not show. Pass JsonLines(floats=[{path!r}])"
+                        )
+            array = conform(array, with_doubles(array.type, floats))
+        except ValueError as error:
+            raise BadInput(
+                f"The numbers from {self.place(0)} on do not fit the types that a @batch mapper "
+                f"gets in other batches: {error}. Or use a mapper without @batch."
+            ) from None
+        return pa.RecordBatch.from_struct_array(array) if has_columns else array
 
     def _parse(self) -> list[Any]:
         try:
             return list(map(from_json, self._lines))
         except (ValueError, TypeError):
-            return list(map(_parse, self._lines))
+            return list(map(parse_line, self._lines))
 
     @cached_property
     def _bad(self) -> Mapping[int, BadRecord]:
@@ -120,22 +153,10 @@ def _parse_with_arrow(chunk: Chunk, schema: pa.Schema) -> "pa.RecordBatch | None
     if len(table) != chunk.line_count:
         return None
     [batch] = table.combine_chunks().to_batches()
-    return None if any(map(_may_be_changed, batch.columns)) else batch
+    return batch
 
 
-def _may_be_changed(array: pa.Array) -> bool:
-    """Among floats, Arrow rounds an integer of over 53 bits, and makes the integer -0 into -0.0."""
-    if pa.types.is_struct(array.type):
-        return any(map(_may_be_changed, array.flatten()))
-    if pa.types.is_list(array.type):
-        return _may_be_changed(array.values)
-    if not pa.types.is_floating(array.type):
-        return False
-    numbers = array.to_numpy(zero_copy_only=False)
-    return bool((np.abs(numbers) >= 2**53).any() or np.signbit(numbers[numbers == 0]).any())
-
-
-def _parse(line: str) -> Any:
+def parse_line(line: str) -> Any:
     try:
         return from_json(line)
     except (ValueError, TypeError):
@@ -153,32 +174,3 @@ def _parse(line: str) -> Any:
         f"The line is not JSON: {problem}. JsonLines needs one whole value on each line; for one "
         "document in each file, use WholeFile() and json.loads.",
     )
-
-
-@dataclass
-class JsonLayout(Layout):
-    format: TableFormat
-
-    def writer(self, sink: Sink) -> PartWriter:
-        return _JsonWriter(self.format, sink)
-
-
-@dataclass
-class _JsonWriter(PartWriter):
-    format: OutputFormat
-    sink: Sink
-
-    def write(self, keys: Column, values: Column) -> None:
-        self.sink(blaming(self.format, _encode, keys, values))
-
-
-def _encode(keys: list[Any], values: list[Any]) -> bytes:
-    rows = rows_of(keys, values)
-    # One call for all rows is three times as fast, and is right if only they are parted so.
-    text = to_json(rows)[1:-1]
-    if text.count(_BETWEEN_ROWS) == len(rows) - 1:
-        text = text.replace(_BETWEEN_ROWS, "}\n{")
-    else:
-        text = "\n".join(map(to_json, rows))
-    # A stray input byte becomes the JSON escape of its surrogate, and is read back as that.
-    return (text + "\n").encode(errors="backslashreplace")

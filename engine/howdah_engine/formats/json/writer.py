@@ -1,0 +1,40 @@
+"""Writes each row as a JSON object on a line."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from howdah_engine.formats.base import Column, PartWriter, Sink
+from howdah_engine.formats.errors import convert_or_blame
+from howdah_engine.formats.tables.format import Layout, TableFormat, rows_of
+from howdah_engine.formats.text.values import to_json
+
+_BETWEEN_ROWS = "}, {"
+
+
+@dataclass
+class JsonLayout(Layout):
+    format: TableFormat
+
+    def writer(self, sink: Sink) -> PartWriter:
+        return _JsonWriter(self.format, sink)
+
+
+@dataclass
+class _JsonWriter(PartWriter):
+    format: TableFormat
+    sink: Sink
+
+    def write(self, keys: Column, values: Column) -> None:
+        self.sink(convert_or_blame(self.format, _encode, keys, values))
+
+
+def _encode(keys: list[Any], values: list[Any]) -> bytes:
+    rows = rows_of(keys, values)
+    # One call for all rows is three times as fast. It serves unless a value holds `}, {` too.
+    text = to_json(rows)[1:-1]
+    if text.count(_BETWEEN_ROWS) == len(rows) - 1:
+        text = text.replace(_BETWEEN_ROWS, "}\n{")
+    else:
+        text = "\n".join(map(to_json, rows))
+    # A stray input byte becomes the JSON escape of its surrogate, and is read back as that.
+    return (text + "\n").encode(errors="backslashreplace")
