@@ -22,8 +22,9 @@ from howdah_blockstore.settings import SecondarySettings
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
 from howdah_common.fs.durable import sync_path
 from howdah_common.fs.os_errors import translating
+from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import Daemon, DaemonConfig
-from howdah_common.http.rpc import REPLY_TIMEOUT_S, AsyncClient
+from howdah_common.http.rpc import REPLY_TIMEOUT_S
 from howdah_common.metrics import Metric
 
 MAX_HOLD_S = 30.0

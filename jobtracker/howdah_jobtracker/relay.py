@@ -12,7 +12,7 @@ from starlette.responses import Response
 from howdah_blockstore.protocol import REPORT
 from howdah_common.errors import Unreachable, UsageError
 from howdah_common.http.access import Access
-from howdah_common.http.rpc import AsyncClient
+from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.messages import Nothing
 
 # A client gives up on a stalled daemon much sooner. This only ends the call that it left behind.

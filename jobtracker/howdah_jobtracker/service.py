@@ -18,8 +18,8 @@ from weakref import WeakValueDictionary
 from howdah_common import VERSION
 from howdah_common.errors import Conflict, Unavailable, Unreachable
 from howdah_common.fs.os_errors import translating
+from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import DaemonConfig
-from howdah_common.http.rpc import AsyncClient
 from howdah_common.messages import Nothing
 from howdah_engine.protocol.messages import JobRequest
 from howdah_jobtracker import ids

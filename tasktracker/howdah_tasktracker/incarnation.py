@@ -17,8 +17,8 @@ from pathlib import Path
 
 from howdah_blockstore.mount import mount
 from howdah_common.errors import HowdahError, Unauthorized, UsageError
+from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import DaemonConfig
-from howdah_common.http.rpc import AsyncClient
 from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Assignment
 from howdah_jobtracker.protocol import HEARTBEAT, Heartbeat, NodeLoad

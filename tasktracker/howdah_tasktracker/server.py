@@ -10,9 +10,9 @@ from starlette.requests import Request
 
 from howdah_common.errors import HowdahError, Unavailable
 from howdah_common.fs.os_errors import translating
+from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import Daemon, DaemonConfig
 from howdah_common.http.replies import read_body
-from howdah_common.http.rpc import AsyncClient
 from howdah_common.metrics import Metric
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.protocol import READ_LOG, LogChunk, LogQuery, NodeLoad

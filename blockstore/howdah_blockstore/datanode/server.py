@@ -22,10 +22,11 @@ from howdah_blockstore.protocol import DataNodeRef
 from howdah_blockstore.settings import DataNodeSettings
 from howdah_blockstore.webhdfs.daemon import WebHdfsDaemon
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
+from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.bulk_body import BulkBody
 from howdah_common.http.daemon import DaemonConfig
 from howdah_common.http.replies import read_body
-from howdah_common.http.rpc import REPLY_TIMEOUT_S, AsyncClient
+from howdah_common.http.rpc import REPLY_TIMEOUT_S
 from howdah_common.messages import MSGPACK, Nothing
 from howdah_common.metrics import Metric
 

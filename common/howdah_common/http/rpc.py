@@ -1,16 +1,15 @@
-"""Control calls to a daemon, blocking or on an event loop. They raise only howdah's errors.
+"""Control calls to a daemon. They raise only howdah's errors.
 
 They use httpx's transports, and not its clients. A transport is quicker, logs no URL, follows no
 redirect, and takes no proxy from the environment, which would see the token.
 """
 
-import asyncio
 import socket
 import ssl
 import time
 from collections import deque
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator
-from contextlib import aclosing, asynccontextmanager, closing, contextmanager, suppress
+from collections.abc import AsyncIterable, Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import httpx
@@ -68,7 +67,9 @@ class Retries:
         return self._pause_s
 
 
-class _BaseClient:
+class BaseClient:
+    """What the blocking client and `AsyncClient` share: an address, requests and errors."""
+
     def __init__(self, url: str, access: Access, role: str) -> None:
         if "@" in url:  # Errors show the URL.
             raise UsageError(
@@ -111,7 +112,7 @@ class _BaseClient:
             raise Unreachable(f"Cannot reach the {self.role} at {self.url}: {cause}") from None
 
 
-class Client(_BaseClient):
+class Client(BaseClient):
     """A blocking client. Threads may share one."""
 
     def __init__(
@@ -179,50 +180,6 @@ class Client(_BaseClient):
         if not response.is_success:
             raise refusal(self.role, self.url, response.status_code, body)
         return body
-
-
-class AsyncClient(_BaseClient):
-    """A client for one event loop. Each call is tried once."""
-
-    def __init__(self, url: str, access: Access, role: str) -> None:
-        super().__init__(url, access, role)
-        self._transport = httpx.AsyncHTTPTransport(**self._options)
-        self._calls: set[asyncio.Task[bytes]] = set()
-
-    async def call(
-        self, rpc: Rpc[RequestT, ReplyT], request: RequestT, *, timeout_s: float = REPLY_TIMEOUT_S
-    ) -> ReplyT:
-        """If the caller is cancelled, the call goes on: it arrives, and keeps its connection."""
-        call = asyncio.create_task(self._post(rpc.path, request.pack(), timeout_s))
-        self._calls.add(call)
-        call.add_done_callback(self._forget)
-        return rpc.reply.unpack(await asyncio.shield(call))
-
-    @asynccontextmanager
-    async def stream(
-        self, method: str, path: str, body: Body, size_bytes: int, timeout_s: float
-    ) -> AsyncIterator[httpx.Response]:
-        """A successful reply, whose body is to be read within the block."""
-        with self._translating():
-            request = self._request(method, path, body, size_bytes, timeout_s)
-            async with aclosing(await self._transport.handle_async_request(request)) as response:
-                if not response.is_success:
-                    raise refusal(self.role, self.url, response.status_code, await response.aread())
-                yield response
-
-    async def close(self) -> None:
-        for call in self._calls:
-            call.cancel()
-        await self._transport.aclose()
-
-    async def _post(self, path: str, body: bytes, timeout_s: float) -> bytes:
-        async with self.stream("POST", path, body, len(body), timeout_s) as response:
-            return await response.aread()
-
-    def _forget(self, call: asyncio.Task[bytes]) -> None:
-        self._calls.remove(call)
-        if not call.cancelled():
-            call.exception()  # Or asyncio logs the error of a call whose caller has gone.
 
 
 def is_answering(url: str, access: Access, timeout_s: float = 2.0) -> bool:

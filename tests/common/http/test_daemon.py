@@ -21,8 +21,9 @@ from howdah_common.errors import (
     UsageError,
 )
 from howdah_common.http.access import Access
+from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import Daemon, DaemonConfig
-from howdah_common.http.rpc import AsyncClient, Client
+from howdah_common.http.rpc import Client
 from howdah_common.http.serving import DaemonThread, listen, url_of
 from howdah_common.messages import Message, Rpc
 from howdah_common.metrics import Metric
