@@ -12,7 +12,7 @@ from howdah_engine.protocol.map_output import Segment
 from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.counters import AttemptCounters
-from howdah_engine.shuffle.merge import Merge
+from howdah_engine.shuffle.merge import RunMerger
 from howdah_engine.shuffle.stages import Stages
 
 
@@ -41,8 +41,8 @@ def run_reduce(
         Counter.REDUCE_INPUT_GROUPS, Counter.REDUCE_INPUT_RECORDS, Counter.REDUCE_OUTPUT_RECORDS
     )
     progress.start_phase("sort")
-    merge = Merge(segments, context.budget, context.scratch, counters, progress)
-    batches = merge.blocks(context.budget.block_cost)
+    merge = RunMerger(segments, context.budget, context.scratch, counters, progress)
+    batches = merge.batches(context.budget.batch_cost)
     progress.start_phase("reduce", lambda: (2 + merge.fraction) / 3)
     stages = make_stages()
     stages.reduce(_counted(batches, stages, counters))

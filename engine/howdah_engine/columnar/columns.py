@@ -29,7 +29,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from howdah_engine.columnar.makers import makers_and_arguments
-from howdah_engine.columnar.snapshots import NUMPY_NUMBERS, Frozen, freeze, is_named_tuple, thaw
+from howdah_engine.columnar.snapshots import (
+    NUMPY_NUMBERS,
+    PickledValue,
+    is_named_tuple,
+    pickle_value,
+    unpickle_all,
+)
 from howdah_engine.kernels.arrays import Numbers, inverse_of, offsets_of, take, to_arrow
 
 PICKLES = pa.large_binary()
@@ -65,7 +71,7 @@ class NotPlainKey(Exception):
 
 
 def column_of(values: Sequence[Any], are_keys: bool = False, depth: int = 0) -> pa.Array:
-    """A column of one or more values. A `Frozen` stands for the value that it is the pickle of.
+    """A column of one or more values. A `PickledValue` stands for the value in it.
 
     With `are_keys`, NumPy's numbers become Python's, and an unknown type raises `NotPlainKey`.
     """
@@ -134,7 +140,7 @@ def values_of(column: pa.Array) -> list[Any]:
     if pa.types.is_null(kind):
         return [None] * len(column)
     if kind == PICKLES:
-        return thaw(column.to_pylist())
+        return unpickle_all(column.to_pylist())
     if kind == DECIMALS:
         return list(map(Decimal, column.to_pylist()))
     try:
@@ -363,4 +369,5 @@ def _with_makers(
 def _pickles(values: Sequence[Any], are_keys: bool = False) -> pa.Array:
     if are_keys:
         raise NotPlainKey
-    return pa.array(values if type(values[0]) is Frozen else list(map(freeze, values)), PICKLES)
+    are_pickled = type(values[0]) is PickledValue
+    return pa.array(values if are_pickled else list(map(pickle_value, values)), PICKLES)

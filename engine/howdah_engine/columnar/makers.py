@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from howdah_engine.columnar.snapshots import NUMPY_NUMBERS, freeze
+from howdah_engine.columnar.snapshots import NUMPY_NUMBERS, pickle_value
 
 
 def makers_and_arguments(values: Sequence[Any], kind: type) -> tuple[list[bytes], list[Any]]:
@@ -27,7 +27,7 @@ def makers_and_arguments(values: Sequence[Any], kind: type) -> tuple[list[bytes]
         maker, arguments = _span, list(map(attrgetter("days", "seconds", "microseconds"), values))
     else:
         maker, arguments = partial(_named_tuple, kind), list(map(tuple, values))
-    return [freeze(maker)] * len(values), arguments
+    return [pickle_value(maker)] * len(values), arguments
 
 
 def makes_tuples(maker: object) -> bool:
@@ -41,7 +41,7 @@ def _zone_makers(times: Sequence[Any]) -> list[bytes]:
         # Parsing makes a new object of the same fixed zone for every time.
         identity = zone.__getinitargs__() if type(zone) is timezone else id(zone)  # type: ignore[attr-defined]
         if identity not in known:
-            known[identity] = freeze(partial(_time, zone))
+            known[identity] = pickle_value(partial(_time, zone))
         makers.append(known[identity])
     return makers
 

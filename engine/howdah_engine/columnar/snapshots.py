@@ -24,20 +24,20 @@ _TEXTS = (str, bytes)
 _DIGITS_PER_BYTE = 3  # A Decimal's column spells its digits out.
 
 
-class Frozen(bytes):
+class PickledValue(bytes):
     """A value's pickle, standing for the value."""
 
     __slots__ = ()
 
 
-def freeze(value: Any) -> Frozen:
+def pickle_value(value: Any) -> PickledValue:
     try:
-        return Frozen(pickle.dumps(value, 5))
+        return PickledValue(pickle.dumps(value, 5))
     except (pickle.PicklingError, AttributeError, TypeError, RecursionError):
         import cloudpickle  # Slow, but it also takes classes that a function has defined.
 
         try:
-            return Frozen(cloudpickle.dumps(value, 5))
+            return PickledValue(cloudpickle.dumps(value, 5))
         except (pickle.PicklingError, TypeError) as error:
             raise JobMistake(
                 f"The value {show(value)} cannot be pickled ({error}). Yield plain data: for an "
@@ -45,7 +45,7 @@ def freeze(value: Any) -> Frozen:
             ) from None
 
 
-def thaw(pickles: Iterable[bytes]) -> list[Any]:
+def unpickle_all(pickles: Iterable[bytes]) -> list[Any]:
     try:
         return list(map(pickle.loads, pickles))
     except (pickle.UnpicklingError, AttributeError, TypeError) as error:
@@ -60,10 +60,10 @@ def is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_make") and not kind.__dictoffset__
 
 
-def pinned(value: Any) -> tuple[Any, int]:
+def immutable_or_pickled(value: Any) -> tuple[Any, int]:
     """`value` if it cannot change and suits columns, or else its pickle, and roughly its size."""
     kind = type(value)
-    if kind is str or kind is bytes or kind is Frozen:
+    if kind is str or kind is bytes or kind is PickledValue:
         return value, len(value)
     if kind in SMALL:
         return value, 0
@@ -73,16 +73,16 @@ def pinned(value: Any) -> tuple[Any, int]:
     size = _fixed_size(value, _MAX_NESTING) if is_short else None
     if size is not None and (size <= FIELD_BYTES * _MAX_COLUMNS or _width(value) <= _MAX_COLUMNS):
         return value, size
-    value = freeze(value)
+    value = pickle_value(value)
     return value, len(value)
 
 
-def pinned_whole(value: Any) -> tuple[Any, int]:
-    """As `pinned`, but every tuple is pickled."""
+def with_tuples_pickled(value: Any) -> tuple[Any, int]:
+    """As `immutable_or_pickled`, but every tuple is pickled."""
     if not isinstance(value, tuple):
-        return pinned(value)
-    frozen = freeze(value)
-    return frozen, len(frozen)
+        return immutable_or_pickled(value)
+    pickled = pickle_value(value)
+    return pickled, len(pickled)
 
 
 def snapshot(value: Any) -> tuple[Any, int]:
@@ -97,8 +97,8 @@ def snapshot(value: Any) -> tuple[Any, int]:
     is_short_tuple = kind is tuple and len(value) <= _MAX_NESTED_FIELDS
     if copied := _copied_fields(value) if is_short_tuple else _shallow_copy(value):
         return copied
-    frozen = freeze(value)
-    return thaw([frozen])[0], 4 * len(frozen)
+    pickled = pickle_value(value)
+    return unpickle_all([pickled])[0], 4 * len(pickled)
 
 
 def key_size(key: Any, nesting: int = 100) -> int:

@@ -20,7 +20,14 @@ import pyarrow as pa
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.key_bytes import plain_key
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.snapshots import SMALL, Frozen, freeze, pinned, pinned_whole, thaw
+from howdah_engine.columnar.snapshots import (
+    SMALL,
+    PickledValue,
+    immutable_or_pickled,
+    pickle_value,
+    unpickle_all,
+    with_tuples_pickled,
+)
 from howdah_engine.formats.base import Column
 from howdah_engine.python.calls import PairStream, check_pair, not_a_pair
 from howdah_engine.python.shapes import FieldLists, Same, Shape, Shapes, loop_for, shape_of
@@ -94,8 +101,8 @@ class ColumnCollector:
         """Return whether there may be more. Keys are checked later: a valid one cannot change."""
         keys, values = self._keys, self._values
         loop = loop_for(keys.shapes, values.shapes, *self._checks)
-        pin = pinned_whole if values.pickles_tuples else pinned
-        is_full, keys.taken, values.taken = loop(pairs, count, room, self._role, values.same, pin)
+        keep = with_tuples_pickled if values.pickles_tuples else immutable_or_pickled
+        is_full, keys.taken, values.taken = loop(pairs, count, room, self._role, values.same, keep)
         self.count = len(keys.taken.lists[0][0]) + len(keys.taken.rows)
         return is_full or self.count == count
 
@@ -159,7 +166,7 @@ class _ColumnBuilder:
         if not self.pickles_tuples:
             return column
         items = list(map(plain_key, items)) if self._are_keys else items
-        return columns.column_of([freeze(x) if isinstance(x, tuple) else x for x in items])
+        return columns.column_of([pickle_value(x) if isinstance(x, tuple) else x for x in items])
 
     def _shaped(self, shape: Shape, fields: Iterator[list[Any]], count: int) -> pa.Array:
         if isinstance(shape, tuple):
@@ -182,10 +189,12 @@ class _ColumnBuilder:
         sample, count = _sample_of(others), sum(counts.values())
         for value in sample:
             if not (self.pickles_tuples and isinstance(value, tuple)):
-                kind = Frozen if type(value) is Frozen else shape_of(value)
+                kind = PickledValue if type(value) is PickledValue else shape_of(value)
                 weights[kind] += len(others) / len(sample)
         least = count / _SAMPLE_SIZE
-        common = [s for s, weight in weights.items() if s not in (None, Frozen) and weight >= least]
+        common = [
+            s for s, weight in weights.items() if s not in (None, PickledValue) and weight >= least
+        ]
         best: list[Any] = sorted(common, key=weights.__getitem__, reverse=True)[:_MAX_SHAPES]
         self.shapes = tuple(best)
         # Pickling a value at once is quicker than looking through it and finding no known shape.
@@ -204,4 +213,5 @@ def _is_singleton(value: Any) -> bool:
     Only such a value may get the shape `Same`. An attempt that holds pairs back sees copies, and it
     must learn the same shapes as any other, or its spills would fall elsewhere.
     """
-    return (type(value) in SMALL or type(value) is int) and thaw([freeze(value)])[0] is value
+    is_small = type(value) in SMALL or type(value) is int
+    return is_small and unpickle_all([pickle_value(value)])[0] is value

@@ -12,7 +12,7 @@ from howdah_engine.columnar import columns
 from howdah_engine.columnar.key_bytes import is_regular, plain_key
 from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
-from howdah_engine.columnar.snapshots import key_size, pinned, snapshot
+from howdah_engine.columnar.snapshots import immutable_or_pickled, key_size, snapshot
 from howdah_engine.formats.base import Column
 from howdah_engine.job import Function
 from howdah_engine.protocol.errors import BadKey
@@ -114,7 +114,7 @@ class ShuffleSink(PairSink):
 
     def collect(self, pairs: PairStream) -> Collected:
         return collect_objects(
-            pairs, self._batch_pairs, self._room_bytes, self._role, _as_it_is, pinned
+            pairs, self._batch_pairs, self._room_bytes, self._role, _as_it_is, immutable_or_pickled
         )
 
     def put_columns(self, keys: Column, values: Column) -> None:

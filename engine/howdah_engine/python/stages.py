@@ -30,7 +30,7 @@ from howdah_engine.python.sinks import OutputSink, PairSink, ShuffleSink, Unsort
 from howdah_engine.python.yields import Yields, yields_of
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import INTERRUPTS, Blamed, Call, culprit_for_key
-from howdah_engine.shuffle.folds import fold_blocks
+from howdah_engine.shuffle.folds import fold_sorted
 from howdah_engine.shuffle.partitions import by_choice, by_range
 from howdah_engine.shuffle.stages import Emit, Stages
 
@@ -99,7 +99,7 @@ class PythonStages(Stages):
         sink = OutputSink(context, "reducer")
         if reducer is None or is_fold(reducer):
             if reducer:
-                batches = fold_blocks(reducer, batches, is_last=True)
+                batches = fold_sorted(reducer, batches, is_last=True)
             for batch in batches if reducer else _with_first_keys(batches):
                 sink.put_columns(batch.key_per_pair(), batch.values)
             return

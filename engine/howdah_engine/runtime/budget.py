@@ -18,8 +18,8 @@ _INTERPRETER_MB = 64
 @dataclass(frozen=True, slots=True)
 class Budget:
     buffer_cost: int  # What a map gathers before it spills, and what a merge holds of its runs.
-    stored_block_cost: int  # A run is written, and read back, in blocks of this size.
-    block_cost: int  # What a reducer or a combiner is handed at a time.
+    stored_batch_cost: int  # A run is written, and read back, in batches of this size.
+    batch_cost: int  # What a reducer or a combiner is handed at a time.
     batch_bytes: int  # Input read at a time, and pairs kept as Python objects.
     merge_factor: int
 
@@ -37,9 +37,9 @@ class Budget:
         buffer_cost = int(buffer_mb * (1 << 20))
         return cls(
             buffer_cost=buffer_cost,
-            # If it can be, so small that two blocks of every map fill just half a reduce's buffer.
-            stored_block_cost=_between(16 << 10, buffer_cost // (4 * max(maps, 16)), 4 << 20),
-            block_cost=_between(16 << 10, buffer_cost // 64, 2 << 20),
+            # Where it can, this lets two batches of every map fit in half a reduce's buffer.
+            stored_batch_cost=_between(16 << 10, buffer_cost // (4 * max(maps, 16)), 4 << 20),
+            batch_cost=_between(16 << 10, buffer_cost // 64, 2 << 20),
             batch_bytes=_between(16 << 10, buffer_cost // 128, 1 << 20),
             merge_factor=settings.merge_factor,
         )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from howdah_common.errors import DiskFull, HowdahError, StorageError, Unavailable
 from howdah_common.fs.reserves import disk_advice
-from howdah_engine.columnar.snapshots import freeze
+from howdah_engine.columnar.snapshots import pickle_value
 from howdah_engine.protocol import renamed
 from howdah_engine.protocol.errors import JobMistake, LocalDiskError, show
 from howdah_engine.protocol.map_output import DamagedMapOutput
@@ -40,7 +40,7 @@ class Call(NamedTuple):
     def pack(self) -> bytes:
         """The result is empty if the call is too large for a report, or does not pickle."""
         try:
-            data = zlib.compress(freeze(tuple(self)), 1)
+            data = zlib.compress(pickle_value(tuple(self)), 1)
         except JobMistake:
             return b""
         return data if len(data) <= MAX_REPLAY_BYTES else b""

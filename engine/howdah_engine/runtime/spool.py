@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from howdah_engine.columnar.snapshots import freeze
+from howdah_engine.columnar.snapshots import pickle_value
 from howdah_engine.protocol.errors import on_local_disk
 
 
@@ -25,7 +25,7 @@ class Spool:
         self._items.append(item)
         self._size_bytes += size_bytes
         if self._size_bytes > self._memory_bytes:
-            data = freeze(self._items)
+            data = pickle_value(self._items)
             with on_local_disk(self._folder):
                 self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
                 self._file.write(data)

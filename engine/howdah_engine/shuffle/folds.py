@@ -39,7 +39,7 @@ def fold_unsorted(fold: Fold, batch: PairBatch, batch_cost: int) -> PairBatch:
     """Fold a batch that has no `starts` as far as it can be. The keys come out in any order."""
     numbers = _foldable(fold, batch.values)
     if numbers is None:
-        folded = PairBatch.concat(list(fold_blocks(fold, SortedBatch(batch).batches(batch_cost))))
+        folded = PairBatch.concat(list(fold_sorted(fold, SortedBatch(batch).batches(batch_cost))))
         return (
             folded
             if folded.starts is None
@@ -59,7 +59,7 @@ def _group(keys: Keys) -> tuple[Keys, Numbers]:
     return keys.take(firsts), groups
 
 
-def fold_blocks(
+def fold_sorted(
     fold: Fold, batches: Iterable[PairBatch], is_last: bool = False
 ) -> Iterator[PairBatch]:
     """Fold sorted batches. The last fold leaves one pair for each key, even if it spans batches."""

@@ -23,8 +23,8 @@ from howdah_engine.runtime.budget import Budget
 from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.progress import ProgressMeter
 from howdah_engine.runtime.scratch import ScratchSpace
-from howdah_engine.shuffle.folds import fold_blocks, fold_unsorted
-from howdah_engine.shuffle.merge import Merge
+from howdah_engine.shuffle.folds import fold_sorted, fold_unsorted
+from howdah_engine.shuffle.merge import RunMerger
 from howdah_engine.shuffle.runs import RunWriter, writing_runs
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 from howdah_engine.shuffle.stages import Stages
@@ -97,7 +97,7 @@ class MapBuffer:
         """Fold the batches from `first` on into one, and return the share of pairs that is left."""
         assert self._stages.fold
         before = sum(map(len, self._batches[first:]))
-        folded = fold_unsorted(self._stages.fold, self._take_from(first), self._budget.block_cost)
+        folded = fold_unsorted(self._stages.fold, self._take_from(first), self._budget.batch_cost)
         self._counters.add(Counter.COMBINE_INPUT_RECORDS, before)
         self._counters.add(Counter.COMBINE_OUTPUT_RECORDS, len(folded))
         self._batches.append(folded)
@@ -122,7 +122,7 @@ class MapBuffer:
         partitioner = self._stages.partition if self._reducers > 1 else None
         pairs = SortedBatch(self._take_from(0), partitioner, are_distinct=self._stages.fold is sum)
         combines = self._stages.has_combiner
-        batch_cost = self._budget.block_cost if combines else self._budget.stored_block_cost
+        batch_cost = self._budget.batch_cost if combines else self._budget.stored_batch_cost
         for partition, batches in pairs.partitions(batch_cost):
             writer.write(partition, self._combined(batches) if combines else batches)
             self._progress.tick()
@@ -139,15 +139,15 @@ class MapBuffer:
         if combined:
             pairs = SortedBatch(PairBatch.concat(combined))
             combined.clear()
-            yield from pairs.batches(self._budget.stored_block_cost)
+            yield from pairs.batches(self._budget.stored_batch_cost)
 
     def _merge_spills(self, writer: RunWriter) -> None:
         fold = self._stages.fold
         for partition in sorted({number for spill in self._spills.values() for number in spill}):
             segments = [spill[partition] for spill in self._spills.values() if partition in spill]
-            merge = Merge(segments, self._budget, self._scratch, self._counters, self._progress)
-            batches = merge.blocks(self._budget.stored_block_cost)
-            writer.write(partition, fold_blocks(fold, batches) if fold else batches)
+            merge = RunMerger(segments, self._budget, self._scratch, self._counters, self._progress)
+            batches = merge.batches(self._budget.stored_batch_cost)
+            writer.write(partition, fold_sorted(fold, batches) if fold else batches)
         for path in self._spills:
             with on_local_disk(path):
                 path.unlink()

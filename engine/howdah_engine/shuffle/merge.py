@@ -35,7 +35,7 @@ from howdah_engine.shuffle.sorted_batch import SortedBatch
 _STEP_COST = 24 << 20
 
 
-class Merge:
+class RunMerger:
     def __init__(
         self,
         segments: Sequence[Segment],
@@ -55,7 +55,7 @@ class Merge:
         runs = self._runs
         return sum(run.bytes_read for run in runs) / (sum(r.segment.size_bytes for r in runs) or 1)
 
-    def blocks(self, batch_cost: int) -> Iterator[PairBatch]:
+    def batches(self, batch_cost: int) -> Iterator[PairBatch]:
         start = 0
         while self._fitting(0) < len(self._runs):
             if start >= len(self._runs) - 1:
@@ -76,7 +76,7 @@ class Merge:
 
     def _merge_to_disk(self, runs: list[RunReader]) -> RunReader:
         with writing_runs(self._scratch.new_file(), 1) as writer:
-            writer.write(0, self._merged(runs, self._budget.stored_block_cost))
+            writer.write(0, self._merged(runs, self._budget.stored_batch_cost))
         self._counters.add(Counter.EXTRA_MERGES, 1)
         self._counters.add(Counter.SPILLED_RECORDS, writer.pairs)
         self._counters.add(Counter.FILE_BYTES_WRITTEN, writer.size_bytes)

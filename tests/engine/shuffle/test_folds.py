@@ -12,7 +12,7 @@ from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats import Pairs
 from howdah_engine.job import Job
-from howdah_engine.shuffle.folds import fold_blocks, fold_unsorted
+from howdah_engine.shuffle.folds import fold_sorted, fold_unsorted
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 from tests.engine.running import SORT_MB, SPLIT_SIZE, run
 
@@ -43,7 +43,7 @@ def batch_of(pairs):
 )
 def test_folding_parts_first_changes_nothing(fold, maps, batch_cost):
     parts = [fold_unsorted(fold, batch_of(pairs), batch_cost) for pairs in maps]
-    batches = fold_blocks(
+    batches = fold_sorted(
         fold, SortedBatch(PairBatch.concat(parts)).batches(batch_cost), is_last=True
     )
     result = PairBatch.concat(list(batches))

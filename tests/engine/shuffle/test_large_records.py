@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from howdah_engine.columnar.key_bytes import key_bytes
 from howdah_engine.columnar.keys import Keys
-from howdah_engine.columnar.snapshots import key_size, pinned, snapshot
+from howdah_engine.columnar.snapshots import immutable_or_pickled, key_size, snapshot
 from howdah_engine.formats import OutputFormat
 from howdah_engine.job import Job
 from tests.engine.python.test_collector import gathered
@@ -33,7 +33,12 @@ LARGE = {
 @pytest.mark.parametrize("kind", LARGE)
 def test_every_type_is_weighed(kind):
     value = LARGE[kind](SIZE, 1)
-    sizes = key_size(value), pinned(value)[1], snapshot(value)[1], snapshot({"a": value})[1]
+    sizes = (
+        key_size(value),
+        immutable_or_pickled(value)[1],
+        snapshot(value)[1],
+        snapshot({"a": value})[1],
+    )
     assert min(sizes) >= SIZE
 
 

@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 from crc32c import crc32c
 
-from howdah_engine.columnar.snapshots import freeze
+from howdah_engine.columnar.snapshots import pickle_value
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.compression import Compressor, Decompressed
 from howdah_engine.formats.errors import BadInput, convert_or_blame
@@ -157,7 +157,7 @@ def _encode_columns(keys: Column, values: Column) -> tuple[bytes, bytes]:
 def _encode(column: Column) -> bytes:
     if isinstance(column, list):
         try:
-            return _PICKLE + freeze(column)
+            return _PICKLE + pickle_value(column)
         except JobMistake as error:
             raise ValueError(f"it cannot be pickled ({error.__context__})") from None
     batch = pa.RecordBatch.from_arrays([column], [""])
