@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 
-from howdah_engine.jobcode.environment import set_variables
 from howdah_engine.jobcode.import_hook import remove_hooks
 from howdah_engine.jobcode.job_file import MODULE_NAME, REAL, is_installed
 from howdah_engine.jobcode.process_settings import (
@@ -20,6 +19,7 @@ from howdah_engine.jobcode.process_settings import (
     read_settings,
     write_settings,
 )
+from howdah_engine.jobcode.task_variables import set_variables
 from howdah_engine.packaging.pickling import keeping_definitions
 from howdah_engine.protocol.package import CODE
 

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
 from howdah_engine.job import Definition, Job
-from howdah_engine.jobcode.environment import set_listed_variables, set_variables
 from howdah_engine.jobcode.job_file import (
     MODULE_NAME,
     REAL,
@@ -29,6 +28,7 @@ from howdah_engine.jobcode.job_file import (
 from howdah_engine.jobcode.module_data import ModuleData, restore_data
 from howdah_engine.jobcode.process_settings import write_settings
 from howdah_engine.jobcode.randomness import seed_task
+from howdah_engine.jobcode.task_variables import set_listed_variables, set_variables
 from howdah_engine.protocol import renamed
 from howdah_engine.protocol.messages import Kind
 from howdah_engine.protocol.package import CODE, FILES, PICKLE, PackageManifest, refusal_of_driver

@@ -14,7 +14,7 @@ from howdah_engine.job import Definition
 from howdah_engine.jobcode.job_file import is_installed
 from howdah_engine.jobcode.process_settings import CODECS, read_settings, registered_codecs
 from howdah_engine.jobcode.randomness import shared_states
-from howdah_engine.packaging.environment import changed_variables
+from howdah_engine.packaging.client_variables import changed_variables
 from howdah_engine.packaging.modules import files_below, imports_in_file, loaded_from, own_modules
 from howdah_engine.packaging.origins import Origins
 from howdah_engine.packaging.pickling import Pickled, pickle_definition

@@ -14,8 +14,8 @@ from howdah_engine.jobcode import randomness
 from howdah_engine.jobcode.import_hook import remove_hooks, when_loaded
 from howdah_engine.jobcode.job_file import MODULE_NAME
 from howdah_engine.jobcode.places import Place, Step
+from howdah_engine.packaging.client_objects import Part, Places, globals_in, places_in, walk
 from howdah_engine.packaging.modules import loaded_below
-from howdah_engine.packaging.places import Part, Places, globals_in, places_in, walk
 
 
 @dataclass

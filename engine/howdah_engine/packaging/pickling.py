@@ -38,9 +38,9 @@ from howdah_engine.jobcode.module_data import (
     values_of,
 )
 from howdah_engine.jobcode.places import Place, own_object, refusal
+from howdah_engine.packaging.client_objects import Places, globals_in, is_transparent, walk
 from howdah_engine.packaging.modules import imports_in, imports_in_file, loaded_below, own_modules
 from howdah_engine.packaging.origins import Origins, lazy_globals
-from howdah_engine.packaging.places import Places, globals_in, is_transparent, walk
 
 # cloudpickle's list of modules that go by value is one for the process.
 _registry_lock = threading.Lock()
