@@ -27,11 +27,11 @@ class Listing:
     path: str
     matches: list[FileStatus] = field(default_factory=list)
     files: list[FileStatus] = field(default_factory=list)  # In path order.
-    # By path: what the `column=value` folders above a file add to its rows, once that is settled.
+    # `splits.survey` fills this with what each file's `column=value` folders add to its rows.
     folder_columns: dict[str, tuple[FolderColumn, ...]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    first_hidden: str = ""  # A path that was passed over for its name.
-    first_repeat: str = ""  # One that was passed over since its files are read by another name.
+    first_hidden: str = ""  # This is the first path that was passed over for its name.
+    first_repeat: str = ""  # This is the first path whose files are read under another name.
 
     def finish(self) -> None:
         self.files.sort(key=lambda file: file.path.split("/"))
@@ -55,7 +55,7 @@ def match_input(fs: FileSystem, path: str) -> list[FileStatus]:
 def list_inputs(
     fs: FileSystem, paths: Sequence[str], readers: Sequence[Hashable] = ()
 ) -> list[Listing]:
-    """List a job's inputs, of which "" is one that is no file.
+    """List a job's inputs. The path "" stands for an input that has no files, such as a query.
 
     Inputs with equal `readers` have one format and one mapper, and only these can repeat each
     other's files. A path that is given twice is meant twice.
@@ -85,7 +85,7 @@ def refuse_output_over_inputs(fs: FileSystem, inputs: Iterable[FileStatus], outp
 
 
 def _children(fs: FileSystem, folder: str, links: set[str]) -> list[FileStatus]:
-    """A link to nothing is among them, with no version."""
+    """List a folder. A broken link is listed too, with an empty version."""
     children = fs.children(folder)
     broken = sorted(links.difference(child.name for child in children)) if links else []
     return children + [FileStatus(posixpath.join(folder, name), False, 0, "") for name in broken]
@@ -104,12 +104,13 @@ def _refuse_link(fs: FileSystem, link: str) -> NoReturn:
 
 
 class _Globber:
-    """The tree that a glob searches. A link to nothing that the pattern leads to is an error."""
+    """Matches a pattern, and remembers the folders that it saw. A broken link is an error."""
 
     def __init__(self, fs: FileSystem) -> None:
         self._fs = fs
-        self.inner_folders: dict[str, list[FileStatus]] = {}  # Of each folder that was searched.
-        self.links: dict[str, set[str]] = {}  # Likewise.
+        # Both are keyed by the path of a folder that was searched.
+        self.inner_folders: dict[str, list[FileStatus]] = {}
+        self.links: dict[str, set[str]] = {}
 
     def match(self, path: str) -> list[FileStatus]:
         if matches := glob(self, path, is_hidden):
@@ -142,21 +143,21 @@ class _Globber:
 
 
 class _Walk:
-    """Fills listings that share their files."""
+    """Fills some listings so that no file is in two of them. Links are followed last."""
 
     def __init__(self, fs: FileSystem) -> None:
-        self._fs, self._tree = fs, _Globber(fs)
+        self._fs, self._globber = fs, _Globber(fs)
         self._real_folder = cache(fs.real_path)
-        self._taken: set[str] = set()  # Real paths. A link to a file counts as a file of its own.
-        self._checked: set[str] = set()  # Folders that neither are nor lie in a table with a log.
+        self._taken: set[str] = set()  # These are real paths, but for links to files elsewhere.
+        self._checked: set[str] = set()  # These folders are not, nor lie in, a table with a log.
         self._linked: deque[tuple[Listing, FileStatus]] = deque()
         self._file_links: list[tuple[Listing, FileStatus]] = []
 
     def add(self, listing: Listing) -> None:
-        listing.matches = self._tree.match(listing.path)
+        listing.matches = self._globber.match(listing.path)
         for match in listing.matches:
             base = posixpath.commonpath([posixpath.dirname(listing.path), match.path])
-            links = self._tree.links.get(posixpath.dirname(match.path))
+            links = self._globber.links.get(posixpath.dirname(match.path))
             is_plain = links is not None and match.name not in links  # This spares system calls.
             real = self._own_path(match) if is_plain else self._fs.real_path(match.path)
             if real == posixpath.join(self._real_folder(base), match.path[len(base) :].strip("/")):
@@ -185,7 +186,7 @@ class _Walk:
             self._take(listing, status, real if real in plain else self._own_path(status))
 
     def _own_path(self, status: FileStatus) -> str:
-        """Where a name itself lies, even if it is a link."""
+        """The real path of a name itself: if it is a link, that link is not followed."""
         return posixpath.join(self._real_folder(posixpath.dirname(status.path)), status.name)
 
     def _take(self, listing: Listing, status: FileStatus, real: str) -> None:
@@ -215,6 +216,6 @@ class _Walk:
         below, folder = real, posixpath.dirname(real)
         while folder not in self._checked and below != folder:
             if posixpath.basename(below) not in table_logs.LOGS:  # The log itself may be read.
-                table_logs.refuse_table(self._fs, folder, self._tree.inner_folders.get(folder))
+                table_logs.refuse_table(self._fs, folder, self._globber.inner_folders.get(folder))
                 self._checked.add(folder)
             below, folder = folder, posixpath.dirname(folder)

@@ -12,8 +12,8 @@ from howdah_common.errors import StorageError
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_engine.formats.errors import BadInput
 
-# By the name of the log's folder: the table's kind and, if ordinary folders have that name too,
-# a file that the log has.
+# The name of a log's folder gives the table's kind. Where ordinary folders may have that name too,
+# it also gives a pattern for a file that only such a log holds.
 LOGS = {
     "_delta_log": ("a Delta Lake table", ""),
     ".hoodie": ("a Hudi table", ""),
