@@ -26,9 +26,11 @@ RELAY_VARIABLE = "HOWDAH_RELAY"
 
 @dataclass(frozen=True)
 class Address:
+    """How to reach a cluster."""
+
     url: str  # The JobTracker's URL.
     access: Access
-    folder: Path | None = None  # Set if the cluster was named by its folder.
+    folder: Path | None = None  # It is set if the cluster was named by its folder.
     known_namenode: str | None = None
 
     @cached_property
@@ -43,7 +45,7 @@ class Address:
 
     @contextmanager
     def _asking(self) -> Iterator["JobClient"]:
-        """Asks the JobTracker once, with no retries, so that a wrong address is told at once."""
+        """Ask the JobTracker once, with no retries, so that a wrong address is told at once."""
         from howdah_jobtracker.client import JobClient  # `howdah fs` seldom needs it.
 
         client = JobClient(self.url, self.access)
@@ -89,7 +91,7 @@ def find_cluster(
 
 
 def read_token(file: Path | None = None) -> str | None:
-    """The token in `file`, else in `HOWDAH_TOKEN_FILE`'s, else `HOWDAH_TOKEN`."""
+    """Read the token from `file`, or the file `HOWDAH_TOKEN_FILE`, or else `HOWDAH_TOKEN`."""
     token = os.environ.get(TOKEN_VARIABLE, "")
     if path := file or os.environ.get(TOKEN_FILE_VARIABLE):
         with translating(path):

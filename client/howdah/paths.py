@@ -17,15 +17,18 @@ current_folder_lock = threading.RLock()
 
 
 @dataclass(frozen=True)
-class Place:
-    path: str  # Absolute.
+class Location:
+    path: str  # It is absolute.
     is_local: bool
 
 
 def locate(
     typed: str | os.PathLike[str], user: str, has_store: bool, names: Iterable[str] = ()
-) -> Place:
-    """`names` are the hosts that mean the cluster."""
+) -> Location:
+    """Resolve a typed path. `names` are the hosts that stand for the cluster in a URL.
+
+    With a store, `logs` is the store's /user/USER/logs, and only `file:` paths are local.
+    """
     text = os.fspath(typed)
     if not text or "\0" in text:
         raise UsageError(f"{text!r} is not a path.")
@@ -35,7 +38,7 @@ def locate(
                 f"{text} names a file of the machine {prefix['host']}. For one of this machine, "
                 "write file:///absolute/path or file://./relative/path."
             )
-        return Place(_local_path(text[prefix.end() :]), is_local=True)
+        return Location(_local_path(text[prefix.end() :]), is_local=True)
     scheme = SCHEME.match(text)
     if scheme and not STORE_PREFIX.match(text):
         raise UsageError(
@@ -43,17 +46,17 @@ def locate(
             f"{text} to one of those."
         )
     if has_store:
-        return Place(store_path(text, user, names), is_local=False)
+        return Location(store_path(text, user, names), is_local=False)
     if scheme:
         raise UsageError(
             f"{text} is a block-store path, but no cluster is set. Set HOWDAH_CLUSTER, or give a "
             "local path."
         )
-    return Place(os.path.abspath(os.path.expanduser(text)), is_local=True)
+    return Location(os.path.abspath(os.path.expanduser(text)), is_local=True)
 
 
 def check_can_make(output: str) -> None:
-    """A local output is made only when its job has ended, which would be late to find this out."""
+    """Refuse a local output that cannot be made now, and not only once its job has run."""
     folder = os.path.dirname(output)
     while not os.path.lexists(folder):
         folder = os.path.dirname(folder)

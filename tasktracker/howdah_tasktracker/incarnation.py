@@ -35,7 +35,7 @@ from howdah_tasktracker.protocol import Orders
 
 log = logging.getLogger(__name__)
 
-REPLY_PATIENCE_S = 10.0  # Beyond the time for which a heartbeat may be held.
+REPLY_PATIENCE_S = 10.0  # This comes on top of the time for which a heartbeat may be held.
 MAX_RETRY_PAUSE_S = 1.0
 NO_NEWS_PAUSE_S = 0.1
 LIMITS_INTERVAL_S = 0.1
@@ -172,7 +172,7 @@ class Incarnation:
         self._uncleared[attempt] = self._tasks.create_task(run)
 
     def _package(self, attempt: RunningAttempt) -> asyncio.Future[None]:
-        """The job's one download, or a new one if that failed."""
+        """Return the download of the job's package, starting it if there is none or it failed."""
         job_id = attempt.assignment.job_id
         package = self._packages.get(job_id)
         if package is None or (package.done() and package.exception()):

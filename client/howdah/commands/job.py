@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import datetime
 from enum import StrEnum
+from functools import partial
 from inspect import signature
 from statistics import median
 from typing import TypeVar
@@ -257,15 +258,7 @@ def list_attempt_ids(client: JobClient, job_id: str, kind: str, state: str) -> N
         _say(attempt.id)
 
 
-def list_active_trackers(client: JobClient) -> None:
-    _list_trackers(client, "live")
-
-
-def list_blacklisted_trackers(client: JobClient) -> None:
-    _list_trackers(client, "set_aside")
-
-
-def _list_trackers(client: JobClient, state: str) -> None:
+def list_trackers(client: JobClient, *, state: str) -> None:
     for tracker in client.trackers():
         if tracker.state == state:
             _say(f"tracker_{tracker.node}:{tracker.url.partition('://')[2]}")
@@ -283,6 +276,6 @@ COMMANDS: dict[str, tuple[Callable[..., int | None], str]] = {
     "logs": (show_logs, "JOB [ATTEMPT]"),
     "events": (list_events, "JOB FROM COUNT"),
     "list-attempt-ids": (list_attempt_ids, "JOB MAP|REDUCE|PLAN running|completed|failed|killed"),
-    "list-active-trackers": (list_active_trackers, ""),
-    "list-blacklisted-trackers": (list_blacklisted_trackers, ""),
+    "list-active-trackers": (partial(list_trackers, state="live"), ""),
+    "list-blacklisted-trackers": (partial(list_trackers, state="set_aside"), ""),
 }

@@ -3,7 +3,9 @@
 import re
 import stat
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
 
 from howdah.fsshell.command import Command, Flags, whole_number
 from howdah.fsshell.local import LocalFiles
@@ -51,6 +53,10 @@ def _await_replicas(store: StoreClient, path: str, replication: int) -> None:
 
 
 def _mode_changer(mode: str) -> Callable[[Entry], int]:
+    """Parse `mode` into a function that gives an entry's new permission.
+
+    Clauses apply in turn: `u+x,go-w` takes 0o666 to 0o766, and then to 0o744.
+    """
     if re.fullmatch("[01]?[0-7]{3}", mode):
         return lambda _: int(mode, 8)
     clauses = [clause.groups() for text in mode.split(",") if (clause := _CLAUSE.fullmatch(text))]
@@ -62,20 +68,13 @@ def _mode_changer(mode: str) -> Callable[[Entry], int]:
         for who, operator, what in clauses:
             if not entry.is_folder and not permission & 0o111:
                 what = what.replace("X", "")
-            mask = _union(_WHO[letter] for letter in who or "a")
-            bits = mask & _union(_WHAT[letter] for letter in what)
+            mask = reduce(or_, (_WHO[letter] for letter in who or "a"))
+            bits = mask & reduce(or_, (_WHAT[letter] for letter in what), 0)
             permission &= ~(mask if operator == "=" else bits)
             permission |= 0 if operator == "-" else bits
         return permission
 
     return changed
-
-
-def _union(masks: Iterable[int]) -> int:
-    union = 0
-    for mask in masks:
-        union |= mask
-    return union
 
 
 def _each_below(shell: Shell, flags: Flags, paths: list[str], act: Callable[[Item], None]) -> None:

@@ -8,7 +8,7 @@ from howdah_blockstore.protocol import Entry
 
 
 def short_size(size_bytes: int) -> str:
-    """As in `512`, `1.5 K` and `64 M`."""
+    """Write a size as in `512`, `1.5 K` and `64 M`."""
     if size_bytes < 1024:
         return str(size_bytes)
     power = (size_bytes.bit_length() - 1) // 10
@@ -31,7 +31,7 @@ def time_text(time_ms: int, *, utc_seconds: bool = False) -> str:
 
 
 def print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
-    """Columns two spaces apart, each aligned by its `<` or `>`."""
+    """Print columns two spaces apart, each aligned by its `<` or `>`."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     if alignments.endswith("<") and widths:
         widths[-1] = 0

@@ -36,7 +36,7 @@ class _Listing:
                     pending += self._children(item)
 
     def _children(self, folder: Item) -> list[Item]:
-        """Last first."""
+        """Return them in reverse order, since the caller pops them off the end."""
         children = list(folder.children())
         if "t" in self._flags:
             children.sort(key=lambda item: -self._time_ms(item.entry))

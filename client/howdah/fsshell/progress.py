@@ -14,7 +14,7 @@ REFRESH_S = 0.1
 def progress_bar(
     shell: Shell, label: str, total_bytes: int | None
 ) -> Iterator[Callable[[int], None]]:
-    """Gives a function that takes counts of further bytes done, from any thread."""
+    """Yield a function that any thread calls with each further count of bytes done."""
     if not shell.is_watched:
         yield lambda _: None
         return

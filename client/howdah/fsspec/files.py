@@ -153,7 +153,7 @@ class Writer(io.BufferedIOBase):
 
 class TextWriter(io.TextIOWrapper):
     def __del__(self) -> None:
-        with contextlib.suppress(ValueError, AttributeError):  # Detached from its buffer.
+        with contextlib.suppress(ValueError, AttributeError):  # It may have been detached.
             cast(Writer, self.buffer).note_drop()
         super().__del__()
 
@@ -168,7 +168,7 @@ class TextWriter(io.TextIOWrapper):
 
 
 class WriteTransaction(Transaction):  # type: ignore[misc]
-    """fsspec's own takes `sys.exit(0)` for a failure."""
+    """fsspec's own transaction would take `sys.exit(0)` for a failure."""
 
     is_open = False
 
@@ -191,7 +191,7 @@ class WriteTransaction(Transaction):  # type: ignore[misc]
 
 @atexit.register
 def _close_open_files() -> None:
-    """Later, Python would finalize a file and its parts in any order."""
+    """Close them now, since Python would later finalize a file and its parts in any order."""
     for writer in list(_writers):
         if not writer.closed:
             writer.note_drop()

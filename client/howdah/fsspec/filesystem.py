@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from fsspec import AbstractFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK
@@ -97,15 +97,11 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def check_host(self, host: str) -> None:
         check_host(host, self._store.names)
 
-    @classmethod
-    def at(cls, address: Address, conf: Mapping[str, object] | None = None) -> Self:
-        return cls(address, conf=conf)
-
     def __repr__(self) -> str:
         return f"HowdahFileSystem({self._address.url!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """With its address, since the process that unpickles it may have no HOWDAH_CLUSTER."""
+        """Keep the address, since the process that unpickles this may have no HOWDAH_CLUSTER."""
         return type(self), (self._address, None, self._conf)
 
     @property
@@ -114,7 +110,7 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     @property
     def _store(self) -> StoreClient:
-        """A forked process gets its own, since connections cannot be shared."""
+        """A forked process gets its own client, since connections cannot be shared."""
         pid = os.getpid()
         if pid not in self._clients:
             client = connect_store(self._address, self._conf, log.warning)
@@ -194,7 +190,9 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
         self._store.delete(self._existing(path).path)
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
-        if "" in (path if isinstance(path, list) else [path]):  # An unset variable, most likely.
+        if "" in (
+            path if isinstance(path, list) else [path]
+        ):  # A variable was likely unset.
             raise UsageError("'' is not a path to remove. Your whole home is '.'.")
         if maxdepth is not None:
             super().rm(path, recursive, maxdepth)

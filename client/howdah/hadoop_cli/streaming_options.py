@@ -1,4 +1,4 @@
-"""The command line of Hadoop Streaming. An embedded run reads it first, so imports are few."""
+"""The command line of Hadoop Streaming."""
 
 import re
 from collections import defaultdict
@@ -68,7 +68,7 @@ class StreamingOptions:
     conf: Conf
     inputs: list[str]
     output: str
-    values: dict[str, str]  # Of the options that are given once, such as "-mapper". A flag's is "".
+    values: dict[str, str]  # By option, such as "-mapper". A flag has the value "".
     environment: dict[str, str]
     files: list[str]  # As typed, with any `#name`.
     archives: list[str]
@@ -77,7 +77,7 @@ class StreamingOptions:
 
 
 def parse_streaming_options(args: Sequence[str]) -> StreamingOptions | None:
-    """None if the user asks for help."""
+    """Return None if the user asks for help."""
     rest = parse_generic_options(args).rest
     given = _read_words(rest)
     if any(flag in given for flag in HELP_FLAGS):

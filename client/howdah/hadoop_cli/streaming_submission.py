@@ -60,7 +60,7 @@ def submission_of(options: StreamingOptions, session: Session) -> Submission:
 
 
 def _for_hadoop_commands(session: Session) -> dict[str, str]:
-    """Lets a task run `hadoop fs`. It gets no token: only the owner can read a cluster's folder."""
+    """Let a task run `hadoop fs`. It gets no token: only the owner can read a cluster's folder."""
     if not isinstance(session.backend, LastingCluster):
         return {CLUSTER_VARIABLE: ""}
     cluster = session.address.folder or session.address.url
@@ -68,7 +68,7 @@ def _for_hadoop_commands(session: Session) -> dict[str, str]:
 
 
 def _side_file(session: Session, downloads: str, typed: str, is_archive: bool = False) -> SideFile:
-    """Without a scheme it is the submitter's own file."""
+    """Find `path` or `path#name`. A path with no scheme is local, even if a cluster is set."""
     for text, name in ((typed, ""), typed.rpartition("#")[::2]):
         if not text:
             continue

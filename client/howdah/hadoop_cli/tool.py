@@ -51,7 +51,7 @@ def run_command(
 
 
 def open_store(conf: Conf, warn: Callable[[str], None]) -> StoreClient:
-    """Whatever keeps the store out of reach is `Unavailable`: no path's fault, no wrong call."""
+    """Any failure is raised as `Unavailable`, so that it is not blamed on a path or the call."""
     try:
         return connect_store(require_cluster(), conf, warn)
     except HowdahError as error:

@@ -90,7 +90,7 @@ class InlineCluster:
         return Address(url, access, known_namenode=namenode)
 
     def delete_on_exit(self, path: str) -> None:
-        """No other process is there to do it. The JobTracker and the session clear their own."""
+        """Do nothing, as no other process could. The JobTracker and the session clean up."""
 
     def stop(self) -> None:
         self._cleanup.close()

@@ -26,14 +26,14 @@ from howdah_engine.protocol.package import CODE
 
 @contextlib.contextmanager
 def isolated(package_folder: Path, variables: Mapping[str, str]) -> Iterator[None]:
-    """`variables` stand for a tracker's environment."""
+    """Run a task with `variables` as its environment, and undo its changes afterwards."""
     with _own_settings(variables), _own_modules(package_folder / CODE), keeping_definitions():
         yield
 
 
 @contextlib.contextmanager
 def _own_settings(variables: Mapping[str, str]) -> Iterator[None]:
-    for name in modules_with_settings():  # Or a task's change to one would have nothing to undo it.
+    for name in modules_with_settings():  # Only a loaded module's settings can be saved.
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     with contextlib.ExitStack() as undo:
@@ -59,7 +59,7 @@ def _own_modules(code: Path) -> Iterator[None]:
     import_path, known = list(sys.path), set(sys.modules)
     hidden = {name: sys.modules.pop(name) for name in _loaded({*tops, MODULE_NAME})}
     homes = [entry for entry in sys.path if any(PathFinder.find_spec(t, [entry]) for t in tops)]
-    if tops:  # In the place of the first, since libraries may lie beside the job's modules.
+    if tops:  # The code goes just before its first home, as libraries may lie there too.
         sys.path.insert(sys.path.index(homes[0]) if homes else len(sys.path), str(code))
     try:
         yield

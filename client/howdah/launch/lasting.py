@@ -75,7 +75,7 @@ def start_cluster(
 
 
 def stop_cluster(folder: Folder) -> int:
-    """Return, once they are gone, how many daemons were running."""
+    """Stop the daemons, and return, once they are gone, how many were running."""
     folder = Path(folder).expanduser().absolute()
     ClusterFile.read(folder)
     with _taking_turns(folder):
@@ -102,6 +102,8 @@ def cluster_states(folder: Folder) -> list[DaemonState]:
 
 
 class _Start:
+    """One call of `start_cluster`."""
+
     def __init__(
         self,
         folder: Path,
@@ -165,7 +167,7 @@ class _Start:
     def _start_what_is_down(self) -> dict[Member, HowdahError]:
         self._since = time.monotonic()
         down = [member for member in self._members if member not in self._urls or not member.pid()]
-        died = {member: _last_words(member) for member in down if member in self._started}
+        died = {member: _last_log_line(member) for member in down if member in self._started}
         failures = died or self._launch(down)
         self._record()
         return failures
@@ -206,7 +208,7 @@ class _Start:
                 )
                 for member, listener in listeners.items()
             }
-            self._record()  # First, so that no daemon runs which `stop` cannot find.
+            self._record()  # It comes first, so that `stop` can find every daemon that runs.
             results = start_daemons(orders, self._token)
         self._started += [member for member in members if isinstance(results[member.name], int)]
         return {
@@ -274,7 +276,7 @@ class _Start:
             (self._folder / FILE_NAME).unlink(missing_ok=True)
 
 
-def _last_words(member: Member) -> HowdahError:
+def _last_log_line(member: Member) -> HowdahError:
     lines = member.log_file.read_text(errors="replace").splitlines()
     return HowdahError(f"{' '.join(lines[-1:])} (the end of {member.log_file})")
 

@@ -1,6 +1,6 @@
 """The daemons of a lasting cluster, and where each lives in the cluster's folder.
 
-Places follow from the folder alone, so one that is moved or copied never acts on the original.
+Paths follow from that folder alone, so a moved or copied cluster never acts on the original.
 """
 
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Member:
         return self.cluster_folder / "logs" / f"{self.name}.log"
 
     def pid(self) -> int | None:
-        """None if it is down."""
+        """Return None if the daemon is down."""
         return holder_pid(self.folder)
 
 

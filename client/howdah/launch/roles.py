@@ -1,4 +1,4 @@
-"""The kinds of daemon, and what it takes to make one a process's whole life."""
+"""The kinds of daemon, and the set-up of a process that runs one."""
 
 import importlib
 import logging
@@ -19,9 +19,9 @@ OPEN_FILES = 10_240  # macOS's OPEN_MAX, past which it may refuse.
 
 @dataclass(frozen=True)
 class Role:
-    title: str  # Also the name of its class.
+    title: str  # This is also the name of its class.
     module: str
-    port: int  # Hadoop's.
+    port: int  # The default port, which is Hadoop's.
 
     def load(self) -> type["Daemon"]:
         daemon: type[Daemon] = getattr(importlib.import_module(self.module), self.title)
@@ -38,8 +38,8 @@ ROLES = {
 
 
 def check_tls(tls: TlsSettings) -> "Certificate | None":
-    """The certificate to serve with, once the files are known to be usable."""
-    from howdah_common.http.serving import Certificate
+    """Check that the TLS files are usable, and return the certificate to serve with."""
+    from howdah_common.http.serving import Certificate  # It loads uvicorn.
 
     if bool(tls.certificate_file) != bool(tls.key_file):
         raise UsageError(f"TLS needs a certificate and its key: {TLS_CERTIFICATE} and {TLS_KEY}.")
@@ -62,7 +62,7 @@ def check_tls(tls: TlsSettings) -> "Certificate | None":
 
 
 def allow_many_connections() -> None:
-    """Every worker and every waiting client holds one, and a shell may allow only 256 files."""
+    """Raise the limit on open files, which may be only 256: each connection takes one."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
     if 0 <= soft < wanted:

@@ -19,7 +19,7 @@ POLL_S = 0.005
 
 @contextmanager
 def throwaway_store(folder: Path) -> Iterator[str]:
-    """Gives the WebHDFS URL of a store that is ready to write, on loopback and with no token."""
+    """Yield the WebHDFS URL of a store that is ready to write, on loopback and with no token."""
     access = Access(token=None)
     with ExitStack() as running:
 

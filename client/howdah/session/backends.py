@@ -9,6 +9,8 @@ from howdah_common.conf.properties import Conf
 
 
 class Backend(Protocol):
+    """A cluster that a session starts when it first needs it, and stops when it closes."""
+
     def start(self) -> Address: ...
 
     def delete_on_exit(self, path: str) -> None:
@@ -27,10 +29,10 @@ class LastingCluster:
         return self._address
 
     def delete_on_exit(self, path: str) -> None:
-        """Its jobs outlive their client, so their files must too."""
+        """Remove nothing: this cluster's jobs outlive their client, so their files must too."""
 
     def stop(self) -> None:
-        """It is not the session's to stop."""
+        """Leave the cluster running."""
 
 
 def choose_backend(

@@ -38,10 +38,20 @@ class Overrides:
 
 
 class Cluster:
+    """A connection to a cluster, which runs jobs.
+
+    `howdah.connect()` returns one, and a job file's `main(cluster, args)` is given one. Leaving its
+    `with` block waits for the jobs that need it. Leaving by an exception kills all its jobs.
+
+        with howdah.connect() as cluster:
+            counts = cluster.run(count_words, "books/", cluster.temp())
+            cluster.run(top_ten, counts, "top/")
+    """
+
     def __init__(
         self, session: Session, overrides: Overrides, source: JobSource | None = None
     ) -> None:
-        """Use `connect()`."""
+        """Do not call this: use `howdah.connect()`."""
         self._session = session
         self._overrides = overrides
         self._source = source
@@ -50,7 +60,18 @@ class Cluster:
     def run(
         self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: bool = False
     ) -> Result:
-        """Run a job to its end. Raises `JobFailed` if it fails. An interrupt kills it."""
+        """Run a job to its end, and return its result. An interrupt kills the job.
+
+        Args:
+            job: The job to run.
+            input: A path or a glob, an earlier job's result, an `Input`, or a list of these. It
+                is None for a format that reads no files.
+            output: The folder to write, or `cluster.temp()`. It appears only if the job succeeds.
+            overwrite: Whether to replace an earlier job's output that lies there.
+
+        Raises:
+            JobFailed: If the job fails or is killed.
+        """
         handle = self.submit(job, input, output, overwrite)
         try:
             return handle.wait()
@@ -61,7 +82,7 @@ class Cluster:
     def submit(
         self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: bool = False
     ) -> JobHandle:
-        """Start a job, and return at once."""
+        """Start a job, and return a handle on it at once. The parameters are those of `run`."""
         if not isinstance(job, Job):
             raise UsageError(f"Expected a Job, not {job!r:.100}. Write: Job(mapper=..., ...)")
         if not isinstance(output, str | os.PathLike):
@@ -82,7 +103,7 @@ class Cluster:
             output=os.fspath(output),
             name=job.name,
             overwrite=overwrite or overrides.overwrite,
-            conf={**job.conf, **overrides.conf},  # So that the plan runs under the job's own too.
+            conf={**job.conf, **overrides.conf},  # The plan attempt needs the job's conf too.
             params=overrides.params,
             python=f"{sys.version_info.major}.{sys.version_info.minor}",
             output_reader=job.output_format.reader,
@@ -91,7 +112,7 @@ class Cluster:
         return self._session.submit(submission)
 
     def temp(self) -> Temp:
-        """A new output, in `Pairs()`, that is removed when this connection closes."""
+        """Return a new output path, in `Pairs()` format, that goes when this connection closes."""
         return Temp(self._session.scratch_path("temp"))
 
     @cached_property
@@ -100,14 +121,14 @@ class Cluster:
         if self._session.has_store:
             from howdah.fsspec import HowdahFileSystem
 
-            return HowdahFileSystem.at(self._session.address, self._session.conf)
+            return HowdahFileSystem(self._session.address, conf=self._session.conf)
         from howdah.fsspec.local import EmbeddedFileSystem
 
         return EmbeddedFileSystem(auto_mkdir=True)
 
     @property
     def url(self) -> str:
-        """Where the dashboard and the REST API are."""
+        """The URL of the dashboard and the REST API."""
         return self._session.address.url
 
     def close(self) -> None:
@@ -142,15 +163,18 @@ def connect(
     local: bool = False,
     progress: bool = False,
 ) -> Cluster:
-    """Connect to the cluster at a folder or URL, by default `HOWDAH_CLUSTER`'s.
+    """Connect to a cluster. If none is named, start an embedded one on local files.
 
-    With none, start an embedded cluster on local files. `conf` overrides each job's own, `local`
-    runs tasks in this process, and `progress` reports to stderr as the command does.
+    Args:
+        cluster: The cluster's folder or URL. The default is `HOWDAH_CLUSTER`.
+        token: The token of a cluster that is named by URL. The default is the one in the file
+            `HOWDAH_TOKEN_FILE`, or else `HOWDAH_TOKEN`.
+        conf: Properties, such as `{"mapreduce.job.reduces": 4}`. They override each job's own.
+        local: Whether to run the tasks in this process, one at a time, so that a debugger works.
+        progress: Whether to report each job's progress on stderr, as `howdah run` does.
     """
     settings = normalize(conf or {})
-    watcher = None
-    if progress:
-        watcher = choose_display()
+    watcher = choose_display() if progress else None
     session = Session(choose_backend(cluster, token, settings, local), settings, watcher)
     try:
         session.fs  # noqa: B018 - a cluster that cannot be reached is told of here, not later.

@@ -43,7 +43,7 @@ class Lines(Watcher):
             self.warn(summary(status, typed_output))
 
     def warn(self, text: str) -> None:
-        sys.stderr.write(f"{printable(text)}\n")  # In one piece, since threads share it.
+        sys.stderr.write(f"{printable(text)}\n")  # One write, so that threads' lines do not mix.
         sys.stderr.flush()
 
 
@@ -88,22 +88,16 @@ class Bars(Lines):
 
 
 def _start_progress() -> "Progress":
-    # Loaded late, so that a job that ends at once never pays for it.
+    # rich is slow to import, and a job that ends at once never needs it.
+    from rich import progress as bars
     from rich.console import Console
-    from rich.progress import (
-        BarColumn,
-        Progress,
-        TaskProgressColumn,
-        TextColumn,
-        TimeRemainingColumn,
-    )
 
-    progress = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TextColumn("{task.fields[tasks]} tasks"),
-        TimeRemainingColumn(),
+    progress = bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TextColumn("{task.fields[tasks]} tasks"),
+        bars.TimeRemainingColumn(),
         console=Console(stderr=True),
         auto_refresh=False,
         transient=True,

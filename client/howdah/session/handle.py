@@ -22,9 +22,9 @@ logger = logging.getLogger("howdah")
 
 
 class Watcher:
-    """Hears how jobs go. This one only logs warnings, and what a job waits for."""
+    """Is told how jobs go. This base class logs only warnings, and what a job waits for."""
 
-    poll_s = 5.0  # The end of a job is heard at once all the same.
+    poll_s = 5.0  # How often progress is asked for. A job's end is heard at once.
 
     def __init__(self) -> None:
         self._waiting_for: dict[str, str | None] = {}
@@ -55,19 +55,21 @@ class Watcher:
 
 @dataclass(frozen=True)
 class Submitted:
+    """What a handle needs to know of its job's submission."""
+
     request: JobRequest
-    package: IO[bytes]  # Kept until the job ends, for a replay.
+    package: IO[bytes]  # It is kept until the job ends, for a replay file.
     typed_output: str
     output: str
     output_fs: FileSystem
     output_reader: Callable[[], InputFormat] | None
     finish: Callable[[], None] | None  # What remains to do once the job has succeeded.
-    run_inline: Callable[[str], None] | None  # Runs the job's tasks in this thread.
+    run_inline: Callable[[str], None] | None  # With `--local`, it runs the job's tasks.
     kill_inline: Callable[[str], JobStatus] | None
 
 
 class JobHandle:
-    """What `cluster.submit` returns. Threads may share one."""
+    """A job that `cluster.submit` has started. Threads may share a handle."""
 
     def __init__(
         self,
@@ -95,11 +97,11 @@ class JobHandle:
         return self._outcome is not None
 
     def status(self) -> JobStatus:
-        """The job's `state`, `map_progress`, `reduce_progress`, `counters` and more, just now."""
+        """Return the job's `state`, `map_progress`, `reduce_progress`, `counters` and more."""
         return self._poll(0.0)
 
     def attempts(self) -> list[AttemptStatus]:
-        """Each attempt so far, with its `node`, `state`, `counters` and `peak_memory_bytes`."""
+        """List the attempts, each with its `node`, `state`, `counters` and `peak_memory_bytes`."""
         return self._jobs.attempts(self.id)
 
     def wait(self) -> Result:

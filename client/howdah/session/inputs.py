@@ -22,7 +22,16 @@ class Temp(str):
 
 @dataclass(frozen=True)
 class Input:
-    """An input with a format or a mapper of its own, which is how two sources are joined."""
+    """An input with a format or a mapper of its own, which is how two sources are joined.
+
+        cluster.run(job, [Input("users/", Csv(), by_id), Input("visits/", mapper=by_user)], "out/")
+
+    Args:
+        path: Anything that `Cluster.run` takes as its input.
+        format: The format to read it in. The default is the job's `input_format`, or for an
+            earlier job's result, the format that wrote it.
+        mapper: The mapper for its records. The default is the job's `mapper`.
+    """
 
     path: Inputs = None
     format: InputFormat | None = None
@@ -36,7 +45,7 @@ class Input:
 
 @dataclass(frozen=True)
 class Source:
-    path: str  # "" for a format that reads no files.
+    path: str  # It is empty for a format that reads no files.
     format: InputFormat | None
     mapper: Any
 

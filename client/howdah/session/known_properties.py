@@ -30,13 +30,13 @@ _OLD_NAMES = {new: old for old, new in NEW_NAMES.items()}
 
 
 def ignored_properties(names: Iterable[str], is_streaming: bool) -> Iterator[str]:
-    """A warning for each property that will have no effect. `names` are the new ones."""
+    """Yield a warning for each property that will have no effect. `names` are new-style names."""
     modules = [m for m in SETTINGS_MODULES if is_streaming or m != STREAMING_SETTINGS]
     unread = [n for n in names if not any(_declared_form(n) in _declared(m) for m in modules)]
-    hadoops = [n for n in unread if _HADOOP_NAME.match(n) and not n.startswith("howdah.")]
-    if len(hadoops) > _MOST_WARNINGS:
-        yield f"{len(hadoops)} of Hadoop's properties are ignored, such as {hadoops[0]}."
-        unread = sorted(set(unread) - set(hadoops))
+    of_hadoop = [n for n in unread if _HADOOP_NAME.match(n) and not n.startswith("howdah.")]
+    if len(of_hadoop) > _MOST_WARNINGS:
+        yield f"{len(of_hadoop)} of Hadoop's properties are ignored, such as {of_hadoop[0]}."
+        unread = sorted(set(unread) - set(of_hadoop))
     for name in unread:
         label = f"{name} ({_OLD_NAMES[name]})" if name in _OLD_NAMES else name
         if name in _declared(STREAMING_SETTINGS):

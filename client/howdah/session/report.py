@@ -20,7 +20,7 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 class JobFailed(HowdahError):
     """A job failed or was killed. The message is the whole report."""
 
-    job: JobStatus  # Its `state`, `error`, `failure` and `counters`.
+    job: JobStatus  # It has the job's `state`, `error`, `failure` and `counters`.
 
     @classmethod
     def of(cls, status: JobStatus, replay_file: Path | None) -> Self:

@@ -8,26 +8,25 @@ from typing import Any
 from howdah_common.errors import PathNotFound
 from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats import InputFormat, Text
+from howdah_engine.plan.splits import read_records
 
 
 @dataclass(frozen=True)
 class Result:
-    """Iterate over it for its records, or give it to another job as input."""
+    """A job's output. Iterate over it for its records, or give it to another job as input."""
 
     job_id: str
     path: str
-    counters: Counter[str] = field(repr=False)  # One that is absent is 0.
+    counters: Counter[str] = field(repr=False)  # A counter that is absent reads as 0.
     _fs: FileSystem = field(repr=False)
     _reader: Callable[[], InputFormat] | None = field(repr=False)
 
     @property
     def format(self) -> InputFormat:
-        """What reads the output back."""
+        """The format that reads the output back."""
         return self._reader() if self._reader else Text()
 
     def __iter__(self) -> Iterator[Any]:
-        from howdah_engine.plan.splits import read_records
-
         path = self.path.removeprefix("file://")
         if not self._fs.find(path):
             raise PathNotFound(

@@ -1,4 +1,4 @@
-"""One client's dealings with one cluster: it checks paths, uploads packages and submits them.
+"""One client's session with one cluster: it checks paths, uploads packages and submits them.
 
 Python jobs and Streaming share it. When it closes, its scratch files go, and so do the jobs that
 cannot outlive it.
@@ -18,7 +18,7 @@ from functools import cached_property, partial
 from typing import IO
 
 from howdah.address import Address
-from howdah.paths import Place, check_can_make, current_folder_lock, locate
+from howdah.paths import Location, check_can_make, current_folder_lock, locate
 from howdah.session.backends import Backend, LastingCluster
 from howdah.session.handle import JobHandle, Submitted, Watcher
 from howdah.session.transfer import copy_in, copy_out
@@ -43,7 +43,7 @@ PACKAGE_IN_MEMORY_BYTES = 16 << 20
 @dataclass(frozen=True)
 class Submission:
     write_package: Callable[[IO[bytes]], None]
-    inputs: Sequence[str]  # As the user gave them. "" for an input that is no file.
+    inputs: Sequence[str]  # The paths as typed. An input that is no file has "".
     output: str
     name: str
     overwrite: bool = False
@@ -51,7 +51,7 @@ class Submission:
     params: dict[str, str] = field(default_factory=dict)
     python: str | None = None
     output_reader: Callable[[], InputFormat] | None = None
-    readers: Sequence[Hashable] = ()  # As `list_inputs` takes them.
+    readers: Sequence[Hashable] = ()  # See `list_inputs`.
 
 
 class Session:
@@ -100,7 +100,7 @@ class Session:
     def has_store(self) -> bool:
         return self.address.info.namenode is not None
 
-    def locate(self, typed: str | os.PathLike[str], conf: Conf | None = None) -> Place:
+    def locate(self, typed: str | os.PathLike[str], conf: Conf | None = None) -> Location:
         """A job's `conf` may give the cluster further names."""
         names = cluster_names(self.address, self.conf | (conf or {}))
         with current_folder_lock:
@@ -122,7 +122,7 @@ class Session:
         ]
         output = self.locate(submission.output, submission.conf)
         if output.is_local and os.path.islink(output.path):  # It may lead to another disk.
-            output = Place(os.path.realpath(output.path), is_local=True)
+            output = Location(os.path.realpath(output.path), is_local=True)
         self._check(list(filter(None, inputs)), output, submission.overwrite)
         self._report_ignored(submission)
 
@@ -210,7 +210,7 @@ class Session:
             self.watcher.warn(f"{handle.id} may still be running: {error}")
 
     def _withdraw(self, request: JobRequest) -> None:
-        """The request may have arrived. Sent again, it gives its job, and starts none."""
+        """Kill the job if its request arrived. A repeat finds that job, and starts none."""
         impatient = JobClient(self.address.url, self.address.access)
         with contextlib.closing(impatient), contextlib.suppress(HowdahError):
             impatient.kill(impatient.submit(request.model_copy(update={"package": ""})).id)
@@ -234,13 +234,13 @@ class Session:
             for warning in ignored_properties(names, is_streaming=submission.python is None):
                 self.watcher.warn(warning)
 
-    def _is_copied(self, place: Place) -> bool:
+    def _is_copied(self, place: Location) -> bool:
         return place.is_local and self.has_store
 
-    def _fs_of(self, place: Place) -> FileSystem:
+    def _fs_of(self, place: Location) -> FileSystem:
         return LocalFileSystem() if self._is_copied(place) else self.fs
 
-    def _check(self, inputs: list[Place], output: Place, overwrite: bool) -> None:
+    def _check(self, inputs: list[Location], output: Location, overwrite: bool) -> None:
         fs, alike = self._fs_of(output), []
         for place in inputs:
             try:
@@ -261,7 +261,7 @@ class Session:
             refuse_output_over_inputs(fs, alike, output.path)
             fs.check_output(output.path, overwrite)
 
-    def _on_cluster(self, inputs: list[Place | None], readers: Sequence[Hashable]) -> list[str]:
+    def _on_cluster(self, inputs: list[Location | None], readers: Sequence[Hashable]) -> list[str]:
         paths = [place.path if place else "" for place in inputs]
         copied = [place.path if place and self._is_copied(place) else "" for place in inputs]
         for index, listing in enumerate(list_inputs(LocalFileSystem(), copied, readers)):

@@ -18,7 +18,7 @@ def client_names(address: Address) -> Iterator[str]:
 
 
 def cluster_names(address: Address | None, conf: Conf) -> Iterator[str]:
-    """All names, for a caller with no `StoreClient`. None stands for `HOWDAH_CLUSTER`'s."""
+    """Yield all names, for a caller with no `StoreClient`. None means `HOWDAH_CLUSTER`."""
     yield from names_in(conf)
     from howdah_blockstore.client.cluster_names import StoreNames  # Most runs never get this far.
 

@@ -15,7 +15,7 @@ from howdah_engine.job import Job
 
 # One name for every job file, so that a job called `csv.py` hides no module.
 MODULE_NAME = "__job__"
-REAL = "__real__"  # In a stand-in module, the function that gives the real one.
+REAL = "__real__"  # In a stand-in module, this names the function that gives the real one.
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _INSTALLED_FOLDERS = (f"{_STANDARD_LIBRARY}/", f"{sysconfig.get_path('scripts')}/")
 
@@ -50,7 +50,7 @@ def real_module(module: ModuleType) -> ModuleType:
 
 
 def is_installed(module: ModuleType) -> bool:
-    """Whether it is a library's, and so not the job's own."""
+    """Whether the module is a library's, and so not the job's own."""
     file = getattr(module, "__dict__", {}).get("__file__")
     if module.__name__.partition(".")[0].partition("_")[0] == "howdah":
         return True

@@ -28,12 +28,12 @@ _LOCALE_CATEGORIES = ("LC_COLLATE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", 
 
 
 class _Setting(NamedTuple):
-    read: Callable[[Any], Any]  # Both are given the module.
+    read: Callable[[Any], Any]  # Both functions are given the module.
     write: Callable[[Any, Any], object]
 
 
 def read_settings() -> dict[str, Any]:
-    """Of the modules that are loaded: nobody has changed the others."""
+    """Read the settings of the modules that are loaded: nobody has changed the others'."""
     return {
         name: setting.read(sys.modules[_module_of(name)])
         for name, setting in _SETTINGS.items()
@@ -55,7 +55,7 @@ def modules_with_settings() -> set[str]:
 
 
 def registered_codecs(names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
-    """The value of `CODECS`. Python cannot list those that a program adds, so `names` are tried."""
+    """Find which of `names` a program has added as codecs. Python cannot list those."""
     found = {}
     for name in names:
         handler = codec = None
@@ -176,7 +176,7 @@ def _read_filters(_: Any) -> list[tuple[Any, ...]]:
 
 
 def _source(pattern: Any) -> Any:
-    """A compiled one would unpickle with other flags, and so miss `re`'s cache in every task."""
+    """A compiled pattern would unpickle with other flags, and so miss `re`'s cache in a task."""
     return (pattern.pattern, pattern.flags & ~re.UNICODE) if hasattr(pattern, "flags") else pattern
 
 

@@ -15,7 +15,7 @@ from howdah_engine.jobcode.import_hook import when_loaded
 # The modules whose functions share one hidden generator.
 MODULES = ("random", "numpy.random")
 _TWISTER_WORDS, _TOP_BIT = 624, 1 << 31
-_stream = ""  # Tells this task from all others of all jobs.
+_stream = ""  # This text tells the task from all other tasks of all jobs.
 
 
 def is_generator(item: object) -> bool:
@@ -39,7 +39,7 @@ def shared_states() -> dict[str, str]:
 
 
 def state_of(generator: Any) -> str:
-    """A digest of it."""
+    """Return a digest of the generator's state."""
     if isinstance(generator, random.Random):
         state = generator.getstate()
     elif hasattr(generator, "get_state"):
@@ -50,7 +50,12 @@ def state_of(generator: Any) -> str:
 
 
 def is_just_seeded(generator: Any) -> bool:
-    """Whether nothing was drawn since `seed()`, which leaves marks in a Mersenne Twister."""
+    """Whether nothing was drawn since `seed()`, which leaves marks in a Mersenne Twister.
+
+    Seeding sets the position to 624, the end of the state. `random.seed(1)` also makes the first
+    word 0x80000000, and `numpy.random.seed(1)` derives the second word from the first. The next
+    draw replaces all the words.
+    """
     if isinstance(generator, random.Random):
         first, second, *_, position = random.Random.getstate(generator)[1]
     elif hasattr(generator, "get_state"):
@@ -64,7 +69,7 @@ def is_just_seeded(generator: Any) -> bool:
 
 
 def seed_task(seeds: Mapping[str, str], task_name: str, modules: Sequence[str] = MODULES) -> None:
-    """Seed the modules' generators from the client's. So a program that seeds them repeats."""
+    """Seed the modules' generators from the client's, so that a seeded program repeats."""
     global _stream
     _stream = f"{seeds.get('job', os.urandom(16).hex())} {task_name}"
 
@@ -76,7 +81,7 @@ def seed_task(seeds: Mapping[str, str], task_name: str, modules: Sequence[str] =
 
 
 def branch(pickled: bytes) -> Any:
-    """A generator from inside a library's object, with a stream of this task's own."""
+    """Load a generator that lay inside a library's object, with this task's own stream."""
     generator = pickle.loads(pickled)
     _seed(generator, pickled.hex())
     return generator

@@ -16,7 +16,7 @@ _ASSIGNMENT_START = re.compile(r",\s*(?=[A-Za-z_]\w*=)")
 
 
 def set_variables(variables: Mapping[str, str | None]) -> None:
-    """None removes one."""
+    """A value of None removes its variable."""
     changed = {name: value for name, value in variables.items() if os.environ.get(name) != value}
     for name, value in changed.items():
         if value is None:
@@ -30,7 +30,7 @@ def set_variables(variables: Mapping[str, str | None]) -> None:
 
 
 def set_listed_variables(conf: Conf, is_reduce: bool) -> dict[str, str]:
-    """Set those of `mapreduce.map.env` or `mapreduce.reduce.env`, and return them."""
+    """Set the variables in `mapreduce.map.env` or `mapreduce.reduce.env`, and return them."""
     setting = "mapreduce.reduce.env" if is_reduce else "mapreduce.map.env"
     settings = VariableSettings.from_conf(conf)
     listed = (

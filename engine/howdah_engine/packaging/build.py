@@ -38,7 +38,7 @@ def package_job(
     texts = [*pickled.sources, *_texts_of([*script, *code.values()])]
     if codecs := registered_codecs(_possible_codecs(texts)):
         pickled, code = _pickle_and_code(definition, source, settings | {CODECS: codecs})
-    variables, secret_variables = changed_variables(texts)
+    variables, secret_variables = changed_variables(texts, is_script=source is None)
     manifest = PackageManifest(
         variables=variables,
         secret_variables=secret_variables,
@@ -130,7 +130,7 @@ def _from_script(
 ) -> tuple[Pickled, dict[str, Path]]:
     main = sys.modules["__main__"]
     folders = [] if is_installed(main) else [_import_folder(main)]
-    # Such as a test module, which lies outside the script's folder and is no library either.
+    # These are modules, such as a test's, that lie outside the script's folder and are no library.
     homes = [
         module
         for module in _modules_that_define(definition)

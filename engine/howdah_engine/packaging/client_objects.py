@@ -1,4 +1,9 @@
-"""Finds where objects lie among modules' globals, so that a pickle can point to a task's own."""
+"""Finds where objects lie among the client's globals, so that a pickle can point to a task's own.
+
+If `config.py` has `POOLS = {"main": connect()}`, the connection's place is the module `config` with
+the steps `("variable", "POOLS")` and `("item", "main")`. A task imports `config` and takes the same
+steps, which lead it to a connection of its own.
+"""
 
 import sys
 from collections import deque
@@ -18,13 +23,13 @@ MAX_ITEMS = 5_000
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _WRAPPED = ("__self__", "__func__", "__wrapped__", "fget")
 
-Part = tuple[tuple[Step, ...], str, Any]  # The steps to it, how they are written, and itself.
+Part = tuple[tuple[Step, ...], str, Any]  # The steps to an object, their text, and the object.
 
 
 class Found(NamedTuple):
-    item: Any  # Held, so that its id stays its own.
+    item: Any  # It is held, so that no other object gets its id.
     place: Place
-    state: str  # Of a generator.
+    state: str  # A random generator's state. It is empty for any other object.
 
     @property
     def was_seeded_since(self) -> bool:
@@ -35,7 +40,7 @@ Places = dict[int, Found]
 
 
 def places_in(modules: Iterable[ModuleType]) -> Places:
-    """An object that several of them hold counts as the first one's."""
+    """An object that several modules hold counts as the first module's."""
     places: Places = {}
     for module in modules:
         places = walk(module.__name__, globals_in(vars(module))) | places
@@ -51,7 +56,7 @@ def globals_in(names: Mapping[str, Any]) -> list[Part]:
 
 
 def walk(module: str, roots: Iterable[Part]) -> Places:
-    """It goes through containers and the job's own code, and not into libraries' objects."""
+    """Walk through containers and the job's own code, but not libraries' objects."""
     places: Places = {}
     pending = deque(roots)
     while pending and len(places) < MAX_OBJECTS:

@@ -1,12 +1,10 @@
-"""Which environment variables a program has changed, and which of those must not travel."""
+"""Finds which environment variables the client has changed, and which of those must not travel."""
 
 import os
 import re
 import sys
 from collections.abc import Iterable
 from functools import cache
-
-import psutil
 
 from howdah_common.conf.masking import masked
 
@@ -24,18 +22,16 @@ _ever_changed: set[str] = set()
 _at_import = dict(os.environ)
 
 
-def note_changes() -> None:
-    now, before = os.environ, _at_start()
-    _ever_changed.update(name for name in {*now, *before} if now.get(name) != before.get(name))
+def changed_variables(
+    sources: Iterable[str], is_script: bool
+) -> tuple[dict[str, str | None], list[str]]:
+    """Return the changed variables that travel, and the names of those that stay as secrets.
 
-
-def changed_variables(sources: Iterable[str]) -> tuple[dict[str, str | None], list[str]]:
-    """Those that travel, with None for one that was removed, and the names of those that stay.
-
-    One that the `sources` assign counts as changed, even if the shell had given it that value.
+    A removed variable has the value None. One that the `sources` assign counts as changed, even if
+    the shell had given it that value.
     """
-    note_changes()
-    now = dict(os.environ)
+    now, before = dict(os.environ), _at_start() if is_script else _at_import
+    _ever_changed.update(name for name in {*now, *before} if now.get(name) != before.get(name))
     assigned = {name for text in sources for name in _ASSIGNMENT.findall(text)} & now.keys()
     names = sorted((_ever_changed - _CLIENTS_OWN) | assigned)
     shown = masked(now) if names else now
@@ -49,7 +45,9 @@ def changed_variables(sources: Iterable[str]) -> tuple[dict[str, str | None], li
 
 @cache
 def _at_start() -> dict[str, str]:
-    """The system remembers it, so what a script set before it imported howdah counts too."""
+    """Ask the system for them, since a script may set variables before it imports howdah."""
     if "setproctitle" in sys.modules:  # It writes over that memory.
         return _at_import
+    import psutil  # `howdah run` does without it, since it imports this before the job file.
+
     return dict(psutil.Process().environ())

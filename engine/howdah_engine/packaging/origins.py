@@ -1,4 +1,4 @@
-"""Tells what a job's files make when they run, as each task can too, from what a driver did."""
+"""Tells the objects that a job's files make, as each task can too, from a driver's."""
 
 import ast
 import dis
@@ -24,8 +24,8 @@ class Imported:
 
     places: Places = field(default_factory=dict)
     modules: set[str] = field(default_factory=set)
-    states: dict[str, str] = field(default_factory=dict)  # Of the modules' shared generators.
-    used_generators: set[str] = field(default_factory=set)  # Those that the file seeded or drew on.
+    states: dict[str, str] = field(default_factory=dict)  # The shared generators' states.
+    used_generators: set[str] = field(default_factory=set)  # The file seeded or drew on these.
 
     @contextmanager
     def watching_generators(self) -> Iterator[None]:
@@ -58,14 +58,17 @@ class Imported:
 
 
 class Origins:
-    """For one submission. A script has no `imported`, since its imports ran before howdah's."""
+    """Knows where the objects of one submission come from.
+
+    A script has no `imported`, since its imports ran before howdah's.
+    """
 
     def __init__(self, folders: list[Path], imported: Imported | None = None) -> None:
         self.folders = folders
         self._imported = imported
 
     def find(self, item: object) -> tuple[Place, bool] | None:
-        """Its place in a module that tasks can run, and whether it was the driver that made it."""
+        """Return its place in a module that tasks can run, and whether the driver made it."""
         if self._imported and (found := self._imported.places.get(id(item))):
             return found.place, found.was_seeded_since
         if not (found := self._now.get(id(item))):
@@ -85,7 +88,7 @@ class Origins:
 
 
 def lazy_globals(module: ModuleType) -> set[str]:
-    """Those that a function reads and then sets, as in `if db is None: db = connect()`."""
+    """Find the globals that a function reads and then sets: `if db is None: db = connect()`."""
     names = set()
     for _, _, function in globals_in(vars(module)):
         if isinstance(function, FunctionType) and function.__globals__ is vars(module):
@@ -99,7 +102,7 @@ def lazy_globals(module: ModuleType) -> set[str]:
 
 
 def _assigned(module: ModuleType, at_top: bool) -> Iterator[Part]:
-    """What its file assigns to attributes, as in `config.DB = connect()`."""
+    """Yield what the module's file assigns to attributes, as in `config.DB = connect()`."""
     try:
         tree = ast.parse(Path(module.__file__ or "").read_bytes())
     except (AttributeError, OSError, SyntaxError, ValueError):  # A notebook has no file.

@@ -26,7 +26,7 @@ class JobSource:
     is_whole_folder: bool  # All of the file's folder travels, not only what it imports.
     module: ModuleType
     import_output: str
-    folders: list[Path]  # Its own, and those that it added to the import path, in their order.
+    folders: list[Path]  # The folders that the file added to the import path, and then its own.
     imported: Imported
 
 

@@ -1,6 +1,6 @@
 """Removes what attempts and embedded clusters leave.
 
-A temporary folder can name other paths, which then go with it, whoever is left to remove it.
+A temporary folder can hold links to other paths. Whichever process removes it removes those too.
 """
 
 import contextlib

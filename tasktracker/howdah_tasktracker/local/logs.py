@@ -22,10 +22,15 @@ from howdah_tasktracker.settings import TaskTrackerSettings
 MAX_END_BYTES = 1 << 20  # A capped log's end waits in memory until the attempt is over.
 MAX_READ_BYTES = 8 << 20
 TAIL_BYTES = 4096
-_BLOCK_BYTES = 4096  # What even an empty log is taken to cost, so that their number is bounded.
+_MIN_LOG_BYTES = 4096  # Even an empty log counts as this much, which bounds their number.
 
 
 class LogWriter:
+    """Keeps a log's start and its end.
+
+    With a limit of 8 bytes, `abcdefghijkl` is stored as `abcd`, a notice of the gap, and `ijkl`.
+    """
+
     def __init__(self, path: Path, limit_bytes: int) -> None:
         with translating(path):
             self._file = path.open("wb", buffering=0)
@@ -101,7 +106,7 @@ class Logs:
     def note_end(self, attempt_id: str) -> bool:
         """Return whether so much has been logged that a sweep is due."""
         with contextlib.suppress(OSError, UsageError):
-            self._unswept_bytes += max(self._path(attempt_id).stat().st_size, _BLOCK_BYTES)
+            self._unswept_bytes += max(self._path(attempt_id).stat().st_size, _MIN_LOG_BYTES)
         return self._unswept_bytes > self._room_bytes / 4
 
     def sweep(self, running: set[str]) -> None:
@@ -112,7 +117,7 @@ class Logs:
             ended = [path for path in self._folder.iterdir() if path.stem not in running]
             logs = [(path.stat(), path) for path in ended]
             for status, path in sorted(logs, key=lambda log: -log[0].st_mtime):
-                room -= max(status.st_size, _BLOCK_BYTES)
+                room -= max(status.st_size, _MIN_LOG_BYTES)
                 if room < 0 or status.st_mtime < oldest:
                     path.unlink()
 

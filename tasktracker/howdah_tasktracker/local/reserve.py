@@ -47,7 +47,7 @@ class Reserve:
 
 
 def size_bytes(paths: Iterable[Path]) -> int:
-    """Of these files and folders, which may change meanwhile."""
+    """Add up the sizes of these files and folders, which may change meanwhile."""
     total = 0
     for path in paths:
         within = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)

@@ -1,4 +1,4 @@
-"""The life of an attempt's process: take the orders, set the scene, run the engine, report."""
+"""The life of an attempt's process: it takes its orders, runs the engine and reports."""
 
 import contextlib
 import faulthandler
@@ -88,7 +88,7 @@ def main(connection: socket.socket) -> NoReturn:
 
 
 def _open_log(descriptor: int) -> TextIO:
-    """Written by lines, so that what was printed before a crash is there."""
+    """Open it line-buffered, so that what was printed before a crash is kept."""
     return open(descriptor, "w", 1, encoding="utf-8", errors="backslashreplace", closefd=False)
 
 

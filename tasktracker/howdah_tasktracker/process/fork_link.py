@@ -1,4 +1,4 @@
-"""Starts a fork server, and holds the socket to it. Light to import: it runs before all else.
+"""Starts a fork server, and holds the socket to it. It runs first, so it imports little.
 
 To ask for a process, send one byte with two descriptors: the process's channel and its log. The
 server answers with `EVENT` records. It ends, with all its processes, when the socket closes.

@@ -1,4 +1,4 @@
-"""Sets the scene for an attempt, whether it runs in a tracker's child or under `--local`."""
+"""Prepares an attempt, whether it runs in a tracker's child or under `--local`."""
 
 from collections.abc import Callable
 

@@ -31,7 +31,7 @@ def _libc() -> ctypes.CDLL:
 
 
 def has_children() -> bool:
-    """False only where that means no descendants either: after `adopt_orphans`, on Linux."""
+    """Return False only if no descendant is left, which Linux can tell after `adopt_orphans`."""
     if sys.platform == "linux":
         try:
             os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -51,7 +51,7 @@ def peak_bytes(usage: resource.struct_rusage) -> int:
 
 
 def descendants(roots: Iterable[int], but: Collection[int] = ()) -> dict[int, list[int]]:
-    """The pids below each root, less the trees of `but`, from one pass over all processes."""
+    """Find the pids below each root, less the trees of `but`, in one pass over all processes."""
     import psutil
 
     children = defaultdict(list)

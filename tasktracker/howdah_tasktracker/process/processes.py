@@ -25,8 +25,8 @@ _READ_BYTES = 64 << 10  # What a pipe holds, so that one read empties it.
 
 class AttemptProcess:
     def __init__(self) -> None:
-        self.pid: int | None = None  # Set while it lives.
-        self.exit_code: int | None = None  # Stays None if its fork server died first.
+        self.pid: int | None = None  # It is set while the process lives.
+        self.exit_code: int | None = None  # It stays None if its fork server died first.
         self.peak_memory_bytes = 0
         self.fork_error = ""  # Why it was never forked.
         self.ended = asyncio.Event()
@@ -138,7 +138,7 @@ class Processes:
         self._spare = self._fork()
 
     def take(self) -> AttemptProcess:
-        """A process that waits for its orders. `OSError` if this one is out of resources."""
+        """Return a process that waits for orders. Raises `OSError` if resources have run out."""
         if self._is_linked:
             self._read_events()
         if self._spare.ended.is_set():

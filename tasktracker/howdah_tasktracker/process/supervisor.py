@@ -32,7 +32,7 @@ class RunningAttempt:
         self._on_progress = on_progress
         self._progress = Progress()
         self._peak_memory_bytes = 0
-        self._still_s = 0.0
+        self._stalled_s = 0.0
         self._decided = asyncio.Event()
         self._reported: Outcome | None = None
         self._imposed: Failure | None = None
@@ -77,12 +77,12 @@ class RunningAttempt:
 
     @property
     def files(self) -> list[Path]:
-        """What it writes on this machine, all of which goes if it fails."""
+        """What the attempt writes on this machine, all of which is removed if it fails."""
         paths = [self.folder.path, self.job.map_output(self.assignment.attempt_id)]
         return paths if self._orders.namenode else [*paths, Path(self.assignment.attempt_output)]
 
     def check_limits(self, elapsed_s: float, descendants: list[int]) -> None:
-        """Called several times a second, with the time since the last call."""
+        """End the attempt if it hangs or takes too much memory."""
         if not self.pid or self._decided.is_set():
             return
         kind, settings, memory = self.assignment.kind, self._settings, self._memory
@@ -92,10 +92,10 @@ class RunningAttempt:
         if descendants and used_bytes > self._peak_memory_bytes:
             used_bytes = memory_bytes(tree, shared_once=True)
         self._note_memory(used_bytes)
-        self._still_s += elapsed_s
+        self._stalled_s += elapsed_s
         if used_bytes > limit_mb << 20:
             self._impose(failures.memory_failure(used_bytes, limit_mb << 20, kind))
-        elif 0 < settings.timeout_ms < self._still_s * 1000:
+        elif 0 < settings.timeout_ms < self._stalled_s * 1000:
             self._impose(failures.timeout_failure(settings.timeout_ms))
 
     async def _run_process(self, process: AttemptProcess, log: LogWriter) -> Outcome:
@@ -145,7 +145,7 @@ class RunningAttempt:
     def _on_report(self, report: Report) -> None:
         if report.progress:
             if report.progress.ticks != self._progress.ticks:
-                self._still_s = 0.0
+                self._stalled_s = 0.0
             self._progress = report.progress
         self._note_memory(report.peak_memory_bytes)
         if report.outcome and not self._decided.is_set():

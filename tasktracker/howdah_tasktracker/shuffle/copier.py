@@ -19,7 +19,7 @@ PIECE_BYTES = 1 << 20
 
 @dataclass
 class Copied:
-    """By map attempt. One that is in neither was cut off by `error`."""
+    """The result of a copy, by map attempt. A map that is in neither was cut off by `error`."""
 
     segments: dict[str, Segment] = field(default_factory=dict)
     damaged: list[str] = field(default_factory=list)

@@ -1,7 +1,7 @@
 """A reducer's side of the shuffle: learns of finished maps, and gathers its part of each once.
 
-It never gives up on a map. It complains to the JobTracker, which runs the map again or moves the
-reducer. Calls run in threads; all state belongs to the thread that called `fetch`.
+On a cluster it never gives up on a map. It complains to the JobTracker, which runs the map again
+or moves the reducer. Calls run in threads; all state belongs to the thread that called `fetch`.
 """
 
 import contextlib
