@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 WRITE_BUFFER_BYTES = 256 << 10
 WRITEBACK_BYTES = 8 << 20
 MAX_COPY_BACK_NS = 3600 * 10**9
+MAX_MOVE_IN_NS = 10 * 10**9
 CLOCK_REALTIME_COARSE = 5  # Linux's, which `time` does not name.
 
 
@@ -97,7 +98,9 @@ class LocalFileSystem(FileSystem):
         self.make_folders(staged)
         changed = {staged}
         for folder in folders:
-            for place, _, _ in self.list_files(folder):
+            places = [file.place for file in self.list_files(folder)]
+            # What arrives after the marker is taken for the user's.
+            for place in sorted(places, key=lambda place: place == SUCCESS_MARKER):
                 target = os.path.join(staged, place)
                 if os.path.lexists(target):
                     raise PathExists(f"Two tasks wrote {place}. Put task.attempt_id in its name.")
@@ -137,10 +140,32 @@ class LocalFileSystem(FileSystem):
         marked_ns = marker.st_ctime_ns if marker.st_ctime_ns <= latest_ns else marker.st_mtime_ns
         if marked_ns - marker.st_mtime_ns > 10**9:
             marked_ns -= 1  # After so long, a file of the very same time is more likely a user's.
-        return [
-            file._replace(modified_ns=marked_ns) if file.place == SUCCESS_MARKER else file
-            for file in self.list_files(output)
-        ]
+        files, since_ns = list(self.list_files(output)), marker.st_ctime_ns
+        if any(marker.st_mtime_ns < file.modified_ns <= marked_ns for file in files):
+            since_ns += MAX_MOVE_IN_NS  # It is such a copy, so its moves came in any order too.
+
+        def dated_ns(file: ListedFile) -> int:
+            if file.place == SUCCESS_MARKER:
+                return marked_ns
+            return max(file.modified_ns, _arrived_ns(output, file.place, since_ns))
+
+        return [file._replace(modified_ns=dated_ns(file)) for file in files]
+
+
+def _arrived_ns(output: str, place: str, since_ns: int) -> int:
+    """When `place`, or a folder above it, was put into `output`. It is 0 if not after `since_ns`.
+
+    `mv` and `cp -p` keep a file's mtime, but set both its ctime and its new folder's mtime.
+    """
+    folder = output
+    with suppress(OSError):  # What vanishes meanwhile is passed over.
+        for name in place.split("/"):
+            path = f"{folder}/{name}"
+            changed_ns = os.stat(folder).st_mtime_ns
+            if changed_ns > since_ns and os.lstat(path).st_ctime_ns > since_ns:
+                return changed_ns
+            folder = path
+    return 0
 
 
 def _await_later_time(marker: str) -> None:

@@ -38,6 +38,24 @@ def test_a_file_that_is_added_or_changed_at_once_is_named(out, name):
         fs.check_output(str(out), overwrite=True)
 
 
+@pytest.mark.parametrize("command", [["mv"], ["cp", "-a"]])
+@pytest.mark.parametrize(("name", "folder"), [("old", ""), ("old", "day=1"), ("mine/old", "")])
+def test_an_older_file_that_is_brought_in_is_named(out, tmp_path, command, name, folder):
+    write(tmp_path, name, age_s=1000)
+    subprocess.run([*command, tmp_path / name.partition("/")[0], out / folder], check=True)
+    with pytest.raises(PathExists, match=f"{out / folder / name} was added"):
+        fs.check_output(str(out), overwrite=True)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["mv out new", "cp -a out new", "chmod -R g+w out; mv out new", "touch out/a; rm out/a"],
+)
+def test_an_output_that_was_only_moved_or_tidied_may_go(out, tmp_path, command):
+    subprocess.run(command, shell=True, cwd=tmp_path, check=True)
+    fs.check_output(str(tmp_path / "new" if "new" in command else out), overwrite=True)
+
+
 def test_parts_and_the_jobs_own_files_may_go(out):
     for name in ["part-00000", "part-r-00007", "day=2/part-00000-1f2e.c000.snappy.parquet"]:
         write(out, name)
@@ -72,7 +90,11 @@ def test_an_output_whose_marker_was_not_copied_back_last_may_go(tmp_path):
     write(tmp_path / "files", "_SUCCESS", age_s=20)
     for name in OWN:
         write(tmp_path / "files", name, age_s=10)
-    fs.gather([str(tmp_path / "files")], out := str(tmp_path / "out"))
+    os.mkdir(out := str(tmp_path / "out"))
+    (tmp_path / "files/_SUCCESS").rename(f"{out}/_SUCCESS")
+    while os.stat(out).st_mtime_ns <= os.stat(f"{out}/_SUCCESS").st_ctime_ns:
+        os.utime(out)
+    fs.gather([str(tmp_path / "files")], out)
     fs.check_output(out, overwrite=True)
     write(tmp_path / "out", "notes.txt")
     with pytest.raises(PathExists, match=r"notes\.txt was added"):
