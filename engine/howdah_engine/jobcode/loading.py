@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
 from howdah_engine.job import Definition, Job
+from howdah_engine.jobcode.aliases import Aliases, join_aliases
 from howdah_engine.jobcode.job_file import (
     MODULE_NAME,
     REAL,
@@ -51,6 +52,7 @@ class Shipped:
     module_data: dict[str, ModuleData]  # By module.
     settings: Mapping[str, Any] | None = None  # See `process_settings`.
     folders: Sequence[str] = ()  # Where the package's code lay on the client.
+    aliases: Sequence[Aliases] = ()
 
 
 def load_definition(
@@ -143,6 +145,7 @@ def _unpickle(
                 f"{error!r}, and tasks may draw other numbers. Send what it reads with --file."
             )
     restore_data(shipped.module_data, package_folder, shipped.folders)
+    join_aliases(shipped.aliases)
     write_settings(shipped.settings or {})
     return definition
 

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple, NoReturn
 from howdah_common.errors import UsageError
 from howdah_engine.jobcode.import_hook import when_loaded
 from howdah_engine.jobcode.job_file import real_module
+from howdah_engine.jobcode.memory_databases import contents_of
 from howdah_engine.jobcode.places import NotMadeYet
 from howdah_engine.jobcode.randomness import is_generator
 from howdah_engine.protocol import renamed
@@ -188,6 +189,8 @@ class _Describer(pickle.Pickler):
             return NotImplemented
         if isinstance(item, PurePath):
             return str, (str(item),)
+        if contents := contents_of(item):
+            return str, (hashlib.sha256(contents).hexdigest(),)
         if isinstance(item, ModuleType):
             return str, (item.__name__,)
         if isinstance(item, type):

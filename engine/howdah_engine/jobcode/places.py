@@ -5,6 +5,7 @@ pickled, such as a connection.
 """
 
 import importlib
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from howdah_common.errors import UsageError
@@ -44,6 +45,13 @@ def own_object(place: Place, kind: str, is_drivers: bool) -> Any:
     if (type(found).__name__ == kind and not is_drivers) or (found is None and is_nested):
         return found
     raise UsageError(refusal(place.label, kind))
+
+
+def own_sentinel(place: Place) -> object:
+    """A module's `MISSING = object()` is compared with `is`, so a copy would never match it."""
+    with suppress(UsageError):
+        return own_object(place, "object", is_drivers=False) or object()
+    return object()
 
 
 def refusal(label: str, kind: str) -> str:

@@ -16,6 +16,7 @@ import os
 import random
 import sys
 import threading
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,8 +29,10 @@ import cloudpickle
 from howdah_common.errors import UsageError
 from howdah_engine.job import Definition
 from howdah_engine.jobcode import randomness
+from howdah_engine.jobcode.aliases import Aliases
 from howdah_engine.jobcode.job_file import MODULE_NAME
 from howdah_engine.jobcode.loading import ByValue, Shipped
+from howdah_engine.jobcode.memory_databases import contents_of, set_contents
 from howdah_engine.jobcode.module_data import (
     Carried,
     ModuleData,
@@ -37,7 +40,7 @@ from howdah_engine.jobcode.module_data import (
     plain_pickle,
     values_of,
 )
-from howdah_engine.jobcode.places import Place, own_object, refusal
+from howdah_engine.jobcode.places import Place, own_object, own_sentinel, refusal
 from howdah_engine.packaging.client_objects import Places, globals_in, is_transparent, walk
 from howdah_engine.packaging.modules import imports_in, imports_in_file, loaded_below, own_modules
 from howdah_engine.packaging.origins import Origins, lazy_globals
@@ -81,6 +84,7 @@ def pickle_definition(
             module_data,
             carried,
             [str(path) for folder in origins.folders for path in (folder, folder.resolve())],
+            _aliases(module_data, items),
         )
         pickler.dump(shipped)
         _shipped_classes.update(item for item in items if isinstance(item, type))
@@ -142,6 +146,21 @@ def _module_data(origins: Origins, pickler: "_Pickler") -> dict[str, ModuleData]
         if is_imported and name != "__main__":
             found[name] = dict(_pickled_values(module, pickler if name in users else None))
     return found
+
+
+def _aliases(data: dict[str, ModuleData], by_value: list[type | FunctionType]) -> list[Aliases]:
+    """Find the modules' containers that have more than one global name."""
+    found: defaultdict[int, Aliases] = defaultdict(lambda: Aliases([], []))
+    for module, sent in data.items():
+        for name, value in list(vars(sys.modules[module]).items()):
+            if name in sent and isinstance(value, dict | list | set | deque):
+                found[id(value)].in_modules.append((module, name))
+    for item in by_value:
+        if isinstance(item, FunctionType):
+            for name in sorted(item.__globals__.keys() & _names_in(item.__code__)):
+                if aliases := found.get(id(item.__globals__[name])):
+                    aliases.in_functions.append((item, name))
+    return [each for each in found.values() if each.in_functions or len(each.in_modules) > 1]
 
 
 def _pickled_values(
@@ -250,6 +269,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return decimal.getcontext, ()
         if randomness.is_generator(item):
             return self._pointer_to_generator(item)
+        if type(item) is object and self._origins and (found := self._origins.find(item)):
+            place, is_drivers = found
+            if not (is_drivers or self._goes_by_value(place.module) or place.module == MODULE_NAME):
+                self.modules.add(place.module)
+                return own_sentinel, (place,)
         if self._points_to_unpicklables and self._origins and (found := self._origins.find(item)):
             travels = _reduces if is_transparent(item) else _pickles
             return None if travels(item) else self._pointer(item, *found)
@@ -271,7 +295,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._has_drivers_objects |= is_drivers
         if place.module != MODULE_NAME:  # That one always travels.
             self.modules.add(place.module)
-        return own_object, (place, type(item).__name__, is_drivers)
+        arguments = place, type(item).__name__, is_drivers
+        return own_object, arguments, contents_of(item), None, None, set_contents
 
     def _named_objects(self) -> Places:
         """What the job's own code holds, as far as it has been pickled."""

@@ -280,6 +280,62 @@ def test_what_a_driver_sets_reaches_every_task_and_none_comes_back(way, lock):
     assert way(source, files={"config.py": config}) == [right, *[[right] * MAPS] * 2, right]
 
 
+@pytest.mark.parametrize("is_script", [False, True])
+def test_a_name_that_is_imported_from_an_own_module_stays_that_modules_object(way, is_script):
+    lookups = """
+        TABLE, MISSING = {}, object()
+
+        def load():
+            TABLE["task"] = 2
+
+        def find(key):
+            return TABLE.get(key, MISSING)
+    """
+    source = """
+        import other
+        from lookups import MISSING, TABLE, find, load
+
+        def mapper(part, absent=MISSING):
+            load()
+            return part, [sorted(TABLE), sorted(other.TABLE), find("a") is MISSING is absent]
+
+        def main(cluster, args):
+            TABLE["driver"] = 1
+            show(cluster, mapper)
+
+        if __name__ == "__main__":
+            with howdah.connect(local=LOCAL) as cluster:
+                main(cluster, [])
+    """
+    files = {"lookups.py": lookups, "other.py": "from lookups import TABLE"}
+    right = [["driver", "task"], ["driver", "task"], True]
+    assert way(source, files=files, is_script=is_script) == [[right] * MAPS]
+
+
+def test_rows_that_a_driver_adds_to_a_database_in_memory_reach_every_task(way):
+    source = """
+        import sqlite3, config
+
+        db = sqlite3.connect(":memory:")
+        db.row_factory = lambda _, row: row[0]
+        db.create_function("twice", 1, lambda n: 2 * n)
+        db.execute("CREATE TABLE t (n)")
+        db.execute("INSERT INTO t VALUES (1)")
+
+        def mapper(part):
+            own = db.execute("SELECT twice(sum(n)) FROM t").fetchone()
+            db.execute("INSERT INTO t VALUES (100)")
+            return part, [own, *config.CURSOR.execute("SELECT n FROM u").fetchone()]
+
+        def main(cluster, args):
+            db.execute("INSERT INTO t VALUES (2)")
+            config.CURSOR.execute("CREATE TABLE u AS SELECT 7 AS n")
+            show(cluster, mapper)
+    """
+    config = "import sqlite3\nCURSOR = sqlite3.connect(':memory:').cursor()"
+    assert way(source, files={"config.py": config}) == [[[6, 7]] * MAPS]
+
+
 def test_a_scripts_next_job_sees_its_new_globals(way):
     script = """
         def helper():
