@@ -1,5 +1,6 @@
 """Classic Hadoop for Python. Names load on first use, which keeps the command quick to start."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -75,14 +76,27 @@ _MODULES = {
     "task": "howdah_engine.task",
 }
 
+
+def _load(module: str) -> Any:
+    """httpx imports rich, which draws a random number. A seeded script must not lose that one."""
+    random = sys.modules.get("random")
+    if random is None or module in sys.modules:
+        return import_module(module)
+    state = random.getstate()
+    try:
+        return import_module(module)
+    finally:
+        random.setstate(state)
+
+
 if not TYPE_CHECKING:  # So that a type checker still finds a misspelt name.
 
     def __getattr__(name: str) -> Any:
         if name == "testing":
-            return import_module("howdah.testing")
+            return _load("howdah.testing")
         if name not in __all__:
             raise AttributeError(f"module 'howdah' has no attribute {name!r}")
-        return getattr(import_module(_MODULES.get(name, _FORMATS)), name)
+        return getattr(_load(_MODULES.get(name, _FORMATS)), name)
 
     def __dir__() -> list[str]:
         return __all__
