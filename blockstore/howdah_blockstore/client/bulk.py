@@ -1,40 +1,44 @@
-"""Copies many files in or out: several at a time, and small ones many to a call."""
+"""Copies many files into, out of or within the store. Small files go many to a call."""
 
 import functools
 import os
 import secrets
 import stat
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from howdah_blockstore.checksums import Data
-from howdah_blockstore.client.lease import Layout, Lease, Payload, Progress
+from howdah_blockstore.client.lease import Layout, Lease, Payload
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.reader import FileReader
-from howdah_blockstore.client.writer import check_block_count
+from howdah_blockstore.client.writer import FileWriter, check_block_count
 from howdah_blockstore.protocol import MAX_BATCH, LocatedBlock, LocatedFile, WriteMode, WrittenFile
 from howdah_blockstore.replica import MAX_READ_BYTES, Range
 from howdah_common.errors import FileChanged, HowdahError, Unavailable, UsageError
+from howdah_common.fs.copying import Errors, Progress, copy_all, noting_failure
 from howdah_common.fs.durable import sync
 from howdah_common.fs.os_errors import translating
 
-PARALLEL_BATCHES = 4
-BATCH_FILES = 500
+PARALLEL_BUNDLES = 4
+BUNDLE_FILES = 500
 
 T = TypeVar("T")
-Errors = dict[str, HowdahError]
 Upload = tuple[Path | bytes, str]
-Download = tuple[str, Path, LocatedBlock | None]  # The block, if it is the whole of a small file.
 
 
-class _Stopped(Exception):
-    """Ends a batch, since another has failed or the caller was interrupted."""
+class _Download(NamedTuple):
+    path: str
+    target: str
+    # A small file's one block, or none if it is empty. None itself for any other file.
+    blocks: list[LocatedBlock] | None
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(block.size_bytes for block in self.blocks or ())
 
 
 def batches(items: Iterable[T], size: int = MAX_BATCH) -> Iterator[list[T]]:
@@ -51,45 +55,13 @@ def _bundles(
     total_bytes = 0
     for item in items:
         size_bytes = size_of(item)
-        if bundle and (total_bytes + size_bytes > limit_bytes or len(bundle) == BATCH_FILES):
+        if bundle and (total_bytes + size_bytes > limit_bytes or len(bundle) == BUNDLE_FILES):
             yield bundle
             bundle, total_bytes = [], 0
         bundle.append(item)
         total_bytes += size_bytes
     if bundle:
         yield bundle
-
-
-def _run_all(
-    work: Callable[[T, Progress], Errors], jobs: Iterable[T], progress: Progress
-) -> Errors:
-    """A job calls its `Progress` often, which is where it learns to stop."""
-    stopped = threading.Event()
-
-    def step(size_bytes: int) -> None:
-        if stopped.is_set():
-            raise _Stopped
-        if size_bytes:
-            progress(size_bytes)
-
-    errors: Errors = {}
-    running: set[Future[Errors]] = set()
-
-    def settle(down_to: int) -> None:
-        while len(running) > down_to:
-            for job in wait(running, return_when=FIRST_COMPLETED).done:
-                running.remove(job)
-                errors.update(job.result())
-
-    with ThreadPoolExecutor(PARALLEL_BATCHES, "bulk") as threads:
-        try:
-            for job in jobs:
-                settle(PARALLEL_BATCHES - 1)
-                running.add(threads.submit(work, job, step))
-            settle(0)
-        finally:
-            stopped.set()
-    return errors
 
 
 # In
@@ -99,7 +71,9 @@ def put_files(
     link: Link, files: Iterable[Upload], mode: WriteMode, layout: Layout, progress: Progress
 ) -> Errors:
     work = functools.partial(_put_bundle, link, mode, layout)
-    return _run_all(work, _bundles(files, _upload_bytes, MAX_READ_BYTES), progress)
+    return copy_all(
+        work, _bundles(files, _upload_bytes, MAX_READ_BYTES), progress, PARALLEL_BUNDLES
+    )
 
 
 def _upload_bytes(upload: Upload) -> int:
@@ -111,16 +85,14 @@ def _upload_bytes(upload: Upload) -> int:
 
 
 def _put_bundle(
-    link: Link, mode: WriteMode, layout: Layout, uploads: list[Upload], step: Progress
+    link: Link, mode: WriteMode, layout: Layout, uploads: Sequence[Upload], step: Progress
 ) -> Errors:
     errors: Errors = {}
     with ExitStack() as cleanup:
         sources = []
         for source, path in uploads:
-            try:
+            with noting_failure(errors, path):
                 sources.append((path, _open_source(source, cleanup)))
-            except HowdahError as error:
-                errors[path] = error
         try:
             lease = Lease(link, [path for path, _ in sources], mode, layout, step)
             cleanup.callback(lease.abort)
@@ -177,60 +149,83 @@ def _open_source(source: Path | bytes, cleanup: ExitStack) -> Payload:
     return Payload(read, 0, info.st_size)
 
 
-# Out
+# Out, and within
 
 
-def get_files(link: Link, files: Iterable[tuple[str, Path]], progress: Progress) -> Errors:
-    return _run_all(functools.partial(_get_bundle, link), _plan_downloads(link, files), progress)
+def get_files(link: Link, files: Iterable[tuple[str, str]], progress: Progress) -> Errors:
+    work = functools.partial(_get_bundle, link)
+    return copy_all(work, _plan_downloads(link, files), progress, PARALLEL_BUNDLES)
 
 
-def _plan_downloads(link: Link, files: Iterable[tuple[str, Path]]) -> Iterator[list[Download]]:
+def copy_files(
+    link: Link, files: Iterable[tuple[str, str]], mode: WriteMode, progress: Progress
+) -> Errors:
+    return copy_all(
+        functools.partial(_copy_bundle, link, mode), _plan_downloads(link, files), progress
+    )
+
+
+def _plan_downloads(link: Link, files: Iterable[tuple[str, str]]) -> Iterator[list[_Download]]:
+    """Small files are bundled by the node that they are read from. Any other file goes alone."""
     for batch in batches(files):
         located = link.locate([path for path, _ in batch], max_blocks=1)
-        by_node: dict[str, list[Download]] = defaultdict(list)
+        by_node: dict[str, list[_Download]] = defaultdict(list)
         for (path, target), file in zip(batch, located, strict=True):
-            if block := _only_block(file):
-                by_node[block.nodes[0].id].append((path, target, block))
+            if isinstance(file, LocatedFile) and _is_small(file):
+                node = file.blocks[0].nodes[0].id if file.blocks else ""
+                by_node[node].append(_Download(path, target, file.blocks))
             else:
-                yield [(path, target, None)]
+                yield [_Download(path, target, None)]
         for downloads in by_node.values():
-            yield from _bundles(downloads, lambda d: d[2].size_bytes if d[2] else 0, MAX_READ_BYTES)
+            yield from _bundles(downloads, lambda download: download.size_bytes, MAX_READ_BYTES)
 
 
-def _only_block(file: object) -> LocatedBlock | None:
-    if isinstance(file, LocatedFile) and file.blocks and file.blocks[0].nodes:
-        block = file.blocks[0]
-        if block.size_bytes == file.entry.size_bytes <= MAX_READ_BYTES:
-            return block
-    return None
+def _is_small(file: LocatedFile) -> bool:
+    readable_bytes = sum(block.size_bytes for block in file.blocks if block.nodes)
+    return not file.entry.is_folder and readable_bytes == file.entry.size_bytes <= MAX_READ_BYTES
 
 
-def _get_bundle(link: Link, downloads: list[Download], step: Progress) -> Errors:
-    errors: Errors = {}
-    fetched = _fetch_together(link, [block for *_, block in downloads if block])
-    for index, (path, target, _) in enumerate(downloads):
-        try:
-            if fetched:
-                _save([fetched[index]], target, step)
-            else:
-                with FileReader(link, path) as reader:
-                    _save(iter(reader.next_piece, b""), target, step)
-        except Unavailable:
-            raise
-        except HowdahError as error:
-            errors[path] = error
-    return errors
-
-
-def _fetch_together(link: Link, blocks: list[LocatedBlock]) -> list[Data]:
-    """All from their first node, or none: a reader of each then finds out what is wrong."""
-    if not blocks or link.datanodes.is_avoided(blocks[0].nodes[0].id):
+def _fetch_together(link: Link, downloads: list[_Download]) -> Sequence[Data]:
+    """Return all the files' bytes, or none. A reader of each file then finds out what is wrong."""
+    blocks = [block for download in downloads for block in download.blocks or ()]
+    if not blocks:
+        return [b"" for download in downloads if download.blocks is not None]
+    if link.datanodes.is_avoided(blocks[0].nodes[0].id):
         return []
     ranges = [Range(block.id, block.size_bytes, 0, block.size_bytes) for block in blocks]
     try:
         return link.datanodes.read(blocks[0].nodes[0], ranges)
     except HowdahError:
         return []
+
+
+def _get_bundle(link: Link, downloads: list[_Download], step: Progress) -> Errors:
+    errors: Errors = {}
+    fetched = _fetch_together(link, downloads)
+    for index, (path, target, _) in enumerate(downloads):
+        with noting_failure(errors, path):
+            if fetched:
+                _save([fetched[index]], Path(target), step)
+            else:
+                with FileReader(link, path) as reader:
+                    _save(iter(reader.next_piece, b""), Path(target), step)
+    return errors
+
+
+def _copy_bundle(link: Link, mode: WriteMode, downloads: list[_Download], step: Progress) -> Errors:
+    if fetched := _fetch_together(link, downloads):
+        uploads = [(bytes(data), d.target) for data, d in zip(fetched, downloads, strict=True)]
+        return _put_bundle(link, mode, Layout(), uploads, step)
+    errors: Errors = {}
+    for path, target, _ in downloads:
+        with (
+            noting_failure(errors, target),
+            FileReader(link, path) as reader,
+            FileWriter(Lease.of_file(link, target, mode, Layout()), target) as writer,
+        ):
+            for piece in iter(reader.next_piece, b""):
+                step(writer.write(piece))
+    return errors
 
 
 def _save(pieces: Iterable[Data], target: Path, step: Progress) -> None:

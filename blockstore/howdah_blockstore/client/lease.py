@@ -20,12 +20,11 @@ from howdah_blockstore.datanode_protocol import Manifest
 from howdah_blockstore.errors import LeaseLost
 from howdah_blockstore.protocol import Allocate, Allocated, Stored, WriteMode, WrittenFile
 from howdah_common.errors import DiskFull, HowdahError, Unavailable
+from howdah_common.fs.copying import Progress
 
 PIECE_BYTES = 1 << 20
 SHIPMENTS_IN_FLIGHT = 2  # One is synced while the next is sent.
 ABORT_TIMEOUT_S = 5.0
-
-Progress = Callable[[int], None]
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from howdah_blockstore.checksums import CHUNK_BYTES
 from howdah_blockstore.client import bulk
 from howdah_blockstore.client.bulk import batches
 from howdah_blockstore.client.cluster_names import StoreNames
-from howdah_blockstore.client.lease import Layout, Lease, Progress
+from howdah_blockstore.client.lease import Layout, Lease
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.reader import ExpectedFiles, FileReader
 from howdah_blockstore.client.writer import FileWriter, continue_file
@@ -26,6 +26,7 @@ from howdah_blockstore.protocol import MAX_BATCH, BalanceRound, Entry, LocatedFi
 from howdah_blockstore.settings import ClientSettings
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import FileChanged, HowdahError, NotAFolder, PathNotFound
+from howdah_common.fs.copying import Progress
 from howdah_common.fs.filesystem import ListedFile
 from howdah_common.fs.store_paths import store_path
 from howdah_common.http.access import Access
@@ -348,8 +349,15 @@ class StoreClient:
 
         The local folders must exist. A local file is replaced, once its new bytes are whole.
         """
-        pairs = ((self.absolute(path), target) for path, target in files)
+        pairs = ((self.absolute(path), str(target)) for path, target in files)
         return bulk.get_files(self._link, pairs, progress or (lambda _: None))
+
+    def copy_files(
+        self, files: Iterable[tuple[str, str]], *, overwrite: bool, progress: Progress
+    ) -> dict[str, HowdahError]:
+        """Copy each (path, new path) within the store, as `put_files` does. Errors go by new path."""
+        pairs = ((self.absolute(path), self.absolute(target)) for path, target in files)
+        return bulk.copy_files(self._link, pairs, "overwrite" if overwrite else "create", progress)
 
     # Running the store
 

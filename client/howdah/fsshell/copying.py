@@ -8,12 +8,12 @@ from howdah.fsshell.command import Command, Flags
 from howdah.fsshell.progress import progress_bar
 from howdah.fsshell.reading import cat
 from howdah.fsshell.shell import Item, Place, Shell
-from howdah.fsshell.streams import pump
 from howdah.fsshell.targets import pair_with_targets
 from howdah.fsshell.transfer import Copy, Transfer
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.protocol import Entry
 from howdah_common.errors import HowdahError, IsAFolder, PathNotFound, UsageError
+from howdah_common.fs.copying import pump
 
 
 def put(shell: Shell, flags: Flags, paths: list[str]) -> None:

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from howdah.fsshell.command import Command, Flags, whole_number
 from howdah.fsshell.copying import local_sources
 from howdah.fsshell.shell import Item, Place, Shell
-from howdah.fsshell.streams import pump
 from howdah.fsshell.targets import refuse_overlap, require_parent
 from howdah_common.errors import IsAFolder, UsageError
+from howdah_common.fs.copying import pump
 
 
 def _create_empty(place: Place) -> None:

@@ -8,8 +8,8 @@ from typing import BinaryIO, cast
 from howdah.fsshell.command import Command, Flags, whole_number
 from howdah.fsshell.progress import progress_bar
 from howdah.fsshell.shell import Item, Shell
-from howdah.fsshell.streams import pump
 from howdah_common.errors import FileChanged, IsAFolder, PathNotFound, UsageError
+from howdah_common.fs.copying import pump
 from howdah_common.fs.globs import is_hidden
 
 GZIP_MAGIC = b"\x1f\x8b"

@@ -4,20 +4,16 @@ Each file appears whole or not at all, and an existing one stays until its repla
 """
 
 import os
-import threading
 from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.progress import progress_bar
 from howdah.fsshell.shell import Item, Place, Shell
-from howdah.fsshell.streams import pump
 from howdah.fsshell.targets import refuse_overlap
-from howdah_blockstore.client.bulk import Upload, batches
+from howdah_blockstore.client.bulk import Upload
 from howdah_blockstore.protocol import Entry
 from howdah_common.errors import (
     HowdahError,
@@ -27,15 +23,10 @@ from howdah_common.errors import (
     Unavailable,
     UsageError,
 )
+from howdah_common.fs.copying import Errors, Progress, copy_all, noting_failure, pump
 from howdah_common.fs.globs import is_hidden
 
-PARALLEL_COPIES = 8
-# Within the store, files up to this size are read into memory, and written many to a call.
-SMALL_FILE_BYTES = 256 << 10
-SMALL_FILES_AT_ONCE = 250
-
 Copy = tuple[Item, Place]
-Advance = Callable[[int], None]
 
 
 class Transfer:
@@ -156,16 +147,19 @@ class Transfer:
                     volume.make_folders(target.path)
                     self._folders.append((source, target))
 
-    def _copy(self, copies: list[Copy], advance: Advance) -> dict[str, HowdahError]:
+    def _copy(self, copies: list[Copy], advance: Progress) -> Errors:
         """Return the errors by the target's path."""
+        failures: Errors = {}
         puts: list[Upload] = []
         gets: dict[str, Path] = {}
-        small, others = [], []
+        within_store, others = [], []
         for source, target in copies:
-            is_within_store = source.volume is target.volume is not self._shell.local
-            if is_within_store and source.entry.size_bytes <= SMALL_FILE_BYTES:
-                small.append((source, target))
-            elif source.volume is target.volume or _is_stream(source) or _is_stream(target):
+            if _is_stream(source) or _is_stream(target):
+                # A pipe may block for ever, and only this thread hears Ctrl-C.
+                failures |= self._stream((source, target), advance)
+            elif source.volume is target.volume is not self._shell.local:
+                within_store.append((source.path, target.path))
+            elif source.volume is target.volume:
                 others.append((source, target))
             elif isinstance(source.volume, LocalFiles):
                 puts.append((Path(source.path), target.path))
@@ -173,63 +167,26 @@ class Transfer:
                 others.append((source, target))
             else:
                 gets[source.path] = Path(target.path)
-        failures = self._stream_all(others, advance)
-        if puts or small:
-            uploads = chain(puts, self._read_all(small, failures))
-            store = self._shell.store
-            failures |= store.put_files(uploads, overwrite=self._overwrite, progress=advance)
+        failures |= copy_all(self._stream, others, advance)
+        shell, overwrite = self._shell, self._overwrite
+        if puts:
+            failures |= shell.store.put_files(puts, overwrite=overwrite, progress=advance)
+        if within_store:
+            failures |= shell.store.copy_files(within_store, overwrite=overwrite, progress=advance)
         if gets:
-            by_source = self._shell.store.get_files(gets.items(), progress=advance)
+            by_source = shell.store.get_files(gets.items(), progress=advance)
             failures |= {str(gets[path]): error for path, error in by_source.items()}
         return failures
 
-    def _read_all(self, copies: list[Copy], failures: dict[str, HowdahError]) -> Iterator[Upload]:
-        def read(copy: Copy) -> Upload | None:
-            source, target = copy
-            try:
-                return self._shell.store.read(source.path), target.path
-            except Unavailable:
-                raise
-            except HowdahError as error:
-                failures[target.path] = error
-                return None
-
-        with ThreadPoolExecutor(PARALLEL_COPIES) as pool:
-            for batch in batches(copies, SMALL_FILES_AT_ONCE):
-                yield from filter(None, pool.map(read, batch))
-
-    def _stream_all(self, copies: list[Copy], advance: Advance) -> dict[str, HowdahError]:
-        failures = {}
-        stopping = threading.Event()
-
-        def advance_or_stop(count: int) -> None:
-            if stopping.is_set():
-                raise KeyboardInterrupt
-            advance(count)
-
-        def copy_one(copy: Copy) -> None:
-            source, target = copy
-            try:
-                with (
-                    source.volume.open(source.path) as reader,
-                    target.volume.create(target.path, overwrite=self._overwrite) as writer,
-                ):
-                    pump(reader, writer.write, advance_or_stop)
-            except Unavailable:
-                raise
-            except HowdahError as error:
-                failures[target.path] = error
-
-        # A pipe may block for ever, and only this thread hears Ctrl-C.
-        files = [copy for copy in copies if not any(map(_is_stream, copy))]
-        for copy in copies:
-            if any(map(_is_stream, copy)):
-                copy_one(copy)
-        with ThreadPoolExecutor(PARALLEL_COPIES) as pool:
-            try:
-                list(pool.map(copy_one, files))
-            finally:
-                stopping.set()
+    def _stream(self, copy: Copy, advance: Progress) -> Errors:
+        source, target = copy
+        failures: Errors = {}
+        with (
+            noting_failure(failures, target.path),
+            source.volume.open(source.path) as reader,
+            target.volume.create(target.path, overwrite=self._overwrite) as writer,
+        ):
+            pump(reader, writer.write, advance)
         return failures
 
 

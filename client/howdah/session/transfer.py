@@ -1,17 +1,13 @@
 """Copies a job's `file://` inputs into the block store, and its output back."""
 
 import posixpath
-import threading
 from collections.abc import Iterable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
 
+from howdah_common.fs.copying import Progress, copy_all, pump
 from howdah_common.fs.filesystem import SUCCESS_MARKER, FileStatus, FileSystem
 from howdah_common.fs.local import LocalFileSystem
 from howdah_engine.plan.listing import Listing
 from howdah_jobtracker.resources import work_folder
-
-PARALLEL_COPIES = 8
-CHUNK_BYTES = 4 << 20
 
 
 def copy_in(listing: Listing, store: FileSystem, mirror: str) -> str:
@@ -41,18 +37,9 @@ def copy_out(store: FileSystem, source: str, output: str, overwrite: bool, job_i
 
 
 def _copy(source: FileSystem, target: FileSystem, copies: Iterable[tuple[FileStatus, str]]) -> None:
-    has_ended = threading.Event()
-
-    def copy_one(copy: tuple[FileStatus, str]) -> None:
+    def copy_one(copy: tuple[FileStatus, str], step: Progress) -> None:
         file, path = copy
         with source.open(file.path, file.version) as reader, target.create(path) as writer:
-            while chunk := reader.read(CHUNK_BYTES):
-                if has_ended.is_set():
-                    raise CancelledError
-                writer.write(chunk)
+            pump(reader, writer.write, step)
 
-    with ThreadPoolExecutor(PARALLEL_COPIES) as pool:
-        try:
-            list(pool.map(copy_one, copies))
-        finally:  # After Ctrl-C or an error, a large file is not copied to its end.
-            has_ended.set()
+    copy_all(copy_one, copies)
