@@ -21,7 +21,7 @@ import psutil
 
 from benchmarks.harness import WORK, report, stopwatch
 from howdah.launch.lasting import start_cluster, stop_cluster
-from howdah_blockstore import protocol
+from howdah_blockstore import client_protocol
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.datanode.inventory import Inventory, Space
 from howdah_blockstore.datanode_protocol import HEARTBEAT, pack_ids
@@ -153,16 +153,18 @@ def fill_namespace(folder: Path, files: int) -> list[int]:
     with closing(open_database(folder / DATABASE_NAME, MIGRATIONS, durable=False)) as database:
         for number in range(files // FILES_PER_FOLDER):
             paths = [f"/data/{number:04}/part-{part:05}" for part in range(FILES_PER_FOLDER)]
-            begin = protocol.Begin(paths=paths, mode="create", user="bench")
+            begin = client_protocol.Begin(paths=paths, mode="create", user="bench")
             lease = {"lease": begin.request_id, "replication": 3}
             with transaction(database, folder):
                 tree = Tree(database)
                 leases.begin(tree, begin, settings, ())
                 sizes = [2000] * len(paths)
-                ids = leases.allocate(tree, protocol.Allocate(sizes=sizes, **lease)).block_ids
+                ids = leases.allocate(
+                    tree, client_protocol.Allocate(sizes=sizes, **lease)
+                ).block_ids
                 written = [{"path": p, "block_ids": [i]} for p, i in zip(paths, ids, strict=True)]
                 layout = {"block_bytes": settings.block_bytes, "permission": 0o644}
-                commit = protocol.Commit(files=written, stored=[], **lease, **layout)
+                commit = client_protocol.Commit(files=written, stored=[], **lease, **layout)
                 leases.commit(tree, commit, settings)
             block_ids += ids
     return block_ids
@@ -170,7 +172,9 @@ def fill_namespace(folder: Path, files: int) -> list[int]:
 
 def send_block_report(url: str, name: str, packed_ids: bytes) -> None:
     """Join as a DataNode that holds these blocks would, without their files."""
-    inventory = Inventory(protocol.DataNodeRef(id=name, name=name, rack="/r", url=url, folder=""))
+    inventory = Inventory(
+        client_protocol.DataNodeRef(id=name, name=name, rack="/r", url=url, folder="")
+    )
     with closing(Client(url, NO_TOKEN, "NameNode", patience_s=120)) as namenode:
         for good in (b"", packed_ids):
             heartbeat = inventory.heartbeat(None, None, Space(1 << 40, 1 << 39))

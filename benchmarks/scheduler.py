@@ -151,7 +151,7 @@ class Simulation:
         assert counters[Counter.SPILLED_RECORDS] == maps + self.plan.reducers
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return Simulated(
-            self.core.cluster.totals["heartbeats"] / self.core_s,
+            self.core.cluster.metrics["heartbeats"] / self.core_s,
             median(self.finishing_s) * 1e6,
             self.longest_step_s,
             counters[Counter.DATA_LOCAL_MAPS] / maps,

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from howdah_blockstore.checksums import CHUNK_BYTES
-from howdah_blockstore.protocol import (
+from howdah_blockstore.client_protocol import (
     MAX_BATCH,
     MAX_REPLICATION,
     BlockBytes,

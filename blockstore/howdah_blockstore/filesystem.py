@@ -7,7 +7,7 @@ from typing import BinaryIO, Self, cast
 
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client.bulk import batches
-from howdah_blockstore.protocol import Entry
+from howdah_blockstore.client_protocol import Entry
 from howdah_blockstore.settings import ClientSettings
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import NotAFolder, PathNotFound, Unavailable

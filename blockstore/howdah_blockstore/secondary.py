@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from howdah_blockstore import protocol
+from howdah_blockstore import client_protocol
 from howdah_blockstore.namenode.checkpoint_files import (
     Checkpoint,
     checkpoint_path,
@@ -83,13 +83,13 @@ class SecondaryNameNode(Daemon):
 
     async def _take_turn(self) -> None:
         newest = self._newest
-        request = protocol.AwaitCheckpoint(
+        request = client_protocol.AwaitCheckpoint(
             cluster_id=newest.cluster_id if newest else None,
             mark=newest.mark if newest else None,
             path=str(newest.path.absolute()) if newest else "",
             hold_s=min(max(self._due - time.monotonic(), 0), MAX_HOLD_S),
         )
-        need = await self._namenode.call(protocol.AWAIT_CHECKPOINT, request)
+        need = await self._namenode.call(client_protocol.AWAIT_CHECKPOINT, request)
         is_due = time.monotonic() >= self._due
         if need.asked_for or (is_due and need.changed):
             await self._download()
@@ -100,7 +100,7 @@ class SecondaryNameNode(Daemon):
         incoming = self.config.folder / "incoming.db"
         try:
             with translating(incoming), incoming.open("wb") as file:
-                path = protocol.NAMESPACE_PATH
+                path = client_protocol.NAMESPACE_PATH
                 async with self._namenode.stream("GET", path, b"", 0, REPLY_TIMEOUT_S) as response:
                     async for piece in response.aiter_bytes(PIECE_BYTES):
                         await asyncio.to_thread(file.write, piece)

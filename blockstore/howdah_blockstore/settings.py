@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from howdah_blockstore.protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
+from howdah_blockstore.client_protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
 from howdah_common.conf.settings import (
     Bytes,
     Hours,

@@ -31,7 +31,7 @@ MAX_WAIT_S = 50.0  # Below the time after which a reply counts as lost.
 
 
 class JobClient:
-    """Threads may share one. An unknown job or attempt raises `NotFound`."""
+    """Threads may share a client. An unknown job or attempt raises `NotFound`."""
 
     def __init__(
         self, url: str, access: Access, patience_s: float = 0.0, on_wait: OnWait | None = None
@@ -76,7 +76,7 @@ class JobClient:
     def attempts(
         self, job_id: str, kind: Kind | None = None, state: AttemptState | None = None
     ) -> list[AttemptStatus]:
-        """In the order in which they started."""
+        """List a job's attempts, in the order in which they started."""
         path = f"{_job(job_id)}/attempts"
         return list(self._items(Page[AttemptStatus], path, kind=kind, state=state))
 

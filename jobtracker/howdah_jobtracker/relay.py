@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 from starlette.requests import Request
 from starlette.responses import Response
 
-from howdah_blockstore.protocol import REPORT
+from howdah_blockstore.client_protocol import REPORT
 from howdah_common.errors import Unreachable, UsageError
 from howdah_common.http.access import Access
 from howdah_common.http.async_rpc import AsyncClient

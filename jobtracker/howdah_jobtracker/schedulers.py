@@ -1,6 +1,6 @@
 """Schedulers. Each answers one question: which job gets the slot that is free?
 
-Locality, retries and backups are not a scheduler's concern.
+Locality, retries and speculation are not a scheduler's concern.
 """
 
 import pkgutil
@@ -63,6 +63,10 @@ class FairScheduler(Scheduler):
     """The pool furthest below its share goes first, and within it the job furthest below its own.
 
     Ties go to whoever has waited longest, so that jobs take turns even on a single slot.
+
+    Say that pool A has weight 3 and holds 6 slots, and pool B has weight 1 and holds 3. Per unit of
+    weight A uses 2 and B uses 3, so A gets the free slot, and 12 slots settle at 9 and 3. If B's
+    minimum were 5, B would go first until it held 5. Within a pool, priorities are the weights.
     """
 
     def __init__(self, conf: Conf) -> None:

@@ -124,7 +124,7 @@ class JobTracker(Daemon):
     def metrics(self) -> Iterator[Metric]:
         cluster = self.service.cluster
         for name, description in _TOTALS.items():
-            yield Metric(f"{name}_total", description, cluster.totals[name])
+            yield Metric(f"{name}_total", description, cluster.metrics[name])
         jobs = Counter(map(views.job_state, cluster.jobs.values()))
         for job_state in (JobState.PREP, JobState.RUNNING):
             yield Metric("jobs", "Jobs that have not ended.", jobs[job_state], {"state": job_state})

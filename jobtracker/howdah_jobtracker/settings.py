@@ -114,19 +114,19 @@ class JobSettings(Settings):
         ge=0,
         le=1,
     )
-    map_backups: bool = setting(
+    speculate_maps: bool = setting(
         "mapreduce.map.speculative", True, "Give a map that is far behind its peers a backup."
     )
-    reduce_backups: bool = setting(
+    speculate_reduces: bool = setting(
         "mapreduce.reduce.speculative", True, "Give a reduce that is far behind its peers a backup."
     )
-    max_backups: int = setting(
+    max_speculative: int = setting(
         "howdah.job.backups.max",
         10,
         "How many backups a job may run at once, or 1% of its tasks if that is more.",
         ge=1,
     )
-    backup_after_ms: Milliseconds = setting(
+    speculate_after_ms: Milliseconds = setting(
         "howdah.job.backups.after.ms",
         2000,
         "How long an attempt runs, at the least, before it can get a backup.",

@@ -10,8 +10,8 @@ from urllib.parse import quote, urlencode, urlsplit
 import pytest
 
 from howdah.launch.roles import ROLES
+from howdah_blockstore import client_protocol as store
 from howdah_blockstore import datanode_protocol as datanode
-from howdah_blockstore import protocol as store
 from howdah_blockstore.webhdfs.namespace import OPERATIONS
 from howdah_common.messages import MSGPACK, Rpc, pack
 from howdah_engine.protocol.messages import JobRequest

@@ -8,10 +8,10 @@ import itertools
 from collections import defaultdict
 from random import Random
 
+from howdah_blockstore.client_protocol import Allocate, DataNodeRef, Stored
 from howdah_blockstore.datanode.inventory import Inventory, Space
 from howdah_blockstore.namenode.blocks import events, reporting
 from howdah_blockstore.namenode.blocks.core import BlockManager
-from howdah_blockstore.protocol import Allocate, DataNodeRef, Stored
 from howdah_blockstore.settings import NameNodeSettings
 from howdah_common.errors import Unavailable
 

@@ -16,7 +16,13 @@ from howdah_blockstore.client.lease import Layout, Lease, Payload
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.reader import FileReader
 from howdah_blockstore.client.writer import FileWriter, check_block_count
-from howdah_blockstore.protocol import MAX_BATCH, LocatedBlock, LocatedFile, WriteMode, WrittenFile
+from howdah_blockstore.client_protocol import (
+    MAX_BATCH,
+    LocatedBlock,
+    LocatedFile,
+    WriteMode,
+    WrittenFile,
+)
 from howdah_blockstore.replica import MAX_READ_BYTES, Range
 from howdah_common.errors import FileChanged, HowdahError, Unavailable, UsageError
 from howdah_common.fs.copying import Errors, Progress, copy_all, noting_failure

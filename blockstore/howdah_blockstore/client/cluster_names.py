@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import cached_property
 from urllib.parse import urlsplit
 
-from howdah_blockstore import protocol
+from howdah_blockstore import client_protocol
 from howdah_common.conf.properties import Conf, normalize
 from howdah_common.fs.store_paths import names_in
 from howdah_common.http.access import Access, is_loopback
@@ -41,4 +41,4 @@ class StoreNames:
     def _namenodes_own(self) -> list[str]:
         url = self._access.route(self._namenode)
         with closing(Client(url, self._access, "NameNode", PATIENCE_S)) as namenode:
-            return namenode.call(protocol.NAMES, Nothing()).names
+            return namenode.call(client_protocol.NAMES, Nothing()).names

@@ -12,13 +12,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from howdah_blockstore import protocol
+from howdah_blockstore import client_protocol
 from howdah_blockstore.checksums import Data, RunningChecksums, digest
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.replicas import PipelineBroken
+from howdah_blockstore.client_protocol import Allocate, Allocated, Stored, WriteMode, WrittenFile
 from howdah_blockstore.datanode_protocol import Manifest
 from howdah_blockstore.errors import LeaseLost
-from howdah_blockstore.protocol import Allocate, Allocated, Stored, WriteMode, WrittenFile
 from howdah_common.errors import DiskFull, HowdahError, Unavailable
 from howdah_common.fs.copying import Progress
 
@@ -66,10 +66,10 @@ class Lease:
         if block_bytes is None and "block_bytes" in settings.model_fields_set:
             block_bytes = settings.block_bytes
         self._permission = layout.permission
-        self.id = protocol.Change().request_id
+        self.id = client_protocol.Change().request_id
         self._commit_request([], [], 1 if block_bytes is None else block_bytes)  # Checks them.
         begun = link.call(
-            protocol.BEGIN, request_id=self.id, paths=paths, mode=mode, user=link.user
+            client_protocol.BEGIN, request_id=self.id, paths=paths, mode=mode, user=link.user
         )
         self.block_bytes = block_bytes or begun.block_bytes
         self.refused = [failure.error() if failure else None for failure in begun.refused]
@@ -96,13 +96,13 @@ class Lease:
         return shipment
 
     def block_ids(self) -> list[int]:
-        """Of all blocks so far, in order, once they are stored."""
+        """Wait until all blocks so far are stored, and return their ids in order."""
         return [block for shipment in self._shipments for block in shipment.result().block_ids]
 
     def commit(self, files: list[WrittenFile], trash: bool = False) -> list[HowdahError | None]:
         stored = [shipment.result() for shipment in self._shipments]
         request = self._commit_request(files, stored, self.block_bytes, trash)
-        committed = self._link.namenode.call(protocol.COMMIT, request)
+        committed = self._link.namenode.call(client_protocol.COMMIT, request)
         self._end()
         return [failure.error() if failure else None for failure in committed.refused]
 
@@ -112,9 +112,9 @@ class Lease:
             return
         self._end()
         try:
-            request = protocol.OfLease(lease=self.id)
+            request = client_protocol.OfLease(lease=self.id)
             self._link.namenode.call(
-                protocol.ABORT, request, timeout_s=ABORT_TIMEOUT_S, patience_s=0
+                client_protocol.ABORT, request, timeout_s=ABORT_TIMEOUT_S, patience_s=0
             )
         except HowdahError as error:
             log.debug("Cannot give up a lease: %s", error)
@@ -126,8 +126,8 @@ class Lease:
 
     def _commit_request(
         self, files: list[WrittenFile], stored: list[Stored], block_bytes: int, trash: bool = False
-    ) -> protocol.Commit:
-        return protocol.Commit.check(
+    ) -> client_protocol.Commit:
+        return client_protocol.Commit.check(
             {
                 "lease": self.id,
                 "files": files,
@@ -156,7 +156,7 @@ class Lease:
                 abandoned=abandoned,
             )
             try:
-                allocated = link.namenode.call(protocol.ALLOCATE, request, patience_s=0)
+                allocated = link.namenode.call(client_protocol.ALLOCATE, request, patience_s=0)
                 abandoned = allocated.block_ids
                 return self._send(allocated, payloads)
             except PipelineBroken as broken:

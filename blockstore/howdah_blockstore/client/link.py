@@ -9,10 +9,10 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Protocol, Self, TypeVar
 
-from howdah_blockstore import protocol
+from howdah_blockstore import client_protocol
 from howdah_blockstore.client.replicas import DataNodes
+from howdah_blockstore.client_protocol import Failure, LocatedFile
 from howdah_blockstore.errors import SafeMode
-from howdah_blockstore.protocol import Failure, LocatedFile
 from howdah_blockstore.settings import ClientSettings
 from howdah_common.errors import HowdahError
 from howdah_common.http.access import Access
@@ -59,12 +59,14 @@ class Renewer:
     def _run(self, every_s: float) -> None:
         while not self._closed.wait(every_s):
             with self._lock:
-                request = protocol.Renew(leases=[lease.id for lease in self._leases])
+                request = client_protocol.Renew(leases=[lease.id for lease in self._leases])
                 if not request.leases:
                     self._running = False
                     return
             try:
-                self._namenode.call(protocol.RENEW, request, timeout_s=every_s + 1, patience_s=0)
+                self._namenode.call(
+                    client_protocol.RENEW, request, timeout_s=every_s + 1, patience_s=0
+                )
             except HowdahError as error:  # A NameNode that was away grants a fresh interval.
                 log.debug("Cannot renew leases: %s", error)
 
@@ -123,7 +125,7 @@ class Link:
         """With `wait`, a block has no nodes only if every DataNode has had time to report it."""
         retries = self.retries()
         while True:
-            found = self.call(protocol.LOCATE, paths=paths, node=self.node, **fields)
+            found = self.call(client_protocol.LOCATE, paths=paths, node=self.node, **fields)
             files = (file for file in found.files if isinstance(file, LocatedFile))
             if not (wait and found.awaiting) or all(b.nodes for f in files for b in f.blocks):
                 return found.files

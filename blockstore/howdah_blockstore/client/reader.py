@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 from howdah_blockstore.checksums import CHUNK_BYTES, Data
 from howdah_blockstore.client.link import Link
+from howdah_blockstore.client_protocol import Failure, LocatedBlock, LocatedFile
 from howdah_blockstore.errors import BlockMissing
-from howdah_blockstore.protocol import Failure, LocatedBlock, LocatedFile
 from howdah_blockstore.replica import MAX_READ_BYTES, Range
 from howdah_common.errors import HowdahError, IsAFolder, Unavailable, UsageError
 

@@ -7,9 +7,9 @@ from contextlib import closing, contextmanager
 
 from howdah_blockstore import datanode_protocol, replica
 from howdah_blockstore.checksums import Data, checksums, sums_bytes
+from howdah_blockstore.client_protocol import DataNodeRef, Failure, Receipt
 from howdah_blockstore.datanode_protocol import Manifest, Read, Shipped, Suspect
 from howdah_blockstore.errors import BadReplica, BlockMissing
-from howdah_blockstore.protocol import DataNodeRef, Failure, Receipt
 from howdah_blockstore.replica import Range
 from howdah_blockstore.settings import TransferSettings
 from howdah_common.errors import HowdahError, StorageError, Unavailable

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Self
 
-from howdah_blockstore import protocol
+from howdah_blockstore import client_protocol
 from howdah_blockstore.checksums import CHUNK_BYTES
 from howdah_blockstore.client import bulk
 from howdah_blockstore.client.bulk import batches
@@ -22,7 +22,14 @@ from howdah_blockstore.client.lease import Layout, Lease
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.reader import ExpectedFiles, FileReader
 from howdah_blockstore.client.writer import FileWriter, continue_file
-from howdah_blockstore.protocol import MAX_BATCH, BalanceRound, Entry, LocatedFile, Page, Report
+from howdah_blockstore.client_protocol import (
+    MAX_BATCH,
+    BalanceRound,
+    Entry,
+    LocatedFile,
+    Page,
+    Report,
+)
 from howdah_blockstore.settings import ClientSettings
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import FileChanged, HowdahError, NotAFolder, PathNotFound
@@ -101,7 +108,7 @@ class StoreClient:
     # Looking
 
     def status(self, path: str) -> Entry:
-        return self._link.call(protocol.STATUS, path=self.absolute(path))
+        return self._link.call(client_protocol.STATUS, path=self.absolute(path))
 
     def find(self, path: str) -> Entry | None:
         try:
@@ -110,12 +117,14 @@ class StoreClient:
             return None
 
     def find_all(self, paths: Iterable[str]) -> Iterator[Entry | None]:
-        for batch in batches(map(self.absolute, paths), protocol.MAX_FINDS):
-            yield from self._link.call(protocol.FIND, paths=batch).entries
+        for batch in batches(map(self.absolute, paths), client_protocol.MAX_FINDS):
+            yield from self._link.call(client_protocol.FIND, paths=batch).entries
 
     def list_page(self, folder: str, after: str = "", limit: int = MAX_BATCH) -> Page:
         """The entries whose names follow `after`, in name order."""
-        return self._link.call(protocol.LIST, path=self.absolute(folder), after=after, limit=limit)
+        return self._link.call(
+            client_protocol.LIST, path=self.absolute(folder), after=after, limit=limit
+        )
 
     def children(self, folder: str) -> Iterator[Entry]:
         page = self.list_page(folder)
@@ -135,22 +144,24 @@ class StoreClient:
                     continue  # Removed since it was listed.
 
     def list_files(self, folder: str) -> Iterator[ListedFile]:
-        """As `FileSystem.list_files`."""
+        """List all files below `folder`, if it exists, in few calls."""
         after: str | None = ""
         while after is not None:
-            page = self._link.call(protocol.LIST_FILES, path=self.absolute(folder), after=after)
+            page = self._link.call(
+                client_protocol.LIST_FILES, path=self.absolute(folder), after=after
+            )
             yield from map(ListedFile._make, page.files)
             after = page.after
 
-    def summary(self, path: str) -> protocol.Summary:
-        return self._link.call(protocol.SUMMARIZE, path=self.absolute(path))
+    def summary(self, path: str) -> client_protocol.Summary:
+        return self._link.call(client_protocol.SUMMARIZE, path=self.absolute(path))
 
     def locate(self, paths: Sequence[str], *, wait: bool = False) -> list[LocatedFile]:
         """Each file's blocks and their replicas. `wait` sits out a NameNode's first reports."""
         located = []
         for batch in batches(map(self.absolute, paths)):
             for file in self._link.locate(batch, wait=wait):
-                if isinstance(file, protocol.Failure):
+                if isinstance(file, client_protocol.Failure):
                     raise file.error()
                 located.append(file)
         return located
@@ -169,7 +180,7 @@ class StoreClient:
 
     def open_files(self, path: str = "/") -> list[str]:
         """The paths at or below `path` that writers hold."""
-        return self._link.call(protocol.OPEN_FILES, path=self.absolute(path)).paths
+        return self._link.call(client_protocol.OPEN_FILES, path=self.absolute(path)).paths
 
     # Names and attributes
 
@@ -177,7 +188,7 @@ class StoreClient:
         """Make each path and its parents, unless they exist."""
         for batch in batches(map(self.absolute, paths)):
             self._link.call(
-                protocol.MAKE_FOLDERS, paths=batch, user=self.user, permission=permission
+                client_protocol.MAKE_FOLDERS, paths=batch, user=self.user, permission=permission
             )
 
     def rename(self, source: str, target: str, *, overwrite: bool = False) -> None:
@@ -186,11 +197,11 @@ class StoreClient:
         With `overwrite`, a file replaces a file, and a folder an empty folder.
         """
         source, target = self.absolute(source), self.absolute(target)
-        self._link.call(protocol.RENAME, source=source, target=target, overwrite=overwrite)
+        self._link.call(client_protocol.RENAME, source=source, target=target, overwrite=overwrite)
 
     def delete(self, path: str, *, recursive: bool = False) -> None:
         """Remove `path` for good. Without `recursive`, a folder must be empty."""
-        self._link.call(protocol.DELETE, path=self.absolute(path), recursive=recursive)
+        self._link.call(client_protocol.DELETE, path=self.absolute(path), recursive=recursive)
 
     def trash(self, path: str, *, recursive: bool = False) -> str | None:
         """Move `path` to the user's trash, and return where it now is.
@@ -198,12 +209,14 @@ class StoreClient:
         None means deleted for good: it was in a trash already, or the trash is turned off.
         """
         path = self.absolute(path)
-        return self._link.call(protocol.TRASH, path=path, recursive=recursive, user=self.user).path
+        return self._link.call(
+            client_protocol.TRASH, path=path, recursive=recursive, user=self.user
+        ).path
 
     def expunge(self, *, immediate: bool = False) -> None:
         """Delete what has expired in the user's trash, or with `immediate` all of it."""
         if not immediate:
-            self._link.call(protocol.EXPUNGE, user=self.user)
+            self._link.call(client_protocol.EXPUNGE, user=self.user)
         elif self.find(self.trash_folder):
             self.delete(self.trash_folder, recursive=True)
 
@@ -215,7 +228,9 @@ class StoreClient:
         if not (lost := [block for block in file.blocks if not block.nodes]):
             raise FileChanged(f"{file.entry.path} has all its blocks.")
         path, version = file.entry.path, file.entry.version
-        self._link.call(protocol.DELETE_CORRUPT, path=path, version=version, block_id=lost[0].id)
+        self._link.call(
+            client_protocol.DELETE_CORRUPT, path=path, version=version, block_id=lost[0].id
+        )
 
     def set_attributes(
         self,
@@ -231,7 +246,7 @@ class StoreClient:
     ) -> None:
         """Set those that are given, in one step. Folders have no replication."""
         self._link.call(
-            protocol.SET_ATTRIBUTES,
+            client_protocol.SET_ATTRIBUTES,
             path=self.absolute(path),
             recursive=recursive,
             owner=owner,
@@ -245,16 +260,18 @@ class StoreClient:
     def concat(self, target: str, sources: Sequence[str]) -> None:
         """Move the blocks of `sources` to the end of `target`, and remove `sources`."""
         paths = [self.absolute(source) for source in sources]
-        self._link.call(protocol.CONCAT, target=self.absolute(target), sources=paths)
+        self._link.call(client_protocol.CONCAT, target=self.absolute(target), sources=paths)
 
     def gather(self, folders: Sequence[str], staged: str) -> None:
         """As `FileSystem.gather`, in one transaction."""
-        self._link.call(protocol.GATHER, folders=list(folders), staged=staged, user=self.user)
+        self._link.call(
+            client_protocol.GATHER, folders=list(folders), staged=staged, user=self.user
+        )
 
     def publish(self, staged: str, version: str, output: str, overwrite: bool) -> None:
         """As `FileSystem.publish`."""
         self._link.call(
-            protocol.PUBLISH,
+            client_protocol.PUBLISH,
             staged=staged,
             version=version,
             output=output,
@@ -355,33 +372,35 @@ class StoreClient:
     def copy_files(
         self, files: Iterable[tuple[str, str]], *, overwrite: bool, progress: Progress
     ) -> dict[str, HowdahError]:
-        """Copy each (path, new path) within the store, as `put_files` does. Errors go by new path."""
+        """Copy each (path, target) within the store. The errors are keyed by target."""
         pairs = ((self.absolute(path), self.absolute(target)) for path, target in files)
         return bulk.copy_files(self._link, pairs, "overwrite" if overwrite else "create", progress)
 
     # Running the store
 
     def report(self) -> Report:
-        return self._link.call(protocol.REPORT)
+        return self._link.call(client_protocol.REPORT)
 
     def set_safe_mode(self, on: bool) -> None:
-        self._link.call(protocol.SET_SAFE_MODE, on=on)
+        self._link.call(client_protocol.SET_SAFE_MODE, on=on)
 
     def decommission(self, node: str) -> None:
         """Start to copy a node's blocks elsewhere. `report` says when it is safe to remove."""
-        self._link.call(protocol.SET_DECOMMISSIONED, node=node, on=True)
+        self._link.call(client_protocol.SET_DECOMMISSIONED, node=node, on=True)
 
     def recommission(self, node: str) -> None:
-        self._link.call(protocol.SET_DECOMMISSIONED, node=node, on=False)
+        self._link.call(client_protocol.SET_DECOMMISSIONED, node=node, on=False)
 
     def discard_unknown_blocks(self) -> int:
         """Accept this namespace as the true one: delete the blocks it lacks, and say how many."""
-        return self._link.call(protocol.DISCARD_UNKNOWN).count
+        return self._link.call(client_protocol.DISCARD_UNKNOWN).count
 
     def checkpoint(self) -> str:
         """Have the SecondaryNameNode save the namespace now. Returns the file's path there."""
         namenode = self._link.namenode
-        return namenode.call(protocol.CHECKPOINT, Nothing(), timeout_s=CHECKPOINT_TIMEOUT_S).path
+        return namenode.call(
+            client_protocol.CHECKPOINT, Nothing(), timeout_s=CHECKPOINT_TIMEOUT_S
+        ).path
 
     def balance(self, threshold_percent: float = 10.0) -> Iterator[BalanceRound]:
         """Move blocks until each node's use is within the threshold of the mean, or none can move.
@@ -389,7 +408,7 @@ class StoreClient:
         Blocks move only while the caller iterates. The last round says how it ended.
         """
         while True:
-            latest = self._link.call(protocol.BALANCE, threshold_percent=threshold_percent)
+            latest = self._link.call(client_protocol.BALANCE, threshold_percent=threshold_percent)
             yield latest
             if not latest.moving_bytes:
                 return

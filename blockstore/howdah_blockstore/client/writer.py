@@ -12,7 +12,7 @@ from howdah_blockstore.client.endings import Ending
 from howdah_blockstore.client.lease import Layout, Lease, Payload
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.reader import FileReader
-from howdah_blockstore.protocol import MAX_FILE_BLOCKS, WrittenFile
+from howdah_blockstore.client_protocol import MAX_FILE_BLOCKS, WrittenFile
 from howdah_common.errors import LimitExceeded, UsageError
 from howdah_common.fs.os_errors import translating
 
@@ -147,7 +147,7 @@ class FileWriter(io.BufferedIOBase):
             self.abort()
 
     def abort_for(self, error: BaseException) -> None:
-        """Most exceptions are seen, but these two end a program or a generator in silence."""
+        """Abort, and warn if the exception is one that ends a program or a generator in silence."""
         if isinstance(error, SystemExit | GeneratorExit):
             self.drop(f"{type(error).__name__} cut its writing short")
         self.abort()

@@ -5,7 +5,7 @@ import secrets
 from pathlib import Path
 from typing import Self
 
-from howdah_blockstore.protocol import Label, Mark
+from howdah_blockstore.client_protocol import Label, Mark
 from howdah_common.errors import StorageError
 from howdah_common.fs.durable import write_durably
 from howdah_common.fs.os_errors import translating

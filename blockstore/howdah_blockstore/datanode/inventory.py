@@ -6,8 +6,8 @@ It does no I/O. `Heartbeat` says which rules it keeps.
 from enum import Enum, auto
 from typing import NamedTuple
 
+from howdah_blockstore.client_protocol import DataNodeRef, Mark, Receipt
 from howdah_blockstore.datanode_protocol import CopyOrder, Heartbeat, Orders, pack_ids
-from howdah_blockstore.protocol import DataNodeRef, Mark, Receipt
 
 
 class Space(NamedTuple):
@@ -56,7 +56,7 @@ class Inventory:
             self._failed_copies[block_id] = self._number + 1
 
     def end_verifying(self, block_id: int) -> None:
-        """Once what was found has been `put` or dropped."""
+        """Call this once the replica that was checked has been `put` or dropped."""
         self.verifying.discard(block_id)
         self._changed[block_id] = self._verified[block_id] = self._number + 1
 

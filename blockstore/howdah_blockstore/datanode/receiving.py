@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from howdah_blockstore.checksums import Data, RunningChecksums, digest
 from howdah_blockstore.client.replicas import DataNodes, PipelineBroken, Shipment
+from howdah_blockstore.client_protocol import Receipt
 from howdah_blockstore.datanode.syncing import UncachedFile, aligned_buffer, start_writeback
 from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.datanode_protocol import (
@@ -20,7 +21,6 @@ from howdah_blockstore.datanode_protocol import (
     Manifest,
     Shipped,
 )
-from howdah_blockstore.protocol import Receipt
 from howdah_blockstore.replica import META_SUFFIX, Range, meta_header
 from howdah_common.errors import LimitExceeded, Unavailable, UsageError
 from howdah_common.http.bulk_body import BulkBody

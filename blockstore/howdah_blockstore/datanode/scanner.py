@@ -64,7 +64,7 @@ class Scanner:
                 await asyncio.to_thread(self._verify, self._suspects.pop())
 
     async def _check_ordered(self) -> None:
-        """At full speed, since other replicas wait to be trimmed."""
+        """Verify what the NameNode asked for, at full speed: other replicas wait to be trimmed."""
         while await self._ordered.wait():
             self._ordered.clear()
             with self._volume.lock:
@@ -134,7 +134,7 @@ class Scanner:
         return meta is None or meta.st_mtime < modified_s
 
     def _verify(self, block_id: int) -> bool:
-        """False if this process could not read it, through no fault of the replica."""
+        """Return False if this process could not read the replica, through no fault of its own."""
         folder = self._volume.folder
         try:
             size_bytes = os.stat(replica_path(folder, block_id)).st_size

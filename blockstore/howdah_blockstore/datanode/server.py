@@ -13,12 +13,12 @@ from starlette.types import Receive, Scope, Send
 
 from howdah_blockstore import datanode_protocol, replica
 from howdah_blockstore.client.replicas import DataNodes
+from howdah_blockstore.client_protocol import DataNodeRef
 from howdah_blockstore.datanode import identity
 from howdah_blockstore.datanode.receiving import copy_replica, receive_shipment
 from howdah_blockstore.datanode.scanner import Scanner
 from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.datanode_protocol import CopyOrder, Heartbeat, Orders, Read, Suspect
-from howdah_blockstore.protocol import DataNodeRef
 from howdah_blockstore.settings import DataNodeSettings
 from howdah_blockstore.webhdfs.daemon import WebHdfsDaemon
 from howdah_common.errors import HowdahError, StorageError, Unavailable, UsageError
@@ -182,7 +182,7 @@ class DataNode(WebHdfsDaemon):
                 self._news.set()
 
     async def _send(self, heartbeat: Heartbeat) -> Orders | None:
-        """None if news came first: the NameNode holds a heartbeat open while it has no orders."""
+        """Return None if news came first. The NameNode holds a heartbeat until it has orders."""
         timeout_s = REPLY_TIMEOUT_S if heartbeat.full_report else self._hold_s + LATE_ANSWER_S
         call = asyncio.create_task(
             self._namenode.call(datanode_protocol.HEARTBEAT, heartbeat, timeout_s=timeout_s)
@@ -222,7 +222,7 @@ class DataNode(WebHdfsDaemon):
         return copies
 
     async def _save_marks(self) -> None:
-        """Apart from the heartbeats, which a busy or full disk must not hold up."""
+        """This runs apart from the heartbeats, which a busy or full disk must not hold up."""
         while await self._new_mark.wait():
             self._new_mark.clear()
             try:

@@ -15,9 +15,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from howdah_blockstore.client_protocol import DataNodeRef, Receipt
 from howdah_blockstore.datanode.inventory import Inventory, Space
 from howdah_blockstore.datanode.syncing import sync_all
-from howdah_blockstore.protocol import DataNodeRef, Receipt
 from howdah_blockstore.replica import META_SUFFIX, PREFIX, SHELVES, replica_path, shelf_path
 from howdah_blockstore.settings import DataNodeSettings
 from howdah_common.errors import DiskFull

@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from howdah_blockstore.client_protocol import Mark
 from howdah_blockstore.namenode.namespace.schema import DATABASE_NAME, MIGRATIONS, latest_mark
-from howdah_blockstore.protocol import Mark
 from howdah_common.errors import Conflict, StorageError, UsageError
 from howdah_common.fs.durable import sync_path
 from howdah_common.fs.folder_lock import FolderLock
@@ -27,7 +27,7 @@ def checkpoint_path(folder: Path, number: int) -> Path:
 
 
 def list_checkpoints(folder: Path) -> list[Path]:
-    """The oldest first."""
+    """List a folder's checkpoints, oldest first."""
     return sorted(folder.glob(f"checkpoint-{'[0-9]' * 10}.db"))
 
 

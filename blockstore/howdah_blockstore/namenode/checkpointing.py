@@ -13,11 +13,11 @@ from typing import BinaryIO
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from howdah_blockstore.client_protocol import AwaitCheckpoint, CheckpointMade, CheckpointNeed, Mark
 from howdah_blockstore.errors import ForeignCluster
 from howdah_blockstore.namenode.blocks.core import BlockManager
 from howdah_blockstore.namenode.namespace.journal import Journal
 from howdah_blockstore.namenode.namespace.tree import Tree
-from howdah_blockstore.protocol import AwaitCheckpoint, CheckpointMade, CheckpointNeed, Mark
 from howdah_common.errors import Conflict, StorageError, Unavailable
 from howdah_common.messages import Nothing
 
@@ -85,7 +85,7 @@ class Checkpointing:
         return StreamingResponse(_pieces(file), headers={"Content-Length": size})
 
     def _settle(self, request: AwaitCheckpoint) -> bool:
-        """Answer the operators whom its newest checkpoint satisfies. Are there others?"""
+        """Answer the operators whom the newest checkpoint satisfies. Return whether others wait."""
         for (_, change), answer in self._asked:
             is_new_enough = request.mark and request.mark[1] >= change
             if is_new_enough and self._core.knows(request.mark) and not answer.done():

@@ -10,7 +10,8 @@ from functools import partial
 from random import Random
 from typing import TypeVar
 
-from howdah_blockstore import protocol
+from howdah_blockstore import client_protocol
+from howdah_blockstore.client_protocol import Change, Failure, LocatedFile
 from howdah_blockstore.datanode_protocol import HEARTBEAT, Heartbeat, Orders
 from howdah_blockstore.errors import ForeignCluster
 from howdah_blockstore.namenode.blocks import events, reporting
@@ -20,7 +21,6 @@ from howdah_blockstore.namenode.namespace import bookkeeping, leases, lookups, n
 from howdah_blockstore.namenode.namespace.journal import Gate, Journal
 from howdah_blockstore.namenode.namespace.schema import DATABASE_NAME
 from howdah_blockstore.namenode.namespace.tree import Tree
-from howdah_blockstore.protocol import Change, Failure, LocatedFile
 from howdah_blockstore.settings import NameNodeSettings
 from howdah_blockstore.webhdfs.daemon import WebHdfsDaemon
 from howdah_common.errors import (
@@ -69,39 +69,41 @@ class NameNode(WebHdfsDaemon):
         self._add_routes()
 
     def _add_routes(self) -> None:
-        self._serve_small_lookup(protocol.STATUS, lookups.status)
-        self._serve_small_lookup(protocol.FIND, lookups.find)
-        self._serve_lookup(protocol.LIST, lookups.list_folder)
-        self._serve_lookup(protocol.LIST_FILES, lookups.list_files)
-        self._serve_lookup(protocol.SUMMARIZE, lookups.summarize)
-        self._serve_lookup(protocol.OPEN_FILES, lookups.open_files)
-        self._serve_change(protocol.MAKE_FOLDERS, naming.make_folders)
-        self._serve_change(protocol.RENAME, naming.rename)
-        self._serve_change(protocol.DELETE, naming.delete)
-        self._serve_change(protocol.TRASH, partial(trash.move_to_trash, interval_ms=self._trash_ms))
-        self._serve_change(protocol.SET_ATTRIBUTES, naming.set_attributes)
-        self._serve_change(protocol.CONCAT, naming.concat)
-        self._serve_change(protocol.GATHER, naming.gather)
-        self._serve_change(protocol.PUBLISH, naming.publish)
-        self._serve_change(protocol.ABORT, leases.abort)
-        self._serve_change(protocol.EXPUNGE, self._expunge)
-        self.serve_rpc(protocol.DELETE_CORRUPT, self._delete_corrupt)
-        self.serve_rpc(protocol.NAMES, self._names)
-        self.serve_rpc(protocol.LOCATE, self._locate)
-        self.serve_rpc(protocol.BEGIN, self._begin)
-        self.serve_rpc(protocol.ALLOCATE, self._allocate)
-        self.serve_rpc(protocol.COMMIT, self._commit)
-        self.serve_rpc(protocol.RENEW, self._renew)
+        self._serve_small_lookup(client_protocol.STATUS, lookups.status)
+        self._serve_small_lookup(client_protocol.FIND, lookups.find)
+        self._serve_lookup(client_protocol.LIST, lookups.list_folder)
+        self._serve_lookup(client_protocol.LIST_FILES, lookups.list_files)
+        self._serve_lookup(client_protocol.SUMMARIZE, lookups.summarize)
+        self._serve_lookup(client_protocol.OPEN_FILES, lookups.open_files)
+        self._serve_change(client_protocol.MAKE_FOLDERS, naming.make_folders)
+        self._serve_change(client_protocol.RENAME, naming.rename)
+        self._serve_change(client_protocol.DELETE, naming.delete)
+        self._serve_change(
+            client_protocol.TRASH, partial(trash.move_to_trash, interval_ms=self._trash_ms)
+        )
+        self._serve_change(client_protocol.SET_ATTRIBUTES, naming.set_attributes)
+        self._serve_change(client_protocol.CONCAT, naming.concat)
+        self._serve_change(client_protocol.GATHER, naming.gather)
+        self._serve_change(client_protocol.PUBLISH, naming.publish)
+        self._serve_change(client_protocol.ABORT, leases.abort)
+        self._serve_change(client_protocol.EXPUNGE, self._expunge)
+        self.serve_rpc(client_protocol.DELETE_CORRUPT, self._delete_corrupt)
+        self.serve_rpc(client_protocol.NAMES, self._names)
+        self.serve_rpc(client_protocol.LOCATE, self._locate)
+        self.serve_rpc(client_protocol.BEGIN, self._begin)
+        self.serve_rpc(client_protocol.ALLOCATE, self._allocate)
+        self.serve_rpc(client_protocol.COMMIT, self._commit)
+        self.serve_rpc(client_protocol.RENEW, self._renew)
         self.serve_rpc(HEARTBEAT, self._heartbeat)
-        self.serve_rpc(protocol.REPORT, self._report)
-        self.serve_rpc(protocol.SET_SAFE_MODE, self._set_safe_mode)
-        self.serve_rpc(protocol.SET_DECOMMISSIONED, self._set_decommissioned)
-        self.serve_rpc(protocol.DISCARD_UNKNOWN, self._discard_unknown)
-        self.serve_rpc(protocol.BALANCE, self._balance)
+        self.serve_rpc(client_protocol.REPORT, self._report)
+        self.serve_rpc(client_protocol.SET_SAFE_MODE, self._set_safe_mode)
+        self.serve_rpc(client_protocol.SET_DECOMMISSIONED, self._set_decommissioned)
+        self.serve_rpc(client_protocol.DISCARD_UNKNOWN, self._discard_unknown)
+        self.serve_rpc(client_protocol.BALANCE, self._balance)
         checkpointing = Checkpointing(self.core, self.journal)
-        self.serve_rpc(protocol.CHECKPOINT, checkpointing.make)
-        self.serve_rpc(protocol.AWAIT_CHECKPOINT, checkpointing.await_need)
-        self.app.add_route(protocol.NAMESPACE_PATH, checkpointing.send_copy)
+        self.serve_rpc(client_protocol.CHECKPOINT, checkpointing.make)
+        self.serve_rpc(client_protocol.AWAIT_CHECKPOINT, checkpointing.await_need)
+        self.app.add_route(client_protocol.NAMESPACE_PATH, checkpointing.send_copy)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -155,7 +157,7 @@ class NameNode(WebHdfsDaemon):
                 self._handle(events.Checked(node_id, block_ids, await self.journal.read(lookup)))
             case events.ExpireLease(lease):
                 if not self.core.safe_mode():
-                    abort = partial(leases.abort, request=protocol.OfLease(lease=lease))
+                    abort = partial(leases.abort, request=client_protocol.OfLease(lease=lease))
                     await self.journal.change(abort, Nothing, gate=self.core.safe_mode)
                 self._expiring.discard(lease)
             case events.RememberNode():
@@ -172,7 +174,7 @@ class NameNode(WebHdfsDaemon):
             except HowdahError as error:
                 log.warning("Cannot empty the trash: %s", error)
 
-    def _expunge(self, tree: Tree, request: protocol.Expunge) -> Nothing:
+    def _expunge(self, tree: Tree, request: client_protocol.Expunge) -> Nothing:
         return trash.expunge(tree, request.user, self._trash_horizon_ms())
 
     def _trash_horizon_ms(self) -> float:
@@ -227,11 +229,13 @@ class NameNode(WebHdfsDaemon):
             lambda: self.core.safe_mode() or gate(),
         )
 
-    async def _names(self, _: Nothing) -> protocol.Names:
+    async def _names(self, _: Nothing) -> client_protocol.Names:
         config = self.config
-        return protocol.Names(names=[config.url, config.jobtracker or "", *names_in(config.conf)])
+        return client_protocol.Names(
+            names=[config.url, config.jobtracker or "", *names_in(config.conf)]
+        )
 
-    async def _locate(self, request: protocol.Locate) -> protocol.Locations:
+    async def _locate(self, request: client_protocol.Locate) -> client_protocol.Locations:
         files: list[LocatedFile | Failure] = []
         for found in await self._look_up(lookups.locate, request):
             if isinstance(found, Failure):
@@ -242,22 +246,22 @@ class NameNode(WebHdfsDaemon):
                 reporting.locate_block(self.core, r, request.node, self._random) for r in rows
             ]
             files.append(LocatedFile(entry=entry, blocks=blocks))
-        return protocol.Locations(files=files, awaiting=self.core.awaiting())
+        return client_protocol.Locations(files=files, awaiting=self.core.awaiting())
 
-    async def _begin(self, request: protocol.Begin) -> protocol.Begun:
+    async def _begin(self, request: client_protocol.Begin) -> client_protocol.Begun:
         begin = partial(leases.begin, settings=self._settings, lapsed=self.core.lapsed_leases())
-        return await self._change(protocol.BEGIN, begin, request)
+        return await self._change(client_protocol.BEGIN, begin, request)
 
-    async def _allocate(self, request: protocol.Allocate) -> protocol.Allocated:
+    async def _allocate(self, request: client_protocol.Allocate) -> client_protocol.Allocated:
         if error := self.core.safe_mode():
             raise error
         self.core.pipeline(request)  # Raises before any id is spent.
-        allocated = await self._change(protocol.ALLOCATE, leases.allocate, request)
+        allocated = await self._change(client_protocol.ALLOCATE, leases.allocate, request)
         # Chosen once the blocks are pending, so that a node that starts to leave waits for them.
         pipeline = self.core.pipeline(request)
-        return protocol.Allocated(block_ids=allocated.block_ids, pipeline=pipeline)
+        return client_protocol.Allocated(block_ids=allocated.block_ids, pipeline=pipeline)
 
-    async def _commit(self, request: protocol.Commit) -> protocol.Committed:
+    async def _commit(self, request: client_protocol.Commit) -> client_protocol.Committed:
         def check_replicas() -> Unavailable | None:
             blocks = self.core.map
             for file in request.files:
@@ -268,15 +272,15 @@ class NameNode(WebHdfsDaemon):
 
         self._handle(events.Receipts(request.stored))
         commit = partial(leases.commit, settings=self._settings)
-        return await self._change(protocol.COMMIT, commit, request, check_replicas)
+        return await self._change(client_protocol.COMMIT, commit, request, check_replicas)
 
-    async def _renew(self, request: protocol.Renew) -> Nothing:
+    async def _renew(self, request: client_protocol.Renew) -> Nothing:
         self._handle(events.Renewed(request.leases))
         return Nothing()
 
     # Operators
 
-    async def _report(self, _: Nothing) -> protocol.Report:
+    async def _report(self, _: Nothing) -> client_protocol.Report:
         report = reporting.report(self.core)
         # An operator who reads that a node is decommissioned may switch it off for good.
         for shown in report.nodes:
@@ -287,7 +291,7 @@ class NameNode(WebHdfsDaemon):
                     await self.journal.change(change, Nothing)
         return report
 
-    async def _delete_corrupt(self, request: protocol.DeleteCorrupt) -> Nothing:
+    async def _delete_corrupt(self, request: client_protocol.DeleteCorrupt) -> Nothing:
         # A block that is not in the map has no file, so this request is a repeat or is outdated.
         if block := self.core.map.blocks.get(request.block_id):
             if block.holders:
@@ -299,13 +303,13 @@ class NameNode(WebHdfsDaemon):
                     "DataNode. If one is gone for good, say so with `howdah dfsadmin "
                     f"-decommission {down[0]}`."
                 )
-        return await self._change(protocol.DELETE_CORRUPT, naming.delete_version, request)
+        return await self._change(client_protocol.DELETE_CORRUPT, naming.delete_version, request)
 
-    async def _set_safe_mode(self, request: protocol.SetSafeMode) -> Nothing:
+    async def _set_safe_mode(self, request: client_protocol.SetSafeMode) -> Nothing:
         change = partial(bookkeeping.set_safe_mode, on=request.on)
         return await self.journal.change(change, Nothing, request.request_id)
 
-    async def _set_decommissioned(self, request: protocol.SetDecommissioned) -> Nothing:
+    async def _set_decommissioned(self, request: client_protocol.SetDecommissioned) -> Nothing:
         known = [node.ref for node in self.core.nodes.values()]
         named = [
             r for r in known if request.node in (r.id, r.name, r.url, r.url.rpartition("/")[2])
@@ -322,12 +326,14 @@ class NameNode(WebHdfsDaemon):
         )
         return await self.journal.change(change, Nothing, request.request_id)
 
-    async def _discard_unknown(self, request: Change) -> protocol.Count:
+    async def _discard_unknown(self, request: Change) -> client_protocol.Count:
         unknown = frozenset().union(*(node.unknown for node in self.core.nodes.values()))
         change = partial(bookkeeping.discard_unknown, block_ids=unknown)
-        return await self.journal.change(change, protocol.Count, request.request_id, lambda: None)
+        return await self.journal.change(
+            change, client_protocol.Count, request.request_id, lambda: None
+        )
 
-    async def _balance(self, request: protocol.Balance) -> protocol.BalanceRound:
+    async def _balance(self, request: client_protocol.Balance) -> client_protocol.BalanceRound:
         if error := self.core.safe_mode():
             raise error
         if awaiting := self.core.awaiting():

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from howdah_blockstore.client import StoreClient
-from howdah_blockstore.protocol import MAX_REPLICATION, Entry, LocatedBlock
+from howdah_blockstore.client_protocol import MAX_REPLICATION, Entry, LocatedBlock
 from howdah_blockstore.webhdfs.query import LONG_MAX, Query, checked_path, invalid
 from howdah_blockstore.webhdfs.replies import Json, file_status
 from howdah_common.errors import (

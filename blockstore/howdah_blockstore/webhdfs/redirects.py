@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from howdah_blockstore.client import StoreClient
+from howdah_blockstore.client_protocol import DataNodeRef
 from howdah_blockstore.errors import BlockMissing
-from howdah_blockstore.protocol import DataNodeRef
 from howdah_blockstore.webhdfs.namespace import blocks_in_range, existing_file
 from howdah_blockstore.webhdfs.query import Query
 from howdah_blockstore.webhdfs.transfers import CreateOptions, check_offset

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from howdah_blockstore import errors as store_errors
-from howdah_blockstore.protocol import Entry
+from howdah_blockstore.client_protocol import Entry
 from howdah_common import errors
 
 Json = dict[str, Any]

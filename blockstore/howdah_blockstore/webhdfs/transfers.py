@@ -18,7 +18,7 @@ from starlette.types import Receive, Scope, Send
 
 from howdah_blockstore.client import FileWriter, StoreClient
 from howdah_blockstore.client.reader import FileReader
-from howdah_blockstore.protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
+from howdah_blockstore.client_protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
 from howdah_blockstore.webhdfs.namespace import existing, existing_file
 from howdah_blockstore.webhdfs.query import LONG_MAX, Query
 from howdah_blockstore.webhdfs.replies import fit_for_client, json_reply, remote_exception

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from howdah.hadoop_cli.tool import WRONG_CALL, open_store, print_warning, run_command
 from howdah_blockstore.client import StoreClient
-from howdah_blockstore.protocol import NodeReport
+from howdah_blockstore.client_protocol import NodeReport
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import Conflict, UsageError
 from howdah_common.sizes import format_size

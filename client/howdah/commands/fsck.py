@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from howdah.hadoop_cli.tool import open_store, print_warning, run_command
 from howdah_blockstore.client import StoreClient
-from howdah_blockstore.protocol import LocatedBlock, LocatedFile, Report
+from howdah_blockstore.client_protocol import LocatedBlock, LocatedFile, Report
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import Conflict, FileChanged, UsageError
 from howdah_common.fs.copying import CHUNK_BYTES

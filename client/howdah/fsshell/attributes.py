@@ -11,7 +11,7 @@ from howdah.fsshell.command import Command, Flags, whole_number
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah_blockstore.client import StoreClient
-from howdah_blockstore.protocol import MAX_REPLICATION, Entry
+from howdah_blockstore.client_protocol import MAX_REPLICATION, Entry
 from howdah_common.errors import UsageError
 
 REPLICATION_POLL_S = 0.2

@@ -11,7 +11,7 @@ from howdah.fsshell.shell import Item, Place, Shell
 from howdah.fsshell.targets import pair_with_targets
 from howdah.fsshell.transfer import Copy, Transfer
 from howdah_blockstore.client import StoreClient
-from howdah_blockstore.protocol import Entry
+from howdah_blockstore.client_protocol import Entry
 from howdah_common.errors import HowdahError, IsAFolder, PathNotFound, UsageError
 from howdah_common.fs.copying import pump
 

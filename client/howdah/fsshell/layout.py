@@ -4,7 +4,7 @@ import stat
 import time
 from collections.abc import Sequence
 
-from howdah_blockstore.protocol import Entry
+from howdah_blockstore.client_protocol import Entry
 
 
 def short_size(size_bytes: int) -> str:

@@ -8,7 +8,7 @@ from howdah.fsshell.command import Command, Flags
 from howdah.fsshell.layout import mode_text, short_size, time_text
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
-from howdah_blockstore.protocol import Entry
+from howdah_blockstore.client_protocol import Entry
 from howdah_common.errors import IsAFolder, UsageError
 from howdah_common.fs.globs import name_matches
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import BinaryIO
 
-from howdah_blockstore.protocol import Entry, Summary
+from howdah_blockstore.client_protocol import Entry, Summary
 from howdah_common.errors import NotAFolder, PathExists, PathNotFound, UsageError
 from howdah_common.fs.durable import sync, sync_path
 from howdah_common.fs.local import LocalFileSystem

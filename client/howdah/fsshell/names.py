@@ -4,7 +4,7 @@ from howdah.fsshell.command import Command, Flags
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah.fsshell.targets import pair_with_targets, refuse_overlap, require_parent
-from howdah_blockstore.protocol import IN_A_TRASH
+from howdah_blockstore.client_protocol import IN_A_TRASH
 from howdah_common.errors import (
     FolderNotEmpty,
     IsAFolder,

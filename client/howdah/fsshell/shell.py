@@ -16,7 +16,7 @@ from howdah.fsshell.local import LocalFiles
 from howdah.hadoop_cli.tool import open_store
 from howdah.paths import FILE_PREFIX, locate
 from howdah_blockstore.client import StoreClient
-from howdah_blockstore.protocol import Entry
+from howdah_blockstore.client_protocol import Entry
 from howdah_common import errors
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import HowdahError, PathNotFound, Unauthorized, Unavailable

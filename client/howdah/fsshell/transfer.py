@@ -14,7 +14,7 @@ from howdah.fsshell.progress import progress_bar
 from howdah.fsshell.shell import Item, Place, Shell
 from howdah.fsshell.targets import refuse_overlap
 from howdah_blockstore.client.bulk import Upload
-from howdah_blockstore.protocol import Entry
+from howdah_blockstore.client_protocol import Entry
 from howdah_common.errors import (
     HowdahError,
     IsAFolder,

@@ -24,7 +24,7 @@ from howdah.address import Address, require_cluster
 from howdah.fsspec.files import Reader, TextWriter, Writer, WriteTransaction
 from howdah.store.connection import connect_store
 from howdah_blockstore.client import StoreClient
-from howdah_blockstore.protocol import Entry
+from howdah_blockstore.client_protocol import Entry
 from howdah_common.conf.properties import normalize
 from howdah_common.errors import (
     HowdahError,

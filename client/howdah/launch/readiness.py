@@ -7,7 +7,7 @@ from contextlib import closing
 
 from howdah.launch.members import Member
 from howdah_blockstore.client import StoreClient
-from howdah_blockstore.protocol import Report
+from howdah_blockstore.client_protocol import Report
 from howdah_common.errors import Conflict, Unavailable
 from howdah_common.http.access import Access
 from howdah_common.http.rpc import is_answering

@@ -8,7 +8,7 @@ def tasks_reserve_bytes(disk_bytes: int) -> int:
 
 
 def blocks_reserve_bytes(disk_bytes: int) -> int:
-    """More than the tasks', so that a full block store leaves them room to work."""
+    """Blocks leave more free than tasks do, so a full block store leaves tasks room to work."""
     return max(min(disk_bytes // 100, 1 << 30), 2 * tasks_reserve_bytes(disk_bytes))
 
 

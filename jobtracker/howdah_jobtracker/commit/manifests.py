@@ -1,6 +1,16 @@
 """Compares the winners' manifests with what a job's work folder holds. It does no I/O.
 
 A file lies in its attempt's folder until it is gathered, and in the staged folder from then on.
+
+Say that the winners `r0` and `r1` list `part-0` (10 bytes) and `part-1` (20 bytes), and that a
+JobTracker died halfway through gathering. The work folder holds:
+
+    output/part-0   10 bytes   It is gathered, and whole.
+    r1/part-1       20 bytes   It is whole, so `r1` is ungathered.
+    output/notes               No manifest lists it, so it is a stray, to be deleted.
+
+If `part-1` had 15 bytes, or were missing, that would be damage, and the staged folder would be
+given up. Both winners would then be incomplete: `r1` has lost its file, and `r0`'s has moved.
 """
 
 from collections import defaultdict

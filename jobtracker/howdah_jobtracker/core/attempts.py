@@ -9,7 +9,7 @@ from howdah_jobtracker.core.model import (
     ATTEMPT_TRANSITIONS,
     SLOT_FOR,
     Attempt,
-    Cluster,
+    ClusterState,
     Dying,
     Task,
     Tracker,
@@ -35,7 +35,7 @@ _LOCALITY_COUNTERS = {
 }
 
 
-def start(cluster: Cluster, task: Task, tracker: Tracker) -> Attempt:
+def start(cluster: ClusterState, task: Task, tracker: Tracker) -> Attempt:
     job, now = task.job, cluster.now
     attempt = Attempt(
         ids.attempt_id(task.id, task.launches),
@@ -46,7 +46,7 @@ def start(cluster: Cluster, task: Task, tracker: Tracker) -> Attempt:
         _free_slot(tracker, SLOT_FOR[task.kind]),
         _locality(cluster, task, tracker),
         is_backup=bool(task.running),
-        careful=task.setbacks.careful,
+        careful=task.retry_state.careful,
         started_at=now,
         timed_from=now,
         moved_at=now,
@@ -56,7 +56,7 @@ def start(cluster: Cluster, task: Task, tracker: Tracker) -> Attempt:
     task.stage.pending.discard(task)
     cluster.turns += 1
     task.stage.last_turn = cluster.turns
-    cluster.totals["attempts_started"] += 1
+    cluster.metrics["attempts_started"] += 1
     cluster.unsaved.attempts[attempt] = None
     cluster.to_answer[tracker] = None
     cluster.note(attempt.id, f"starts on {tracker.node}")
@@ -69,7 +69,7 @@ def _free_slot(tracker: Tracker, slot_kind: Kind) -> int:
     return next(slot for slot in range(len(taken) + 1) if slot not in taken)
 
 
-def _locality(cluster: Cluster, task: Task, tracker: Tracker) -> Locality | None:
+def _locality(cluster: ClusterState, task: Task, tracker: Tracker) -> Locality | None:
     if task.kind is not Kind.MAP:
         return None
     if not task.nodes or tracker.node in task.nodes:
@@ -102,7 +102,7 @@ def _count(attempt: Attempt, state: AttemptState) -> None:
         attempt.task.job.counters[name] += 1
 
 
-def end(cluster: Cluster, attempt: Attempt, state: AttemptState, outcome: Outcome) -> None:
+def end(cluster: ClusterState, attempt: Attempt, state: AttemptState, outcome: Outcome) -> None:
     """End a running attempt whose process is gone."""
     task, tracker = attempt.task, cluster.trackers[attempt.node]
     _move(cluster, attempt, state, outcome)
@@ -117,11 +117,11 @@ def end(cluster: Cluster, attempt: Attempt, state: AttemptState, outcome: Outcom
     tracker.busy[SLOT_FOR[task.kind]] -= 1
     task.job.complaints.pop(attempt.id, None)
     task.job.busy_at = cluster.now
-    cluster.totals[f"attempts_{state.lower()}"] += 1
+    cluster.metrics[f"attempts_{state.lower()}"] += 1
 
 
 def stop(
-    cluster: Cluster, attempt: Attempt, reason: str, state: AttemptState = AttemptState.KILLED
+    cluster: ClusterState, attempt: Attempt, reason: str, state: AttemptState = AttemptState.KILLED
 ) -> None:
     """End a running attempt, and have its tracker kill the process."""
     tracker, slot_kind = cluster.trackers[attempt.node], SLOT_FOR[attempt.task.kind]
@@ -137,7 +137,7 @@ def killed(reason: str) -> Outcome:
     return Outcome(failure=Failure(cause=Cause.KILLED, message=reason))
 
 
-def _move(cluster: Cluster, attempt: Attempt, state: AttemptState, outcome: Outcome) -> None:
+def _move(cluster: ClusterState, attempt: Attempt, state: AttemptState, outcome: Outcome) -> None:
     assert state in ATTEMPT_TRANSITIONS[attempt.state], (attempt.id, attempt.state, state)
     attempt.state = state
     attempt.outcome = (
@@ -148,12 +148,12 @@ def _move(cluster: Cluster, attempt: Attempt, state: AttemptState, outcome: Outc
     cluster.note(attempt.id, f"{state}: {outcome.failure.message}" if outcome.failure else state)
 
 
-def requeue(cluster: Cluster, task: Task) -> None:
+def requeue(cluster: ClusterState, task: Task) -> None:
     """Make `task` wait for a slot, ahead of the others, unless it is done or under way."""
     pending = task.stage.pending
     if task.is_done or task.running or task in pending:
         return
-    if task.setbacks.failed_on or task.setbacks.node_faults:
+    if task.retry_state.failed_on or task.retry_state.node_faults:
         pending.retries[task] = None
     else:
         pending.push([task], cluster.racks)
@@ -161,8 +161,8 @@ def requeue(cluster: Cluster, task: Task) -> None:
     cluster.has_new_work = True
 
 
-def set_back(cluster: Cluster, task: Task, **changes: Any) -> None:
-    task.setbacks = task.setbacks.model_copy(update=changes)
+def update_retry_state(cluster: ClusterState, task: Task, **changes: Any) -> None:
+    task.retry_state = task.retry_state.model_copy(update=changes)
     cluster.unsaved.tasks[task] = None
 
 
@@ -171,31 +171,31 @@ def outcome_of(attempt: Attempt) -> Outcome:
     return Outcome.unpack(attempt.outcome)
 
 
-def crown(attempt: Attempt, outcome: Outcome) -> None:
+def set_winner(attempt: Attempt, outcome: Outcome) -> None:
     """Make `attempt` its task's winner."""
     task, job = attempt.task, attempt.task.job
     assert not task.winner, task.id
     task.winner = attempt
     task.stage.done += task.is_done
-    job.tally.add(outcome, _order(task))
+    job.totals.add(outcome, _order(task))
     if attempt.locality:
         job.counters[_LOCALITY_COUNTERS[attempt.locality]] += 1
 
 
-def depose(cluster: Cluster, task: Task, reason: str) -> None:
+def discard_winner(cluster: ClusterState, task: Task, reason: str) -> None:
     """Take back all that `task`'s winner added. It counts as killed."""
     winner, job = task.winner, task.job
     assert winner, task.id
     task.stage.done -= task.is_done
     task.winner = None
-    job.tally.remove(outcome_of(winner), _order(task))
+    job.totals.remove(outcome_of(winner), _order(task))
     if winner.locality:
         job.counters[_LOCALITY_COUNTERS[winner.locality]] -= 1
     _move(cluster, winner, AttemptState.KILLED, killed(reason))
     _count(winner, AttemptState.KILLED)
 
 
-def run_again(cluster: Cluster, task: Task, reason: str) -> None:
+def run_again(cluster: ClusterState, task: Task, reason: str) -> None:
     """Run a task that has a winner again, since that winner's files must not be published.
 
     It uses up no attempt, so the caller sets the limit. The job must not be publishing.
@@ -205,19 +205,19 @@ def run_again(cluster: Cluster, task: Task, reason: str) -> None:
         # The winner stays until the next, whose output for the reduces is compared with its own.
         if task.is_done:
             make_stale(cluster, task)
-        job.rejected_maps += not task.setbacks.rejection
-        set_back(cluster, task, rejection=reason)
+        job.rejected_maps += not task.retry_state.rejection
+        update_retry_state(cluster, task, rejection=reason)
     else:
-        depose(cluster, task, reason)
+        discard_winner(cluster, task, reason)
         requeue(cluster, task)
 
 
-def make_stale(cluster: Cluster, task: Task) -> None:
+def make_stale(cluster: ClusterState, task: Task) -> None:
     """Take a map's output off offer, and queue the map."""
     assert task.winner and task.is_done, task.id
     task.job.outputs.get(task.winner.node, {}).pop(task, None)
     task.job.gone.pop(task, None)
-    set_back(cluster, task, is_stale=True)
+    update_retry_state(cluster, task, is_stale=True)
     task.stage.done -= 1
     task.job.stale_maps += 1
     requeue(cluster, task)

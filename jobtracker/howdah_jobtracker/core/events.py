@@ -13,7 +13,7 @@ from howdah_jobtracker.resources import JobStatus, Priority
 
 @dataclass(frozen=True, slots=True)
 class Tick:
-    """Time has passed. Expiry, backups and the end of every wait follow from these."""
+    """Time has passed. Expiry, speculation and the end of every wait follow from these."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from math import isqrt
 from howdah_engine.protocol.messages import BatchLimit, Cause, Failure, Kind, Outcome
 from howdah_engine.protocol.transient import pause_s
 from howdah_jobtracker.core import attempts, lifecycle
-from howdah_jobtracker.core.model import Attempt, Cluster, Job, Task
+from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Task
 from howdah_jobtracker.core.strikes import Strikes
 from howdah_jobtracker.resources import AttemptState
 
@@ -21,7 +21,7 @@ FREE_PLAN_SUSPECTS = 20
 MAX_BATCH_CUTS = 16
 
 
-def attempt_failed(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None:
+def attempt_failed(cluster: ClusterState, attempt: Attempt, outcome: Outcome) -> None:
     task, failure = attempt.task, outcome.failure
     assert failure
     is_own = failure.cause not in (Cause.NODE, Cause.KILLED)
@@ -31,7 +31,7 @@ def attempt_failed(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None
     elif failure.cause is Cause.NODE:
         count_node_fault(cluster, attempt, failure)
         if failure.transient:
-            _pause(cluster, task, task.setbacks.node_faults.count(attempt.node))
+            _pause(cluster, task, task.retry_state.node_faults.count(attempt.node))
     elif outcome.last_skipped and _is_past_skip_limit(task, outcome.skipped):
         fail_for_skips(cluster, attempt, outcome.last_skipped)
     elif failure.cause is Cause.JOB:
@@ -43,10 +43,12 @@ def attempt_failed(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None
     attempts.requeue(cluster, task)
 
 
-def fail_on_request(cluster: Cluster, attempt: Attempt) -> None:
+def fail_on_request(cluster: ClusterState, attempt: Attempt) -> None:
     failure = Failure(cause=Cause.KILLED, message="A user failed the attempt.")
     attempts.stop(cluster, attempt, failure.message, AttemptState.FAILED)
-    attempts.set_back(cluster, attempt.task, failures=attempt.task.setbacks.failures + 1)
+    attempts.update_retry_state(
+        cluster, attempt.task, failures=attempt.task.retry_state.failures + 1
+    )
     _check_attempts_left(cluster, attempt, failure)
 
 
@@ -59,18 +61,18 @@ def _limits_after_death(failure: Failure) -> list[BatchLimit]:
     return [BatchLimit(start=failure.culprit.position, rows=fewer, cause=failure.cause)]
 
 
-def _cut_batches(cluster: Cluster, task: Task, limits: list[BatchLimit]) -> None:
+def _cut_batches(cluster: ClusterState, task: Task, limits: list[BatchLimit]) -> None:
     """It uses up no attempt, since only a call with one row can put the blame on a record."""
-    cuts, limits = task.setbacks.batch_cuts + 1, [*task.setbacks.batch_limits, *limits]
+    cuts, limits = task.retry_state.batch_cuts + 1, [*task.retry_state.batch_limits, *limits]
     if cuts >= MAX_BATCH_CUTS:
         limits = [BatchLimit(start=0, rows=1, cause=limits[-1].cause)]
-    attempts.set_back(cluster, task, careful=True, batch_limits=limits, batch_cuts=cuts)
+    attempts.update_retry_state(cluster, task, careful=True, batch_limits=limits, batch_cuts=cuts)
 
 
-def _count_own_failure(cluster: Cluster, attempt: Attempt, failure: Failure) -> None:
-    task, before = attempt.task, attempt.task.setbacks
+def _count_own_failure(cluster: ClusterState, attempt: Attempt, failure: Failure) -> None:
+    task, before = attempt.task, attempt.task.retry_state
     position = failure.culprit.position if failure.culprit else None
-    attempts.set_back(cluster, task, careful=True)
+    attempts.update_retry_state(cluster, task, careful=True)
     if failure.cause is Cause.EXCEPTION:
         if failure.skippable and _can_skip(task) and not attempt.careful:
             return
@@ -79,22 +81,24 @@ def _count_own_failure(cluster: Cluster, attempt: Attempt, failure: Failure) -> 
             lifecycle.fail_with(cluster, attempt, failure, failure.message)
             return
         exceptions = [*before.exceptions, exception]
-        attempts.set_back(cluster, task, exceptions=exceptions, failures=before.failures + 1)
+        attempts.update_retry_state(
+            cluster, task, exceptions=exceptions, failures=before.failures + 1
+        )
     elif position is None:
         if _can_skip(task) and not attempt.careful:
             return
-        attempts.set_back(cluster, task, failures=before.failures + 1)
+        attempts.update_retry_state(cluster, task, failures=before.failures + 1)
     elif position in before.suspects:
         if not _is_patient(task, failure) or (position >= 0 and _can_skip(task)):
             _blame(cluster, attempt, failure, position)
             return
-        attempts.set_back(cluster, task, failures=before.failures + 1)
+        attempts.update_retry_state(cluster, task, failures=before.failures + 1)
     elif str(position) in before.skips:  # Its twin was blamed, or the skip itself fails.
-        attempts.set_back(cluster, task, failures=before.failures + 1)
+        attempts.update_retry_state(cluster, task, failures=before.failures + 1)
     else:
-        attempts.set_back(cluster, task, suspects=[*before.suspects, position])
+        attempts.update_retry_state(cluster, task, suspects=[*before.suspects, position])
     if not failure.blameless:
-        attempts.set_back(cluster, task, failed_on=[*before.failed_on, attempt.node])
+        attempts.update_retry_state(cluster, task, failed_on=[*before.failed_on, attempt.node])
         _strike_for_job(cluster, task.job, attempt.node)
     _check_attempts_left(cluster, attempt, failure)
     if _is_patient(task, failure):
@@ -107,36 +111,36 @@ def _is_patient(task: Task, failure: Failure) -> bool:
     return failure.transient or limit in task.job.settings.model_fields_set
 
 
-def _pause(cluster: Cluster, task: Task, failures: int) -> None:
+def _pause(cluster: ClusterState, task: Task, failures: int) -> None:
     if failures and task.job.is_active and not (task.running or task.is_done):
         task.stage.pending.paused[task] = cluster.now + pause_s(failures)
         cluster.touched[task.job] = None
 
 
-def end_pauses(cluster: Cluster) -> None:
+def end_pauses(cluster: ClusterState) -> None:
     for job in cluster.jobs.values():
         for stage in job.stages.values():
             stage.pending.end_pauses(cluster.now)
 
 
-def _blame(cluster: Cluster, attempt: Attempt, failure: Failure, position: int) -> None:
+def _blame(cluster: ClusterState, attempt: Attempt, failure: Failure, position: int) -> None:
     """Two processes have died at one record."""
-    task, before = attempt.task, attempt.task.setbacks
+    task, before = attempt.task, attempt.task.retry_state
     if position < 0 or not _can_skip(task):  # Below 0 it is a combiner's or partitioner's key.
         lifecycle.fail_with(cluster, attempt, failure, failure.message)
         return
     skips = before.skips | {str(position): failure.message}
     if failure.culprit and failure.culprit.record:
         records = before.skipped_records | {str(position): failure.culprit.record}
-        attempts.set_back(cluster, task, skipped_records=records)
+        attempts.update_retry_state(cluster, task, skipped_records=records)
     suspects = [suspect for suspect in before.suspects if suspect != position]
     # The record was at fault, so the node that it first failed on is let off.
-    attempts.set_back(
+    attempts.update_retry_state(
         cluster, task, skips=skips, suspects=suspects, failed_on=before.failed_on[:-1]
     )
     # So is the size of the batches that it was in.
     limits = [limit for limit in before.batch_limits if limit.end is not None]
-    attempts.set_back(cluster, task, batch_limits=limits, batch_cuts=0)
+    attempts.update_retry_state(cluster, task, batch_limits=limits, batch_cuts=0)
     if _is_past_skip_limit(task, len(skips)):
         fail_for_skips(cluster, attempt, failure)
 
@@ -144,10 +148,10 @@ def _blame(cluster: Cluster, attempt: Attempt, failure: Failure, position: int) 
 def _attempts_used(task: Task) -> int:
     # A suspect is free where it may yet be skipped.
     free = FREE_PLAN_SUSPECTS if task.kind is Kind.PLAN else int(_can_skip(task))
-    return task.setbacks.failures + max(0, len(task.setbacks.suspects) - free)
+    return task.retry_state.failures + max(0, len(task.retry_state.suspects) - free)
 
 
-def _check_attempts_left(cluster: Cluster, attempt: Attempt, failure: Failure) -> None:
+def _check_attempts_left(cluster: ClusterState, attempt: Attempt, failure: Failure) -> None:
     task, settings = attempt.task, attempt.task.job.settings
     limit = settings.max_reduce_attempts if task.kind is Kind.REDUCE else settings.max_map_attempts
     if _attempts_used(task) >= limit:
@@ -161,29 +165,29 @@ def _skip_limit(job: Job) -> int:
 def _is_past_skip_limit(task: Task, skipped: int) -> bool:
     """With `skipped` in place of what `task`'s stale winner skipped."""
     counted = attempts.outcome_of(task.winner).skipped if task.winner else 0
-    return task.job.tally.skipped - counted + skipped > _skip_limit(task.job)
+    return task.job.totals.skipped - counted + skipped > _skip_limit(task.job)
 
 
 def _can_skip(task: Task) -> bool:
     return task.kind is Kind.MAP and _skip_limit(task.job) > 0
 
 
-def check_skips(cluster: Cluster, winner: Attempt, outcome: Outcome) -> None:
-    if outcome.skipped and winner.task.job.tally.skipped > _skip_limit(winner.task.job):
+def check_skips(cluster: ClusterState, winner: Attempt, outcome: Outcome) -> None:
+    if outcome.skipped and winner.task.job.totals.skipped > _skip_limit(winner.task.job):
         unnamed = Failure(cause=Cause.EXCEPTION, message="A record was bad.")
         fail_for_skips(cluster, winner, outcome.last_skipped or unnamed)
 
 
-def fail_for_skips(cluster: Cluster, attempt: Attempt, last: Failure) -> None:
+def fail_for_skips(cluster: ClusterState, attempt: Attempt, last: Failure) -> None:
     limit = _skip_limit(attempt.task.job)
     error = f"More records are bad than skip_bad_records={limit} allows. The last: {last.message}"
     lifecycle.fail_with(cluster, attempt, last, error)
 
 
-def count_node_fault(cluster: Cluster, attempt: Attempt, failure: Failure) -> None:
+def count_node_fault(cluster: ClusterState, attempt: Attempt, failure: Failure) -> None:
     task, node = attempt.task, attempt.node
-    faults = [*task.setbacks.node_faults, node]
-    attempts.set_back(cluster, task, node_faults=faults)
+    faults = [*task.retry_state.node_faults, node]
+    attempts.update_retry_state(cluster, task, node_faults=faults)
     _strike_for_job(cluster, task.job, node)
     _strike(cluster, node)
     if faults.count(node) >= MAX_FAULTS_PER_NODE or len(faults) >= MAX_NODE_FAULTS:
@@ -191,20 +195,21 @@ def count_node_fault(cluster: Cluster, attempt: Attempt, failure: Failure) -> No
         lifecycle.fail_with(cluster, attempt, failure, error)
 
 
-def count_loss(cluster: Cluster, attempt: Attempt) -> None:
+def count_loss(cluster: ClusterState, attempt: Attempt) -> None:
     task = attempt.task
-    attempts.set_back(cluster, task, losses=task.setbacks.losses + 1)
-    if task.setbacks.losses >= task.job.settings.max_losses:
+    losses = task.retry_state.losses + 1
+    attempts.update_retry_state(cluster, task, losses=losses)
+    if losses >= task.job.settings.max_losses:
         lifecycle.fail(
             cluster,
             task.job,
-            f"The work of {task.name} was lost with its TaskTracker {task.setbacks.losses} times, "
+            f"The work of {task.name} was lost with its TaskTracker {losses} times, "
             f"last on {attempt.node} (howdah.task.losses.max). Read that tracker's log: the task "
             "may be what brings it down.",
         )
 
 
-def clear_winner(cluster: Cluster, winner: Attempt) -> None:
+def update_strikes(cluster: ClusterState, winner: Attempt) -> None:
     """A success speaks for its node, and against the others that the same task failed on."""
     task = winner.task
     if task.kind is not Kind.PLAN:  # A node whose disk is full can still plan.
@@ -212,19 +217,19 @@ def clear_winner(cluster: Cluster, winner: Attempt) -> None:
         tracker_strikes.in_a_row = tracker_strikes.times_out = 0
         if job_strikes := task.job.strikes.get(winner.node):
             job_strikes.in_a_row = 0
-    if winner.node not in task.setbacks.failed_on:
-        for node in dict.fromkeys(task.setbacks.failed_on):
+    if winner.node not in task.retry_state.failed_on:
+        for node in dict.fromkeys(task.retry_state.failed_on):
             _strike(cluster, node)
 
 
-def _strike_for_job(cluster: Cluster, job: Job, node: str) -> None:
+def _strike_for_job(cluster: ClusterState, job: Job, node: str) -> None:
     strikes = job.strikes.setdefault(node, Strikes())
     if strikes.add(cluster.now, job.settings.max_tracker_failures, cluster.set_aside_s):
         cluster.log(job.id, f"avoids {node}, where its attempts keep failing")
         cluster.has_new_work = True
 
 
-def _strike(cluster: Cluster, node: str) -> None:
+def _strike(cluster: ClusterState, node: str) -> None:
     if tracker := cluster.trackers.get(node):
         tracker.failures += 1
         limit = cluster.settings.max_tracker_failures

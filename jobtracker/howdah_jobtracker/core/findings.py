@@ -14,7 +14,7 @@ from howdah_common.sizes import format_size
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core.attempts import outcome_of
-from howdah_jobtracker.core.model import Attempt, Cluster, Job, Stage
+from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Stage
 
 QUICK_JOB_MS = 2000
 # A cause matters if it cost both this long and this share of the job's time.
@@ -37,7 +37,7 @@ class Finding(NamedTuple):
     text: str
 
 
-def explain(cluster: Cluster, job: Job) -> list[str]:
+def explain(cluster: ClusterState, job: Job) -> list[str]:
     elapsed_ms = (cluster.now - job.submitted_at) * 1000
     if elapsed_ms < QUICK_JOB_MS:
         return []
@@ -65,7 +65,7 @@ def _thinned(items: Sequence[T], limit: int) -> Sequence[T]:
 
 
 def _work_ms(attempt: Attempt) -> int:
-    """Its time, less any that it waited for maps."""
+    """The attempt's time, less any that it spent waiting for maps."""
     return outcome_of(attempt).counters.get(Counter.TASK_MILLISECONDS, attempt.elapsed_ms)
 
 
@@ -77,7 +77,7 @@ def _hot_key(job: Job, reduces: list[Attempt]) -> Iterator[Finding]:
     hottest = max(reduces, key=lambda attempt: attempt.hot_key_records, default=None)
     if not (hottest and (hot := (outcome := outcome_of(hottest)).hot_key)):
         return
-    all_records = max(job.tally.counters.get(Counter.REDUCE_INPUT_RECORDS, 0), hot.records, 1)
+    all_records = max(job.totals.counters.get(Counter.REDUCE_INPUT_RECORDS, 0), hot.records, 1)
     its_records = max(outcome.counters.get(Counter.REDUCE_INPUT_RECORDS, 0), hot.records, 1)
     share = hot.records / all_records
     if hot.records < 2 or share < min(0.5, 1.5 / len(reduces)):
@@ -112,7 +112,7 @@ def _unsplittable(maps: list[Attempt]) -> Iterator[Finding]:
     )
 
 
-def _slow_node(cluster: Cluster, maps: list[Attempt]) -> Iterator[Finding]:
+def _slow_node(cluster: ClusterState, maps: list[Attempt]) -> Iterator[Finding]:
     compared = _thinned(maps, MAPS_COMPARED)
     by_node: dict[str, list[Attempt]] = defaultdict(list)
     for attempt in compared:
@@ -165,7 +165,7 @@ def _outrun_node(job: Job) -> Iterator[Finding]:
 
 
 def _idle_slots(
-    cluster: Cluster, kind: Kind, winners: list[Attempt], advice: str
+    cluster: ClusterState, kind: Kind, winners: list[Attempt], advice: str
 ) -> Iterator[Finding]:
     slots = sum(tracker.slots[kind] for tracker in cluster.trackers.values())
     if not winners or len(winners) > slots / 2:
@@ -191,7 +191,7 @@ def _late_start(job: Job) -> Iterator[Finding]:
 
 
 def _spills(job: Job) -> Iterator[str]:
-    counters, maps = job.tally.counters, len(job.maps.tasks)
+    counters, maps = job.totals.counters, len(job.maps.tasks)
     spills, merges = counters.get(Counter.SPILLS, 0), counters.get(Counter.EXTRA_MERGES, 0)
     evidence = []
     if maps and spills >= MANY_SPILLS_PER_MAP * maps:
@@ -206,8 +206,8 @@ def _spills(job: Job) -> Iterator[str]:
 
 
 def _user_code(job: Job) -> Iterator[str]:
-    work_ms = job.tally.counters.get(Counter.TASK_MILLISECONDS, 0)
-    own_ms = min(job.tally.counters.get(Counter.USER_CODE_MILLISECONDS, 0), work_ms)
+    work_ms = job.totals.counters.get(Counter.TASK_MILLISECONDS, 0)
+    own_ms = min(job.totals.counters.get(Counter.USER_CODE_MILLISECONDS, 0), work_ms)
     if own_ms >= max(MOSTLY_USER_CODE * work_ms, MOSTLY_USER_CODE * LONG_JOB_MS):
         yield (
             f"{own_ms / work_ms:.0%} of the tasks' time went to the job's own code "

@@ -9,7 +9,7 @@ from howdah_engine.protocol.messages import Assignment, Kind, Progress
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import attempts, failures, membership, outcomes
 from howdah_jobtracker.core.events import Beat, Reply, Sweep
-from howdah_jobtracker.core.model import SLOT_FOR, Attempt, Cluster, Dying, Held, Tracker
+from howdah_jobtracker.core.model import SLOT_FOR, Attempt, ClusterState, Dying, Held, Tracker
 from howdah_jobtracker.core.views import INPUTS_SHOWN
 from howdah_jobtracker.protocol import AttemptReport, HeartbeatReply
 from howdah_jobtracker.resources import attempt_folder
@@ -18,11 +18,11 @@ from howdah_jobtracker.resources import attempt_folder
 REPEAT_KILL_S = 0.05
 
 
-def receive(cluster: Cluster, event: Beat) -> Tracker | None:
+def receive(cluster: ClusterState, event: Beat) -> Tracker | None:
     """Take in a heartbeat. Return its tracker, if that now waits for a reply."""
     beat = event.heartbeat
     tracker = membership.admit(cluster, beat)
-    cluster.totals["heartbeats"] += 1
+    cluster.metrics["heartbeats"] += 1
     if not tracker or beat.sequence < tracker.sequence:
         cluster.instructions.append(Reply(event.ticket, HeartbeatReply(rejoin=not tracker)))
         return None
@@ -44,7 +44,7 @@ def receive(cluster: Cluster, event: Beat) -> Tracker | None:
     return tracker
 
 
-def _read_report(cluster: Cluster, tracker: Tracker, report: AttemptReport) -> None:
+def _read_report(cluster: ClusterState, tracker: Tracker, report: AttemptReport) -> None:
     attempt_id = report.attempt_id
     if attempt := tracker.attempts.get(attempt_id):
         attempt.seen_in = tracker.sequence
@@ -72,7 +72,7 @@ def _within_bounds(progress: Progress) -> Progress:
     return progress.model_copy(update={"fraction": float(progress.fraction > 1)})
 
 
-def _settle_unlisted(cluster: Cluster, tracker: Tracker, listed: set[str]) -> None:
+def _settle_unlisted(cluster: ClusterState, tracker: Tracker, listed: set[str]) -> None:
     """A tracker heeds only its latest reply, so what a later heartbeat lacks has not started."""
     for attempt_id, dying in list(tracker.dying.items()):
         if attempt_id not in listed and tracker.sequence > dying.known_in:
@@ -83,7 +83,7 @@ def _settle_unlisted(cluster: Cluster, tracker: Tracker, listed: set[str]) -> No
             failures.attempt_failed(cluster, attempt, attempts.killed("Its tracker dropped it."))
 
 
-def _bury(cluster: Cluster, tracker: Tracker, attempt_id: str) -> None:
+def _bury(cluster: ClusterState, tracker: Tracker, attempt_id: str) -> None:
     tracker.busy[tracker.dying.pop(attempt_id).slot_kind] -= 1
     if job := cluster.jobs.get(ids.job_of(attempt_id)):
         job.dying.discard(attempt_id)
@@ -100,13 +100,13 @@ def _unstarted(tracker: Tracker) -> list[Attempt]:
     ]
 
 
-def end_holds(cluster: Cluster) -> None:
+def end_holds(cluster: ClusterState) -> None:
     for tracker in cluster.held.values():
         if tracker.held and tracker.held.until <= cluster.now:
             cluster.to_answer[tracker] = None
 
 
-def answer(cluster: Cluster, tracker: Tracker) -> None:
+def answer(cluster: ClusterState, tracker: Tracker) -> None:
     if not (held := tracker.held):
         return
     tracker.held = None
@@ -141,12 +141,12 @@ def _assignment(attempt: Attempt) -> Assignment:
         reducers=len(job.reduces.tasks),
         shared=job.plan.shared if job.plan else b"",
         input_types=job.plan.input_types if job.plan and task.kind is Kind.REDUCE else b"",
-        merge=task.setbacks.merge,
+        merge=task.retry_state.merge,
         split=task.split,
         attempt_output=attempt_folder(request.output, job.id, attempt.id),
         careful=attempt.careful,
-        suspects=task.setbacks.suspects,
-        skips=task.setbacks.skips,
-        skipped_records=task.setbacks.skipped_records,
-        batch_limits=task.setbacks.batch_limits,
+        suspects=task.retry_state.suspects,
+        skips=task.retry_state.skips,
+        skipped_records=task.retry_state.skipped_records,
+        batch_limits=task.retry_state.batch_limits,
     )

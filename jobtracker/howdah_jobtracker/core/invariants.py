@@ -4,12 +4,12 @@ from collections import Counter
 
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import attempts
-from howdah_jobtracker.core.model import SLOT_FOR, SLOT_KINDS, Cluster, Job, Task, Tracker
+from howdah_jobtracker.core.model import SLOT_FOR, SLOT_KINDS, ClusterState, Job, Task, Tracker
 from howdah_jobtracker.core.totals import MAX_COUNTERS
 from howdah_jobtracker.resources import AttemptState
 
 
-def story(cluster: Cluster, subject: str) -> str:
+def story(cluster: ClusterState, subject: str) -> str:
     """The recent past of a job, a task, an attempt or a node."""
     kind, _, rest = subject.partition("_")
     key = rest if kind in ("job", "task", "attempt") else subject
@@ -17,7 +17,7 @@ def story(cluster: Cluster, subject: str) -> str:
     return "\n".join(line for line in lines if key in line)
 
 
-def validate(cluster: Cluster) -> None:
+def validate(cluster: ClusterState) -> None:
     assert not cluster.trackers.keys() & cluster.lost.keys()
     assert cluster.held.keys() == {node for node, t in cluster.trackers.items() if t.held}
     subject = ""
@@ -37,7 +37,7 @@ def validate(cluster: Cluster) -> None:
         raise
 
 
-def _check_tracker(cluster: Cluster, tracker: Tracker) -> None:
+def _check_tracker(cluster: ClusterState, tracker: Tracker) -> None:
     slots = [(SLOT_FOR[a.task.kind], a.slot) for a in tracker.attempts.values()]
     assert len(set(slots)) == len(slots), "two attempts share a slot"
     booked = Counter(kind for kind, _ in slots)
@@ -50,7 +50,7 @@ def _check_tracker(cluster: Cluster, tracker: Tracker) -> None:
         assert attempt.incarnation == tracker.incarnation
 
 
-def _check_task(cluster: Cluster, task: Task) -> None:
+def _check_task(cluster: ClusterState, task: Task) -> None:
     job, stage = task.job, task.stage
     states = [task in stage.pending, bool(task.running), task.is_done]
     assert states.count(True) == 1, f"pending, running, done: {states}"
@@ -65,10 +65,10 @@ def _check_task(cluster: Cluster, task: Task) -> None:
             assert places.count(True) == 1, f"on offer, gone, stale: {places}"
             assert not places[0] or cluster.trackers[winner.node].incarnation == winner.incarnation
     else:
-        assert not task.setbacks.is_stale
+        assert not task.retry_state.is_stale
 
 
-def _check_job(cluster: Cluster, job: Job) -> None:
+def _check_job(cluster: ClusterState, job: Job) -> None:
     counters: Counter[str] = Counter()
     skipped = 0
     for stage in job.stages.values():
@@ -80,11 +80,11 @@ def _check_job(cluster: Cluster, job: Job) -> None:
                 outcome = attempts.outcome_of(task.winner)
                 counters.update(outcome.counters)
                 skipped += outcome.skipped
-    assert job.tally.skipped == skipped
-    if len(job.tally.counters) < MAX_COUNTERS:
-        assert Counter(job.tally.counters) == counters, "the counters are not the winners'"
-    assert job.stale_maps == sum(task.setbacks.is_stale for task in job.maps.tasks)
-    assert job.rejected_maps == sum(bool(task.setbacks.rejection) for task in job.maps.tasks)
+    assert job.totals.skipped == skipped
+    if len(job.totals.counters) < MAX_COUNTERS:
+        assert Counter(job.totals.counters) == counters, "the counters are not the winners'"
+    assert job.stale_maps == sum(task.retry_state.is_stale for task in job.maps.tasks)
+    assert job.rejected_maps == sum(bool(task.retry_state.rejection) for task in job.maps.tasks)
     assert not (job.is_active and job.gone and job.reduces.pending), "a needed map is not run again"
     assert all(any(a in t.dying for t in cluster.trackers.values()) for a in job.dying)
     if job.is_publishing:

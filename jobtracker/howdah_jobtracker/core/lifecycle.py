@@ -25,7 +25,7 @@ from howdah_jobtracker.core.events import (
     StepDone,
     Submit,
 )
-from howdah_jobtracker.core.model import Attempt, Cluster, Job, Task
+from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Task
 from howdah_jobtracker.core.rows import Verdict
 from howdah_jobtracker.resources import FailureReport, JobState, Priority
 from howdah_jobtracker.settings import JobSettings
@@ -35,11 +35,11 @@ KILL_GRACE_S = 3.0
 MAX_FAILED_COMMITS = 4
 
 
-def find_request(cluster: Cluster, request_id: str) -> Job | None:
+def find_request(cluster: ClusterState, request_id: str) -> Job | None:
     return next((j for j in cluster.jobs.values() if j.request.request_id == request_id), None)
 
 
-def submit(cluster: Cluster, event: Submit) -> None:
+def submit(cluster: ClusterState, event: Submit) -> None:
     request = event.request
     if find_request(cluster, request.request_id):
         return
@@ -60,11 +60,11 @@ def submit(cluster: Cluster, event: Submit) -> None:
     )
     attempts.requeue(cluster, add_job(cluster, job))
     cluster.unsaved.jobs[job] = None
-    cluster.totals["jobs_submitted"] += 1
+    cluster.metrics["jobs_submitted"] += 1
     cluster.log(job.id, "submitted")
 
 
-def _admit(cluster: Cluster, request: JobRequest) -> None:
+def _admit(cluster: ClusterState, request: JobRequest) -> None:
     pythons = {tracker.python for tracker in cluster.trackers.values()}
     if request.python and pythons and request.python not in pythons:
         theirs = " or ".join(sorted(pythons))
@@ -88,7 +88,7 @@ def _admit(cluster: Cluster, request: JobRequest) -> None:
         )
 
 
-def add_job(cluster: Cluster, job: Job) -> Task:
+def add_job(cluster: ClusterState, job: Job) -> Task:
     """Return the job's plan task."""
     cluster.jobs[job.id] = job
     task = Task(job, Kind.PLAN, 0)
@@ -96,7 +96,7 @@ def add_job(cluster: Cluster, job: Job) -> Task:
     return task
 
 
-def accept_plan(cluster: Cluster, job: Job, plan: Plan) -> None:
+def accept_plan(cluster: ClusterState, job: Job, plan: Plan) -> None:
     """Raise `UsageError`, and change nothing, if the plan cannot run."""
     conf = job.conf | normalize(plan.conf)
     settings = JobSettings.from_conf(conf)
@@ -115,7 +115,7 @@ def accept_plan(cluster: Cluster, job: Job, plan: Plan) -> None:
     cluster.unsaved.plans[job.number] = plan
 
 
-def add_tasks(cluster: Cluster, job: Job, plan: Plan) -> None:
+def add_tasks(cluster: ClusterState, job: Job, plan: Plan) -> None:
     job.plan = plan
     for index, split in enumerate(plan.splits):
         nodes = () if cluster.is_embedded else tuple(map(sys.intern, split.nodes))
@@ -123,7 +123,7 @@ def add_tasks(cluster: Cluster, job: Job, plan: Plan) -> None:
     job.reduces.tasks = [Task(job, Kind.REDUCE, index) for index in range(plan.reducers)]
 
 
-def queue_fresh_tasks(cluster: Cluster, job: Job) -> None:
+def queue_fresh_tasks(cluster: ClusterState, job: Job) -> None:
     """Queue the tasks that have never run. The largest go first, so that none is left to last."""
     for stage in job.stages.values():
         fresh = [task for task in reversed(stage.tasks) if not task.launches]
@@ -132,24 +132,24 @@ def queue_fresh_tasks(cluster: Cluster, job: Job) -> None:
     cluster.has_new_work = True
 
 
-def set_priority(cluster: Cluster, job: Job, priority: Priority) -> None:
+def set_priority(cluster: ClusterState, job: Job, priority: Priority) -> None:
     job.priority = priority
     cluster.unsaved.jobs[job] = None
     cluster.has_new_work = True
 
 
-def kill(cluster: Cluster, job: Job) -> None:
+def kill(cluster: ClusterState, job: Job) -> None:
     job.is_kill_due = job.is_publishing
     if job.is_active:
         _decide(cluster, job, Verdict(state=JobState.KILLED, error="The job was killed."))
 
 
-def fail(cluster: Cluster, job: Job, error: str, report: FailureReport | None = None) -> None:
+def fail(cluster: ClusterState, job: Job, error: str, report: FailureReport | None = None) -> None:
     if job.is_active:
         _decide(cluster, job, Verdict(state=JobState.FAILED, error=error, failure=report))
 
 
-def fail_with(cluster: Cluster, attempt: Attempt, failure: Failure, error: str) -> None:
+def fail_with(cluster: ClusterState, attempt: Attempt, failure: Failure, error: str) -> None:
     task = attempt.task
     report = FailureReport(
         attempt_id=attempt.id, kind=task.kind, node=attempt.node, failure=failure
@@ -157,19 +157,19 @@ def fail_with(cluster: Cluster, attempt: Attempt, failure: Failure, error: str) 
     fail(cluster, task.job, error, report)
 
 
-def _decide(cluster: Cluster, job: Job, verdict: Verdict) -> None:
+def _decide(cluster: ClusterState, job: Job, verdict: Verdict) -> None:
     job.verdict, job.verdict_at = verdict, cluster.now
     _stop_attempts(cluster, job, f"Its job {'failed' if verdict.failure else 'ended'}.")
 
 
-def _stop_attempts(cluster: Cluster, job: Job, reason: str) -> None:
+def _stop_attempts(cluster: ClusterState, job: Job, reason: str) -> None:
     for attempt in list(job.running()):
         attempts.stop(cluster, attempt, reason)
     cluster.unsaved.jobs[job] = None
     cluster.touched[job] = None
 
 
-def advance(cluster: Cluster, job: Job) -> None:
+def advance(cluster: ClusterState, job: Job) -> None:
     """Take whatever step the job's state now allows."""
     if job.is_active and job.plan:
         _follow_maps(cluster, job)
@@ -185,7 +185,7 @@ def advance(cluster: Cluster, job: Job) -> None:
         _order_step(cluster, job, Prepare(job.id, job.request, not job.failed_commits))
     elif not (job.reduces if job.plan.reducers else job.maps).is_done or job.rejected_maps:
         return
-    elif job.tally.disputed_outputs():
+    elif job.totals.disputed_outputs():
         if error := merging.start_round(cluster, job, _winners(job)):
             fail(cluster, job, error)
     else:
@@ -199,7 +199,7 @@ def _winners(job: Job) -> list[Attempt]:
     return [task.winner for task in job.maps.tasks + job.reduces.tasks if task.winner]
 
 
-def _follow_maps(cluster: Cluster, job: Job) -> None:
+def _follow_maps(cluster: ClusterState, job: Job) -> None:
     maps = job.maps
     # Lost maps go first: reduces that started now would only wait, or have to start again.
     may_start = not job.stale_maps and maps.done >= math.ceil(
@@ -214,13 +214,13 @@ def _follow_maps(cluster: Cluster, job: Job) -> None:
         cluster.has_new_work = True
 
 
-def _order_step(cluster: Cluster, job: Job, step: FileStep) -> None:
+def _order_step(cluster: ClusterState, job: Job, step: FileStep) -> None:
     job.step, job.busy_at = type(step), cluster.now
     cluster.instructions.append(step)
     cluster.note(job.id, type(step).__name__)
 
 
-def finish_step(cluster: Cluster, job: Job, done: StepDone) -> None:
+def finish_step(cluster: ClusterState, job: Job, done: StepDone) -> None:
     step, job.step, job.step_delay = job.step, None, None
     cluster.unsaved.jobs[job] = None
     cluster.touched[job] = None
@@ -237,18 +237,18 @@ def finish_step(cluster: Cluster, job: Job, done: StepDone) -> None:
         assert step is CleanUp, (job.id, step)
         if done.error:
             job.needs_sweep = True
-            job.tally.warn(f"The job's temporary files are not all deleted yet: {done.error}")
+            job.totals.warn(f"The job's temporary files are not all deleted yet: {done.error}")
         job.ended_at = cluster.now
         if views.job_state(job) is JobState.SUCCEEDED:
             job.findings = findings.explain(cluster, job)
         del cluster.jobs[job.id]
         status = views.job_status(cluster, job)
-        cluster.totals[f"jobs_{status.state.lower()}"] += 1
+        cluster.metrics[f"jobs_{status.state.lower()}"] += 1
         cluster.instructions.append(JobEnded(status))
         cluster.log(job.id, status.state)
 
 
-def _reopen(cluster: Cluster, job: Job, reruns: set[str], damage: str) -> None:
+def _reopen(cluster: ClusterState, job: Job, reruns: set[str], damage: str) -> None:
     job.is_publishing, job.staged_version = False, None
     job.failed_commits += 1
     cluster.log(job.id, f"cannot commit yet. {damage}")
@@ -258,7 +258,7 @@ def _reopen(cluster: Cluster, job: Job, reruns: set[str], damage: str) -> None:
         advice = "Stop whatever changes that folder, and run the job again."
         fail(cluster, job, f"{damage} Files were lost {job.failed_commits} times. {advice}")
     else:
-        job.tally.warn(f"{damage} The tasks that lost files ran again.")
+        job.totals.warn(f"{damage} The tasks that lost files ran again.")
         for winner in _winners(job):
             if winner.id in reruns:
                 attempts.run_again(cluster, winner.task, "Its files were lost before the commit.")

@@ -32,7 +32,7 @@ from howdah_jobtracker.core.events import (
     Submit,
     Tick,
 )
-from howdah_jobtracker.core.model import Cluster, Tracker
+from howdah_jobtracker.core.model import ClusterState, Tracker
 from howdah_jobtracker.core.rows import Changes, Saved
 from howdah_jobtracker.protocol import FetchFailure
 from howdah_jobtracker.schedulers import load_scheduler
@@ -48,7 +48,7 @@ class JobTrackerCore:
         settings = JobTrackerSettings.from_conf(conf)
         JobSettings.from_conf(conf)  # A bad default stops the start, not every job.
         scheduler = load_scheduler(settings.scheduler, conf)
-        self.cluster = Cluster(conf, settings, scheduler, stamp, is_embedded, now)
+        self.cluster = ClusterState(conf, settings, scheduler, stamp, is_embedded, now)
 
     def recover(self, saved: Saved, wall_ms: int) -> list[Instruction]:
         recovery.recover(self.cluster, saved, wall_ms)
@@ -84,7 +84,7 @@ class JobTrackerCore:
             case Tick():
                 membership.expire(cluster)
                 failures.end_pauses(cluster)
-                speculation.judge(cluster)
+                speculation.find_stragglers(cluster)
                 heartbeats.end_holds(cluster)
                 cluster.touched |= {job: None for job in cluster.jobs.values() if job.verdict}
                 cluster.has_new_work = bool(cluster.jobs)

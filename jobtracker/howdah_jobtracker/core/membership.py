@@ -4,7 +4,7 @@ from howdah_common.errors import Unavailable, UsageError
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import attempts, failures, shuffle
 from howdah_jobtracker.core.events import Reply, Sweep
-from howdah_jobtracker.core.model import Cluster, Tracker
+from howdah_jobtracker.core.model import ClusterState, Tracker
 from howdah_jobtracker.protocol import Heartbeat, HeartbeatReply
 from howdah_jobtracker.resources import AttemptState
 
@@ -13,7 +13,7 @@ LOST_KEPT_S = 24 * 3600
 MAX_SLOTS = 10_000
 
 
-def admit(cluster: Cluster, beat: Heartbeat) -> Tracker | None:
+def admit(cluster: ClusterState, beat: Heartbeat) -> Tracker | None:
     """The live tracker that `beat` speaks for, or None if it must rejoin."""
     live = cluster.trackers.get(beat.node)
     if live and live.incarnation == beat.incarnation:
@@ -48,7 +48,7 @@ def admit(cluster: Cluster, beat: Heartbeat) -> Tracker | None:
     return tracker
 
 
-def _check_newcomer(cluster: Cluster, beat: Heartbeat, live: Tracker | None) -> None:
+def _check_newcomer(cluster: ClusterState, beat: Heartbeat, live: Tracker | None) -> None:
     if not (beat.node and (beat.node + beat.incarnation).isprintable()):
         raise UsageError(f"{beat.node!r} cannot be a node's name. Give it one in plain text.")
     if not all(0 <= slots <= MAX_SLOTS for slots in (beat.map_slots, beat.reduce_slots)):
@@ -61,7 +61,7 @@ def _check_newcomer(cluster: Cluster, beat: Heartbeat, live: Tracker | None) -> 
         )
 
 
-def expire(cluster: Cluster) -> None:
+def expire(cluster: ClusterState) -> None:
     deadline = cluster.now - cluster.expiry_s
     for tracker in [t for t in cluster.trackers.values() if t.heard_at < deadline]:
         lose(cluster, tracker, f"was silent for {cluster.expiry_s:g} s")
@@ -71,7 +71,7 @@ def expire(cluster: Cluster) -> None:
         cluster.unsaved.trackers[node] = None
 
 
-def lose(cluster: Cluster, tracker: Tracker, how: str) -> None:
+def lose(cluster: ClusterState, tracker: Tracker, how: str) -> None:
     cluster.log(tracker.node, f"is lost: it {how}")
     lost = list(tracker.attempts.values())
     for attempt in lost:
@@ -95,11 +95,11 @@ def lose(cluster: Cluster, tracker: Tracker, how: str) -> None:
     tracker.busy.clear()
     cluster.lost[tracker.node] = cluster.trackers.pop(tracker.node)
     cluster.unsaved.trackers[tracker.node] = None
-    cluster.totals["trackers_lost"] += 1
+    cluster.metrics["trackers_lost"] += 1
     cluster.has_new_work = True  # A retry may have been waiting for this node.
 
 
-def excuse_absence(cluster: Cluster, away_s: float) -> None:
+def excuse_absence(cluster: ClusterState, away_s: float) -> None:
     """The JobTracker itself was paused, so nobody's silence counts."""
     cluster.log("jobtracker", f"was paused for {away_s:.1f} s")
     for tracker in cluster.trackers.values():

@@ -9,7 +9,7 @@ unless they are gone or it is a map whose output the reduces may still need.
 from howdah_common.messages import unpack
 from howdah_engine.protocol.messages import Columns, Kind, Merge
 from howdah_jobtracker.core import attempts
-from howdah_jobtracker.core.model import Attempt, Cluster, Job, Task
+from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Task
 from howdah_jobtracker.resources import attempt_folder
 
 # Two are enough, unless a task that runs again gives other columns each time.
@@ -17,11 +17,11 @@ MAX_MERGES = 6
 REASON = "Its parts are written again, with the columns that the job's other tasks found."
 
 
-def start_round(cluster: Cluster, job: Job, winners: list[Attempt]) -> str | None:
-    """Run some of the tasks again. Returns the job's error if that cannot help."""
+def start_round(cluster: ClusterState, job: Job, winners: list[Attempt]) -> str | None:
+    """Rerun tasks so that the parts' columns agree. Return the job's error if they cannot."""
     columns = {winner: attempts.outcome_of(winner).columns for winner in winners}
     wanted: dict[Task, dict[str, list[Columns]]] = {}
-    for output in job.tally.disputed_outputs():
+    for output in job.totals.disputed_outputs():
         found = {winner: own[output] for winner, own in columns.items() if output in own}
         if merged := [winner for winner, own in found.items() if own.is_merged]:
             given = [found[max(merged, key=lambda winner: winner.serial)]]
@@ -33,7 +33,7 @@ def start_round(cluster: Cluster, job: Job, winners: list[Attempt]) -> str | Non
         for winner in chosen:
             wanted.setdefault(winner.task, {})[output] = given
     for task, outputs in wanted.items():
-        if task.setbacks.merges >= MAX_MERGES:
+        if task.retry_state.merges >= MAX_MERGES:
             return (
                 f"The columns of {task.name} differed each time that it ran. Name them once, for "
                 "all tasks: Parquet(schema=...) or Csv(columns=[...])."
@@ -42,15 +42,15 @@ def start_round(cluster: Cluster, job: Job, winners: list[Attempt]) -> str | Non
     return None
 
 
-def redo_old_tables(cluster: Cluster, job: Job) -> None:
+def redo_old_tables(cluster: ClusterState, job: Job) -> None:
     """Winners of version 0.1 told their columns as `claims`, which cannot be compared with ours."""
     for task in job.maps.tasks + job.reduces.tasks if job.is_active else ():
         if task.winner and unpack(task.winner.outcome or b"").get("claims"):
             attempts.run_again(cluster, task, "An earlier version of howdah wrote its table.")
 
 
-def _run_again(cluster: Cluster, task: Task, outputs: dict[str, list[Columns]]) -> None:
-    job, winner, before = task.job, task.winner, task.setbacks
+def _run_again(cluster: ClusterState, task: Task, outputs: dict[str, list[Columns]]) -> None:
+    job, winner, before = task.job, task.winner, task.retry_state
     assert winner
     feeds_reduces = task.kind is Kind.MAP and job.reduces.tasks
     merge = Merge(
@@ -58,5 +58,5 @@ def _run_again(cluster: Cluster, task: Task, outputs: dict[str, list[Columns]]) 
         folder=attempt_folder(job.request.output, job.id, winner.id),
         outcome=None if feeds_reduces else attempts.outcome_of(winner),
     )
-    attempts.set_back(cluster, task, merge=merge, merges=before.merges + 1)
+    attempts.update_retry_state(cluster, task, merge=merge, merges=before.merges + 1)
     attempts.run_again(cluster, task, REASON)

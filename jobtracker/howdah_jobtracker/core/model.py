@@ -21,9 +21,9 @@ from howdah_engine.protocol.messages import JobRequest, Kind, Plan, Progress, Sp
 from howdah_jobtracker import ids
 from howdah_jobtracker.core.events import Instruction, Log
 from howdah_jobtracker.core.pending import Pending
-from howdah_jobtracker.core.rows import Setbacks, Verdict
+from howdah_jobtracker.core.rows import RetryState, Verdict
 from howdah_jobtracker.core.strikes import Strikes
-from howdah_jobtracker.core.totals import Tally
+from howdah_jobtracker.core.totals import JobTotals
 from howdah_jobtracker.protocol import MAX_HOLD_S, NodeLoad
 from howdah_jobtracker.resources import AttemptState, Locality, Priority
 from howdah_jobtracker.schedulers import Scheduler
@@ -33,7 +33,7 @@ STORY_LINES = 10_000
 PEERS_KEPT = 100
 NEVER = float("-inf")
 NO_PROGRESS = Progress()
-NO_SETBACKS = Setbacks()
+NO_RETRIES = RetryState()
 
 SLOT_KINDS = Kind.MAP, Kind.REDUCE
 SLOT_FOR = {Kind.PLAN: Kind.MAP, Kind.MAP: Kind.MAP, Kind.REDUCE: Kind.REDUCE}
@@ -57,7 +57,7 @@ class Task:
     running: tuple[Attempt, ...] = ()
     # A stale map keeps its winner until the next, since the job may end without needing one.
     winner: Attempt | None = None
-    setbacks: Setbacks = NO_SETBACKS
+    retry_state: RetryState = NO_RETRIES
 
     @property
     def id(self) -> str:
@@ -69,11 +69,11 @@ class Task:
 
     @property
     def is_done(self) -> bool:
-        return self.winner is not None and not self.setbacks.is_stale
+        return self.winner is not None and not self.retry_state.is_stale
 
     @property
     def name(self) -> str:
-        """How messages call it."""
+        """The task's name in messages to users."""
         if self.kind is Kind.PLAN:
             return "the job's plan"
         return f"{self.kind} {self.index}" + (f" ({self.split.label})" if self.split else "")
@@ -88,7 +88,7 @@ class Attempt:
     incarnation: str
     slot: int
     locality: Locality | None
-    is_backup: bool
+    is_backup: bool  # It is speculative. The name is stored, and the REST API shows it.
     careful: bool
     started_at: float
     timed_from: float  # Later than its start, if the JobTracker has been away since.
@@ -100,7 +100,7 @@ class Attempt:
     outcome: bytes | None = None  # Packed, which takes a third of the memory.
     hot_key_records: int = 0
     seen_in: int | None = None  # The last heartbeat that listed it.
-    has_backup: bool = False
+    is_speculated: bool = False  # A speculative attempt has been started to race it.
 
 
 @dataclass(slots=True)
@@ -163,7 +163,7 @@ class Stage:
     done: int = 0
     last_turn: int = 0
     peers: deque[Peer] = field(default_factory=lambda: deque(maxlen=PEERS_KEPT))
-    stragglers: list[Attempt] = field(default_factory=list)  # May get a backup; the worst first.
+    stragglers: list[Attempt] = field(default_factory=list)  # The furthest behind is first.
 
     @property
     def is_done(self) -> bool:
@@ -191,7 +191,7 @@ class Job:
     stages: dict[Kind, Stage] = field(default_factory=lambda: {kind: Stage() for kind in Kind})
     plan: Plan | None = field(default=None, repr=False)
     launches: int = 0
-    tally: Tally = field(default_factory=Tally)
+    totals: JobTotals = field(default_factory=JobTotals)
     counters: Counter[str] = field(default_factory=Counter)  # The JobTracker's own.
 
     # Placement.
@@ -201,7 +201,7 @@ class Job:
     refused_at: dict[str, float] = field(default_factory=dict)  # By node.
     strikes: dict[str, Strikes] = field(default_factory=dict)  # By node.
     slow_nodes: set[str] = field(default_factory=set)
-    outrun: list[Attempt] = field(default_factory=list, repr=False)  # Maps that lost to a backup.
+    outrun: list[Attempt] = field(default_factory=list, repr=False)  # Maps that lost their race.
 
     # The shuffle.
     finished_maps: list[Attempt] = field(default_factory=list, repr=False)
@@ -273,7 +273,9 @@ class Unsaved:
 
 
 @dataclass(slots=True, eq=False)
-class Cluster:
+class ClusterState:
+    """The root of the core's state. Its functions all take it, as `cluster`."""
+
     conf: Conf
     settings: JobTrackerSettings
     scheduler: Scheduler
@@ -287,8 +289,8 @@ class Cluster:
     racks: dict[str, str] = field(default_factory=dict)  # By node.
     held: dict[str, Tracker] = field(default_factory=dict)
     turns: int = 0
-    backups_judged_at: float = NEVER
-    totals: Counter[str] = field(default_factory=Counter)  # Since this start, for metrics.
+    speculated_at: float = NEVER
+    metrics: Counter[str] = field(default_factory=Counter)  # Counted since this start.
     story: deque[tuple[float, str, str]] = field(default_factory=lambda: deque(maxlen=STORY_LINES))
     unsaved: Unsaved = field(default_factory=Unsaved)
 

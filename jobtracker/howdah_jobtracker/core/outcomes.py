@@ -3,11 +3,11 @@
 from howdah_common.errors import UsageError
 from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome
 from howdah_jobtracker.core import attempts, failures, lifecycle, shuffle, speculation
-from howdah_jobtracker.core.model import Attempt, Cluster
+from howdah_jobtracker.core.model import Attempt, ClusterState
 from howdah_jobtracker.resources import AttemptState
 
 
-def attempt_ended(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None:
+def attempt_ended(cluster: ClusterState, attempt: Attempt, outcome: Outcome) -> None:
     if attempt.task.kind is Kind.PLAN and not outcome.failure:
         outcome = _take_plan(cluster, attempt, outcome)
     if outcome.failure:
@@ -16,7 +16,7 @@ def attempt_ended(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None:
         _win(cluster, attempt, outcome)
 
 
-def _take_plan(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> Outcome:
+def _take_plan(cluster: ClusterState, attempt: Attempt, outcome: Outcome) -> Outcome:
     if not outcome.plan:
         return Outcome(failure=Failure(cause=Cause.NODE, message="The attempt gave no plan."))
     try:
@@ -26,17 +26,17 @@ def _take_plan(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> Outcome:
     return outcome
 
 
-def _win(cluster: Cluster, attempt: Attempt, outcome: Outcome) -> None:
+def _win(cluster: ClusterState, attempt: Attempt, outcome: Outcome) -> None:
     task, job = attempt.task, attempt.task.job
     attempts.end(cluster, attempt, AttemptState.SUCCEEDED, outcome)
     earlier = shuffle.retire_stale_winner(cluster, task) if task.winner else None
-    attempts.crown(attempt, outcome)
+    attempts.set_winner(attempt, outcome)
     for loser in task.running:
         attempts.stop(cluster, loser, f"{attempt.id} finished first.")
         if attempt.is_backup and task.kind is Kind.MAP:
             job.outrun.append(loser)
     speculation.add_peer(cluster, attempt, outcome)
-    failures.clear_winner(cluster, attempt)
+    failures.update_strikes(cluster, attempt)
     if task.kind is Kind.MAP and job.reduces.tasks:
         if earlier and earlier.checksum != outcome.checksum:
             shuffle.redo_reduces(cluster, task)

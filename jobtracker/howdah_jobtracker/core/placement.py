@@ -9,14 +9,14 @@ from collections.abc import Iterator
 
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import attempts
-from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, Cluster, Job, Task, Tracker
+from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, ClusterState, Job, Task, Tracker
 from howdah_jobtracker.schedulers import JobView
 
 # How long a job waits for a reduce slot that is held by one whose last maps are running.
 GIVE_WAY_AFTER_S = 1.0
 
 
-def fill_slots(cluster: Cluster, trackers: list[Tracker]) -> None:
+def fill_slots(cluster: ClusterState, trackers: list[Tracker]) -> None:
     """Each tracker gets one task a round, which spreads a small job over an idle cluster."""
     for slot_kind in SLOT_KINDS:
         takers = [tracker for tracker in trackers if tracker.free(slot_kind) > 0]
@@ -25,11 +25,11 @@ def fill_slots(cluster: Cluster, trackers: list[Tracker]) -> None:
             takers = [tracker for tracker in served if tracker.free(slot_kind) > 0]
 
 
-def _has_work(cluster: Cluster, slot_kind: Kind) -> bool:
+def _has_work(cluster: ClusterState, slot_kind: Kind) -> bool:
     return any(j.wants(slot_kind) or j.stages[slot_kind].stragglers for j in cluster.jobs.values())
 
 
-def _fill_slot(cluster: Cluster, tracker: Tracker, slot_kind: Kind) -> bool:
+def _fill_slot(cluster: ClusterState, tracker: Tracker, slot_kind: Kind) -> bool:
     jobs = _in_order(cluster, slot_kind)
     if slot_kind is Kind.REDUCE:  # A reduce that would only wait takes no slot from one with work.
         jobs = [job for job in jobs if job.maps.is_done] or jobs
@@ -40,10 +40,10 @@ def _fill_slot(cluster: Cluster, tracker: Tracker, slot_kind: Kind) -> bool:
             if task := _choose(cluster, job, tracker, slot_kind, is_contested=len(jobs) > 1):
                 attempts.start(cluster, task, tracker)
                 return True
-    return not is_wanted and _start_backup(cluster, tracker, slot_kind)
+    return not is_wanted and _speculate(cluster, tracker, slot_kind)
 
 
-def _in_order(cluster: Cluster, slot_kind: Kind) -> list[Job]:
+def _in_order(cluster: ClusterState, slot_kind: Kind) -> list[Job]:
     """The jobs that want a slot, as the scheduler orders them."""
     views = []
     for job in cluster.jobs.values():
@@ -63,16 +63,16 @@ def _can_run(job: Job, tracker: Tracker, slot_kind: Kind) -> bool:
     return tracker.slots[slot_kind] > 0 and job.request.python in (None, tracker.python)
 
 
-def _is_trusted(cluster: Cluster, job: Job, tracker: Tracker) -> bool:
+def _is_trusted(cluster: ClusterState, job: Job, tracker: Tracker) -> bool:
     strikes = job.strikes.get(tracker.node)
     return not (tracker.strikes.is_out(cluster.now) or (strikes and strikes.is_out(cluster.now)))
 
 
-def _able_trackers(cluster: Cluster, job: Job, slot_kind: Kind) -> Iterator[Tracker]:
+def _able_trackers(cluster: ClusterState, job: Job, slot_kind: Kind) -> Iterator[Tracker]:
     return (tracker for tracker in cluster.trackers.values() if _can_run(job, tracker, slot_kind))
 
 
-def may_use(cluster: Cluster, job: Job, tracker: Tracker, slot_kind: Kind) -> bool:
+def may_use(cluster: ClusterState, job: Job, tracker: Tracker, slot_kind: Kind) -> bool:
     """A tracker that is set aside is used only if all the others are too."""
     return _can_run(job, tracker, slot_kind) and (
         _is_trusted(cluster, job, tracker)
@@ -81,7 +81,7 @@ def may_use(cluster: Cluster, job: Job, tracker: Tracker, slot_kind: Kind) -> bo
 
 
 def _choose(
-    cluster: Cluster, job: Job, tracker: Tracker, slot_kind: Kind, is_contested: bool
+    cluster: ClusterState, job: Job, tracker: Tracker, slot_kind: Kind, is_contested: bool
 ) -> Task | None:
     pending = job.stage_for(slot_kind).pending
     for retry in pending.retries:
@@ -109,9 +109,9 @@ def _choose(
     return None
 
 
-def _suits_retry(cluster: Cluster, task: Task, tracker: Tracker, slot_kind: Kind) -> bool:
+def _suits_retry(cluster: ClusterState, task: Task, tracker: Tracker, slot_kind: Kind) -> bool:
     """A retry goes to the nodes that it has failed on least."""
-    failed = task.setbacks.failed_on + task.setbacks.node_faults
+    failed = task.retry_state.failed_on + task.retry_state.node_faults
     here = failed.count(tracker.node)
     return not here or not any(
         failed.count(other.node) < here and may_use(cluster, task.job, other, slot_kind)
@@ -119,7 +119,7 @@ def _suits_retry(cluster: Cluster, task: Task, tracker: Tracker, slot_kind: Kind
     )
 
 
-def _waited_s(cluster: Cluster, job: Job, tracker: Tracker) -> float:
+def _waited_s(cluster: ClusterState, job: Job, tracker: Tracker) -> float:
     """How long the job, or this tracker, has gone without a local map since a first refusal."""
     if job.passed_over_at is None:
         job.passed_over_at = cluster.now
@@ -129,7 +129,7 @@ def _waited_s(cluster: Cluster, job: Job, tracker: Tracker) -> float:
     return cluster.now - min(job.passed_over_at, refused_at)
 
 
-def _start_backup(cluster: Cluster, tracker: Tracker, slot_kind: Kind) -> bool:
+def _speculate(cluster: ClusterState, tracker: Tracker, slot_kind: Kind) -> bool:
     for job in cluster.jobs.values():
         stragglers = job.stages[slot_kind].stragglers
         if not (stragglers and _can_run(job, tracker, slot_kind)):
@@ -137,26 +137,26 @@ def _start_backup(cluster: Cluster, tracker: Tracker, slot_kind: Kind) -> bool:
         if slot_kind is Kind.REDUCE and (job.gone or not job.maps.is_done):
             continue
         for straggler in stragglers if _is_trusted(cluster, job, tracker) else ():
-            if _suits_backup(cluster, straggler, tracker):
+            if _suits_speculation(cluster, straggler, tracker):
                 stragglers.remove(straggler)
-                straggler.has_backup = True
+                straggler.is_speculated = True
                 attempts.start(cluster, straggler.task, tracker)
-                cluster.totals["backups_started"] += 1
+                cluster.metrics["backups_started"] += 1
                 return True
     return False
 
 
-def _suits_backup(cluster: Cluster, straggler: Attempt, tracker: Tracker) -> bool:
+def _suits_speculation(cluster: ClusterState, straggler: Attempt, tracker: Tracker) -> bool:
     task, node = straggler.task, tracker.node
     if task.running != (straggler,) or node == straggler.node:
         return False
-    if node in task.setbacks.failed_on or node in task.setbacks.node_faults:
+    if node in task.retry_state.failed_on or node in task.retry_state.node_faults:
         return False
     slow = task.job.slow_nodes
     return node not in slow or all(other in slow for other in cluster.trackers)
 
 
-def make_room_for_reduces(cluster: Cluster) -> None:
+def make_room_for_reduces(cluster: ClusterState) -> None:
     """Reduces that only wait for their maps give way to those of a job whose maps are done."""
     early = [job for job in cluster.jobs.values() if job.reduces.running and not job.maps.is_done]
     for ready in _in_order(cluster, Kind.REDUCE) if early else ():

@@ -8,13 +8,13 @@ from howdah_common.messages import unpack
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Kind, Progress
 from howdah_jobtracker.core import attempts, lifecycle, merging, shuffle
-from howdah_jobtracker.core.model import Attempt, Cluster, Job, Tracker
+from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Tracker
 from howdah_jobtracker.core.rows import AttemptRow, Saved, SavedJob, TrackerRecord
 from howdah_jobtracker.resources import AttemptState
 from howdah_jobtracker.settings import JobSettings
 
 
-def recover(cluster: Cluster, saved: Saved, wall_ms: int) -> None:
+def recover(cluster: ClusterState, saved: Saved, wall_ms: int) -> None:
     cluster.last_job_number = saved.last_job_number
     for record in saved.trackers:
         _recover_tracker(cluster, record)
@@ -22,7 +22,7 @@ def recover(cluster: Cluster, saved: Saved, wall_ms: int) -> None:
         _recover_job(cluster, job, wall_ms)
 
 
-def _recover_tracker(cluster: Cluster, record: TrackerRecord) -> None:
+def _recover_tracker(cluster: ClusterState, record: TrackerRecord) -> None:
     (cluster.lost if record.is_lost else cluster.trackers)[record.node] = Tracker(
         record.node,
         record.incarnation,
@@ -36,7 +36,7 @@ def _recover_tracker(cluster: Cluster, record: TrackerRecord) -> None:
     cluster.racks[record.node] = record.rack
 
 
-def _recover_job(cluster: Cluster, saved: SavedJob, wall_ms: int) -> None:
+def _recover_job(cluster: ClusterState, saved: SavedJob, wall_ms: int) -> None:
     record = saved.record
     # The wall clock may have been set back, but a job is as old as its rows show.
     now_ms = max(
@@ -64,7 +64,7 @@ def _recover_job(cluster: Cluster, saved: SavedJob, wall_ms: int) -> None:
     if saved.plan:
         lifecycle.add_tasks(cluster, job, saved.plan)
     for row in saved.tasks:
-        job.stages[row.kind].tasks[row.task].setbacks = row.setbacks
+        job.stages[row.kind].tasks[row.task].retry_state = row.setbacks
         job.stale_maps += row.setbacks.is_stale
         job.rejected_maps += bool(row.setbacks.rejection)
     for attempt_row in saved.attempts:
@@ -78,7 +78,7 @@ def _recover_job(cluster: Cluster, saved: SavedJob, wall_ms: int) -> None:
     cluster.log(job.id, "recovered")
 
 
-def _recover_attempt(cluster: Cluster, job: Job, row: AttemptRow) -> None:
+def _recover_attempt(cluster: ClusterState, job: Job, row: AttemptRow) -> None:
     task = job.stages[row.kind].tasks[row.task]
     _, phase, status = unpack(row.texts)
     attempt = Attempt(
@@ -103,14 +103,14 @@ def _recover_attempt(cluster: Cluster, job: Job, row: AttemptRow) -> None:
     )
     attempts.count_launch(attempt)
     for twin in task.running if row.is_backup else ():
-        twin.has_backup = True
+        twin.is_speculated = True
     if row.state is AttemptState.RUNNING:
         attempts.book(attempt, cluster.trackers[row.node])
         return
     attempts.count_end(attempt)
     if row.state is not AttemptState.SUCCEEDED:
         return
-    attempts.crown(attempt, attempts.outcome_of(attempt))
+    attempts.set_winner(attempt, attempts.outcome_of(attempt))
     if task.kind is Kind.MAP and job.reduces.tasks and task.is_done:
         tracker = cluster.trackers.get(row.node)
         if tracker and tracker.incarnation == row.incarnation:

@@ -40,8 +40,8 @@ class JobRecord(Message):
     failed_commits: int = 0
 
 
-class Setbacks(Message):
-    """What has gone wrong with one task so far."""
+class RetryState(Message):
+    """What has gone wrong with one task so far, and so how its next attempt must run."""
 
     careful: bool = False
     failures: int = 0  # Those that use up an attempt, other than `suspects`.
@@ -83,7 +83,7 @@ class TaskRow(NamedTuple):
     job: int
     kind: Kind
     task: int
-    setbacks: Setbacks
+    setbacks: RetryState  # The field is named for its column.
 
 
 class AttemptRow(NamedTuple):

@@ -4,7 +4,7 @@ from howdah_common.messages import pack
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import views
-from howdah_jobtracker.core.model import Attempt, Cluster, Job, Unsaved
+from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Unsaved
 from howdah_jobtracker.core.rows import (
     MAX_INTEGER,
     AttemptRow,
@@ -17,18 +17,18 @@ from howdah_jobtracker.core.rows import (
 from howdah_jobtracker.resources import AttemptState
 
 
-def take_changes(cluster: Cluster) -> Changes:
+def take_changes(cluster: ClusterState) -> Changes:
     unsaved, cluster.unsaved = cluster.unsaved, Unsaved()
     return Changes(
         jobs=[_job_row(cluster, job) for job in unsaved.jobs],
         plans=unsaved.plans,
-        tasks=[TaskRow(t.job.number, t.kind, t.index, t.setbacks) for t in unsaved.tasks],
+        tasks=[TaskRow(t.job.number, t.kind, t.index, t.retry_state) for t in unsaved.tasks],
         attempts=[attempt_row(cluster, attempt) for attempt in unsaved.attempts],
         trackers={node: _tracker_record(cluster, node) for node in unsaved.trackers},
     )
 
 
-def _job_row(cluster: Cluster, job: Job) -> JobRow:
+def _job_row(cluster: ClusterState, job: Job) -> JobRow:
     record = JobRecord(
         id=job.id,
         number=job.number,
@@ -45,7 +45,7 @@ def _job_row(cluster: Cluster, job: Job) -> JobRow:
     return JobRow(record, views.job_status(cluster, job), job.needs_sweep)
 
 
-def attempt_row(cluster: Cluster, attempt: Attempt) -> AttemptRow:
+def attempt_row(cluster: ClusterState, attempt: Attempt) -> AttemptRow:
     task, job, progress = attempt.task, attempt.task.job, attempt.progress
     elapsed_ms = attempt.elapsed_ms
     if attempt.state is AttemptState.RUNNING:
@@ -76,7 +76,7 @@ def attempt_row(cluster: Cluster, attempt: Attempt) -> AttemptRow:
     )
 
 
-def _tracker_record(cluster: Cluster, node: str) -> TrackerRecord | None:
+def _tracker_record(cluster: ClusterState, node: str) -> TrackerRecord | None:
     if not (tracker := cluster.trackers.get(node) or cluster.lost.get(node)):
         return None
     return TrackerRecord(

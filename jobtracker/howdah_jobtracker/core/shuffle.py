@@ -9,7 +9,7 @@ from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import attempts, failures, lifecycle
 from howdah_jobtracker.core.events import MapFinished
-from howdah_jobtracker.core.model import Attempt, Cluster, Complaint, Job, Task
+from howdah_jobtracker.core.model import Attempt, ClusterState, Complaint, Job, Task
 from howdah_jobtracker.core.strikes import Strikes
 from howdah_jobtracker.protocol import (
     FetchFailure,
@@ -28,7 +28,7 @@ CUT_OFF_HEARTBEATS = 2
 PHASES_AFTER_FETCHING = "sort", "reduce"
 
 
-def offer_output(cluster: Cluster, winner: Attempt) -> None:
+def offer_output(cluster: ClusterState, winner: Attempt) -> None:
     job = winner.task.job
     job.finished_maps.append(winner)
     job.outputs.setdefault(winner.node, {})[winner.task] = None
@@ -40,11 +40,11 @@ def _is_on_offer(attempt: Attempt) -> bool:
     return task.winner is attempt and task in task.job.outputs.get(attempt.node, ())
 
 
-def has_maps_to_come(cluster: Cluster, job_id: str) -> bool:
+def has_maps_to_come(cluster: ClusterState, job_id: str) -> bool:
     return job_id in cluster.jobs and not cluster.jobs[job_id].maps.is_done
 
 
-def finished_maps(cluster: Cluster, query: FinishedMapsQuery) -> FinishedMaps:
+def finished_maps(cluster: ClusterState, query: FinishedMapsQuery) -> FinishedMaps:
     asker = cluster.running_attempt(query.attempt_id)
     if not asker:
         raise Conflict(f"{query.attempt_id} is no longer running.")
@@ -67,14 +67,14 @@ def finished_maps(cluster: Cluster, query: FinishedMapsQuery) -> FinishedMaps:
     return FinishedMaps(maps=maps, cursor=f"{cluster.stamp}:{start + len(page)}")
 
 
-def lose_outputs(cluster: Cluster, job: Job, node: str) -> None:
+def lose_outputs(cluster: ClusterState, job: Job, node: str) -> None:
     job.gone |= job.outputs.pop(node, {})
     fetching = (a.progress.phase not in PHASES_AFTER_FETCHING for a in job.reduces.running.values())
     if job.gone and (job.reduces.pending or any(fetching)):
         revive_gone_maps(cluster, job)
 
 
-def revive_gone_maps(cluster: Cluster, job: Job) -> None:
+def revive_gone_maps(cluster: ClusterState, job: Job) -> None:
     gone, job.gone = job.gone, {}
     for task in gone:
         assert task.winner
@@ -82,23 +82,27 @@ def revive_gone_maps(cluster: Cluster, job: Job) -> None:
         attempts.make_stale(cluster, task)
 
 
-def retire_stale_winner(cluster: Cluster, task: Task) -> Outcome:
+def retire_stale_winner(cluster: ClusterState, task: Task) -> Outcome:
     """Make way for a new winner, and return the old one's outcome."""
     assert task.winner
     outcome = attempts.outcome_of(task.winner)
-    rejection = task.setbacks.rejection
-    attempts.depose(cluster, task, rejection or "Its output was lost, so the map ran again.")
-    attempts.set_back(cluster, task, is_stale=False, rejection="")
+    rejection = task.retry_state.rejection
+    attempts.discard_winner(
+        cluster, task, rejection or "Its output was lost, so the map ran again."
+    )
+    attempts.update_retry_state(cluster, task, is_stale=False, rejection="")
     task.job.rejected_maps -= bool(rejection)
     task.job.stale_maps -= 1
     return outcome
 
 
-def redo_reduces(cluster: Cluster, changed: Task) -> None:
+def redo_reduces(cluster: ClusterState, changed: Task) -> None:
     """Any reduce that has started may have seen the first output of `changed`."""
     job = changed.job
-    attempts.set_back(cluster, changed, changed_outputs=changed.setbacks.changed_outputs + 1)
-    if changed.setbacks.changed_outputs >= MAX_CHANGED_OUTPUTS:
+    attempts.update_retry_state(
+        cluster, changed, changed_outputs=changed.retry_state.changed_outputs + 1
+    )
+    if changed.retry_state.changed_outputs >= MAX_CHANGED_OUTPUTS:
         lifecycle.fail(
             cluster,
             job,
@@ -111,13 +115,13 @@ def redo_reduces(cluster: Cluster, changed: Task) -> None:
     for attempt in list(job.reduces.running.values()):
         attempts.stop(cluster, attempt, reason)
     for task in job.reduces.tasks:
-        if task.setbacks.merge:  # Its earlier files came from the first output too.
-            attempts.set_back(cluster, task, merge=None)
+        if task.retry_state.merge:  # Its earlier files came from the first output too.
+            attempts.update_retry_state(cluster, task, merge=None)
         if task.winner:
             attempts.run_again(cluster, task, reason)
 
 
-def fetch_failed(cluster: Cluster, report: FetchFailure) -> None:
+def fetch_failed(cluster: ClusterState, report: FetchFailure) -> None:
     reducer = cluster.running_attempt(report.attempt_id)
     if not reducer or reducer.task.kind is not Kind.REDUCE:
         return
@@ -134,7 +138,7 @@ def fetch_failed(cluster: Cluster, report: FetchFailure) -> None:
         elif report.problem is FetchProblem.DAMAGED:
             _disown(cluster, winner, f"Its output on {winner.node} is damaged: {report.message}")
         elif _is_cut_off(cluster, reducer, winner):
-            _part_nodes(cluster, reducer, winner, report.message)
+            _separate_nodes(cluster, reducer, winner, report.message)
 
 
 def _winner_named(job: Job, attempt_id: str) -> Attempt | None:
@@ -146,12 +150,12 @@ def _winner_named(job: Job, attempt_id: str) -> Attempt | None:
     return winner if winner and winner.id == attempt_id else None
 
 
-def _disown(cluster: Cluster, winner: Attempt, message: str) -> None:
+def _disown(cluster: ClusterState, winner: Attempt, message: str) -> None:
     failures.count_node_fault(cluster, winner, Failure(cause=Cause.NODE, message=message))
     attempts.make_stale(cluster, winner.task)
 
 
-def _is_cut_off(cluster: Cluster, reducer: Attempt, winner: Attempt) -> bool:
+def _is_cut_off(cluster: ClusterState, reducer: Attempt, winner: Attempt) -> bool:
     sequence = cluster.trackers[winner.node].sequence
     complaints = reducer.task.job.complaints.setdefault(reducer.id, {})
     if sequence < 0:  # Not heard from since the JobTracker started.
@@ -163,7 +167,7 @@ def _is_cut_off(cluster: Cluster, reducer: Attempt, winner: Attempt) -> bool:
     )
 
 
-def _part_nodes(cluster: Cluster, reducer: Attempt, winner: Attempt, cause: str) -> None:
+def _separate_nodes(cluster: ClusterState, reducer: Attempt, winner: Attempt, cause: str) -> None:
     """Move the job off one of two nodes that cannot reach each other.
 
     That is the map's node, unless the reducer's has already failed to reach another.

@@ -8,7 +8,7 @@ MAX_COUNTERS = 2000
 MAX_WARNINGS = 100
 
 
-class Tally:
+class JobTotals:
     def __init__(self) -> None:
         self.counters: Counters = {}
         self.skipped = 0
@@ -50,7 +50,7 @@ class Tally:
             self._warnings[warning] = None
 
     def disputed_outputs(self) -> list[str]:
-        """Those whose parts do not all have the same columns."""
+        """Name the outputs whose parts do not all have the same columns."""
         return sorted(output for output, counts in self._columns.items() if len(counts) > 1)
 
     def warnings(self) -> list[str]:

@@ -3,7 +3,7 @@
 from howdah_common.messages import unpack
 from howdah_engine.protocol.messages import Counters, Kind, Outcome
 from howdah_jobtracker import ids
-from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, Cluster, Job, Stage, Tracker
+from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, ClusterState, Job, Stage, Tracker
 from howdah_jobtracker.core.rows import MAX_INTEGER, AttemptRow
 from howdah_jobtracker.core.totals import MAX_COUNTERS
 from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus, TrackerStatus
@@ -20,7 +20,7 @@ def job_state(job: Job) -> JobState:
     return JobState.RUNNING if job.plan else JobState.PREP
 
 
-def job_status(cluster: Cluster, job: Job) -> JobStatus:
+def job_status(cluster: ClusterState, job: Job) -> JobStatus:
     state = job_state(job)
     verdict = job.verdict if state.has_ended else None
     has_succeeded = state is JobState.SUCCEEDED
@@ -44,7 +44,7 @@ def job_status(cluster: Cluster, job: Job) -> JobStatus:
         error=verdict.error if verdict else None,
         failure=verdict.failure if verdict else None,
         waiting_for=None if verdict else _waiting_for(cluster, job),
-        warnings=[*(job.plan.warnings if job.plan else ()), *job.tally.warnings()],
+        warnings=[*(job.plan.warnings if job.plan else ()), *job.totals.warnings()],
         findings=job.findings,
         submitted_ms=job.submitted_ms,
         elapsed_ms=round((until - job.submitted_at) * 1000),
@@ -66,7 +66,7 @@ def _progress(stage: Stage) -> float:
 
 
 def _live_counters(job: Job) -> Counters:
-    counters = dict(job.tally.counters)
+    counters = dict(job.totals.counters)
     for attempt in _leaders(job.maps) + _leaders(job.reduces):
         if not attempt.task.winner:
             for name, value in attempt.progress.counters.items():
@@ -76,7 +76,7 @@ def _live_counters(job: Job) -> Counters:
     return {name: max(-MAX_INTEGER, min(value, MAX_INTEGER)) for name, value in counters.items()}
 
 
-def _waiting_for(cluster: Cluster, job: Job) -> str | None:
+def _waiting_for(cluster: ClusterState, job: Job) -> str | None:
     if job.step_delay:
         return job.step_delay
     if cluster.now - job.busy_at < SAY_WAITING_AFTER_S:
@@ -92,7 +92,7 @@ def _waiting_for(cluster: Cluster, job: Job) -> str | None:
     return None
 
 
-def _lack_of_trackers(cluster: Cluster, job: Job, kind: Kind) -> str | None:
+def _lack_of_trackers(cluster: ClusterState, job: Job, kind: Kind) -> str | None:
     python = job.request.python
     able = [t for t in cluster.trackers.values() if python in (None, t.python)]
     if not cluster.trackers:
@@ -131,7 +131,7 @@ def attempt_status(row: AttemptRow, running: Attempt | None = None) -> AttemptSt
     )
 
 
-def tracker_status(cluster: Cluster, tracker: Tracker) -> TrackerStatus:
+def tracker_status(cluster: ClusterState, tracker: Tracker) -> TrackerStatus:
     if tracker.node in cluster.lost:
         state = "lost"
     else:

@@ -25,7 +25,7 @@ def line(values: Sequence[float], top: float) -> str:
 
 
 def ticks(start_ms: float, end_ms: float) -> list[Tick]:
-    """Round times between the two."""
+    """Choose round times for an axis's labels."""
     span_ms = max(end_ms - start_ms, 1)
     steps_ms = (round(step_s * 1000) for step_s in _TICK_STEPS_S)
     hours_ms = 3_600_000 * (int(span_ms / MAX_TICKS / 3_600_000) + 1)

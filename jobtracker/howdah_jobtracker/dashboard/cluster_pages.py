@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from howdah_engine.protocol.messages import Kind
-from howdah_jobtracker.core.model import Cluster
+from howdah_jobtracker.core.model import ClusterState
 from howdah_jobtracker.dashboard import charts, figures
 from howdah_jobtracker.dashboard.addresses import JobsAddress
 from howdah_jobtracker.dashboard.rendering import Renderer, natural_order
@@ -96,7 +96,7 @@ def _rows(jobs: list[JobStatus]) -> list[JobRow]:
     return [JobRow(job, figures.overall_progress(job), figures.time_left_ms(job)) for job in jobs]
 
 
-def _pools(cluster: Cluster) -> dict[str, Pool]:
+def _pools(cluster: ClusterState) -> dict[str, Pool]:
     pools = {name: Pool(settings.weight) for name, settings in read_pools(cluster.conf).items()}
     for job in cluster.jobs.values():
         pool = pools.setdefault(job.pool, Pool())

@@ -1,6 +1,6 @@
 """The figures on a job's page: progress by phase, quartiles, and counters over time."""
 
-from collections import Counter as Tally
+from collections import defaultdict
 from collections.abc import Sequence
 from statistics import quantiles
 from typing import NamedTuple
@@ -28,7 +28,7 @@ def overall_progress(job: JobStatus) -> float:
 
 
 def time_left_ms(job: JobStatus) -> float | None:
-    """By its pace so far, once there is enough to go by."""
+    """Estimate by the job's pace so far, once there is enough to go by."""
     done = overall_progress(job)
     if job.state is not JobState.RUNNING or job.waiting_for or not 0.02 < done < 1:
         return None
@@ -136,7 +136,7 @@ def counter_groups(
 
 
 def locality(job: JobStatus) -> dict[str, int]:
-    counts = Tally(job.counters)
+    counts = defaultdict(int, job.counters)
     return {
         "node": counts[Counter.DATA_LOCAL_MAPS],
         "rack": counts[Counter.RACK_LOCAL_MAPS],

@@ -8,7 +8,7 @@ from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Counters, Kind
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import saving
-from howdah_jobtracker.core.model import Attempt, Cluster
+from howdah_jobtracker.core.model import Attempt, ClusterState
 from howdah_jobtracker.core.rows import AttemptRow
 from howdah_jobtracker.resources import AttemptState, JobStatus
 
@@ -57,7 +57,7 @@ class Run(NamedTuple):
         )
 
     @classmethod
-    def of_running(cls, cluster: Cluster, attempt: Attempt) -> "Run":
+    def of_running(cls, cluster: ClusterState, attempt: Attempt) -> "Run":
         run = cls.of(saving.attempt_row(cluster, attempt))
         if run.kind is Kind.REDUCE:
             since_maps_s = cluster.now - (attempt.task.job.maps_done_at or cluster.now)

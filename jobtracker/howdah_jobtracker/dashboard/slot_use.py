@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 from howdah_engine.protocol.messages import Kind
-from howdah_jobtracker.core.model import Cluster
+from howdah_jobtracker.core.model import ClusterState
 
 SAMPLE_S = 0.5
 KEPT_S = 30 * 60
@@ -18,7 +18,7 @@ class SlotUse(NamedTuple):
     reduce_slots: int
 
     @classmethod
-    def of(cls, cluster: Cluster) -> "SlotUse":
+    def of(cls, cluster: ClusterState) -> "SlotUse":
         trackers = cluster.trackers.values()
         return cls(
             sum(tracker.busy[Kind.MAP] for tracker in trackers),
@@ -29,7 +29,7 @@ class SlotUse(NamedTuple):
 
 
 class SlotRecorder:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterState) -> None:
         self._cluster = cluster
         self.samples: deque[SlotUse] = deque(maxlen=int(KEPT_S / SAMPLE_S))
 

@@ -14,7 +14,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from howdah_blockstore.protocol import LocatedBlock, Report
+from howdah_blockstore.client_protocol import LocatedBlock, Report
 from howdah_common.errors import HowdahError, NotFound, PathNotFound
 from howdah_common.http.daemon import DaemonConfig
 from howdah_jobtracker.dashboard.addresses import FileAddress

@@ -46,7 +46,7 @@ class Description(Message):
     environment: Properties = {}
 
     def streaming(self) -> dict[str, Any]:
-        """What it gives of a `StreamingSpec`."""
+        """The fields of a `StreamingSpec` that the request gives."""
         names = {"mapper", "combiner", "reducer", "input_format", "output_format", "partitioner"}
         given = self.model_dump(include=names, exclude_none=True)
         return given | ({"environment": as_text(self.environment)} if self.environment else {})

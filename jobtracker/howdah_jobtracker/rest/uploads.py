@@ -128,7 +128,7 @@ class Uploads:
 
 
 def _digest(job: Description, package: Upload | None, side_files: list[Upload]) -> str:
-    """Of all that goes into the package, whose own bytes hold times and so differ at each try."""
+    """Hash what goes into the package. Its own bytes hold times, and so differ at each try."""
     parts = [job.streaming(), package and package.digest(), sorted(map(Upload.digest, side_files))]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 

@@ -17,9 +17,9 @@ from howdah_jobtracker.core.rows import (
     Changes,
     JobRecord,
     JobRow,
+    RetryState,
     Saved,
     SavedJob,
-    Setbacks,
     TaskRow,
     TrackerRecord,
 )
@@ -157,7 +157,10 @@ class Store:
         return SavedJob(
             record,
             Plan.unpack(plan[0]) if plan else None,
-            [TaskRow(n, Kind(kind), task, Setbacks.unpack(data)) for n, kind, task, data in tasks],
+            [
+                TaskRow(n, Kind(kind), task, RetryState.unpack(data))
+                for n, kind, task, data in tasks
+            ],
             [read_attempt_row(columns) for columns in attempts],
         )
 

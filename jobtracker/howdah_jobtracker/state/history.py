@@ -39,7 +39,7 @@ def job_for_request(database: sqlite3.Connection, request_id: str) -> str | None
 def jobs(
     database: sqlite3.Connection, states: Collection[JobState], before: int | None, limit: int
 ) -> list[JobStatus]:
-    """Newest first, from the job number below `before`."""
+    """List jobs, newest first, from the job number below `before`."""
     states = set(states)
     in_states = f"AND state IN ({', '.join('?' * len(states))})" if states else ""
     numbers = f"SELECT number FROM jobs WHERE number < ? {in_states} ORDER BY number DESC LIMIT ?"
@@ -58,7 +58,7 @@ def attempts(
     start: int,
     limit: int,
 ) -> list[AttemptRow]:
-    """In the order in which they started, from the serial number `start`."""
+    """List attempts in the order in which they started, from the serial number `start`."""
     rows = database.execute(
         "SELECT * FROM attempts WHERE job = ? AND serial >= ? "
         "AND kind = coalesce(?, kind) AND state = coalesce(?, state) ORDER BY serial LIMIT ?",

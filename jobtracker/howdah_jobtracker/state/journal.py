@@ -53,7 +53,7 @@ class Journal:
         self.tell(instructions)
 
     async def handle_patiently(self, event: Event) -> None:
-        """For an event that nobody will send again."""
+        """Wait until the database can be written, since nobody will send this event again."""
         while self._trouble:
             await asyncio.sleep(RETRY_WRITE_S)
         self.handle(event)

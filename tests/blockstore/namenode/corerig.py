@@ -3,10 +3,10 @@
 import itertools
 from random import Random
 
+from howdah_blockstore.client_protocol import Allocate, DataNodeRef
 from howdah_blockstore.datanode.inventory import Inventory, Space
 from howdah_blockstore.namenode.blocks import events, reporting
 from howdah_blockstore.namenode.blocks.core import BlockManager
-from howdah_blockstore.protocol import Allocate, DataNodeRef
 from howdah_blockstore.settings import NameNodeSettings
 
 SIZE = 100

@@ -2,10 +2,10 @@ from collections import Counter
 
 import pytest
 
+from howdah_blockstore.client_protocol import Stored
 from howdah_blockstore.errors import SafeModeByHand
 from howdah_blockstore.namenode.blocks import events
 from howdah_blockstore.namenode.blocks.repair import MAX_COPIES
-from howdah_blockstore.protocol import Stored
 from howdah_common.errors import DiskFull, Unavailable
 from tests.blockstore.namenode.corerig import SIZE, CoreRig
 

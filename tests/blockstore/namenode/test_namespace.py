@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from howdah_blockstore import client_protocol
 from howdah_blockstore import datanode_protocol as datanode_protocol
-from howdah_blockstore import protocol
 from howdah_blockstore.errors import LeaseLost
 from howdah_blockstore.filesystem import StoreFileSystem
 from howdah_blockstore.namenode.namespace import trash
@@ -28,7 +28,7 @@ def test_a_status_has_what_a_listing_shows(store):
     assert (entry.owner, entry.group, entry.permission) == (store.user, "supergroup", 0o600)
     assert abs(entry.modified_ms / 1000 - time.time()) < 600
     assert list(store.children("a")) == [entry]
-    assert store.summary("a") == protocol.Summary(
+    assert store.summary("a") == client_protocol.Summary(
         folders=1, files=1, size_bytes=3, replicated_bytes=6
     )
 
@@ -56,7 +56,9 @@ def test_a_path_past_the_limits_is_refused(store, path):
 def test_the_namenode_takes_only_normal_paths(shared, path):
     client = Client(shared.url, shared.access, "NameNode")
     with pytest.raises(errors.UsageError, match="not a path"):
-        client.call(protocol.MAKE_FOLDERS, protocol.MakeFolders(paths=[path], user="u"))
+        client.call(
+            client_protocol.MAKE_FOLDERS, client_protocol.MakeFolders(paths=[path], user="u")
+        )
 
 
 def test_dots_stop_at_the_root(store):
@@ -65,8 +67,10 @@ def test_dots_stop_at_the_root(store):
 
 @pytest.mark.parametrize("body", [b"", b"\xc1", b"\x00" * 9, b"\xff" * 9, pack({"path": 1})])
 def test_a_malformed_body_is_refused_on_every_route(shared, body):
-    rpcs = [value for value in vars(protocol).values() if isinstance(value, protocol.Rpc)]
-    urls = [shared.url + r.path for r in rpcs if r.request not in (Nothing, protocol.Change)]
+    rpcs = [
+        value for value in vars(client_protocol).values() if isinstance(value, client_protocol.Rpc)
+    ]
+    urls = [shared.url + r.path for r in rpcs if r.request not in (Nothing, client_protocol.Change)]
     urls.append(shared.url + datanode_protocol.HEARTBEAT.path)
     for path in (datanode_protocol.READ_PATH, datanode_protocol.WRITE_PATH, "/rpc/suspect"):
         urls.append(shared.urls["node1"] + path)
@@ -209,17 +213,20 @@ def test_a_retry_gets_the_first_answer_even_after_a_restart(start):
     cluster = start(1)
     client = Client(cluster.url, cluster.access, "NameNode", patience_s=30)
     cluster.admin.put_files([(b"1", "/a"), (b"2", "/gone")])
-    begin = protocol.Begin(paths=["/new"], mode="create", user="u")
+    begin = client_protocol.Begin(paths=["/new"], mode="create", user="u")
     layout = {"replication": None, "block_bytes": 8, "permission": 0}
-    written = [protocol.WrittenFile(path="/new", block_ids=[])]
+    written = [client_protocol.WrittenFile(path="/new", block_ids=[])]
     calls = [
-        (protocol.RENAME, protocol.Rename(source="/a", target="/b")),
-        (protocol.DELETE, protocol.Delete(path="/gone")),
-        (protocol.BEGIN, begin),
-        (protocol.ALLOCATE, protocol.Allocate(lease=begin.request_id, sizes=[1], replication=1)),
+        (client_protocol.RENAME, client_protocol.Rename(source="/a", target="/b")),
+        (client_protocol.DELETE, client_protocol.Delete(path="/gone")),
+        (client_protocol.BEGIN, begin),
         (
-            protocol.COMMIT,
-            protocol.Commit(lease=begin.request_id, files=written, stored=[], **layout),
+            client_protocol.ALLOCATE,
+            client_protocol.Allocate(lease=begin.request_id, sizes=[1], replication=1),
+        ),
+        (
+            client_protocol.COMMIT,
+            client_protocol.Commit(lease=begin.request_id, files=written, stored=[], **layout),
         ),
     ]
     answers = [client.call(*call) for call in calls]

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from howdah_blockstore import protocol
+from howdah_blockstore import client_protocol
 from howdah_blockstore.namenode.namespace import leases, lookups, naming, trash
 from howdah_blockstore.namenode.namespace.schema import MIGRATIONS
 from howdah_blockstore.namenode.namespace.tree import Tree
@@ -15,31 +15,35 @@ SETTINGS = NameNodeSettings()
 
 
 def write(tree, paths):
-    begin = protocol.Begin(paths=paths, mode="overwrite", user="ada")
+    begin = client_protocol.Begin(paths=paths, mode="overwrite", user="ada")
     leases.begin(tree, begin, SETTINGS, ())
     lease = {"lease": begin.request_id, "replication": 3}
-    block_ids = leases.allocate(tree, protocol.Allocate(sizes=[1] * len(paths), **lease)).block_ids
+    block_ids = leases.allocate(
+        tree, client_protocol.Allocate(sizes=[1] * len(paths), **lease)
+    ).block_ids
     files = [{"path": path, "block_ids": [i]} for path, i in zip(paths, block_ids, strict=True)]
-    commit = protocol.Commit(files=files, stored=[], block_bytes=1, permission=0, **lease)
+    commit = client_protocol.Commit(files=files, stored=[], block_bytes=1, permission=0, **lease)
     leases.commit(tree, commit, SETTINGS)
 
 
 OPERATIONS = {
-    "status": lambda t: lookups.status(t, protocol.OfPath(path="/big/0-5"), 3),
-    "locate": lambda t: lookups.locate(t, protocol.Locate(paths=["/big/0-5"]), 3),
-    "list": lambda t: lookups.list_folder(t, protocol.ListFolder(path="/small"), 3),
+    "status": lambda t: lookups.status(t, client_protocol.OfPath(path="/big/0-5"), 3),
+    "locate": lambda t: lookups.locate(t, client_protocol.Locate(paths=["/big/0-5"]), 3),
+    "list": lambda t: lookups.list_folder(t, client_protocol.ListFolder(path="/small"), 3),
     "page": lambda t: lookups.list_folder(
-        t, protocol.ListFolder(path="/big", after="0-5", limit=10), 3
+        t, client_protocol.ListFolder(path="/big", after="0-5", limit=10), 3
     ),
-    "summarize": lambda t: lookups.summarize(t, protocol.OfPath(path="/small"), 3),
+    "summarize": lambda t: lookups.summarize(t, client_protocol.OfPath(path="/small"), 3),
     "overwrite": lambda t: write(t, ["/big/0-5"]),
-    "rename": lambda t: naming.rename(t, protocol.Rename(source="/big", target="/small/big")),
-    "delete": lambda t: naming.delete(t, protocol.Delete(path="/small", recursive=True)),
+    "rename": lambda t: naming.rename(
+        t, client_protocol.Rename(source="/big", target="/small/big")
+    ),
+    "delete": lambda t: naming.delete(t, client_protocol.Delete(path="/small", recursive=True)),
     "setrep": lambda t: naming.set_attributes(
-        t, protocol.SetAttributes(path="/small", recursive=True, replication=1)
+        t, client_protocol.SetAttributes(path="/small", recursive=True, replication=1)
     ),
     "trash": lambda t: trash.move_to_trash(
-        t, protocol.Trash(path="/big", recursive=True, user="ada"), 1
+        t, client_protocol.Trash(path="/big", recursive=True, user="ada"), 1
     ),
 }
 

@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from howdah_blockstore import protocol
+from howdah_blockstore import client_protocol
 from howdah_blockstore.namenode.blocks.core import BlockManager
 from howdah_blockstore.namenode.namespace import leases, lookups, naming, trash
 from howdah_blockstore.namenode.namespace.schema import MIGRATIONS, ROOT_ID
@@ -28,34 +28,36 @@ def operate(tree, random, begun):
     mine = {"user": "u"}
     match random.randrange(14):
         case 0:
-            naming.make_folders(tree, protocol.MakeFolders(paths=[one, other], **mine))
+            naming.make_folders(tree, client_protocol.MakeFolders(paths=[one, other], **mine))
         case 1:
-            naming.rename(tree, protocol.Rename(source=one, target=other, overwrite=flag))
+            naming.rename(tree, client_protocol.Rename(source=one, target=other, overwrite=flag))
         case 2:
-            naming.delete(tree, protocol.Delete(path=one, recursive=flag))
+            naming.delete(tree, client_protocol.Delete(path=one, recursive=flag))
         case 3:
-            trash.move_to_trash(tree, protocol.Trash(path=one, recursive=flag, **mine), 1)
+            trash.move_to_trash(tree, client_protocol.Trash(path=one, recursive=flag, **mine), 1)
         case 4:
             trash.expire(tree, tree.now_ms - 20)
         case 5:
-            naming.concat(tree, protocol.Concat(target=one, sources=[other]))
+            naming.concat(tree, client_protocol.Concat(target=one, sources=[other]))
         case 6:
-            naming.gather(tree, protocol.Gather(folders=[one, path()], staged=other, **mine))
+            naming.gather(tree, client_protocol.Gather(folders=[one, path()], staged=other, **mine))
         case 7:
             places = {"staged": one, "version": version(one), "output": other}
-            naming.publish(tree, protocol.Publish(**places, overwrite=flag, **mine))
+            naming.publish(tree, client_protocol.Publish(**places, overwrite=flag, **mine))
         case 8:
             naming.set_attributes(
-                tree, protocol.SetAttributes(path=one, recursive=flag, replication=2)
+                tree, client_protocol.SetAttributes(path=one, recursive=flag, replication=2)
             )
         case 9 | 10:
             mode = random.choice(["create", "overwrite", "append"])
-            begin = protocol.Begin(paths=[one, other], mode=mode, **mine)
+            begin = client_protocol.Begin(paths=[one, other], mode=mode, **mine)
             leases.begin(tree, begin, SETTINGS, lapsed=[lease for lease, _ in begun[:1]])
-            allocate = protocol.Allocate(lease=begin.request_id, sizes=[1, 2, 3], replication=None)
+            allocate = client_protocol.Allocate(
+                lease=begin.request_id, sizes=[1, 2, 3], replication=None
+            )
             *first, last = leases.allocate(tree, allocate).block_ids
             files = [
-                protocol.WrittenFile(
+                client_protocol.WrittenFile(
                     path=p, block_ids=ids, version=version(p), keep_bytes=int(flag)
                 )
                 for p, ids in [(one, first), (other, [last])]
@@ -65,7 +67,9 @@ def operate(tree, random, begun):
             lease, files = begun.pop(random.randrange(len(begun)))
             layout = {"replication": None, "block_bytes": 4, "permission": 0}
             leases.commit(
-                tree, protocol.Commit(lease=lease, files=files, stored=[], **layout), SETTINGS
+                tree,
+                client_protocol.Commit(lease=lease, files=files, stored=[], **layout),
+                SETTINGS,
             )
 
 

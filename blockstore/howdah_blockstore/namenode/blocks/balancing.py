@@ -6,10 +6,10 @@ keeps its replica until the new one is reported, and a move that fails costs not
 
 from collections.abc import Mapping
 
+from howdah_blockstore.client_protocol import BalanceRound
 from howdah_blockstore.namenode.blocks import placement
 from howdah_blockstore.namenode.blocks.block_map import Block, BlockMap, Node
 from howdah_blockstore.namenode.blocks.repair import Repair, is_ready
-from howdah_blockstore.protocol import BalanceRound
 
 MAX_FRUITLESS_ROUNDS = 5
 

@@ -8,8 +8,8 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from howdah_blockstore.client_protocol import DataNodeRef
 from howdah_blockstore.namenode.blocks.events import PENDING
-from howdah_blockstore.protocol import DataNodeRef
 
 STORY_ENTRIES = 10_000
 
@@ -54,7 +54,7 @@ class Node:
 
     @property
     def is_awaited(self) -> bool:
-        """Known from before the NameNode's start, and with time left to report."""
+        """Whether the node is known from before this start, and still has time to report."""
         return self.session is None and not self.dead and not self.leaving
 
     @property

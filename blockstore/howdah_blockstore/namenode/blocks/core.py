@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from itertools import islice
 from random import Random
 
+from howdah_blockstore.client_protocol import Allocate, DataNodeRef, Mark
 from howdah_blockstore.datanode_protocol import CopyOrder, Heartbeat, Orders
 from howdah_blockstore.errors import SafeMode, SafeModeByHand
 from howdah_blockstore.namenode.blocks import events, intake, placement
@@ -19,7 +20,6 @@ from howdah_blockstore.namenode.blocks.balancing import Balancer
 from howdah_blockstore.namenode.blocks.block_map import BlockMap, Node
 from howdah_blockstore.namenode.blocks.events import Answer, Event, Instruction, Saved
 from howdah_blockstore.namenode.blocks.repair import Repair
-from howdah_blockstore.protocol import Allocate, DataNodeRef, Mark
 from howdah_blockstore.settings import NameNodeSettings
 
 MAX_DELETIONS = 2000  # In one answer.
@@ -120,7 +120,7 @@ class BlockManager:
         return [node.ref for node in nodes]
 
     def lapsed_leases(self) -> frozenset[str]:
-        """Those whose files another writer may take."""
+        """The leases whose files another writer may take."""
         before = self.clock - self.settings.lease_soft_s
         return frozenset(lease for lease, renewed in self.leases.items() if renewed < before)
 

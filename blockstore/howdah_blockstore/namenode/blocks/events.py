@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from howdah_blockstore.client_protocol import DataNodeRef, Mark, Stored
 from howdah_blockstore.datanode_protocol import Heartbeat, Orders
-from howdah_blockstore.protocol import DataNodeRef, Mark, Stored
 
 DEFAULT_REPLICATION = 0  # Follows the number of nodes.
 PENDING = -1  # In place of the replication of a block whose writer has yet to commit it.

@@ -7,16 +7,16 @@ the database has said whether that block was deleted.
 import logging
 from collections.abc import Iterable, Mapping
 
+from howdah_blockstore.client_protocol import Stored
 from howdah_blockstore.datanode_protocol import Heartbeat, unpack_ids
 from howdah_blockstore.namenode.blocks.block_map import BlockMap, Node
 from howdah_blockstore.namenode.blocks.repair import Repair
-from howdah_blockstore.protocol import Stored
 
 log = logging.getLogger(__name__)
 
 
 def take_report(blocks: BlockMap, node: Node, beat: Heartbeat) -> list[int]:
-    """Add all replicas of a node that has none in the map. Returns the strangers."""
+    """Add all replicas of a node that has none in the map. Return the unknown blocks."""
     node.unchecked, node.unknown = set(), set()
     strangers = list(blocks.add_report(node, unpack_ids(beat.good)))
     for block_id in unpack_ids(beat.damaged):
@@ -28,7 +28,7 @@ def take_report(blocks: BlockMap, node: Node, beat: Heartbeat) -> list[int]:
 
 
 def take_news(blocks: BlockMap, repair: Repair, node: Node, beat: Heartbeat) -> list[int]:
-    """Returns the strangers."""
+    """Apply what a heartbeat says has changed. Return the unknown blocks."""
     for block_id in (*beat.failed_copies, *unpack_ids(beat.good)):
         repair.end_copy(block_id, node)
     for block_id in unpack_ids(beat.gone):

@@ -1,4 +1,11 @@
-"""Where a replica goes, and which one is spared: across racks first, then by free space."""
+"""Where a replica goes, and which one is spared: across racks first, then by free space.
+
+Say that rack A has the nodes a1 and a2, rack B has b1 and b2, and a writer on a1 wants three
+replicas. The first goes to a1. The holders then share one rack, so the second goes to rack B: if b1
+has three times the free space of b2, it is chosen three times as often. The third may go to any
+node that is left, by the same odds. If a1, a2 and b1 hold a block that needs only two replicas, b1
+keeps its own, as the only one in its rack, and the fuller of a1 and a2 gives one up.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence

@@ -153,7 +153,7 @@ class Repair:
         self.review(block_id)
 
     def end_copy(self, block_id: int, node: Node) -> None:
-        """However it went. If the block still needs one, the next survey sees to it."""
+        """Forget a copy, done or failed. The next survey orders another if one is needed."""
         if node.copies.pop(block_id, None) is not None:
             self.coming[block_id].remove(node)
             if not self.coming[block_id]:
@@ -173,7 +173,7 @@ class Repair:
         self._end_inquiry(block_id)
 
     def _are_verified(self, block_id: int, nodes: list[Node]) -> bool:
-        """If not, they are asked to read their replicas."""
+        """Whether the nodes have verified their replicas. If not, they are asked to."""
         verdicts = self._verdicts.setdefault(block_id, {})
         for node in nodes:
             if not verdicts.setdefault(node, False):
@@ -188,7 +188,7 @@ class Repair:
     # Trimming
 
     def confirm_trims(self, node: Node, block_ids: Iterable[int]) -> list[int]:
-        """Those that are still surplus. The node must hold no earlier order to delete them."""
+        """Return the replicas still surplus. The node must hold no earlier order to delete them."""
         confirmed = []
         for block_id in block_ids:
             block = self._map.blocks.get(block_id)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from random import Random
 
+from howdah_blockstore.client_protocol import LocatedBlock, NodeReport, NodeState, Report
 from howdah_blockstore.namenode.blocks.block_map import Node
 from howdah_blockstore.namenode.blocks.core import BlockManager
-from howdah_blockstore.protocol import LocatedBlock, NodeReport, NodeState, Report
 from howdah_common.metrics import Metric
 
 

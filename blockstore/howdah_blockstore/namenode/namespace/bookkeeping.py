@@ -1,9 +1,9 @@
 """What the database keeps about the cluster itself: its nodes, and operators' decisions."""
 
+from howdah_blockstore.client_protocol import Count, DataNodeRef
 from howdah_blockstore.namenode.blocks import events
 from howdah_blockstore.namenode.namespace.schema import RETIRED
 from howdah_blockstore.namenode.namespace.tree import Tree
-from howdah_blockstore.protocol import Count, DataNodeRef
 from howdah_common.messages import Nothing
 
 

@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from howdah_blockstore.client_protocol import Failure
 from howdah_blockstore.namenode.blocks import events
 from howdah_blockstore.namenode.namespace.schema import MIGRATIONS, latest_mark
 from howdah_blockstore.namenode.namespace.tree import Tree
-from howdah_blockstore.protocol import Failure
 from howdah_common.database import open_database, transaction
 from howdah_common.errors import HowdahError, StorageError, Unavailable
 from howdah_common.messages import Message, ReplyT

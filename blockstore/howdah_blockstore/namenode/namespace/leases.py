@@ -8,11 +8,7 @@ import secrets
 from collections.abc import Collection
 from itertools import accumulate
 
-from howdah_blockstore.errors import FileBusy, LeaseLost
-from howdah_blockstore.namenode.blocks import events
-from howdah_blockstore.namenode.namespace import trash
-from howdah_blockstore.namenode.namespace.tree import Inode, Tree, encode, new_lineage, split
-from howdah_blockstore.protocol import (
+from howdah_blockstore.client_protocol import (
     Allocate,
     Allocated,
     Begin,
@@ -24,6 +20,10 @@ from howdah_blockstore.protocol import (
     WriteMode,
     WrittenFile,
 )
+from howdah_blockstore.errors import FileBusy, LeaseLost
+from howdah_blockstore.namenode.blocks import events
+from howdah_blockstore.namenode.namespace import trash
+from howdah_blockstore.namenode.namespace.tree import Inode, Tree, encode, new_lineage, split
 from howdah_blockstore.settings import NameNodeSettings
 from howdah_common.errors import FileChanged, HowdahError, IsAFolder, PathExists, UsageError
 from howdah_common.messages import Nothing

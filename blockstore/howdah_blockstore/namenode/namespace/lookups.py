@@ -5,10 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from howdah_blockstore.namenode.blocks import events
-from howdah_blockstore.namenode.namespace.schema import RETIRED
-from howdah_blockstore.namenode.namespace.tree import BELOW, MAX_DEPTH, Inode, Tree, decode, encode
-from howdah_blockstore.protocol import (
+from howdah_blockstore.client_protocol import (
     DataNodeRef,
     Entry,
     Failure,
@@ -23,6 +20,9 @@ from howdah_blockstore.protocol import (
     Paths,
     Summary,
 )
+from howdah_blockstore.namenode.blocks import events
+from howdah_blockstore.namenode.namespace.schema import RETIRED
+from howdah_blockstore.namenode.namespace.tree import BELOW, MAX_DEPTH, Inode, Tree, decode, encode
 from howdah_common.errors import FileChanged, HowdahError
 from howdah_common.fs.filesystem import is_within
 

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from howdah_blockstore import protocol
+from howdah_blockstore import client_protocol
 from howdah_blockstore.errors import FileBusy
 from howdah_blockstore.namenode.blocks import events
 from howdah_blockstore.namenode.namespace.tree import BELOW, Inode, Tree, decode, encode, split
@@ -25,7 +25,7 @@ from howdah_common.messages import Nothing
 _NOWHERE = -1  # The parent of a folder in the middle of an exchange.
 
 
-def make_folders(tree: Tree, request: protocol.MakeFolders) -> Nothing:
+def make_folders(tree: Tree, request: client_protocol.MakeFolders) -> Nothing:
     for path in request.paths:
         if (inode := tree.find(path)) and not inode.is_folder:
             raise PathExists(f"{path}: File exists")
@@ -33,7 +33,7 @@ def make_folders(tree: Tree, request: protocol.MakeFolders) -> Nothing:
     return Nothing()
 
 
-def rename(tree: Tree, request: protocol.Rename) -> Nothing:
+def rename(tree: Tree, request: client_protocol.Rename) -> Nothing:
     source, target = tree.get(request.source), tree.find(request.target)
     if source == target:
         return Nothing()
@@ -52,7 +52,7 @@ def rename(tree: Tree, request: protocol.Rename) -> Nothing:
     return Nothing()
 
 
-def delete(tree: Tree, request: protocol.Delete) -> Nothing:
+def delete(tree: Tree, request: client_protocol.Delete) -> Nothing:
     inode = tree.get(request.path)
     if not request.recursive:
         tree.check_empty(inode, request.path)
@@ -60,7 +60,7 @@ def delete(tree: Tree, request: protocol.Delete) -> Nothing:
     return Nothing()
 
 
-def delete_version(tree: Tree, request: protocol.DeleteCorrupt) -> Nothing:
+def delete_version(tree: Tree, request: client_protocol.DeleteCorrupt) -> Nothing:
     inode = tree.get_file(request.path)
     if inode.version != request.version:
         raise FileChanged(f"{request.path} has been written again.")
@@ -68,7 +68,7 @@ def delete_version(tree: Tree, request: protocol.DeleteCorrupt) -> Nothing:
     return Nothing()
 
 
-def set_attributes(tree: Tree, request: protocol.SetAttributes) -> Nothing:
+def set_attributes(tree: Tree, request: client_protocol.SetAttributes) -> Nothing:
     inode = tree.get(request.path)
     scope = BELOW if request.recursive else "WITH below(id) AS (VALUES (?))"
     tree.run(
@@ -84,7 +84,7 @@ def set_attributes(tree: Tree, request: protocol.SetAttributes) -> Nothing:
     return Nothing()
 
 
-def concat(tree: Tree, request: protocol.Concat) -> Nothing:
+def concat(tree: Tree, request: client_protocol.Concat) -> Nothing:
     paths = [request.target, *request.sources]
     if len(set(paths)) < len(paths):
         raise UsageError(f"A concat to {request.target} names a file twice.")
@@ -108,7 +108,7 @@ def _idle_file(tree: Tree, path: str) -> Inode:
     return inode
 
 
-def gather(tree: Tree, request: protocol.Gather) -> Nothing:
+def gather(tree: Tree, request: client_protocol.Gather) -> Nothing:
     staged = split(request.staged, new=True)
     tree.make_folders(staged, request.user)
     files: list[tuple[Inode, list[bytes]]] = []
@@ -129,7 +129,7 @@ def gather(tree: Tree, request: protocol.Gather) -> Nothing:
     return Nothing()
 
 
-def publish(tree: Tree, request: protocol.Publish) -> Nothing:
+def publish(tree: Tree, request: client_protocol.Publish) -> Nothing:
     output = tree.find(request.output)
     if output and output.version == request.version:
         return Nothing()

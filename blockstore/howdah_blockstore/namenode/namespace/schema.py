@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from howdah_blockstore.protocol import Mark
+from howdah_blockstore.client_protocol import Mark
 
 DATABASE_NAME = "namespace.db"
 ROOT_ID = 1

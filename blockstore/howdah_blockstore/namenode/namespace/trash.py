@@ -9,9 +9,9 @@ import math
 import re
 import time
 
+from howdah_blockstore.client_protocol import IN_A_TRASH, Trash, Trashed
 from howdah_blockstore.namenode.namespace import naming
 from howdah_blockstore.namenode.namespace.tree import Inode, Tree, decode, split
-from howdah_blockstore.protocol import IN_A_TRASH, Trash, Trashed
 from howdah_common.errors import Conflict
 from howdah_common.fs.filesystem import is_within
 from howdah_common.messages import Nothing

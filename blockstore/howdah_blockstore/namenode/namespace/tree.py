@@ -159,7 +159,7 @@ class Tree:
         return inode
 
     def ancestry(self, inode_id: int) -> Iterator[Inode]:
-        """It, and each folder above it short of the root."""
+        """The inode, and each folder above it short of the root."""
         while inode_id != ROOT_ID and (inode := self.by_id(inode_id)):
             yield inode
             inode_id = inode.parent
@@ -193,7 +193,7 @@ class Tree:
         return cursor.lastrowid
 
     def make_folders(self, names: Sequence[bytes], owner: str, permission: int = 0o755) -> int:
-        """Returns the last one's id. The permission is for that one alone."""
+        """Make the missing folders, and return the last one's id. Only it gets `permission`."""
         parent = ROOT_ID
         for depth, name in enumerate(names, start=1):
             inode = self.child(parent, name)
@@ -211,7 +211,7 @@ class Tree:
         self._touch(parent)
 
     def remove(self, inode: Inode) -> None:
-        """With all below it, and the claims of writers there."""
+        """Remove an inode, all below it, and the claims of writers there."""
         if inode.id == ROOT_ID:
             raise UsageError("The root cannot be removed. Remove what is in it: /*")
         self.record_deleted(self.blocks_below(inode.id))
@@ -239,7 +239,7 @@ class Tree:
             self.events.append(events.BlocksDeleted(block_ids))
 
     def end_lease(self, lease: str) -> None:
-        """Its blocks that are in no file are deleted."""
+        """End a lease, and delete those of its blocks that are in no file."""
         if self.run("DELETE FROM leases WHERE id = ?", lease).rowcount:
             self.record_deleted(self.column("SELECT id FROM pending WHERE lease = ?", lease))
             self.run("DELETE FROM pending WHERE lease = ?", lease)
