@@ -335,7 +335,7 @@ def _not_plain(values: Sequence[Any], kind: type, are_keys: bool, depth: int) ->
     if kind is tuple and depth < MAX_DEPTH:
         return _tuples(values, are_keys, depth)
     if kind in NUMPY_NUMBERS and are_keys:
-        return column_of(makers_and_arguments(values, kind).arguments)
+        return column_of(np.array(values, kind).tolist())
     if is_named_tuple(kind) and depth < MAX_DEPTH:
         return _with_makers(values, kind, are_keys, depth)
     if (kind in NUMPY_NUMBERS or kind is timedelta) and not are_keys:
