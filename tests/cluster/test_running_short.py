@@ -110,10 +110,10 @@ def test_an_embedded_job_says_so_if_tmpdir_starts_out_full(disk, tmp_path):
 
 
 def test_a_full_block_store_gives_no_node_a_strike(tmp_path):
-    conf = {"howdah.datanode.capacity": "1m", "howdah.jobtracker.tracker.failures.max": 1}
+    conf = {"howdah.datanode.capacity": "8m", "howdah.jobtracker.tracker.failures.max": 1}
     with Rig(tmp_path, 2, conf) as rig:
         twice = {"mapreduce.map.maxattempts": 2}
-        handle = rig.submit(["a"], lambda line: (line, "x" * 2_000_000), conf=twice)
+        handle = rig.submit(["a"], lambda line: (line, "x" * 16_000_000), conf=twice)
         with pytest.raises(howdah.JobFailed, match=r"no room for the job's output.*full"):
             handle.wait()
         assert [(each.state, each.failures) for each in rig.jobs.trackers()] == [("live", 0)] * 2
