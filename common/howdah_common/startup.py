@@ -1,6 +1,7 @@
-"""The tricks that shorten a process's start and end. Each says how much CPU time it saves.
+"""The tricks that shorten the start of howdah's own processes, each with what it saves.
 
-The figures are for `howdah fs`, whose imports take about 0.55 s with none of them.
+The shares are of the CPU time that a process takes to import `howdah fs` and exit. A program that
+imports howdah is left alone.
 """
 
 import gc
@@ -11,40 +12,32 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
-    """Imports leave little garbage, and looking for it takes a tenth of their time.
+def loading() -> Iterator[None]:
+    """Wrap a process's imports, before any user's code has run.
 
-    This leaves no trace, so it is the only trick that is used in a program that imports howdah.
+    Imports leave little garbage, so the collector is off meanwhile. That saves a tenth, but only
+    together with the freeze: otherwise the collector catches up afterwards.
     """
-    was_enabled = gc.isenabled()
     gc.disable()
     try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@contextmanager
-def loading() -> Iterator[None]:
-    """Wrap the imports of one of howdah's own processes, before any user's code has run."""
-    with collector_paused():
         _import_httpx_without_its_command()
         yield
         freeze_heap()
+    finally:
+        gc.enable()
 
 
 def freeze_heap() -> None:
-    """Have the garbage collector pass over all objects that exist now, from now on.
+    """Have the garbage collector ignore, from now on, all objects that exist now.
 
-    That saves about 0.1 s, mostly at the exit, where Python searches every module for cycles. A
+    That saves a sixth, mostly at the exit, where Python searches every module for cycles. A
     forked process also keeps sharing their pages, which a collection would write to, and so copy.
     """
     gc.freeze()
 
 
 def _import_httpx_without_its_command() -> None:
-    """httpx loads its own command line, with rich and pygments, if it finds click: 0.1 s."""
+    """httpx loads its own command line if it finds click. Hiding click saves an eighth."""
     if "click" not in sys.modules:
         sys.modules["click"] = None  # type: ignore[assignment]
         try:

@@ -92,7 +92,7 @@ def run(
                 from howdah_engine.packaging.source import open_source
 
                 if isinstance(backend, EmbeddedCluster):
-                    import_module("howdah.launch.embedded_daemons")
+                    import_module("howdah.launch.embedded_daemons")  # It loads faster in here.
             source = stack.enter_context(open_source(examples.resolve(job)))
             driver = driver_of(source.module)
             if detach:

@@ -190,9 +190,7 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
         self._store.delete(self._existing(path).path)
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
-        if "" in (
-            path if isinstance(path, list) else [path]
-        ):  # A variable was likely unset.
+        if "" in (path if isinstance(path, list) else [path]):  # A variable was likely unset.
             raise UsageError("'' is not a path to remove. Your whole home is '.'.")
         if maxdepth is not None:
             super().rm(path, recursive, maxdepth)

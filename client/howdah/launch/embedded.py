@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 from howdah_common.errors import DiskFull
 from howdah_common.fs.reserves import TMPDIR_ADVICE
-from howdah_common.startup import collector_paused
 from howdah_tasktracker.local import leftovers
 from howdah_tasktracker.process.fork_link import ForkLink
 
@@ -31,13 +30,12 @@ class EmbeddedCluster:
         self._stopping.callback(self._link.stop)
 
     def start(self) -> "Address":
-        with collector_paused():
-            from howdah.launch.embedded_daemons import start_daemons
+        from howdah.launch.embedded_daemons import start_daemons
 
-            try:
-                return start_daemons(self.folder, self.conf, self._link, self._stopping)
-            except DiskFull as error:
-                raise DiskFull(f"{error} {TMPDIR_ADVICE}") from None
+        try:
+            return start_daemons(self.folder, self.conf, self._link, self._stopping)
+        except DiskFull as error:
+            raise DiskFull(f"{error} {TMPDIR_ADVICE}") from None
 
     def delete_on_exit(self, path: str | os.PathLike[str]) -> None:
         """Remove `path` when the cluster ends, even if that is by this process's death."""
