@@ -28,7 +28,8 @@ def conform(array: pa.Array, kind: pa.DataType) -> pa.Array:
     if array.type == kind:
         return array
     if array.null_count == len(array):
-        return pa.nulls(len(array), kind)
+        nulls = pa.nulls(len(array), kind)
+        return _struct(nulls, {}, kind) if types.is_struct(kind) else nulls
     if isinstance(kind, pa.BaseExtensionType):
         return pa.ExtensionArray.from_storage(kind, conform(array, kind.storage_type))
     if types.is_dictionary(kind):
@@ -118,7 +119,18 @@ def struct_of(
     mask = is_null if is_null.true_count else None
     if not fields:  # Arrow would take the length from the first field.
         return pa.array([None if null else {} for null in is_null.to_pylist()], pa.struct([]))
-    return pa.StructArray.from_arrays(columns, fields=fields, mask=mask)
+    filled = list(map(_filled_if_required, columns, fields))
+    return pa.StructArray.from_arrays(filled, fields=fields, mask=mask)
+
+
+def _filled_if_required(column: pa.Array, field: pa.Field) -> pa.Array:
+    """Arrow 26 writes no null to a required Parquet field, not even within a null struct."""
+    if field.nullable or not column.null_count:
+        return column
+    null_struct = pa.array([None], pa.struct([field.with_type(storage_type(field.type))]))
+    blank = conform(null_struct.field(0), field.type)
+    rows = np.where(numbers_of(column.is_valid()), np.arange(len(column)), len(column))
+    return rows_at(pa.concat_arrays([column, blank]), rows)
 
 
 def _fitted(array: pa.Array, field: pa.Field, absent_rows: int = 0) -> pa.Array:

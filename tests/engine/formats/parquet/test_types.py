@@ -395,3 +395,21 @@ def test_values_do_not_depend_on_how_they_arrive(tmp_path, values, expected):
 def test_columns_whose_names_are_the_same_as_text_are_an_error(tmp_path):
     with pytest.raises(UnwritableRecord, match="same name"):
         write(tmp_path, Parquet(), [(None, {1: "a", "1": "b"})])
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (pa.int8(), 1),
+        (pa.uuid(), UUID(int=1)),
+        (pa.dictionary(pa.int8(), pa.string()), "a"),
+        (pa.struct([pa.field("y", pa.string(), nullable=False)]), {"y": "a"}),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("present", [0, 1])
+def test_a_struct_with_a_required_field_may_be_null(tmp_path, kind, value, present):
+    schema = {"c": pa.struct([pa.field("x", kind, nullable=False)])}
+    rows = [{"c": None}] + [{"c": {"x": value}}] * present
+    write(tmp_path, Parquet(schema=schema), [(None, row) for row in rows])
+    assert read(tmp_path, Parquet()) == rows
