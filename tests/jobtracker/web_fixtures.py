@@ -36,7 +36,9 @@ def served(tmp_path):
 
 @pytest.fixture
 def http(served):
-    with httpx.Client(base_url=served.url, headers=ACCESS.headers, trust_env=False) as client:
+    options = {"headers": ACCESS.headers, "trust_env": False}
+    # The first page waits for the dashboard's imports.
+    with httpx.Client(base_url=served.url, timeout=60, **options) as client:
         yield client
 
 

@@ -55,7 +55,7 @@ def setting(name: str, default: Any, description: str, **bounds: Any) -> Any:
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(defer_build=True, frozen=True, validate_by_name=True)
+    model_config = ConfigDict(defer_build=True, frozen=True, populate_by_name=True)
 
     @classmethod
     def from_conf(cls, conf: Mapping[str, object]) -> Self:
@@ -67,7 +67,7 @@ class Settings(BaseModel):
                 if field.annotation in (str, str | None) or (text := text.strip()):
                     values[field.alias] = text
         try:
-            return cls.model_validate(values, by_name=False)
+            return cls.model_validate(values)
         except ValidationError as error:
             first = error.errors()[0]
             reason = first["msg"].removeprefix("Value error, ")
