@@ -5,8 +5,12 @@ Each line of LINKS is a page and a page that it links to. Every page starts with
 
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from howdah import Cluster, Job
+from howdah import Job
+
+if TYPE_CHECKING:  # Every task imports this module, and needs none of the client.
+    from howdah import Cluster
 
 DAMPING = 0.85
 Page = tuple[float, list[str]]  # Its rank, and the pages that it links to.
@@ -45,7 +49,7 @@ step = Job(mapper=share_rank, reducer=add_shares)
 ranks = Job(mapper=lambda record: (record[0], record[1][0]))
 
 
-def main(cluster: Cluster, args: list[str]) -> None:
+def main(cluster: "Cluster", args: list[str]) -> None:
     if len(args) not in (2, 3):
         sys.exit(__doc__)
     pages = cluster.run(links, args[0], cluster.temp())
