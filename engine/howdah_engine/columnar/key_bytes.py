@@ -34,7 +34,7 @@ import pyarrow.compute as pc
 
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.makers import makes_tuples
-from howdah_engine.kernels.arrays import Numbers, data_of, offsets_of
+from howdah_engine.kernels.arrays import Numbers, binary_array, data_of, offsets_of
 from howdah_engine.kernels.sort_rows import Field
 from howdah_engine.protocol.errors import BadKey, show
 
@@ -260,5 +260,4 @@ def _fixed_width(tag: bytes, *fields: Numbers) -> pa.Array:
     for name, field in zip(layout.names or (), (tag[0], *fields), strict=True):
         rows[name] = field
     offsets = np.arange(0, rows.nbytes + 1, layout.itemsize, dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(rows.view(np.uint8))]
-    return pa.Array.from_buffers(pa.binary(), len(rows), buffers)
+    return binary_array(rows.view(np.uint8), offsets)

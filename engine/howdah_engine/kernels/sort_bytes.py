@@ -30,7 +30,6 @@ from howdah_engine.kernels.sort_ints import SortedRows, sort_packed, tied_places
 _FEW_ROWS = 1000  # Below this, comparing strings costs less than NumPy's calls.
 _ROUNDS = 4
 _MAX_WORDS_PER_ROUND = 16
-_LONG_PREFIX_BYTES = 24
 _LEADING_MASKS = np.array([(1 << 64) - (1 << (64 - 8 * count)) for count in range(9)], np.uint64)
 
 
@@ -38,7 +37,7 @@ def sort_bytes(column: pa.Array, are_distinct: bool = False) -> SortedRows:
     order = np.arange(len(column), dtype=np.int32)
     starts_group = order == 0
     # `tied` is the unsettled places in `order`. The rows of each group share `depth` bytes.
-    tied, depth = order.copy(), _common_prefix_length(column) if len(column) >= _FEW_ROWS else 0
+    tied, depth = order.copy(), 0
     for _ in range(_ROUNDS):
         if len(tied) < _FEW_ROWS:
             break
@@ -113,16 +112,6 @@ def _pack_varying_bits(
                 return depth + (64 - top + width) // 8
         depth += 8
     return depth
-
-
-def _common_prefix_length(column: pa.Array) -> int:
-    """The length of the prefix that all rows share, or 0 if it is too short to be worth finding."""
-    first, last = column[0].as_py(), column[-1].as_py()
-    if len(first) < _LONG_PREFIX_BYTES or first[:_LONG_PREFIX_BYTES] != last[:_LONG_PREFIX_BYTES]:
-        return 0
-    least, greatest = (np.frombuffer(end.as_py(), np.uint8) for end in pc.min_max(column).values())
-    length = min(len(least), len(greatest))
-    return int(np.append(least[:length] != greatest[:length], True).argmax())
 
 
 def _words_at(data: Numbers, starts: Numbers) -> Numbers:

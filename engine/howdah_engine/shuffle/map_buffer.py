@@ -130,7 +130,8 @@ class MapBuffer:
     def _combined(self, batches: Iterator[PairBatch]) -> Iterator[PairBatch]:
         def counted() -> Iterator[PairBatch]:
             for batch in batches:
-                self._counters.add(Counter.COMBINE_INPUT_RECORDS, len(batch))
+                records = int(self._stages.records_per_key(batch).sum())
+                self._counters.add(Counter.COMBINE_INPUT_RECORDS, records)
                 yield batch
 
         combined: list[PairBatch] = []

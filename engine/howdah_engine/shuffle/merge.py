@@ -86,9 +86,8 @@ class RunMerger:
 
     def _merged(self, runs: list[RunReader], batch_cost: int) -> Iterator[PairBatch]:
         windows = [_Window(run) for run in runs]
-        spare = min(_STEP_COST, self._budget.buffer_cost // 2) - sum(
-            run.window_cost for run in runs
-        )
+        step_cost = min(_STEP_COST, self._budget.buffer_cost // 2)
+        spare = step_cost - sum(run.window_cost for run in runs)
         while windows:
             for window in windows:
                 window.fill(window.run.window_cost + max(0, spare) // len(runs))

@@ -26,7 +26,6 @@ from howdah_engine.protocol.map_output import DamagedMapOutput, MapOutputWriter,
 _HEADER = struct.Struct("<QQ")  # The sizes of the record batch and of the schema.
 _TRAILER = struct.Struct("<Q")
 _WRITE_BUFFER_BYTES = 256 << 10
-_READ_AT_ONCE_BYTES = 8 << 10
 
 
 class RunWriter:
@@ -87,15 +86,12 @@ class RunReader:
         self.bytes_read = 0
         self._checksum = 0
         self._header = b""
-        self._whole: pa.Buffer | None = None
 
     @cached_property
     def window_cost(self) -> int:
         """The cost of the largest two batches in a row, which a merge must be able to hold."""
-        size_bytes = self.segment.size_bytes
-        if size_bytes <= _READ_AT_ONCE_BYTES:
-            self._whole = self._read_at(0, size_bytes)
-        return int(*_TRAILER.unpack(self._read_at(size_bytes - _TRAILER.size, _TRAILER.size)))
+        trailer = self._read_at(self.segment.size_bytes - _TRAILER.size, _TRAILER.size)
+        return int(*_TRAILER.unpack(trailer))
 
     @property
     def has_more(self) -> bool:
@@ -111,10 +107,8 @@ class RunReader:
             raise self._damaged()
         data = self._read_next(min(left, size + _HEADER.size))
         self._header = data[size:].to_pybytes()
-        if not self.has_more:
-            self._whole = None
-            if self._checksum != self.segment.checksum:
-                raise self._damaged()
+        if not self.has_more and self._checksum != self.segment.checksum:
+            raise self._damaged()
         try:
             batch = _decode(data[:schema_bytes].to_pybytes(), data[schema_bytes:size])
         except (ValueError, OSError):
@@ -128,8 +122,6 @@ class RunReader:
         return data
 
     def _read_at(self, offset: int, size: int) -> pa.Buffer:
-        if self._whole is not None:
-            return self._whole.slice(offset, size)
         data = pa.allocate_buffer(size)
         with on_local_disk(self.segment.path):
             file = os.open(self.segment.path, os.O_RDONLY)

@@ -1,6 +1,6 @@
 """Runs one command, with chunks of lines going to its stdin and coming from its stdout.
 
-One thread serves all three pipes and never chunks on one, so no command can deadlock its task. The
+One thread serves all three pipes and never blocks on one, so no command can deadlock its task. The
 command stays in the attempt's process group, whose memory the tracker limits and which it kills.
 Where its output is cut into chunks depends on the bytes alone, never on when they came.
 """

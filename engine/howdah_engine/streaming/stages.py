@@ -78,17 +78,11 @@ class StreamingStages(Stages):
                 emit(PairBatch(self._sortable(keys), values))
             return
 
-        def counted() -> Iterator[PairBatch]:
-            for batch in batches:
-                unseen = int(self.records_per_key(batch).sum()) - len(batch)
-                self._context.counters.add(Counter.COMBINE_INPUT_RECORDS, unseen)
-                yield batch
-
         # A combiner that is also the reducer writes the reducer's separator.
         differs = config.reduce_output.separator != config.map_output.separator
         preferred = config.reduce_output if differs else None
         take = self._shuffling_lines(emit, Counter.COMBINE_OUTPUT_RECORDS, preferred)
-        self._child("combiner", config.combiner).run(self._for_command(counted()), take)
+        self._child("combiner", config.combiner).run(self._for_command(batches), take)
 
     def records_per_key(self, batch: PairBatch) -> Numbers:
         return line_counts(batch) if self._bundler else batch.counts()
