@@ -38,9 +38,11 @@ from howdah_common.messages import Nothing, ReplyT, RequestT, Rpc
 from howdah_common.metrics import Metric
 
 MAX_TRASH_CHECK_S = 60.0
+SMALL_LOCATE_BLOCKS = 64  # A reader asks for this many when it opens a file.
 
 T = TypeVar("T")
 ChangeT = TypeVar("ChangeT", bound=Change)
+Lookup = Callable[[Tree, RequestT, int], T]
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +71,8 @@ class NameNode(WebHdfsDaemon):
         self._add_routes()
 
     def _add_routes(self) -> None:
-        self._serve_small_lookup(client_protocol.STATUS, lookups.status)
-        self._serve_small_lookup(client_protocol.FIND, lookups.find)
+        self._serve_lookup(client_protocol.STATUS, lookups.status, is_small=True)
+        self._serve_lookup(client_protocol.FIND, lookups.find, is_small=True)
         self._serve_lookup(client_protocol.LIST, lookups.list_folder)
         self._serve_lookup(client_protocol.LIST_FILES, lookups.list_files)
         self._serve_lookup(client_protocol.SUMMARIZE, lookups.summarize)
@@ -191,24 +193,13 @@ class NameNode(WebHdfsDaemon):
     # The namespace
 
     def _serve_lookup(
-        self, rpc: Rpc[RequestT, ReplyT], lookup: Callable[[Tree, RequestT, int], ReplyT]
+        self, rpc: Rpc[RequestT, ReplyT], lookup: Lookup[RequestT, ReplyT], is_small: bool = False
     ) -> None:
-        self.serve_rpc(rpc, lambda request: self._look_up(lookup, request))
+        self.serve_rpc(rpc, partial(self._look_up, lookup, is_small=is_small))
 
-    def _serve_small_lookup(
-        self, rpc: Rpc[RequestT, ReplyT], lookup: Callable[[Tree, RequestT, int], ReplyT]
-    ) -> None:
-        async def answer(request: RequestT) -> ReplyT:
-            default = self.core.repair.default_replication
-            return self.journal.read_now(lambda tree: lookup(tree, request, default))
-
-        self.serve_rpc(rpc, answer)
-
-    def _look_up(
-        self, lookup: Callable[[Tree, RequestT, int], T], request: RequestT
-    ) -> Awaitable[T]:
+    async def _look_up(self, lookup: Lookup[RequestT, T], request: RequestT, is_small: bool) -> T:
         default = self.core.repair.default_replication
-        return self.journal.read(lambda tree: lookup(tree, request, default))
+        return await self.journal.read(lambda tree: lookup(tree, request, default), is_small)
 
     def _serve_change(
         self, rpc: Rpc[ChangeT, ReplyT], operation: Callable[[Tree, ChangeT], ReplyT]
@@ -237,7 +228,8 @@ class NameNode(WebHdfsDaemon):
 
     async def _locate(self, request: client_protocol.Locate) -> client_protocol.Locations:
         files: list[LocatedFile | Failure] = []
-        for found in await self._look_up(lookups.locate, request):
+        is_small = len(request.paths) == 1 and request.max_blocks <= SMALL_LOCATE_BLOCKS
+        for found in await self._look_up(lookups.locate, request, is_small):
             if isinstance(found, Failure):
                 files.append(found)
                 continue

@@ -5,8 +5,12 @@ The left table's rows for one key are held in memory, so put the table with few 
 
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from howdah import Cluster, Csv, Input, Job
+from howdah import Csv, Input, Job
+
+if TYPE_CHECKING:  # Every task imports this module, and needs none of the client.
+    from howdah import Cluster
 
 Row = dict[str, str]
 LEFT, RIGHT = 0, 1
@@ -26,7 +30,7 @@ def reducer(key: str, values: Iterator[tuple[int, Row]]) -> Iterator[tuple[None,
                 yield None, left_row | renamed
 
 
-def main(cluster: Cluster, args: list[str]) -> None:
+def main(cluster: "Cluster", args: list[str]) -> None:
     if len(args) != 4:
         sys.exit(__doc__)
     left, right, column, output = args

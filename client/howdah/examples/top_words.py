@@ -3,8 +3,12 @@
 import heapq
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from howdah import Cluster, Job, task
+from howdah import Job, task
+
+if TYPE_CHECKING:  # Every task imports this module, and needs none of the client.
+    from howdah import Cluster
 
 Ranked = tuple[int, str]  # The negated count and the word, so that the least comes first.
 
@@ -32,7 +36,7 @@ top = Job(
 )
 
 
-def main(cluster: Cluster, args: list[str]) -> None:
+def main(cluster: "Cluster", args: list[str]) -> None:
     if len(args) < 2:
         sys.exit(__doc__)
     counts = cluster.run(count, args[:-1], cluster.temp())

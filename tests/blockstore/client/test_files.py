@@ -237,3 +237,21 @@ def test_a_file_can_be_closed_while_python_exits(shared, store):
     """
     subprocess.run([sys.executable], input=script, text=True, check=True)
     assert store.read("f") == b"last words"
+
+
+def test_several_paths_are_found_together(store):
+    store.write("d/f", b"abc")
+    found = list(store.find_all(["d", "d/f/below", "d/f", *(f"absent{n}" for n in range(20))]))
+    assert found == [store.status("d"), None, store.status("d/f"), *[None] * 20]
+
+
+def test_files_of_every_size_are_copied_within_the_store(store):
+    files = {"empty": b"", "small": b"abc", "large": noise(5 * MIB)}
+    assert store.put_files((data, name) for name, data in files.items()) == {}
+    store.write("copy/taken", b"mine")
+    pairs, done = [(name, f"copy/{name}") for name in [*files, "absent"]], []
+    pairs.append(("small", "copy/taken"))
+    failed = store.copy_files(pairs, overwrite=False, progress=done.append)
+    assert sorted(failed) == [store.absolute("copy/absent"), store.absolute("copy/taken")]
+    assert {name: store.read(f"copy/{name}") for name in files} == files
+    assert store.read("copy/taken") == b"mine" and sum(done) == 5 * MIB + 3

@@ -62,13 +62,13 @@ class Journal:
         with transaction(self._database, self.path):
             return lookup(Tree(self._database))
 
-    async def read(self, lookup: Callable[[Tree], T]) -> T:
-        """Look at one committed state of the namespace."""
-        loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(self._readers, self.read_now, lookup)
+    async def read(self, lookup: Callable[[Tree], T], is_small: bool = False) -> T:
+        """Look at one committed state of the namespace. A few rows cost less than a thread hop."""
+        if is_small:
+            return self._read(lookup)
+        return await asyncio.get_running_loop().run_in_executor(self._readers, self._read, lookup)
 
-    def read_now(self, lookup: Callable[[Tree], T]) -> T:
-        """As `read`, but in this thread. A lookup of a few rows costs less than a thread hop."""
+    def _read(self, lookup: Callable[[Tree], T]) -> T:
         try:
             database = self._idle.get_nowait()
         except queue.Empty:
