@@ -23,8 +23,8 @@ from howdah_common.errors import UsageError
 from howdah_engine.jobcode.import_hook import when_loaded
 from howdah_engine.jobcode.job_file import real_module
 from howdah_engine.jobcode.memory_databases import contents_of
-from howdah_engine.jobcode.places import NotMadeYet
 from howdah_engine.jobcode.randomness import is_generator
+from howdah_engine.jobcode.task_objects import NotMadeYet
 from howdah_engine.protocol import renamed
 from howdah_engine.protocol.package import CODE
 

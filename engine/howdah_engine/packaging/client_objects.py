@@ -14,8 +14,8 @@ from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespac
 from typing import Any, NamedTuple
 
 from howdah_engine.jobcode.job_file import is_installed
-from howdah_engine.jobcode.places import Place, Step
 from howdah_engine.jobcode.randomness import is_generator, is_just_seeded, state_of
+from howdah_engine.jobcode.task_objects import Place, Step
 
 # A job's start must not wait for a walk through its lookup tables.
 MAX_OBJECTS = 50_000

@@ -13,7 +13,7 @@ from types import FunctionType, ModuleType
 from howdah_engine.jobcode import randomness
 from howdah_engine.jobcode.import_hook import remove_hooks, when_loaded
 from howdah_engine.jobcode.job_file import MODULE_NAME
-from howdah_engine.jobcode.places import Place, Step
+from howdah_engine.jobcode.task_objects import Place, Step
 from howdah_engine.packaging.client_objects import Part, Places, globals_in, places_in, walk
 from howdah_engine.packaging.modules import loaded_below
 

@@ -40,7 +40,7 @@ from howdah_engine.jobcode.module_data import (
     plain_pickle,
     values_of,
 )
-from howdah_engine.jobcode.places import Place, own_object, own_sentinel, refusal
+from howdah_engine.jobcode.task_objects import Place, own_object, own_sentinel, refusal
 from howdah_engine.packaging.client_objects import Places, globals_in, is_transparent, walk
 from howdah_engine.packaging.modules import imports_in, imports_in_file, loaded_below, own_modules
 from howdah_engine.packaging.origins import Origins, lazy_globals
