@@ -41,7 +41,7 @@ class Carried(NamedTuple):
     data: bytes
 
 
-# By names such as `LIMIT` and `Options.limit`. Plain data is just its pickle.
+# The keys are names such as `LIMIT` and `Options.limit`. Plain data is just its pickle.
 ModuleData = dict[str, bytes | Carried]
 
 
@@ -60,7 +60,7 @@ def values_of(module: ModuleType) -> Iterator[tuple[str, Any]]:
 
 
 def plain_pickle(value: object) -> bytes | None:
-    """None, unless it is plain data."""
+    """Pickle the value if it is plain data, and otherwise return None."""
     with contextlib.suppress(Exception):  # A user's object may raise anything.
         data = io.BytesIO()
         pickler = _DataPickler(data)
@@ -71,7 +71,7 @@ def plain_pickle(value: object) -> bytes | None:
 
 
 def fingerprint(value: object) -> bytes:
-    """Equal for values that were made alike, whatever their generators and connections."""
+    """Hash a value. Values made alike hash alike, whatever their generators and connections."""
     return hashlib.sha256(_description(value)).digest()
 
 
@@ -114,7 +114,7 @@ class _Restorer:
                 setattr(target, attribute, value)
 
     def _merged(self, own: Any, sent: Any) -> Any:
-        """`sent`, except for the paths that the module made from its `__file__`."""
+        """Return `sent`, except for the paths that the module made from its `__file__`."""
         description = _description(own)
         if not any(os.fsencode(package) in description for package in self._packages):
             return sent
@@ -158,7 +158,7 @@ class _Missing:
 
 class _DataPickler(pickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
-        """Called for all but the exact built-in scalars and containers."""
+        """Pickle calls this for all but the exact built-in scalars and containers."""
         if isinstance(item, PurePath):  # As one string, in which a folder's name can be found.
             return type(item), (str(item),)
         home = getattr(item, "__module__", None) or type(item).__module__

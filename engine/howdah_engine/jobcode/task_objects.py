@@ -18,7 +18,7 @@ Step = tuple[Literal["attribute", "item", "variable"], Any]
 class Place(NamedTuple):
     module: str
     steps: tuple[Step, ...]
-    label: str  # As the user would write it.
+    label: str  # The place as the user would write it.
 
 
 class NotMadeYet(UsageError):
@@ -26,7 +26,7 @@ class NotMadeYet(UsageError):
 
 
 def own_object(place: Place, kind: str, is_drivers: bool) -> Any:
-    """This task's object at `place`. It cannot stand for one that the driver put there."""
+    """Return this task's object at `place`. It cannot stand for one that the driver put there."""
     try:
         found: Any = real_module(importlib.import_module(place.module))
     except Exception as error:
