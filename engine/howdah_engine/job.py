@@ -188,6 +188,10 @@ class Definition:
     def input_format(self, input_index: int) -> InputFormat:
         return (self.inputs[input_index].format if self.inputs else None) or self.job.input_format
 
+    def mapper(self, input_index: int) -> Function | None:
+        own = self.inputs[input_index].mapper if self.inputs else None
+        return self.job.mapper if own is None else own
+
     @property
     def readers(self) -> list[tuple[int, int]]:
         """A label for each input. Inputs with the same format and mapper get equal labels."""

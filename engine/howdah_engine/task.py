@@ -5,24 +5,12 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, cast
 
 from howdah_common.errors import UsageError
 
-
-class Attempt(Protocol):
-    """What `task` needs of the running attempt."""
-
-    attempt_id: str
-    input_path: str
-    params: dict[str, Any]
-    conf: dict[str, str]
-    counts: dict[str, int]
-
-    def add_counter(self, name: str) -> None: ...
-    def set_status(self, text: str) -> None: ...
-    def write(self, name: str, key: Any, value: Any) -> None: ...
-    def output_dir(self) -> Path: ...
+if TYPE_CHECKING:
+    from howdah_engine.runtime.task_state import TaskState
 
 
 class _NoAttempt:
@@ -36,7 +24,7 @@ class _NoAttempt:
 class _InFork:
     """What a forked process counts or writes would end with it, so it may only read."""
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: "TaskState") -> None:
         self._attempt = attempt
 
     def __getattr__(self, name: str) -> Any:
@@ -63,7 +51,7 @@ class Task:
     __slots__ = ("_attempt",)
 
     def __init__(self) -> None:
-        self._attempt: Attempt = _NoAttempt()
+        self._attempt = cast("TaskState", _NoAttempt())
 
     def __reduce__(self) -> str:
         return "task"  # A pickled mapper must find the task of the process that runs it.
@@ -117,7 +105,7 @@ os.register_at_fork(after_in_child=lambda: setattr(task, "_attempt", _InFork(tas
 
 
 @contextmanager
-def running(attempt: Attempt) -> Iterator[None]:
+def running(attempt: "TaskState") -> Iterator[None]:
     before, task._attempt = task._attempt, attempt
     try:
         yield

@@ -40,7 +40,7 @@ def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[B
     fs, cursor = context.host.fs, context.input
     format = context.definition.input_format(input_index)
     if format.may_reorder:
-        context.skipping.expect(context.assignment.skipped_records)
+        context.skipping.expected = context.assignment.skipped_records
     fs.expect([piece.path for piece in pieces])
     for piece in pieces:
         cursor.move_to(piece)

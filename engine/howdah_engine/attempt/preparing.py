@@ -1,30 +1,22 @@
 """Gets an attempt ready: loads its job, picks the stages for that kind, and builds its parts."""
 
 from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from howdah_engine.attempt.csv_copy import keeping_apostrophes
+from howdah_engine.formats import Csv
+from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
 from howdah_engine.job import Definition
 from howdah_engine.jobcode.loading import load_definition, set_job_variables
 from howdah_engine.kernels.arrays import show_pandas_to_arrow
-from howdah_engine.plan.input_types import InputTypes
+from howdah_engine.plan.input_types import task_input_type
 from howdah_engine.plan.planning import job_conf
 from howdah_engine.protocol.messages import Assignment, Kind
 from howdah_engine.protocol.package import PackageManifest
-from howdah_engine.protocol.position import PositionNote
-from howdah_engine.protocol.settings import EngineSettings
 from howdah_engine.python.stages import PythonStages
-from howdah_engine.runtime.budget import Budget
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.host import Host
-from howdah_engine.runtime.input import InputCursor
-from howdah_engine.runtime.output import AttemptOutput
-from howdah_engine.runtime.progress import ProgressMeter
-from howdah_engine.runtime.scratch import ScratchSpace
-from howdah_engine.runtime.skipping import Skipping
-from howdah_engine.runtime.task_state import TaskState
-from howdah_engine.runtime.timer import UserCodeTimer
 from howdah_engine.shuffle.stages import Stages
 
 
@@ -36,8 +28,8 @@ def prepare(assignment: Assignment, host: Host) -> tuple[Context, Callable[[], S
         conf = job_conf(assignment, definition.job)
         assignment = assignment.model_copy(update={"conf": conf, "careful": True})
     elif not assignment.reducers:
-        definition = keeping_apostrophes(definition)
-    context = _build_context(assignment, host, definition, warnings)
+        definition = _keeping_apostrophes(definition)
+    context = Context(assignment, host, definition, warnings, task_input_type)
     return context, partial(make_stages, context)
 
 
@@ -57,61 +49,28 @@ def _load(
     return load_definition(host.package_folder, conf, kind, assignment.index, warn), PythonStages
 
 
-def _build_context(
-    assignment: Assignment, host: Host, definition: Definition, warnings: list[str]
-) -> Context:
-    job, folder = definition.job, host.scratch_folder
-    settings = EngineSettings.from_conf(assignment.conf)
-    progress, timer = ProgressMeter(), UserCodeTimer()
-    output = None
-    if assignment.kind is not Kind.PLAN:
-        input_type = partial(InputTypes(host.fs, definition, progress).for_task, assignment)
-        output = AttemptOutput(
-            host.fs, assignment, job.output_format, job.outputs, folder, progress.tick, input_type
-        )
+def _keeping_apostrophes(definition: Definition) -> Definition:
+    """Keep each cell's apostrophes, if this map-only job only copies CSV to CSV.
 
-    def write_named(name: str, keys: list[Any], values: list[Any]) -> None:
-        if output:
-            with timer.engine_code():
-                output.write_named(name, keys, values)
-
-    task = TaskState(
-        assignment.attempt_id,
-        _task_conf(assignment),
-        {**job.params, **assignment.params},
-        job.outputs,
-        write_named,
-        folder,
-        settings.max_counters,
-    )
-    return Context(
-        assignment=assignment,
-        host=host,
-        definition=definition,
-        budget=Budget.of(settings, assignment.kind, assignment.maps),
-        progress=progress,
-        timer=timer,
-        scratch=ScratchSpace(folder),
-        task=task,
-        input=InputCursor(task),
-        output=output,
-        position_note=PositionNote(folder if assignment.careful else None),
-        skipping=Skipping(assignment, host, job.skip_bad_records),
-        warnings=warnings,
-    )
-
-
-def _task_conf(assignment: Assignment) -> dict[str, str]:
-    task_id = assignment.attempt_id.rpartition("_")[0].replace("attempt", "task", 1)
-    return {
-        **assignment.conf,
-        "mapreduce.job.id": assignment.job_id,
-        "mapreduce.job.user.name": assignment.user,
-        "mapreduce.job.maps": str(assignment.maps),
-        "mapreduce.job.reduces": str(assignment.reducers),
-        "mapreduce.task.id": task_id,
-        "mapreduce.task.attempt.id": assignment.attempt_id,
-        "mapreduce.task.partition": str(assignment.index),
-        "mapreduce.task.ismap": str(assignment.kind is not Kind.REDUCE).lower(),
-        "mapreduce.output.fileoutputformat.outputdir": assignment.output,
-    }
+    A CSV writer guards a cell that a spreadsheet would run: `=1+1` becomes `'=1+1`, and a reader
+    takes the apostrophe off again. But the one in `'=) thanks` may be the text's own, and a writer
+    would not put it back, since that text is no formula. So in a copy neither side touches them.
+    """
+    job = definition.job
+    source, target = job.input_format, job.output_format
+    if not (
+        type(source) is Csv
+        and type(target) is Csv
+        and source.guard_formulas
+        and target.guard_formulas
+        # A mapper, a function in `types` and a folder's name would see the apostrophes.
+        and job.mapper is None
+        and not any(each.mapper or each.format for each in definition.inputs)
+        and all(kind in list(SIMPLE_TYPES) for kind in source.types.values())
+        and not target.partition_by
+    ):
+        return definition
+    job, source, target = copy(job), copy(source), copy(target)
+    source.keeps_apostrophes = target.keeps_apostrophes = True
+    job.input_format, job.output_format = source, target
+    return replace(definition, job=job)

@@ -9,6 +9,7 @@ from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import show
 from howdah_engine.protocol.map_output import Segment
+from howdah_engine.protocol.messages import HotKey
 from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.counters import AttemptCounters
@@ -61,7 +62,7 @@ def _counted(
         last_key, last_count = batch.keys.bytes_at(len(counts) - 1), int(counts[-1])
         if counts[largest := int(counts.argmax())] > most:
             most = int(counts[largest])
-            counters.set_hot_key(show(batch.keys.key_at(largest), 80), most)
+            counters.hot_key = HotKey(key=show(batch.keys.key_at(largest), 80), records=most)
         counters.add(Counter.REDUCE_INPUT_GROUPS, len(counts) - continues_key)
         yield batch
         heap.collect_cycles()

@@ -11,7 +11,6 @@ from howdah_engine.columnar.snapshots import snapshot
 from howdah_engine.job import Definition, is_batch
 from howdah_engine.jobcode.loading import load_definition
 from howdah_engine.protocol.messages import Culprit
-from howdah_engine.protocol.settings import EngineSettings
 from howdah_engine.python.calls import check_pair, instantiate, pairs_in
 from howdah_engine.python.key_groups import one_pass
 from howdah_engine.python.sinks import check_sortable
@@ -33,20 +32,11 @@ def prepare_replay(
         )
     definition = load_definition(package_folder, dict(conf))
     job, call = definition.job, Call.unpack(culprit.replay)
-    max_counters = EngineSettings.from_conf(conf).max_counters
     is_shuffled = job.needs_reducers or conf.get("mapreduce.job.reduces", "0") != "0"
 
     def replay() -> list[tuple[Any, Any]]:
         with tempfile.TemporaryDirectory(prefix="howdah-replay-") as folder:
-            state = TaskState(
-                "replay",
-                dict(conf),
-                {**job.params, **params},
-                job.outputs,
-                lambda name, keys, values: None,
-                Path(folder),
-                max_counters,
-            )
+            state = TaskState("replay", dict(conf), params, job, Path(folder))
             state.input_path = call.input_path
             with running(state):
                 return _run(definition, call, is_shuffled)

@@ -91,11 +91,6 @@ def _children(fs: FileSystem, folder: str, links: set[str]) -> list[FileStatus]:
     return children + [FileStatus(posixpath.join(folder, name), False, 0, "") for name in broken]
 
 
-def _refuse_if_broken(fs: FileSystem, status: FileStatus) -> None:
-    if not status.version:
-        _refuse_link(fs, status.path)
-
-
 def _refuse_link(fs: FileSystem, link: str) -> NoReturn:
     raise PathNotFound(
         f"The input {link} is a link to {fs.real_path(link)}, which does not exist. Restore that, "
@@ -115,7 +110,8 @@ class _Globber:
     def match(self, path: str) -> list[FileStatus]:
         if matches := glob(self, path, is_hidden):
             for match in matches:
-                _refuse_if_broken(self._fs, match)
+                if not match.version:
+                    _refuse_link(self._fs, match.path)
             return matches
         if set(path) & set("*?[{"):
             advice = _HIDDEN_ADVICE if glob(self._fs, path) else "Check the pattern"
@@ -207,7 +203,8 @@ class _Walk:
                 if name not in (SUCCESS_MARKER, f".{SUCCESS_MARKER}.crc"):
                     listing.first_hidden = listing.first_hidden or child.path
             elif name in links:
-                _refuse_if_broken(self._fs, child)
+                if not child.version:
+                    _refuse_link(self._fs, child.path)
                 self._linked.append((listing, child))
             else:
                 self._take(listing, child, posixpath.join(real, name))

@@ -8,7 +8,7 @@ from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.messages import pack
 from howdah_engine.formats import InputFormat
 from howdah_engine.job import Definition, Job, is_batch
-from howdah_engine.plan.input_types import InputTypes
+from howdah_engine.plan.input_types import schema_for_reducers
 from howdah_engine.plan.listing import Listing, refuse_output_over_inputs
 from howdah_engine.plan.sampling import range_bounds
 from howdah_engine.plan.splits import SizedByWholeInput, make_splits, survey
@@ -53,7 +53,6 @@ def make_plan(context: Context, make_stages: Callable[[], Stages]) -> Plan:
     shared = b""
     if job.total_order and reducers > 1:
         shared = pack(range_bounds(context, make_stages(), listings, reducers))
-    input_types = InputTypes(fs, definition, context.progress)
     return Plan(
         name=assignment.conf.get("mapreduce.job.name", job.name),
         conf={**assignment.conf, "mapreduce.job.reduces": str(reducers)},
@@ -61,7 +60,7 @@ def make_plan(context: Context, make_stages: Callable[[], Stages]) -> Plan:
         reducers=reducers,
         skip_bad_records=job.skip_bad_records,
         shared=shared,
-        input_types=input_types.for_reducers(splits) if reducers else b"",
+        input_types=schema_for_reducers(context, splits) if reducers else b"",
         warnings=[text for listing in listings for text in listing.warnings][:MAX_WARNINGS],
     )
 
@@ -70,8 +69,7 @@ def _settle_batch_types(fs: FileSystem, definition: Definition, listings: list[L
     """Each format sees the files of all its inputs at once, so that they get the same types."""
     found: dict[int, tuple[InputFormat, list[FileStatus]]] = {}
     for index, listing in enumerate(listings):
-        own_mapper = definition.inputs[index].mapper if definition.inputs else None
-        if is_batch(own_mapper or definition.job.mapper):
+        if is_batch(definition.mapper(index)):
             format = definition.input_format(index)
             found.setdefault(id(format), (format, []))[1].extend(listing.files)
     for format, files in found.values():

@@ -10,6 +10,7 @@ second half, and b with c.
 
 import pickle
 from abc import ABC, abstractmethod
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -51,7 +52,6 @@ class SizedByWholeInput(ABC):
 
 @dataclass(frozen=True, slots=True)
 class _LocatedPiece:
-    input_index: int
     piece: Piece
     blocks: Sequence[BlockLocation] = ()  # These are the blocks that the piece lies in.
 
@@ -111,16 +111,16 @@ def make_splits(
     for index, ((_, format), listing) in enumerate(zip(inputs, listings, strict=True)):
         groups: Iterator[list[_LocatedPiece]]
         if isinstance(format, FilelessInput):
-            groups = ([_LocatedPiece(index, piece)] for piece in format.plan(size_bytes))
+            groups = ([_LocatedPiece(piece)] for piece in format.plan(size_bytes))
         elif format.shares_splits:
-            pieces = _cut_files(fs, index, format, listing, size_bytes)
+            pieces = _cut_files(fs, format, listing, size_bytes)
             groups = _group(pieces, size_bytes, max(settings.max_bytes or 0, settings.min_bytes))
         else:
-            groups = ([located] for located in _cut_files(fs, index, format, listing, size_bytes))
+            groups = ([located] for located in _cut_files(fs, format, listing, size_bytes))
         for group in groups:
             if len(splits) == settings.max_splits:
                 raise _too_many(settings, size_bytes)
-            splits.append(_split(group, format, size_bytes))
+            splits.append(_split(index, group, format, size_bytes))
     return splits
 
 
@@ -164,21 +164,17 @@ def _too_many(settings: SplitSettings, size_bytes: int) -> LimitExceeded:
 
 
 def _cut_files(
-    fs: FileSystem, index: int, format: InputFormat, listing: Listing, size_bytes: int
+    fs: FileSystem, format: InputFormat, listing: Listing, size_bytes: int
 ) -> Iterator[_LocatedPiece]:
     files = listing.files
     for file, blocks in zip(files, fs.locations([file.path for file in files]), strict=True):
-        first = 0
         # A file of several blocks is cut at each, whatever size the job's own blocks have.
         several = len(blocks) > 1
         piece_bytes = min(size_bytes, max(b.size_bytes for b in blocks)) if several else size_bytes
         for piece in pieces_of(fs, listing, format, file, piece_bytes):
-            while first < len(blocks) and _end(blocks[first]) <= piece.start:
-                first += 1
-            last = first
-            while last < len(blocks) and blocks[last].offset < piece.end:
-                last += 1
-            yield _LocatedPiece(index, piece, blocks[first:last])
+            first = bisect_right(blocks, piece.start, key=_end)
+            last = bisect_left(blocks, piece.end, key=attrgetter("offset"))
+            yield _LocatedPiece(piece, blocks[first:last])
 
 
 def _group(
@@ -199,7 +195,7 @@ def _group(
         yield group
 
 
-def _split(group: list[_LocatedPiece], format: InputFormat, size_bytes: int) -> Split:
+def _split(index: int, group: list[_LocatedPiece], format: InputFormat, size_bytes: int) -> Split:
     pieces = [located.piece for located in group]
     first, total_bytes = pieces[0], sum(piece.size_bytes for piece in pieces)
     others = len({piece.path for piece in pieces}) - 1
@@ -209,13 +205,12 @@ def _split(group: list[_LocatedPiece], format: InputFormat, size_bytes: int) -> 
         label = f"{first.path} and {others:,} more file{'s' * (others > 1)}"
     else:
         label = f"{first.path}:{first.start}+{total_bytes}"
-    fields = [(located.input_index, *_PIECE_FIELDS(located.piece)) for located in group]
     return Split(
         label=label,
         size_bytes=total_bytes,
         nodes=_nearest_nodes(group),
         unsplittable=format.reads_files and total_bytes > 2 * size_bytes,
-        data=pickle.dumps(fields),
+        data=pickle.dumps([(index, *_PIECE_FIELDS(piece)) for piece in pieces]),
     )
 
 

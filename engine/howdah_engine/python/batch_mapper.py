@@ -194,6 +194,6 @@ class BatchMapper(Mapper):
             return
         (keys, values), is_escaped = result, self._context.input.stats.escaped
         if self._takes_rows and (rows := arrow_rows(keys, values, is_escaped)):
-            self._put_rows(rows)
+            self._context.write(pa.nulls(len(rows)), rows)
         else:
             self._sink.put_columns(*typed_columns(keys, values, is_escaped))

@@ -75,15 +75,13 @@ def pairs_in(result: Any, role: str) -> Iterable[Any]:
 
 
 def check_pair(pair: Any, role: str) -> None:
-    if not isinstance(pair, tuple) or len(pair) != 2:
-        raise not_a_pair(pair, role) from None
-
-
-def not_a_pair(item: Any, role: str) -> JobMistake:
-    if isinstance(item, tuple):
-        what = f"a tuple of {len(item)}, {show(item)}"
-        line = "yield key, (first, second)" if len(item) > 2 else "yield key, None"
-    else:
-        what = f"the {type(item).__name__} {show(item)}"
+    if not isinstance(pair, tuple):
+        what = f"the {type(pair).__name__} {show(pair)}"
         line = "yield key, value (or: yield key, None)"
-    return JobMistake(f"The {role} gave {what}, which is not a (key, value) pair. Write: {line}")
+    elif len(pair) != 2:
+        what = f"a tuple of {len(pair)}, {show(pair)}"
+        line = "yield key, (first, second)" if len(pair) > 2 else "yield key, None"
+    else:
+        return
+    message = f"The {role} gave {what}, which is not a (key, value) pair. Write: {line}"
+    raise JobMistake(message) from None

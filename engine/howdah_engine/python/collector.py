@@ -29,7 +29,7 @@ from howdah_engine.columnar.snapshots import (
     with_tuples_pickled,
 )
 from howdah_engine.formats.base import Column
-from howdah_engine.python.calls import PairStream, check_pair, not_a_pair
+from howdah_engine.python.calls import PairStream, check_pair
 from howdah_engine.python.shapes import FieldLists, Same, Shape, Shapes, loop_for, shape_of
 from howdah_engine.python.yields import Yields
 
@@ -62,7 +62,8 @@ def collect_objects(
         try:
             key, value = pair
         except ValueError:
-            raise not_a_pair(pair, role) from None
+            check_pair(pair, role)
+            raise
         if type(key) is str:
             room -= len(key)
         elif type(key) is int:

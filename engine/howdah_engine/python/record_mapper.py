@@ -83,9 +83,6 @@ class Mapper:
     def _run_batch(self, batch: Batch) -> None:
         raise NotImplementedError
 
-    def _put_rows(self, rows: pa.StructArray) -> None:
-        self._context.write(pa.nulls(len(rows)), rows)
-
     def _culprit(self, batch: Batch, index: int, record: Any, argument: Any) -> Culprit:
         call = Call("mapper", argument, None, self._input_index, self._context.task.input_path)
         is_bad = isinstance(record, BadRecord)
@@ -129,7 +126,7 @@ class RecordMapper(Mapper):
         bad = batch.bad_records()
         only_copies = self._function is default_mapper and not bad and not self._skipping.fatal
         if only_copies and self._takes_rows and (rows := batch.rows()):
-            self._put_rows(rows)
+            self._context.write(pa.nulls(len(rows)), rows)
             return
         if only_copies and (columns := batch.pairs()):
             if len(batch):
@@ -142,16 +139,16 @@ class RecordMapper(Mapper):
                 )
             return
         records = batch.records()
-        rest = iter(records)
+        context, rest = self._context, iter(records)
 
         def culprit() -> Culprit:
             index = max(0, len(records) - length_hint(rest) - 1)
             record = batch.records()[index]  # The mapper may have changed the first copy.
             return self._culprit(batch, index, record, record)
 
-        self._context.progress.watch(lambda: length_hint(rest))
-        self._context.input.follow_batch(lambda: 1 - (length_hint(rest) + 1) / (len(records) + 1))
-        if bad or self._context.assignment.careful:
+        context.progress.probe = lambda: length_hint(rest)
+        context.input.share_of_batch = lambda: 1 - (length_hint(rest) + 1) / (len(records) + 1)
+        if bad or context.assignment.careful:
             pairs = self._carefully(batch, rest, bad)
         else:
             pairs = call_with_records(self._function, rest)

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from howdah_engine.columnar.columns import MAX_DEPTH, MAX_FIELDS, PLAIN
 from howdah_engine.columnar.snapshots import SHORT_NUMBER_SIZE, key_size
-from howdah_engine.python.calls import check_pair, not_a_pair
+from howdah_engine.python.calls import check_pair
 
 Shape: TypeAlias = type | tuple["Shape", ...]
 Shapes: TypeAlias = tuple[Shape, ...]
@@ -46,10 +46,10 @@ _SIZES = {int: "bit_length", Decimal: "__sizeof__"}
 _PAIR_CHECKS = (
     "if type(pair) is not tuple: check_pair(pair, role)",
     "try: key, value = pair",
-    "except ValueError: raise not_a_pair(pair, role) from None",
+    "except ValueError: check_pair(pair, role); raise",
 )
 _LOCALS = {kind.__name__: kind for kind in (*PLAIN, tuple, type)} | {"len": len}
-_GLOBALS = {each.__name__: each for each in (check_pair, not_a_pair, key_size, islice, FieldLists)}
+_GLOBALS = {each.__name__: each for each in (check_pair, key_size, islice, FieldLists)}
 
 
 def shape_of(value: Any, depth: int = 0) -> Shape | None:

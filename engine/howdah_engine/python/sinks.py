@@ -1,8 +1,7 @@
 """Where a function's pairs go: into the shuffle, or into the job's output."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -53,7 +52,7 @@ class PairSink(ABC):
             except (Blamed, Failed, *INTERRUPTS):
                 raise
             except BaseException as error:
-                if culprit is None or self._context.timer.engine_has_failed:
+                if culprit is None or self._context.timer.engine_error:
                     raise
                 raise Blamed(error, culprit(), skippable=self._role == "mapper") from None
             if count:
@@ -118,26 +117,27 @@ class ShuffleSink(PairSink):
         )
 
     def put_columns(self, keys: Column, values: Column) -> None:
-        with _finding_bad_keys():
-            batch = self._batch(*self._collector.columns_of(keys, values))
-        self._emit(batch)
+        self._emit(self._batch(lambda: self._collector.columns_of(keys, values)))
 
     def _take(self, pairs: PairStream) -> tuple[int, bool]:
         has_more = self._collector.take(pairs, self._batch_pairs, self._room_bytes)
         return self._collector.count, has_more
 
     def _put(self) -> None:
-        with _finding_bad_keys():
-            batch = self._batch(*self._collector.columns())
+        batch = self._batch(self._collector.columns)
         fitting = self._room_bytes * len(batch) // (batch.keys.column.get_total_buffer_size() + 1)
         self._batch_pairs = max(
             1, min(fitting, 8 * self._batch_pairs, self._room_bytes // _BYTES_PER_PAIR)
         )
         self._emit(batch)
 
-    def _batch(self, keys: pa.Array, values: pa.Array) -> PairBatch:
-        order = None if self._order_by is None else self._order(self._order_by, values)
-        return PairBatch(Keys(keys).at_full_size(), values, order and order.at_full_size())
+    def _batch(self, make_columns: Callable[[], tuple[pa.Array, pa.Array]]) -> PairBatch:
+        try:
+            keys, values = make_columns()
+            order = None if self._order_by is None else self._order(self._order_by, values)
+            return PairBatch(Keys(keys).at_full_size(), values, order and order.at_full_size())
+        except BadKey as error:
+            raise Unsortable(error) from None
 
     def _order(self, order_by: Function, values: pa.Array) -> Keys:
         if (fields := _chosen_fields(order_by, values)) is not None:
@@ -166,14 +166,6 @@ def _chosen_fields(order_by: Function, values: pa.Array) -> pa.Array | None:
     chosen = order_by(fields)
     chosen = columns.struct_of(chosen) if isinstance(chosen, tuple) else chosen
     return chosen if len(numbers) <= columns.MAX_FIELDS and is_regular(chosen.type) else None
-
-
-@contextmanager
-def _finding_bad_keys() -> Iterator[None]:
-    try:
-        yield
-    except BadKey as error:
-        raise Unsortable(error) from None
 
 
 def _as_it_is(key: Any) -> tuple[Any, int]:

@@ -36,8 +36,7 @@ from howdah_engine.shuffle.stages import Emit, Stages
 
 
 def mapper_of(definition: Definition, input_index: int) -> Function:
-    own = definition.inputs[input_index].mapper if definition.inputs else None
-    return next(f for f in (own, definition.job.mapper, default_mapper) if f is not None)
+    return default_mapper if (mapper := definition.mapper(input_index)) is None else mapper
 
 
 def as_reducer(function: Function) -> Function:
@@ -106,7 +105,7 @@ class PythonStages(Stages):
         with context.timer.user_code():
             function, close = instantiate(reducer)
         groups = KeyGroups(context, batches, "reducer")
-        context.progress.watch(groups.probe)
+        context.progress.probe = groups.probe
         while groups:
             sink.drain(call_with_groups(function, groups.next_batch()), groups.culprit)
         if close:

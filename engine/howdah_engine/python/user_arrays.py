@@ -99,7 +99,8 @@ def typed_column(data: Any, is_escaped: bool, is_key: bool) -> pa.Array:
         if columns.is_plain(data):
             if is_escaped and pa.types.is_string(data.type):
                 return escape.restore_bytes(data).view(pa.string())
-            return _copied_if_numbers(data)
+            # An Arrow array of numbers may be a view of a NumPy array that will be filled again.
+            return pa.concat_arrays([data]) if pa.types.is_primitive(data.type) else data
         _refuse_nanosecond_times(data)
         values = data.to_pylist()
     elif isinstance(data, list) or data.dtype.kind in "mM":  # `tolist` makes nanoseconds an int.
@@ -128,11 +129,6 @@ def _widened(array: pa.Array) -> pa.Array:
             with suppress(pa.ArrowInvalid):  # Some value does not fit, so Python will take them.
                 return array.cast(wide)
     return array
-
-
-def _copied_if_numbers(array: pa.Array) -> pa.Array:
-    """An Arrow array of numbers may be a view of a NumPy array that will be filled again."""
-    return pa.concat_arrays([array]) if pa.types.is_primitive(array.type) else array
 
 
 def _restored(value: Any) -> Any:

@@ -1,44 +1,60 @@
-"""The parts of one attempt, bundled for its stages. `attempt/preparing.py` builds them."""
+"""The parts of one attempt, bundled for its stages. None of them is ever replaced."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Final
 
 from howdah_engine.formats.base import Column
-from howdah_engine.job import Definition, Job
+from howdah_engine.job import Definition
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Assignment, Kind
 from howdah_engine.protocol.position import PositionNote
+from howdah_engine.protocol.settings import EngineSettings
 from howdah_engine.runtime.budget import Budget
 from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.host import Host
-from howdah_engine.runtime.input import InputCursor
 from howdah_engine.runtime.output import AttemptOutput
-from howdah_engine.runtime.progress import ProgressMeter
+from howdah_engine.runtime.progress import InputCursor, ProgressMeter, UserCodeTimer
 from howdah_engine.runtime.scratch import ScratchSpace
 from howdah_engine.runtime.skipping import Skipping
 from howdah_engine.runtime.task_state import TaskState
-from howdah_engine.runtime.timer import UserCodeTimer
 
 
-@dataclass(frozen=True, slots=True)
 class Context:
-    assignment: Assignment
-    host: Host
-    definition: Definition
-    budget: Budget
-    progress: ProgressMeter
-    timer: UserCodeTimer
-    scratch: ScratchSpace
-    task: TaskState
-    input: InputCursor
-    output: AttemptOutput | None  # A plan has none: what the job writes when sampled is dropped.
-    position_note: PositionNote
-    skipping: Skipping
-    counters: AttemptCounters = field(default_factory=AttemptCounters)
-    warnings: list[str] = field(default_factory=list)
-
-    @property
-    def job(self) -> Job:
-        return self.definition.job
+    def __init__(
+        self,
+        assignment: Assignment,
+        host: Host,
+        definition: Definition,
+        warnings: list[str],
+        input_type: Callable[["Context"], Any],
+    ) -> None:
+        """`input_type` gives the Arrow type of the input's rows, should an output ask for it."""
+        job, folder = definition.job, host.scratch_folder
+        settings = EngineSettings.from_conf(assignment.conf)
+        self.assignment: Final = assignment
+        self.host: Final = host
+        self.definition: Final = definition
+        self.job: Final = job
+        self.warnings: Final = warnings
+        self.budget: Final = Budget.of(settings, assignment.kind, assignment.maps)
+        self.counters: Final = AttemptCounters()
+        self.progress: Final = ProgressMeter()
+        self.timer: Final = UserCodeTimer()
+        self.scratch: Final = ScratchSpace(folder)
+        self.position_note: Final = PositionNote(folder if assignment.careful else None)
+        self.skipping: Final = Skipping(assignment, host, job.skip_bad_records)
+        self.task: Final = TaskState(
+            assignment.attempt_id, _task_conf(assignment), assignment.params, job, folder
+        )
+        self.input: Final = InputCursor(self.task)
+        self.output: AttemptOutput | None = None  # What a plan's sample writes is dropped.
+        if assignment.kind is not Kind.PLAN:
+            tick, row_type = self.progress.tick, partial(input_type, self)
+            self.output = AttemptOutput(
+                host.fs, assignment, job.output_format, job.outputs, folder, tick, row_type
+            )
+            self.task.write_named = self.timer.engine_code()(self.output.write_named)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:
@@ -52,3 +68,19 @@ class Context:
         counter = Counter.MAP_OUTPUT_RECORDS if is_map else Counter.REDUCE_OUTPUT_RECORDS
         self.counters.add(counter, len(keys))
         self.progress.tick()
+
+
+def _task_conf(assignment: Assignment) -> dict[str, str]:
+    task_id = assignment.attempt_id.rpartition("_")[0].replace("attempt", "task", 1)
+    return {
+        **assignment.conf,
+        "mapreduce.job.id": assignment.job_id,
+        "mapreduce.job.user.name": assignment.user,
+        "mapreduce.job.maps": str(assignment.maps),
+        "mapreduce.job.reduces": str(assignment.reducers),
+        "mapreduce.task.id": task_id,
+        "mapreduce.task.attempt.id": assignment.attempt_id,
+        "mapreduce.task.partition": str(assignment.index),
+        "mapreduce.task.ismap": str(assignment.kind is not Kind.REDUCE).lower(),
+        "mapreduce.output.fileoutputformat.outputdir": assignment.output,
+    }

@@ -21,9 +21,6 @@ class AttemptCounters:
         for counter in counters:
             self.add(counter, 0)
 
-    def set_hot_key(self, key: str, records: int) -> None:
-        self.hot_key = HotKey(key=key, records=records)
-
     def totals(self, user_counts: Mapping[str, int]) -> Counters:
         """The engine's counts with the job's own, which are cut to the 64 bits that travel."""
         own = dict(user_counts)  # The job's code may add one while another thread is here.

@@ -30,13 +30,10 @@ class Skipping:
         if self._is_sampling:
             self.fatal |= dict.fromkeys(self.suspects, "")
         self.files: dict[str, int] = {}  # The size of its file, if it wrote one, by path.
-        self._expected: Mapping[str, str] = {}
+        # For an input whose order may change, this names the record at each fatal position.
+        self.expected: Mapping[str, str] = {}
         self.count = 0
         self.last: Failure | None = None
-
-    def expect(self, records: Mapping[str, str]) -> None:
-        """Name the record at each fatal position, for an input whose order may change."""
-        self._expected = records
 
     def skip(self, error: BaseException, culprit: Culprit) -> None:
         """Skip a record that raised `error`, or fail on it if the job skips none."""
@@ -47,7 +44,7 @@ class Skipping:
 
     def skip_fatal(self, culprit: Culprit) -> None:
         how = self.fatal[culprit.position]
-        if (blamed := self._expected.get(str(culprit.position), culprit.record)) != culprit.record:
+        if (blamed := self.expected.get(str(culprit.position), culprit.record)) != culprit.record:
             message = (
                 f"The record {blamed} was to be skipped, but the rows now come in another order. "
                 "End the query with an ORDER BY, or set split_by=, on a unique column. "

@@ -1,45 +1,40 @@
 """What lies behind `task` in one attempt: its counts, its status and its further outputs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from threading import get_ident
 from typing import Any
 
+from howdah_common.conf.properties import Conf
 from howdah_engine.columnar.snapshots import FIELD_BYTES, snapshot
+from howdah_engine.job import Job
 from howdah_engine.protocol.counters import MAX_NAME_CHARACTERS, is_standard
 from howdah_engine.protocol.errors import JobMistake, on_local_disk, show
+from howdah_engine.protocol.settings import EngineSettings
 from howdah_engine.runtime.spool import Spool
 
 MAX_STATUS_CHARACTERS = 1000
 _BUFFER_BYTES = 1 << 20
 
-WriteNamed = Callable[[str, list[Any], list[Any]], None]
-
 
 class TaskState:
     def __init__(
-        self,
-        attempt_id: str,
-        conf: dict[str, str],
-        params: dict[str, Any],
-        outputs: Collection[str],
-        write_named: WriteNamed,
-        scratch_folder: Path,
-        max_counters: int,
+        self, attempt_id: str, conf: Conf, params: Mapping[str, str], job: Job, scratch_folder: Path
     ) -> None:
         self.attempt_id = attempt_id
         self.conf = conf
-        self.params = params
+        self.params = {**job.params, **params}
         self.input_path = ""
         self.counts: dict[str, int] = {}
         self.status = ""
         self.calls = 0  # Calls of `set_status` and `write` show that the task is not hung.
         self.files_folder = scratch_folder / "output"
+        # This takes an output's name, keys and values. A plan and a replay drop what is written.
+        self.write_named: Callable[[str, list[Any], list[Any]], None] = lambda *_: None
         self._thread = get_ident()
-        self._outputs = outputs
-        self._write_named = write_named
-        self._max_counters = max_counters
+        self._outputs = job.outputs
+        self._max_counters = EngineSettings.from_conf(conf).max_counters
         self._buffers: dict[str, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
         self._buffered_bytes = 0
         self._held = Spool(scratch_folder, _BUFFER_BYTES)
@@ -109,7 +104,7 @@ class TaskState:
     def flush(self) -> None:
         self._buffered_bytes = 0
         for name in list(self._buffers):
-            self._write_named(name, *self._buffers.pop(name))
+            self.write_named(name, *self._buffers.pop(name))
 
     def _buffer(self, name: str, key: Any, value: Any, size_bytes: int) -> None:
         keys, values = self._buffers[name]
