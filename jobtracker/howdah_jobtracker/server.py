@@ -17,11 +17,11 @@ from howdah_common.metrics import Metric
 from howdah_jobtracker import resources
 from howdah_jobtracker.core import views
 from howdah_jobtracker.core.model import SLOT_KINDS
-from howdah_jobtracker.dashboard.slot_use import SlotRecorder
 from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, HEARTBEAT
 from howdah_jobtracker.resources import API, JobState
 from howdah_jobtracker.rest.sign_in import SIGN_IN_PATH, Sessions
 from howdah_jobtracker.service import JobService
+from howdah_jobtracker.state.slot_use import SlotRecorder
 
 if TYPE_CHECKING:
     from howdah_jobtracker.dashboard.site import Dashboard

@@ -13,11 +13,11 @@ from howdah_jobtracker.core.model import ClusterState
 from howdah_jobtracker.dashboard import charts, figures
 from howdah_jobtracker.dashboard.addresses import JobsAddress
 from howdah_jobtracker.dashboard.rendering import Renderer, natural_order
-from howdah_jobtracker.dashboard.slot_use import SAMPLE_S, SlotRecorder, SlotUse
 from howdah_jobtracker.dashboard.storage_pages import StoragePages
 from howdah_jobtracker.resources import JobState, JobStatus
 from howdah_jobtracker.schedulers import FairScheduler, read_pools
 from howdah_jobtracker.service import JobService
+from howdah_jobtracker.state.slot_use import SAMPLE_S, SlotRecorder, SlotUse
 
 ACTIVE_SHOWN = 30
 RECENT_SHOWN = 8

@@ -14,10 +14,10 @@ from howdah_common.http.replies import read_body
 from howdah_jobtracker.dashboard.cluster_pages import ClusterPages
 from howdah_jobtracker.dashboard.job_pages import JobPages
 from howdah_jobtracker.dashboard.rendering import FOLDER, Renderer, link
-from howdah_jobtracker.dashboard.slot_use import SlotRecorder
 from howdah_jobtracker.dashboard.storage_pages import StoragePages
 from howdah_jobtracker.rest.sign_in import SIGN_IN_PATH, Sessions
 from howdah_jobtracker.service import JobService
+from howdah_jobtracker.state.slot_use import SlotRecorder
 
 MAX_SIGN_IN_BYTES = 16 << 10
 

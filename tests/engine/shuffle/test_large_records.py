@@ -12,7 +12,7 @@ from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.snapshots import immutable_or_pickled, key_size, snapshot
 from howdah_engine.formats import OutputFormat
 from howdah_engine.job import Job
-from tests.engine.python.test_collector import gathered
+from tests.engine.python.test_collector import collected
 from tests.engine.running import SORT_MB, run
 from tests.engine.strategies import Point
 
@@ -47,7 +47,7 @@ def test_every_type_is_weighed(kind):
 def test_pairs_that_turn_large_end_a_batch_early(kind, as_key):
     items = [LARGE[kind](1, 1)] * 2000 + [LARGE[kind](SIZE, 1)] * 500
     pairs = [(item, 1) if as_key else (1, item) for item in items]
-    counts = [len(keys) for keys, _ in gathered(pairs, count=1000, room=20 * SIZE)]
+    counts = [len(keys) for keys, _ in collected(pairs, count=1000, room=20 * SIZE)]
     is_sampled = as_key and kind in ("str", "bytes")
     assert sum(counts) == 2500 and max(counts[-3:]) <= (127 if is_sampled else 21)
 
