@@ -60,7 +60,7 @@ class Entry(Message):
     group: str
     permission: int
     modified_ms: int
-    accessed_ms: int  # Set at creation and on request. Reading does not change it.
+    accessed_ms: int  # Set at creation, on request and by a move into an output, not by reading.
     replication: int
     block_bytes: int
     file_id: int

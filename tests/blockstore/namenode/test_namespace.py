@@ -280,6 +280,26 @@ def test_publish_replaces_only_a_jobs_output(fs, store):
         fs.publish(fs.status(stage(fs, home, "one", "a")), f"{home}/mine", overwrite=True)
 
 
+@pytest.mark.parametrize("target", ["out/old", "out/day=1/old"])
+@pytest.mark.parametrize("source", ["mine/deep/notes", "mine"])
+def test_publish_spares_older_files_that_were_moved_in(fs, store, source, target):
+    home = store.absolute(".")
+    store.write("mine/deep/notes", b"x")
+    before = store.status("mine/deep/notes")
+    fs.gather([stage(fs, home, "one", "day=1/a", "summary", "_SUCCESS")], f"{home}/first")
+    store.rename("first", "out")
+    staged = fs.status(stage(fs, home, "two", "b", "_SUCCESS"))
+    store.rename(source, target)
+    with pytest.raises(errors.PathExists, match=f"{target}(/deep/notes)? was added"):
+        fs.check_output(f"{home}/out", overwrite=True)
+    with pytest.raises(errors.PathExists, match=f"{target}(/deep/notes)? was added"):
+        fs.publish(staged, f"{home}/out", overwrite=True)
+    store.rename(target, source)
+    assert store.status("mine/deep/notes").modified_ms == before.modified_ms
+    fs.publish(staged, f"{home}/out", overwrite=True)
+    assert names(fs.walk(f"{home}/out")) == ["_SUCCESS", "b"]
+
+
 def test_a_late_writer_cannot_bring_a_deleted_folder_back(fs, store):
     file = fs.create(store.absolute("attempt/part"))
     file.write(b"x")

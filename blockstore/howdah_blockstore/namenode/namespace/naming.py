@@ -49,7 +49,22 @@ def rename(tree: Tree, request: client_protocol.Rename) -> Nothing:
         tree.check_empty(target, request.target)
         tree.remove(target)
     tree.move(source, parent.id, names[-1])
+    _note_arrival(tree, source, parent)
     return Nothing()
+
+
+def _note_arrival(tree: Tree, moved: Inode, parent: Inode) -> None:
+    """Date the files that are moved into a job's output, so that `--overwrite` spares them.
+
+    A move keeps their modification times, so their access times are set. The folder's own time
+    would not do: it names no file, and a removal changes it too.
+    """
+    name = encode(SUCCESS_MARKER)
+    markers = filter(None, (tree.child(folder.id, name) for folder in tree.ancestry(parent.id)))
+    times_ms = [marker.modified_ms + 1 for marker in markers]
+    if times_ms and not tree.child(moved.id, name):  # A whole output is known by its own marker.
+        sql = f"{BELOW} UPDATE inodes SET accessed_ms = ? WHERE id IN below AND NOT is_folder"
+        tree.run(sql, moved.id, max(tree.now_ms, *times_ms))
 
 
 def delete(tree: Tree, request: client_protocol.Delete) -> Nothing:

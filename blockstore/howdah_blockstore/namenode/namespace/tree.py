@@ -15,7 +15,7 @@ from howdah_common.errors import (
     PathNotFound,
     UsageError,
 )
-from howdah_common.fs.filesystem import ListedFile
+from howdah_common.fs.filesystem import SUCCESS_MARKER, ListedFile
 
 MAX_NAME_BYTES = 1024
 MAX_PATH_BYTES = 8000
@@ -50,7 +50,10 @@ class Inode(NamedTuple):
         return f"{self.id}-{self.lineage}-{self.size_bytes}"
 
     def listed(self, place: bytes) -> ListedFile:
-        return ListedFile(decode(place), self.size_bytes, self.modified_ms * 1_000_000)
+        """A file that was moved into a job's output is dated by that move, its access time."""
+        arrived_ms = 0 if self.name == encode(SUCCESS_MARKER) else self.accessed_ms
+        dated_ms = max(self.modified_ms, arrived_ms)
+        return ListedFile(decode(place), self.size_bytes, dated_ms * 1_000_000)
 
 
 def encode(name: str) -> bytes:
