@@ -18,6 +18,7 @@ MODULE_NAME = "__job__"
 REAL = "__real__"  # In a stand-in module, this names the function that gives the real one.
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 _INSTALLED_FOLDERS = (f"{_STANDARD_LIBRARY}/", f"{sysconfig.get_path('scripts')}/")
+_sources_run: set[bytes] = set()
 
 
 def add_import_folder(folder: Path) -> None:
@@ -40,8 +41,15 @@ def import_job_file(path: Path) -> ModuleType:
     module.__spec__ = importlib.util.spec_from_loader(MODULE_NAME, loader)
     sys.modules[MODULE_NAME] = module
     # Compiled afresh: a cached copy misses an edit made within the second, and litters the folder.
-    exec(compile(loader.get_data(str(path)), str(path), "exec", dont_inherit=True), vars(module))
+    source = loader.get_data(str(path))
+    _sources_run.add(source)
+    exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
     return module
+
+
+def has_run(path: Path) -> bool:
+    """Whether this process has run the job file, or the one of which it is a copy."""
+    return path.read_bytes() in _sources_run
 
 
 def real_module(module: ModuleType) -> ModuleType:

@@ -26,6 +26,7 @@ from howdah_engine.jobcode.job_file import (
     job_of,
     real_module,
 )
+from howdah_engine.jobcode.library_settings import LibrarySettings, repeat_settings
 from howdah_engine.jobcode.module_data import ModuleData, restore_data
 from howdah_engine.jobcode.process_settings import write_settings
 from howdah_engine.jobcode.randomness import seed_task
@@ -53,6 +54,7 @@ class Shipped:
     settings: Mapping[str, Any] | None = None  # See `process_settings`.
     folders: Sequence[str] = ()  # Where the package's code lay on the client.
     aliases: Sequence[Aliases] = ()
+    libraries: Mapping[str, LibrarySettings] | None = None
 
 
 def load_definition(
@@ -147,6 +149,8 @@ def _unpickle(
     restore_data(shipped.module_data, package_folder, shipped.folders)
     join_aliases(shipped.aliases)
     write_settings(shipped.settings or {})
+    if job_file and shipped.libraries:
+        repeat_settings(shipped.libraries, job_file, warn)
     return definition
 
 

@@ -31,6 +31,7 @@ from howdah_engine.job import Definition
 from howdah_engine.jobcode import randomness
 from howdah_engine.jobcode.aliases import Aliases
 from howdah_engine.jobcode.job_file import MODULE_NAME
+from howdah_engine.jobcode.library_settings import LibrarySettings
 from howdah_engine.jobcode.loading import ByValue, Shipped
 from howdah_engine.jobcode.memory_databases import contents_of, set_contents
 from howdah_engine.jobcode.module_data import (
@@ -42,6 +43,7 @@ from howdah_engine.jobcode.module_data import (
 )
 from howdah_engine.jobcode.task_objects import Place, own_object, own_sentinel, refusal
 from howdah_engine.packaging.client_objects import Places, globals_in, is_transparent, walk
+from howdah_engine.packaging.library_statements import library_settings
 from howdah_engine.packaging.modules import imports_in, imports_in_file, loaded_below, own_modules
 from howdah_engine.packaging.origins import Origins, lazy_globals
 
@@ -75,6 +77,7 @@ def pickle_definition(
         carried = {name: value for name, value in settings.items() if _pickles(value)}
         classes = filter(_pickles, [*extras, *_outer_classes(pickler.by_value)])
         pickler.dump([*classes, carried])
+        libraries = _library_settings(home_modules, origins, pickler)
         module_data = _module_data(origins, pickler)
         items = list(dict.fromkeys(pickler.by_value))
         files = {item.__code__.co_filename for item in items if isinstance(item, FunctionType)}
@@ -85,6 +88,7 @@ def pickle_definition(
             carried,
             [str(path) for folder in origins.folders for path in (folder, folder.resolve())],
             _aliases(module_data, items),
+            libraries,
         )
         pickler.dump(shipped)
         _shipped_classes.update(item for item in items if isinstance(item, type))
@@ -128,6 +132,20 @@ def _outer_classes(items: Iterable[type | FunctionType]) -> list[type]:
     """Pickle finds a nested class through the one that holds it."""
     outers = (_global(item, item.__qualname__.partition(".")[0]) for item in items)
     return [outer for outer in outers if isinstance(outer, type)]
+
+
+def _library_settings(
+    home_modules: Sequence[ModuleType], origins: Origins, pickler: "_Pickler"
+) -> dict[str, LibrarySettings]:
+    """A job file that is no home module needs none, since its tasks run all of it."""
+    if not (module := next((m for m in home_modules if m.__name__ == MODULE_NAME), None)):
+        return {}
+
+    def pickled(name: str) -> bytes | None:
+        carried = name in vars(module) and pickler.carry(module, name, vars(module)[name])
+        return carried.data if carried else None
+
+    return library_settings(module, origins.folders, pickler.modules, pickled)
 
 
 def _module_data(origins: Origins, pickler: "_Pickler") -> dict[str, ModuleData]:

@@ -312,6 +312,73 @@ def test_a_name_that_is_imported_from_an_own_module_stays_that_modules_object(wa
     assert way(source, files=files, is_script=is_script) == [[right] * MAPS]
 
 
+def test_what_the_file_sets_in_a_library_holds_once_in_every_task(way, tmp_path):
+    source = f"""
+        import fsspec, fsspec.utils as utils, pyarrow as pa
+        from fsspec import register_implementation
+        from fsspec.config import conf
+
+        class Ours:
+            pass
+
+        def louder(path):
+            return original(path) + "!"
+
+        DIGITS = 3
+        fsspec.PRECISION = DIGITS
+        fsspec.PRECISION += 1
+        DIGITS = 9
+        for key in ("a", "b"):
+            conf[key] = dict(mode=key)
+        original = utils.get_protocol
+        utils.get_protocol = louder
+        register_implementation("ours", Ours)
+        pa.set_cpu_count(7)
+        open({str(tmp_path / "runs")!r}, "a").write("x")
+
+        def mapper(part):
+            import fsspec
+            is_ours = fsspec.get_filesystem_class("ours") is Ours
+            patched = fsspec.utils.get_protocol("a://b")
+            seen = [fsspec.PRECISION, fsspec.config.conf["b"], pa.cpu_count()]
+            return part, [*seen, patched, is_ours]
+
+        def main(cluster, args):
+            show(cluster, mapper)
+    """
+    assert way(source) == [[[4, {"mode": "b"}, 7, "a!", True]] * MAPS]
+    assert (tmp_path / "runs").read_text() == "x"
+
+
+def test_a_task_that_runs_the_whole_file_does_not_patch_a_library_twice(way):
+    source = """
+        import random, fsspec
+        DICE = random.Random()
+        fsspec.RUNS = getattr(fsspec, "RUNS", 0) + (not LOCAL)
+
+        def main(cluster, args):
+            show(cluster, lambda part: (part, DICE and fsspec.RUNS + LOCAL))
+    """
+    assert way(source) == [[1] * MAPS]
+
+
+def test_a_library_setting_that_tasks_do_not_repeat_is_never_passed_over(way, request):
+    source = """
+        import os, fsspec, httpx
+        httpx.OWNER = os.getpid()
+        fsspec.available_protocols()
+
+        def main(cluster, args):
+            show(cluster, lambda part: (part, fsspec.__name__))
+            show(cluster, lambda part: (part, httpx.OWNER > 0))
+    """
+    if "local" in request.node.name:
+        assert way(source) == [["fsspec"] * MAPS, [True] * MAPS]
+    else:
+        assert way(source, code=1) == [["fsspec"] * MAPS]
+        assert "`fsspec.available_protocols`" in way.stderr and "`httpx.OWNER`" in way.stderr
+
+
 def test_rows_that_a_driver_adds_to_a_database_in_memory_reach_every_task(way):
     source = """
         import sqlite3, config
