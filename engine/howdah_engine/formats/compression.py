@@ -1,21 +1,15 @@
 """Compressed files. Every member is read, and a cut or damaged one is an error, never an end."""
 
-from __future__ import annotations
-
 import io
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from howdah_common.errors import HowdahError
-from howdah_engine.formats.errors import BadInput, require
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
-
-    from howdah_common.fs.filesystem import FileSystem
-    from howdah_engine.formats.base import Piece, ReadStats, Sink
+from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.formats.base import Piece, ReadStats, Sink
+from howdah_engine.formats.errors import BadInput
 
 EXTENSIONS = {
     "gzip": ".gz",
@@ -29,14 +23,6 @@ _BY_EXTENSION = {extension[1:]: name for name, extension in EXTENSIONS.items()}
 _BY_EXTENSION |= {"gzip": "gzip", "bgz": "gzip", "bzip2": "bz2", "zstd": "zstd", "zlib": "deflate"}
 _READ_BYTES = 64 << 10
 _CHUNK_BYTES = 1 << 20
-
-
-def check_compression(compression: str | None) -> str | None:
-    require(
-        compression in (None, *EXTENSIONS),
-        f"compression= takes one of {', '.join(EXTENSIONS)}, or None, not {compression!r}.",
-    )
-    return compression
 
 
 def compression_of(path: str) -> str | None:
@@ -86,7 +72,7 @@ class Decompressed(io.RawIOBase):
     def tell(self) -> int:
         return self._offset
 
-    def readinto(self, buffer: WriteableBuffer) -> int:
+    def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer)
         try:
             data = self._stream.read(len(view))
@@ -137,55 +123,38 @@ class Compressor:
     """Compresses into a sink. The same bytes in give the same bytes out, however they are cut."""
 
     def __init__(self, sink: Sink, compression: str) -> None:
-        self._sink, self._pending = sink, bytearray()
-        self._stream: Any
-        if compression == "gzip":
-            self._stream = zlib.compressobj(wbits=31)  # This header holds no time and no name.
-        elif compression == "deflate":
-            self._stream = zlib.compressobj()
-        elif compression == "bz2":
-            import bz2
+        self._pending = bytearray()
+        if compression in ("zstd", "lz4"):
+            import pyarrow as pa
 
-            self._stream = bz2.BZ2Compressor()
-        elif compression == "xz":
-            import lzma
-
-            self._stream = lzma.LZMACompressor()
+            stream = pa.CompressedOutputStream(pa.PythonFile(SinkFile(sink), "w"), compression)
+            self._compress, self._finish = stream.write, stream.close
         else:
-            self._stream = _ArrowCompressor(compression)
+            codec = _standard_compressor(compression)
+            self._compress = lambda data: sink(codec.compress(data))
+            self._finish = lambda: sink(codec.flush())
 
     def write(self, data: Any) -> None:
         self._pending += memoryview(data)
         while len(self._pending) >= _CHUNK_BYTES:
-            self._sink(self._stream.compress(self._pending[:_CHUNK_BYTES]))
+            self._compress(self._pending[:_CHUNK_BYTES])
             del self._pending[:_CHUNK_BYTES]
 
     def close(self) -> None:
-        self._sink(self._stream.compress(self._pending) + self._stream.flush())
+        self._compress(self._pending)
+        self._finish()
 
 
-class _ArrowCompressor:
-    """An Arrow codec, used like the standard library's compressors."""
+def _standard_compressor(compression: str) -> Any:
+    if compression == "bz2":
+        import bz2
 
-    def __init__(self, compression: str) -> None:
-        import pyarrow as pa
+        return bz2.BZ2Compressor()
+    if compression == "xz":
+        import lzma
 
-        self._output = bytearray()
-        file = pa.PythonFile(SinkFile(self._output.extend), "w")
-        self._stream = pa.CompressedOutputStream(file, compression)
-
-    def compress(self, data: bytearray) -> bytes:
-        self._stream.write(data)
-        return self._take()
-
-    def flush(self) -> bytes:
-        self._stream.close()
-        return self._take()
-
-    def _take(self) -> bytes:
-        output = bytes(self._output)
-        self._output.clear()
-        return output
+        return lzma.LZMACompressor()
+    return zlib.compressobj(wbits=31 if compression == "gzip" else 15)  # It stores no time or name.
 
 
 class SinkFile(io.RawIOBase):

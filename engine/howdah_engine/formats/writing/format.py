@@ -4,8 +4,8 @@ from typing import Any
 
 from howdah_common.errors import UsageError
 from howdah_engine.formats.base import Column, PartWriter, Sink, as_list
-from howdah_engine.formats.compression import EXTENSIONS, check_compression
-from howdah_engine.formats.errors import shown, unwritable
+from howdah_engine.formats.compression import EXTENSIONS
+from howdah_engine.formats.errors import require, shown, unwritable
 from howdah_engine.formats.lines.format import LineFormat
 from howdah_engine.formats.reading.format import InputFormat
 
@@ -25,7 +25,11 @@ class OutputFormat:
     compresses_inside = False  # The writer applies `compression`, so parts stay splittable.
 
     def __init__(self, compression: str | None = None) -> None:
-        self.compression = check_compression(compression)
+        require(
+            compression in (None, *EXTENSIONS),
+            f"compression= takes one of {', '.join(EXTENSIONS)}, or None, not {compression!r}.",
+        )
+        self.compression = compression
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
