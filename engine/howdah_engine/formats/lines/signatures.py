@@ -4,7 +4,6 @@ A word such as ORC or SEQ may start an honest text too, so a signature always ha
 """
 
 import re
-from functools import cache
 
 from howdah_engine.formats.errors import BadInput
 
@@ -72,20 +71,14 @@ def refuse_other_formats(path: str, head: bytes, is_wide: bool, nul_is_text: boo
     codec, sign = _EXTENSIONS.get(path.rpartition(".")[2].lower(), ("", b""))
     if codec and re.search(sign, head, re.DOTALL):
         raise BadInput(f"{path} is {_CODEC.format(codec)}.")
-    tables = [_SIGNATURES]
+    signatures = dict(_SIGNATURES)
     if not is_wide:
-        tables += [_ENCODINGS] if nul_is_text else [_ENCODINGS, _NUL_PATTERNS]
-    for table in tables:
-        if _any_of(*table).match(head):
-            advice = next(table[each] for each in table if _any_of(each).match(head))
+        signatures |= _ENCODINGS if nul_is_text else _ENCODINGS | _NUL_PATTERNS
+    for pattern, advice in signatures.items():
+        if re.match(pattern, head, re.DOTALL):
             raise BadInput(f"{path} is {advice}.")
     if not (is_wide or nul_is_text) and _starts_hadoop_block(head):
         raise BadInput(f"{path} is {_HADOOP.format('Snappy, LZO or lz4 data in blocks')}.")
-
-
-@cache
-def _any_of(*patterns: bytes) -> re.Pattern[bytes]:
-    return re.compile(b"|".join(patterns), re.DOTALL)
 
 
 def _starts_hadoop_block(head: bytes) -> bool:
