@@ -4,7 +4,7 @@ Arrow's own `cast` reads a number as a time and a bool as a number, drops fields
 decimals overflow. The one change that is allowed here is the rounding of a float to a shorter one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -60,16 +60,27 @@ def unwrap(array: pa.Array) -> pa.Array:
     return unwrap(array.dictionary_decode()) if types.is_dictionary(array.type) else array
 
 
-def has_nanosecond_times(array: pa.Array) -> bool:
-    """Whether a time of day, at any depth, has digits that `to_pylist` would drop in silence."""
-    if "time64[ns]" not in str(storage_type(array.type)):
-        return False
+def leaves(array: pa.Array, type_name: str, path: str = "") -> Iterator[tuple[str, pa.Array]]:
+    """The values of each field, at any depth, whose type starts with `type_name`, by its path."""
+    if type_name not in str(storage_type(array.type)):
+        return
     array = unwrap(array)
     if types.is_struct(array.type):
-        return any(map(has_nanosecond_times, array.flatten()))
-    if family(array.type) in ("list", "map"):
-        return has_nanosecond_times(items_of(array)[1])
-    return types.is_time(array.type) and bool((numbers_of(array) % 1000).any())
+        for name, field in zip(array.type.names, array.flatten(), strict=True):
+            yield from leaves(field, type_name, field_path(path, name))
+    elif family(array.type) in ("list", "map"):
+        yield from leaves(items_of(array)[1], type_name, path)
+    elif str(array.type).startswith(type_name):
+        yield path, array
+
+
+def field_path(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def has_nanosecond_times(array: pa.Array) -> bool:
+    """Whether a time of day, at any depth, has digits that `to_pylist` would drop in silence."""
+    return any((numbers_of(times) % 1000).any() for _, times in leaves(array, "time64[ns]"))
 
 
 def numbers_of(array: pa.Array) -> Numbers:

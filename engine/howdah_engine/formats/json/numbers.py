@@ -18,6 +18,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from howdah_engine.formats.arrow.casting import field_path
 from howdah_engine.formats.arrow.escape import escape
 from howdah_engine.formats.arrow.inference import to_columns
 
@@ -28,7 +29,7 @@ def number_types(values: list[Any], path: str = "") -> Iterator[tuple[str, set[t
     yield path, kinds & {int, float}
     if dict in kinds:
         for name, column in to_columns([each for each in values if type(each) is dict]).items():
-            yield from number_types(column, _below(path, escape(name)))
+            yield from number_types(column, field_path(path, escape(name)))
     if list in kinds:
         lists = (each for each in values if type(each) is list)
         yield from number_types(list(chain.from_iterable(lists)), path)
@@ -38,24 +39,9 @@ def with_doubles(kind: pa.DataType, floats: Set[str], path: str = "") -> pa.Data
     """The type with doubles in place of the integers in these fields."""
     if pa.types.is_struct(kind):
         return pa.struct(
-            field.with_type(with_doubles(field.type, floats, _below(path, field.name)))
+            field.with_type(with_doubles(field.type, floats, field_path(path, field.name)))
             for field in kind
         )
     if pa.types.is_list(kind):
         return pa.list_(with_doubles(kind.value_type, floats, path))
     return pa.float64() if pa.types.is_integer(kind) and path in floats else kind
-
-
-def doubles_in(array: pa.Array, path: str = "") -> Iterator[tuple[str, pa.Array]]:
-    """Each field that holds doubles, with its values."""
-    if pa.types.is_struct(array.type):
-        for name, field in zip(array.type.names, array.flatten(), strict=True):
-            yield from doubles_in(field, _below(path, name))
-    elif pa.types.is_list(array.type):
-        yield from doubles_in(array.values, path)
-    elif pa.types.is_floating(array.type):
-        yield path, array
-
-
-def _below(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name

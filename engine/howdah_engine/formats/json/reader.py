@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.json
 from pydantic_core import from_json
 
-from howdah_engine.formats.arrow.casting import conform
+from howdah_engine.formats.arrow.casting import conform, leaves
 from howdah_engine.formats.arrow.escape import may_hold_escapes
 from howdah_engine.formats.arrow.inference import to_array
 from howdah_engine.formats.base import BadRecord, Batch, bad_among
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.json.numbers import doubles_in, number_types, with_doubles
+from howdah_engine.formats.json.numbers import number_types, with_doubles
 from howdah_engine.formats.lines.batch import TextBatch
 from howdah_engine.formats.lines.line_reader import Chunk, LineReader
 from howdah_engine.formats.reading.batches import records_to_arrow
@@ -76,7 +76,7 @@ class _JsonBatch(Batch):
         if not schema or (may_hold_escapes(data) if is_utf8 else not data.isascii()):
             return None
         table = _parse_with_arrow(self._chunk, schema)  # It refuses bytes that are not UTF-8.
-        doubles = doubles_in(table.to_struct_array()) if table else ()
+        doubles = leaves(table.to_struct_array(), "double") if table else ()
         return None if any(starmap(self._may_be_changed, doubles)) else table
 
     def _may_be_changed(self, path: str, doubles: pa.Array) -> bool:
@@ -93,7 +93,7 @@ class _JsonBatch(Batch):
         has_columns = isinstance(table, pa.RecordBatch)
         array = table.to_struct_array() if has_columns else table
         try:
-            if not floats >= {path for path, _ in doubles_in(array)}:
+            if not floats >= {path for path, _ in leaves(array, "double")}:
                 for path, kinds in number_types(self.records()):
                     if len(kinds) > 1 and path not in floats:
                         raise ValueError(
@@ -125,11 +125,11 @@ class _JsonBatch(Batch):
 
     @cached_property
     def _lines(self) -> list[str]:
-        return list(filter(str.strip, self._text.lines()))
+        return list(filter(str.strip, self._text.records()))
 
     @cached_property
     def _line_numbers(self) -> list[int]:
-        return [number for number, line in enumerate(self._text.lines()) if line.strip()]
+        return [number for number, line in enumerate(self._text.records()) if line.strip()]
 
 
 def _parse_with_arrow(chunk: Chunk, schema: pa.Schema) -> "pa.RecordBatch | None":

@@ -7,11 +7,10 @@ off. That is decided for each row group, so that it does not depend on the split
 
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from howdah_engine.kernels.arrays import Numbers
+from howdah_engine.formats.arrow.casting import leaves, numbers_of
 
 _MAX_MICROSECONDS = 2**63 // 1000 - 1  # The most that nanoseconds can hold too.
 _SCAN_ROWS = 4096
@@ -23,39 +22,46 @@ def may_hold_nanoseconds(parquet: pq.ParquetFile) -> bool:
     return not is_sparks and any(column.physical_type == "INT96" for column in parquet.schema)
 
 
-def columns_with_nanoseconds(
-    coarse: pq.ParquetFile, fine: pq.ParquetFile, group: int, columns: list[str]
-) -> dict[str, bool]:
-    """The columns that have such digits in a row group, each with whether all its years fit too.
+def with_nanoseconds(
+    batches: Iterator[pa.RecordBatch],
+    files: tuple[pq.ParquetFile, pq.ParquetFile],
+    group: int,
+    columns: list[str],
+    path: str,
+    warnings: list[str],
+) -> Iterator[pa.RecordBatch]:
+    """A row group's batches, with those INT96 columns read again that need nanoseconds.
 
-    `coarse` reads the file in microseconds, and `fine` in nanoseconds.
+    `files` are one file, opened to read microseconds and to read nanoseconds.
     """
-    schemas = coarse.schema_arrow, fine.schema_arrow
-    found = {}
-    for name in (name for name in columns if schemas[0].field(name) != schemas[1].field(name)):
+    coarse, fine = (file.schema_arrow for file in files)
+    names = []
+    for name in (name for name in columns if coarse.field(name) != fine.field(name)):
         has_digits, fits = False, True
-        scans = (
-            file.iter_batches(_SCAN_ROWS, [group], [name], use_threads=False)
-            for file in (coarse, fine)
-        )
-        for first, second in zip(*scans, strict=True):
-            for micros, nanos in _timestamps(first[name], second[name]):
+        scans = (_timestamps(file, group, name) for file in files)
+        for micros, nanos in zip(*scans, strict=True):
+            if micros.type != nanos.type:  # Other timestamps are read alike.
+                micros, nanos = numbers_of(micros), numbers_of(nanos)
                 has_digits |= bool((micros * 1000 != nanos).any())  # Both wrap around alike.
                 fits &= bool((abs(micros) <= _MAX_MICROSECONDS).all())
-        if has_digits:
-            found[name] = fits
-    return found
+        warning = (
+            f"The column {name!r} of {path} is cut to microseconds: it has both nanoseconds and "
+            "years outside 1677 to 2262, and no type holds both."
+        )
+        if has_digits and fits:
+            names.append(name)
+        elif has_digits and warning not in warnings:
+            warnings.append(warning)
+    again = None
+    for batch in batches:
+        if names:
+            again = again or files[1].iter_batches(len(batch), [group], names, use_threads=False)
+            finer = next(again)
+            for name in names:
+                batch = batch.set_column(batch.schema.get_field_index(name), name, finer[name])
+        yield batch
 
 
-def _timestamps(coarse: pa.Array, fine: pa.Array) -> Iterator[tuple[Numbers, Numbers]]:
-    """The INT96 values at any depth of a column, as each reading gives them."""
-    if coarse.type == fine.type:
-        return
-    if pa.types.is_timestamp(coarse.type):
-        micros, nanos = (np.from_dlpack(a.drop_null().cast(pa.int64())) for a in (coarse, fine))
-        yield micros, nanos
-    elif pa.types.is_struct(coarse.type):
-        for fields in zip(coarse.flatten(), fine.flatten(), strict=True):
-            yield from _timestamps(*fields)
-    else:
-        yield from _timestamps(coarse.values, fine.values)
+def _timestamps(file: pq.ParquetFile, group: int, name: str) -> Iterator[pa.Array]:
+    for batch in file.iter_batches(_SCAN_ROWS, [group], [name], use_threads=False):
+        yield from (array for _, array in leaves(batch[name], "timestamp"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from itertools import accumulate, repeat
 from typing import Any
 
@@ -13,7 +14,7 @@ from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats.arrow.casting import has_nanosecond_times
 from howdah_engine.formats.base import Batch, Piece, ReadStats, numbered
 from howdah_engine.formats.errors import BadInput, shown
-from howdah_engine.formats.parquet.int96 import columns_with_nanoseconds, may_hold_nanoseconds
+from howdah_engine.formats.parquet.int96 import may_hold_nanoseconds, with_nanoseconds
 from howdah_engine.formats.tables.folder_columns import folder_columns
 from howdah_engine.kernels.arrays import binary_scalar, holds_strings, show_pandas_to_arrow
 
@@ -69,7 +70,7 @@ def read_batches(
             fine = files.enter_context(open_parquet(fs, piece.path, piece.version, "ns"))
         names, constants, casts = _columns(parquet, piece, wanted)
         stored = [name for name in names if name not in constants]
-        stated = {field.name: field for field in full_schema(parquet)}
+        stated = stated_fields(parquet)
         before = 0
         for number, offset in enumerate(group_offsets(parquet, piece.detail)):
             rows = parquet.metadata.row_group(number).num_rows
@@ -78,8 +79,8 @@ def read_batches(
                 done = before
                 batches = _group_batches(parquet, number, stored, batch_bytes)
                 if fine:
-                    batches = _with_nanoseconds(
-                        batches, parquet, fine, number, stored, piece, stats
+                    batches = with_nanoseconds(
+                        batches, (parquet, fine), number, stored, piece.path, stats.warnings
                     )
                 for batch in batches:
                     arrays = [
@@ -102,7 +103,7 @@ def schema_of(fs: FileSystem, piece: Piece) -> pa.Schema:
     """All columns of a piece's rows, going by its file's footer and its folders."""
     with open_parquet(fs, piece.path, piece.version) as parquet:
         names, constants, casts = _columns(parquet, piece, None)
-        stated = {field.name: field for field in full_schema(parquet)}
+        stated = stated_fields(parquet)
     types = casts | {name: value.type for name, value in constants.items()}
     return pa.schema(pa.field(n, types[n]) if n in types else stated[n] for n in names)
 
@@ -113,14 +114,12 @@ def _field(name: str, array: pa.Array, stated: "pa.Field | None") -> pa.Field:
     return stated.with_type(array.type)
 
 
-def full_schema(parquet: pq.ParquetFile) -> pa.Schema:
+def stated_fields(parquet: pq.ParquetFile) -> dict[str, pa.Field]:
     """A file's own columns, and those that `partition_by` left to its folders."""
-    if full := (parquet.metadata.metadata or {}).get(FULL_SCHEMA):
-        stated = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(full.decode())))
-        # Another program may have copied the metadata to a file with other columns.
-        fields = {field.name: field for field in [*stated, *parquet.schema_arrow]}
-        return pa.schema(fields.values())
-    return parquet.schema_arrow
+    full = (parquet.metadata.metadata or {}).get(FULL_SCHEMA)
+    stated = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(full.decode()))) if full else ()
+    # Another program may have copied the metadata to a file with other columns.
+    return {field.name: field for field in [*stated, *parquet.schema_arrow]}
 
 
 def folder_value(text: str | None, kind: pa.DataType) -> pa.Scalar:
@@ -144,7 +143,7 @@ def _columns(
         raise BadInput(f"{path} has two columns of one name, so its rows cannot be dicts.")
     # A piece that version 0.1 planned has only its path to go by.
     folders = {c.name: c for c in piece.folder_columns or folder_columns(path, path)[1]}
-    types = {f.name: f.type for f in full_schema(parquet) if f.name in folders or f.name in stored}
+    types = {n: f.type for n, f in stated_fields(parquet).items() if n in folders or n in stored}
     names = list(types | folders)
     if missing := [name for name in wanted or () if name not in names]:
         raise BadInput(f"{path} has no column {missing[0]!r}. It has {shown(names)}.")
@@ -170,52 +169,18 @@ def _as_in_folders(array: pa.Array, kind: pa.DataType, name: str, piece: Piece) 
     )
 
 
-def _with_nanoseconds(
-    batches: Iterator[pa.RecordBatch],
-    coarse: pq.ParquetFile,
-    fine: pq.ParquetFile,
-    number: int,
-    columns: list[str],
-    piece: Piece,
-    stats: ReadStats,
-) -> Iterator[pa.RecordBatch]:
-    """A row group's batches, with those INT96 columns read again that need nanoseconds."""
-    found = columns_with_nanoseconds(coarse, fine, number, columns)
-    for name in (name for name, fits in found.items() if not fits):
-        warning = (
-            f"The column {name!r} of {piece.path} is cut to microseconds: it has both nanoseconds "
-            "and years outside 1677 to 2262, and no type holds both."
-        )
-        if warning not in stats.warnings:
-            stats.warnings.append(warning)
-    names = [name for name, fits in found.items() if fits]
-    again = None
-    for batch in batches:
-        if names:
-            again = again or fine.iter_batches(len(batch), [number], names, use_threads=False)
-            finer = next(again)
-            for name in names:
-                batch = batch.set_column(batch.schema.get_field_index(name), name, finer[name])
-        yield batch
-
-
 def _group_batches(
     parquet: pq.ParquetFile, number: int, columns: list[str], batch_bytes: int
 ) -> Iterator[pa.RecordBatch]:
-    def batches(rows: int) -> Iterator[pa.RecordBatch]:
-        found: Iterator[pa.RecordBatch]
-        found = parquet.iter_batches(rows, [number], columns, use_threads=False)
-        return found
-
+    batches = partial(parquet.iter_batches, row_groups=[number], columns=columns, use_threads=False)
     # The stored size says little: one large value, repeated, is stored once.
     probe, group = next(batches(_PROBE_ROWS), None), parquet.metadata.row_group(number)
-    if not probe:
-        return iter([])
-    if len(probe) == group.num_rows:
-        return iter([probe])
-    share = len(columns) / len(parquet.schema_arrow)
-    row_bytes = max(1, probe.nbytes / len(probe), share * group.total_byte_size / group.num_rows)
-    return batches(max(1, min(_MAX_BATCH_ROWS, int(batch_bytes / row_bytes))))
+    if probe and len(probe) == group.num_rows:
+        yield probe
+    elif probe:
+        stored_bytes = len(columns) / len(parquet.schema_arrow) * group.total_byte_size
+        row_bytes = max(1, probe.nbytes / len(probe), stored_bytes / group.num_rows)
+        yield from batches(max(1, min(_MAX_BATCH_ROWS, int(batch_bytes / row_bytes))))
 
 
 def _to_list(array: pa.Array) -> Any:
@@ -233,7 +198,7 @@ def _to_list(array: pa.Array) -> Any:
 
 class _RowBatch(Batch):
     def __init__(self, batch: pa.RecordBatch, place: Callable[[int], str]) -> None:
-        self._batch, self._place = batch, place
+        self._batch, self.place = batch, place
         self._is_for_arrow = False  # Then `records` only serves to show a row in a report.
 
     def __len__(self) -> int:
@@ -243,9 +208,6 @@ class _RowBatch(Batch):
         names = self._batch.schema.names
         columns = list(map(self._values, names))
         return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
-
-    def place(self, index: int) -> str:
-        return self._place(index)
 
     def expect_arrow(self) -> None:
         self._is_for_arrow = True
@@ -265,7 +227,7 @@ class _RowBatch(Batch):
             return _to_list(self._batch[name])
         except (ValueError, OverflowError, KeyError) as error:
             raise BadInput(
-                f"The rows from {self._place(0)} on hold a value that Python cannot "
+                f"The rows from {self.place(0)} on hold a value that Python cannot "
                 f"({str(error).partition('. ')[0]}). "
                 f"Leave the column {name!r} out with columns=, or use a @batch mapper."
             ) from None
