@@ -38,7 +38,7 @@ __all__ = [
 def preload() -> None:
     """Import what most attempts read and write with, so that a fork server pays for it once."""
     for module in (
-        "text.key_value",
+        "lines.batch",
         "text.writer",
         "reading.batches",
         "pairs.file",

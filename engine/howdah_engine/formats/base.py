@@ -84,6 +84,9 @@ class ReadStats:
 class Batch:
     """Consecutive records of one piece. The same piece always gives the same batches."""
 
+    # Where the record at an index lies, such as "/books/a.txt, line 7". It may read the file again.
+    place: Callable[[int], str]
+
     def __len__(self) -> int:
         raise NotImplementedError
 
@@ -96,10 +99,6 @@ class Batch:
 
     def bad_records(self) -> Mapping[int, BadRecord]:
         return {}
-
-    def place(self, index: int) -> str:
-        """Where a record lies, such as "/books/a.txt, line 7". It may read the file again."""
-        raise NotImplementedError
 
     def expect_arrow(self) -> None:
         """Announce that `arrow` will be called, so that the format need not make records."""

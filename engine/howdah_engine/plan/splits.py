@@ -25,8 +25,7 @@ from howdah_common.sizes import format_size
 from howdah_engine.formats.base import FolderFile, Piece, ReadStats
 from howdah_engine.formats.compression import compression_of
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.reading.cutting import SLOP
-from howdah_engine.formats.reading.format import FilelessInput, InputFormat
+from howdah_engine.formats.reading.format import SLOP, FilelessInput, InputFormat
 from howdah_engine.formats.settings import SplitSettings
 from howdah_engine.formats.tables.folder_columns import folder_columns
 from howdah_engine.plan.listing import Listing, list_inputs

@@ -12,15 +12,17 @@ from typing import Any
 
 from howdah_common.errors import StorageError, UsageError
 from howdah_common.fs.filesystem import FileSystem
-from howdah_engine.formats.base import Column
+from howdah_engine.formats.base import Column, Piece, ReadStats
+from howdah_engine.formats.compression import open_input
 from howdah_engine.formats.tables.format import Layout, TableFormat
 from howdah_engine.formats.tables.partitioned import PartitionedParts
-from howdah_engine.formats.tables.rewriting import rewrite_part
 from howdah_engine.formats.writing.format import OutputFormat
 from howdah_engine.formats.writing.parts import Part
+from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.messages import Assignment, Columns, Kind
 
 MAIN = ""  # The name of the main output, among the named ones.
+_COPY_BYTES = 1 << 20
 
 
 class AttemptOutput:
@@ -113,7 +115,7 @@ class AttemptOutput:
         """Rewrite an earlier attempt's parts of one output, if they lack the job's columns."""
         table = self._table(name)
         assert table
-        self._layouts[name] = table.layout(self._scratch_folder)
+        self._layouts[name] = table.layout(self._scratch_folder, None)
         is_part = re.compile(
             (f"_{name}/" if name else "(?!_)")
             + "[^/]+/" * len(table.partition_by)
@@ -141,9 +143,34 @@ class AttemptOutput:
         self.columns[name] = merged.model_copy(update={"is_merged": bool(others)})
         if layout.is_outgrown or merged.written != own.written:
             for source, target in targets.items():
-                self._rewritten |= rewrite_part(
-                    self._fs, source, target, layout, own, self._scratch_folder, self._tick
-                )
+                self._rewrite(source, target, layout, own)
+
+    def _rewrite(self, source: str, target: str, layout: Layout, before: Columns) -> None:
+        """Write a part's rows with the columns of `layout`. The target may be the source."""
+        fs, format, stored = self._fs, layout.format, self._fs.status(source)
+        with on_local_disk(self._scratch_folder):
+            copy = tempfile.TemporaryFile(dir=self._scratch_folder)  # noqa: SIM115
+        with copy:
+            whole = Piece(source, stored.version, 0, stored.size_bytes)
+            with open_input(fs, whole, ReadStats()) as (file, _):
+                while data := file.read(_COPY_BYTES):
+                    with on_local_disk(self._scratch_folder):
+                        copy.write(data)
+                        copy.flush()
+                    self._tick()
+            copy.seek(0)
+            if source == target:
+                fs.delete(source)
+            part = Part(fs, target.removesuffix(format.suffix), format, layout.writer)
+            try:
+                for keys, values in layout.read_back(copy, before):
+                    part.write(keys, values)
+                    self._tick()
+                part.close()
+            except BaseException:
+                part.abort()
+                raise
+        self._rewritten |= part.files
 
     def _format(self, name: str) -> OutputFormat:
         return self._named_formats[name] if name else self._main_format

@@ -17,7 +17,7 @@ from howdah_engine.formats.compression import compression_of
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.lines.format import LineFormat
 from howdah_engine.formats.lines.line_reader import Chunk, LineReader, can_cut
-from howdah_engine.formats.reading.cutting import SLOP, pieces_at
+from howdah_engine.formats.reading.format import SLOP, pieces_at
 from howdah_engine.formats.settings import SplitSettings
 from howdah_engine.kernels.arrays import Numbers, offsets_of, to_arrow
 from howdah_engine.plan.listing import Listing

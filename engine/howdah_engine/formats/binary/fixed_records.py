@@ -18,16 +18,13 @@ class FixedBatch(Batch):
     def __init__(
         self, data: bytes, key_bytes: int, value_bytes: int, place: Callable[[int], str]
     ) -> None:
-        self._data, self._widths, self._place = data, (key_bytes, value_bytes), place
+        self._data, self._widths, self.place = data, (key_bytes, value_bytes), place
 
     def __len__(self) -> int:
         return len(self._data) // sum(self._widths)
 
     def records(self) -> list[Any]:
         return list(struct.iter_unpack("{}s{}s".format(*self._widths), self._data))
-
-    def place(self, index: int) -> str:
-        return self._place(index)
 
     def arrow(self) -> pa.RecordBatch:
         return pa.RecordBatch.from_arrays(list(self.pairs()), ["key", "value"])

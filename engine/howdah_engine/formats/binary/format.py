@@ -1,20 +1,14 @@
 """The formats whose records are plain bytes: `FixedLength` and `WholeFile`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.sizes import format_size
 from howdah_engine.formats.base import Batch, PartWriter, Piece, ReadStats, Sink, numbered
 from howdah_engine.formats.compression import compression_of, open_input
 from howdah_engine.formats.errors import BadInput, require, require_count
-from howdah_engine.formats.reading.cutting import even_cuts, pieces_at
-from howdah_engine.formats.reading.format import InputFormat
+from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at
 from howdah_engine.formats.writing.format import OutputFormat
-
-if TYPE_CHECKING:
-    from howdah_common.fs.filesystem import FileStatus, FileSystem
 
 MAX_BINARY_RECORD_BYTES = 1 << 30
 

@@ -1,21 +1,14 @@
 """`Csv`: a table as text, each file under its own header."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
 
+from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_engine.formats.base import Batch, Piece, ReadStats
 from howdah_engine.formats.csv.options import CsvOptions
-from howdah_engine.formats.reading.cutting import even_cuts, pieces_at
-from howdah_engine.formats.reading.format import InputFormat
-from howdah_engine.formats.tables.format import Layout
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from howdah_common.fs.filesystem import FileStatus, FileSystem
+from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at
+from howdah_engine.formats.tables.format import InputType, Layout
 
 
 class Csv(CsvOptions):
@@ -60,9 +53,7 @@ class Csv(CsvOptions):
             read_batches(self, self.lines(fs, piece, stats), batch_bytes), piece, self.types, stats
         )
 
-    def layout(
-        self, scratch_folder: Path | None = None, input_type: Callable[[], Any] | None = None
-    ) -> Layout:
+    def layout(self, scratch_folder: Path | None, input_type: InputType | None) -> Layout:
         from howdah_engine.formats.csv.writer import CsvLayout
 
         return CsvLayout(self, can_rewrite=scratch_folder is not None)

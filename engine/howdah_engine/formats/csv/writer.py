@@ -108,14 +108,10 @@ class _CsvWriter(PartWriter):
     def counters(self) -> dict[str, int]:
         return {Counter.GUARDED_CELLS.value: self._guarded_cells} if self._guarded_cells else {}
 
-    @property
-    def _names(self) -> tuple[Any, ...]:
-        return self._layout.names
-
     def _encode(self, keys: list[Any], values: list[Any]) -> bytes:
         rows = rows_of(keys, values)
         self._layout.admit(rows)
-        if not (names := self._names):
+        if not (names := self._layout.names):
             raise ValueError("it has no fields")
         columns = [self._cells(list(map(dict.get, rows, repeat(name)))) for name in names]
         return self._encoder.encode(self._text(columns, self._needs_header))
@@ -132,13 +128,13 @@ class _CsvWriter(PartWriter):
         return text.replace(".", self._format.decimal) if is_fraction else text
 
     def _text(self, columns: Sequence[Sequence[Any]], with_header: bool) -> str:
-        text = self._lines(self._names, columns, with_header)
+        text = self._lines(self._layout.names, columns, with_header)
         if self._format.guard_formulas and may_hold_formulas(text):
             guard = guarded_once if self._format.keeps_apostrophes else guarded
-            names = list(map(guarded, self._names))
+            names = list(map(guarded, self._layout.names))
             safe_columns = [list(map(guard, column)) for column in columns]
             changed = sum(map(is_not, chain(*columns), chain(*safe_columns)))
-            changed += with_header * sum(map(is_not, self._names, names))
+            changed += with_header * sum(map(is_not, self._layout.names, names))
             if changed:
                 self._guarded_cells += changed
                 return self._lines(names, safe_columns, with_header)
@@ -169,7 +165,7 @@ class _CsvWriter(PartWriter):
     def _quote_if_ambiguous(self, line: str, filler: str) -> str:
         """Quotes tell a record from an empty row, and a lone cell from a row of several."""
         quote = self._format.quote_character
-        if len(self._names) == 1 and quote not in line and not _SEPARATORS.isdisjoint(line):
+        if len(self._layout.names) == 1 and quote not in line and not _SEPARATORS.isdisjoint(line):
             return f"{quote}{line}{quote}"
         if line.lstrip(filler):
             return line

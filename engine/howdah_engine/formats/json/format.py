@@ -1,22 +1,16 @@
 """`JsonLines`: one JSON value on each line."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
-from howdah_engine.formats.base import Batch, Piece, ReadStats
+from howdah_common.fs.filesystem import FileStatus, FileSystem
+from howdah_engine.formats.base import Batch, FolderFile, Piece, ReadStats
 from howdah_engine.formats.lines.decoding import Charset
 from howdah_engine.formats.lines.format import LineFormat
 from howdah_engine.formats.reading.format import InputFormat
-from howdah_engine.formats.tables.format import Layout, TableFormat, column_names
-
-if TYPE_CHECKING:
-    from pathlib import Path
-
-    from howdah_common.fs.filesystem import FileStatus, FileSystem
-    from howdah_engine.formats.base import FolderFile
+from howdah_engine.formats.tables.format import InputType, Layout, TableFormat, column_names
 
 
 class JsonLines(LineFormat, TableFormat):
@@ -75,9 +69,7 @@ class JsonLines(LineFormat, TableFormat):
         batches = read_batches(self.lines(fs, piece, stats), batch_bytes, floats)
         return with_folder_columns(batches, piece, {}, stats)
 
-    def layout(
-        self, scratch_folder: Path | None = None, input_type: Callable[[], Any] | None = None
-    ) -> Layout:
+    def layout(self, scratch_folder: Path | None, input_type: InputType | None) -> Layout:
         from howdah_engine.formats.json.writer import JsonLayout
 
         return JsonLayout(self)

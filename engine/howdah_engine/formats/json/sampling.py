@@ -12,7 +12,7 @@ from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.json.numbers import number_types
 from howdah_engine.formats.json.reader import parse_line, read_batches
 from howdah_engine.formats.lines.format import LineFormat
-from howdah_engine.formats.reading.cutting import pieces_at
+from howdah_engine.formats.reading.format import pieces_at
 from howdah_engine.formats.tables.folder_columns import NULL_PARTITION
 
 _SAMPLE_BYTES = 2 << 20

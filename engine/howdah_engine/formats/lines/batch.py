@@ -1,13 +1,17 @@
 """A chunk of lines as records: as `str` for a record mapper, as Arrow for a `@batch` one."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from howdah_engine.formats.arrow.escape import escape, may_hold_escapes
 from howdah_engine.formats.base import BadRecord, Batch, Column
 from howdah_engine.formats.lines.line_reader import Chunk, LineEnds, LineReader
+from howdah_engine.kernels.arrays import binary_parts, cut_ranges
 
 _SLICE_LENGTH = 16 << 10
 
@@ -15,6 +19,7 @@ _SLICE_LENGTH = 16 << 10
 class TextBatch(Batch):
     def __init__(self, reader: LineReader, chunk: Chunk) -> None:
         self._reader, self._chunk = reader, chunk
+        self.place = partial(reader.place, chunk)
         self._end = reader.ends.end.decode(reader.charset.line_encoding)
         self._bad: dict[int, BadRecord] = {}
         self._text: str | None = None
@@ -26,14 +31,8 @@ class TextBatch(Batch):
     def __len__(self) -> int:
         return self._chunk.line_count
 
-    def records(self) -> list[Any]:
-        return self.lines()
-
     def bad_records(self) -> Mapping[int, BadRecord]:
         return self._bad
-
-    def place(self, index: int) -> str:
-        return self._reader.place(self._chunk, index)
 
     def arrow(self) -> pa.Array:
         ends = self._reader.ends
@@ -51,9 +50,9 @@ class TextBatch(Batch):
     def pairs(self) -> tuple[Column, Column] | None:
         if self._bad:
             return None
-        return self.arrow() if self.is_plain else self.lines(), pa.nulls(len(self))
+        return self.arrow() if self.is_plain else self.records(), pa.nulls(len(self))
 
-    def lines(self) -> list[Any]:
+    def records(self) -> list[Any]:
         lines: list[Any] = self._unified_text().split(self._end)
         if not lines[-1]:
             lines.pop()
@@ -99,3 +98,40 @@ class TextBatch(Batch):
         if not self._reader.ends.custom and "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         return text
+
+
+class KeyValueLines(TextBatch):
+    """The lines as `(key, value)` records."""
+
+    def __init__(self, reader: LineReader, chunk: Chunk, separator: str) -> None:
+        super().__init__(reader, chunk)
+        self._separator = separator
+        at_start = not reader.piece.start and not chunk.lines_before
+        encoded = separator.encode(reader.charset.line_encoding)
+        if at_start and len(self) > 1 and encoded not in chunk.data and not reader.stats.warnings:
+            reader.stats.warnings.append(
+                f"The first lines of {reader.piece.path} do not hold {separator!r}, so their "
+                "values are empty. If something else follows the key, pass KeyValue(separator=...)."
+            )
+
+    def records(self) -> list[Any]:
+        separator, lines = self._separator, super().records()
+        return [line.partition(separator)[::2] if type(line) is str else line for line in lines]
+
+    def arrow(self) -> pa.RecordBatch:
+        lines = super().arrow()
+        separator = self._separator.encode()
+        data, offsets = binary_parts(lines)
+        found = np.from_dlpack(pc.find_substring(lines, separator))
+        starts, ends = offsets[:-1], offsets[1:]
+        key_ends = np.where(found < 0, ends, starts + found)
+        value_starts = np.where(found < 0, ends, key_ends + len(separator))
+        ranges = (starts, key_ends), (value_starts, ends)
+        columns = [cut_ranges(data, *bounds).view(pa.string()) for bounds in ranges]
+        return pa.RecordBatch.from_arrays(columns, ["key", "value"])
+
+    def pairs(self) -> tuple[Column, Column] | None:
+        if not self.is_plain:
+            return None
+        keys, values = self.arrow().columns
+        return keys, values

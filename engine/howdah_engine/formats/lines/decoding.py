@@ -1,17 +1,13 @@
 """Turns input bytes into text, counting the bytes that are not valid in their encoding."""
 
-from __future__ import annotations
-
 import codecs
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 from howdah_common.errors import UsageError
+from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.errors import BadInput
-
-if TYPE_CHECKING:
-    from howdah_engine.formats.base import ReadStats
 
 UTF8_MARK = codecs.BOM_UTF8
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from howdah_engine.formats.base import Batch, Piece, ReadStats
 from howdah_engine.formats.lines.decoding import Charset
-from howdah_engine.formats.reading.cutting import even_cuts, pieces_at
-from howdah_engine.formats.reading.format import InputFormat
+from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at
 
 if TYPE_CHECKING:
     from howdah_common.fs.filesystem import FileStatus, FileSystem

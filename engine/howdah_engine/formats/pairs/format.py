@@ -1,17 +1,11 @@
 """`Pairs`: keys and values with their Python types, as they pass between chained jobs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_engine.formats.base import Batch, PartWriter, Piece, ReadStats, Sink, numbered
-from howdah_engine.formats.reading.cutting import even_cuts, pieces_at, snap
-from howdah_engine.formats.reading.format import InputFormat
+from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at, snap
 from howdah_engine.formats.writing.format import OutputFormat
-
-if TYPE_CHECKING:
-    from howdah_common.fs.filesystem import FileStatus, FileSystem
 
 
 class Pairs(InputFormat, OutputFormat):

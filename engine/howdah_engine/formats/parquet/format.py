@@ -6,21 +6,17 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from howdah_engine.formats.base import Batch, Piece, ReadStats
+from howdah_common.fs.filesystem import FileStatus, FileSystem
+from howdah_engine.formats.base import Batch, FolderFile, Piece, ReadStats
 from howdah_engine.formats.errors import require
-from howdah_engine.formats.reading.cutting import even_cuts, pieces_at, snap
-from howdah_engine.formats.reading.format import InputFormat
-from howdah_engine.formats.tables.format import Layout, TableFormat, column_names
+from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at, snap
+from howdah_engine.formats.tables.format import InputType, Layout, TableFormat, column_names
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     import pyarrow as pa
-
-    from howdah_common.fs.filesystem import FileStatus, FileSystem
-    from howdah_engine.formats.base import FolderFile
 
 _PYTHON_TYPES = (bool, int, float, Decimal, str, bytes, date, datetime, time, timedelta)
 
@@ -87,9 +83,7 @@ class Parquet(InputFormat, TableFormat):
 
         return read_batches(fs, piece, self.columns, batch_bytes, stats)
 
-    def layout(
-        self, scratch_folder: Path | None = None, input_type: Callable[[], Any] | None = None
-    ) -> Layout:
+    def layout(self, scratch_folder: Path | None, input_type: InputType | None) -> Layout:
         from howdah_engine.formats.parquet.writer import ParquetLayout
 
         return ParquetLayout(self, self.schema, scratch_folder, input_type)

@@ -5,7 +5,7 @@ group, so rows that need a wider one go to a scratch file, and the part is then 
 """
 
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
 from pathlib import Path
@@ -23,7 +23,7 @@ from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.compression import SinkFile
 from howdah_engine.formats.errors import UnwritableRecord, convert_or_blame
 from howdah_engine.formats.parquet.reader import FULL_SCHEMA
-from howdah_engine.formats.tables.format import Layout, Row, TableFormat, rows_of
+from howdah_engine.formats.tables.format import InputType, Layout, Row, TableFormat, rows_of
 from howdah_engine.kernels.arrays import Numbers, starts_from
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.messages import Columns
@@ -38,14 +38,10 @@ class ParquetLayout(Layout):
     """Rows are struct arrays here. `arrow.schemas` explains needed and written types."""
 
     def __init__(
-        self,
-        format: TableFormat,
-        schema: Any,
-        scratch_folder: Path | None,
-        input_type: Callable[[], Any] | None,
+        self, format: TableFormat, schema: Any, folder: Path | None, input_type: InputType | None
     ) -> None:
         self.format = format
-        self._scratch_folder, self._input_type = scratch_folder, input_type
+        self._scratch_folder, self._input_type = folder, input_type
         self._declared = _declared(schema)
         self._needed = pa.null() if self._declared is None else pa.struct(self._declared)
         self._known: list[pa.DataType] = []  # These give a type to a column that has only None.

@@ -27,7 +27,7 @@ class ListBatch(Batch):
     """Records that are Python objects already."""
 
     def __init__(self, records: list[Any], place: Callable[[int], str], stats: ReadStats) -> None:
-        self._records, self._place, self._stats = records, place, stats
+        self._records, self.place, self._stats = records, place, stats
 
     def __len__(self) -> int:
         return len(self._records)
@@ -37,9 +37,6 @@ class ListBatch(Batch):
 
     def bad_records(self) -> Mapping[int, BadRecord]:
         return bad_among(self._records)
-
-    def place(self, index: int) -> str:
-        return self._place(index)
 
     def arrow(self) -> pa.Array | pa.RecordBatch:
         return records_to_arrow(self, self._stats)
@@ -54,7 +51,7 @@ class KeyValueBatch(Batch):
         place: Callable[[int], str],
         stats: ReadStats,
     ) -> None:
-        self._read, self._place, self._stats = read, place, stats
+        self._read, self.place, self._stats = read, place, stats
         self._columns, self._is_claimed = read(), False
 
     def __len__(self) -> int:
@@ -64,9 +61,6 @@ class KeyValueBatch(Batch):
         columns = self._read() if self._is_claimed else self._columns
         self._is_claimed = True
         return list(zip(*map(as_list, columns), strict=True))
-
-    def place(self, index: int) -> str:
-        return self._place(index)
 
     def arrow(self) -> pa.RecordBatch:
         columns = dict(zip(("key", "value"), self._columns, strict=True))

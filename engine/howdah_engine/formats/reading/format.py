@@ -1,22 +1,23 @@
-"""`InputFormat` and `Generated`, which users subclass.
+"""`InputFormat` and `Generated`, which users subclass, and the cutting of files into pieces.
 
 The simple way to read is to define `read`. The other methods are what the engine calls, and what
 the built-in formats define in order to work on columns.
 """
 
-from __future__ import annotations
-
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import repeat
-from typing import TYPE_CHECKING, Any, BinaryIO
+from itertools import pairwise, repeat
+from math import ceil
+from typing import Any, BinaryIO
 
 from howdah_common.errors import UsageError
+from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_engine.formats.base import Batch, Column, FolderFile, Piece, ReadStats, numbered
-from howdah_engine.formats.compression import open_input
+from howdah_engine.formats.compression import compression_of, open_input
 from howdah_engine.formats.errors import require, require_count
 
-if TYPE_CHECKING:
-    from howdah_common.fs.filesystem import FileStatus, FileSystem
+# As in Hadoop, a split may be this much too large, which spares a map for a few last bytes.
+SLOP = 0.1
 
 
 class InputFormat:
@@ -40,7 +41,7 @@ class InputFormat:
 
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         """Cut a file into pieces of about `size_bytes`."""
-        return [Piece(file.path, file.version, 0, file.size_bytes)]
+        return pieces_at(file, [])
 
     def settle_batch_types(self, fs: FileSystem, files: Sequence[FileStatus]) -> None:
         """Learn column types from all files that `@batch` mappers will read, before any is cut."""
@@ -126,3 +127,33 @@ class Generated(FilelessInput):
                 )
                 before += len(keys)
         stats.bytes_read += piece.size_bytes
+
+
+def even_cuts(fs: FileSystem, file: FileStatus, size_bytes: int) -> list[int]:
+    """The offsets inside a file at which to cut it: none if it is small or compressed.
+
+    Each block is cut evenly. With blocks of 64 and 30 MiB, a size of 20 MiB cuts the first into
+    four and the second into two: at 16, 32, 48, 64 and 79 MiB.
+    """
+    if file.size_bytes <= size_bytes or compression_of(file.path):
+        return []
+    [blocks] = fs.locations([file.path])
+    cuts: list[int] = []
+    for start, end in pairwise([0, *(block.offset for block in blocks[1:]), file.size_bytes]):
+        count = max(1, ceil((end - start) / size_bytes - SLOP))
+        cuts += (start + (end - start) * number // count for number in range(count))
+    return cuts[1:]
+
+
+def snap(cuts: Iterable[int], starts: Sequence[int]) -> list[int]:
+    """Move each cut forward to one of the sorted `starts`, so that no piece is left empty."""
+    indices = (bisect_left(starts, cut) for cut in cuts)
+    return [starts[index] for index in indices if 0 < index < len(starts)]
+
+
+def pieces_at(file: FileStatus, cuts: Iterable[int], detail: Any = None) -> list[Piece]:
+    inside = sorted({cut for cut in cuts if 0 < cut < file.size_bytes})
+    return [
+        Piece(file.path, file.version, start, end, detail)
+        for start, end in pairwise([0, *inside, file.size_bytes])
+    ]

@@ -27,7 +27,7 @@ class _FolderBatch(Batch):
         self, batch: Batch, path: str, columns: dict[str, FolderColumn], stats: ReadStats
     ) -> None:
         self._batch, self._path, self._stats = batch, path, stats
-        self._columns = columns
+        self._columns, self.place = columns, batch.place
 
     def __len__(self) -> int:
         return len(self._batch)
@@ -43,9 +43,6 @@ class _FolderBatch(Batch):
 
     def bad_records(self) -> Mapping[int, BadRecord]:
         return self._batch.bad_records()
-
-    def place(self, index: int) -> str:
-        return self._batch.place(index)
 
     def expect_arrow(self) -> None:
         self._batch.expect_arrow()

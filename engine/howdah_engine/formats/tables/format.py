@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 from howdah_engine.formats.base import Column, PartWriter, Sink
@@ -10,11 +11,10 @@ from howdah_engine.formats.errors import require
 from howdah_engine.formats.writing.format import OutputFormat
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from howdah_engine.protocol.messages import Columns
 
 Row: TypeAlias = dict[Any, Any]
+InputType: TypeAlias = Callable[[], Any]  # It gives the Arrow type of the input's rows.
 
 
 class Layout:
@@ -56,14 +56,12 @@ class TableFormat(OutputFormat):
                 "Rename the column.",
             )
 
-    def layout(
-        self, scratch_folder: Path | None = None, input_type: Callable[[], Any] | None = None
-    ) -> Layout:
+    def layout(self, scratch_folder: Path | None, input_type: InputType | None) -> Layout:
         """A caller that gives a `scratch_folder` must write outgrown parts again."""
         raise NotImplementedError
 
     def writer(self, sink: Sink) -> PartWriter:
-        return self.layout().writer(sink)
+        return self.layout(None, None).writer(sink)
 
 
 def column_names(argument: str, names: str | Sequence[str] | None) -> tuple[str, ...] | None:

@@ -84,6 +84,6 @@ class KeyValue(Text):
         self.separator = separator
 
     def batch(self, reader: LineReader, chunk: Chunk) -> Batch:
-        from howdah_engine.formats.text.key_value import KeyValueLines
+        from howdah_engine.formats.lines.batch import KeyValueLines
 
         return KeyValueLines(reader, chunk, self.separator)

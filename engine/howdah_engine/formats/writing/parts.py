@@ -6,7 +6,7 @@ from typing import Any
 
 from howdah_common.errors import HowdahError
 from howdah_common.fs.filesystem import FileSystem
-from howdah_engine.formats.base import Column, PartWriter, Sink
+from howdah_engine.formats.base import PartWriter, Sink
 from howdah_engine.formats.compression import Compressor
 from howdah_engine.formats.writing.format import OutputFormat
 
@@ -17,23 +17,18 @@ class Part:
     def __init__(
         self, fs: FileSystem, stem: str, format: OutputFormat, writer: Callable[[Sink], PartWriter]
     ) -> None:
-        self._path, self._size_bytes = stem + format.suffix, 0
+        self._path = stem + format.suffix
+        self.files = {self._path: 0}
         self._file = fs.create(self._path)
         self._aborted = False
         compression = format.outer_compression
         self._compressor = Compressor(self._store, compression) if compression else None
         self._writer = writer(self._compressor.write if self._compressor else self._store)
-
-    @property
-    def files(self) -> dict[str, int]:
-        return {self._path: self._size_bytes}
+        self.write = self._writer.write
 
     @property
     def counters(self) -> dict[str, int]:
         return self._writer.counters()
-
-    def write(self, keys: Column, values: Column) -> None:
-        self._writer.write(keys, values)
 
     def close(self) -> None:
         self._writer.close()
@@ -52,4 +47,4 @@ class Part:
         if not self._aborted:
             view = memoryview(data).cast("B")
             self._file.write(view)
-            self._size_bytes += len(view)
+            self.files[self._path] += len(view)

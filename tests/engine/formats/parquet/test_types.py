@@ -308,7 +308,7 @@ WRONG = [
 
 @pytest.mark.parametrize(("kind", "value"), WRONG, ids=str)
 def test_a_value_of_another_kind_than_was_declared_is_an_error(tmp_path, kind, value):
-    own = Parquet(schema={"c": kind}).layout().schema.types[0]
+    own = Parquet(schema={"c": kind}).layout(None, None).schema.types[0]
     shapes = [
         (kind, value),
         (pa.list_(own), [None, value]),
