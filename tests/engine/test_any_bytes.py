@@ -15,9 +15,9 @@ from howdah_engine.formats import Csv, FixedLength, JsonLines, KeyValue, Pairs, 
 from howdah_engine.formats.csv import reader
 from howdah_engine.plan.listing import list_inputs
 from howdah_engine.protocol.map_output import MapOutputWriter, read_segment
-from howdah_engine.streaming.commands import split_command
 from howdah_engine.streaming.key_fields import comparator_bytes, field_hashes
 from howdah_engine.streaming.key_specs import parse_key_specs
+from howdah_engine.streaming.scripts import split_command
 from howdah_engine.streaming.selection import Selection
 from tests.engine.formats.helpers import FS, batches_of, files_in, saved, write
 

@@ -16,10 +16,9 @@ from howdah.session.submitter import Session, Submission
 from howdah_common.errors import PathNotFound
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.fs.os_errors import translating
-from howdah_engine.protocol.package import SideFile
-from howdah_engine.protocol.streaming_spec import DEFAULT_NAME, StreamingSpec
-from howdah_engine.streaming.commands import split_command
+from howdah_engine.protocol.package import STREAMING_JOB_NAME, SideFile, StreamingSpec
 from howdah_engine.streaming.config import StreamingConfig, write_streaming_package
+from howdah_engine.streaming.scripts import split_command
 
 ROLES = ("mapper", "combiner", "reducer")
 
@@ -55,7 +54,7 @@ def submission_of(options: StreamingOptions, session: Session) -> Submission:
                 commands = {role: _with_files_at_hand(commands[role], side_files) for role in ROLES}
             write_streaming_package(file, spec.model_copy(update=commands), conf, side_files)
 
-    name = settings.job_name or DEFAULT_NAME
+    name = settings.job_name or STREAMING_JOB_NAME
     return Submission(write_package, options.inputs, options.output, name, conf=conf)
 
 

@@ -63,14 +63,11 @@ class MapOutputWriter:
 
 def read_segment(path: Path, partition: int) -> Segment:
     """Find `partition`, and check its bytes. Raises `DamagedMapOutput`, or `OSError`."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        segment = look_up(descriptor, path, partition)
+    with path.open("rb", buffering=0) as file:
+        segment = look_up(descriptor := file.fileno(), path, partition)
         checksum, end = 0, segment.offset + segment.size_bytes
         for start in range(segment.offset, end, _CHECK_BYTES):
             checksum = crc32c(os.pread(descriptor, min(_CHECK_BYTES, end - start), start), checksum)
-    finally:
-        os.close(descriptor)
     if checksum != segment.checksum:
         raise DamagedMapOutput(f"{path} fails its checksum.")
     return segment

@@ -20,7 +20,6 @@ from howdah_common.fs.os_errors import translating
 from howdah_common.messages import Message
 from howdah_common.sizes import format_size
 from howdah_engine.protocol.archives import check_is_archive, unpack_archive
-from howdah_engine.protocol.streaming_spec import StreamingSpec
 
 FORMAT_VERSION = 2
 MAX_PACKAGE_BYTES = 4 << 30
@@ -30,6 +29,24 @@ CODE = "code"
 FILES = "files"
 ARCHIVES = "archives"
 FOLDER_ENTRY = "__main__.py"
+STREAMING_JOB_NAME = "streamjob"
+NO_REDUCER = "NONE"
+
+
+class StreamingSpec(Message):
+    """A Streaming job's options, as Hadoop takes them. "" is Hadoop's default.
+
+    Separators, key fields and the number of reducers are properties, and travel in the request.
+    """
+
+    mapper: str = ""
+    combiner: str = ""
+    reducer: str = ""
+    input_format: str = ""
+    output_format: str = ""
+    partitioner: str = ""
+    environment: dict[str, str] = {}
+    lazy_output: bool = False
 
 
 class PackageManifest(Message):

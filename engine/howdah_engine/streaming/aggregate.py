@@ -16,7 +16,7 @@ from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.kernels.arrays import starts_from
 from howdah_engine.protocol.errors import JobMistake, show
 from howdah_engine.streaming.key_fields import java_string
-from howdah_engine.streaming.lines import PairColumns
+from howdah_engine.streaming.lines import PairColumns, as_columns
 
 _TYPE_SUFFIX = re.compile(rb"(?<=[0-9.])[dDfF]$")  # Java reads "1.5f".
 
@@ -33,42 +33,15 @@ class _Aggregator(ABC):
         return [self.report()]
 
 
-class _Integers(_Aggregator):
-    def __init__(self, fold: Callable[[list[int]], int]) -> None:
+class _Fold(_Aggregator):
+    """For a type whose result is itself a value, and so stands for all the values before."""
+
+    def __init__(self, fold: Callable[[list[bytes]], bytes]) -> None:
         self._fold = fold
-        self._so_far: list[int] = []
-
-    def add(self, values: list[bytes]) -> None:
-        self._so_far = [self._fold([*self._so_far, *map(int, values)])]
-
-    def report(self) -> bytes:
-        return b"%d" % self._so_far[0]
-
-
-class _DoubleSum(_Aggregator):
-    def __init__(self) -> None:
-        self._sum = 0.0
-
-    def add(self, values: list[bytes]) -> None:
-        try:
-            numbers = list(map(float, values))
-        except ValueError:
-            numbers = [float(_TYPE_SUFFIX.sub(b"", value)) for value in values]
-        self._sum = reduce(add, numbers, self._sum)  # `sum` corrects its rounding, unlike Java.
-
-    def report(self) -> bytes:
-        return java_double(self._sum)
-
-
-class _Strings(_Aggregator):
-    def __init__(self, choose: Callable[..., bytes]) -> None:
-        self._choose = choose
         self._so_far: list[bytes] = []
 
     def add(self, values: list[bytes]) -> None:
-        values = self._so_far + values
-        order = None if b"".join(values).isascii() else _utf16
-        self._so_far = [self._choose(values, key=order)]
+        self._so_far = [self._fold(self._so_far + values)]
 
     def report(self) -> bytes:
         return self._so_far[0]
@@ -109,13 +82,25 @@ class _Histogram(_Aggregator):
         return [b"%b\t%d" % pair for pair in self._counts.items()]
 
 
+def _double_sum(values: list[bytes]) -> bytes:
+    try:
+        numbers = list(map(float, values))
+    except ValueError:
+        numbers = [float(_TYPE_SUFFIX.sub(b"", value)) for value in values]
+    return java_double(reduce(add, numbers, 0.0))  # `sum` corrects its rounding, unlike Java.
+
+
+def _chosen_string(choose: Callable[..., bytes], values: list[bytes]) -> bytes:
+    return choose(values, key=None if b"".join(values).isascii() else _utf16)
+
+
 _TYPES: dict[str, Callable[[], _Aggregator]] = {
-    "LongValueSum": partial(_Integers, sum),
-    "LongValueMax": partial(_Integers, max),
-    "LongValueMin": partial(_Integers, min),
-    "DoubleValueSum": _DoubleSum,
-    "StringValueMax": partial(_Strings, max),
-    "StringValueMin": partial(_Strings, min),
+    "LongValueSum": partial(_Fold, lambda values: b"%d" % sum(map(int, values))),
+    "LongValueMax": partial(_Fold, lambda values: b"%d" % max(map(int, values))),
+    "LongValueMin": partial(_Fold, lambda values: b"%d" % min(map(int, values))),
+    "DoubleValueSum": partial(_Fold, _double_sum),
+    "StringValueMax": partial(_Fold, partial(_chosen_string, max)),
+    "StringValueMin": partial(_Fold, partial(_chosen_string, min)),
     "UniqValueCount": _Distinct,
     "ValueHistogram": _Histogram,
 }
@@ -124,12 +109,14 @@ _BY_LOWER_NAME = {name.lower().encode(): make for name, make in _TYPES.items()}
 
 def reduce_aggregates(batches: Iterator[PairBatch]) -> Iterator[PairColumns]:
     for finished in _aggregated(batches):
-        yield _columns([(key.partition(b":")[2], each.report()) for key, each in finished])
+        yield as_columns([(key.partition(b":")[2], each.report()) for key, each in finished])
 
 
 def combine_aggregates(batches: Iterator[PairBatch]) -> Iterator[PairColumns]:
     for finished in _aggregated(batches):
-        yield _columns([(key, value) for key, each in finished for value in each.partial_values()])
+        yield as_columns(
+            [(key, value) for key, each in finished for value in each.partial_values()]
+        )
 
 
 def java_double(number: float) -> bytes:
@@ -176,8 +163,3 @@ def _aggregator_for(key: bytes) -> _Aggregator:
 
 def _utf16(value: bytes) -> bytes:
     return java_string(value).encode("utf-16-be")
-
-
-def _columns(pairs: list[tuple[bytes, bytes]]) -> PairColumns:
-    keys, values = zip(*pairs, strict=True)
-    return pa.array(keys, pa.binary()), pa.array(values, pa.binary())

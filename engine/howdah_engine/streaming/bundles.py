@@ -45,32 +45,20 @@ _WORTHWHILE_SHARE = 0.8
 _BATCHES_BETWEEN_TRIES = 15
 
 
-class _Shortcut:
-    """A way to group that, once it has not paid, is left untried for some batches."""
-
-    def __init__(self) -> None:
-        self._batches_to_wait = 0
-
-    def is_due(self) -> bool:
-        self._batches_to_wait -= 1
-        return self._batches_to_wait < 0
-
-    def rest(self) -> None:
-        self._batches_to_wait = _BATCHES_BETWEEN_TRIES
-
-
 class Bundler:
     """Turns a batch of pairs or lines into its keys, and a bundle for each key."""
 
     def __init__(self, config: StreamingConfig) -> None:
         self._config = config
-        self._by_line, self._by_key = _Shortcut(), _Shortcut()
+        # A way to group that has not paid is left untried for this many more batches.
+        self._line_wait = self._key_wait = 0
 
     def of_pairs(self, keys: pa.Array, values: pa.Array) -> PairColumns:
         return self._grouped(keys, pair_lines(keys, values, self._config.reduce_input))
 
     def of_rows(self, rows: IndexedLines, preferred: LineLayout | None) -> PairColumns:
-        if self._by_line.is_due():
+        self._line_wait -= 1
+        if self._line_wait < 0:
             # In a count, all of a key's lines are equal, and only one of them need be looked at.
             encoded = pc.dictionary_encode(rows.lines())
             if len(encoded.dictionary) <= _WORTHWHILE_SHARE * len(encoded):
@@ -78,7 +66,7 @@ class Bundler:
                 keys, lines = self._keyed_lines(few, preferred)
                 if len(pc.unique(keys)) == len(keys):
                     return keys, _bundles(lines, 1, np.bincount(encoded.indices.to_numpy()))
-            self._by_line.rest()
+            self._line_wait = _BATCHES_BETWEEN_TRIES
         return self._grouped(*self._keyed_lines(rows, preferred))
 
     def _keyed_lines(self, rows: IndexedLines, preferred: LineLayout | None) -> PairColumns:
@@ -90,13 +78,14 @@ class Bundler:
         return keys, pair_lines(keys, values, wanted)
 
     def _grouped(self, keys: pa.Array, lines: pa.Array) -> PairColumns:
-        if self._by_key.is_due():
+        self._key_wait -= 1
+        if self._key_wait < 0:
             firsts, numbers = distinct(sort_fields(keys))
             if len(firsts) <= _WORTHWHILE_SHARE * len(keys):
                 counts, lines = np.bincount(numbers), take(lines, stable_order(numbers))
                 groups = binary_array(lines.buffers()[2], offsets_of(lines)[starts_from(counts)])
                 return take(keys, firsts), _bundles(groups, counts, 1)
-            self._by_key.rest()
+            self._key_wait = _BATCHES_BETWEEN_TRIES
         return keys, _bundles(lines, 1, 1)
 
 

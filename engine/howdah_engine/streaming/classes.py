@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import TypeVar
 
 from howdah_common.errors import UsageError
+from howdah_engine.streaming.scripts import split_command
 
 ChoiceT = TypeVar("ChoiceT")
 
@@ -34,21 +35,21 @@ _REDUCERS = {
 }
 _COMBINERS = {"IdentityReducer": Builtin.IDENTITY, "ValueAggregatorCombiner": Builtin.AGGREGATE}
 _PROGRAMS = {"mapper": _MAPPERS, "combiner": _COMBINERS, "reducer": _REDUCERS}
-_SOURCES = {
+SOURCES = {
     "TextInputFormat": Source.TEXT,
     "KeyValueTextInputFormat": Source.KEY_VALUE,
     "NLineInputFormat": Source.N_LINES,
 }
-_CODECS = {
+CODECS = {
     "DefaultCodec": "deflate",
     "DeflateCodec": "deflate",
     "GzipCodec": "gzip",
     "BZip2Codec": "bz2",
     "ZStandardCodec": "zstd",
 }
-_OUTPUTS = {"TextOutputFormat": True, "NullOutputFormat": False}
-_PARTITIONERS = {"HashPartitioner": False, "KeyFieldBasedPartitioner": True}
-_COMPARATORS = {"Text$Comparator": False, "KeyFieldBasedComparator": True}
+WRITES_OUTPUT = {"TextOutputFormat": True, "NullOutputFormat": False}
+HASHES_FIELDS = {"HashPartitioner": False, "KeyFieldBasedPartitioner": True}
+COMPARES_FIELDS = {"Text$Comparator": False, "KeyFieldBasedComparator": True}
 
 
 def program(role: str, text: str) -> Builtin | str:
@@ -59,31 +60,13 @@ def program(role: str, text: str) -> Builtin | str:
     if role != "mapper" and name.lower() == "aggregate":
         return Builtin.AGGREGATE
     if _CLASS_NAME.fullmatch(name):
-        return _choose(f"-{role}", name, _PROGRAMS[role], "a command, or ")
+        return choose(f"-{role}", name, _PROGRAMS[role], "a command, or ")
+    if not split_command(text) or "\0" in text:
+        raise UsageError(f"-{role} {text!r} is not a command.")
     return text
 
 
-def source(name: str) -> Source:
-    return _choose("-inputformat", name or "TextInputFormat", _SOURCES)
-
-
-def writes_output(name: str) -> bool:
-    return _choose("-outputformat", name or "TextOutputFormat", _OUTPUTS)
-
-
-def partitions_by_fields(name: str) -> bool:
-    return _choose("-partitioner", name or "HashPartitioner", _PARTITIONERS)
-
-
-def compares_fields(name: str) -> bool:
-    return bool(name) and _choose("The key comparator", name, _COMPARATORS)
-
-
-def compression(codec: str) -> str:
-    return _choose("The output codec", codec, _CODECS)
-
-
-def _choose(option: str, name: str, choices: Mapping[str, ChoiceT], others: str = "") -> ChoiceT:
+def choose(option: str, name: str, choices: Mapping[str, ChoiceT], others: str = "") -> ChoiceT:
     name = name.strip()
     package = _HADOOP_PACKAGE.match(name)
     short_name = name[package.end() :] if package else name

@@ -10,11 +10,15 @@ from typing import IO
 
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
-from howdah_engine.protocol.package import PackageManifest, SideFile, write_package
-from howdah_engine.protocol.streaming_spec import NO_REDUCER, StreamingSpec
+from howdah_engine.protocol.package import (
+    NO_REDUCER,
+    PackageManifest,
+    SideFile,
+    StreamingSpec,
+    write_package,
+)
 from howdah_engine.streaming import classes
-from howdah_engine.streaming.classes import Builtin, Source
-from howdah_engine.streaming.commands import split_command
+from howdah_engine.streaming.classes import Builtin, Source, choose, program
 from howdah_engine.streaming.key_specs import KeySpec, parse_key_specs
 from howdah_engine.streaming.selection import Selection
 from howdah_engine.streaming.settings import StreamingSettings
@@ -47,20 +51,26 @@ class StreamingConfig:
             if conf.get(name):
                 raise UsageError(f"{name} names a Java class, and howdah runs no Java. {advice}")
 
-        self.mapper = _program("mapper", spec.mapper)
-        self.reducer = _program("reducer", "" if spec.reducer == NO_REDUCER else spec.reducer)
+        self.mapper = program("mapper", spec.mapper)
+        self.reducer = program("reducer", "" if spec.reducer == NO_REDUCER else spec.reducer)
         aggregates = self.reducer is Builtin.AGGREGATE and not spec.combiner
-        self.combiner = Builtin.AGGREGATE if aggregates else _program("combiner", spec.combiner)
+        self.combiner = Builtin.AGGREGATE if aggregates else program("combiner", spec.combiner)
         for name, value in spec.environment.items():
             if not name or "=" in name or "\0" in name + value:
                 raise UsageError(f"{name!r} cannot be set in a command's environment.")
 
-        self.source = classes.source(spec.input_format)
+        input_format = spec.input_format or "TextInputFormat"
+        self.source = choose("-inputformat", input_format, classes.SOURCES)
         self.ignores_key = (
             self.source is Source.TEXT if settings.ignore_key is None else settings.ignore_key
         )
-        self.writes_output = classes.writes_output(spec.output_format)
-        self.compression = classes.compression(settings.codec) if settings.compress else None
+        output_format = spec.output_format or "TextOutputFormat"
+        self.writes_output = choose("-outputformat", output_format, classes.WRITES_OUTPUT)
+        self.compression = (
+            choose("The output codec", settings.codec, classes.CODECS)
+            if settings.compress
+            else None
+        )
         self.map_input = _layout(settings.map_input, settings.map_input_separator)
         self.map_output = _layout(
             settings.map_output, settings.map_output_separator, settings.map_key_fields
@@ -80,18 +90,18 @@ class StreamingConfig:
         self.reduce_selection = Selection.parse(settings.reduce_selection, separator)
 
         self.key_field_separator = os.fsencode(settings.key_field_separator)
-        self.partitions_by_fields = classes.partitions_by_fields(
-            spec.partitioner or settings.partitioner
-        )
+        partitioner = spec.partitioner or settings.partitioner or "HashPartitioner"
+        self.partitions_by_fields = choose("-partitioner", partitioner, classes.HASHES_FIELDS)
         fields = settings.partition_fields
         self.partition_specs = self._key_specs(
             settings.partitioner_options if fields is None else f"-k1,{fields}",
             self.partitions_by_fields,
             "-partitioner org.apache.hadoop.mapred.lib.KeyFieldBasedPartitioner",
         )
+        comparator = settings.comparator or "Text$Comparator"
         self.order_specs = self._key_specs(
             settings.comparator_options,
-            classes.compares_fields(settings.comparator),
+            choose("The key comparator", comparator, classes.COMPARES_FIELDS),
             "-D mapreduce.job.output.key.comparator.class="
             "org.apache.hadoop.mapred.lib.KeyFieldBasedComparator",
         )
@@ -116,13 +126,6 @@ def write_streaming_package(
     """`conf` is the request's. It is only checked here, together with `spec`."""
     StreamingConfig(spec, conf)
     write_package(file, PackageManifest(streaming=spec), side_files=side_files)
-
-
-def _program(role: str, text: str) -> Builtin | str:
-    program = classes.program(role, text)
-    if isinstance(program, str) and (not split_command(program) or "\0" in program):
-        raise UsageError(f"-{role} {program!r} is not a command.")
-    return program
 
 
 def _layout(protocol: str, separator: str, key_fields: int = 1) -> LineLayout:

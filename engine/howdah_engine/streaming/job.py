@@ -1,15 +1,18 @@
 """A Streaming job, in the engine's terms."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 
 from howdah_common.conf.properties import Conf
+from howdah_engine.formats.base import Column, PartWriter, Sink
+from howdah_engine.formats.writing.format import OutputFormat
 from howdah_engine.job import Definition, Job
-from howdah_engine.protocol.streaming_spec import DEFAULT_NAME, NO_REDUCER, StreamingSpec
+from howdah_engine.protocol.package import NO_REDUCER, STREAMING_JOB_NAME, StreamingSpec
 from howdah_engine.runtime.context import Context
-from howdah_engine.streaming.config import StreamingConfig
+from howdah_engine.streaming.config import LineLayout, StreamingConfig
 from howdah_engine.streaming.inputs import StreamingInput
-from howdah_engine.streaming.outputs import StreamingOutput
+from howdah_engine.streaming.lines import join_pairs
 from howdah_engine.streaming.stages import StreamingStages
 
 
@@ -19,9 +22,29 @@ def load_streaming_job(
     """The job's description, whose formats follow from `conf`, and what makes its stages."""
     config = StreamingConfig(spec, conf)
     job = Job(
-        name=DEFAULT_NAME,
+        name=STREAMING_JOB_NAME,
         reducers=0 if spec.reducer == NO_REDUCER else 1,
         input_format=StreamingInput(config, conf),
         output_format=StreamingOutput(config),
     )
     return Definition(job), partial(StreamingStages, config=config)
+
+
+class StreamingOutput(OutputFormat):
+    """Hadoop's text output: key, separator and value, as the bytes that they are."""
+
+    def __init__(self, config: StreamingConfig) -> None:
+        super().__init__(config.compression)
+        self.writes_empty_parts = config.writes_output and not config.spec.lazy_output
+        self._layout = LineLayout(os.fsencode(config.settings.output_separator))
+
+    def writer(self, sink: Sink) -> PartWriter:
+        return _Writer(sink, self._layout)
+
+
+class _Writer(PartWriter):
+    def __init__(self, sink: Sink, layout: LineLayout) -> None:
+        self._sink, self._layout = sink, layout
+
+    def write(self, keys: Column, values: Column) -> None:
+        self._sink(join_pairs(keys, values, self._layout))

@@ -1,5 +1,6 @@
 """Cuts lines into fields and joins pairs into lines, many lines at a time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -129,3 +130,8 @@ def joined(*parts: pa.Array | bytes) -> pa.Array:
     """Each row of the columns end to end, with the same `bytes` in every row."""
     cells = [binary_scalar(part) if isinstance(part, bytes) else part for part in (*parts, b"")]
     return pc.binary_join_element_wise(*cells)
+
+
+def as_columns(pairs: Iterable[tuple[bytes, bytes]]) -> PairColumns:
+    keys, values = zip(*pairs, strict=True)
+    return pa.array(keys, pa.binary()), pa.array(values, pa.binary())

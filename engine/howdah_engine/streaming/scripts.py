@@ -6,6 +6,7 @@ folder, by a clean copy. Nothing outside the job's package is ever changed.
 
 import codecs
 import os
+import re
 import shutil
 import sys
 from contextlib import suppress
@@ -13,8 +14,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from howdah_engine.protocol.errors import JobMistake, on_local_disk
-from howdah_engine.streaming.commands import split_command
 
+_WORD = re.compile(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""")
 _SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
 _SHELL_OPERATORS = {"|", "<", ">", ">>", "&&", "||", "2>&1"}
 _SHELL_HINT = 'No shell runs a command, so write a pipe or a redirection as: sh -c "a | b"'
@@ -24,6 +25,14 @@ _HEAD_BYTES = 4096
 class Launch(NamedTuple):
     arguments: list[str]
     hint: str = ""  # A likely cause, should the command fail.
+
+
+def split_command(command: str) -> list[str]:
+    """Cut a command into words by Hadoop's rule, which is not the shell's.
+
+    Spaces and quotes end a word, empty words vanish, and nothing is escaped or expanded.
+    """
+    return [word for parts in _WORD.findall(command) if (word := "".join(parts))]
 
 
 def prepare(role: str, command: str, search_path: str) -> Launch:

@@ -25,8 +25,7 @@ from howdah_common.users import current_user
 from howdah_engine.packaging.upload import Upload, save_upload, write_python_package
 from howdah_engine.plan.listing import match_input
 from howdah_engine.protocol.messages import JobRequest
-from howdah_engine.protocol.package import SideFile
-from howdah_engine.protocol.streaming_spec import StreamingSpec
+from howdah_engine.protocol.package import SideFile, StreamingSpec
 from howdah_engine.streaming.config import write_streaming_package
 from howdah_jobtracker.commit import submission
 from howdah_jobtracker.resources import JobStatus

@@ -7,7 +7,7 @@ import pytest
 
 from howdah.hadoop_cli.streaming_options import parse_streaming_options
 from howdah.session.known_properties import SETTINGS_MODULES, ignored_properties
-from howdah_engine.streaming.commands import split_command
+from howdah_engine.streaming.scripts import split_command
 from tests.commandline import HOWDAH, environment, howdah
 from tests.waiting import wait_until
 
