@@ -15,7 +15,6 @@ from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.host import Host
 from howdah_engine.runtime.output import AttemptOutput
 from howdah_engine.runtime.progress import InputCursor, ProgressMeter, UserCodeTimer
-from howdah_engine.runtime.scratch import ScratchSpace
 from howdah_engine.runtime.skipping import Skipping
 from howdah_engine.runtime.task_state import TaskState
 
@@ -41,7 +40,7 @@ class Context:
         self.counters: Final = AttemptCounters()
         self.progress: Final = ProgressMeter()
         self.timer: Final = UserCodeTimer()
-        self.scratch: Final = ScratchSpace(folder)
+        self.scratch: Final = folder
         self.position_note: Final = PositionNote(folder if assignment.careful else None)
         self.skipping: Final = Skipping(assignment, host, job.skip_bad_records)
         self.task: Final = TaskState(

@@ -72,13 +72,9 @@ class UserCodeTimer:
     """Tells the job's code from the engine's, to charge time and errors to the right one."""
 
     def __init__(self) -> None:
-        self.total_s = 0.0
+        self.total_s = 0.0  # Streaming adds the time that it waits for a command.
         self._in_user_code = False
         self.engine_error: Exception | None = None  # If it is set, no record is to blame.
-
-    def add(self, duration_s: float) -> None:
-        """Count time that the job's code took in another process."""
-        self.total_s += duration_s
 
     @contextmanager
     def user_code(self) -> Iterator[None]:

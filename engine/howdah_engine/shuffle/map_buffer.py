@@ -22,7 +22,6 @@ from howdah_engine.runtime import heap
 from howdah_engine.runtime.budget import Budget
 from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.progress import ProgressMeter
-from howdah_engine.runtime.scratch import ScratchSpace
 from howdah_engine.shuffle.folds import fold_sorted, fold_unsorted
 from howdah_engine.shuffle.merge import RunMerger
 from howdah_engine.shuffle.runs import RunWriter, writing_runs
@@ -39,7 +38,7 @@ class MapBuffer:
         self,
         stages: Stages,
         budget: Budget,
-        scratch: ScratchSpace,
+        scratch: Path,
         counters: AttemptCounters,
         progress: ProgressMeter,
     ) -> None:
@@ -111,7 +110,7 @@ class MapBuffer:
             self._fold(0)
 
     def _spill(self) -> None:
-        path = self._scratch.new_file()
+        path = self._scratch / f"run-{len(self._spills)}"
         with writing_runs(path, self._reducers) as writer:
             self._write_buffer(writer)
         self._spills[path] = writer.segments

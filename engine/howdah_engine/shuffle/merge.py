@@ -15,6 +15,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 
@@ -27,7 +29,6 @@ from howdah_engine.protocol.map_output import Segment
 from howdah_engine.runtime.budget import Budget
 from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.progress import ProgressMeter
-from howdah_engine.runtime.scratch import ScratchSpace
 from howdah_engine.shuffle.runs import RunReader, writing_runs
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 
@@ -40,7 +41,7 @@ class RunMerger:
         self,
         segments: Sequence[Segment],
         budget: Budget,
-        scratch: ScratchSpace,
+        scratch: Path,
         counters: AttemptCounters,
         progress: ProgressMeter,
     ) -> None:
@@ -75,7 +76,7 @@ class RunMerger:
         return len(runs)
 
     def _merge_to_disk(self, runs: list[RunReader]) -> RunReader:
-        with writing_runs(self._scratch.new_file(), 1) as writer:
+        with writing_runs(self._scratch / f"run-{uuid4()}", 1) as writer:
             writer.write(0, self._merged(runs, self._budget.stored_batch_cost))
         self._counters.add(Counter.EXTRA_MERGES, 1)
         self._counters.add(Counter.SPILLED_RECORDS, writer.pairs)

@@ -50,8 +50,9 @@ class Child:
         self._context, self._role, self._command = context, role, command
         self._settings = config.settings
         self._environment = command_environment(context, config)
-        self._launch = prepare(role, command, self._environment.get("PATH", os.defpath))
-        self._reports = StderrReader(context.task, config.settings.reporter_prefix, keeps_counts)
+        search_path = self._environment.get("PATH", os.defpath)
+        self._arguments, self._hint = prepare(role, command, search_path)
+        self._reports = StderrReader(config.settings.reporter_prefix, keeps_counts)
         self._unsent = memoryview(b"")
 
     def run(
@@ -87,18 +88,14 @@ class Child:
                     self._receive(self._stderr, self._reports.feed)
             self._reports.close()
             if has_failed:
-                raise self._failure(f"{_ending(status)}. {self._launch.hint}".rstrip())
+                raise self._failure(f"{_ending(status)}. {self._hint}".rstrip())
             self._lines.close()
             self._count_unread(their_stdin)
 
     def _start(self, stdin: FileIO, stdout: FileIO, stderr: FileIO) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
-                self._launch.arguments,
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-                env=self._environment,
+                self._arguments, stdin=stdin, stdout=stdout, stderr=stderr, env=self._environment
             )
         except OSError as error:
             raise self._failure(f"cannot be started: {error.strerror}.") from None
@@ -107,7 +104,7 @@ class Child:
         """Serve the pipes that are ready."""
         start = time.perf_counter()
         ready = [key.fileobj for key, _ in self._selector.select(_POLL_S)]
-        self._context.timer.add(time.perf_counter() - start)
+        self._context.timer.total_s += time.perf_counter() - start
         moved = self._send() if self._stdin in ready else 0
         if self._stderr in ready:
             moved += self._receive(self._stderr, self._reports.feed)
@@ -117,7 +114,7 @@ class Child:
             self._context.progress.tick()
         if 0 < moved < self._pipe_bytes // 4:
             time.sleep(rest_s := self._pipe_bytes / _GATHER_BYTES_PER_S)
-            self._context.timer.add(rest_s)
+            self._context.timer.total_s += rest_s
 
     def _send(self) -> int:
         while not self._unsent:

@@ -11,7 +11,6 @@ import shutil
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from howdah_engine.protocol.errors import JobMistake, on_local_disk
 
@@ -22,11 +21,6 @@ _SHELL_HINT = 'No shell runs a command, so write a pipe or a redirection as: sh 
 _HEAD_BYTES = 4096
 
 
-class Launch(NamedTuple):
-    arguments: list[str]
-    hint: str = ""  # A likely cause, should the command fail.
-
-
 def split_command(command: str) -> list[str]:
     """Cut a command into words by Hadoop's rule, which is not the shell's.
 
@@ -35,8 +29,8 @@ def split_command(command: str) -> list[str]:
     return [word for parts in _WORD.findall(command) if (word := "".join(parts))]
 
 
-def prepare(role: str, command: str, search_path: str) -> Launch:
-    """Call this in the attempt's working folder."""
+def prepare(role: str, command: str, search_path: str) -> tuple[list[str], str]:
+    """In the attempt's working folder, return the arguments, and a likely cause of a failure."""
     name, *arguments = split_command(command)
     for side_file in Path().iterdir():  # As in Hadoop, so that one script can start another.
         _allow_to_run(side_file)
@@ -50,7 +44,7 @@ def prepare(role: str, command: str, search_path: str) -> Launch:
     head = _head(program)
     hint = _SHELL_HINT if _SHELL_OPERATORS.intersection(arguments) else ""
     if b"\0" in head and not head.startswith(b"#!"):
-        return Launch([str(program), *arguments], hint)
+        return [str(program), *arguments], hint
     if _is_unclean(head):
         raise JobMistake(
             f"The {role} {name} cannot run: it has CRLF line ends or a byte-order mark. Save it "
@@ -58,13 +52,13 @@ def prepare(role: str, command: str, search_path: str) -> Launch:
         )
     if head.startswith(b"#!"):
         _check_interpreter(role, name, head)
-        return Launch([str(program), *arguments], hint)
+        return [str(program), *arguments], hint
     interpreter = sys.executable if program.suffix == ".py" else "/bin/sh"
     hint = (
         f"{name} has no #! line, so {os.path.basename(interpreter)} ran it. If that is wrong, "
         "start it with a line such as #!/usr/bin/env python3."
     )
-    return Launch([interpreter, str(program), *arguments], hint)
+    return [interpreter, str(program), *arguments], hint
 
 
 def _find(role: str, name: str, search_path: str) -> Path:

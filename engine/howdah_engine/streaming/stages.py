@@ -1,6 +1,6 @@
 """What the engine runs for a Streaming job: commands, or the stand-ins for Hadoop's classes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import cast
 
@@ -22,10 +22,14 @@ from howdah_engine.streaming.classes import Builtin, Source
 from howdah_engine.streaming.config import LineLayout, StreamingConfig
 from howdah_engine.streaming.inputs import LineBatch
 from howdah_engine.streaming.key_fields import comparator_bytes, field_hashes, fixed_width
-from howdah_engine.streaming.lines import IndexedLines, PairColumns, join_pairs, joined, split_pairs
-from howdah_engine.streaming.selection import Selection
-
-Put = Callable[[pa.Array, pa.Array], None]
+from howdah_engine.streaming.lines import (
+    IndexedLines,
+    PairColumns,
+    as_columns,
+    join_pairs,
+    joined,
+    split_pairs,
+)
 
 
 class StreamingStages(Stages):
@@ -49,17 +53,22 @@ class StreamingStages(Stages):
 
     def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
         config, lines = self._config, cast(Iterator[LineBatch], batches)
-        put = self._shuffling_pairs(emit) if emit else self._write
+        counter = Counter.MAP_OUTPUT_RECORDS
         if isinstance(config.mapper, str):
-            counter = Counter.MAP_OUTPUT_RECORDS
             take = (
                 self._shuffling_lines(emit, counter) if emit else self._writing(config.map_output)
             )
             self._child("mapper", config.mapper).run((b.for_command() for b in lines), take)
-        elif config.mapper is Builtin.FIELD_SELECTION:
-            _put_all((self._select_in_map(*batch.pairs()) for batch in lines), put)
-        else:
-            _put_all((batch.pairs() for batch in lines), put)
+            return
+        for batch in lines:
+            pairs = batch.pairs()
+            if config.mapper is Builtin.FIELD_SELECTION:
+                pairs = self._select_in_map(*pairs)
+            if emit:
+                bundled = self._bundler.of_pairs(*pairs) if self._bundler else pairs
+                self._emit(emit, counter, bundled, len(pairs[0]))
+            else:
+                self._write(*pairs)
 
     def partition(self, keys: Keys) -> Numbers:
         config, column = self._config, keys.column
@@ -96,11 +105,14 @@ class StreamingStages(Stages):
             lines = self._for_command(chain([first], batches))
             self._child("reducer", config.reducer).run(lines, self._writing(config.reduce_output))
         elif config.reducer is Builtin.AGGREGATE:
-            _put_all(reduce_aggregates(batches), self._write)
+            for pairs in reduce_aggregates(batches):
+                self._write(*pairs)
         elif config.reducer is Builtin.FIELD_SELECTION:
-            _put_all(map(self._select_in_reduce, batches), self._write)
+            for batch in batches:
+                self._write(*self._select_in_reduce(batch))
         else:
-            _put_all(((batch.key_per_pair(), batch.values) for batch in batches), self._write)
+            for batch in batches:
+                self._write(batch.key_per_pair(), batch.values)
 
     def _child(self, role: str, command: str) -> Child:
         return Child(self._context, self._config, role, command)
@@ -108,10 +120,7 @@ class StreamingStages(Stages):
     def _reduce_nothing(self, command: str) -> None:
         warning = "A reducer had no input, so what it wrote was discarded, as in Hadoop."
         child = Child(self._context, self._config, "reducer", command, keeps_counts=False)
-        outputs: set[bool] = set()
-        child.run(iter(()), lambda lines: outputs.add(True))
-        if outputs:
-            self._context.warn(warning)
+        child.run(iter(()), lambda lines: self._context.warn(warning))
 
     def _for_command(self, batches: Iterator[PairBatch]) -> Iterator[bytes | memoryview]:
         for batch in batches:
@@ -119,13 +128,6 @@ class StreamingStages(Stages):
                 yield from unbundled(batch, self._context.budget.batch_bytes)
             else:
                 yield join_pairs(batch.key_per_pair(), batch.values, self._config.reduce_input)
-
-    def _shuffling_pairs(self, emit: Emit) -> Put:
-        def put(keys: pa.Array, values: pa.Array) -> None:
-            pairs = self._bundler.of_pairs(keys, values) if self._bundler else (keys, values)
-            self._emit(emit, Counter.MAP_OUTPUT_RECORDS, pairs, len(keys))
-
-        return put
 
     def _shuffling_lines(
         self, emit: Emit, counter: Counter, preferred: LineLayout | None = None
@@ -166,28 +168,18 @@ class StreamingStages(Stages):
     def _select_in_map(self, keys: pa.Array, values: pa.Array) -> PairColumns:
         selection = self._config.map_selection
         is_text = self._config.source is Source.TEXT
-        keys, values = _selected(selection, values if is_text else joined(keys, values))
+        lines = values if is_text else joined(keys, values)
+        keys, values = as_columns(map(selection.select, lines.to_pylist()))
         return (keys, values) if selection.key_fields else (values, keys)
 
     def _select_in_reduce(self, batch: PairBatch) -> PairColumns:
         selection, absent = self._config.reduce_selection, pa.nulls(len(batch))
         values = batch.values.cast(pa.binary()).fill_null(b"")
-        keys, values = _selected(
-            selection, joined(batch.key_per_pair(), selection.separator, values)
-        )
+        lines = joined(batch.key_per_pair(), selection.separator, values)
+        keys, values = as_columns(map(selection.select, lines.to_pylist()))
         return keys if selection.key_fields else absent, values if selection.has_value else absent
-
-
-def _put_all(pairs: Iterable[PairColumns], put: Put) -> None:
-    for keys, values in pairs:
-        put(keys, values)
 
 
 def _offsets(keys: pa.Array) -> Numbers:
     offsets: Numbers = keys.view(pa.string()).cast(pa.int64()).to_numpy()
     return offsets
-
-
-def _selected(selection: Selection, lines: pa.Array) -> PairColumns:
-    keys, values = zip(*map(selection.select, lines.to_pylist()), strict=True)
-    return pa.array(keys, pa.binary()), pa.array(values, pa.binary())

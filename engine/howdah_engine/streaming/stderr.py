@@ -5,14 +5,14 @@ import re
 import sys
 from collections import Counter
 
-from howdah_engine.runtime.task_state import TaskState
+from howdah_engine.task import task
 
 MAX_LINE_BYTES = 64 << 10  # A longer line is passed on in parts, and is no report.
 
 
 class StderrReader:
-    def __init__(self, task: TaskState, prefix: str, keeps_counts: bool) -> None:
-        self._task, self._keeps_counts = task, keeps_counts
+    def __init__(self, prefix: str, keeps_counts: bool) -> None:
+        self._keeps_counts = keeps_counts
         self._prefix = os.fsencode(prefix)
         start, end = rb"(?m)^" + re.escape(self._prefix), rb"[ \t\r]*\n"
         self._counts = re.compile(start + rb"counter:([^,\n]*,[^,\n]*),([+-]?[0-9]{1,19})" + end)
@@ -36,17 +36,12 @@ class StderrReader:
         if self._prefix in lines:
             # Scripts count once per record, so the same few lines come over and over.
             for (name, amount), times in Counter(self._counts.findall(lines)).items():
-                self._count(name.lstrip().decode(errors="replace"), times * int(amount))
+                if self._keeps_counts:
+                    task.count(name.lstrip().decode(errors="replace"), times * int(amount))
             if statuses := self._statuses.findall(lines):
-                self._task.set_status(statuses[-1].strip().decode(errors="replace"))
+                task.status(statuses[-1].strip().decode(errors="replace"))
             lines = self._statuses.sub(b"", self._counts.sub(b"", lines))
         _log(lines)
-
-    def _count(self, name: str, amount: int) -> None:
-        if self._keeps_counts:
-            if name not in self._task.counts:
-                self._task.add_counter(name)
-            self._task.counts[name] += amount
 
 
 def _log(data: bytes) -> None:
