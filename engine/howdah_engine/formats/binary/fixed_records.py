@@ -2,15 +2,15 @@
 
 import struct
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.formats.base import Batch, Column, PartWriter, Sink
+from howdah_engine.formats.base import Batch, Column
 from howdah_engine.formats.errors import convert_or_blame
-from howdah_engine.formats.writing.format import OutputFormat
 from howdah_engine.kernels.arrays import binary_array, binary_parts, binary_scalar, holds_bytes
 
 
@@ -41,36 +41,27 @@ class FixedBatch(Batch):
         return binary_array(fields.copy().view(np.uint8), offsets)
 
 
-class FixedWriter(PartWriter):
-    def __init__(self, format: OutputFormat, length: int, sink: Sink) -> None:
-        self._format, self._length, self._sink = format, length, sink
-
-    def write(self, keys: Column, values: Column) -> None:
-        data: bytes | memoryview | None = self._join_arrays(keys, values)
-        if data is None:
-            data = convert_or_blame(self._format, self._join_lists, keys, values)
-        self._sink(data)
-
-    def _join_arrays(self, keys: Column, values: Column) -> memoryview | None:
-        """The records, if both columns are Arrow's and every length is right."""
-        if isinstance(keys, list) or isinstance(values, list):
-            return None
+def join_records(format: object, length: int, keys: Column, values: Column) -> bytes | memoryview:
+    """Arrow joins its own columns. Lists are joined in Python, which also finds a wrong record."""
+    if not (isinstance(keys, list) or isinstance(values, list)):
         columns = [column for column in (keys, values) if column.type != pa.null()]
-        if not columns or not all(map(holds_bytes, columns)):
-            return None
-        cells = [column.cast(pa.binary()) for column in columns]
-        data, offsets = binary_parts(pc.binary_join_element_wise(*cells, binary_scalar(b"")))
-        return data if (np.diff(offsets) == self._length).all() else None
+        if columns and all(map(holds_bytes, columns)):
+            cells = [column.cast(pa.binary()) for column in columns]
+            data, offsets = binary_parts(pc.binary_join_element_wise(*cells, binary_scalar(b"")))
+            if (np.diff(offsets) == length).all():
+                return data
+    return convert_or_blame(format, partial(_join_lists, length), keys, values)
 
-    def _join_lists(self, keys: list[Any], values: list[Any]) -> bytes:
-        try:
-            records = [
-                (b"" if key is None else key) + (b"" if value is None else value)
-                for key, value in zip(keys, values, strict=True)
-            ]
-            data = b"".join(records)
-        except TypeError:
-            raise TypeError("its key and its value must each be bytes or None") from None
-        if wrong := set(map(len, records)) - {self._length}:
-            raise ValueError(f"it has {min(wrong)} bytes, not {self._length}")
-        return data
+
+def _join_lists(length: int, keys: list[Any], values: list[Any]) -> bytes:
+    try:
+        records = [
+            (b"" if key is None else key) + (b"" if value is None else value)
+            for key, value in zip(keys, values, strict=True)
+        ]
+        data = b"".join(records)
+    except TypeError:
+        raise TypeError("its key and its value must each be bytes or None") from None
+    if wrong := set(map(len, records)) - {length}:
+        raise ValueError(f"it has {min(wrong)} bytes, not {length}")
+    return data

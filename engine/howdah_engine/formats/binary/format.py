@@ -1,6 +1,7 @@
 """The formats whose records are plain bytes: `FixedLength` and `WholeFile`."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.sizes import format_size
@@ -8,7 +9,7 @@ from howdah_engine.formats.base import Batch, PartWriter, Piece, ReadStats, Sink
 from howdah_engine.formats.compression import compression_of, open_input
 from howdah_engine.formats.errors import BadInput, require, require_count
 from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at
-from howdah_engine.formats.writing.format import OutputFormat
+from howdah_engine.formats.writing.format import OutputFormat, PlainWriter
 
 MAX_BINARY_RECORD_BYTES = 1 << 30
 
@@ -56,9 +57,9 @@ class FixedLength(InputFormat, OutputFormat):
                 yield FixedBatch(data, self.key, self.length - self.key, place)
 
     def writer(self, sink: Sink) -> PartWriter:
-        from howdah_engine.formats.binary.fixed_records import FixedWriter
+        from howdah_engine.formats.binary.fixed_records import join_records
 
-        return FixedWriter(self, self.length, sink)
+        return PlainWriter(sink, partial(join_records, self, self.length))
 
     def _check_size(self, path: str, size_bytes: int) -> None:
         if left_over := size_bytes % self.length:

@@ -1,12 +1,14 @@
 """Writes each row as a JSON object on a line."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from howdah_engine.formats.base import Column, PartWriter, Sink
+from howdah_engine.formats.base import PartWriter, Sink
 from howdah_engine.formats.errors import convert_or_blame
 from howdah_engine.formats.tables.format import Layout, TableFormat, rows_of
 from howdah_engine.formats.text.values import to_json
+from howdah_engine.formats.writing.format import PlainWriter
 
 _BETWEEN_ROWS = "}, {"
 
@@ -16,16 +18,7 @@ class JsonLayout(Layout):
     format: TableFormat
 
     def writer(self, sink: Sink) -> PartWriter:
-        return _JsonWriter(self.format, sink)
-
-
-@dataclass
-class _JsonWriter(PartWriter):
-    format: TableFormat
-    sink: Sink
-
-    def write(self, keys: Column, values: Column) -> None:
-        self.sink(convert_or_blame(self.format, _encode, keys, values))
+        return PlainWriter(sink, partial(convert_or_blame, self.format, _encode))
 
 
 def _encode(keys: list[Any], values: list[Any]) -> bytes:

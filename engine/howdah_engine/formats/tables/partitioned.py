@@ -45,7 +45,7 @@ class PartitionedParts:
         folder: str,
         part_name: str,
         layout: Layout,
-        scratch_folder: Path | None,
+        scratch_folder: Path,
         tick: Callable[[], None],
     ) -> None:
         self.files: dict[str, int] = {}
@@ -138,9 +138,9 @@ def _folder_name(column: str, value: str | None) -> str:
 class _Spool:
     """Each folder's rows in order, pickled: the latest in memory, and the rest in a file."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path) -> None:
         self.extents: dict[str, list[tuple[int, int]]] = {}
-        self._where = folder or Path(tempfile.gettempdir())
+        self._where = folder
         self._buffers: defaultdict[str, bytearray] = defaultdict(bytearray)
         self._buffered_bytes = 0
         with on_local_disk(self._where):

@@ -2,12 +2,14 @@
 
 import codecs
 from collections.abc import Sequence
+from contextlib import suppress
 from types import NoneType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow.types import is_integer
 
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.errors import convert_or_blame
@@ -43,12 +45,8 @@ class TextWriter(PartWriter):
         end = self._end.encode()
         if not (columns and self._is_utf8 and len(end) == 1 and all(map(_has_text, columns))):
             return None
-        cells = [
-            (column.cast(pa.string()) if pa.types.is_integer(column.type) else column).cast(
-                "binary"
-            )
-            for column in columns
-        ]
+        texts = (each.cast("string") if is_integer(each.type) else each for each in columns)
+        cells = [column.cast("binary") for column in texts]
         cells[1:1] = [binary_scalar(self._separator.encode())] * (len(cells) - 1)
         lines = pc.binary_join_element_wise(*cells, binary_scalar(end), binary_scalar(b""))
         data, _ = binary_parts(lines)
@@ -82,10 +80,8 @@ class TextWriter(PartWriter):
         if kinds == {str}:
             return column
         if kinds <= {int, float, bool, str}:
-            try:
+            with suppress(ValueError):  # An integer may have thousands of digits.
                 return list(map(str, column))
-            except ValueError:  # An integer of thousands of digits.
-                pass
         elif kinds <= {tuple, list} and len(set(map(len, column))) == 1 and column[0]:
             fields = zip(*column, strict=True)
             return self._joined([self._cells(field, set(map(type, field))) for field in fields])
@@ -105,4 +101,4 @@ class TextWriter(PartWriter):
 
 
 def _has_text(column: pa.Array) -> bool:
-    return bool(holds_bytes(column) or holds_strings(column) or pa.types.is_integer(column.type))
+    return bool(holds_bytes(column) or holds_strings(column) or is_integer(column.type))

@@ -1,5 +1,8 @@
 """`OutputFormat`, which users subclass."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from howdah_common.errors import UsageError
@@ -43,7 +46,7 @@ class OutputFormat:
 
     def writer(self, sink: Sink) -> PartWriter:
         """The writer of one part, which calls `sink` with the part's bytes."""
-        return _EncodingWriter(self, sink)
+        return PlainWriter(sink, partial(_encode_each, self))
 
     def reader(self) -> InputFormat:
         """The format that reads this one's parts back: itself if it can, and otherwise lines."""
@@ -60,18 +63,23 @@ class OutputFormat:
         return self.extension + EXTENSIONS.get(self.outer_compression or "", "")
 
 
-class _EncodingWriter(PartWriter):
-    """Writes each record as its format's `encode` gives it."""
+@dataclass(eq=False)
+class PlainWriter(PartWriter):
+    """Writes a part that has no header or footer, and holds nothing back."""
 
-    def __init__(self, format: OutputFormat, sink: Sink) -> None:
-        self._format, self._sink = format, sink
+    sink: Sink
+    encode: Callable[[Column, Column], bytes | memoryview]
 
     def write(self, keys: Column, values: Column) -> None:
-        encoded = []
-        for key, value in zip(as_list(keys), as_list(values), strict=True):
-            data: object = self._format.encode(key, value)
-            if not isinstance(data, bytes | bytearray | memoryview):
-                reason = f"its encode() returned {shown(data)}. Return bytes."
-                raise unwritable(self._format, key, value, reason)
-            encoded.append(data)
-        self._sink(b"".join(encoded))
+        self.sink(self.encode(keys, values))
+
+
+def _encode_each(format: OutputFormat, keys: Column, values: Column) -> bytes:
+    encoded = []
+    for key, value in zip(as_list(keys), as_list(values), strict=True):
+        data: object = format.encode(key, value)
+        if not isinstance(data, bytes | bytearray | memoryview):
+            reason = f"its encode() returned {shown(data)}. Return bytes."
+            raise unwritable(format, key, value, reason)
+        encoded.append(data)
+    return b"".join(encoded)
