@@ -89,7 +89,9 @@ def test_a_small_file_gets_two_maps_and_a_line_at_the_cut_is_the_firsts(stream, 
 
 def test_inputs_are_lists_and_globs_and_inner_folders_must_be_asked_for(stream, write):
     write({"d/a": "a\n", "d/b": "b\n", "d/_x/c": "c\n", "e/f/g": "g\n"})
-    assert stream("-input", "d", "-mapper", "cat", input="d/{a,b},d/a").data.count(b"\n") == 5
+    write({"h/i": "i\n", "h/j": "j\n", "h/k": "k\n", "h/l": "l\n"})
+    ran = stream("-input", "d", "-mapper", "cat", input="h/{i,j},h/k,d/a")
+    assert ran.data == b"a\t\nb\t\ni\t\nj\t\nk\t\n"  # Two inputs name d/a, and it is read once.
     assert "Not a file" in stream("-mapper", "cat", input="e", code=1).log
     conf = {"mapred.input.dir.recursive": "true"}
     assert stream("-mapper", "cat", input="e", conf=conf).data == b"g\t\n"
