@@ -5,7 +5,7 @@ from contextlib import closing
 from difflib import get_close_matches
 
 from howdah.fsshell import attributes, copying, editing, listing, names, reading, space
-from howdah.fsshell.command import Command
+from howdah.fsshell.command import COMMANDS_BY_MODULE, Command
 from howdah.fsshell.shell import Shell
 from howdah.hadoop_cli.tool import WRONG_CALL, run_command
 from howdah_common.conf.properties import Conf
@@ -14,7 +14,7 @@ from howdah_common.errors import HowdahError, UsageError
 COMMANDS: dict[str, Command] = {
     f"-{command.name}": command
     for module in (listing, space, copying, reading, names, editing, attributes)
-    for command in module.COMMANDS
+    for command in COMMANDS_BY_MODULE[module.__name__]
 }
 
 INTRODUCTION = """\

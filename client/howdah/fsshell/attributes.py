@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import reduce
 from operator import or_
 
-from howdah.fsshell.command import Command, Flags, whole_number
+from howdah.fsshell.command import Flags, command, whole_number
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah_blockstore.client import StoreClient
@@ -21,7 +21,11 @@ _WHO = {"u": 0o700, "g": 0o070, "o": 0o1007, "a": 0o1777}
 _WHAT = {"r": 0o444, "w": 0o222, "x": 0o111, "X": 0o111, "t": stat.S_ISVTX}
 
 
+@command("setrep", "[-R] [-w] REPLICAS PATH...", example="-w 2 logs")
 def setrep(shell: Shell, flags: Flags, words: list[str]) -> None:
+    """Set the replication of files, and of all files below directories. -w waits until the replicas
+    are there.
+    """
     replication = whole_number(words[0], "The replication", 1, MAX_REPLICATION)
     changed: list[Item] = []
 
@@ -87,7 +91,11 @@ def _each_below(shell: Shell, flags: Flags, paths: list[str], act: Callable[[Ite
     shell.each(paths, change)
 
 
+@command("chmod", "[-R] MODE PATH...", example="-R go-w,u+X logs")
 def chmod(shell: Shell, flags: Flags, words: list[str]) -> None:
+    """Set modes, octal or symbolic, with -R for all below. The store keeps modes and owners, but
+    does not enforce them.
+    """
     changed = _mode_changer(words[0])
 
     def change(item: Item) -> None:
@@ -97,7 +105,9 @@ def chmod(shell: Shell, flags: Flags, words: list[str]) -> None:
     _each_below(shell, flags, words[1:], change)
 
 
+@command("chown", "[-R] OWNER[:GROUP] PATH...", example="ada:staff logs")
 def chown(shell: Shell, flags: Flags, words: list[str]) -> None:
+    """Set owners and groups."""
     names = re.fullmatch(r"([^\s:]+)?(?::([^\s:]+)?)?", words[0])
     if not names:
         raise UsageError(f"'{words[0]}' does not match [OWNER][:[GROUP]]")
@@ -109,31 +119,7 @@ def chown(shell: Shell, flags: Flags, words: list[str]) -> None:
     _each_below(shell, flags, words[1:], change)
 
 
-COMMANDS = [
-    Command(
-        "setrep",
-        "[-R] [-w] REPLICAS PATH...",
-        "Set the replication of files, and of all files below directories. -w waits until the "
-        "replicas are there.",
-        "-w 2 logs",
-        setrep,
-    ),
-    Command(
-        "chmod",
-        "[-R] MODE PATH...",
-        "Set modes, octal or symbolic, with -R for all below. The store keeps modes and owners, "
-        "but does not enforce them.",
-        "-R go-w,u+X logs",
-        chmod,
-    ),
-    Command(
-        "chown", "[-R] OWNER[:GROUP] PATH...", "Set owners and groups.", "ada:staff logs", chown
-    ),
-    Command(
-        "chgrp",
-        "[-R] GROUP PATH...",
-        "Set groups.",
-        "staff logs",
-        lambda shell, flags, words: chown(shell, flags, [f":{words[0]}", *words[1:]]),
-    ),
-]
+@command("chgrp", "[-R] GROUP PATH...", example="staff logs")
+def chgrp(shell: Shell, flags: Flags, words: list[str]) -> None:
+    """Set groups."""
+    chown(shell, flags, [f":{words[0]}", *words[1:]])

@@ -59,6 +59,20 @@ class Command:
         return flags, operands
 
 
+COMMANDS_BY_MODULE: dict[str, list[Command]] = {}
+
+
+def command(name: str, usage: str, example: str) -> Callable[[Action], Action]:
+    """Declare a function as a command. Its docstring is what `-help` says about it."""
+
+    def declare(action: Action) -> Action:
+        declared = Command(name, usage, " ".join((action.__doc__ or "").split()), example, action)
+        COMMANDS_BY_MODULE.setdefault(action.__module__, []).append(declared)
+        return action
+
+    return declare
+
+
 def whole_number(text: str, what: str, least: int = 0, most: int = (1 << 63) - 1) -> int:
     if not re.fullmatch(r"[0-9]{1,19}", text) or not least <= int(text) <= most:
         raise UsageError(f"{what} must be a whole number from {least} to {most}, not {text!r}")

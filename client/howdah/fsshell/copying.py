@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 
-from howdah.fsshell.command import Command, Flags
+from howdah.fsshell.command import Flags, command
 from howdah.fsshell.progress import progress_bar
 from howdah.fsshell.reading import cat
 from howdah.fsshell.shell import Item, Place, Shell
@@ -15,8 +15,16 @@ from howdah_blockstore.client_protocol import Entry
 from howdah_common.errors import HowdahError, IsAFolder, PathNotFound, UsageError
 from howdah_common.fs.copying import pump
 
+_PUT = "[-f] [-p] [-d] [-l] [-t THREADS] LOCAL... [TARGET]"
+_GET = "[-f] [-p] [-ignoreCrc] [-t THREADS] SOURCE... [LOCAL]"
 
+
+@command("put", _PUT, example="books/ books")
 def put(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Copy local files and directories into the store, or stdin if LOCAL is -. An existing
+    directory receives them under their own names. -f replaces files, and -p keeps times, modes and
+    owners. -d, -l and -t are accepted and change nothing.
+    """
     sources, target = _sources_and_target(paths)
     if sources == ["-"]:
         _put_stdin(shell, target, overwrite="f" in flags)
@@ -24,7 +32,15 @@ def put(shell: Shell, flags: Flags, paths: list[str]) -> None:
         _copy(shell, flags, pair_with_targets(shell, local_sources(shell, sources), target))
 
 
+@command("copyFromLocal", _PUT, example="moby.txt books")
+def copy_from_local(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """The same as -put."""
+    put(shell, flags, paths)
+
+
+@command("moveFromLocal", _PUT, example="spool/*.log logs")
 def move_from_local(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Like -put, and then remove each local file that was stored."""
     typed, target = _sources_and_target(paths)
     sources = local_sources(shell, typed)
     copied = _copy(shell, flags, pair_with_targets(shell, sources, target))
@@ -33,7 +49,7 @@ def move_from_local(shell: Shell, flags: Flags, paths: list[str]) -> None:
         if source.is_link or os.path.dirname(source.path) in links:
             links.add(source.path)
     for source, _ in copied:
-        if os.path.dirname(source.path) in links or shell.local.is_stream(source.path):
+        if os.path.dirname(source.path) in links or source.is_stream:
             continue
         with shell.about(source.shown):
             if (now := source.find()) and not now.is_folder and now.version != source.entry.version:
@@ -41,7 +57,11 @@ def move_from_local(shell: Shell, flags: Flags, paths: list[str]) -> None:
             source.volume.delete(source.path)
 
 
+@command("get", _GET, example="counts ./counts")
 def get(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Copy files and directories out of the store, with the rules and flags of -put. Checksums are
+    always verified.
+    """
     sources, target = _sources_and_target(paths)
     if target == "-":
         cat(shell, flags, sources)
@@ -49,7 +69,15 @@ def get(shell: Shell, flags: Flags, paths: list[str]) -> None:
         _copy(shell, flags, pair_with_targets(shell, shell.expand(sources), target, local=True))
 
 
+@command("copyToLocal", _GET, example="counts/part-00000 .")
+def copy_to_local(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """The same as -get."""
+    get(shell, flags, paths)
+
+
+@command("cp", "[-f] [-p] [-d] [-t THREADS] SOURCE... TARGET", example="counts backup/counts")
 def cp(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Copy files and directories, with the rules and flags of -put."""
     _copy(shell, flags, pair_with_targets(shell, shell.expand(paths[:-1]), paths[-1]))
 
 
@@ -97,7 +125,7 @@ def _preserve(entry: Entry, target: Place) -> None:
     volume = target.volume
     if isinstance(volume, StoreClient):
         volume.set_attributes(target.path, owner=entry.owner, group=entry.group)
-    elif volume.is_stream(target.path):
+    elif target.is_stream:
         return
     else:
         # As with cp -p, an owner that this machine lacks or forbids is no failure.
@@ -110,43 +138,3 @@ def _preserve(entry: Entry, target: Place) -> None:
         modified_ms=max(entry.modified_ms, 0),
         accessed_ms=max(entry.accessed_ms, 0),
     )
-
-
-_PUT = "[-f] [-p] [-d] [-l] [-t THREADS] LOCAL... [TARGET]"
-_GET = "[-f] [-p] [-ignoreCrc] [-t THREADS] SOURCE... [LOCAL]"
-
-COMMANDS = [
-    Command(
-        "put",
-        _PUT,
-        "Copy local files and directories into the store, or stdin if LOCAL is -. An existing "
-        "directory receives them under their own names. -f replaces files, and -p keeps times, "
-        "modes and owners. -d, -l and -t are accepted and change nothing.",
-        "books/ books",
-        put,
-    ),
-    Command("copyFromLocal", _PUT, "The same as -put.", "moby.txt books", put),
-    Command(
-        "moveFromLocal",
-        _PUT,
-        "Like -put, and then remove each local file that was stored.",
-        "spool/*.log logs",
-        move_from_local,
-    ),
-    Command(
-        "get",
-        _GET,
-        "Copy files and directories out of the store, with the rules and flags of -put. "
-        "Checksums are always verified.",
-        "counts ./counts",
-        get,
-    ),
-    Command("copyToLocal", _GET, "The same as -get.", "counts/part-00000 .", get),
-    Command(
-        "cp",
-        "[-f] [-p] [-d] [-t THREADS] SOURCE... TARGET",
-        "Copy files and directories, with the rules and flags of -put.",
-        "counts backup/counts",
-        cp,
-    ),
-]

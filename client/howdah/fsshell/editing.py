@@ -4,7 +4,7 @@ import sys
 import time
 from contextlib import ExitStack
 
-from howdah.fsshell.command import Command, Flags, whole_number
+from howdah.fsshell.command import Flags, command, whole_number
 from howdah.fsshell.copying import local_sources
 from howdah.fsshell.shell import Item, Place, Shell
 from howdah.fsshell.targets import refuse_overlap, require_parent
@@ -18,7 +18,9 @@ def _create_empty(place: Place) -> None:
         pass
 
 
+@command("touchz", "PATH...", example="done")
 def touchz(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Make empty files. One that has bytes is an error."""
     for typed in paths:
         with shell.about(typed):
             place = shell.place(typed)
@@ -32,7 +34,11 @@ def touchz(shell: Shell, flags: Flags, paths: list[str]) -> None:
                 place.volume.set_attributes(place.path, modified_ms=int(time.time() * 1000))
 
 
+@command("touch", "[-a] [-m] [-c] [-t TIME] PATH...", example="-t 20240131:235900 done")
 def touch(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Set the access (-a) and modification (-m) times to now, or to -t. A missing file is made,
+    unless -c is given.
+    """
     try:
         time_s = time.mktime(time.strptime(flags["t"], "%Y%m%d:%H%M%S")) if "t" in flags else None
     except ValueError:
@@ -54,7 +60,11 @@ def touch(shell: Shell, flags: Flags, paths: list[str]) -> None:
             )
 
 
+@command("appendToFile", "LOCAL... TARGET", example="today.log logs/all.log")
 def append_to_file(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Add local files, or stdin if LOCAL is -, to the end of a file, all in one step. A missing
+    file is made.
+    """
     *typed_sources, typed = paths
     from_stdin = typed_sources == ["-"]
     sources = [] if from_stdin else local_sources(shell, typed_sources)
@@ -74,7 +84,9 @@ def append_to_file(shell: Shell, flags: Flags, paths: list[str]) -> None:
                     pump(reader, writer.write)
 
 
+@command("truncate", "[-w] LENGTH PATH...", example="0 logs/all.log")
 def truncate(shell: Shell, flags: Flags, words: list[str]) -> None:
+    """Cut files to a length."""
     size_bytes = whole_number(words[0], "The length")
 
     def shorten(item: Item) -> None:
@@ -86,29 +98,3 @@ def truncate(shell: Shell, flags: Flags, words: list[str]) -> None:
         print(f"Truncated {item.shown} to length: {size_bytes}")
 
     shell.each(words[1:], shorten)
-
-
-COMMANDS = [
-    Command(
-        "touchz", "PATH...", "Make empty files. One that has bytes is an error.", "done", touchz
-    ),
-    Command(
-        "touch",
-        "[-a] [-m] [-c] [-t TIME] PATH...",
-        "Set the access (-a) and modification (-m) times to now, or to -t. A missing file is "
-        "made, unless -c is given.",
-        "-t 20240131:235900 done",
-        touch,
-    ),
-    Command(
-        "appendToFile",
-        "LOCAL... TARGET",
-        "Add local files, or stdin if LOCAL is -, to the end of a file, all in one step. A missing "
-        "file is made.",
-        "today.log logs/all.log",
-        append_to_file,
-    ),
-    Command(
-        "truncate", "[-w] LENGTH PATH...", "Cut files to a length.", "0 logs/all.log", truncate
-    ),
-]

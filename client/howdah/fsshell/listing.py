@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from itertools import takewhile
 
-from howdah.fsshell.command import Command, Flags
+from howdah.fsshell.command import Flags, command
 from howdah.fsshell.layout import mode_text, short_size, time_text
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
@@ -69,8 +69,21 @@ class _Listing:
         print(f"{mode_text(item.entry)} {columns} {time_text(self._time_ms(item.entry))} {path}")
 
 
+@command(
+    "ls", "[-R] [-d] [-h] [-C] [-q] [-t] [-S] [-r] [-u] [PATH...]", example="-R -h 'logs/2024-*'"
+)
 def ls(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """List files. -R lists all below, -d the directory itself, -h short sizes, -C paths only, and
+    -q ? for what cannot be printed. -t sorts by time, -S by size, and -r in reverse. -u uses the
+    access time.
+    """
     shell.each(paths or ["."], _Listing(shell, flags).show)
+
+
+@command("lsr", "[-d] [-h] [PATH...]", example="logs")
+def lsr(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """The same as -ls -R."""
+    ls(shell, flags | {"R": ""}, paths)
 
 
 _STAT_FIELDS: dict[str, Callable[[Entry], object]] = {
@@ -90,7 +103,12 @@ _STAT_FIELDS: dict[str, Callable[[Entry], object]] = {
 }
 
 
+@command("stat", "[FORMAT] PATH...", example="'%n: %b bytes' 'counts/part-*'")
 def stat(shell: Shell, flags: Flags, words: list[str]) -> None:
+    """Print facts about files: %n name, %b size, %F kind, %r replication, %o block size, %u owner,
+    %g group, %a and %A mode, %y (the default) and %Y modification time in UTC and in milliseconds,
+    %x and %X access time.
+    """
     # A lone word is a path even if it holds a %: Luigi asks whether a path exists in this way.
     layout = words.pop(0) if len(words) > 1 and "%" in words[0] else "%y"
 
@@ -112,7 +130,11 @@ _TESTS: dict[str, Callable[[Entry], bool]] = {
 }
 
 
+@command("test", "[-e] [-d] [-f] [-s] [-z] PATH", example="-e counts/_SUCCESS")
 def test(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Exit with 0 if the path exists (-e), is a directory (-d) or a file (-f), or has bytes (-s) or
+    none (-z), and otherwise with 1. The status is 255 if the store cannot be asked.
+    """
     if len(flags) != 1:
         raise UsageError("Give exactly one of -e, -d, -f, -s and -z")
     [flag] = flags
@@ -120,7 +142,9 @@ def test(shell: Shell, flags: Flags, paths: list[str]) -> None:
     shell.exit_code = 0 if matches and all(_TESTS[flag](item.entry) for item in matches) else 1
 
 
+@command("find", "[PATH...] [EXPRESSION...]", example="logs -name '*.gz'")
 def find(shell: Shell, flags: Flags, words: list[str]) -> None:
+    """Print the paths that pass an expression of -name GLOB, -iname GLOB, -print and -print0."""
     paths = list(takewhile(lambda word: not word.startswith("-"), words))
     steps: list[tuple[str, str]] = []
     expression = iter(words[len(paths) :])
@@ -146,7 +170,10 @@ def find(shell: Shell, flags: Flags, words: list[str]) -> None:
     shell.each(paths or ["."], search)
 
 
+@command("checksum", "PATH...", example="books/moby.txt")
 def checksum(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Print checksums, which are equal for equal bytes in equal blocks."""
+
     def show(item: Item) -> None:
         if item.entry.is_folder:
             raise IsAFolder
@@ -157,54 +184,3 @@ def checksum(shell: Shell, flags: Flags, paths: list[str]) -> None:
             print(f"{item.shown}\t{found.algorithm}\t{found.digest.hex()}")
 
     shell.each(paths, show)
-
-
-COMMANDS = [
-    Command(
-        "ls",
-        "[-R] [-d] [-h] [-C] [-q] [-t] [-S] [-r] [-u] [PATH...]",
-        "List files. -R lists all below, -d the directory itself, -h short sizes, -C paths only, "
-        "and -q ? for what cannot be printed. -t sorts by time, -S by size, and -r in reverse. -u "
-        "uses the access time.",
-        "-R -h 'logs/2024-*'",
-        ls,
-    ),
-    Command(
-        "lsr",
-        "[-d] [-h] [PATH...]",
-        "The same as -ls -R.",
-        "logs",
-        lambda shell, flags, paths: ls(shell, flags | {"R": ""}, paths),
-    ),
-    Command(
-        "stat",
-        "[FORMAT] PATH...",
-        "Print facts about files: %n name, %b size, %F kind, %r replication, %o block size, %u "
-        "owner, %g group, %a and %A mode, %y (the default) and %Y modification time in UTC and in "
-        "milliseconds, %x and %X access time.",
-        "'%n: %b bytes' 'counts/part-*'",
-        stat,
-    ),
-    Command(
-        "test",
-        "[-e] [-d] [-f] [-s] [-z] PATH",
-        "Exit with 0 if the path exists (-e), is a directory (-d) or a file (-f), or has bytes "
-        "(-s) or none (-z), and otherwise with 1. The status is 255 if the store cannot be asked.",
-        "-e counts/_SUCCESS",
-        test,
-    ),
-    Command(
-        "find",
-        "[PATH...] [EXPRESSION...]",
-        "Print the paths that pass an expression of -name GLOB, -iname GLOB, -print and -print0.",
-        "logs -name '*.gz'",
-        find,
-    ),
-    Command(
-        "checksum",
-        "PATH...",
-        "Print checksums, which are equal for equal bytes in equal blocks.",
-        "books/moby.txt",
-        checksum,
-    ),
-]

@@ -52,9 +52,6 @@ class LocalFiles:
             names = sorted(os.listdir(folder))
         return filter(None, (self.find(os.path.join(folder, name)) for name in names))
 
-    def is_link(self, path: str) -> bool:
-        return os.path.islink(path)
-
     def is_stream(self, path: str) -> bool:
         """Whether this is a pipe, a device or the like: of unknown size, and never replaced."""
         if os.path.isdir(path) or not os.path.exists(path):

@@ -1,35 +1,32 @@
 """The commands that make, move and remove names: -mkdir, -mv, -rm, -rmdir and -expunge."""
 
-from howdah.fsshell.command import Command, Flags
+from howdah.fsshell.command import Flags, command
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah.fsshell.targets import pair_with_targets, refuse_overlap, require_parent
 from howdah_blockstore.client_protocol import IN_A_TRASH
-from howdah_common.errors import (
-    FolderNotEmpty,
-    IsAFolder,
-    NotAFolder,
-    PathExists,
-    UsageError,
-)
+from howdah_common.errors import FolderNotEmpty, IsAFolder, NotAFolder, PathExists, UsageError
 
 
+@command("mkdir", "[-p] PATH...", example="-p logs/2024")
 def mkdir(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Make directories. With -p, make their parents too, and accept one that exists."""
     for typed in paths:
         with shell.about(typed):
             place = shell.place(typed)
-            if entry := place.find():
-                if not entry.is_folder:
-                    raise NotAFolder if "p" in flags else PathExists
+            if not (entry := place.find()):
                 if "p" not in flags:
-                    raise PathExists
-                continue
-            if "p" not in flags:
-                require_parent(place)
-            place.volume.make_folders(place.path)
+                    require_parent(place)
+                place.volume.make_folders(place.path)
+            elif "p" not in flags:
+                raise PathExists
+            elif not entry.is_folder:
+                raise NotAFolder
 
 
+@command("mv", "SOURCE... TARGET", example="'incoming/*.csv' archive")
 def mv(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Rename, or move into an existing directory. It never replaces anything."""
     for source, target in pair_with_targets(shell, shell.expand(paths[:-1]), paths[-1]):
         with shell.about(source.shown):
             if source.volume is not target.volume:
@@ -44,7 +41,11 @@ def mv(shell: Shell, flags: Flags, paths: list[str]) -> None:
                 shell.fail(target.shown, error)
 
 
+@command("rm", "[-f] [-r] [-R] [-skipTrash] PATH...", example="-r counts")
 def rm(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Move files to the trash, .Trash in your home. -r takes directories too, -f accepts a missing
+    path, and -skipTrash deletes for good. Local files have no trash.
+    """
     recursive = "r" in flags or "R" in flags
 
     def remove(item: Item) -> None:
@@ -69,6 +70,12 @@ def rm(shell: Shell, flags: Flags, paths: list[str]) -> None:
                     remove(item)
 
 
+@command("rmr", "[-f] [-skipTrash] PATH...", example="counts")
+def rmr(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """The same as -rm -r."""
+    rm(shell, flags | {"r": ""}, paths)
+
+
 def _sparing_trash(shell: Shell, typed: str, items: list[Item]) -> list[Item]:
     """`-rm -r '*'` in a home would otherwise empty the trash, with what it had just put there."""
     if ".Trash" in typed.split("/"):
@@ -79,7 +86,10 @@ def _sparing_trash(shell: Shell, typed: str, items: list[Item]) -> list[Item]:
     return others
 
 
+@command("rmdir", "[--ignore-fail-on-non-empty] PATH...", example="old")
 def rmdir(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Remove empty directories."""
+
     def remove(item: Item) -> None:
         if not item.entry.is_folder:
             raise NotAFolder
@@ -92,51 +102,11 @@ def rmdir(shell: Shell, flags: Flags, paths: list[str]) -> None:
     shell.each(paths, remove)
 
 
+@command("expunge", "[-immediate] [-fs URI]", example="-immediate")
 def expunge(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Delete for good what has expired in your trash, and rename Current for the time. With
+    -immediate, empty the whole trash.
+    """
     volume = shell.place(flags.get("fs", "/")).volume
     if not isinstance(volume, LocalFiles):  # Local files have no trash.
         volume.expunge(immediate="immediate" in flags)
-
-
-COMMANDS = [
-    Command(
-        "mkdir",
-        "[-p] PATH...",
-        "Make directories. With -p, make their parents too, and accept one that exists.",
-        "-p logs/2024",
-        mkdir,
-    ),
-    Command(
-        "mv",
-        "SOURCE... TARGET",
-        "Rename, or move into an existing directory. It never replaces anything.",
-        "'incoming/*.csv' archive",
-        mv,
-    ),
-    Command(
-        "rm",
-        "[-f] [-r] [-R] [-skipTrash] PATH...",
-        "Move files to the trash, .Trash in your home. -r takes directories too, -f accepts a "
-        "missing path, and -skipTrash deletes for good. Local files have no trash.",
-        "-r counts",
-        rm,
-    ),
-    Command(
-        "rmr",
-        "[-f] [-skipTrash] PATH...",
-        "The same as -rm -r.",
-        "counts",
-        lambda shell, flags, paths: rm(shell, flags | {"r": ""}, paths),
-    ),
-    Command(
-        "rmdir", "[--ignore-fail-on-non-empty] PATH...", "Remove empty directories.", "old", rmdir
-    ),
-    Command(
-        "expunge",
-        "[-immediate] [-fs URI]",
-        "Delete for good what has expired in your trash, and rename Current for the time. With "
-        "-immediate, empty the whole trash.",
-        "-immediate",
-        expunge,
-    ),
-]

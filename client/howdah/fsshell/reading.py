@@ -5,7 +5,7 @@ import sys
 import time
 from typing import BinaryIO, cast
 
-from howdah.fsshell.command import Command, Flags, whole_number
+from howdah.fsshell.command import Flags, command, whole_number
 from howdah.fsshell.progress import progress_bar
 from howdah.fsshell.shell import Item, Shell
 from howdah_common.errors import FileChanged, IsAFolder, PathNotFound, UsageError
@@ -26,7 +26,10 @@ def _open(item: Item) -> BinaryIO:
     return item.volume.open(item.path)
 
 
+@command("cat", "[-ignoreCrc] PATH...", example="'counts/part-*'")
 def cat(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Print files as they are."""
+
     def show(item: Item) -> None:
         with _open(item) as reader:
             pump(reader, sys.stdout.buffer.write)
@@ -34,7 +37,9 @@ def cat(shell: Shell, flags: Flags, paths: list[str]) -> None:
     shell.each(paths, show)
 
 
+@command("text", "[-ignoreCrc] PATH...", example="'logs/*.gz'")
 def text(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Like -cat, but decompress gzip under any name, and .bz2, .xz, .zst, .lz4 and .deflate."""
     from howdah_engine.formats.compression import Decompressed, compression_of
 
     def show(item: Item) -> None:
@@ -54,7 +59,10 @@ def text(shell: Shell, flags: Flags, paths: list[str]) -> None:
     shell.each(paths, show)
 
 
+@command("head", "PATH", example="counts/part-00000")
 def head(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Print a file's first kilobyte."""
+
     def show(item: Item) -> None:
         with _open(item) as reader:
             sys.stdout.buffer.write(reader.read(PEEK_BYTES))
@@ -62,7 +70,9 @@ def head(shell: Shell, flags: Flags, paths: list[str]) -> None:
     shell.each(paths, show)
 
 
+@command("tail", "[-f] [-s MILLISECONDS] PATH", example="-f logs/today")
 def tail(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Print a file's last kilobyte. -f goes on to print what is appended, looking every -s."""
     pause_s = whole_number(flags.get("s", str(FOLLOW_EVERY_MS)), "-s", 1, 86_400_000) / 1000
 
     def show_from(item: Item, offset: int) -> int:
@@ -87,7 +97,11 @@ def tail(shell: Shell, flags: Flags, paths: list[str]) -> None:
     shell.each(paths, show)
 
 
+@command("getmerge", "[-nl] [-skip-empty-file] SOURCE... LOCAL", example="counts counts.txt")
 def getmerge(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Join files, and the files of directories in name order, into one local file, which it
+    replaces. -nl adds a line end after each, and -skip-empty-file leaves out empty ones.
+    """
     files = []
 
     def add(top: Item) -> None:
@@ -120,31 +134,3 @@ def getmerge(shell: Shell, flags: Flags, paths: list[str]) -> None:
                 with reader:
                     pump(reader, writer.write, advance)
                 writer.write(b"\n" if "nl" in flags else b"")
-
-
-COMMANDS = [
-    Command("cat", "[-ignoreCrc] PATH...", "Print files as they are.", "'counts/part-*'", cat),
-    Command(
-        "text",
-        "[-ignoreCrc] PATH...",
-        "Like -cat, but decompress gzip under any name, and .bz2, .xz, .zst, .lz4 and .deflate.",
-        "'logs/*.gz'",
-        text,
-    ),
-    Command("head", "PATH", "Print a file's first kilobyte.", "counts/part-00000", head),
-    Command(
-        "tail",
-        "[-f] [-s MILLISECONDS] PATH",
-        "Print a file's last kilobyte. -f goes on to print what is appended, looking every -s.",
-        "-f logs/today",
-        tail,
-    ),
-    Command(
-        "getmerge",
-        "[-nl] [-skip-empty-file] SOURCE... LOCAL",
-        "Join files, and the files of directories in name order, into one local file, which it "
-        "replaces. -nl adds a line end after each, and -skip-empty-file leaves out empty ones.",
-        "counts counts.txt",
-        getmerge,
-    ),
-]

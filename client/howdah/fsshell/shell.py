@@ -48,6 +48,10 @@ class Place:
     def name(self) -> str:
         return posixpath.basename(self.path)
 
+    @property
+    def is_stream(self) -> bool:
+        return isinstance(self.volume, LocalFiles) and self.volume.is_stream(self.path)
+
     def find(self) -> Entry | None:
         return self.volume.find(self.path)
 
@@ -72,7 +76,7 @@ class Item(Place):
 
     @property
     def is_link(self) -> bool:
-        return isinstance(self.volume, LocalFiles) and self.volume.is_link(self.path)
+        return isinstance(self.volume, LocalFiles) and posixpath.islink(self.path)
 
 
 class Shell:

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable
 
-from howdah.fsshell.command import Command, Flags
+from howdah.fsshell.command import Flags, command
 from howdah.fsshell.layout import print_table, short_size
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
@@ -14,7 +14,11 @@ def _size_text(flags: Flags) -> Callable[[int], str]:
     return short_size if "h" in flags else str
 
 
+@command("du", "[-s] [-h] [-v] [PATH...]", example="-s -h logs")
 def du(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Print the size of each child, without and with its replicas. -s prints one total for each
+    path, -h short sizes, and -v a header.
+    """
     size = _size_text(flags)
     rows = [["SIZE", "DISK_SPACE_CONSUMED_WITH_ALL_REPLICAS", "FULL_PATH_NAME"]] * ("v" in flags)
 
@@ -31,7 +35,17 @@ def du(shell: Shell, flags: Flags, paths: list[str]) -> None:
     print_table(rows, "<<<")
 
 
+@command("dus", "[-h] [PATH...]", example="logs")
+def dus(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """The same as -du -s."""
+    du(shell, flags | {"s": ""}, paths)
+
+
+@command("count", "[-q] [-h] [-v] [PATH...]", example="-h logs")
 def count(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Count the directories, files and bytes at or below each path. -q adds Hadoop's quota columns,
+    -h prints short numbers, and -v a header.
+    """
     size = _size_text(flags)
 
     def print_row(quotas: list[str], *cells: str) -> None:
@@ -49,7 +63,9 @@ def count(shell: Shell, flags: Flags, paths: list[str]) -> None:
     shell.each(paths or ["."], show)
 
 
+@command("df", "[-h] [PATH...]", example="-h")
 def df(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Print the store's size, use and free space."""
     rows = [["Filesystem", "Size", "Used", "Available", "Use%"]]
 
     def add(item: Item) -> None:
@@ -66,31 +82,3 @@ def df(shell: Shell, flags: Flags, paths: list[str]) -> None:
 
     shell.each(paths or ["/"], add)
     print_table(rows, "<>>>>")
-
-
-COMMANDS = [
-    Command(
-        "du",
-        "[-s] [-h] [-v] [PATH...]",
-        "Print the size of each child, without and with its replicas. -s prints one total for "
-        "each path, -h short sizes, and -v a header.",
-        "-s -h logs",
-        du,
-    ),
-    Command(
-        "dus",
-        "[-h] [PATH...]",
-        "The same as -du -s.",
-        "logs",
-        lambda shell, flags, paths: du(shell, flags | {"s": ""}, paths),
-    ),
-    Command(
-        "count",
-        "[-q] [-h] [-v] [PATH...]",
-        "Count the directories, files and bytes at or below each path. -q adds Hadoop's quota "
-        "columns, -h prints short numbers, and -v a header.",
-        "-h logs",
-        count,
-    ),
-    Command("df", "[-h] [PATH...]", "Print the store's size, use and free space.", "-h", df),
-]

@@ -44,8 +44,10 @@ class Transfer:
     def add(self, source: Item, target: Place) -> None:
         with self._shell.about(source.shown):
             refuse_overlap(source, target)
-            if _is_stream(source) or _is_stream(target):
-                self._plan_stream(source, target)
+            if source.is_stream or target.is_stream:
+                if source.entry.is_folder:
+                    raise IsAFolder
+                self._plan(source, target, None if target.is_stream else target.find(), ())
             else:
                 if isinstance(target.volume, LocalFiles) and self._overwrite:
                     # A link that the user names is followed, as cp does. Those below it are not.
@@ -66,16 +68,12 @@ class Transfer:
         made = []
         for source, target in copies:
             if error := failures.get(target.path):
-                at_fault = target if _is_targets_fault(error, source) else source
+                blames_target = source.path not in str(error) or isinstance(error, PathExists)
+                at_fault = target if blames_target else source
                 self._shell.fail(at_fault.shown, error)
             else:
                 made.append((source, target))
         return made + self._folders[::-1]
-
-    def _plan_stream(self, source: Item, target: Place) -> None:
-        if source.entry.is_folder:
-            raise IsAFolder
-        self._plan(source, target, None if _is_stream(target) else target.find(), ())
 
     def _plan(
         self, source: Item, target: Place, present: Entry | None, ancestors: tuple[str, ...]
@@ -84,7 +82,7 @@ class Transfer:
         if obstacle := self._obstacle(source, target, present, is_top=not ancestors):
             self._shell.fail(target.shown, obstacle)
         elif not source.entry.is_folder:
-            if ancestors and _is_stream(source):
+            if ancestors and source.is_stream:
                 raise UsageError("Is a pipe or a device")
             self._files[target.path] = source, target
         elif source.entry.version in ancestors:
@@ -154,7 +152,7 @@ class Transfer:
         gets: dict[str, Path] = {}
         within_store, others = [], []
         for source, target in copies:
-            if _is_stream(source) or _is_stream(target):
+            if source.is_stream or target.is_stream:
                 # A pipe may block for ever, and only this thread hears Ctrl-C.
                 failures |= self._stream((source, target), advance)
             elif source.volume is target.volume is not self._shell.local:
@@ -188,11 +186,3 @@ class Transfer:
         ):
             pump(reader, writer.write, advance)
         return failures
-
-
-def _is_stream(place: Place) -> bool:
-    return isinstance(place.volume, LocalFiles) and place.volume.is_stream(place.path)
-
-
-def _is_targets_fault(error: HowdahError, source: Item) -> bool:
-    return source.path not in str(error) or isinstance(error, PathExists)
