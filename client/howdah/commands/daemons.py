@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 from howdah_common.conf.properties import normalize, split_assignment
-from howdah_common.errors import UsageError
 
 EXAMPLES = """\b
 Examples, with the same HOWDAH_TOKEN on every machine:
@@ -59,6 +58,7 @@ Rack = Annotated[str, _option("--rack", "NAME", "The node's rack.")]
 
 @app.command(epilog=EXAMPLES)
 def namenode(
+    context: typer.Context,
     folder: Folder,
     host: Host = LOOPBACK,
     port: Port = None,
@@ -72,19 +72,12 @@ def namenode(
     properties: Properties = None,
 ) -> None:
     """Run the NameNode, which knows every file and where its blocks are."""
-    _run(
-        [("namenode", folder, port)],
-        host,
-        advertise,
-        token_file,
-        no_auth,
-        properties,
-        checkpoint=checkpoint,
-    )
+    _run(**locals())
 
 
 @app.command(epilog=EXAMPLES)
 def jobtracker(
+    context: typer.Context,
     folder: Folder,
     namenode: NameNode = None,
     host: Host = LOOPBACK,
@@ -95,15 +88,7 @@ def jobtracker(
     properties: Properties = None,
 ) -> None:
     """Run the JobTracker, which schedules jobs and serves the dashboard."""
-    _run(
-        [("jobtracker", folder, port)],
-        host,
-        advertise,
-        token_file,
-        no_auth,
-        properties,
-        namenode=namenode,
-    )
+    _run(**locals())
 
 
 def _joining(
@@ -120,28 +105,7 @@ def _joining(
     no_auth: NoAuth = False,
     properties: Properties = None,
 ) -> None:
-    services = [(str(context.info_name), folder, port)]
-    if context.info_name == "worker":
-        if "://" in (advertise or ""):
-            raise UsageError("A worker has two ports, so --advertise takes a host name, not a URL.")
-        if port == 65535:
-            raise UsageError("A worker also takes the port after --port, so 65535 is too high.")
-        services = [
-            ("datanode", folder / "datanode", port),
-            ("tasktracker", folder / "tasktracker", port and port + 1),
-        ]
-    _run(
-        services,
-        host,
-        advertise,
-        token_file,
-        no_auth,
-        properties,
-        namenode=namenode,
-        jobtracker=jobtracker,
-        node=node,
-        rack=rack,
-    )
+    _run(**locals())
 
 
 for _name, _description in {
@@ -153,17 +117,9 @@ for _name, _description in {
     app.command(_name, help=_description, epilog=EXAMPLES)(_joining)
 
 
-def _run(
-    services: list[tuple[str, Path, int | None]],
-    host: str,
-    advertise: str | None,
-    token_file: Path | None,
-    no_auth: bool,
-    properties: list[str] | None,
-    **more: Any,
-) -> None:
-    from howdah.launch.foreground import Options, Service, run_in_foreground
+def _run(context: typer.Context, properties: list[str] | None, **options: Any) -> None:
+    """Each command passes on all its parameters, which are named as the fields of `Options`."""
+    from howdah.launch.foreground import Options, run_in_foreground
 
     conf = normalize(map(split_assignment, properties or []))
-    options = Options(host, advertise, conf, no_auth, token_file, **more)
-    run_in_foreground([Service(*service) for service in services], options)
+    run_in_foreground(str(context.info_name), Options(conf=conf, **options))

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from urllib.parse import urlsplit
 
 from howdah.hadoop_cli.tool import WRONG_CALL, open_store, print_warning, run_command
@@ -150,7 +151,7 @@ def _decommission(store: StoreClient, nodes: list[str], wait: bool) -> None:
     if not wait:
         print("Keep it running until `howdah dfsadmin -report` shows it as Decommissioned.")
         return
-    told: set[str] = set()
+    warn_once = cache(print_warning)
     while True:
         report = store.report()
         leaving = [node for node in report.nodes if _names_of(node) & set(nodes)]
@@ -163,9 +164,7 @@ def _decommission(store: StoreClient, nodes: list[str], wait: bool) -> None:
             for node in busy
         ]
         for line in filter(None, [*news, report.safe_mode, *report.warnings]):
-            if line not in told:
-                told.add(line)
-                print_warning(line)
+            warn_once(line)
         time.sleep(POLL_S)
     for left in leaving:
         print(f"{left.name} is decommissioned, and safe to remove")

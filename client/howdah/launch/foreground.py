@@ -11,9 +11,9 @@ import signal
 import socket
 import sys
 import time
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -29,7 +29,7 @@ from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
 from howdah_blockstore.namenode.checkpoint_files import import_checkpoint
 from howdah_common.conf.properties import Conf
-from howdah_common.errors import Unavailable, UsageError
+from howdah_common.errors import UsageError
 from howdah_common.fs.durable import write_durably
 from howdah_common.fs.os_errors import translating
 from howdah_common.http.access import Access, is_loopback
@@ -44,16 +44,9 @@ _EVERY_ADDRESS = ("", "0.0.0.0", "::")
 
 
 @dataclass(frozen=True)
-class Service:
-    """One daemon of the process."""
-
-    role: str
-    folder: Path
-    port: int | None = None
-
-
-@dataclass(frozen=True)
 class Options:
+    folder: Path
+    port: int | None
     host: str
     advertise: str | None
     conf: Conf
@@ -66,7 +59,15 @@ class Options:
     checkpoint: Path | None = None
 
 
-def run_in_foreground(services: Sequence[Service], options: Options) -> None:
+def run_in_foreground(command: str, options: Options) -> None:
+    """`command` is a daemon's role, or `worker` for a DataNode and a TaskTracker together."""
+    ports = {command: options.port}  # By role.
+    if command == "worker":
+        if "://" in (options.advertise or ""):
+            raise UsageError("A worker has two ports, so --advertise takes a host name, not a URL.")
+        if options.port == 65535:
+            raise UsageError("A worker also takes the port after --port, so 65535 is too high.")
+        ports = {"datanode": options.port, "tasktracker": options.port and options.port + 1}
     if options.no_auth and not is_loopback(options.host):
         raise UsageError(
             f"--no-auth works only on loopback, since anyone who reaches {options.host} could then "
@@ -74,7 +75,7 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
         )
     tls = TlsSettings.from_conf(options.conf)
     certificate = check_tls(tls)
-    roles = {service.role for service in services}
+    roles = set(ports)
     options, access = _find_masters(roles, options, tls)
     if roles & {"datanode", "tasktracker"}:
         _check_reachable(options)
@@ -82,15 +83,15 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
     allow_many_connections()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # Until the daemons take over.
 
-    ports = [ROLES[each.role].port if each.port is None else each.port for each in services]
-    listeners = [listen_patiently(options.host, port, math.inf, log.warning) for port in ports]
+    numbers = [ROLES[role].port if port is None else port for role, port in ports.items()]
+    listeners = [listen_patiently(options.host, port, math.inf, log.warning) for port in numbers]
     if "namenode" not in roles and not options.namenode:
         options = replace(options, namenode=_ask_for_namenode(str(options.jobtracker), access))
     host = options.advertise or _own_host(options.host, options.namenode)
     daemons = {}
-    for service, listener in zip(services, listeners, strict=True):
+    for role, listener in zip(ports, listeners, strict=True):
         url = host.rstrip("/") if "://" in host else url_of(listener, host, bool(certificate))
-        folder = service.folder.expanduser().absolute()
+        folder = options.folder.expanduser().absolute() / (role if command == "worker" else "")
         if options.checkpoint:
             log.info("Restored %s.", import_checkpoint(options.checkpoint, folder))
         node = options.node or _stored_node_name(folder) or socket.gethostname()
@@ -101,14 +102,14 @@ def run_in_foreground(services: Sequence[Service], options: Options) -> None:
             options.conf,
             node,
             options.rack,
-            url if service.role == "namenode" else options.namenode,
-            url if service.role == "jobtracker" else options.jobtracker,
+            url if role == "namenode" else options.namenode,
+            url if role == "jobtracker" else options.jobtracker,
         )
-        daemons[ROLES[service.role].load()(config)] = listener
-        if service.role in ("datanode", "tasktracker"):
+        daemons[ROLES[role].load()(config)] = listener
+        if role in ("datanode", "tasktracker"):
             # A container gets a new host name each time that it is made, and its disk does not.
             write_durably(folder / NODE_FILE, f"{node}\n".encode())
-        log.info("The %s of %s serves at %s.", ROLES[service.role].title, node, url)
+        log.info("The %s of %s serves at %s.", ROLES[role].title, node, url)
     serve_until_signal(daemons, certificate)
 
 
@@ -160,14 +161,9 @@ def _check_url(url: str) -> None:
 
 
 def _ask_for_namenode(jobtracker: str, access: Access) -> str:
-    told: set[str] = set()
-
-    def on_wait(error: Unavailable) -> None:
-        if str(error) not in told:
-            told.add(str(error))
-            log.warning("Waiting for the JobTracker. %s", error)
-
-    with closing(JobClient(jobtracker, access, math.inf, on_wait)) as client:
+    warn_once = cache(partial(log.warning, "Waiting for the JobTracker. %s"))
+    client = JobClient(jobtracker, access, math.inf, lambda error: warn_once(str(error)))
+    with closing(client):
         if namenode := client.cluster().namenode:
             return namenode
     raise UsageError(f"The cluster at {jobtracker} is embedded, and takes no other nodes.")

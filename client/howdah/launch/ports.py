@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 import psutil
 
@@ -21,15 +22,13 @@ def listen_patiently(
     host: str, port: int, patience_s: float, on_notice: Callable[[str], None]
 ) -> socket.socket:
     """Wait for a connection that holds the port to end. A server that holds it is a `Conflict`."""
-    deadline, has_told = time.monotonic() + patience_s, False
+    deadline, notify_once = time.monotonic() + patience_s, cache(on_notice)
     while True:
         with suppress(Conflict):
             return listen(host, port)
         if time.monotonic() >= deadline or not _is_held_by_connection(port):
             return listen(host, port)
-        if not has_told:
-            on_notice(f"Waiting for port {port}, which another program's connection holds.")
-        has_told = True
+        notify_once(f"Waiting for port {port}, which another program's connection holds.")
         time.sleep(POLL_S)
 
 
