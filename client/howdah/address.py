@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -35,26 +35,24 @@ class Address:
 
     @cached_property
     def info(self) -> "ClusterInfo":
-        with self._asking() as client:
+        with self.asking() as client:
             return client.cluster()
 
     def dashboard_link(self) -> str:
         """A URL that signs one browser in. It holds a single-use ticket, and never the token."""
-        with self._asking() as client:
+        with self.asking() as client:
             return client.dashboard_link()
 
     @contextmanager
-    def _asking(self) -> Iterator["JobClient"]:
+    def asking(self) -> Iterator["JobClient"]:
         """Ask the JobTracker once, with no retries, so that a wrong address is told at once."""
         from howdah_jobtracker.client import JobClient  # `howdah fs` seldom needs it.
 
-        client = JobClient(self.url, self.access)
         try:
-            yield client
+            with closing(JobClient(self.url, self.access)) as client:
+                yield client
         except Unreachable as error:
             raise Unreachable(f"{error}. {self.advice}") from None
-        finally:
-            client.close()
 
     @property
     def namenode(self) -> str:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
 from functools import partial
@@ -11,11 +11,10 @@ from statistics import median
 from typing import TypeVar
 
 from howdah.address import require_cluster
-from howdah.hadoop_cli.counters import counter_lines, one_line
 from howdah.hadoop_cli.tool import WRONG_CALL, run_command
-from howdah.session.report import JobFailed, printable
+from howdah.session.report import JobFailed, counter_lines, one_line, printable
 from howdah_common.conf.properties import Conf
-from howdah_common.errors import Conflict, HowdahError, NotFound, Unreachable, UsageError
+from howdah_common.errors import Conflict, HowdahError, NotFound, UsageError
 from howdah_engine.protocol.counters import FRAMEWORK, by_group
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker import ids
@@ -43,12 +42,8 @@ def _run(conf: Conf, words: list[str]) -> int:
     name, *operands = words or [""]
     try:
         command = _find_command(name, operands)
-        address = require_cluster()
-        with closing(JobClient(address.url, address.access)) as client:
-            try:
-                return command(client, *operands) or 0
-            except Unreachable as error:
-                raise Unreachable(f"{error}. {address.advice}") from None
+        with require_cluster().asking() as client:
+            return command(client, *operands) or 0
     except HowdahError as error:  # Hadoop's `job` has one exit code for every failure.
         print(printable(f"job: {error}"), file=sys.stderr)
         return WRONG_CALL

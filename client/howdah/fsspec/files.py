@@ -11,7 +11,6 @@ import io
 import logging
 import sys
 import weakref
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 from fsspec.transaction import Transaction
@@ -40,26 +39,36 @@ class Reader(io.BufferedReader):
         self.size = raw.entry.size_bytes
 
 
-class Writer(io.BufferedIOBase):
-    mode = "wb"
+class _Layer(io.BufferedIOBase):
+    """Writes to a file, which stays open when this layer is closed."""
 
-    def __init__(self, fs: object, file: FileWriter, autocommit: bool) -> None:
-        self.fs = fs
-        self.path = file.name
+    def __init__(self, file: FileWriter) -> None:
         self._file = file
-        self._stream: Any = file
-        self._autocommit = autocommit
-        self._is_dropped = False
-        _writers.add(self)
-
-    def compress_with(self, codec: Any) -> None:
-        self._stream = codec(_Unclosable(self._file), mode="w")
 
     def writable(self) -> bool:
         return True
 
     def tell(self) -> int:
         return self._file.tell()
+
+    def write(self, data: "ReadableBuffer") -> int:
+        return self._file.write(data)
+
+
+class Writer(_Layer):
+    mode = "wb"
+
+    def __init__(self, fs: object, file: FileWriter, autocommit: bool) -> None:
+        super().__init__(file)
+        self.fs = fs
+        self.path = file.name
+        self._stream: Any = file
+        self._autocommit = autocommit
+        self._is_dropped = False
+        _writers.add(self)
+
+    def compress_with(self, codec: Any) -> None:
+        self._stream = codec(_Layer(self._file), mode="w")  # Some codecs close what they are given.
 
     def write(self, data: "ReadableBuffer") -> int:
         if self.closed:
@@ -140,12 +149,7 @@ class Writer(io.BufferedIOBase):
             failure.add_note(f"{self.path} is left as it was.")
             self.discard()
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if not self._file.is_inherited:
             self.abort_if_failed(error)
             self._finish()
@@ -157,12 +161,7 @@ class TextWriter(io.TextIOWrapper):
             cast(Writer, self.buffer).note_drop()
         super().__del__()
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         cast(Writer, self.buffer).abort_if_failed(error)
         self.close()
 
@@ -180,12 +179,7 @@ class WriteTransaction(Transaction):  # type: ignore[misc]
         self.is_open = False
         super().complete(commit)
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         super().__exit__(kind if self._ending.failure(error) else None, error, traceback)
 
 
@@ -206,19 +200,3 @@ def _close_with_wrappers(file: io.IOBase) -> None:
         if isinstance(holder, io.IOBase) and holder is not file:
             _close_with_wrappers(holder)
     file.close()
-
-
-class _Unclosable(io.BufferedIOBase):
-    """Some codecs close their file and some do not, so none may."""
-
-    def __init__(self, file: FileWriter) -> None:
-        self._file = file
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-    def write(self, data: "ReadableBuffer") -> int:
-        return self._file.write(data)

@@ -6,11 +6,11 @@ A record is `TIME LEVEL logger: message`. There are no colours and no bars, on a
 import re
 import sys
 import time
+from contextlib import closing
 
 from howdah.address import Address
-from howdah.hadoop_cli.counters import counter_lines
 from howdah.session.handle import Watcher
-from howdah.session.report import printable
+from howdah.session.report import counter_lines, printable
 from howdah_common.errors import HowdahError
 from howdah_engine.protocol.counters import Counter
 from howdah_jobtracker.client import JobClient
@@ -72,14 +72,12 @@ class HadoopLog(Watcher):
         log("WARN", STREAM_JOB, text)
 
     def _report_failed_attempts(self, job_id: str) -> None:
-        client = JobClient(self._address.url, self._address.access)
         try:
-            attempts = client.attempts(job_id, state=AttemptState.FAILED)
+            with closing(JobClient(self._address.url, self._address.access)) as client:
+                attempts = client.attempts(job_id, state=AttemptState.FAILED)
         except HowdahError as error:  # The job's own end is still heard.
             self.warn(f"Cannot list the failed attempts: {error}")
             return
-        finally:
-            client.close()
         for attempt in attempts:
             if attempt.id not in self._reported:
                 self._reported.add(attempt.id)

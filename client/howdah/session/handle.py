@@ -4,6 +4,7 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import IO
 
@@ -117,11 +118,8 @@ class JobHandle:
     def kill(self) -> None:
         """Stop the job, unless it has ended. It then leaves no output."""
         if not self._status.state.has_ended:
-            impatient = JobClient(self._address.url, self._address.access)
-            try:
+            with closing(JobClient(self._address.url, self._address.access)) as impatient:
                 self._status = (self._submitted.kill_inline or impatient.kill)(self.id)
-            finally:
-                impatient.close()
         if self._status.state == JobState.KILLED:
             self._settle()
 

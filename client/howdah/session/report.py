@@ -10,7 +10,8 @@ from typing import Self
 
 from howdah_common.errors import HowdahError
 from howdah_common.sizes import format_size
-from howdah_engine.protocol.counters import Counter, is_standard
+from howdah_engine.protocol.counters import Counter, by_group, is_standard
+from howdah_engine.protocol.messages import Counters
 from howdah_jobtracker.resources import FailureReport, JobState, JobStatus
 
 LOG_TAIL_LINES = 20
@@ -32,6 +33,21 @@ class JobFailed(HowdahError):
 def printable(text: str) -> str:
     """Keep a job's names, records and logs from steering the terminal."""
     return _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def counter_lines(counters: Counters) -> list[str]:
+    """List them as Hadoop does. Negative values come last in a group: mrjob stops at the first."""
+    lines = [f"Counters: {len(counters)}"]
+    for group, members in by_group(counters).items():
+        lines.append(f"\t{one_line(group.display_name)}")
+        for member in sorted(members, key=lambda member: member.value < 0):
+            lines.append(f"\t\t{one_line(member.display_name)}={member.value}")
+    return lines
+
+
+def one_line(text: str) -> str:
+    """Scripts cut these listings at tabs and line ends."""
+    return text.replace("\t", " ").replace("\n", " ")
 
 
 def summary(status: JobStatus, typed_output: str) -> str:

@@ -70,6 +70,7 @@ class Session:
         self._cleanup.callback(backend.stop)
         self._cleanup.callback(self.watcher.close)
         self._is_closed = False
+        self._outlives_us = isinstance(backend, LastingCluster)
         if not self._outlives_us:
             atexit.register(self._warn_of_lost_jobs)
             self._cleanup.callback(atexit.unregister, self._warn_of_lost_jobs)
@@ -187,10 +188,6 @@ class Session:
             finally:
                 for handle in self._unfinished() if kill_jobs else ():
                     self.kill_if_reachable(handle)
-
-    @property
-    def _outlives_us(self) -> bool:
-        return isinstance(self.backend, LastingCluster)
 
     def _unfinished(self) -> list[JobHandle]:
         return [handle for handle in self._handles if not handle.is_settled]

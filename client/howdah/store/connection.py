@@ -17,9 +17,7 @@ from howdah_common.errors import Unavailable, Unreachable
 PATIENCE_S = 60.0
 
 
-def connect_store(
-    address: Address, conf: Conf, notify: Callable[[str], None], user: str | None = None
-) -> StoreClient:
+def connect_store(address: Address, conf: Conf, notify: Callable[[str], None]) -> StoreClient:
     has_answered = False
     told: set[str] = set()
 
@@ -35,7 +33,6 @@ def connect_store(
     client = StoreClient(
         address.namenode,
         address.access,
-        user=user,
         conf=conf,
         patience_s=PATIENCE_S,
         on_wait=on_wait,

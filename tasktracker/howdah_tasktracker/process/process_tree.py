@@ -11,7 +11,6 @@ import signal
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from functools import cache
 
 # How an attempt's process exits when it has seen that it leaves nothing behind.
 EXIT_CHILDLESS = 113
@@ -22,12 +21,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def adopt_orphans() -> None:
     """Keep descendants whose parents die below this process. Only Linux can."""
     if sys.platform == "linux":
-        _libc().prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-@cache
-def _libc() -> ctypes.CDLL:
-    return ctypes.CDLL(None)
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def has_children() -> bool:
