@@ -1,56 +1,21 @@
 """The block store as the `FileSystem` of tasks and the committer."""
 
 import contextlib
-import logging
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO, Self, cast
+from typing import BinaryIO, cast
 
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client.bulk import batches
 from howdah_blockstore.client_protocol import Entry
-from howdah_blockstore.settings import ClientSettings
-from howdah_common.conf.properties import Conf
-from howdah_common.errors import NotAFolder, PathNotFound, Unavailable
+from howdah_common.errors import NotAFolder, PathNotFound
 from howdah_common.fs.filesystem import BlockLocation, FileStatus, FileSystem, ListedFile
-from howdah_common.http.access import Access
-from howdah_common.http.rpc import OnWait
-
-log = logging.getLogger(__name__)
 
 
 class StoreFileSystem(FileSystem):
     scheme = "hdfs"
 
-    def __init__(
-        self,
-        url: str,
-        access: Access,
-        *,
-        user: str | None = None,
-        conf: Conf | None = None,
-        node: str | None = None,
-        patience_s: float | None = None,
-        on_wait: OnWait | None = None,
-    ) -> None:
-        """By default it waits out a NameNode's restart, and logs what it waits for."""
-        if patience_s is None:
-            patience_s = ClientSettings.from_conf(conf or {}).patience_s
-        self._last_wait = ""
-        self.client = StoreClient(
-            url,
-            access,
-            user=user,
-            conf=conf,
-            node=node,
-            patience_s=patience_s,
-            on_wait=on_wait or self._log_wait,
-        )
-
-    @classmethod
-    def of(cls, client: StoreClient) -> Self:
-        fs = object.__new__(cls)
-        fs.client = client
-        return fs
+    def __init__(self, client: StoreClient) -> None:
+        self.client = client
 
     def status(self, path: str) -> FileStatus:
         return _status(self.client.status(path))
@@ -95,11 +60,6 @@ class StoreFileSystem(FileSystem):
 
     def publish(self, staged: FileStatus, output: str, overwrite: bool) -> None:
         self.client.publish(staged.path, staged.version, output, overwrite)
-
-    def _log_wait(self, error: Unavailable) -> None:
-        if str(error) != self._last_wait:
-            self._last_wait = str(error)
-            log.warning("Waiting for the block store. %s", error)
 
 
 def _status(entry: Entry) -> FileStatus:

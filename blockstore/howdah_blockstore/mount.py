@@ -1,9 +1,14 @@
 """Gives a cluster's paths a `FileSystem`."""
 
+import logging
+from functools import lru_cache
+
 from howdah_common.conf.properties import Conf
 from howdah_common.fs.filesystem import FileSystem
 from howdah_common.fs.local import LocalFileSystem
 from howdah_common.http.access import Access
+
+log = logging.getLogger(__name__)
 
 
 def mount(
@@ -15,14 +20,26 @@ def mount(
 ) -> FileSystem:
     """The block store at `namenode`, or this machine's files for an embedded cluster.
 
+    Its calls wait out a NameNode's restart, and log what they wait for.
+
     A caller on a cluster's `node` reads and writes that node's replicas first. It is a task,
     whose output, in all its replicas, would push the job's input and map output out of the cache.
     """
     if namenode is None:
         return LocalFileSystem()
-    from howdah_blockstore.filesystem import StoreFileSystem  # An embedded run never loads it.
-    from howdah_blockstore.settings import UNCACHED_WRITES
+    from howdah_blockstore.client import StoreClient  # An embedded run never loads these.
+    from howdah_blockstore.filesystem import StoreFileSystem
+    from howdah_blockstore.settings import UNCACHED_WRITES, ClientSettings
 
-    if node:
-        conf = {UNCACHED_WRITES: "true", **(conf or {})}
-    return StoreFileSystem(namenode, access, user=user, conf=conf, node=node)
+    conf = ({UNCACHED_WRITES: "true"} if node else {}) | (conf or {})
+    warn_once = lru_cache(1)(lambda cause: log.warning("Waiting for the block store. %s", cause))
+    client = StoreClient(
+        namenode,
+        access,
+        user=user,
+        conf=conf,
+        node=node,
+        patience_s=ClientSettings.from_conf(conf).patience_s,
+        on_wait=lambda error: warn_once(str(error)),
+    )
+    return StoreFileSystem(client)

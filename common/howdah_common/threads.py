@@ -1,4 +1,4 @@
-"""Threads for blocking work with files. Unlike a pool's, they never hold up the process's exit."""
+"""Threads for blocking work. Unlike a pool's, they never hold up the process's exit."""
 
 import threading
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import TypeVar
 ResultT = TypeVar("ResultT")
 
 
-def in_thread(call: Callable[[], ResultT]) -> Future[ResultT]:
+def in_thread(call: Callable[[], ResultT], name: str | None = None) -> Future[ResultT]:
     future: Future[ResultT] = Future()
     future.set_running_or_notify_cancel()
 
@@ -18,5 +18,5 @@ def in_thread(call: Callable[[], ResultT]) -> Future[ResultT]:
         except BaseException as error:  # noqa: BLE001 - The future raises it for the caller.
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run, name=name, daemon=True).start()
     return future

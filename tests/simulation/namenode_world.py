@@ -371,7 +371,7 @@ class World:
     # Checks
 
     def story(self, block_id):
-        return self.namenode.core.story(block_id)
+        return self.namenode.core.map.story(block_id)
 
     def sound_holders(self, block_id):
         return {name for name, node in self.nodes.items() if node.disk.get(block_id)}

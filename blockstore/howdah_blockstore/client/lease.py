@@ -15,7 +15,7 @@ from typing import NamedTuple, Self
 from howdah_blockstore import client_protocol
 from howdah_blockstore.checksums import Data, RunningChecksums, digest
 from howdah_blockstore.client.link import Link
-from howdah_blockstore.client.replicas import PipelineBroken
+from howdah_blockstore.client.replicas import PipelineBroken, Shipment
 from howdah_blockstore.client_protocol import Allocate, Allocated, Stored, WriteMode, WrittenFile
 from howdah_blockstore.datanode_protocol import Manifest
 from howdah_blockstore.errors import LeaseLost
@@ -184,7 +184,7 @@ class Lease:
             uncached=bool(self._link.settings.uncached_writes),
         )
         sent_digest = 0
-        with closing(self._link.datanodes.ship(manifest)) as shipment:
+        with closing(Shipment(self._link.datanodes, manifest)) as shipment:
             for read, start, size_bytes in payloads:
                 sums = RunningChecksums()
                 for offset in range(0, size_bytes, PIECE_BYTES):

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 from howdah_blockstore import datanode_protocol, replica
 from howdah_blockstore.checksums import Data, checksums, sums_bytes
-from howdah_blockstore.client_protocol import DataNodeRef, Failure, Receipt
+from howdah_blockstore.client_protocol import DataNodeRef, Receipt
 from howdah_blockstore.datanode_protocol import Manifest, Read, Shipped, Suspect
 from howdah_blockstore.errors import BadReplica, BlockMissing
 from howdah_blockstore.replica import Range
@@ -28,9 +28,6 @@ class PipelineBroken(Exception):
     def __init__(self, node_id: str, error: HowdahError) -> None:
         self.node_id = node_id
         self.error = error
-
-    def as_reply(self) -> Shipped:
-        return Shipped(failed_node=self.node_id, failure=Failure.of(self.error))
 
 
 class Shipment:
@@ -82,9 +79,6 @@ class DataNodes:
 
     def close(self) -> None:
         self._pool.close()
-
-    def ship(self, manifest: Manifest) -> Shipment:
-        return Shipment(self, manifest)
 
     def post(self, node: DataNodeRef, path: str, size_bytes: int, timeout_s: float) -> Exchange:
         url = self._pool.access.route(node.url)

@@ -342,8 +342,7 @@ class StoreClient:
         overwrite: bool = False,
         replication: int | None = None,
         block_bytes: int | None = None,
-        permission: int = 0o644,
-        progress: Progress | None = None,
+        progress: Progress = lambda _: None,
     ) -> dict[str, HowdahError]:
         """Store each (regular local file or bytes, path): in parallel, and small ones in batches.
 
@@ -355,19 +354,19 @@ class StoreClient:
             self._link,
             ((source, self.absolute(path)) for source, path in files),
             "overwrite" if overwrite else "create",
-            Layout(replication, block_bytes, permission),
-            progress or (lambda _: None),
+            Layout(replication, block_bytes),
+            progress,
         )
 
     def get_files(
-        self, files: Iterable[tuple[str, Path]], *, progress: Progress | None = None
+        self, files: Iterable[tuple[str, Path]], *, progress: Progress = lambda _: None
     ) -> dict[str, HowdahError]:
         """Copy each (path, local file), as `put_files` does the other way.
 
         The local folders must exist. A local file is replaced, once its new bytes are whole.
         """
         pairs = ((self.absolute(path), str(target)) for path, target in files)
-        return bulk.get_files(self._link, pairs, progress or (lambda _: None))
+        return bulk.get_files(self._link, pairs, progress)
 
     def copy_files(
         self, files: Iterable[tuple[str, str]], *, overwrite: bool, progress: Progress

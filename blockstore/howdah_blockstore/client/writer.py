@@ -5,7 +5,6 @@ import logging
 import os
 import sys
 import tempfile
-from types import TracebackType
 from typing import TYPE_CHECKING
 
 from howdah_blockstore.client.endings import Ending
@@ -157,12 +156,7 @@ class FileWriter(io.BufferedIOBase):
         """Whether this is a forked process's copy, which must leave the write to its parent."""
         return os.getpid() != self._pid
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if failure := self.ending.failure(error):
             self.abort_for(failure)
         else:

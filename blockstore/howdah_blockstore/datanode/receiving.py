@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from howdah_blockstore.checksums import Data, RunningChecksums, digest
 from howdah_blockstore.client.replicas import DataNodes, PipelineBroken, Shipment
-from howdah_blockstore.client_protocol import Receipt
+from howdah_blockstore.client_protocol import Failure, Receipt
 from howdah_blockstore.datanode.syncing import UncachedFile, aligned_buffer, start_writeback
 from howdah_blockstore.datanode.volume import Volume
 from howdah_blockstore.datanode_protocol import (
@@ -127,7 +127,8 @@ class _Stage:
         self._new = NewReplicas(self._volume, blocks, self._manifest.uncached)
         self._cleanup.callback(self._new.close)
         if rest:
-            self._onward = self._peers.ship(self._manifest.model_copy(update={"pipeline": rest}))
+            manifest = self._manifest.model_copy(update={"pipeline": rest})
+            self._onward = Shipment(self._peers, manifest)
             self._cleanup.callback(self._onward.close)
 
     def write(self, data: Data) -> None:
@@ -168,7 +169,7 @@ async def receive_shipment(volume: Volume, peers: DataNodes, body: BulkBody) -> 
         await asyncio.wrap_future(busy)
         return await asyncio.wrap_future(thread.submit(stage.finish))
     except PipelineBroken as broken:
-        return broken.as_reply()
+        return Shipped(failed_node=broken.node_id, failure=Failure.of(broken.error))
     finally:
         thread.submit(stage.close)
         thread.shutdown(wait=False)

@@ -13,7 +13,6 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from howdah_blockstore.client_protocol import DataNodeRef, Receipt
 from howdah_blockstore.datanode.inventory import Inventory, Space
@@ -29,13 +28,6 @@ from howdah_common.sizes import format_size
 FULL_FOR_S = 10.0  # How long a disk that refused a write counts as full, whatever it claims.
 
 log = logging.getLogger(__name__)
-
-
-class Listed(NamedTuple):
-    block_id: int
-    size_bytes: int
-    modified_s: float
-    has_meta: bool
 
 
 class Volume:
@@ -72,14 +64,15 @@ class Volume:
                 sync_path(os.path.dirname(shelves[0]))
                 sync_path(self.folder)
 
-    def list_shelf(self, shelf: int) -> Iterator[Listed]:
+    def list_shelf(self, shelf: int) -> Iterator[tuple[int, int, float, bool]]:
+        """Yield each replica's block id, size and mtime, and whether it has its checksums."""
         folder = shelf_path(self.folder, shelf)
         names = set(os.listdir(folder))
         for name in names:
             digits = name.removeprefix(PREFIX)
             is_id = digits.isdecimal() and len(digits) < 20 and int(digits) < 1 << 63
             if is_id and (info := stat_of(replica_path(self.folder, int(digits)))):
-                yield Listed(int(digits), info.st_size, info.st_mtime, name + META_SUFFIX in names)
+                yield int(digits), info.st_size, info.st_mtime, name + META_SUFFIX in names
 
     def space(self) -> Space:
         with translating(self.folder):

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable
@@ -62,8 +61,6 @@ class NameNode(WebHdfsDaemon):
         except HowdahError:
             self._lock.release()
             raise
-        self._tickets = itertools.count()
-        self._beats: dict[int, asyncio.Future[Orders]] = {}
         self._chores: asyncio.Queue[events.Instruction] = asyncio.Queue()
         self._expiring: set[str] = set()
         self._trash_ms = settings.trash_minutes * 60_000
@@ -131,10 +128,10 @@ class NameNode(WebHdfsDaemon):
         for instruction in self.core.handle(event, time.monotonic()):
             match instruction:
                 case events.Answer(ticket, orders):
-                    if not (beat := self._beats.pop(ticket)).done():
-                        beat.set_result(orders)
+                    if not ticket.done():
+                        ticket.set_result(orders)
                 case events.Refuse(ticket, reason):
-                    self._beats.pop(ticket).set_exception(ForeignCluster(reason))
+                    ticket.set_exception(ForeignCluster(reason))
                 case events.ExpireLease(lease):
                     if lease not in self._expiring:
                         self._expiring.add(lease)
@@ -176,18 +173,16 @@ class NameNode(WebHdfsDaemon):
             except HowdahError as error:
                 log.warning("Cannot empty the trash: %s", error)
 
-    def _expunge(self, tree: Tree, request: client_protocol.Expunge) -> Nothing:
-        return trash.expunge(tree, request.user, self._trash_horizon_ms())
+    def _expunge(self, tree: Tree, request: client_protocol.Expunge) -> None:
+        trash.expunge(tree, request.user, self._trash_horizon_ms())
 
     def _trash_horizon_ms(self) -> float:
         # A wall clock that jumps ahead must not empty the trash.
         return min(time.time(), self._zero_s + time.monotonic()) * 1000 - self._trash_ms
 
     async def _heartbeat(self, heartbeat: Heartbeat) -> Orders:
-        ticket = next(self._tickets)
-        self._beats[ticket] = asyncio.get_running_loop().create_future()
-        answer = self._beats[ticket]
-        self._handle(events.Beat(ticket, heartbeat))
+        answer: asyncio.Future[Orders] = asyncio.get_running_loop().create_future()
+        self._handle(events.Beat(answer, heartbeat))
         return await answer
 
     # The namespace
@@ -202,14 +197,14 @@ class NameNode(WebHdfsDaemon):
         return await self.journal.read(lambda tree: lookup(tree, request, default), is_small)
 
     def _serve_change(
-        self, rpc: Rpc[ChangeT, ReplyT], operation: Callable[[Tree, ChangeT], ReplyT]
+        self, rpc: Rpc[ChangeT, ReplyT], operation: Callable[[Tree, ChangeT], ReplyT | None]
     ) -> None:
         self.serve_rpc(rpc, lambda request: self._change(rpc, operation, request))
 
     def _change(
         self,
         rpc: Rpc[ChangeT, ReplyT],
-        operation: Callable[[Tree, ChangeT], ReplyT],
+        operation: Callable[[Tree, ChangeT], ReplyT | None],
         request: ChangeT,
         gate: Gate = lambda: None,
     ) -> Awaitable[ReplyT]:

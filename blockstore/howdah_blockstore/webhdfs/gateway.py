@@ -18,7 +18,6 @@ from howdah_blockstore.errors import SafeModeByHand
 from howdah_blockstore.webhdfs import transfers
 from howdah_blockstore.webhdfs.namespace import OPERATIONS
 from howdah_blockstore.webhdfs.query import Query, invalid
-from howdah_blockstore.webhdfs.redirects import check_transfer, choose_datanode
 from howdah_blockstore.webhdfs.replies import Json, json_reply, remote_exception
 from howdah_blockstore.webhdfs.settings import WebHdfsSettings
 from howdah_blockstore.webhdfs.tokens import ANY_OPERATION, Cancellations, Grant, Tokens
@@ -114,10 +113,10 @@ class Gateway:
         return await transfers.upload(store, query, body, self._in_thread, idle_s, self._namenode)
 
     def _redirect(self, store: StoreClient, query: Query, origin: str) -> Response:
-        holders = check_transfer(store, query)
+        holders = transfers.check_transfer(store, query)
         policy = self._settings.redirect
         if policy == "datanode" or (policy == "auto" and origin == self._config.url):
-            origin = choose_datanode(store, self._config.access, query, holders) or origin
+            origin = transfers.choose_datanode(store, self._config.access, query, holders) or origin
         location = query.url_at(
             origin,
             data="true",

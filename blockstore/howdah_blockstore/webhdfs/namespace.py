@@ -8,13 +8,7 @@ from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import MAX_REPLICATION, Entry, LocatedBlock
 from howdah_blockstore.webhdfs.query import LONG_MAX, Query, checked_path, invalid
 from howdah_blockstore.webhdfs.replies import Json, file_status
-from howdah_common.errors import (
-    FolderNotEmpty,
-    IsAFolder,
-    NotAFolder,
-    PathExists,
-    PathNotFound,
-)
+from howdah_common.errors import FolderNotEmpty, IsAFolder, NotAFolder, PathExists, PathNotFound
 from howdah_common.fs.filesystem import is_within
 from howdah_common.users import home_folder
 

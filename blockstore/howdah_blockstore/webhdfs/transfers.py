@@ -1,4 +1,4 @@
-"""Step two of a transfer: the bytes. The loop only passes them between a socket and a thread.
+"""Transfers. Step one finds what would fail and chooses a daemon, and step two moves the bytes.
 
 An upload changes nothing until its whole body has arrived. A download that fails ends short of
 its Content-Length, since fsspec would take any complete body for the file's bytes.
@@ -7,10 +7,10 @@ its Content-Length, since fsspec would take any complete body for the file's byt
 import asyncio
 import logging
 import posixpath
-from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
-from urllib.parse import quote
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Any, Protocol, TypeVar
+from urllib.parse import quote, urlsplit
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -18,13 +18,18 @@ from starlette.types import Receive, Scope, Send
 
 from howdah_blockstore.client import FileWriter, StoreClient
 from howdah_blockstore.client.reader import FileReader
-from howdah_blockstore.client_protocol import MAX_BLOCK_BYTES, MAX_REPLICATION
-from howdah_blockstore.webhdfs.namespace import existing, existing_file
+from howdah_blockstore.client_protocol import MAX_BLOCK_BYTES, MAX_REPLICATION, DataNodeRef
+from howdah_blockstore.errors import BlockMissing
+from howdah_blockstore.webhdfs.namespace import blocks_in_range, existing, existing_file
 from howdah_blockstore.webhdfs.query import LONG_MAX, Query
 from howdah_blockstore.webhdfs.replies import fit_for_client, json_reply, remote_exception
 from howdah_common.errors import HowdahError, IsAFolder, PathExists, StorageError, Unavailable
+from howdah_common.http.access import Access
+from howdah_common.http.rpc import is_answering
 
 CHUNK_BYTES = 2 << 20
+PROBE_TIMEOUT_S = 1.0
+MAX_PROBES = 3
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -34,30 +39,52 @@ class InThread(Protocol):
     def __call__(self, work: Callable[..., T], /, *args: Any) -> Awaitable[T]: ...
 
 
-@dataclass(frozen=True)
-class CreateOptions:
-    overwrite: bool
-    makes_parents: bool
-    replication: int | None
-    block_bytes: int | None
-    permission: int
-
-    @classmethod
-    def of(cls, query: Query) -> Self:
-        return cls(
-            query.overwrites,
-            query.flag("createparent", default=True),
-            query.number("replication", 1, MAX_REPLICATION),
-            query.number("blocksize", 1, MAX_BLOCK_BYTES),
-            query.permission(0o644),
-        )
+def _create_options(query: Query) -> tuple[bool, dict[str, Any]]:
+    """Return whether missing parents may be made, and the options of `StoreClient.create`."""
+    return query.flag("createparent", default=True), {
+        "overwrite": query.overwrites,
+        "replication": query.number("replication", 1, MAX_REPLICATION),
+        "block_bytes": query.number("blocksize", 1, MAX_BLOCK_BYTES),
+        "permission": query.permission(0o644),
+    }
 
 
-def check_offset(query: Query, size_bytes: int) -> int:
+def _check_offset(query: Query, size_bytes: int) -> int:
     offset = query.number("offset") or 0
     if offset > size_bytes:
         raise StorageError(f"Offset={offset} is past the end of {query.path}, at {size_bytes}.")
     return offset
+
+
+def check_transfer(store: StoreClient, query: Query) -> Sequence[DataNodeRef]:
+    """Return the DataNodes that hold the first bytes to be read, if any."""
+    if query.op == "CREATE":
+        _create_options(query)  # As in Hadoop, an existing file is told of only in step two.
+        return []
+    entry = existing_file(store, query.path)
+    if query.op == "APPEND":
+        return []
+    _check_offset(query, entry.size_bytes)
+    blocks = blocks_in_range(store, query)
+    if lost := next((block for block in blocks if not block.nodes and not block.damaged), None):
+        raise BlockMissing(
+            f"No live DataNode holds blk_{lost.id} of {query.path}. Start any DataNode that is "
+            "down; `howdah fsck /` lists what is lost."
+        )
+    return blocks[0].nodes if blocks else []
+
+
+def choose_datanode(
+    store: StoreClient, access: Access, query: Query, holders: Sequence[DataNodeRef]
+) -> str | None:
+    """The URL of one that answers now: a client has no second choice if it has just died."""
+    nodes = list(holders)
+    if not nodes:
+        nodes += (node for node in store.report().nodes if node.state == "live")
+        random.shuffle(nodes)
+    excluded = query.words("excludedatanodes")
+    urls = [node.url for node in nodes if urlsplit(node.url).netloc not in excluded]
+    return next((u for u in urls[:MAX_PROBES] if is_answering(u, access, PROBE_TIMEOUT_S)), None)
 
 
 async def checksum(store: StoreClient, query: Query, in_thread: InThread) -> Response:
@@ -109,17 +136,11 @@ async def _next_chunk(body: AsyncIterator[bytes], idle_s: float) -> bytes:
 def _begin(store: StoreClient, query: Query) -> FileWriter:
     if query.op == "APPEND":
         return store.append(existing_file(store, query.path).path)
-    options = CreateOptions.of(query)
-    if not options.makes_parents:
+    makes_parents, options = _create_options(query)
+    if not makes_parents:
         existing(store, posixpath.dirname(query.path))
     try:
-        return store.create(
-            query.path,
-            overwrite=options.overwrite,
-            replication=options.replication,
-            block_bytes=options.block_bytes,
-            permission=options.permission,
-        )
+        return store.create(query.path, **options)
     except IsAFolder:
         raise PathExists(f"{query.path} already exists as a directory") from None
     except PathExists:
@@ -163,7 +184,7 @@ class Download(Response):
         reader = self._store.open_unbuffered(self._query.path)
         try:
             end = reader.seek(0, 2)
-            offset = reader.seek(check_offset(self._query, end))
+            offset = reader.seek(_check_offset(self._query, end))
             size_bytes = min(end - offset, LONG_MAX if length is None else length)
             return reader, size_bytes, reader.next_piece(size_bytes)
         except BaseException:

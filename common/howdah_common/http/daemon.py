@@ -93,8 +93,6 @@ class Daemon:
         return PlainTextResponse("ok\n")
 
     async def _metrics(self, request: Request) -> Response:
-        from howdah_common.http.prometheus import (
-            metrics_reply,  # Slow, and most runs never need it.
-        )
+        from howdah_common.http.prometheus import metrics_reply  # It is slow to load.
 
         return metrics_reply(self.role, self.metrics())

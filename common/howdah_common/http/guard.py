@@ -6,6 +6,7 @@ browser, which matters most where there is no token.
 
 import hmac
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from starlette.requests import Request
@@ -22,39 +23,32 @@ def is_token(given: str, token: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), token.encode())
 
 
+@dataclass(repr=False)  # It holds the token.
 class Guard:
-    def __init__(
-        self,
-        app: ASGIApp,
-        token: str | None,
-        open_paths: Collection[str],
-        has_session: Callable[[Request], bool],
-        refuse: Callable[[Request, HowdahError], Response],
-    ) -> None:
-        self._app = app
-        self._token = token
-        self._open_paths = open_paths
-        self._has_session = has_session
-        self._refuse = refuse
+    app: ASGIApp
+    token: str | None
+    open_paths: Collection[str]
+    has_session: Callable[[Request], bool]
+    refuse: Callable[[Request, HowdahError], Response]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)
         error = self._objection(request)
-        app = self._refuse(request, error) if error else self._app
+        app = self.refuse(request, error) if error else self.app
         await app(scope, receive, send)
 
     def _objection(self, request: Request) -> HowdahError | None:
         if _is_cross_site(request):
             return Forbidden("A page of another site made this request, so it is refused.")
-        if self._token is None:
+        if self.token is None:
             # Another site can point its own name at 127.0.0.1, and is then no longer "cross-site".
             host = request.headers.get("host", "").rsplit(":", 1)[0].strip("[]")
             if not is_loopback(host):
                 return Forbidden("A cluster without a token answers only as localhost.")
             return None
-        if request.scope["path"] in self._open_paths or self._has_token(request, self._token):
+        if request.scope["path"] in self.open_paths or self._has_token(request, self.token):
             return None
-        if self._has_session(request):
+        if self.has_session(request):
             return None
         return Unauthorized(
             "The cluster's token is missing or wrong. It is in the cluster's cluster.json: set "

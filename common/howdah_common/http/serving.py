@@ -7,7 +7,6 @@ import signal
 import socket
 import threading
 from collections.abc import Mapping
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import cast
 
@@ -17,6 +16,7 @@ import uvloop
 from howdah_common.errors import Conflict
 from howdah_common.http.daemon import Daemon
 from howdah_common.http.inbound import Inbound
+from howdah_common.threads import in_thread
 
 KEEP_ALIVE_S = 60
 
@@ -129,11 +129,9 @@ class DaemonThread:
         self, daemon: Daemon, listener: socket.socket, certificate: Certificate | None = None
     ) -> None:
         self.daemon = daemon
-        self.ended: Future[None] = Future()
         self._loop = uvloop.new_event_loop()
         self._stop = asyncio.Event()
-        arguments = (listener, certificate)
-        threading.Thread(target=self._run, args=arguments, name=daemon.role, daemon=True).start()
+        self.ended = in_thread(lambda: self._run(listener, certificate), daemon.role)
 
     def stop(self) -> None:
         """Wait until the daemon has closed. Raise what ended it, if it did not end by this."""
@@ -143,10 +141,5 @@ class DaemonThread:
 
     def _run(self, listener: socket.socket, certificate: Certificate | None) -> None:
         _this_thread.daemon = self.daemon
-        try:
-            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-                runner.run(_serve(self.daemon, listener, self._stop, certificate))
-        except BaseException as error:  # noqa: BLE001 - `stop` raises it in the owner's thread.
-            self.ended.set_exception(error)
-        else:
-            self.ended.set_result(None)
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(_serve(self.daemon, listener, self._stop, certificate))

@@ -239,7 +239,7 @@ def test_a_retry_gets_the_first_answer_even_after_a_restart(start):
 
 @pytest.fixture
 def fs(store):
-    return StoreFileSystem.of(store)
+    return StoreFileSystem(store)
 
 
 def stage(fs, home, attempt, *files):

@@ -214,11 +214,11 @@ def test_a_lease_that_a_dead_jobtracker_holds_does_not_stop_the_commit(tmp_path)
 
     request = JobRequest(request_id="1", package="/package", inputs=[], output="/out", user="ada")
     with MiniCluster(tmp_path, nodes=1) as store:
-        fs = StoreFileSystem(store.url, store.access)
+        fs = StoreFileSystem(store.client())
         version = committer.carry_out(fs, Prepare("job_1_0001", request)).staged_version
         publish = Publish("job_1_0001", request, version, {})
         with pytest.raises(RuntimeError):
-            committer.carry_out(Dying(store.url, store.access), publish)
+            committer.carry_out(Dying(store.client()), publish)
         for _ in range(2):
             assert committer.carry_out(fs, publish).error is None
         assert [file.name for file in fs.children("/out")] == ["_SUCCESS"]

@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from howdah_blockstore.filesystem import StoreFileSystem
+from howdah_blockstore.mount import mount
 from howdah_blockstore.namenode.namespace import lookups
 from howdah_common.errors import PathNotFound
 from howdah_common.fs.local import LocalFileSystem
@@ -82,7 +82,7 @@ class Work:
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     with MiniCluster(tmp_path_factory.mktemp("store"), nodes=1) as cluster:
-        yield StoreFileSystem(cluster.url, cluster.access, conf={"dfs.replication": "1"})
+        yield mount(cluster.url, cluster.access, "ada", {"dfs.replication": "1"})
 
 
 @pytest.fixture(params=["local", "store"])

@@ -24,7 +24,7 @@ class Node:
     dead: bool = False
     session: str | None = None  # None while its replicas are not in the map.
     number: int = 0  # Of its latest heartbeat.
-    ticket: int | None = None  # Of that heartbeat, until it is answered.
+    ticket: object = None  # Of that heartbeat, until it is answered.
     answer_at: float = 0.0  # Even with no orders.
     capacity_bytes: int = 0
     used_bytes: int = 0
@@ -62,13 +62,11 @@ class Node:
         return self.used_bytes / (self.capacity_bytes or 1)
 
 
+@dataclass(eq=False, slots=True)
 class Block:
-    __slots__ = ("holders", "replication", "size_bytes")
-
-    def __init__(self, size_bytes: int, replication: int) -> None:
-        self.size_bytes = size_bytes
-        self.replication = replication
-        self.holders: tuple[Node, ...] = ()  # Of good replicas that are not ordered deleted.
+    size_bytes: int
+    replication: int
+    holders: tuple[Node, ...] = ()  # Of good replicas that are not ordered deleted.
 
 
 class BlockMap:

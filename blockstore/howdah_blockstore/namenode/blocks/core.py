@@ -124,9 +124,6 @@ class BlockManager:
         before = self.clock - self.settings.lease_soft_s
         return frozenset(lease for lease, renewed in self.leases.items() if renewed < before)
 
-    def story(self, block_id: int) -> list[str]:
-        return self.map.story(block_id)
-
     def validate(self) -> None:
         self.map.validate(self.nodes.values())
         self.repair.validate()
@@ -213,7 +210,7 @@ class BlockManager:
             elif self.clock - renewed > settings.lease_hard_s:
                 yield events.ExpireLease(lease)
 
-    def _beat(self, ticket: int, beat: Heartbeat) -> Iterator[Instruction]:
+    def _beat(self, ticket: object, beat: Heartbeat) -> Iterator[Instruction]:
         node_id = beat.node.id
         if beat.cluster_id not in (None, self.cluster_id):
             yield events.Refuse(ticket, self._refuse(beat))

@@ -1,7 +1,8 @@
 """What goes into the block manager, and what comes out."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 from howdah_blockstore.client_protocol import DataNodeRef, Mark, Stored
 from howdah_blockstore.datanode_protocol import Heartbeat, Orders
@@ -23,58 +24,62 @@ class Saved:
     retired: Sequence[str] = ()  # Ids of nodes.
 
 
+class Event:
+    """Something that the block manager is told."""
+
+
 # Events from outside
 
 
 @dataclass(frozen=True)
-class Tick:
+class Tick(Event):
     pass
 
 
 @dataclass(frozen=True)
-class Beat:
+class Beat(Event):
     """Gets exactly one `Answer` with the same ticket, at once or later."""
 
-    ticket: int
+    ticket: Any
     heartbeat: Heartbeat
 
 
 @dataclass(frozen=True)
-class Renewed:
+class Renewed(Event):
     leases: Sequence[str]
 
 
 @dataclass(frozen=True)
-class Receipts:
+class Receipts(Event):
     """A writer's word on where its blocks are, which may come before the DataNodes' own."""
 
     stored: Sequence[Stored]
 
 
 @dataclass(frozen=True)
-class Rebalance:
+class Rebalance(Event):
     threshold_percent: float
 
 
 @dataclass(frozen=True)
-class Checked:
+class Checked(Event):
     """The answer to `CheckDeletions`."""
 
     node_id: str
     block_ids: Sequence[int]
-    deleted: frozenset[int] = field(default_factory=frozenset)
+    deleted: frozenset[int] = frozenset()
 
 
 # Events that follow a commit to the database, and never precede it
 
 
 @dataclass(frozen=True)
-class BlocksAllocated:
+class BlocksAllocated(Event):
     blocks: Sequence[tuple[int, int]]  # Id and size.
 
 
 @dataclass(frozen=True)
-class ReplicationSet:
+class ReplicationSet(Event):
     """Also what makes pending blocks part of a file."""
 
     block_ids: Sequence[int]
@@ -82,67 +87,47 @@ class ReplicationSet:
 
 
 @dataclass(frozen=True)
-class BlocksDeleted:
+class BlocksDeleted(Event):
     block_ids: Sequence[int]
 
 
 @dataclass(frozen=True)
-class LeaseOpened:
+class LeaseOpened(Event):
     lease: str
 
 
 @dataclass(frozen=True)
-class LeaseEnded:
+class LeaseEnded(Event):
     lease: str
 
 
 @dataclass(frozen=True)
-class SafeModeSet:
+class SafeModeSet(Event):
     on: bool
 
 
 @dataclass(frozen=True)
-class LeavingSet:
+class LeavingSet(Event):
     node_id: str
     leaving: bool
 
 
 @dataclass(frozen=True)
-class RetiredSet:
+class RetiredSet(Event):
     node_id: str
     retired: bool
 
 
 @dataclass(frozen=True)
-class NamespaceAccepted:
+class NamespaceAccepted(Event):
     """An operator has had these unknown blocks recorded as deleted."""
 
     block_ids: frozenset[int]
 
 
 @dataclass(frozen=True)
-class Advanced:
+class Advanced(Event):
     mark: Mark
-
-
-Event = (
-    Tick
-    | Beat
-    | Renewed
-    | Receipts
-    | Rebalance
-    | Checked
-    | BlocksAllocated
-    | ReplicationSet
-    | BlocksDeleted
-    | LeaseOpened
-    | LeaseEnded
-    | SafeModeSet
-    | LeavingSet
-    | RetiredSet
-    | NamespaceAccepted
-    | Advanced
-)
 
 
 # Instructions
@@ -150,7 +135,7 @@ Event = (
 
 @dataclass(frozen=True)
 class Answer:
-    ticket: int
+    ticket: Any
     orders: Orders
 
 
@@ -158,7 +143,7 @@ class Answer:
 class Refuse:
     """In place of an `Answer`, to a DataNode of another cluster."""
 
-    ticket: int
+    ticket: Any
     reason: str
 
 

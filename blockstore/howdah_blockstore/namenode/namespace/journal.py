@@ -22,7 +22,7 @@ from howdah_blockstore.namenode.namespace.schema import MIGRATIONS, latest_mark
 from howdah_blockstore.namenode.namespace.tree import Tree
 from howdah_common.database import open_database, transaction
 from howdah_common.errors import HowdahError, StorageError, Unavailable
-from howdah_common.messages import Message, ReplyT
+from howdah_common.messages import Message, Nothing, ReplyT
 
 READ_THREADS = 4
 MAX_GROUP = 256
@@ -35,7 +35,7 @@ Gate = Callable[[], Unavailable | None]
 
 @dataclass
 class _Job:
-    operation: Callable[[Tree], Message]
+    operation: Callable[[Tree], Message | None]
     reply: type[Message]
     request_id: str | None
     gate: Gate | None
@@ -84,7 +84,7 @@ class Journal:
 
     async def change(
         self,
-        operation: Callable[[Tree], ReplyT],
+        operation: Callable[[Tree], ReplyT | None],
         reply: type[ReplyT],
         request_id: str | None = None,
         gate: Gate | None = None,
@@ -151,7 +151,7 @@ class Journal:
         tree.run("SAVEPOINT change")
         outcome: Message | HowdahError
         try:
-            outcome = job.operation(tree)
+            outcome = job.operation(tree) or Nothing()
         except HowdahError as error:
             tree.run("ROLLBACK TO change")
             outcome = error

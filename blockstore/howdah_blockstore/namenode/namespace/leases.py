@@ -26,7 +26,6 @@ from howdah_blockstore.namenode.namespace import trash
 from howdah_blockstore.namenode.namespace.tree import Inode, Tree, encode, new_lineage, split
 from howdah_blockstore.settings import NameNodeSettings
 from howdah_common.errors import FileChanged, HowdahError, IsAFolder, PathExists, UsageError
-from howdah_common.messages import Nothing
 
 RENEWALS_PER_LIMIT = 4
 
@@ -100,9 +99,8 @@ def allocate(tree: Tree, request: Allocate) -> Allocated:
     return Allocated(block_ids=[block_id for block_id, _ in blocks])
 
 
-def abort(tree: Tree, request: OfLease) -> Nothing:
+def abort(tree: Tree, request: OfLease) -> None:
     tree.end_lease(request.lease)
-    return Nothing()
 
 
 def commit(tree: Tree, request: Commit, settings: NameNodeSettings) -> Committed:

@@ -20,23 +20,21 @@ from howdah_common.fs.filesystem import (
     refuse_foreign_files,
     refuse_to_replace,
 )
-from howdah_common.messages import Nothing
 
 _NOWHERE = -1  # The parent of a folder in the middle of an exchange.
 
 
-def make_folders(tree: Tree, request: client_protocol.MakeFolders) -> Nothing:
+def make_folders(tree: Tree, request: client_protocol.MakeFolders) -> None:
     for path in request.paths:
         if (inode := tree.find(path)) and not inode.is_folder:
             raise PathExists(f"{path}: File exists")
         tree.make_folders(split(path, new=True), request.user, request.permission)
-    return Nothing()
 
 
-def rename(tree: Tree, request: client_protocol.Rename) -> Nothing:
+def rename(tree: Tree, request: client_protocol.Rename) -> None:
     source, target = tree.get(request.source), tree.find(request.target)
     if source == target:
-        return Nothing()
+        return
     names = split(request.target, new=True)
     parent = tree.get_folder(posixpath.dirname(request.target))
     if target:
@@ -50,7 +48,6 @@ def rename(tree: Tree, request: client_protocol.Rename) -> Nothing:
         tree.remove(target)
     tree.move(source, parent.id, names[-1])
     _note_arrival(tree, source, parent)
-    return Nothing()
 
 
 def _note_arrival(tree: Tree, moved: Inode, parent: Inode) -> None:
@@ -67,23 +64,21 @@ def _note_arrival(tree: Tree, moved: Inode, parent: Inode) -> None:
         tree.run(sql, moved.id, max(tree.now_ms, *times_ms))
 
 
-def delete(tree: Tree, request: client_protocol.Delete) -> Nothing:
+def delete(tree: Tree, request: client_protocol.Delete) -> None:
     inode = tree.get(request.path)
     if not request.recursive:
         tree.check_empty(inode, request.path)
     tree.remove(inode)
-    return Nothing()
 
 
-def delete_version(tree: Tree, request: client_protocol.DeleteCorrupt) -> Nothing:
+def delete_version(tree: Tree, request: client_protocol.DeleteCorrupt) -> None:
     inode = tree.get_file(request.path)
     if inode.version != request.version:
         raise FileChanged(f"{request.path} has been written again.")
     tree.remove(inode)
-    return Nothing()
 
 
-def set_attributes(tree: Tree, request: client_protocol.SetAttributes) -> Nothing:
+def set_attributes(tree: Tree, request: client_protocol.SetAttributes) -> None:
     inode = tree.get(request.path)
     scope = BELOW if request.recursive else "WITH below(id) AS (VALUES (?))"
     tree.run(
@@ -96,10 +91,9 @@ def set_attributes(tree: Tree, request: client_protocol.SetAttributes) -> Nothin
     )
     if request.replication and (request.recursive or not inode.is_folder):
         tree.events.append(events.ReplicationSet(tree.blocks_below(inode.id), request.replication))
-    return Nothing()
 
 
-def concat(tree: Tree, request: client_protocol.Concat) -> Nothing:
+def concat(tree: Tree, request: client_protocol.Concat) -> None:
     paths = [request.target, *request.sources]
     if len(set(paths)) < len(paths):
         raise UsageError(f"A concat to {request.target} names a file twice.")
@@ -113,7 +107,6 @@ def concat(tree: Tree, request: client_protocol.Concat) -> Nothing:
         size_bytes += source.size_bytes
     sql = "UPDATE inodes SET size_bytes = ?, modified_ms = ? WHERE id = ?"
     tree.run(sql, size_bytes, tree.now_ms, target.id)
-    return Nothing()
 
 
 def _idle_file(tree: Tree, path: str) -> Inode:
@@ -123,7 +116,7 @@ def _idle_file(tree: Tree, path: str) -> Inode:
     return inode
 
 
-def gather(tree: Tree, request: client_protocol.Gather) -> Nothing:
+def gather(tree: Tree, request: client_protocol.Gather) -> None:
     staged = split(request.staged, new=True)
     tree.make_folders(staged, request.user)
     files: list[tuple[Inode, list[bytes]]] = []
@@ -141,13 +134,12 @@ def gather(tree: Tree, request: client_protocol.Gather) -> Nothing:
             name = decode(b"/".join([*place, file.name]))
             raise PathExists(f"Two tasks wrote {name}. Put task.attempt_id in its name.")
         tree.move(file, parent, file.name)
-    return Nothing()
 
 
-def publish(tree: Tree, request: client_protocol.Publish) -> Nothing:
+def publish(tree: Tree, request: client_protocol.Publish) -> None:
     output = tree.find(request.output)
     if output and output.version == request.version:
-        return Nothing()
+        return
     if output:
         marker = tree.child(output.id, encode(SUCCESS_MARKER))
         refuse_to_replace(request.output, request.overwrite, is_job_output=marker is not None)
@@ -165,4 +157,3 @@ def publish(tree: Tree, request: client_protocol.Publish) -> Nothing:
         tree.move(output, staged.parent, staged.name)
     *parents, name = split(request.output, new=True)
     tree.move(staged, tree.make_folders(parents, request.user), name)
-    return Nothing()

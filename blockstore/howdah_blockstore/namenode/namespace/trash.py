@@ -14,7 +14,6 @@ from howdah_blockstore.namenode.namespace import naming
 from howdah_blockstore.namenode.namespace.tree import Inode, Tree, decode, split
 from howdah_common.errors import Conflict
 from howdah_common.fs.filesystem import is_within
-from howdah_common.messages import Nothing
 from howdah_common.users import home_folder
 
 _TIME_FORMAT = "%y%m%d%H%M%S"
@@ -52,18 +51,16 @@ def keep(tree: Tree, inode: Inode, path: str, user: str) -> str:
     return "/" + decode(b"/".join(place))
 
 
-def expire(tree: Tree, before_ms: float) -> Nothing:
+def expire(tree: Tree, before_ms: float) -> None:
     """Move on every trash folder whose interval began before this time."""
     users = tree.find("/user")
     for home in tree.children(users.id) if users else ():
         _move_on(tree, tree.child(home.id, b".Trash"), before_ms, current_before_ms=before_ms)
-    return Nothing()
 
 
-def expunge(tree: Tree, user: str, before_ms: float) -> Nothing:
+def expunge(tree: Tree, user: str, before_ms: float) -> None:
     """As in Hadoop: remove what has expired, and rename `Current` however young it is."""
     _move_on(tree, tree.find(f"{home_folder(user)}/.Trash"), before_ms, current_before_ms=math.inf)
-    return Nothing()
 
 
 def _move_on(tree: Tree, trash: Inode | None, before_ms: float, current_before_ms: float) -> None:
