@@ -1,6 +1,5 @@
 """The JobTracker daemon."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -21,7 +20,6 @@ from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, HEARTBEAT
 from howdah_jobtracker.resources import API, JobState
 from howdah_jobtracker.rest.sign_in import SIGN_IN_PATH, Sessions
 from howdah_jobtracker.service import JobService
-from howdah_jobtracker.state.slot_use import SlotRecorder
 
 if TYPE_CHECKING:
     from howdah_jobtracker.dashboard.site import Dashboard
@@ -63,7 +61,6 @@ class JobTracker(Daemon):
         self.serve_rpc(resources.GET_JOB, lambda job: self.service.wait(job.job_id, job.hold_s))
         self.serve_rpc(resources.KILL_JOB, lambda job: self.service.kill(job.job_id))
         self._sessions = Sessions(config)
-        self._slots = SlotRecorder(self.service.cluster)
         if config.namenode:
             path = RELAY_PREFIX + "{address}/{path:path}"
             self.app.add_route(path, self._serve_relayed, ["POST"])
@@ -74,7 +71,7 @@ class JobTracker(Daemon):
         from howdah_jobtracker.rest.api import Api, add_routes  # FastAPI takes 0.1 s to load.
 
         api = Api(self.app.exception_handlers)
-        add_routes(api, self.service, self._sessions, has_store=self.config.namenode is not None)
+        add_routes(api, self.service, self._sessions)
         return api
 
     @cached_property
@@ -91,7 +88,7 @@ class JobTracker(Daemon):
     def _dashboard(self) -> "Dashboard":
         from howdah_jobtracker.dashboard.site import Dashboard  # Most embedded runs never load it.
 
-        return Dashboard(self.config, self._api, self.service, self._sessions, self._slots)
+        return Dashboard(self._api, self.service, self._sessions)
 
     async def _serve_page(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_api = scope["path"].startswith(API)
@@ -107,11 +104,7 @@ class JobTracker(Daemon):
         return super().error_reply(request, error)
 
     async def run(self) -> None:
-        recording = asyncio.create_task(self._slots.run())
-        try:
-            await self.service.run()
-        finally:
-            recording.cancel()
+        await self.service.run()
 
     async def close(self) -> None:
         if "_dashboard" in vars(self):

@@ -12,6 +12,7 @@ import os
 import posixpath
 import random
 import time
+from collections import deque
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -50,6 +51,7 @@ from howdah_jobtracker.resources import (
 from howdah_jobtracker.state.database import Store
 from howdah_jobtracker.state.journal import Journal
 from howdah_jobtracker.state.queries import Queries
+from howdah_jobtracker.state.slot_use import SAMPLES_KEPT, SlotUse, record_slot_use
 
 DATABASE_NAME = "jobtracker.db"
 TICK_S = 0.1
@@ -66,8 +68,6 @@ log = logging.getLogger(__name__)
 class JobService:
     def __init__(self, config: DaemonConfig) -> None:
         self.config = config
-        self._access = config.access
-        self._namenode = config.namenode
         is_embedded = config.namenode is None
         # The random digits keep apart embedded clusters that start in the same second.
         stamp = f"{time.strftime('%y%m%d%H%M%S')}{random.SystemRandom().randrange(10**6):06}"
@@ -87,6 +87,7 @@ class JobService:
         self.journal = Journal(core, store, self._carry_out)
         self.queries = Queries(self.journal, store.path)
         self.files = Files(config)
+        self.slot_use: deque[SlotUse] = deque(maxlen=SAMPLES_KEPT)
         self._janitor = Janitor(self.journal, self.queries, self.files, self.staging_folder)
         self._steps: asyncio.Queue[events.FileStep] = asyncio.Queue()
         self._submitting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -101,6 +102,7 @@ class JobService:
         async with asyncio.TaskGroup() as tasks:
             for loop in (self.journal.run(), self._tick(), self._janitor.run()):
                 tasks.create_task(loop)
+            tasks.create_task(record_slot_use(self.cluster, self.slot_use))
             while True:
                 tasks.create_task(self._take_step(await self._steps.get()))
 
@@ -111,7 +113,7 @@ class JobService:
 
     async def info(self) -> ClusterInfo:
         return ClusterInfo(
-            version=VERSION, namenode=self._namenode, staging_folder=self.staging_folder
+            version=VERSION, namenode=self.config.namenode, staging_folder=self.staging_folder
         )
 
     async def submit(self, request: JobRequest) -> JobStatus:
@@ -156,7 +158,7 @@ class JobService:
         advice = f"The log of {query.attempt_id} is on {node}. Ask again when its TaskTracker runs."
         if not (tracker := self.cluster.trackers.get(node)):
             raise Conflict(advice)
-        client = AsyncClient(tracker.url, self._access, "TaskTracker")
+        client = AsyncClient(tracker.url, self.config.access, "TaskTracker")
         try:
             return await client.call(READ_LOG, query, timeout_s=LOG_TIMEOUT_S)
         except Unreachable as error:  # Passed on as it is, it would seem that this daemon is down.

@@ -9,8 +9,7 @@ from math import isqrt
 from howdah_engine.protocol.messages import BatchLimit, Cause, Failure, Kind, Outcome
 from howdah_engine.protocol.transient import pause_s
 from howdah_jobtracker.core import attempts, lifecycle
-from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Task
-from howdah_jobtracker.core.strikes import Strikes
+from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Strikes, Task
 from howdah_jobtracker.resources import AttemptState
 
 MAX_FAULTS_PER_NODE = 3

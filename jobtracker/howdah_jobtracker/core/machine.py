@@ -9,6 +9,7 @@ from howdah_common.errors import Conflict
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import (
     attempts,
+    events,
     failures,
     heartbeats,
     invariants,
@@ -20,18 +21,7 @@ from howdah_jobtracker.core import (
     shuffle,
     speculation,
 )
-from howdah_jobtracker.core.events import (
-    Beat,
-    Event,
-    Instruction,
-    KillJob,
-    SetPriority,
-    StepDelayed,
-    StepDone,
-    StopAttempt,
-    Submit,
-    Tick,
-)
+from howdah_jobtracker.core.events import Event, Instruction
 from howdah_jobtracker.core.model import ClusterState, Tracker
 from howdah_jobtracker.core.rows import Changes, Saved
 from howdah_jobtracker.protocol import FetchFailure
@@ -59,7 +49,7 @@ class JobTrackerCore:
         gap_s, cluster.now = now - cluster.now, now
         if gap_s > min(PAUSE_S, cluster.expiry_s / 2):
             membership.excuse_absence(cluster, gap_s)
-        if isinstance(event, Beat):
+        if isinstance(event, events.Beat):
             return self._follow_up(heartbeats.receive(cluster, event))
         self._apply(event)
         return self._follow_up(None)
@@ -81,33 +71,33 @@ class JobTrackerCore:
     def _apply(self, event: Event) -> None:
         cluster = self.cluster
         match event:
-            case Tick():
+            case events.Tick():
                 membership.expire(cluster)
                 failures.end_pauses(cluster)
                 speculation.find_stragglers(cluster)
                 heartbeats.end_holds(cluster)
                 cluster.touched |= {job: None for job in cluster.jobs.values() if job.verdict}
                 cluster.has_new_work = bool(cluster.jobs)
-            case Submit():
+            case events.Submit():
                 lifecycle.submit(cluster, event)
             case FetchFailure():
                 shuffle.fetch_failed(cluster, event)
-            case KillJob():
+            case events.KillJob():
                 if job := cluster.jobs.get(event.job_id):
                     lifecycle.kill(cluster, job)
-            case SetPriority():
+            case events.SetPriority():
                 if not (job := cluster.jobs.get(event.job_id)):
                     raise Conflict(f"{event.job_id} has ended, so its priority cannot change.")
                 lifecycle.set_priority(cluster, job, event.priority)
-            case StopAttempt():
+            case events.StopAttempt():
                 attempt = cluster.running_attempt(event.attempt_id)
                 if attempt and event.as_failed:
                     failures.fail_on_request(cluster, attempt)
                 elif attempt:
                     attempts.stop(cluster, attempt, "A user killed the attempt.")
-            case StepDone():
+            case events.StepDone():
                 lifecycle.finish_step(cluster, cluster.jobs[event.job_id], event)
-            case StepDelayed():
+            case events.StepDelayed():
                 cluster.jobs[event.job_id].step_delay = event.reason
 
     def _follow_up(self, caller: Tracker | None) -> list[Instruction]:

@@ -1,7 +1,6 @@
 """Trackers join, restart and are lost. Nothing that a retired incarnation says is believed."""
 
 from howdah_common.errors import Unavailable, UsageError
-from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core import attempts, failures, shuffle
 from howdah_jobtracker.core.events import Reply, Sweep
 from howdah_jobtracker.core.model import ClusterState, Tracker
@@ -25,16 +24,7 @@ def admit(cluster: ClusterState, beat: Heartbeat) -> Tracker | None:
     _check_newcomer(cluster, beat, live)
     if live:
         lose(cluster, live, "restarted")
-    tracker = Tracker(
-        beat.node,
-        beat.incarnation,
-        retired[-RETIRED_KEPT:],
-        beat.url,
-        beat.rack,
-        beat.python,
-        {Kind.MAP: beat.map_slots, Kind.REDUCE: beat.reduce_slots},
-        heard_at=cluster.now,
-    )
+    tracker = Tracker.of(beat, retired[-RETIRED_KEPT:], cluster.now)
     cluster.lost.pop(beat.node, None)
     cluster.trackers[beat.node] = tracker
     cluster.unsaved.trackers[beat.node] = None

@@ -21,16 +21,16 @@ from howdah_engine.protocol.messages import JobRequest, Kind, Plan, Progress, Sp
 from howdah_jobtracker import ids
 from howdah_jobtracker.core.events import Instruction, Log
 from howdah_jobtracker.core.pending import Pending
-from howdah_jobtracker.core.rows import RetryState, Verdict
-from howdah_jobtracker.core.strikes import Strikes
+from howdah_jobtracker.core.rows import RetryState, TrackerRecord, Verdict
 from howdah_jobtracker.core.totals import JobTotals
-from howdah_jobtracker.protocol import MAX_HOLD_S, NodeLoad
+from howdah_jobtracker.protocol import MAX_HOLD_S, Heartbeat, NodeLoad
 from howdah_jobtracker.resources import AttemptState, Locality, Priority
 from howdah_jobtracker.schedulers import Scheduler
 from howdah_jobtracker.settings import JobSettings, JobTrackerSettings
 
 STORY_LINES = 10_000
 PEERS_KEPT = 100
+MAX_DOUBLINGS = 6
 NEVER = float("-inf")
 NO_PROGRESS = Progress()
 NO_RETRIES = RetryState()
@@ -121,6 +121,30 @@ class Held(NamedTuple):
     until: float
 
 
+@dataclass(slots=True)
+class Strikes:
+    """Counts a tracker's failures, and says when it is to be avoided."""
+
+    in_a_row: int = 0
+    times_out: int = 0
+    out_until: float = NEVER
+
+    def is_out(self, now: float) -> bool:
+        return now < self.out_until
+
+    def add(self, now: float, limit: int, duration_s: float) -> bool:
+        """Count a failure. Return whether it puts the tracker out."""
+        self.in_a_row += 1
+        if self.in_a_row < limit or self.is_out(now):
+            return False
+        self.put_out(now, duration_s)
+        return True
+
+    def put_out(self, now: float, duration_s: float) -> None:
+        self.out_until = now + duration_s * 2 ** min(self.times_out, MAX_DOUBLINGS)
+        self.times_out += 1
+
+
 @dataclass(slots=True, eq=False)
 class Tracker:
     node: str
@@ -141,6 +165,13 @@ class Tracker:
     local_launch_at: float = NEVER
     failures: int = 0
     strikes: Strikes = field(default_factory=Strikes)
+
+    @classmethod
+    def of(cls, told: Heartbeat | TrackerRecord, retired: list[str], now: float) -> Tracker:
+        slots = {Kind.MAP: told.map_slots, Kind.REDUCE: told.reduce_slots}
+        return cls(
+            told.node, told.incarnation, retired, told.url, told.rack, told.python, slots, now
+        )
 
     def free(self, slot_kind: Kind) -> int:
         return self.slots[slot_kind] - self.busy[slot_kind]

@@ -9,7 +9,7 @@ from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Kind, Progress
 from howdah_jobtracker.core import attempts, lifecycle, merging, shuffle
 from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Tracker
-from howdah_jobtracker.core.rows import AttemptRow, Saved, SavedJob, TrackerRecord
+from howdah_jobtracker.core.rows import AttemptRow, Saved, SavedJob
 from howdah_jobtracker.resources import AttemptState
 from howdah_jobtracker.settings import JobSettings
 
@@ -17,23 +17,11 @@ from howdah_jobtracker.settings import JobSettings
 def recover(cluster: ClusterState, saved: Saved, wall_ms: int) -> None:
     cluster.last_job_number = saved.last_job_number
     for record in saved.trackers:
-        _recover_tracker(cluster, record)
+        trackers = cluster.lost if record.is_lost else cluster.trackers
+        trackers[record.node] = Tracker.of(record, record.retired, cluster.now)
+        cluster.racks[record.node] = record.rack
     for job in saved.jobs:
         _recover_job(cluster, job, wall_ms)
-
-
-def _recover_tracker(cluster: ClusterState, record: TrackerRecord) -> None:
-    (cluster.lost if record.is_lost else cluster.trackers)[record.node] = Tracker(
-        record.node,
-        record.incarnation,
-        record.retired,
-        record.url,
-        record.rack,
-        record.python,
-        {Kind.MAP: record.map_slots, Kind.REDUCE: record.reduce_slots},
-        heard_at=cluster.now,
-    )
-    cluster.racks[record.node] = record.rack
 
 
 def _recover_job(cluster: ClusterState, saved: SavedJob, wall_ms: int) -> None:

@@ -9,8 +9,7 @@ from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import attempts, failures, lifecycle
 from howdah_jobtracker.core.events import MapFinished
-from howdah_jobtracker.core.model import Attempt, ClusterState, Complaint, Job, Task
-from howdah_jobtracker.core.strikes import Strikes
+from howdah_jobtracker.core.model import Attempt, ClusterState, Complaint, Job, Strikes, Task
 from howdah_jobtracker.protocol import (
     FetchFailure,
     FetchProblem,
@@ -142,11 +141,10 @@ def fetch_failed(cluster: ClusterState, report: FetchFailure) -> None:
 
 
 def _winner_named(job: Job, attempt_id: str) -> Attempt | None:
-    if ids.job_of(attempt_id) != job.id or (index := ids.index_of(attempt_id)) >= len(
-        job.maps.tasks
-    ):
+    if ids.job_of(attempt_id) != job.id:
         return None
-    winner = job.maps.tasks[index].winner
+    index = ids.index_of(attempt_id)
+    winner = job.maps.tasks[index].winner if index < len(job.maps.tasks) else None
     return winner if winner and winner.id == attempt_id else None
 
 

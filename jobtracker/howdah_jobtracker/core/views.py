@@ -6,7 +6,15 @@ from howdah_jobtracker import ids
 from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, ClusterState, Job, Stage, Tracker
 from howdah_jobtracker.core.rows import MAX_INTEGER, AttemptRow
 from howdah_jobtracker.core.totals import MAX_COUNTERS
-from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus, TrackerStatus
+from howdah_jobtracker.resources import (
+    AttemptState,
+    AttemptStatus,
+    JobState,
+    JobStatus,
+    TaskState,
+    TaskStatus,
+    TrackerStatus,
+)
 
 INPUTS_SHOWN = 100
 NAME_CHARACTERS_SHOWN = 1000
@@ -107,27 +115,40 @@ def _lack_of_trackers(cluster: ClusterState, job: Job, kind: Kind) -> str | None
 def attempt_status(row: AttemptRow, running: Attempt | None = None) -> AttemptStatus:
     outcome = Outcome.unpack(row.outcome) if row.outcome else Outcome()
     split, phase, status = unpack(row.texts)
-    return AttemptStatus(
-        id=row.id,
-        task=ids.task_of(row.id),
-        kind=row.kind,
-        node=row.node,
-        state=row.state,
-        locality=row.locality,
-        slot=row.slot,
-        is_backup=row.is_backup,
-        progress=row.progress,
-        phase=phase,
-        status=status,
-        counters=running.progress.counters if running else outcome.counters,
-        peak_memory_bytes=row.peak_memory_bytes,
-        failure=outcome.failure,
-        split=split,
-        split_bytes=row.split_bytes,
-        unsplittable=row.unsplittable,
-        hot_key=outcome.hot_key,
-        started_ms=row.started_ms,
-        elapsed_ms=row.elapsed_ms,
+    derived = {
+        "task": ids.task_of(row.id),
+        "phase": phase,
+        "status": status,
+        "counters": running.progress.counters if running else outcome.counters,
+        "failure": outcome.failure,
+        "split": split,
+        "hot_key": outcome.hot_key,
+    }
+    return AttemptStatus.model_validate(row._asdict() | derived)  # Other columns are dropped.
+
+
+def task_status(
+    job: JobStatus, kind: Kind, index: int, attempts: list[AttemptStatus]
+) -> TaskStatus:
+    running = [a for a in attempts if a.state is AttemptState.RUNNING]
+    winners = [a for a in attempts if a.state is AttemptState.SUCCEEDED]
+    leader = max(running or winners, key=lambda attempt: attempt.progress, default=None)
+    task_id = ids.task_id(job.id, kind, index)
+    if leader:
+        state = TaskState(leader.state)
+    elif job.failure and ids.task_of(job.failure.attempt_id) == task_id:
+        state = TaskState.FAILED
+    else:
+        state = TaskState.KILLED if job.state.has_ended else TaskState.PENDING
+    return TaskStatus(
+        id=task_id,
+        kind=kind,
+        index=index,
+        state=state,
+        progress=leader.progress if leader else 0.0,
+        split=attempts[0].split if attempts else "",
+        counters=leader.counters if leader else {},
+        attempts=[attempt.id for attempt in attempts],
     )
 
 

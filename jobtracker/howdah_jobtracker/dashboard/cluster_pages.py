@@ -10,14 +10,13 @@ from starlette.responses import Response
 
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core.model import ClusterState
-from howdah_jobtracker.dashboard import charts, figures
-from howdah_jobtracker.dashboard.addresses import JobsAddress
-from howdah_jobtracker.dashboard.rendering import Renderer, natural_order
+from howdah_jobtracker.dashboard import charts
+from howdah_jobtracker.dashboard.rendering import Address, Cursor, Renderer, natural_order
 from howdah_jobtracker.dashboard.storage_pages import StoragePages
-from howdah_jobtracker.resources import JobState, JobStatus
+from howdah_jobtracker.resources import JobState
 from howdah_jobtracker.schedulers import FairScheduler, read_pools
 from howdah_jobtracker.service import JobService
-from howdah_jobtracker.state.slot_use import SAMPLE_S, SlotRecorder, SlotUse
+from howdah_jobtracker.state.slot_use import SAMPLE_S, SlotUse
 
 ACTIVE_SHOWN = 30
 RECENT_SHOWN = 8
@@ -27,10 +26,9 @@ CHART_POINTS = 120
 CHART_SPANS_S = (60, 120, 240, 600, 1200, 1800)
 
 
-class JobRow(NamedTuple):
-    job: JobStatus
-    progress: float
-    time_left_ms: float | None
+class JobsAddress(Address):
+    state: JobState | None = None
+    cursor: Cursor = None
 
 
 @dataclass
@@ -51,12 +49,10 @@ class SlotChart(NamedTuple):
 
 
 class ClusterPages:
-    def __init__(
-        self, service: JobService, slots: SlotRecorder, storage: StoragePages, renderer: Renderer
-    ) -> None:
+    def __init__(self, service: JobService, storage: StoragePages, renderer: Renderer) -> None:
         self._cluster = service.cluster
         self._queries = service.queries
-        self._slots = slots
+        self._slot_use = service.slot_use
         self._storage = storage
         self._renderer = renderer
 
@@ -71,12 +67,12 @@ class ClusterPages:
         running = sum(any(job.running()) for job in jobs)
         return await self._renderer.page(
             "cluster",
-            active=_rows(active.items),
-            recent=_rows(recent.items),
+            active=active.items,
+            recent=recent.items,
             running=running,
             waiting=len(jobs) - running,
             slots=SlotUse.of(self._cluster),
-            chart=_slot_chart(list(self._slots.samples)),
+            chart=_slot_chart(list(self._slot_use)),
             pools=_pools(self._cluster),
             is_fair=isinstance(self._cluster.scheduler, FairScheduler),
             trackers=trackers,
@@ -89,11 +85,7 @@ class ClusterPages:
         asked = JobsAddress.of(request)
         states = [asked.state] if asked.state else []
         page = await self._queries.jobs(states, asked.cursor, JOBS_PER_PAGE)
-        return await self._renderer.page("jobs", rows=_rows(page.items), page=page, asked=asked)
-
-
-def _rows(jobs: list[JobStatus]) -> list[JobRow]:
-    return [JobRow(job, figures.overall_progress(job), figures.time_left_ms(job)) for job in jobs]
+        return await self._renderer.page("jobs", page=page, asked=asked)
 
 
 def _pools(cluster: ClusterState) -> dict[str, Pool]:

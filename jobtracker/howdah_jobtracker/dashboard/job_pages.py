@@ -11,13 +11,13 @@ from starlette.responses import Response
 from howdah_common.errors import HowdahError
 from howdah_common.fs.filesystem import is_within
 from howdah_engine.protocol.counters import by_group
+from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker import ids
 from howdah_jobtracker.dashboard import figures, timeline
-from howdah_jobtracker.dashboard.addresses import AttemptsAddress
-from howdah_jobtracker.dashboard.rendering import Renderer
+from howdah_jobtracker.dashboard.rendering import Address, Cursor, Renderer
 from howdah_jobtracker.dashboard.runs import Run, read_runs
 from howdah_jobtracker.protocol import LogQuery
-from howdah_jobtracker.resources import JobStatus
+from howdah_jobtracker.resources import AttemptState, JobStatus
 from howdah_jobtracker.service import JobService
 
 RUNNING_SHOWN = 400
@@ -25,6 +25,12 @@ ATTEMPTS_PER_PAGE = 100
 NEIGHBOURS = 20  # How many jobs to either side are searched for ones that share data with this.
 LOG_TAIL_BYTES = 64 << 10
 LOG_WAIT_S = 3.0
+
+
+class AttemptsAddress(Address):
+    kind: Kind | None = None
+    state: AttemptState | None = None
+    cursor: Cursor = None
 
 
 class JobPages:

@@ -1,4 +1,4 @@
-"""Turns a template and its values into a reply.
+"""Reads a page's address, and turns a template and its values into a reply.
 
 Whatever a user or a job chose is escaped, and the policy lets no inline script or style run, so a
 slip in the first would still do no harm.
@@ -9,18 +9,38 @@ import hashlib
 import re
 import time
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlencode
+from typing import Annotated, Any, Self
+from urllib.parse import parse_qsl, urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
 from starlette.responses import Response
 
 from howdah_common import VERSION
 from howdah_common.durations import format_duration
+from howdah_common.errors import UsageError
+from howdah_common.messages import Message
 from howdah_common.sizes import format_size
+from howdah_jobtracker.core.rows import MAX_INTEGER
+from howdah_jobtracker.dashboard import figures
 
 FOLDER = Path(__file__).parent
+
+Cursor = Annotated[int | None, Field(ge=0, le=MAX_INTEGER)]
+
+
+class Address(Message):
+    """What a page's address may ask for."""
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        try:
+            pairs = parse_qsl(request.scope["query_string"].decode(), errors="surrogatepass")
+        except UnicodeDecodeError:
+            raise UsageError("The address is not valid UTF-8.") from None
+        return cls.check(dict(pairs))
 
 
 class Renderer:
@@ -107,7 +127,9 @@ _FILTERS: dict[str, Any] = {
     "duration": format_duration,
     "moment": _moment,
     "number": "{:,}".format,
+    "overall_progress": figures.overall_progress,
     "percent": _percent,
     "plural": _plural,
     "size": format_size,
+    "time_left_ms": figures.time_left_ms,
 }

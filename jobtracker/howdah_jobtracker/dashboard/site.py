@@ -9,7 +9,6 @@ from starlette.routing import Mount, Route, Router
 from starlette.staticfiles import StaticFiles
 
 from howdah_common.errors import HowdahError, Unauthorized
-from howdah_common.http.daemon import DaemonConfig
 from howdah_common.http.replies import read_body
 from howdah_jobtracker.dashboard.cluster_pages import ClusterPages
 from howdah_jobtracker.dashboard.job_pages import JobPages
@@ -17,25 +16,18 @@ from howdah_jobtracker.dashboard.rendering import FOLDER, Renderer, link
 from howdah_jobtracker.dashboard.storage_pages import StoragePages
 from howdah_jobtracker.rest.sign_in import SIGN_IN_PATH, Sessions
 from howdah_jobtracker.service import JobService
-from howdah_jobtracker.state.slot_use import SlotRecorder
 
 MAX_SIGN_IN_BYTES = 16 << 10
 
 
 class Dashboard:
-    def __init__(
-        self,
-        config: DaemonConfig,
-        api: FastAPI,
-        service: JobService,
-        sessions: Sessions,
-        slots: SlotRecorder,
-    ) -> None:
+    def __init__(self, api: FastAPI, service: JobService, sessions: Sessions) -> None:
+        config = service.config
         self._api = api
         self._sessions = sessions
         self._renderer = renderer = Renderer(sessions.are_needed, config.namenode is not None)
         self._storage = storage = StoragePages(config, renderer)
-        cluster, jobs = ClusterPages(service, slots, storage, renderer), JobPages(service, renderer)
+        cluster, jobs = ClusterPages(service, storage, renderer), JobPages(service, renderer)
         routes = [
             Route("/", cluster.overview),
             Route("/jobs", cluster.jobs),

@@ -17,8 +17,7 @@ from starlette.responses import Response, StreamingResponse
 from howdah_blockstore.client_protocol import LocatedBlock, Report
 from howdah_common.errors import HowdahError, NotFound, PathNotFound
 from howdah_common.http.daemon import DaemonConfig
-from howdah_jobtracker.dashboard.addresses import FileAddress
-from howdah_jobtracker.dashboard.rendering import Renderer, natural_order
+from howdah_jobtracker.dashboard.rendering import Address, Renderer, natural_order
 from howdah_jobtracker.rest.api import INERT_HEADERS
 
 if TYPE_CHECKING:
@@ -31,6 +30,11 @@ PREVIEW_BYTES = 32 << 10
 HEX_PREVIEW_BYTES = 512
 BLOCKS_SHOWN = 120
 DOWNLOAD_CHUNK_BYTES = 1 << 20
+
+
+class FileAddress(Address):
+    path: str = "/"
+    after: str = ""
 
 
 class Preview(NamedTuple):

@@ -121,7 +121,7 @@ async def read_fields(request: Request) -> Any:
         ) from None
 
 
-def add_routes(api: Api, service: JobService, sessions: Sessions, has_store: bool) -> None:
+def add_routes(api: Api, service: JobService, sessions: Sessions) -> None:
     queries, routes = service.queries, APIRouter(prefix=API)
 
     @routes.get("/openapi.json", include_in_schema=False)
@@ -154,7 +154,7 @@ def add_routes(api: Api, service: JobService, sessions: Sessions, has_store: boo
         if isinstance(fields, dict) and "request_id" in fields:  # Its client has made the package.
             job = await service.submit(JobRequest.check(fields))
         else:
-            uploads = Uploads(service, idempotency_key, has_store)
+            uploads = Uploads(service, idempotency_key, service.config.namenode is not None)
             job = await (uploads.submit_form(request) if is_form else uploads.submit_json(fields))
         response = reply(request, job, 201)
         response.headers["Location"] = f"{API}/jobs/{job.id}"

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import Concatenate, NoReturn, ParamSpec, TypeVar
+from typing import NoReturn, TypeVar, TypeVarTuple
 
 from howdah_common.conf.masking import masked
 from howdah_common.errors import NotFound
@@ -28,10 +28,10 @@ from howdah_jobtracker.resources import (
     TaskStatus,
     TrackerStatus,
 )
-from howdah_jobtracker.state import history, tasks
+from howdah_jobtracker.state import history
 from howdah_jobtracker.state.journal import Journal
 
-P = ParamSpec("P")
+Args = TypeVarTuple("Args")
 T = TypeVar("T")
 
 
@@ -53,16 +53,11 @@ class Queries:
         if "_database" in vars(self):
             self._database.close()
 
-    async def read(
-        self,
-        query: Callable[Concatenate[sqlite3.Connection, P], T],
-        *args: P.args,
-        **options: P.kwargs,
-    ) -> T:
+    async def read(self, query: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
         """Run a function like those of `history`, on rows that hold all that the core knows now."""
         await self._journal.stored()
         return await asyncio.get_running_loop().run_in_executor(
-            self._reader, lambda: query(self._database, *args, **options)
+            self._reader, lambda: query(self._database, *args)
         )
 
     async def job(self, job_id: str) -> JobStatus:
@@ -82,7 +77,7 @@ class Queries:
         return JobConf(conf=masked(record.conf), params=masked(record.request.params))
 
     async def jobs(
-        self, states: Collection[JobState] = (), cursor: int | None = None, limit: int = 100
+        self, states: Collection[JobState], cursor: int | None, limit: int
     ) -> Page[JobStatus]:
         stored = await self.read(history.jobs, states, cursor, limit + 1)
         items = [self._with_progress(status) for status in stored[:limit]]
@@ -99,23 +94,28 @@ class Queries:
         self, job_id: str, kind: Kind | None, cursor: int | None, limit: int
     ) -> Page[TaskStatus]:
         job, start = await self.job(job_id), cursor or 0
-        places = list(tasks.places(job, kind, start, limit + 1))
-        task_ids = [ids.task_id(job.id, *place) for place in places[:limit]]
+        maps = job.maps if kind in (None, Kind.MAP) else 0
+        total = maps + (job.reduces if kind in (None, Kind.REDUCE) else 0)
+        places = [
+            (Kind.MAP, place) if place < maps else (Kind.REDUCE, place - maps)
+            for place in range(start, min(start + limit, total))
+        ]
+        task_ids = [ids.task_id(job.id, *place) for place in places]
         stored = await self.read(history.attempts_of_tasks, task_ids)
         items = [
-            tasks.task_status(job, *place, list(map(self.attempt_status, rows)))
-            for place, rows in zip(places, stored, strict=False)
+            views.task_status(job, *place, list(map(self.attempt_status, rows)))
+            for place, rows in zip(places, stored, strict=True)
         ]
-        after = str(start + limit) if len(places) > limit else None
+        after = str(start + limit) if start + limit < total else None
         return Page[TaskStatus](items=items, next=after)
 
     async def attempts(
         self,
         job_id: str,
-        kind: Kind | None = None,
-        state: AttemptState | None = None,
-        cursor: int | None = None,
-        limit: int = 100,
+        kind: Kind | None,
+        state: AttemptState | None,
+        cursor: int | None,
+        limit: int,
     ) -> Page[AttemptStatus]:
         rows = await self.read(history.attempts, job_id, kind, state, cursor or 0, limit + 1)
         if not rows or ids.job_of(rows[0].id) != job_id:

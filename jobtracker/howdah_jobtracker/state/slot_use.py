@@ -8,7 +8,7 @@ from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core.model import ClusterState
 
 SAMPLE_S = 0.5
-KEPT_S = 30 * 60
+SAMPLES_KEPT = int(30 * 60 / SAMPLE_S)
 
 
 class SlotUse(NamedTuple):
@@ -28,12 +28,7 @@ class SlotUse(NamedTuple):
         )
 
 
-class SlotRecorder:
-    def __init__(self, cluster: ClusterState) -> None:
-        self._cluster = cluster
-        self.samples: deque[SlotUse] = deque(maxlen=int(KEPT_S / SAMPLE_S))
-
-    async def run(self) -> None:
-        while True:
-            self.samples.append(SlotUse.of(self._cluster))
-            await asyncio.sleep(SAMPLE_S)
+async def record_slot_use(cluster: ClusterState, samples: deque[SlotUse]) -> None:
+    while True:
+        samples.append(SlotUse.of(cluster))
+        await asyncio.sleep(SAMPLE_S)
