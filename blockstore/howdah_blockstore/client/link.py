@@ -15,8 +15,7 @@ from howdah_blockstore.client_protocol import Failure, LocatedFile
 from howdah_blockstore.errors import SafeMode
 from howdah_blockstore.settings import ClientSettings
 from howdah_common.errors import HowdahError
-from howdah_common.http.access import Access
-from howdah_common.http.rpc import Client, OnWait, Retries
+from howdah_common.http.rpc import Client, Retries
 from howdah_common.messages import ReplyT, RequestT, Rpc
 
 TRANSFER_THREADS = 16
@@ -73,20 +72,13 @@ class Renewer:
 
 class Link:
     def __init__(
-        self,
-        url: str,
-        access: Access,
-        user: str,
-        node: str | None,
-        settings: ClientSettings,
-        patience_s: float,
-        on_wait: OnWait | None,
+        self, namenode: Client, user: str, node: str | None, settings: ClientSettings
     ) -> None:
         self.user = user
         self.node = node
         self.settings = settings
-        self.namenode = Client(access.route(url), access, "NameNode", patience_s, on_wait)
-        self.datanodes = DataNodes(access, settings, node)
+        self.namenode = namenode
+        self.datanodes = DataNodes(namenode.access, settings, node)
         self.renewer = Renewer(self.namenode)
         self._threads = ThreadPoolExecutor(TRANSFER_THREADS, "transfer")
 

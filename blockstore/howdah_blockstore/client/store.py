@@ -4,6 +4,7 @@ Paths may be relative to the user's home, or this cluster's `hdfs://` URIs. Call
 may share a client, and every failure is one of howdah's errors.
 """
 
+import copy
 import hashlib
 import io
 import struct
@@ -37,7 +38,7 @@ from howdah_common.fs.copying import Progress
 from howdah_common.fs.filesystem import ListedFile
 from howdah_common.fs.store_paths import store_path
 from howdah_common.http.access import Access
-from howdah_common.http.rpc import OnWait
+from howdah_common.http.rpc import Client, OnWait
 from howdah_common.messages import Nothing
 from howdah_common.users import current_user, home_folder
 
@@ -73,16 +74,16 @@ class StoreClient:
         this cluster in a path.
         """
         settings = ClientSettings.from_conf(conf or {})
-        self._link = Link(url, access, user or current_user(), node, settings, patience_s, on_wait)
+        namenode = Client(access.route(url), access, "NameNode", patience_s, on_wait)
+        self._link = Link(namenode, user or current_user(), node, settings)
         self._expected = ExpectedFiles(self._link)
         self.names = StoreNames(url, access, conf or {}, more_names)
 
     def as_user(self, user: str) -> Self:
         """A client for another user on the same connections. Close only the original."""
-        other = object.__new__(type(self))
+        other = copy.copy(self)
         other._link = self._link.as_user(user)
         other._expected = ExpectedFiles(other._link)
-        other.names = self.names
         return other
 
     def close(self) -> None:

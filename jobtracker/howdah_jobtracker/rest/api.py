@@ -154,7 +154,7 @@ def add_routes(api: Api, service: JobService, sessions: Sessions) -> None:
         if isinstance(fields, dict) and "request_id" in fields:  # Its client has made the package.
             job = await service.submit(JobRequest.check(fields))
         else:
-            uploads = Uploads(service, idempotency_key, service.config.namenode is not None)
+            uploads = Uploads(service, idempotency_key)
             job = await (uploads.submit_form(request) if is_form else uploads.submit_json(fields))
         response = reply(request, job, 201)
         response.headers["Location"] = f"{API}/jobs/{job.id}"

@@ -37,10 +37,10 @@ from howdah_jobtracker.state import history
 class Uploads:
     """Serves one request."""
 
-    def __init__(self, service: JobService, idempotency_key: str | None, has_store: bool) -> None:
+    def __init__(self, service: JobService, idempotency_key: str | None) -> None:
         self._service = service
         self._request_id = f"key {idempotency_key}" if idempotency_key else secrets.token_hex(16)
-        self._has_store = has_store
+        self._has_store = service.config.namenode is not None
 
     async def submit_json(self, fields: Any) -> JobStatus:
         job = JobDescription.check(fields)

@@ -8,7 +8,6 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
 from typing import NoReturn, TypeVar, TypeVarTuple
 
@@ -39,19 +38,13 @@ class Queries:
     def __init__(self, journal: Journal, database: Path) -> None:
         self._journal = journal
         self._cluster = journal.core.cluster
-        self._path = database
         self._reader = ThreadPoolExecutor(1, "jobtracker-history")
-
-    @cached_property
-    def _database(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
-        connection.execute("PRAGMA query_only=ON")
-        return connection
+        self._database = sqlite3.connect(database, isolation_level=None, check_same_thread=False)
+        self._database.execute("PRAGMA query_only=ON")
 
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)
-        if "_database" in vars(self):
-            self._database.close()
+        self._database.close()
 
     async def read(self, query: Callable[[sqlite3.Connection, *Args], T], *args: *Args) -> T:
         """Run a function like those of `history`, on rows that hold all that the core knows now."""
