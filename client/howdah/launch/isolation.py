@@ -15,7 +15,7 @@ import numpy as np
 from howdah_engine.jobcode.import_hook import remove_hooks
 from howdah_engine.jobcode.job_file import MODULE_NAME, REAL, is_installed
 from howdah_engine.jobcode.process_settings import (
-    modules_with_settings,
+    MODULES_WITH_SETTINGS,
     read_settings,
     write_settings,
 )
@@ -33,7 +33,7 @@ def isolated(package_folder: Path, variables: Mapping[str, str]) -> Iterator[Non
 
 @contextlib.contextmanager
 def _own_settings(variables: Mapping[str, str]) -> Iterator[None]:
-    for name in modules_with_settings():  # Only a loaded module's settings can be saved.
+    for name in MODULES_WITH_SETTINGS:  # Only a loaded module's settings can be saved.
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
     with contextlib.ExitStack() as undo:

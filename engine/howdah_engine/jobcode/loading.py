@@ -17,6 +17,7 @@ from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
 from howdah_engine.job import Definition, Job
 from howdah_engine.jobcode.aliases import Aliases, join_aliases
+from howdah_engine.jobcode.import_hook import when_loaded
 from howdah_engine.jobcode.job_file import (
     MODULE_NAME,
     REAL,
@@ -27,7 +28,7 @@ from howdah_engine.jobcode.job_file import (
     real_module,
 )
 from howdah_engine.jobcode.library_settings import LibrarySettings, repeat_settings
-from howdah_engine.jobcode.module_data import ModuleData, restore_data
+from howdah_engine.jobcode.module_data import ModuleData, Restorer
 from howdah_engine.jobcode.process_settings import write_settings
 from howdah_engine.jobcode.randomness import seed_task
 from howdah_engine.jobcode.task_variables import set_listed_variables, set_variables
@@ -40,19 +41,19 @@ class ByValue(NamedTuple):
     """A function or class that was pickled whole, not by its name."""
 
     item: type | FunctionType
-    qualname: str  # A class loses this on the way.
-    is_global: bool  # Whether that name leads to it in its module.
+    qualname: str  # Pickling by value drops a class's qualified name.
+    is_global: bool  # It is true if the client's module holds the item under that name.
 
 
 @dataclass(frozen=True)
 class Shipped:
-    """Follows the definition in `job.pickle`: what a task needs to match the client."""
+    """The last pickle in `job.pickle`. It holds what a task needs to match the client."""
 
     objects: list[ByValue]
-    sources: dict[str, list[str]]  # Lines by file name, for tracebacks.
-    module_data: dict[str, ModuleData]  # By module.
+    sources: dict[str, list[str]]  # Tracebacks show these lines. The keys are file names.
+    module_data: dict[str, ModuleData]  # The keys are the modules' names.
     settings: Mapping[str, Any] | None = None  # See `process_settings`.
-    folders: Sequence[str] = ()  # Where the package's code lay on the client.
+    folders: Sequence[str] = ()  # The package's code lay in these on the client.
     aliases: Sequence[Aliases] = ()
     libraries: Mapping[str, LibrarySettings] | None = None
 
@@ -77,7 +78,7 @@ def load_definition(
     if (package_folder / PICKLE).exists():
         print(manifest.import_output, end="")
         definition = _unpickle(package_folder, job_file, manifest.seeded_by_file, warn)
-        # The job's files may have run since, and the driver came after them.
+        # Unpickling may have run the job's files. What the driver set must win over theirs.
         set_variables(variables)
         seed_task(manifest.seeds, f"{kind} {index}", manifest.seeded_by_driver)
         return definition
@@ -107,7 +108,7 @@ def set_job_variables(
 
 
 def _check_side_files(job: Job, package_folder: Path) -> None:
-    """No client has gathered those of a job that was uploaded as a file."""
+    """A job that was uploaded as source has only the side files that were sent with it."""
     for typed in (os.fspath(path) for path in (*job.files, *job.archives)):
         names = (Path(typed).name, typed.rpartition("#")[2])
         if not any(name and (package_folder / FILES / name).exists() for name in names):
@@ -124,19 +125,22 @@ def _unpickle(
         sys.modules[MODULE_NAME] = _stand_in(MODULE_NAME, partial(import_job_file, job_file))
     with (package_folder / PICKLE).open("rb") as file:
         try:
-            definition, shipped = _load_all(renamed.Unpickler(file))
+            unpickler = renamed.Unpickler(file)
+            definition, _further_classes, shipped = (unpickler.load() for _ in range(3))
+            if not (isinstance(definition, Definition) and isinstance(shipped, Shipped)):
+                raise pickle.UnpicklingError("it holds no job")
         except (pickle.UnpicklingError, EOFError) as error:
             raise UsageError(f"The job's pickle is broken ({error}). Submit it again.") from None
     for name, lines in shipped.sources.items():
         linecache.cache[name] = (0, None, lines, name)
     for item, qualname, is_global in shipped.objects:
-        if item.__qualname__ != qualname:  # Built-in types, which cannot change, are listed too.
+        if item.__qualname__ != qualname:  # The list also holds built-in types, which are fixed.
             item.__qualname__ = qualname
-        if is_global:  # So that plain pickle, which is far faster for values, finds it.
+        if is_global:  # Values go by plain pickle, which is faster, and looks classes up by name.
             vars(_module(item.__module__))[qualname] = item
         if job_file and isinstance(item, FunctionType) and item.__module__ == MODULE_NAME:
             item.__globals__["__file__"] = str(job_file)
-    if MODULE_NAME in shipped.module_data:  # First, as it may change the other modules.
+    if MODULE_NAME in shipped.module_data:  # The job file runs first: it may change other modules.
         real_module(sys.modules[MODULE_NAME])
     elif runs_file:
         try:
@@ -146,19 +150,13 @@ def _unpickle(
                 f"The job file seeds a random generator, so each task runs it. That failed with "
                 f"{error!r}, and tasks may draw other numbers. Send what it reads with --file."
             )
-    restore_data(shipped.module_data, package_folder, shipped.folders)
+    restorer = Restorer(package_folder, shipped.folders)
+    when_loaded(shipped.module_data, partial(restorer.restore, shipped.module_data))
     join_aliases(shipped.aliases)
     write_settings(shipped.settings or {})
     if job_file and shipped.libraries:
         repeat_settings(shipped.libraries, job_file, warn)
     return definition
-
-
-def _load_all(unpickler: pickle.Unpickler) -> tuple[Definition, Shipped]:
-    definition, _further_classes, shipped = (unpickler.load() for _ in range(3))
-    if not (isinstance(definition, Definition) and isinstance(shipped, Shipped)):
-        raise pickle.UnpicklingError("it holds no job")
-    return definition, shipped
 
 
 def _stand_in(name: str, import_real: Callable[[], ModuleType]) -> ModuleType:

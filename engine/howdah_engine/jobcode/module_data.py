@@ -20,7 +20,6 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple, NoReturn
 
 from howdah_common.errors import UsageError
-from howdah_engine.jobcode.import_hook import when_loaded
 from howdah_engine.jobcode.job_file import real_module
 from howdah_engine.jobcode.memory_databases import contents_of
 from howdah_engine.jobcode.randomness import is_generator
@@ -75,21 +74,14 @@ def fingerprint(value: object) -> bytes:
     return hashlib.sha256(_description(value)).digest()
 
 
-def restore_data(data: Mapping[str, ModuleData], package: Path, folders: Sequence[str]) -> None:
-    """`folders` are where the package's code lay on the client."""
-
-    def restore(module: ModuleType) -> None:
-        _Restorer(package, folders).restore(real_module(module), data[module.__name__])
-
-    when_loaded(data, restore)
-
-
-class _Restorer:
+class Restorer:
     def __init__(self, package: Path, folders: Sequence[str]) -> None:
+        """`folders` are where the package's code lay on the client."""
         self._packages = {str(package), str(package.resolve())}
         self._folders = folders
 
-    def restore(self, module: ModuleType, data: ModuleData) -> None:
+    def restore(self, by_module: Mapping[str, ModuleData], loaded: ModuleType) -> None:
+        module, data = real_module(loaded), by_module[loaded.__name__]
         if not (vars(module).get("__file__") or "").startswith(tuple(self._packages)):
             return  # It is installed here, or was loaded before the job.
         own, changed = dict(values_of(module)), {}

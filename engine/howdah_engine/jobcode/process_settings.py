@@ -50,10 +50,6 @@ def write_settings(values: Mapping[str, Any]) -> None:
     when_loaded({_module_of(name) for name in values}, write)
 
 
-def modules_with_settings() -> set[str]:
-    return set(map(_module_of, _SETTINGS))
-
-
 def registered_codecs(names: Iterable[str]) -> dict[str, tuple[Any, Any]]:
     """Find which of `names` a program has added as codecs. Python cannot list those."""
     found = {}
@@ -254,3 +250,4 @@ _SETTINGS = {
     "sys:recursion": _accessors("getrecursionlimit", "setrecursionlimit"),
     "warnings": _Setting(_read_filters, _write_filters),
 }
+MODULES_WITH_SETTINGS = frozenset(map(_module_of, _SETTINGS))

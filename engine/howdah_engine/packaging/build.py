@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
@@ -33,11 +34,12 @@ def package_job(
     """`source` is None for a script's or a notebook's job. `number` counts a connection's jobs."""
     driver = source.module if source else sys.modules["__main__"]
     settings = read_settings()
-    pickled, code = _pickle_and_code(definition, source, settings)
+    pickle_and_code = partial(_from_job_file, source) if source else _from_script
+    pickled, code = pickle_and_code(definition, settings)
     script = [] if is_installed(driver) else [Path(vars(driver).get("__file__") or "")]
     texts = [*pickled.sources, *_texts_of([*script, *code.values()])]
     if codecs := registered_codecs(_possible_codecs(texts)):
-        pickled, code = _pickle_and_code(definition, source, settings | {CODECS: codecs})
+        pickled, code = pickle_and_code(definition, settings | {CODECS: codecs})
     variables, secret_variables = changed_variables(texts, is_script=source is None)
     manifest = PackageManifest(
         variables=variables,
@@ -47,17 +49,13 @@ def package_job(
         **(_job_file_fields(source, texts) if source else {}),
     )
     folders = [Path.cwd(), *([source.file.parent] if source else [])]
-    side_files = [
-        *(side_file(typed, folders) for typed in definition.job.files),
-        *(side_file(typed, folders, is_archive=True) for typed in definition.job.archives),
-    ]
+    side_files = [_side_file(typed, folders, is_archive=False) for typed in definition.job.files]
+    side_files += [_side_file(typed, folders, is_archive=True) for typed in definition.job.archives]
     members: dict[str, Path | bytes] = {f"{CODE}/{name}": path for name, path in code.items()}
     write_package(file, manifest, members | {PICKLE: pickled.data}, side_files)
 
 
-def side_file(
-    typed: str | os.PathLike[str], folders: list[Path], is_archive: bool = False
-) -> SideFile:
+def _side_file(typed: str | os.PathLike[str], folders: list[Path], is_archive: bool) -> SideFile:
     """`typed` is `path` or `path#name`. A relative path is looked for in each of `folders`."""
     text = os.fspath(typed)
     for path, name in ((text, ""), text.rpartition("#")[::2]):
@@ -96,16 +94,8 @@ def _possible_codecs(texts: list[str]) -> set[str]:
     return {name for line in lines for name in _QUOTED_NAME.findall(line)}
 
 
-def _pickle_and_code(
-    definition: Definition, source: JobSource | None, settings: dict[str, Any]
-) -> tuple[Pickled, dict[str, Path]]:
-    if source:
-        return _from_job_file(definition, source, settings)
-    return _from_script(definition, settings)
-
-
 def _from_job_file(
-    definition: Definition, source: JobSource, settings: dict[str, Any]
+    source: JobSource, definition: Definition, settings: dict[str, Any]
 ) -> tuple[Pickled, dict[str, Path]]:
     origins = Origins(source.folders, source.imported)
     try:

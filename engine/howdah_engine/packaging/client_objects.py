@@ -75,7 +75,7 @@ def walk(module: str, roots: Iterable[Part]) -> Places:
 def is_transparent(item: object) -> bool:
     """Whether the walk goes into it."""
     kinds = (dict, list, tuple, deque, SimpleNamespace, FunctionType, partial)
-    return isinstance(item, kinds) or _is_own(item) or _is_wrapper(item)
+    return isinstance(item, kinds) or _is_own(item) or bool(_wrapped_in(item))
 
 
 def _is_own(item: object) -> bool:
@@ -85,13 +85,11 @@ def _is_own(item: object) -> bool:
     return home in sys.modules and not is_installed(sys.modules[home])
 
 
-def _is_wrapper(item: object) -> bool:
-    is_builtin = type(item).__module__ in ("builtins", "functools")
-    return is_builtin and not isinstance(item, type | ModuleType) and bool(_wrapped_in(item))
-
-
 def _wrapped_in(item: object) -> list[str]:
-    return [name for name in _WRAPPED if hasattr(item, name)]
+    """The attributes by which a method, a property or the like holds another object."""
+    is_builtin = type(item).__module__ in ("builtins", "functools")
+    may_wrap = is_builtin and not isinstance(item, type | ModuleType)
+    return [name for name in _WRAPPED if may_wrap and hasattr(item, name)]
 
 
 def _parts(item: Any) -> Iterator[Part]:
@@ -103,7 +101,7 @@ def _parts(item: Any) -> Iterator[Part]:
         yield from _function_parts(item)
     elif isinstance(item, partial):
         yield from _attributes(item, ["func", "args", "keywords"])
-    elif _is_wrapper(item):
+    else:
         yield from (((("attribute", n),), "", getattr(item, n)) for n in _wrapped_in(item))
     if isinstance(item, FunctionType | SimpleNamespace) or _is_own(item):
         for name, value in list(getattr(item, "__dict__", {}).items()):

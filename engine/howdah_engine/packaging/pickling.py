@@ -47,7 +47,7 @@ from howdah_engine.packaging.library_statements import library_settings
 from howdah_engine.packaging.modules import imports_in, imports_in_file, loaded_below, own_modules
 from howdah_engine.packaging.origins import Origins, lazy_globals
 
-# cloudpickle's list of modules that go by value is one for the process.
+# All threads share cloudpickle's one list of the modules that it pickles by value.
 _registry_lock = threading.Lock()
 _shipped_classes: WeakSet[type] = WeakSet()
 _home_modules: set[str] = set()
@@ -57,8 +57,8 @@ _CachedFunction = type(functools.cache(len))
 @dataclass(frozen=True)
 class Pickled:
     data: bytes
-    modules: set[str]  # What loading it, or running it, may import.
-    sources: list[str]  # Of the files and notebook cells that its functions come from.
+    modules: set[str]  # A task may import these as it loads or runs the job.
+    sources: list[str]  # These are the texts of the files and cells that define its functions.
 
 
 def pickle_definition(
@@ -69,7 +69,10 @@ def pickle_definition(
     extras: Sequence[type] = (),
     points_to_unpicklables: bool = False,
 ) -> Pickled:
-    """Raises whatever pickling the job does. `extras` are classes that travel too, if they can."""
+    """Write three pickles in a row: the definition, further classes, and a `Shipped`.
+
+    `extras` are classes that travel too, if they can. Errors of pickling pass through.
+    """
     with _by_value(home_modules):
         data = io.BytesIO()
         pickler = _Pickler(data, origins, points_to_unpicklables, definition)
@@ -98,7 +101,7 @@ def pickle_definition(
 
 @contextlib.contextmanager
 def keeping_definitions() -> Iterator[None]:
-    """For loading a job in the process that pickled it.
+    """Undo what loading a job does to the classes and modules of the process that pickled it.
 
     Loading puts copies of its functions, with globals that never change again, into their classes
     and modules. A task may then set attributes of those classes.
@@ -137,7 +140,7 @@ def _outer_classes(items: Iterable[type | FunctionType]) -> list[type]:
 def _library_settings(
     home_modules: Sequence[ModuleType], origins: Origins, pickler: "_Pickler"
 ) -> dict[str, LibrarySettings]:
-    """A job file that is no home module needs none, since its tasks run all of it."""
+    """Find the job file's library settings, unless it travels by name and tasks run it whole."""
     if not (module := next((m for m in home_modules if m.__name__ == MODULE_NAME), None)):
         return {}
 
@@ -149,7 +152,7 @@ def _library_settings(
 
 
 def _module_data(origins: Origins, pickler: "_Pickler") -> dict[str, ModuleData]:
-    """Of the job's own modules that tasks may import, as far as the client has loaded them."""
+    """Pickle the globals of the job's own modules that are loaded here and that tasks may use."""
     names = set(pickler.modules)
     if MODULE_NAME in names:
         names.update(imports_in_file(Path(sys.modules[MODULE_NAME].__file__ or "")))
@@ -184,7 +187,7 @@ def _aliases(data: dict[str, ModuleData], by_value: list[type | FunctionType]) -
 def _pickled_values(
     module: ModuleType, pickler: "_Pickler | None"
 ) -> Iterator[tuple[str, bytes | Carried]]:
-    """With no `pickler`, only plain data: a library's other objects are its own business."""
+    """Yield the globals' pickles. A library gets no `pickler`, so only its plain data travels."""
     for name, value in values_of(module):
         data: bytes | Carried | None = plain_pickle(value)
         # A class of the script or the job file cannot be found by its name.
@@ -213,7 +216,7 @@ def _pickles(item: object) -> bool:
 
 
 def _reduces(item: object) -> bool:
-    """Whether it pickles, if its parts do."""
+    """Whether the object itself can be pickled, leaving aside the objects that it holds."""
     try:
         return isinstance(item, type) or callable(item) or bool(item.__reduce_ex__(4))
     except Exception:  # noqa: BLE001 - a user's object may raise anything.
@@ -221,7 +224,7 @@ def _reduces(item: object) -> bool:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Notes what goes by value, and which modules the rest needs."""
+    """Notes what it pickles by value, and the modules of what it pickles by name."""
 
     def __init__(
         self,
@@ -230,7 +233,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         points_to_unpicklables: bool = False,
         definition: Definition | None = None,
     ) -> None:
-        """What no task could make is refused in a `definition`, since that is surely used."""
+        """Given the `definition`, it refuses objects that tasks cannot make, yet would need."""
         super().__init__(file)
         self.by_value: list[type | FunctionType] = []
         self.modules: set[str] = set()
@@ -278,7 +281,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return reduced
 
     def _pointer_to(self, item: Any) -> Any:
-        """How a task gets its own in the place of `item`, unless a copy will do."""
+        """Return the call by which a task gets its own `item`, or None if a copy will do."""
         if item is os.environ:  # A copy would hold every secret of the client's.
             return operator.attrgetter("environ"), (os,)
         if isinstance(item, random.SystemRandom):
@@ -311,13 +314,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if is_drivers and self._definition:
             raise UsageError(refusal(place.label, type(item).__name__))
         self._has_drivers_objects |= is_drivers
-        if place.module != MODULE_NAME:  # That one always travels.
+        if place.module != MODULE_NAME:  # The job file is in every package anyway.
             self.modules.add(place.module)
         arguments = place, type(item).__name__, is_drivers
         return own_object, arguments, contents_of(item), None, None, set_contents
 
     def _named_objects(self) -> Places:
-        """What the job's own code holds, as far as it has been pickled."""
+        """Find the objects that the functions and classes which are pickled so far can reach."""
         if self._named[0] != len(self.by_value):
             names: dict[str, Any] = {}
             for item in self.by_value:

@@ -39,11 +39,12 @@ def open_source(typed: str) -> Iterator[JobSource]:
             f"{FOLDER_ENTRY}, or an example such as examples:wordcount."
         )
     if path.is_dir():
-        yield _import_folder(path, path.resolve().name, typed)
+        yield _import(path / FOLDER_ENTRY, path.resolve().name, typed, is_whole_folder=True)
     elif path.suffix in (".zip", ".pyz"):
         with tempfile.TemporaryDirectory(prefix="howdah-source-") as folder:
             unpack_archive(path, Path(folder), f"{path.stem}.zip")
-            yield _import_folder(top_of(Path(folder)), path.stem, typed)
+            entry = top_of(Path(folder)) / FOLDER_ENTRY
+            yield _import(entry, path.stem, typed, is_whole_folder=True)
     elif path.suffix == ".jar":
         raise UsageError(
             f"{typed} is a Java jar, and howdah has no JVM. Write the job in Python, or run "
@@ -53,13 +54,9 @@ def open_source(typed: str) -> Iterator[JobSource]:
         yield _import(path, path.stem, typed, is_whole_folder=False)
 
 
-def _import_folder(folder: Path, name: str, typed: str) -> JobSource:
-    if not (folder / FOLDER_ENTRY).is_file():
-        raise UsageError(f"{typed} has no {FOLDER_ENTRY}. Add one that defines the job.")
-    return _import(folder / FOLDER_ENTRY, name, typed, is_whole_folder=True)
-
-
 def _import(file: Path, name: str, typed: str, is_whole_folder: bool) -> JobSource:
+    if is_whole_folder and not file.is_file():
+        raise UsageError(f"{typed} has no {FOLDER_ENTRY}. Add one that defines the job.")
     output, path_before = _Tee(sys.stdout), set(sys.path) - {str(file.parent)}
     imported = Imported()
     try:
