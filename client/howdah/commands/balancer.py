@@ -2,7 +2,7 @@
 
 import time
 
-from howdah.hadoop_cli.tool import open_store, print_warning, run_command
+from howdah.hadoop_cli.tool import hadoop_command, open_store, print_warning
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
 from howdah_common.sizes import format_size
@@ -20,11 +20,8 @@ is 0 once it is balanced, and 1 if no block can be moved.
   howdah balancer -threshold 5"""
 
 
-def main(args: list[str]) -> int:
-    return run_command("balancer", HELP, args, _run)
-
-
-def _run(conf: Conf, words: list[str]) -> int:
+@hadoop_command("balancer", HELP)
+def main(conf: Conf, words: list[str]) -> int:
     threshold_percent = _threshold(words or ["-threshold", DEFAULT_THRESHOLD])
     next_line_at, left_bytes = 0.0, 0
     with open_store(conf, print_warning) as store:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from urllib.parse import urlsplit
 
-from howdah.hadoop_cli.tool import WRONG_CALL, open_store, print_warning, run_command
+from howdah.hadoop_cli.tool import WRONG_CALL, hadoop_command, open_store, print_warning
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import NodeReport
 from howdah_common.conf.properties import Conf
@@ -44,11 +44,8 @@ _DECOMMISSION_STATUS = {
 }
 
 
-def main(args: list[str]) -> int:
-    return run_command("dfsadmin", HELP, args, _run)
-
-
-def _run(conf: Conf, words: list[str]) -> int:
+@hadoop_command("dfsadmin", HELP)
+def main(conf: Conf, words: list[str]) -> int:
     if not words:
         print(HELP, file=sys.stderr)
         return WRONG_CALL

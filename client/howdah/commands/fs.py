@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from howdah.fsshell import attributes, copying, editing, listing, names, reading, space
 from howdah.fsshell.command import COMMANDS_BY_MODULE, Command
 from howdah.fsshell.shell import Shell
-from howdah.hadoop_cli.tool import WRONG_CALL, run_command
+from howdah.hadoop_cli.tool import WRONG_CALL, hadoop_command
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import HowdahError, UsageError
 
@@ -24,14 +24,11 @@ Paths lie in the block store of the cluster that HOWDAH_CLUSTER names, relative 
 /user/NAME. file:///path is local. Quote the globs: * ? [a-z] [^a] {a,b}.
 The exit status is 0, or 1 if a path failed, or 255 for a wrong call.
 """
+HELP = "\n".join([INTRODUCTION, *(command.help + "\n" for command in COMMANDS.values())]).rstrip()
 
 
-def main(args: list[str]) -> int:
-    manual = "\n".join([INTRODUCTION, *(command.help + "\n" for command in COMMANDS.values())])
-    return run_command("fs", manual.rstrip(), args, _run)
-
-
-def _run(conf: Conf, words: list[str]) -> int:
+@hadoop_command("fs", HELP)
+def main(conf: Conf, words: list[str]) -> int:
     if words in ([], ["-usage"]):
         synopses = (f"  {command.synopsis}" for command in COMMANDS.values())
         lines = [INTRODUCTION, *synopses, "  -help [COMMAND...]", "  -usage [COMMAND...]"]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import count, groupby
 from urllib.parse import urlsplit
 
-from howdah.hadoop_cli.tool import open_store, print_warning, run_command
+from howdah.hadoop_cli.tool import hadoop_command, open_store, print_warning
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import LocatedBlock, LocatedFile, Report
 from howdah_common.conf.properties import Conf
@@ -70,11 +70,8 @@ class _Totals:
             self.corrupt_files.append(entry.path)
 
 
-def main(args: list[str]) -> int:
-    return run_command("fsck", HELP, args, _run)
-
-
-def _run(conf: Conf, words: list[str]) -> int:
+@hadoop_command("fsck", HELP)
+def main(conf: Conf, words: list[str]) -> int:
     flags = {word for word in words if word.startswith("-")}
     paths = [word for word in words if word not in flags]
     if unknown := flags - _FLAGS - {_LIST_CORRUPT}:

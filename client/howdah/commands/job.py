@@ -11,7 +11,7 @@ from statistics import median
 from typing import TypeVar
 
 from howdah.address import require_cluster
-from howdah.hadoop_cli.tool import WRONG_CALL, run_command
+from howdah.hadoop_cli.tool import WRONG_CALL, hadoop_command
 from howdah.session.report import JobFailed, counter_lines, one_line, printable
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import Conflict, HowdahError, NotFound, UsageError
@@ -32,39 +32,6 @@ HADOOP_1_FRAMEWORK_GROUP = "org.apache.hadoop.mapred.Task$Counter"
 LIST_ROW = "%23s\t%10s\t%14s\t%12s\t%12s\t%10s\t%s"
 
 ChoiceT = TypeVar("ChoiceT", bound=StrEnum)
-
-
-def main(args: list[str]) -> int:
-    return run_command("job", _usage(), args, _run)
-
-
-def _run(conf: Conf, words: list[str]) -> int:
-    name, *operands = words or [""]
-    try:
-        command = _find_command(name, operands)
-        with require_cluster().asking() as client:
-            return command(client, *operands) or 0
-    except HowdahError as error:  # Hadoop's `job` has one exit code for every failure.
-        print(printable(f"job: {error}"), file=sys.stderr)
-        return WRONG_CALL
-
-
-def _find_command(name: str, operands: list[str]) -> Callable[..., int | None]:
-    name = name.lstrip("-")
-    if name not in COMMANDS:
-        complaint = f"There is no command -{name}." if name else "Name a command."
-        raise UsageError(f"{complaint}\n{_usage()}")
-    command, synopsis = COMMANDS[name]
-    try:
-        signature(command).bind(None, *operands)
-    except TypeError:
-        raise UsageError(f"Write: howdah job -{name} {synopsis}".rstrip()) from None
-    return command
-
-
-def _usage() -> str:
-    lines = (f"\t-{name} {synopsis}".rstrip() for name, (_, synopsis) in COMMANDS.items())
-    return "\n".join(["Usage: howdah job COMMAND", *lines, "Example: howdah job -list all"])
 
 
 def _say(text: str) -> None:
@@ -274,3 +241,30 @@ COMMANDS: dict[str, tuple[Callable[..., int | None], str]] = {
     "list-active-trackers": (partial(list_trackers, state="live"), ""),
     "list-blacklisted-trackers": (partial(list_trackers, state="set_aside"), ""),
 }
+_SYNOPSES = (f"\t-{name} {synopsis}".rstrip() for name, (_, synopsis) in COMMANDS.items())
+HELP = "\n".join(["Usage: howdah job COMMAND", *_SYNOPSES, "Example: howdah job -list all"])
+
+
+@hadoop_command("job", HELP)
+def main(conf: Conf, words: list[str]) -> int:
+    name, *operands = words or [""]
+    try:
+        command = _find_command(name, operands)
+        with require_cluster().asking() as client:
+            return command(client, *operands) or 0
+    except HowdahError as error:  # Hadoop's `job` has one exit code for every failure.
+        print(printable(f"job: {error}"), file=sys.stderr)
+        return WRONG_CALL
+
+
+def _find_command(name: str, operands: list[str]) -> Callable[..., int | None]:
+    name = name.lstrip("-")
+    if name not in COMMANDS:
+        complaint = f"There is no command -{name}." if name else "Name a command."
+        raise UsageError(f"{complaint}\n{HELP}")
+    command, synopsis = COMMANDS[name]
+    try:
+        signature(command).bind(None, *operands)
+    except TypeError:
+        raise UsageError(f"Write: howdah job -{name} {synopsis}".rstrip()) from None
+    return command

@@ -1,16 +1,26 @@
 """The commands that describe files one by one: -ls, -stat, -test, -find and -checksum."""
 
 import re
+import time
 from collections.abc import Callable
 from itertools import takewhile
+from stat import S_IFDIR, S_IFREG, filemode
 
 from howdah.fsshell.command import Flags, command
-from howdah.fsshell.layout import mode_text, short_size, time_text
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
+from howdah.fsshell.space import short_size
 from howdah_blockstore.client_protocol import Entry
 from howdah_common.errors import IsAFolder, UsageError
 from howdah_common.fs.globs import name_matches
+
+
+def _mode_text(entry: Entry) -> str:
+    return filemode((S_IFDIR if entry.is_folder else S_IFREG) | entry.permission)
+
+
+def _utc_text(time_ms: int) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(time_ms // 1000))
 
 
 class _Listing:
@@ -66,7 +76,8 @@ class _Listing:
             return
         cells = zip(self._columns(item), "><<>", self._widths, strict=True)
         columns = " ".join(f"{cell:{alignment}{width}}" for cell, alignment, width in cells)
-        print(f"{mode_text(item.entry)} {columns} {time_text(self._time_ms(item.entry))} {path}")
+        when = time.strftime("%Y-%m-%d %H:%M", time.localtime(self._time_ms(item.entry) // 1000))
+        print(f"{_mode_text(item.entry)} {columns} {when} {path}")
 
 
 @command(
@@ -88,7 +99,7 @@ def lsr(shell: Shell, flags: Flags, paths: list[str]) -> None:
 
 _STAT_FIELDS: dict[str, Callable[[Entry], object]] = {
     "a": lambda entry: f"{entry.permission:o}",
-    "A": lambda entry: mode_text(entry)[1:],
+    "A": lambda entry: _mode_text(entry)[1:],
     "b": lambda entry: entry.size_bytes,
     "F": lambda entry: "directory" if entry.is_folder else "regular file",
     "g": lambda entry: entry.group,
@@ -96,9 +107,9 @@ _STAT_FIELDS: dict[str, Callable[[Entry], object]] = {
     "o": lambda entry: entry.block_bytes,
     "r": lambda entry: entry.replication,
     "u": lambda entry: entry.owner,
-    "x": lambda entry: time_text(entry.accessed_ms, utc_seconds=True),
+    "x": lambda entry: _utc_text(entry.accessed_ms),
     "X": lambda entry: entry.accessed_ms,
-    "y": lambda entry: time_text(entry.modified_ms, utc_seconds=True),
+    "y": lambda entry: _utc_text(entry.modified_ms),
     "Y": lambda entry: entry.modified_ms,
 }
 

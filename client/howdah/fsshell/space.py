@@ -1,13 +1,34 @@
 """The commands that add up space: -du, -count and -df."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from howdah.fsshell.command import Flags, command
-from howdah.fsshell.layout import print_table, short_size
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah_common.fs.os_errors import translating
+
+
+def short_size(size_bytes: int) -> str:
+    """Write a size as in `512`, `1.5 K` and `64 M`."""
+    if size_bytes < 1024:
+        return str(size_bytes)
+    power = (size_bytes.bit_length() - 1) // 10
+    units, rest = divmod(size_bytes, 1024**power)
+    number = f"{size_bytes / 1024**power:.1f}" if rest else str(units)
+    if number == "1024.0":
+        number, power = "1.0", power + 1
+    return f"{number} {'KMGTPE'[power - 1]}"
+
+
+def _print_table(rows: Sequence[Sequence[str]], alignments: str) -> None:
+    """Print columns two spaces apart, each aligned by its `<` or `>`."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    if alignments.endswith("<") and widths:
+        widths[-1] = 0
+    for row in rows:
+        cells = zip(row, alignments, widths, strict=True)
+        print("  ".join(f"{cell:{alignment}{width}}" for cell, alignment, width in cells))
 
 
 def _size_text(flags: Flags) -> Callable[[int], str]:
@@ -32,7 +53,7 @@ def du(shell: Shell, flags: Flags, paths: list[str]) -> None:
             rows.append([*map(size, sizes), item.shown])
 
     shell.each(paths or ["."], add)
-    print_table(rows, "<<<")
+    _print_table(rows, "<<<")
 
 
 @command("dus", "[-h] [PATH...]", example="logs")
@@ -81,4 +102,4 @@ def df(shell: Shell, flags: Flags, paths: list[str]) -> None:
         )
 
     shell.each(paths or ["/"], add)
-    print_table(rows, "<>>>>")
+    _print_table(rows, "<>>>>")

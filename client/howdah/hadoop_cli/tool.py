@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from functools import partial
 
 from howdah.address import require_cluster
 from howdah.hadoop_cli.generic_options import check_file_system, parse_generic_options
@@ -16,12 +17,15 @@ from howdah_common.errors import HowdahError, Unavailable, UsageError
 
 WRONG_CALL = 255
 HELP_FLAGS = ("-help", "--help", "-h")
+Body = Callable[[Conf, list[str]], int]
 
 
-def run_command(
-    name: str, help: str, args: list[str], body: Callable[[Conf, list[str]], int]
-) -> int:
-    """Run `body` with the settings, and the words that follow the generic options."""
+def hadoop_command(name: str, help: str) -> Callable[[Body], Callable[[list[str]], int]]:
+    """Make a `main(args)` of a function of the settings and the words after generic options."""
+    return lambda body: partial(_run, name, help, body)
+
+
+def _run(name: str, help: str, body: Body, args: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="surrogateescape")  # Local names need not be UTF-8.
     # An exit, unlike the default death, gives up leases and removes unfinished files.

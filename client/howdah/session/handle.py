@@ -13,8 +13,6 @@ from howdah.session.replay_file import save_replay
 from howdah.session.report import JobFailed
 from howdah.session.result import Result
 from howdah_common.errors import HowdahError
-from howdah_common.fs.filesystem import FileSystem
-from howdah_engine.formats import InputFormat
 from howdah_engine.protocol.messages import JobRequest
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus
@@ -61,9 +59,7 @@ class Submitted:
     request: JobRequest
     package: IO[bytes]  # It is kept until the job ends, for a replay file.
     typed_output: str
-    output: str
-    output_fs: FileSystem
-    output_reader: Callable[[], InputFormat] | None
+    result_of: Callable[[Counter[str]], Result]  # It takes the job's counters.
     finish: Callable[[], None] | None  # What remains to do once the job has succeeded.
     run_inline: Callable[[str], None] | None  # With `--local`, it runs the job's tasks.
     kill_inline: Callable[[str], JobStatus] | None
@@ -149,7 +145,4 @@ class JobHandle:
         self._watcher.ended(status, submitted.typed_output)
         if status.state != JobState.SUCCEEDED:
             raise JobFailed.of(status, save_replay(status, submitted.request, submitted.package))
-        counters = Counter(status.counters)
-        return Result(
-            self.id, submitted.output, counters, submitted.output_fs, submitted.output_reader
-        )
+        return submitted.result_of(Counter(status.counters))

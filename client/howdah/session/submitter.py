@@ -21,6 +21,7 @@ from howdah.address import Address
 from howdah.paths import Location, check_can_make, current_folder_lock, locate
 from howdah.session.backends import Backend, LastingCluster
 from howdah.session.handle import JobHandle, Submitted, Watcher
+from howdah.session.result import Result
 from howdah.session.transfer import copy_in, copy_out
 from howdah.store.names import cluster_names
 from howdah_blockstore.mount import mount
@@ -159,13 +160,12 @@ class Session:
             finish = partial(
                 copy_out, self.fs, request.output, output.path, submission.overwrite, status.id
             )
+        fs, path = self._fs_of(output), f"file://{output.path}" if finish else output.path
         submitted = Submitted(
             request=request,
             package=package,
             typed_output=submission.output,
-            output=f"file://{output.path}" if finish else output.path,
-            output_fs=self._fs_of(output),
-            output_reader=submission.output_reader,
+            result_of=partial(Result, status.id, path, _fs=fs, _reader=submission.output_reader),
             finish=finish,
             run_inline=getattr(self.backend, "run_job", None),
             kill_inline=getattr(self.backend, "kill_job", None),

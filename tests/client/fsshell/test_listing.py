@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from howdah.commands.fs import COMMANDS
-from howdah.fsshell.layout import short_size
+from howdah.fsshell.space import short_size
 from tests.client.stores import HOME, fill
 from tests.commandline import howdah
 
