@@ -53,7 +53,6 @@ def replay(
                     pairs = call()
                 else:  # A crash or a hang would leave nothing to look at, so stop before it.
                     libraries = [name for name in list(sys.modules) if _is_library(name)]
-                    libraries.append("namedtuple_*")  # Where Python puts their constructors.
                     print("Stopped before the record runs: step with `n`.", file=sys.stderr)
                     pairs = pdb.Pdb(skip=libraries).runcall(call)
             except Exception as error:  # noqa: BLE001 - the user's code may raise anything.

@@ -33,13 +33,14 @@ def prepare_replay(
     definition = load_definition(package_folder, dict(conf))
     job, call = definition.job, Call.unpack(culprit.replay)
     is_shuffled = job.needs_reducers or conf.get("mapreduce.job.reduces", "0") != "0"
+    # These are made here, or the debugger would stop in the code that pydantic generates.
+    scratch = tempfile.TemporaryDirectory(prefix="howdah-replay-")
+    state = TaskState("replay", dict(conf), params, job, Path(scratch.name))
+    state.input_path = call.input_path
 
     def replay() -> list[tuple[Any, Any]]:
-        with tempfile.TemporaryDirectory(prefix="howdah-replay-") as folder:
-            state = TaskState("replay", dict(conf), params, job, Path(folder))
-            state.input_path = call.input_path
-            with running(state):
-                return _run(definition, call, is_shuffled)
+        with scratch, running(state):
+            return _run(definition, call, is_shuffled)
 
     return replay
 
