@@ -87,11 +87,14 @@ def test_many_partitions_need_few_open_files_and_give_the_same_bytes(tmp_path, m
     pairs = [(n % 40, n) for n in range(400)]
     write(tmp_path / "whole", table(partition_by="key"), pairs)
     monkeypatch.setattr(partitioned, "BUFFER_BYTES", 1000)
-    process, open_files = psutil.Process(), []
-    before = process.num_fds()
-    tick = lambda: open_files.append(process.num_fds())  # noqa: E731
+    open_files = []
+
+    def tick():  # Other tests' clusters open and close files in this process too.
+        paths = (file.path for file in psutil.Process().open_files())
+        open_files.append(sum(path.startswith(str(tmp_path)) for path in paths))
+
     output = write(tmp_path / "spooled", table(partition_by="key"), pairs, step=7, tick=tick)
-    assert max(open_files) <= before + 2
+    assert 1 <= max(open_files) <= 2
     assert files_in(tmp_path / "spooled") == files_in(tmp_path / "whole")
     assert output.bytes_written == sum(map(len, files_in(tmp_path / "whole").values()))
 
