@@ -15,8 +15,8 @@ class FileBusy(Conflict, OSError):
     """Another writer holds the file's lease."""
 
 
-class LeaseLost(Conflict, OSError):
-    """The writer was silent for too long, or its folder was deleted. Nothing of it is kept."""
+class LeaseLost(Conflict, StorageError):
+    """The writer was silent for too long, or its folder was deleted. A new write may succeed."""
 
 
 class BadReplica(StorageError):

@@ -36,6 +36,23 @@ def test_a_task_whose_folder_is_deleted_runs_again(rig, gate):
     assert len(rig.attempts(handle, "map")) == 6
 
 
+def test_a_task_that_loses_its_lease_while_it_writes_runs_again(rig, gate):
+    wait = gate.wait
+
+    def mapper(line):
+        task.write("large", line * (2 << 20))  # This is too much to buffer, so the file is opened.
+        wait()
+        yield line, None
+
+    handle = rig.submit(["a"], mapper, output := rig.path(), outputs={"large": Text()})
+    [first] = gate.arrivals()
+    rig.store.delete(attempt_folder(output, handle.id, first.attempt), recursive=True)
+    gate.open()
+    assert list(handle.wait()) == ["a"]
+    assert rig.store.read(f"{output}/_large/part-00000") == b"a" * (2 << 20) + b"\n"
+    assert [attempt.state for attempt in rig.attempts(handle, "map")] == ["FAILED", "SUCCEEDED"]
+
+
 def test_a_job_is_whole_though_the_namenode_is_restored_while_it_runs(tmp_path, new_gate):
     first, last = new_gate(), new_gate()
     start, mapper = first.wait, waiting_at(last)
