@@ -66,7 +66,7 @@ def is_installed(module: ModuleType) -> bool:
         return module.__name__ not in ("__main__", MODULE_NAME)
     if module.__name__ == MODULE_NAME:  # An example's file is installed.
         return False
-    return "site-packages" in Path(file).parts or file.startswith(_INSTALLED_FOLDERS)
+    return "/site-packages/" in file or file.startswith(_INSTALLED_FOLDERS)
 
 
 def driver_of(module: ModuleType) -> Callable[..., Any] | None:

@@ -4,6 +4,7 @@ import dis
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType, ModuleType
 
@@ -25,12 +26,16 @@ def imports_in(code: CodeType, package: str = "") -> Iterator[str]:
             yield from imports_in(constant, package)
 
 
-def imports_in_file(file: Path) -> Iterator[str]:
+def imports_in_file(file: Path) -> list[str]:
+    return _imports_in_source(file.read_bytes(), str(file))
+
+
+@lru_cache(1024)  # Each job of a driver would compile all of its modules again.
+def _imports_in_source(source: bytes, path: str) -> list[str]:
     try:
-        code = compile(file.read_bytes(), str(file), "exec", dont_inherit=True)
+        return list(imports_in(compile(source, path, "exec", dont_inherit=True)))
     except (SyntaxError, ValueError):
-        return  # It travels all the same, and a task that imports it reports the error.
-    yield from imports_in(code)
+        return []  # It travels all the same, and a task that imports it reports the error.
 
 
 def own_modules(folder: Path, names: Iterable[str]) -> dict[str, Path]:
@@ -75,6 +80,21 @@ def loaded_below(folders: Iterable[Path]) -> list[ModuleType]:
         and name == module.__name__
         and not is_installed(module)
     ]
+
+
+def reachable(modules: Iterable[ModuleType], names: Iterable[str]) -> set[str]:
+    """The names of those `modules` that importing `names` can load, going by their source."""
+    left, found = {module.__name__: module for module in modules}, set()
+    pending = list(names)
+    while pending:
+        wanted = f"{pending.pop()}."
+        for name in [n for n in left if wanted.startswith(f"{n}.") or n.startswith(wanted)]:
+            found.add(name)
+            if (file := Path(left.pop(name).__file__ or "")).suffix == ".py" and file.is_file():
+                # A relative import, or one through importlib, may load any module of the package.
+                top = name.partition(".")[0]
+                pending += [top if n in ("", "importlib") else n for n in imports_in_file(file)]
+    return found
 
 
 def files_below(folder: Path) -> Iterator[Path]:

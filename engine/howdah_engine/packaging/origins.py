@@ -14,7 +14,7 @@ from howdah_engine.jobcode import randomness
 from howdah_engine.jobcode.import_hook import remove_hooks, when_loaded
 from howdah_engine.jobcode.job_file import MODULE_NAME
 from howdah_engine.jobcode.task_objects import Place, Step
-from howdah_engine.packaging.client_objects import Part, Places, globals_in, places_in, walk
+from howdah_engine.packaging.client_objects import Part, Places, places_in, walk
 from howdah_engine.packaging.modules import loaded_below
 
 
@@ -87,18 +87,17 @@ class Origins:
         return walk("__main__", _assigned(sys.modules["__main__"], at_top=False))
 
 
-def lazy_globals(module: ModuleType) -> set[str]:
-    """Find the globals that a function reads and then sets: `if db is None: db = connect()`."""
-    names = set()
-    for _, _, function in globals_in(vars(module)):
-        if isinstance(function, FunctionType) and function.__globals__ is vars(module):
-            first_uses: dict[str, str] = {}
-            for op in dis.get_instructions(function):
-                if op.opname.endswith("_GLOBAL"):
-                    first_use = first_uses.setdefault(op.argval, op.opname)
-                    if (first_use, op.opname) == ("LOAD_GLOBAL", "STORE_GLOBAL"):
-                        names.add(op.argval)
-    return names
+def is_lazy_global(module: ModuleType, name: str) -> bool:
+    """Whether a function reads the global and then sets it: `if db is None: db = connect()`."""
+    for function in list(vars(module).values()):
+        is_own = isinstance(function, FunctionType) and function.__globals__ is vars(module)
+        # Disassembling is slow, and few functions set any global.
+        if is_own and dis.opmap["STORE_GLOBAL"] in function.__code__.co_code[::2]:
+            ops = dis.get_instructions(function)
+            uses = [op.opname for op in ops if op.opname.endswith("_GLOBAL") and op.argval == name]
+            if uses[:1] == ["LOAD_GLOBAL"] and "STORE_GLOBAL" in uses:
+                return True
+    return False
 
 
 def _assigned(module: ModuleType, at_top: bool) -> Iterator[Part]:

@@ -44,8 +44,14 @@ from howdah_engine.jobcode.module_data import (
 from howdah_engine.jobcode.task_objects import Place, own_object, own_sentinel, refusal
 from howdah_engine.packaging.client_objects import Places, globals_in, is_transparent, walk
 from howdah_engine.packaging.library_statements import library_settings
-from howdah_engine.packaging.modules import imports_in, imports_in_file, loaded_below, own_modules
-from howdah_engine.packaging.origins import Origins, lazy_globals
+from howdah_engine.packaging.modules import (
+    imports_in,
+    imports_in_file,
+    loaded_below,
+    own_modules,
+    reachable,
+)
+from howdah_engine.packaging.origins import Origins, is_lazy_global
 
 # All threads share cloudpickle's one list of the modules that it pickles by value.
 _registry_lock = threading.Lock()
@@ -159,7 +165,8 @@ def _module_data(origins: Origins, pickler: "_Pickler") -> dict[str, ModuleData]
     files = {
         str(file) for folder in origins.folders for file in own_modules(folder, names).values()
     }
-    users = {MODULE_NAME, *(module.__name__ for module in loaded_below(origins.folders))}
+    # A package travels whole, but the objects of its unused modules may be large or private.
+    users = {MODULE_NAME, *reachable(loaded_below(origins.folders), names)}
     found = {}
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
@@ -187,7 +194,7 @@ def _aliases(data: dict[str, ModuleData], by_value: list[type | FunctionType]) -
 def _pickled_values(
     module: ModuleType, pickler: "_Pickler | None"
 ) -> Iterator[tuple[str, bytes | Carried]]:
-    """Yield the globals' pickles. A library gets no `pickler`, so only its plain data travels."""
+    """Yield the globals' pickles. With no `pickler`, only plain data travels."""
     for name, value in values_of(module):
         data: bytes | Carried | None = plain_pickle(value)
         # A class of the script or the job file cannot be found by its name.
@@ -253,7 +260,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             except Exception:  # noqa: BLE001 - a user's object may raise anything.
                 continue
             is_drivers = pickler._has_drivers_objects
-            if (is_drivers or points_to_unpicklables) and name in lazy_globals(module):
+            if (is_drivers or points_to_unpicklables) and is_lazy_global(module, name):
                 return None
             self.modules |= pickler.modules
             self.by_value += [item for item in pickler.by_value if isinstance(item, type)]

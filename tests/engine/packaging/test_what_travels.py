@@ -3,8 +3,10 @@
 import io
 import os
 import random
+import re
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -192,3 +194,25 @@ def test_objects_that_the_driver_left_alone_stay_the_tasks_own(run, write, tmp_p
     write({"job.py": source, "helper.py": helper})
     run("job.py", "in.txt", "out")
     assert output_lines(tmp_path / "out") == ["[]"]
+
+
+def test_objects_of_a_packages_unused_modules_stay_with_the_client(run, write, tmp_path):
+    box = "class Box:\n    def __init__(self, text):\n        self.text = text\nBOX = Box('')\n"
+    job = """
+        import howdah, app.unused
+        from app import used
+        from app.used import read
+
+        def main(cluster, args):
+            used.BOX.text, app.unused.BOX.text = "needed", "private" * 2
+            job = howdah.Job(lambda line: (read(), None))
+            cluster.run(job, "in", "out")
+            cluster.run(howdah.Job(lambda line: read() / 0), "in", "failed")
+    """
+    used = box + "def read():\n    return BOX.text\n"
+    write({"app/__init__.py": "", "app/used.py": used, "app/unused.py": box, "job.py": job})
+    write({"in": "x\n"})
+    report = run("job.py", code=1).stderr
+    assert output_lines(tmp_path / "out") == ["needed"]
+    package = Path(re.search(r"howdah replay (\S+)", report)[1]).read_bytes()
+    assert b"privateprivate" not in package
