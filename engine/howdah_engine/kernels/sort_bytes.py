@@ -30,7 +30,7 @@ from howdah_engine.kernels.sort_ints import SortedRows, sort_packed, tied_places
 _FEW_ROWS = 1000  # Below this, comparing strings costs less than NumPy's calls.
 _ROUNDS = 4
 _MAX_WORDS_PER_ROUND = 16
-_LEADING_MASKS = np.array([(1 << 64) - (1 << (64 - 8 * count)) for count in range(9)], np.uint64)
+LEADING_MASKS = np.array([(1 << 64) - (1 << (64 - 8 * count)) for count in range(9)], np.uint64)
 
 
 def sort_bytes(column: pa.Array, are_distinct: bool = False) -> SortedRows:
@@ -96,9 +96,9 @@ def _pack_varying_bits(
     for _ in range(_MAX_WORDS_PER_ROUND):
         if depth >= longest:
             return None if shortest == longest else depth
-        words = _words_at(data_of(column), starts + np.int32(depth))
+        words = words_at(data_of(column), starts + np.int32(depth))
         if shortest < depth + 8:
-            words &= _LEADING_MASKS.take(lengths - depth, mode="clip")
+            words &= LEADING_MASKS.take(lengths - depth, mode="clip")
         varying = int(np.bitwise_or.reduce(words) ^ np.bitwise_and.reduce(words))
         if varying:
             top, bottom = varying.bit_length(), (varying & -varying).bit_length() - 1
@@ -114,7 +114,7 @@ def _pack_varying_bits(
     return depth
 
 
-def _words_at(data: Numbers, starts: Numbers) -> Numbers:
+def words_at(data: Numbers, starts: Numbers) -> Numbers:
     """The 8 bytes at each start, as a number. Bytes past the data count as 0. Changes `starts`."""
     if len(data) < 8:
         data = np.append(data, np.zeros(8, np.uint8))

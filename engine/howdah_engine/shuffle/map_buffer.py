@@ -27,6 +27,7 @@ from howdah_engine.shuffle.merge import RunMerger
 from howdah_engine.shuffle.runs import RunWriter, writing_runs
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 from howdah_engine.shuffle.stages import Stages
+from howdah_engine.shuffle.tally import Tally
 
 # The keys of pairs of this cost fit in the CPU's cache, where folding is twice as fast. So they
 # are folded as soon as they have come, for as long as that leaves far fewer pairs.
@@ -51,11 +52,16 @@ class MapBuffer:
         self._folded_batches = 0  # This many of the first batches came from folding.
         self._folded_cost = 0
         self._folds_early = stages.fold is not None
+        self._tally = Tally(budget, counters) if stages.fold is sum else None
         self._spills: dict[Path, dict[int, Segment]] = {}
 
     def add(self, batch: PairBatch) -> None:
         self._counters.add(Counter.MAP_OUTPUT_RECORDS, len(batch))
         self._counters.add(Counter.MAP_OUTPUT_BYTES, batch.size_bytes())
+        for rest in self._tally.add(batch) if self._tally else [batch]:
+            self._buffer(rest)
+
+    def _buffer(self, batch: PairBatch) -> None:
         self._batches.append(batch)
         self._cost += batch.cost()
         if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
@@ -67,6 +73,8 @@ class MapBuffer:
 
     def finish(self, path: Path) -> int:
         """Write the map's output to `path`, and return its checksum."""
+        for batch in self._tally.close() if self._tally else ():
+            self._buffer(batch)
         self._fold_all()
         if self._spills and self._batches:
             self._spill()
