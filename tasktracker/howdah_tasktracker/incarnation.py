@@ -11,11 +11,11 @@ import re
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
-from howdah_blockstore.mount import mount
 from howdah_common.errors import HowdahError, Unauthorized, UsageError
 from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import DaemonConfig
@@ -81,6 +81,7 @@ class Incarnation:
         logs: Logs,
         reserve: Reserve,
         endings: Counter[str],
+        open_package: Callable[[Assignment], BinaryIO],
     ) -> None:
         self.folder = folder
         self.running: dict[str, RunningAttempt] = {}
@@ -92,6 +93,7 @@ class Incarnation:
         self._reserve = reserve
         self._uncleared: dict[RunningAttempt, asyncio.Task[None]] = {}  # Until their files go.
         self._endings = endings
+        self._open_package = open_package
         self._packages: dict[str, asyncio.Future[None]] = {}
         self._tasks = asyncio.TaskGroup()
         self._is_due = asyncio.Event()  # Set when a heartbeat should be sent.
@@ -181,9 +183,7 @@ class Incarnation:
         return package
 
     def _install(self, assignment: Assignment, job: JobFolder) -> None:
-        config = self._config
-        fs = mount(config.namenode, config.access, assignment.user, config.conf, config.node)
-        install_package(fs, assignment.package, job)
+        install_package(partial(self._open_package, assignment), job)
 
     async def _run_attempt(self, attempt: RunningAttempt, package: asyncio.Future[None]) -> None:
         attempt_id = attempt.assignment.attempt_id

@@ -5,16 +5,18 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable
+from typing import BinaryIO
 
 from starlette.requests import Request
 
+from howdah_blockstore.mount import mount
 from howdah_common.errors import HowdahError, Unavailable
 from howdah_common.fs.os_errors import translating
 from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import Daemon, DaemonConfig
 from howdah_common.http.replies import read_body
 from howdah_common.metrics import Metric
-from howdah_engine.protocol.messages import Kind
+from howdah_engine.protocol.messages import Assignment, Kind
 from howdah_jobtracker.protocol import READ_LOG, LogChunk, LogQuery, NodeLoad
 from howdah_tasktracker.incarnation import Incarnation, new_identity
 from howdah_tasktracker.local.leftovers import remove_tree
@@ -88,11 +90,24 @@ class TaskTracker(Daemon):
         yield Metric("shuffle_streams", "Reducers that are being sent to.", self._shuffle.streams)
         yield Metric("shuffle_bytes_total", "Map output sent.", self._shuffle.sent_bytes)
 
+    def open_package(self, assignment: Assignment) -> BinaryIO:
+        """This is called in a thread, before a job's first attempt on this node."""
+        config = self.config
+        fs = mount(config.namenode, config.access, assignment.user, config.conf, config.node)
+        return fs.open(assignment.package)
+
     def _incarnate(self, processes: Processes) -> Incarnation:
         identity = new_identity(self.config, self._map_slots, self._reduce_slots)
         folder = self._local / identity.incarnation
         return Incarnation(
-            self.config, identity, folder, processes, self._logs, self._reserve, self._endings
+            self.config,
+            identity,
+            folder,
+            processes,
+            self._logs,
+            self._reserve,
+            self._endings,
+            self.open_package,
         )
 
     def _clear_all_but(self, incarnation: Incarnation) -> None:

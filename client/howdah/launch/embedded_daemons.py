@@ -24,7 +24,7 @@ def start_daemons(
     folder: Path, conf: Mapping[str, object], link: ForkLink, stopping: ExitStack
 ) -> Address:
     """They stop when `stopping` is closed."""
-    _silence_daemons()
+    silence_daemons()
     access = Access(os.urandom(32).hex())
     master_port, worker_port = (stopping.enter_context(listen()) for _ in range(2))
     url = url_of(master_port)
@@ -47,7 +47,7 @@ def start_daemons(
     return Address(url, access)
 
 
-def _silence_daemons() -> None:
+def silence_daemons() -> None:
     for name in _DAEMON_LOGGERS:
         logger = logging.getLogger(name)
         logger.propagate = False

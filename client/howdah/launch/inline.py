@@ -156,7 +156,7 @@ class InlineCluster:
         assignment, work = orders.assignment, orders.folder.work
         try:
             if assignment.job_id not in self._installed:
-                install_package(self._fs, assignment.package, orders.job)
+                install_package(lambda: self._fs.open(assignment.package), orders.job)
                 self._installed.add(assignment.job_id)
             host = prepare_host(orders, self._fs, report=lambda _: None)
         except HowdahError as error:

@@ -59,13 +59,39 @@ def url_of(listener: socket.socket, host: str | None = None, tls: bool = False) 
 
 
 async def _serve(
-    daemon: Daemon, listener: socket.socket, stop: asyncio.Event, certificate: Certificate | None
+    daemon: Daemon, listeners: Mapping[socket.socket, Certificate | None], stop: asyncio.Event
 ) -> None:
     """Serve until `stop` is set, or raise what ended the daemon's background work.
 
     Stopping drops open requests. Every caller copes with that, since a crash does the same.
     """
     inbound = Inbound(daemon.app)
+    servers = [_server(inbound, certificate) for certificate in listeners.values()]
+    tasks: list[asyncio.Task[object]] = []
+    for server, listener in zip(servers, listeners, strict=True):
+        tasks.append(asyncio.create_task(server.serve([listener])))
+        while not (server.started or tasks[-1].done()):
+            await asyncio.sleep(0)
+    tasks += [asyncio.create_task(daemon.run()), asyncio.create_task(stop.wait())]
+    try:
+        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        # A shutdown closes the port at once. Its wait for callers is cancelled.
+        tasks += (asyncio.create_task(server.shutdown()) for server in servers if server.started)
+        await asyncio.sleep(0)
+        for transport in list(inbound.transports):
+            transport.abort()
+        await asyncio.sleep(0)  # Lets requests see that they are cut off, so that none replies.
+        tasks += inbound.requests
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        await daemon.close()
+    for task in ended:
+        task.result()
+
+
+def _server(inbound: Inbound, certificate: Certificate | None) -> uvicorn.Server:
     config = uvicorn.Config(
         inbound,
         http=cast(type[asyncio.Protocol], inbound.new_connection),
@@ -80,27 +106,7 @@ async def _serve(
         ssl_certfile=certificate.certificate_file if certificate else None,
         ssl_keyfile=certificate.key_file if certificate else None,
     )
-    server = uvicorn.Server(config)
-    serving = asyncio.create_task(server.serve([listener]))
-    while not (server.started or serving.done()):
-        await asyncio.sleep(0)
-    tasks = [serving, asyncio.create_task(daemon.run()), asyncio.create_task(stop.wait())]
-    try:
-        ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        if server.started:  # A shutdown closes the port at once. Its wait for callers is cancelled.
-            tasks.append(asyncio.create_task(server.shutdown()))
-            await asyncio.sleep(0)
-        for transport in list(inbound.transports):
-            transport.abort()
-        await asyncio.sleep(0)  # Lets requests see that they are cut off, so that none replies.
-        tasks += inbound.requests
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-        await daemon.close()
-    for task in ended:
-        task.result()
+    return uvicorn.Server(config)
 
 
 def serve_until_signal(
@@ -126,12 +132,18 @@ class DaemonThread:
     """A daemon that serves from a thread. In the main thread, uvicorn would take the signals."""
 
     def __init__(
-        self, daemon: Daemon, listener: socket.socket, certificate: Certificate | None = None
+        self,
+        daemon: Daemon,
+        listener: socket.socket,
+        certificate: Certificate | None = None,
+        plain: socket.socket | None = None,
     ) -> None:
+        """`plain` is a second port, on loopback, that is served without TLS."""
+        listeners = {listener: certificate} | ({plain: None} if plain else {})
         self.daemon = daemon
         self._loop = uvloop.new_event_loop()
         self._stop = asyncio.Event()
-        self.ended = in_thread(lambda: self._run(listener, certificate), daemon.role)
+        self.ended = in_thread(lambda: self._run(listeners), daemon.role)
 
     def stop(self) -> None:
         """Wait until the daemon has closed. Raise what ended it, if it did not end by this."""
@@ -139,7 +151,7 @@ class DaemonThread:
             self._loop.call_soon_threadsafe(self._stop.set)
         self.ended.result()
 
-    def _run(self, listener: socket.socket, certificate: Certificate | None) -> None:
+    def _run(self, listeners: Mapping[socket.socket, Certificate | None]) -> None:
         _this_thread.daemon = self.daemon
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(_serve(self.daemon, listener, self._stop, certificate))
+            runner.run(_serve(self.daemon, listeners, self._stop))

@@ -6,6 +6,7 @@ Whoever runs the core stores a step's changes before carrying out its instructio
 from dataclasses import dataclass
 from typing import Any
 
+from howdah_common.conf.properties import Conf
 from howdah_engine.protocol.messages import JobRequest
 from howdah_jobtracker.protocol import FetchFailure, Heartbeat, HeartbeatReply
 from howdah_jobtracker.resources import JobStatus, Priority
@@ -62,6 +63,28 @@ class StepDelayed:
     reason: str
 
 
+@dataclass(frozen=True, slots=True)
+class TrackerEnded:
+    """Whoever started a tracker has seen it end, so its silence need not be waited out."""
+
+    node: str
+
+
+@dataclass(frozen=True, slots=True)
+class TrackersAwaited:
+    """Whoever starts the trackers says what it waits for, or why none will ever come."""
+
+    reason: str
+    is_hopeless: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class AddDefaults:
+    """Settings that depend on the trackers. They give way to all that are set already."""
+
+    conf: Conf
+
+
 Event = (
     Tick
     | Beat
@@ -72,6 +95,9 @@ Event = (
     | FetchFailure
     | StepDone
     | StepDelayed
+    | TrackerEnded
+    | TrackersAwaited
+    | AddDefaults
 )
 
 

@@ -319,6 +319,7 @@ class ClusterState:
     lost: dict[str, Tracker] = field(default_factory=dict)
     racks: dict[str, str] = field(default_factory=dict)  # By node.
     held: dict[str, Tracker] = field(default_factory=dict)
+    without_trackers: str = "No TaskTracker is alive. The job goes on when one joins."
     turns: int = 0
     speculated_at: float = NEVER
     metrics: Counter[str] = field(default_factory=Counter)  # Counted since this start.

@@ -104,7 +104,7 @@ def _lack_of_trackers(cluster: ClusterState, job: Job, kind: Kind) -> str | None
     python = job.request.python
     able = [t for t in cluster.trackers.values() if python in (None, t.python)]
     if not cluster.trackers:
-        return "No TaskTracker is alive. The job goes on when one joins."
+        return cluster.without_trackers
     if not able:
         return f"No TaskTracker runs Python {python}. The job goes on when one joins."
     if not any(tracker.slots[kind] for tracker in able):

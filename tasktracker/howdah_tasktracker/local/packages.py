@@ -2,9 +2,10 @@
 
 import contextlib
 import shutil
+from collections.abc import Callable
+from typing import BinaryIO
 
 from howdah_common.errors import HowdahError, UsageError
-from howdah_common.fs.filesystem import FileSystem
 from howdah_common.fs.os_errors import translating
 from howdah_engine.protocol.package import unpack_package
 from howdah_tasktracker.local.folders import JobFolder
@@ -12,12 +13,12 @@ from howdah_tasktracker.local.folders import JobFolder
 _COPY_BYTES = 2 << 20
 
 
-def install_package(fs: FileSystem, package: str, job: JobFolder) -> None:
+def install_package(open_package: Callable[[], BinaryIO], job: JobFolder) -> None:
     with translating(job.path):
         shutil.rmtree(job.package, ignore_errors=True)  # An earlier try may have left a part.
         job.path.mkdir(parents=True, exist_ok=True)
         try:
-            with fs.open(package) as source, job.package_file.open("wb") as copy:
+            with open_package() as source, job.package_file.open("wb") as copy:
                 shutil.copyfileobj(source, copy, _COPY_BYTES)
             unpack_package(job.package_file, job.package)
         except (OSError, HowdahError):
