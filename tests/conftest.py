@@ -1,5 +1,7 @@
 from hypothesis import HealthCheck, settings
 
+from tests.outside.s3 import _s3_network, module_s3, s3  # noqa: F401
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -4,9 +4,9 @@ import logging
 from functools import lru_cache
 
 from howdah_common.conf.properties import Conf
-from howdah_common.fs.filesystem import FileSystem
 from howdah_common.fs.local import LocalFileSystem
 from howdah_common.http.access import Access
+from howdah_common.stores.resolver import Resolver
 
 log = logging.getLogger(__name__)
 
@@ -17,16 +17,16 @@ def mount(
     user: str,
     conf: Conf | None = None,
     node: str | None = None,
-) -> FileSystem:
-    """The block store at `namenode`, or this machine's files for an embedded cluster.
+) -> Resolver:
+    """Plain paths lie in the block store at `namenode`, or else on this machine. URLs work too.
 
-    Its calls wait out a NameNode's restart, and log what they wait for.
+    Calls to the block store wait out a NameNode's restart, and log what they wait for.
 
     A caller on a cluster's `node` reads and writes that node's replicas first. It is a task,
     whose output, in all its replicas, would push the job's input and map output out of the cache.
     """
     if namenode is None:
-        return LocalFileSystem()
+        return Resolver(LocalFileSystem())
     from howdah_blockstore.client import StoreClient  # An embedded run never loads these.
     from howdah_blockstore.filesystem import StoreFileSystem
     from howdah_blockstore.settings import UNCACHED_WRITES, ClientSettings
@@ -42,4 +42,4 @@ def mount(
         patience_s=ClientSettings.from_conf(conf).patience_s,
         on_wait=lambda error: warn_once(str(error)),
     )
-    return StoreFileSystem(client)
+    return Resolver(StoreFileSystem(client))

@@ -1,4 +1,7 @@
-"""What the paths that a user types mean: local files when embedded, else block-store paths."""
+"""What the paths that a user types mean: local files when embedded, else block-store paths.
+
+A URL of any other file system stays a URL.
+"""
 
 import os
 import re
@@ -9,6 +12,7 @@ from urllib.parse import unquote
 
 from howdah_common.errors import UsageError
 from howdah_common.fs.store_paths import SCHEME, STORE_PREFIX, is_this_machine, store_path
+from howdah_common.fs.urls import is_url, normal_url, refuse_credentials
 
 FILE_PREFIX = re.compile(r"file:(?://(?:(?!\.\.?/)(?P<host>[^/]+)(?=/))?|(?=/))")
 
@@ -18,7 +22,7 @@ current_folder_lock = threading.RLock()
 
 @dataclass(frozen=True)
 class Location:
-    path: str  # It is absolute.
+    path: str  # It is absolute, or a URL.
     is_local: bool
 
 
@@ -32,6 +36,7 @@ def locate(
     text = os.fspath(typed)
     if not text or "\0" in text:
         raise UsageError(f"{text!r} is not a path.")
+    refuse_credentials(text)
     if prefix := FILE_PREFIX.match(text):
         if prefix["host"] and not is_this_machine(prefix["host"]):
             raise UsageError(
@@ -40,11 +45,8 @@ def locate(
             )
         return Location(_local_path(text[prefix.end() :]), is_local=True)
     scheme = SCHEME.match(text)
-    if scheme and not STORE_PREFIX.match(text):
-        raise UsageError(
-            f"howdah reads local files and its own block store, not {scheme[0]} paths. Copy "
-            f"{text} to one of those."
-        )
+    if is_url(text) and not STORE_PREFIX.match(text):
+        return Location(normal_url(text), is_local=False)
     if has_store:
         return Location(store_path(text, user, names), is_local=False)
     if scheme:

@@ -67,6 +67,10 @@ class StorageError(HowdahError, OSError):
     """Stored data cannot be read or written."""
 
 
+class AccessDenied(StorageError, PermissionError):
+    """An outside store wants credentials, or other ones. A cluster's token is not at fault."""
+
+
 class DiskFull(StorageError):
     status = 507
 

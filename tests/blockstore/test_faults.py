@@ -333,7 +333,7 @@ def test_only_a_tasks_large_blocks_pass_the_page_cache_by(start, monkeypatch, no
     with fs.open("/f") as file:
         assert file.read() == data
     assert len(uncached) == (3 if node else 0)
-    fs.client.close()
+    fs.own.client.close()
 
 
 def test_a_file_system_that_refuses_direct_writes_gets_the_usual_ones(start, monkeypatch):

@@ -1,14 +1,14 @@
-"""The small file-system interface that tasks and the committer use, local or block store.
+"""The small file-system interface that tasks and the committer use, whatever holds the files.
 
-Paths are absolute and normalised. Failures are `howdah_common.errors`. Calls block, and threads
-may share one file system.
+Paths are absolute and normalised, and may be URLs (see `urls.py`). Failures are
+`howdah_common.errors`. Calls block, and threads may share one file system.
 """
 
 import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
 from howdah_common.errors import NotAFolder, PathExists, PathNotFound
@@ -25,16 +25,27 @@ class FileStatus:
     size_bytes: int
     # A file's changes whenever its bytes may have. A folder's is for life, through renames.
     version: str
+    modified_ns: int = field(default=0, compare=False)  # Only object stores give it.
 
     @property
     def name(self) -> str:
         return posixpath.basename(self.path)
 
 
+class Span(NamedTuple):
+    """A range of one version of a file."""
+
+    path: str
+    version: str
+    start: int
+    end: int
+
+
 class ListedFile(NamedTuple):
     place: str  # Its path from the folder that was listed.
     size_bytes: int
     modified_ns: int
+    version: str = ""  # Only object stores give it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +56,7 @@ class BlockLocation:
 
 
 class FileSystem(ABC):
-    scheme: str  # "file" or "hdfs", as in the URIs that Hadoop's users see.
+    scheme: str  # "file", "hdfs", "s3" and so on, as in the URIs that Hadoop's users see.
 
     @abstractmethod
     def status(self, path: str) -> FileStatus: ...
@@ -94,8 +105,15 @@ class FileSystem(ABC):
         output ends up at `staged`'s path, for the caller to delete.
         """
 
+    def of(self, path: str) -> "FileSystem":
+        """The file system that holds `path`. That is another only where this one is a resolver."""
+        return self
+
     def expect(self, paths: Sequence[str]) -> None:  # noqa: B027 - Only a hint.
         """These files are about to be opened, in this order."""
+
+    def read_ahead(self, spans: Sequence[Span], memory_bytes: int = 0) -> None:  # noqa: B027
+        """These spans are about to be read, in this order. So much memory may hold them."""
 
     def find(self, path: str) -> FileStatus | None:
         try:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import Protocol, TypeVar
 
 from howdah_common.errors import LimitExceeded
+from howdah_common.fs.urls import parent, split_root
 
 MAX_ALTERNATIVES = 100_000
 _TOKEN = re.compile(r"\\.|\[[!^]?\]?[^]/]*\]|.", re.DOTALL)
@@ -42,10 +43,11 @@ def glob(
     with suppress(LimitExceeded):  # A list in braces may be longer than any name.
         if literal := fs.find(pattern):
             return [literal]
+    root, rest = split_root(pattern)
     found = {
         status.path: status
-        for alternative in _expand_braces(pattern)
-        for status in _match(fs, [part for part in alternative.split("/") if part], hidden)
+        for alternative in _expand_braces(rest)
+        for status in _match(fs, root, [part for part in alternative.split("/") if part], hidden)
     }
     return sorted(found.values(), key=lambda status: status.path.split("/"))
 
@@ -59,8 +61,11 @@ def name_matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, "".join(map(_for_fnmatch, _TOKEN.findall(pattern))))
 
 
-def _match(fs: Tree[StatusT], parts: list[str], hidden: Callable[[str], bool]) -> Iterator[StatusT]:
-    pending = [("/", 0)]  # Paths, each with how many of the parts it has matched.
+def _match(
+    fs: Tree[StatusT], root: str, parts: list[str], hidden: Callable[[str], bool]
+) -> Iterator[StatusT]:
+    # Paths, each with how many of the parts it has matched.
+    pending = [(parent(f"{root}/"), 0)]
     while pending:
         folder, depth = pending.pop()
         if depth == len(parts):
@@ -71,7 +76,7 @@ def _match(fs: Tree[StatusT], parts: list[str], hidden: Callable[[str], bool]) -
         literal = posixpath.join(folder, part)
         if not set(part) & set("*?[\\") or fs.find(literal):
             pending.append((literal, depth + 1))
-        elif (parent := fs.find(folder)) and parent.is_folder:
+        elif (found := fs.find(folder)) and found.is_folder:
             matches = [
                 child
                 for child in fs.children(folder)

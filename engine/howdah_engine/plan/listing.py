@@ -9,14 +9,18 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from typing import NoReturn
 
 from howdah_common.errors import PathNotFound, UsageError
 from howdah_common.fs.filesystem import SUCCESS_MARKER, FileStatus, FileSystem, is_within
 from howdah_common.fs.globs import glob, is_hidden
+from howdah_common.fs.urls import common_folder, parent
+from howdah_common.stores.snapshot import Snapshot
 from howdah_engine.formats.base import FolderColumn
 from howdah_engine.plan import table_logs
 
+_TOPS = ("/", "file:///")  # Any other folder whose path ends in a slash has an empty name.
 _HIDDEN_ADVICE = "Names that start with _ or . are read only if the path spells that start out"
 
 
@@ -49,7 +53,7 @@ class Listing:
 
 def match_input(fs: FileSystem, path: str) -> list[FileStatus]:
     """The files and folders that one input names: the path itself, or else its matches."""
-    return _Globber(fs).match(path)
+    return _Globber(Snapshot(fs)).match(path)
 
 
 def list_inputs(
@@ -61,7 +65,8 @@ def list_inputs(
     other's files. A path that is given twice is meant twice.
     """
     listings = [Listing(path) for path in paths]
-    walks: defaultdict[Hashable, _Walk] = defaultdict(lambda: _Walk(fs))
+    snapshot = Snapshot(fs)
+    walks: defaultdict[Hashable, _Walk] = defaultdict(lambda: _Walk(snapshot))
     times_given: Counter[Hashable] = Counter()
     for listing, reader in zip(listings, readers or [None] * len(paths), strict=True):
         if listing.path:
@@ -89,6 +94,14 @@ def _children(fs: FileSystem, folder: str, links: set[str]) -> list[FileStatus]:
     children = fs.children(folder)
     broken = sorted(links.difference(child.name for child in children)) if links else []
     return children + [FileStatus(posixpath.join(folder, name), False, 0, "") for name in broken]
+
+
+def _refuse_namesakes(children: list[FileStatus]) -> None:
+    for first, second in pairwise(children):
+        if first.path == second.path and not is_hidden(first.name):
+            raise UsageError(
+                f"{first.path} is both an object and a folder of objects. Rename or remove one."
+            )
 
 
 def _refuse_link(fs: FileSystem, link: str) -> NoReturn:
@@ -123,12 +136,12 @@ class _Globber:
         if found := fs.find(path):
             return found
         while fs.real_path(path) != path:  # Some part of it is a link.
-            parent, name = posixpath.split(path)
-            if fs.find(parent):
-                if fs.real_path(path) != posixpath.join(fs.real_path(parent), name):
+            folder, name = parent(path), posixpath.basename(path)
+            if fs.find(folder):
+                if fs.real_path(path) != posixpath.join(fs.real_path(folder), name):
                     _refuse_link(fs, path)
                 break
-            path = parent
+            path = folder
         return None
 
     def children(self, folder: str) -> list[FileStatus]:
@@ -141,7 +154,7 @@ class _Globber:
 class _Walk:
     """Fills some listings so that no file is in two of them. Links are followed last."""
 
-    def __init__(self, fs: FileSystem) -> None:
+    def __init__(self, fs: Snapshot) -> None:
         self._fs, self._globber = fs, _Globber(fs)
         self._real_folder = cache(fs.real_path)
         self._taken: set[str] = set()  # These are real paths, but for links to files elsewhere.
@@ -152,11 +165,12 @@ class _Walk:
     def add(self, listing: Listing) -> None:
         listing.matches = self._globber.match(listing.path)
         for match in listing.matches:
-            base = posixpath.commonpath([posixpath.dirname(listing.path), match.path])
-            links = self._globber.links.get(posixpath.dirname(match.path))
+            base = common_folder(parent(listing.path), match.path)
+            links = self._globber.links.get(parent(match.path))
             is_plain = links is not None and match.name not in links  # This spares system calls.
             real = self._own_path(match) if is_plain else self._fs.real_path(match.path)
-            if real == posixpath.join(self._real_folder(base), match.path[len(base) :].strip("/")):
+            below = match.path[len(base) :].strip("/")
+            if not below or real == posixpath.join(self._real_folder(base), below):
                 self._refuse_tables_above(real)
                 self._take(listing, match, real)
             else:
@@ -183,7 +197,7 @@ class _Walk:
 
     def _own_path(self, status: FileStatus) -> str:
         """The real path of a name itself: if it is a link, that link is not followed."""
-        return posixpath.join(self._real_folder(posixpath.dirname(status.path)), status.name)
+        return posixpath.join(self._real_folder(parent(status.path)), status.name)
 
     def _take(self, listing: Listing, status: FileStatus, real: str) -> None:
         if real in self._taken:
@@ -194,9 +208,11 @@ class _Walk:
             table_logs.refuse_hive_transactions(real)
             listing.files.append(status)
             return
+        self._fs.list_below(status.path)
         links = self._fs.links(status.path)
         children = _children(self._fs, status.path, links)
         table_logs.refuse_table(self._fs, status.path, children)
+        _refuse_namesakes(children)
         for child in children:
             name = child.name
             if is_hidden(name):
@@ -207,12 +223,12 @@ class _Walk:
                     _refuse_link(self._fs, child.path)
                 self._linked.append((listing, child))
             else:
-                self._take(listing, child, posixpath.join(real, name))
+                self._take(listing, child, real + name if real in _TOPS else f"{real}/{name}")
 
     def _refuse_tables_above(self, real: str) -> None:
-        below, folder = real, posixpath.dirname(real)
+        below, folder = real, parent(real)
         while folder not in self._checked and below != folder:
             if posixpath.basename(below) not in table_logs.LOGS:  # The log itself may be read.
                 table_logs.refuse_table(self._fs, folder, self._globber.inner_folders.get(folder))
                 self._checked.add(folder)
-            below, folder = folder, posixpath.dirname(folder)
+            below, folder = folder, parent(folder)

@@ -15,12 +15,12 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
-from posixpath import commonpath
 from typing import Any
 
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import LimitExceeded, UsageError
 from howdah_common.fs.filesystem import BlockLocation, FileStatus, FileSystem
+from howdah_common.fs.urls import common_folder
 from howdah_common.sizes import format_size
 from howdah_engine.formats.base import FolderFile, Piece, ReadStats
 from howdah_engine.formats.compression import compression_of
@@ -28,6 +28,7 @@ from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.reading.format import SLOP, FilelessInput, InputFormat
 from howdah_engine.formats.settings import SplitSettings
 from howdah_engine.formats.tables.folder_columns import folder_columns
+from howdah_engine.plan import read_ahead
 from howdah_engine.plan.listing import Listing, list_inputs
 from howdah_engine.protocol import renamed
 from howdah_engine.protocol.messages import Split
@@ -67,7 +68,7 @@ def survey(
     for index, ((path, format), listing) in enumerate(zip(inputs, listings, strict=True)):
         for file in listing.files if format.reads_folder_columns else ():
             if "=" in file.path:
-                table, columns = folder_columns(file.path, commonpath([path, file.path]))
+                table, columns = folder_columns(file.path, common_folder(path, file.path))
                 tables[table, type(format)].append((index, (file, columns)))
     for members in tables.values():
         first = members[0][0]
@@ -166,6 +167,7 @@ def _cut_files(
     fs: FileSystem, format: InputFormat, listing: Listing, size_bytes: int
 ) -> Iterator[_LocatedPiece]:
     files = listing.files
+    read_ahead.before_cutting(fs, format, files, size_bytes)
     for file, blocks in zip(files, fs.locations([file.path for file in files]), strict=True):
         # A file of several blocks is cut at each, whatever size the job's own blocks have.
         several = len(blocks) > 1

@@ -4,6 +4,7 @@ import posixpath
 
 from howdah_common.errors import PathNotFound, UsageError
 from howdah_common.fs.filesystem import FileSystem, is_within
+from howdah_common.fs.urls import is_url, normal_url
 from howdah_engine.plan.listing import match_input, refuse_output_over_inputs
 from howdah_engine.protocol.messages import JobRequest
 
@@ -18,8 +19,8 @@ def check_request(request: JobRequest, staging_folder: str) -> None:
         if not _is_plain(path):
             raise UsageError(f"{path!r} must be an absolute path, with no '.', '..' or last '/'.")
     for path in request.inputs:
-        if path and (not path.startswith("/") or "\0" in path):
-            raise UsageError(f"The input {path!r} must be an absolute path.")
+        if path and (not (path.startswith("/") or _is_plain(path)) or "\0" in path):
+            raise UsageError(f"The input {path!r} must be an absolute path, or a plain URL.")
     # The package is deleted when the job ends, so it must be nobody's data.
     if posixpath.dirname(request.package) != staging_folder:
         raise UsageError(
@@ -33,6 +34,8 @@ def check_request(request: JobRequest, staging_folder: str) -> None:
 
 
 def _is_plain(path: str) -> bool:
+    if is_url(path):
+        return "\0" not in path and path == normal_url(path)
     return "\0" not in path and path == "/" + posixpath.normpath(path).lstrip("/")
 
 
