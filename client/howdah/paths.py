@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from howdah_common.errors import UsageError
 from howdah_common.fs.store_paths import SCHEME, STORE_PREFIX, is_this_machine, store_path
-from howdah_common.fs.urls import is_url, normal_url, refuse_credentials
+from howdah_common.fs.urls import is_url, normal_url, refuse_credentials, scheme_of
 
 FILE_PREFIX = re.compile(r"file:(?://(?:(?!\.\.?/)(?P<host>[^/]+)(?=/))?|(?=/))")
 
@@ -27,11 +27,17 @@ class Location:
 
 
 def locate(
-    typed: str | os.PathLike[str], user: str, has_store: bool, names: Iterable[str] = ()
+    typed: str | os.PathLike[str],
+    user: str,
+    has_store: bool,
+    names: Iterable[str] = (),
+    *,
+    urls: bool = False,
 ) -> Location:
     """Resolve a typed path. `names` are the hosts that stand for the cluster in a URL.
 
-    With a store, `logs` is the store's /user/USER/logs, and only `file:` paths are local.
+    With a store, `logs` is the store's /user/USER/logs, and only `file:` paths are local. Other
+    file systems' URLs are refused, unless the caller can use such `urls`.
     """
     text = os.fspath(typed)
     if not text or "\0" in text:
@@ -46,7 +52,12 @@ def locate(
         return Location(_local_path(text[prefix.end() :]), is_local=True)
     scheme = SCHEME.match(text)
     if is_url(text) and not STORE_PREFIX.match(text):
-        return Location(normal_url(text), is_local=False)
+        if urls:
+            return Location(normal_url(text), is_local=False)
+        raise UsageError(
+            f"This takes local files and the block store, not {scheme_of(text)}:// paths such as "
+            f"{text}. Give one of those."
+        )
     if has_store:
         return Location(store_path(text, user, names), is_local=False)
     if scheme:

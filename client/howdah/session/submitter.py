@@ -29,6 +29,7 @@ from howdah_common.conf.properties import Conf
 from howdah_common.errors import Conflict, HowdahError, PathNotFound, UsageError
 from howdah_common.fs.filesystem import FileSystem
 from howdah_common.fs.local import LocalFileSystem
+from howdah_common.fs.urls import is_url
 from howdah_common.users import current_user
 from howdah_engine.formats import InputFormat
 from howdah_engine.plan.listing import list_inputs, match_input, refuse_output_over_inputs
@@ -106,7 +107,7 @@ class Session:
         """A job's `conf` may give the cluster further names."""
         names = cluster_names(self.address, self.conf | (conf or {}))
         with current_folder_lock:
-            return locate(typed, self.user, self.has_store, names)
+            return locate(typed, self.user, self.has_store, names, urls=True)
 
     def scratch_path(self, purpose: str) -> str:
         """A free path on the cluster's file system, removed when the session closes."""
@@ -243,7 +244,7 @@ class Session:
             try:
                 matches = match_input(self._fs_of(place), place.path)
             except PathNotFound as error:
-                if place.is_local:
+                if place.is_local or is_url(place.path):
                     raise
                 raise PathNotFound(
                     f"{error} With a cluster set, paths lie in its block store: copy local files "

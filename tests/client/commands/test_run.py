@@ -68,7 +68,7 @@ def test_jar_is_another_name_for_run(tmp_path):
         (["wordcount.py", "in.txt", "wordcount.py"], "already exists"),
         (["wordcount.py", "in.txt", ".", "--overwrite"], "is, or holds, the input"),
         (["wordcount.py", "in.txt"], "IN... OUT"),
-        (["wordcount.py", "s3://bucket/a", "out"], "not s3://"),
+        (["wordcount.py", "s4://bucket/a", "out"], "knows s4://"),
         (["wordcount.py", "hdfs:///a", "out"], "Set HOWDAH_CLUSTER"),
         (["wordcount.py", "in.txt", "out", "--file", "gone.txt"], "side file gone.txt"),
         (["wordcount.py", "in.txt", "out", "--split-size", "big"], "write a size"),
