@@ -1,0 +1,11 @@
+"""A job's libraries once they are resolved, as plain data that holds no credential."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Pins:
+    lines: list[str]  # Each is `name==version` with its files' hashes, or `name @ url`.
+    platform: str  # They were resolved for this one.
+    wheels: dict[str, str] = field(default_factory=dict)  # Those that travel: SHA-256 by file name.
+    indexes: dict[str, list[str]] = field(default_factory=dict)  # The job's own, by pip's names.
