@@ -1,6 +1,7 @@
 """Gives a cluster's paths a `FileSystem`."""
 
 import logging
+from collections.abc import Callable
 from functools import lru_cache
 
 from howdah_common.conf.properties import Conf
@@ -17,6 +18,7 @@ def mount(
     user: str,
     conf: Conf | None = None,
     node: str | None = None,
+    permit: Callable[[str], None] = lambda _: None,
 ) -> Resolver:
     """Plain paths lie in the block store at `namenode`, or else on this machine. URLs work too.
 
@@ -26,7 +28,7 @@ def mount(
     whose output, in all its replicas, would push the job's input and map output out of the cache.
     """
     if namenode is None:
-        return Resolver(LocalFileSystem())
+        return Resolver(LocalFileSystem(), permit)
     from howdah_blockstore.client import StoreClient  # An embedded run never loads these.
     from howdah_blockstore.filesystem import StoreFileSystem
     from howdah_blockstore.settings import UNCACHED_WRITES, ClientSettings
@@ -42,4 +44,4 @@ def mount(
         patience_s=ClientSettings.from_conf(conf).patience_s,
         on_wait=lambda error: warn_once(str(error)),
     )
-    return Resolver(StoreFileSystem(client))
+    return Resolver(StoreFileSystem(client), permit)

@@ -172,6 +172,7 @@ class ClusterInfo(Message):
     version: str
     namenode: str | None  # None: the cluster is embedded, and its paths are local files.
     staging_folder: str
+    shared_folders: list[str] = []  # Jobs use `file://` paths below these in place.
 
 
 class JobQuery(Message):

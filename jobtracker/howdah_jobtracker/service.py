@@ -18,13 +18,14 @@ from weakref import WeakValueDictionary
 
 from howdah_common import VERSION
 from howdah_common.errors import Conflict, Unavailable, Unreachable
+from howdah_common.fs.filesystem import FileSystem
 from howdah_common.fs.os_errors import translating
 from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import DaemonConfig
 from howdah_common.messages import Nothing
 from howdah_engine.protocol.messages import JobRequest
 from howdah_jobtracker import ids
-from howdah_jobtracker.commit import committer, submission
+from howdah_jobtracker.commit import allowed, committer, submission
 from howdah_jobtracker.commit.files import Files
 from howdah_jobtracker.commit.janitor import Janitor, wall_ms
 from howdah_jobtracker.core import events, lifecycle, shuffle
@@ -113,13 +114,26 @@ class JobService:
 
     async def info(self) -> ClusterInfo:
         return ClusterInfo(
-            version=VERSION, namenode=self.config.namenode, staging_folder=self.staging_folder
+            version=VERSION,
+            namenode=self.config.namenode,
+            staging_folder=self.staging_folder,
+            shared_folders=list(self.cluster.settings.shared_folders),
         )
+
+    async def check(self, request: JobRequest) -> None:
+        """This must pass before any of a request's paths is opened."""
+        submission.check_request(request, self.staging_folder)
+        if self.config.namenode:  # Otherwise the cluster is its one user's own.
+            await self.files.call(request.user, partial(self._check_urls, request))
+
+    def _check_urls(self, request: JobRequest, fs: FileSystem) -> None:
+        allowed.check_urls(request, self.cluster.settings)
+        submission.check_urls_open(fs, request)
 
     async def submit(self, request: JobRequest) -> JobStatus:
         async with self._submitting.setdefault(request.request_id, asyncio.Lock()):
             if not (job_id := await self.queries.job_for_request(request.request_id)):
-                submission.check_request(request, self.staging_folder)
+                await self.check(request)
                 await self.files.call(request.user, lambda fs: submission.check_files(fs, request))
                 self.journal.handle(events.Submit(request, wall_ms()))
                 job = lifecycle.find_request(self.cluster, request.request_id)

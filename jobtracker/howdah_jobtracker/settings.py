@@ -1,9 +1,41 @@
 """The properties that the JobTracker reads: its own, and each job's."""
 
+import posixpath
+import re
 from typing import Annotated
 
+from pydantic import BeforeValidator
+
 from howdah_common.conf.settings import Limit, Milliseconds, Settings, Share, setting, unset_by
+from howdah_common.errors import UsageError
+from howdah_common.fs.urls import is_url, normal_url, split_root
+from howdah_common.stores.shared_folders import SHARED_FOLDERS
 from howdah_jobtracker.resources import Priority
+
+ALLOWED_URLS = "howdah.allowed.urls"
+
+
+def _items(text: str) -> list[str]:
+    return list(filter(None, map(str.strip, text.split(","))))
+
+
+def _url_prefixes(text: str) -> list[str]:
+    prefixes = [normal_url(item) if is_url(item) else item for item in _items(text)]
+    for prefix in prefixes:
+        root, rest = split_root(prefix)
+        if not root or "::" in root or root == "file://" or re.search(r"[*?[{\\]", rest):
+            raise UsageError(
+                f"{ALLOWED_URLS} cannot list {prefix}. It takes URLs such as s3://lake/raw, with "
+                f"no pattern or '::'. Local folders go in {SHARED_FOLDERS}."
+            )
+    return prefixes
+
+
+def _folders(text: str) -> list[str]:
+    folders = [item.removeprefix("file://") for item in _items(text)]
+    if not all(folder.startswith("/") for folder in folders):
+        raise ValueError("it takes absolute paths, with commas between")
+    return ["/" + posixpath.normpath(folder).lstrip("/") for folder in folders]
 
 
 class JobTrackerSettings(Settings):
@@ -65,6 +97,16 @@ class JobTrackerSettings(Settings):
         None,
         "The folder that job packages are uploaded to, in place of `/tmp/howdah/staging`.",
         pattern="^/",
+    )
+    allowed_urls: Annotated[tuple[str, ...], BeforeValidator(_url_prefixes)] = setting(
+        ALLOWED_URLS,
+        (),
+        "The URLs, with commas between, below which a lasting cluster's jobs may read and write.",
+    )
+    shared_folders: Annotated[tuple[str, ...], BeforeValidator(_folders)] = setting(
+        SHARED_FOLDERS,
+        (),
+        "Folders, with commas between, that all nodes have. `file://` paths there are not copied.",
     )
     abandoned_package_ms: Milliseconds = setting(
         "howdah.jobtracker.staging.retain.ms",

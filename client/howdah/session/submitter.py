@@ -26,10 +26,11 @@ from howdah.session.transfer import copy_in, copy_out
 from howdah.store.names import cluster_names
 from howdah_blockstore.mount import mount
 from howdah_common.conf.properties import Conf
-from howdah_common.errors import Conflict, HowdahError, PathNotFound, UsageError
+from howdah_common.errors import AccessDenied, Conflict, HowdahError, PathNotFound, UsageError
 from howdah_common.fs.filesystem import FileSystem
 from howdah_common.fs.local import LocalFileSystem
 from howdah_common.fs.urls import is_url
+from howdah_common.stores.shared_folders import can_hold_output, is_shared
 from howdah_common.users import current_user
 from howdah_engine.formats import InputFormat
 from howdah_engine.plan.listing import list_inputs, match_input, refuse_output_over_inputs
@@ -126,6 +127,7 @@ class Session:
         output = self.locate(submission.output, submission.conf)
         if output.is_local and os.path.islink(output.path):  # It may lead to another disk.
             output = Location(os.path.realpath(output.path), is_local=True)
+        inputs, output = self._in_place(inputs, output)
         self._check(list(filter(None, inputs)), output, submission.overwrite)
         self._report_ignored(submission)
 
@@ -147,7 +149,7 @@ class Session:
         )
         try:
             status = self.jobs.submit(request)
-        except (Conflict, UsageError):
+        except (AccessDenied, Conflict, PathNotFound, UsageError):
             self.fs.delete(request.package)
             raise
         except KeyboardInterrupt:
@@ -232,6 +234,29 @@ class Session:
             for warning in ignored_properties(names, is_streaming=submission.python is None):
                 self.watcher.warn(warning)
 
+    def _in_place(
+        self, inputs: list[Location | None], output: Location
+    ) -> tuple[list[Location | None], Location]:
+        """Local paths in the cluster's shared folders go there as URLs, and are not copied."""
+        if not (self.has_store and (folders := self.address.info.shared_folders)):
+            return inputs, output
+        local = LocalFileSystem()
+        if output.is_local and local.find(output.path):
+            # If only one of the two is copied, nobody else sees that they overlap.
+            for place in inputs:
+                if place and place.is_local:
+                    refuse_output_over_inputs(local, match_input(local, place.path), output.path)
+
+        def placed(place: Location, is_usable: Callable[[str, list[str]], bool]) -> Location:
+            is_in_place = place.is_local and is_usable(place.path, folders)
+            return Location(f"file://{place.path}", is_local=False) if is_in_place else place
+
+        return [p and placed(p, is_shared) for p in inputs], placed(output, can_hold_output)
+
+    def _is_left_to_cluster(self, place: Location) -> bool:
+        """Its nodes have the credentials and the mounts, which this machine may lack."""
+        return self._outlives_us and is_url(place.path)
+
     def _is_copied(self, place: Location) -> bool:
         return place.is_local and self.has_store
 
@@ -240,7 +265,7 @@ class Session:
 
     def _check(self, inputs: list[Location], output: Location, overwrite: bool) -> None:
         fs, alike = self._fs_of(output), []
-        for place in inputs:
+        for place in itertools.filterfalse(self._is_left_to_cluster, inputs):
             try:
                 matches = match_input(self._fs_of(place), place.path)
             except PathNotFound as error:
@@ -254,6 +279,8 @@ class Session:
                 alike += matches
         if output.is_local:
             check_can_make(output.path)
+        if self._is_left_to_cluster(output):
+            return
         # The JobTracker makes this check too. It is made here only where that would come too late.
         if any(place.is_local for place in (*inputs, output)) and fs.find(output.path):
             refuse_output_over_inputs(fs, alike, output.path)

@@ -46,7 +46,7 @@ def glob(
     root, rest = split_root(pattern)
     found = {
         status.path: status
-        for alternative in _expand_braces(rest)
+        for alternative in expand_braces(rest)
         for status in _match(fs, root, [part for part in alternative.split("/") if part], hidden)
     }
     return sorted(found.values(), key=lambda status: status.path.split("/"))
@@ -95,7 +95,7 @@ def _for_fnmatch(token: str) -> str:
     return f"[!{token[2:]}" if token.startswith("[^") else token
 
 
-def _expand_braces(pattern: str) -> list[str]:
+def expand_braces(pattern: str) -> list[str]:
     def check(count: int) -> None:
         if count > MAX_ALTERNATIVES:
             raise LimitExceeded(

@@ -85,6 +85,7 @@ class Assignment(Message):
     output: str
     conf: Conf  # The cluster's defaults and the request's for the plan; afterwards the plan's.
     overrides: Conf = {}  # The plan gets the part of `conf` that wins over the job's own.
+    shared_folders: list[str] = []  # The cluster's. No link may lead out of them.
     params: dict[str, str] = {}
     maps: int = 0
     reducers: int = 0

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from howdah_common.errors import PathNotFound, UsageError
+from howdah_common.errors import PathNotFound, Unavailable, UsageError
 from howdah_common.fs.filesystem import FileSystem, is_within
 from howdah_common.fs.urls import is_url, normal_url
 from howdah_engine.plan.listing import match_input, refuse_output_over_inputs
@@ -37,6 +37,17 @@ def _is_plain(path: str) -> bool:
     if is_url(path):
         return "\0" not in path and path == normal_url(path)
     return "\0" not in path and path == "/" + posixpath.normpath(path).lstrip("/")
+
+
+def check_urls_open(fs: FileSystem, request: JobRequest) -> None:
+    """A lasting cluster's client leaves this to it, since only the nodes need credentials."""
+    try:
+        for url in filter(is_url, request.inputs):
+            match_input(fs, url)
+        if is_url(request.output):
+            fs.find(request.output)
+    except Unavailable as error:  # A client would take it for the JobTracker's, and wait.
+        raise UsageError(f"On the JobTracker: {error}") from None
 
 
 def check_files(fs: FileSystem, request: JobRequest) -> None:

@@ -114,7 +114,7 @@ def answer(cluster: ClusterState, tracker: Tracker) -> None:
     for dying in tracker.dying.values():
         dying.is_told = True
     reply = HeartbeatReply(
-        launch=[_assignment(attempt) for attempt in _unstarted(tracker)],
+        launch=[_assignment(cluster, attempt) for attempt in _unstarted(tracker)],
         kill=list(tracker.dying),
         acknowledged=held.acknowledged,
         purge=[job_id for job_id in tracker.jobs if job_id not in cluster.jobs],
@@ -122,7 +122,7 @@ def answer(cluster: ClusterState, tracker: Tracker) -> None:
     cluster.instructions.append(Reply(held.ticket, reply))
 
 
-def _assignment(attempt: Attempt) -> Assignment:
+def _assignment(cluster: ClusterState, attempt: Attempt) -> Assignment:
     task, job = attempt.task, attempt.task.job
     request, is_plan = job.request, task.kind is Kind.PLAN
     return Assignment(
@@ -136,6 +136,7 @@ def _assignment(attempt: Attempt) -> Assignment:
         output=request.output,
         conf=job.conf,
         overrides=normalize(request.conf) if is_plan else {},
+        shared_folders=list(cluster.settings.shared_folders),
         params=request.params,
         maps=len(job.maps.tasks),
         reducers=len(job.reduces.tasks),

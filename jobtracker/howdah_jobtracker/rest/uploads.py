@@ -6,6 +6,7 @@ This does a client's work for them: it checks the paths, makes the package and s
 import asyncio
 import hashlib
 import json
+import re
 import secrets
 import shutil
 import tempfile
@@ -20,14 +21,14 @@ from howdah_common.conf.properties import Conf, normalize
 from howdah_common.errors import Conflict, HowdahError, Unavailable, UsageError
 from howdah_common.fs.filesystem import FileSystem
 from howdah_common.fs.os_errors import translating
-from howdah_common.fs.store_paths import names_in, store_path
+from howdah_common.fs.store_paths import STORE_PREFIX, names_in, store_path
+from howdah_common.fs.urls import is_url, normal_url, refuse_credentials
 from howdah_common.users import current_user
 from howdah_engine.packaging.upload import Upload, save_upload, write_python_package
 from howdah_engine.plan.listing import match_input
 from howdah_engine.protocol.messages import JobRequest
 from howdah_engine.protocol.package import SideFile, StreamingSpec
 from howdah_engine.streaming.config import write_streaming_package
-from howdah_jobtracker.commit import submission
 from howdah_jobtracker.resources import JobStatus
 from howdah_jobtracker.rest.descriptions import Description, JobDescription, as_text, read_form
 from howdah_jobtracker.service import JobService
@@ -63,9 +64,9 @@ class Uploads:
         digest = await asyncio.to_thread(_digest, job, package, side_files)
         service = self._service
         request = await asyncio.to_thread(self._request, job, package, digest)
-        submission.check_request(request, service.staging_folder)
         if earlier := await service.queries.job_for_request(request.request_id):
             return await self._repeated(earlier, request)
+        await service.check(request)
         write = partial(_write_package, job, request, package, side_files)
         await service.files.call(request.user, lambda fs: _stage(fs, request, write))
         try:
@@ -119,8 +120,11 @@ class Uploads:
     def _path(self, path: str, user: str, names: Iterable[str]) -> str:
         if not path:
             raise UsageError("An input is empty. Give a file, a folder or a glob.")
+        refuse_credentials(path)
         if self._has_store and path.startswith("file:"):
-            raise UsageError(f"{path} is not in the block store. Copy it with `howdah fs -put`.")
+            return normal_url(re.sub("^file:/(?!/)", "file:///", path))
+        if is_url(path) and not (STORE_PREFIX.match(path) or path.startswith("file:")):
+            return normal_url(path)
         if not (self._has_store or path.startswith("/")):
             raise UsageError(f"This cluster reads local files, so {path} must be an absolute path.")
         return store_path(path, user, names)

@@ -8,6 +8,7 @@ import resource
 import socket
 import sys
 import threading
+from functools import partial
 from typing import NoReturn, TextIO
 
 from howdah_blockstore.mount import mount
@@ -15,6 +16,7 @@ from howdah_common.conf.settings import Settings
 from howdah_common.errors import HowdahError, UsageError
 from howdah_common.fs.os_errors import translating
 from howdah_common.messages import Message
+from howdah_common.stores.shared_folders import refuse_escape
 from howdah_engine.attempt import preloading
 from howdah_engine.attempt.run import run_attempt
 from howdah_engine.protocol.messages import Outcome, Progress
@@ -95,7 +97,10 @@ def _open_log(descriptor: int) -> TextIO:
 def _run(orders: Orders, channel: _Channel) -> Outcome:
     assignment, folder = orders.assignment, orders.folder
     try:
-        fs = mount(orders.namenode, orders.access, assignment.user, orders.conf, orders.node)
+        permit = partial(refuse_escape, assignment.shared_folders)
+        fs = mount(
+            orders.namenode, orders.access, assignment.user, orders.conf, orders.node, permit
+        )
         host = prepare_host(orders, fs, channel.report)
         with translating(folder.path):
             faulthandler.enable(os.open(folder.stack_dump, os.O_WRONLY | os.O_CREAT, 0o600))
