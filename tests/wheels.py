@@ -3,12 +3,15 @@
 import base64
 import hashlib
 import os
+import sysconfig
 import threading
+import venv
 import zipfile
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import distribution
+from pathlib import Path
 
 
 def make_wheel(folder, name, version="1.0", requires=(), files=None):
@@ -37,6 +40,15 @@ def wheel_of_installed(folder, name, version=None):
     found = distribution(name)
     files = {str(file): file.read_text() for file in found.files if file.suffix == ".py"}
     return make_wheel(folder, name, version or found.version, found.requires or (), files)
+
+
+def python_lacking(folder, *names):
+    venv.create(folder, symlinks=True)
+    site = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if not (path.name.startswith(names) or path.suffix == ".pth"):
+            (site / path.name).symlink_to(path)
+    return folder / "bin/python"
 
 
 def own_settings(folder):

@@ -36,7 +36,7 @@ def run(args: list[str]) -> int:
 def _head_start(name: str, args: list[str]) -> AbstractContextManager[None]:
     """Guess whether an embedded cluster is wanted. A wrong guess costs only time."""
     runs_a_job = name in ("run", "jar", "streaming")
-    if not runs_a_job or os.environ.get("HOWDAH_CLUSTER") or "--local" in args:
+    if not runs_a_job or os.environ.get("HOWDAH_CLUSTER") or {"--local", "--on"} & set(args):
         return nullcontext()
     from howdah.launch.embedded import head_start
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from howdah import examples
+from howdah.launch.borrowed.loan import loan_of
 from howdah.launch.embedded import EmbeddedCluster
 from howdah.session.backends import Backend, LastingCluster, choose_backend
 from howdah_common.conf.properties import normalize, split_assignment
@@ -26,6 +27,7 @@ EXAMPLES = """\b
 Examples:
   howdah run wordcount.py books/ counts/
   howdah run examples:grep logs/ errors/ --param pattern=ERROR
+  howdah run clean.py /shared/raw/ /shared/clean/ --on slurm --workers 40
   howdah run pipeline.py --overwrite -- --day 2027-01-02
 """
 
@@ -55,6 +57,19 @@ def run(
     local: Annotated[
         bool, typer.Option("--local", help="Run the tasks in this process, for pdb.")
     ] = False,
+    on: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SYSTEM", help="Borrow machines: slurm, ray, spark or spark://HOST:PORT."
+        ),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", help="How many workers to borrow.")
+    ] = None,
+    worker_option: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="What to ask that system for: partition=short."),
+    ] = None,
     file: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH[#NAME]", help="A side file for the tasks' working folder."),
@@ -78,12 +93,13 @@ def run(
     if split_size is not None:
         conf["mapreduce.input.fileinputformat.split.maxsize"] = str(_size(split_size))
     params = dict(split_assignment(text, "--param") for text in param or [])
+    loan = loan_of(on, workers, worker_option)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with ExitStack() as stack:
         with ExitStack() as until_connected:
             with loading():  # The other subcommands, and all help, do without these.
-                backend = choose_backend(conf=conf, local=local)
+                backend = choose_backend(conf=conf, local=local, loan=loan)
                 until_connected.callback(backend.stop)
                 from howdah.session.cluster import Cluster, Overrides
                 from howdah.session.display import choose_display

@@ -50,9 +50,9 @@ def _run(options: StreamingOptions) -> int:
 
 
 def _backend(options: StreamingOptions) -> Backend:
-    if options.conf.get("fs.defaultFS", "").startswith("file:"):
+    if not options.loan and options.conf.get("fs.defaultFS", "").startswith("file:"):
         return take_cluster(options.conf)
-    return choose_backend(conf=options.conf)
+    return choose_backend(conf=options.conf, loan=options.loan)
 
 
 def _submit(options: StreamingOptions, session: Session) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from howdah.hadoop_cli.generic_options import check_file_system, parse_generic_options
+from howdah.launch.borrowed.loan import Loan, loan_of
 from howdah_common.conf.properties import Conf, split_assignment
 from howdah_common.conf.references import expand_variables
 from howdah_common.errors import UsageError
@@ -41,6 +42,11 @@ Options:
   -background            Leave the job running on the cluster.
   -verbose               Print the job's properties.
 
+Borrowed machines, anywhere on the line:
+  --on SYSTEM            slurm, ray, spark or spark://HOST:PORT.
+  --workers N            How many workers to borrow.
+  --worker-option N=V    What to ask that system for, as in partition=short. It may repeat.
+
 Example:
   howdah streaming -files map.py,reduce.py -input books -output counts \\
       -mapper map.py -reducer reduce.py
@@ -60,6 +66,7 @@ _KNOWN = (*_FLAGS, *_LISTS, *_REPEATED, *_SINGLE)
 _GENERIC = re.compile(r"-D.*|-(conf|fs|jt|files|archives|libjars)", re.DOTALL)
 _OLD_GENERIC = {"-jobconf": "-D", "-dfs": "-fs", "-additionalconfspec": "-conf"}
 _STREAMS = ("map.input", "map.output", "reduce.input", "reduce.output")
+_LOAN_OPTION = re.compile(r"--?(on|workers|worker-option)(?:=(.+))?", re.DOTALL)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=.*", re.DOTALL)
 
 
@@ -74,10 +81,12 @@ class StreamingOptions:
     archives: list[str]
     libjars: list[str]
     warnings: list[str]
+    loan: Loan | None
 
 
 def parse_streaming_options(args: Sequence[str]) -> StreamingOptions | None:
     """Return None if the user asks for help."""
+    args, loan = _take_loan(args)
     rest = parse_generic_options(args).rest
     given = _read_words(rest)
     if any(flag in given for flag in HELP_FLAGS):
@@ -118,7 +127,25 @@ def parse_streaming_options(args: Sequence[str]) -> StreamingOptions | None:
         archives=[*generic.archives, *_named(given, "-cacheArchive")],
         libjars=generic.libjars,
         warnings=warnings,
+        loan=loan,
     )
+
+
+def _take_loan(args: Sequence[str]) -> tuple[list[str], Loan | None]:
+    """These options are not Hadoop's, so its rule on their order does not hold for them."""
+    given: defaultdict[str, list[str]] = defaultdict(list)
+    words, others = iter(args), []
+    for word in words:
+        if not (found := _LOAN_OPTION.fullmatch(word)):
+            others.append(word)
+        elif (value := found[2] or next(words, None)) is None:
+            raise UsageError(f"Missing argument for option: {found[1]}")
+        else:
+            given[found[1]].append(value)
+    on, count = (given[name][-1] if given[name] else None for name in ("on", "workers"))
+    if count is not None and not count.isdecimal():
+        raise UsageError(f"--workers takes a number from 1 up, not {count!r}.")
+    return others, loan_of(on, None if count is None else int(count), given["worker-option"])
 
 
 def _read_words(words: Sequence[str]) -> defaultdict[str, list[str]]:

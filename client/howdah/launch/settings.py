@@ -1,4 +1,4 @@
-"""The properties that decide how a daemon is served."""
+"""The properties that decide how a daemon is served, and how borrowed workers are set up."""
 
 from howdah_common.conf.settings import Settings, setting
 
@@ -21,4 +21,38 @@ class TlsSettings(Settings):
         None,
         "The authority that signed the daemons' certificates, as a PEM file. By default, the "
         "system's authorities are trusted.",
+    )
+
+
+TEMP_FOLDER = "howdah.borrow.temp.dir"
+SCRATCH_FOLDER = "howdah.borrow.scratch.dir"
+CLIENT_HOST = "howdah.borrow.host"
+CLIENT_PORT = "howdah.borrow.port"
+
+
+class BorrowSettings(Settings):
+    temp_folder: str = setting(
+        TEMP_FOLDER,
+        "",
+        "Where `cluster.temp()` lies with borrowed workers: a shared folder, or an object "
+        "store's URL. By default, the current folder.",
+    )
+    scratch_folder: str = setting(
+        SCRATCH_FOLDER,
+        "",
+        "The local folder in which each borrowed worker spills. It may name the worker's "
+        "variables, as in `/scratch/$USER`. By default, Spark's local folder, or else `TMPDIR`.",
+    )
+    host: str = setting(
+        CLIENT_HOST,
+        "",
+        "The name or address at which borrowed workers reach the client. By default, they try "
+        "each of its IPv4 addresses.",
+    )
+    port: int = setting(
+        CLIENT_PORT,
+        0,
+        "The port on which the client serves borrowed workers. 0 takes any that is free.",
+        ge=0,
+        le=65535,
     )

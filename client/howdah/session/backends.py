@@ -1,11 +1,13 @@
-"""Where a session's jobs run: on a lasting cluster, an embedded one, or inline for a debugger."""
+"""Where a session's jobs run: on a lasting, embedded or borrowed cluster, or inline."""
 
 import os
 from typing import Protocol
 
 from howdah.address import Address, find_cluster
+from howdah.launch.borrowed.loan import Loan
 from howdah.launch.embedded import take_cluster
 from howdah_common.conf.properties import Conf
+from howdah_common.errors import UsageError
 
 
 class Backend(Protocol):
@@ -40,8 +42,16 @@ def choose_backend(
     token: str | None = None,
     conf: Conf | None = None,
     local: bool = False,
+    loan: Loan | None = None,
 ) -> Backend:
     """Call this early: an embedded cluster's fork server starts loading at once."""
+    if loan:
+        if cluster or local:
+            other = "--local" if local else "a cluster"
+            raise UsageError(f"Jobs cannot run both with {other} and on borrowed machines.")
+        from howdah.launch.borrowed.cluster import BorrowedCluster
+
+        return BorrowedCluster(loan, conf or {})
     address = find_cluster(cluster, token)
     if local:
         from howdah.launch.inline import InlineCluster  # It loads Arrow and NumPy.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
+from howdah.launch.borrowed.loan import loan_of
 from howdah.session.backends import choose_backend
 from howdah.session.display import choose_display
 from howdah.session.handle import JobHandle
@@ -156,6 +157,9 @@ def connect(
     conf: Mapping[str, Any] | None = None,
     local: bool = False,
     progress: bool = False,
+    on: Any = None,
+    workers: int | None = None,
+    worker_options: Sequence[str] | Mapping[str, Any] | None = None,
 ) -> Cluster:
     """Connect to a cluster. If none is named, start an embedded one on local files.
 
@@ -166,10 +170,16 @@ def connect(
         conf: Properties, such as `{"mapreduce.job.reduces": 4}`. They override each job's own.
         local: Whether to run the tasks in this process, one at a time, so that a debugger works.
         progress: Whether to report each job's progress on stderr, as `howdah run` does.
+        on: The system to borrow machines from until the connection closes: "slurm", "ray",
+            "spark", "spark://HOST:7077" or a SparkSession.
+        workers: How many workers to borrow: by default 2, or one for each node of the Slurm
+            allocation that this program runs in.
+        worker_options: What to ask that system for, such as `{"partition": "short"}`.
     """
     settings = normalize(conf or {})
     watcher = choose_display() if progress else None
-    session = Session(choose_backend(cluster, token, settings, local), settings, watcher)
+    backend = choose_backend(cluster, token, settings, local, loan_of(on, workers, worker_options))
+    session = Session(backend, settings, watcher)
     try:
         session.fs  # noqa: B018 - a cluster that cannot be reached is told of here, not later.
     except BaseException:

@@ -99,6 +99,17 @@ class JobTrackerCore:
                 lifecycle.finish_step(cluster, cluster.jobs[event.job_id], event)
             case events.StepDelayed():
                 cluster.jobs[event.job_id].step_delay = event.reason
+            case events.TrackerEnded():
+                if tracker := cluster.trackers.get(event.node):
+                    membership.lose(cluster, tracker, "ended")
+            case events.TrackersAwaited():
+                cluster.without_trackers = event.reason
+                for job in cluster.jobs.values() if event.is_hopeless else ():
+                    lifecycle.fail(cluster, job, event.reason)
+            case events.AddDefaults():
+                cluster.conf = event.conf | cluster.conf
+                for job in cluster.jobs.values():
+                    job.conf = event.conf | job.conf
 
     def _follow_up(self, caller: Tracker | None) -> list[Instruction]:
         """`caller` is the tracker whose heartbeat this step took in."""

@@ -4,8 +4,6 @@ import io
 import json
 import subprocess
 import sys
-import sysconfig
-import venv
 import zipfile
 from pathlib import Path
 
@@ -14,7 +12,7 @@ import pytest
 from howdah.launch import bootstrap
 from howdah_common.libraries.bundle import DESCRIPTION, make_bundle
 from tests.commandline import environment
-from tests.wheels import own_settings, wheel_of_installed
+from tests.wheels import own_settings, python_lacking, wheel_of_installed
 
 ON_THE_WORKER = """
 import runpy, sys
@@ -28,15 +26,6 @@ except RuntimeError as error:
 @pytest.fixture(scope="module")
 def bundle():
     return make_bundle()
-
-
-def python_lacking(folder, *names):
-    venv.create(folder, symlinks=True)
-    site = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
-    for path in Path(sysconfig.get_path("purelib")).iterdir():
-        if not (path.name.startswith(names) or path.suffix == ".pth"):
-            (site / path.name).symlink_to(path)
-    return folder / "bin/python"
 
 
 def test_a_python_that_has_this_howdah_is_used_as_it_is(bundle, tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""A cluster on borrowed machines: the embedded JobTracker, and workers that launchers start."""

@@ -1,0 +1,1 @@
+"""Starting and stopping workers on Slurm, Ray and Spark, and nothing else."""
