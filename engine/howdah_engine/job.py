@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -92,6 +92,8 @@ class Job:
         files: Side files to put in each task's working folder. `"path#name"` renames one.
         archives: Like `files`, but zip or tar files, which are unpacked.
         conf: Properties, such as `{"mapreduce.task.timeout": 60000}`.
+        requirements: The libraries that tasks need, such as `["tokenizers>=0.20"]`. Each node
+            installs them once, in an environment that it keeps for later jobs.
     """
 
     mapper: Function | None = None
@@ -110,6 +112,7 @@ class Job:
     files: Sequence[str | os.PathLike[str]] = ()
     archives: Sequence[str | os.PathLike[str]] = ()
     conf: Mapping[str, Any] = field(default_factory=dict)
+    requirements: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for role in _PARAMETERS:
@@ -122,6 +125,11 @@ class Job:
         self.params = dict(self.params)
         self.conf = normalize(self.conf)
         self.files, self.archives = _paths(self.files), _paths(self.archives)
+        example = '["tokenizers>=0.20"]'
+        _check_type("requirements", self.requirements, Iterable, example)
+        self.requirements = _paths(self.requirements)
+        for requirement in self.requirements:
+            _check_type("requirements", requirement, str, example)
 
     @property
     def needs_reducers(self) -> bool:

@@ -4,7 +4,6 @@ Its attempts and its folder end with it.
 """
 
 import asyncio
-import contextlib
 import logging
 import os
 import re
@@ -19,15 +18,14 @@ from typing import BinaryIO
 from howdah_common.errors import HowdahError, Unauthorized, UsageError
 from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import DaemonConfig
-from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Assignment
 from howdah_jobtracker.protocol import HEARTBEAT, Heartbeat, NodeLoad
 from howdah_tasktracker.core import Instruction, Kill, Launch, Purge, Rejoin, TaskTrackerCore
 from howdah_tasktracker.local.folders import ID_PATTERN, JobFolder
 from howdah_tasktracker.local.leftovers import remove_paths, remove_tree
 from howdah_tasktracker.local.logs import Logs
-from howdah_tasktracker.local.packages import install_package
 from howdah_tasktracker.local.reserve import Reserve, size_bytes
+from howdah_tasktracker.process.job_setup import JobSetup
 from howdah_tasktracker.process.process_tree import descendants
 from howdah_tasktracker.process.processes import Processes
 from howdah_tasktracker.process.supervisor import RunningAttempt
@@ -94,7 +92,7 @@ class Incarnation:
         self._uncleared: dict[RunningAttempt, asyncio.Task[None]] = {}  # Until their files go.
         self._endings = endings
         self._open_package = open_package
-        self._packages: dict[str, asyncio.Future[None]] = {}
+        self._setups: dict[str, JobSetup] = {}
         self._tasks = asyncio.TaskGroup()
         self._is_due = asyncio.Event()  # Set when a heartbeat should be sent.
         self._is_busy = asyncio.Event()
@@ -109,6 +107,13 @@ class Incarnation:
 
     async def run(self, jobtracker: AsyncClient) -> None:
         """Work until told to rejoin. By then all attempts have ended."""
+        try:
+            await self._work(jobtracker)
+        finally:
+            for setup in self._setups.values():
+                setup.close()
+
+    async def _work(self, jobtracker: AsyncClient) -> None:
         async with self._tasks:
             limits = self._tasks.create_task(self._check_limits())
             room = self._tasks.create_task(self._keep_reserve())
@@ -159,37 +164,28 @@ class Incarnation:
                 case Kill(attempt_id):
                     self.running[attempt_id].kill()
                 case Purge(job_id):
-                    self._tasks.create_task(self._purge(job_id, self._packages.pop(job_id, None)))
+                    self._tasks.create_task(self._purge(job_id, self._setups.pop(job_id, None)))
                 case Rejoin():
                     log.warning("The JobTracker gave this tracker up as lost. Joining afresh.")
                     self._is_over = True
 
     def _launch(self, assignment: Assignment) -> None:
-        attempt_id = assignment.attempt_id
-        orders = orders_for(assignment, self._config, self.job_folder(assignment.job_id))
-        attempt = RunningAttempt(orders, partial(self._core.on_progress, attempt_id))
-        self.running[attempt_id] = attempt
-        self._is_busy.set()
-        run = self._run_attempt(attempt, self._package(attempt))
-        self._uncleared[attempt] = self._tasks.create_task(run)
-
-    def _package(self, attempt: RunningAttempt) -> asyncio.Future[None]:
-        """Return the download of the job's package, starting it if there is none or it failed."""
-        job_id = attempt.assignment.job_id
-        package = self._packages.get(job_id)
-        if package is None or (package.done() and package.exception()):
-            install = partial(self._install, attempt.assignment, attempt.job)
-            package = self._packages[job_id] = asyncio.wrap_future(in_thread(install))
-        return package
-
-    def _install(self, assignment: Assignment, job: JobFolder) -> None:
-        install_package(partial(self._open_package, assignment), job)
-
-    async def _run_attempt(self, attempt: RunningAttempt, package: asyncio.Future[None]) -> None:
-        attempt_id = attempt.assignment.attempt_id
-        outcome = await attempt.run(
-            asyncio.shield(package), self._processes, self._logs, self._reserve
+        attempt_id, job_id = assignment.attempt_id, assignment.job_id
+        job = self.job_folder(job_id)
+        if job_id not in self._setups:
+            open_package = partial(self._open_package, assignment)
+            self._setups[job_id] = JobSetup(job, self._config, self._processes, open_package)
+        orders = orders_for(assignment, self._config, job)
+        on_progress = partial(self._core.on_progress, attempt_id)
+        attempt = self.running[attempt_id] = RunningAttempt(
+            orders, self._setups[job_id], on_progress
         )
+        self._is_busy.set()
+        self._uncleared[attempt] = self._tasks.create_task(self._run_attempt(attempt))
+
+    async def _run_attempt(self, attempt: RunningAttempt) -> None:
+        attempt_id = attempt.assignment.attempt_id
+        outcome = await attempt.run(self._logs, self._reserve)
         del self.running[attempt_id]
         self._endings[outcome.failure.cause.value if outcome.failure else "success"] += 1
         if outcome.failure:
@@ -205,10 +201,10 @@ class Incarnation:
         del self._uncleared[attempt]
         self._carry_out(instructions)
 
-    async def _purge(self, job_id: str, package: asyncio.Future[None] | None) -> None:
-        if package:
-            with contextlib.suppress(HowdahError):  # Its attempts have reported that.
-                await package
+    async def _purge(self, job_id: str, setup: JobSetup | None) -> None:
+        if setup:
+            setup.close()
+            await setup.settled()
         await asyncio.to_thread(remove_tree, self.job_folder(job_id).path)
 
     async def _keep_reserve(self) -> None:

@@ -54,6 +54,7 @@ class Orders(Message):
     namenode: str | None
     token: str | None = Field(repr=False)
     ca_file: str | None
+    environment: str | None = None  # The folder with the job's libraries.
 
     @property
     def access(self) -> Access:

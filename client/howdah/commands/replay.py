@@ -27,13 +27,16 @@ def replay(
     """Run the record that a job failed on, in this process, under pdb."""
     import pdb
 
+    from howdah.launch.restart import use_libraries
+    from howdah.session.handle import Watcher
     from howdah.session.replay_file import MEMBER, Replay
     from howdah.session.report import printable
+    from howdah_common.libraries.caller import Caller
     from howdah_engine.attempt.replaying import prepare_replay
     from howdah_engine.protocol.messages import Cause
-    from howdah_engine.protocol.package import fill_work_folder, unpack_package
+    from howdah_engine.protocol.package import PackageManifest, fill_work_folder, unpack_package
 
-    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder, contextlib.ExitStack() as stack:
         package, work = Path(folder, "package"), Path(folder, "work")
         if zipfile.is_zipfile(file):
             unpack_package(file, package)
@@ -42,6 +45,16 @@ def replay(
         saved = Replay.unpack((package / MEMBER).read_bytes())
         culprit = saved.failure.culprit
         assert culprit, "only a failure with a culprit is saved"
+        if pins := PackageManifest.read(package).libraries:
+            from howdah_common.libraries.environment import open_environment
+
+            watcher = Watcher()
+            caller = Caller(waiting=lambda reason: watcher.waiting(f"{reason}."))
+            environment = stack.enter_context(
+                contextlib.closing(open_environment(pins, package, caller))
+            )
+            use_libraries(environment)
+            environment.enter()
         work.mkdir()
         fill_work_folder(package, work)
         print(printable(f"Replaying {culprit.place}: {culprit.record}"), file=sys.stderr)

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from howdah.address import Address
-from howdah.launch.isolation import isolated
+from howdah.launch.isolation import isolated, with_libraries
 from howdah.paths import current_folder_lock
 from howdah_blockstore.mount import mount
 from howdah_common.conf.properties import Conf
@@ -22,6 +22,7 @@ from howdah_common.http.access import Access
 from howdah_common.http.daemon import DaemonConfig
 from howdah_common.http.rpc import Client
 from howdah_common.http.serving import DaemonThread, listen, url_of
+from howdah_common.libraries.caller import Caller
 from howdah_common.users import current_user
 from howdah_engine.attempt.run import run_attempt
 from howdah_engine.protocol.messages import Assignment, Cause, Failure, Kind, Outcome
@@ -33,6 +34,7 @@ from howdah_tasktracker.core import Instruction, Kill, Launch, Purge, TaskTracke
 from howdah_tasktracker.incarnation import new_identity, orders_for
 from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.local.leftovers import remove_tree
+from howdah_tasktracker.local.libraries import install_libraries
 from howdah_tasktracker.local.packages import install_package
 from howdah_tasktracker.process.failures import KILLED, setup_failure
 from howdah_tasktracker.process.host import prepare_host
@@ -158,9 +160,11 @@ class InlineCluster:
             if assignment.job_id not in self._installed:
                 install_package(lambda: self._fs.open(assignment.package), orders.job)
                 self._installed.add(assignment.job_id)
+            libraries = install_libraries(orders.job.package, None, (), Caller(self._variables))
+            in_environment = with_libraries(libraries.environment if libraries else None)
             host = prepare_host(orders, self._fs, report=lambda _: None)
         except HowdahError as error:
             return Outcome(failure=setup_failure(error, orders))
         variables = self._variables | {"PWD": str(work)}
-        with contextlib.chdir(work), isolated(orders.job.package, variables):
+        with contextlib.chdir(work), isolated(orders.job.package, variables), in_environment:
             return run_attempt(assignment, host)

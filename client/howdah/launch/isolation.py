@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from howdah_common.errors import UsageError
+from howdah_common.libraries.environment import Environment
 from howdah_engine.jobcode.import_hook import remove_hooks
 from howdah_engine.jobcode.job_file import MODULE_NAME, REAL, is_installed
 from howdah_engine.jobcode.process_settings import (
@@ -29,6 +31,31 @@ def isolated(package_folder: Path, variables: Mapping[str, str]) -> Iterator[Non
     """Run a task with `variables` as its environment, and undo its changes afterwards."""
     with _own_settings(variables), _own_modules(package_folder / CODE), keeping_definitions():
         yield
+
+
+def with_libraries(environment: Environment | None) -> contextlib.AbstractContextManager[None]:
+    """Enter this within `isolated`. It raises at once if this process cannot take the libraries."""
+    if not environment:
+        return contextlib.nullcontext()
+    if clashes := environment.clashes():
+        environment.close()
+        raise UsageError(
+            f"--local runs tasks in this process, which has loaded another version of "
+            f"{', '.join(clashes)} than the job requires. Run without --local, or give the "
+            "requirements to `howdah run` with --requirements or a script block."
+        )
+    return _entered(environment)
+
+
+@contextlib.contextmanager
+def _entered(environment: Environment) -> Iterator[None]:
+    before = sys.executable, sys.prefix, sys.exec_prefix
+    try:
+        environment.enter()
+        yield
+    finally:
+        sys.executable, sys.prefix, sys.exec_prefix = before
+        environment.close()
 
 
 @contextlib.contextmanager

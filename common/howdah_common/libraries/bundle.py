@@ -15,9 +15,9 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from howdah_common.errors import HowdahError
-from howdah_common.libraries.environment import Environment, open_environment
+from howdah_common.libraries.caller import Caller
+from howdah_common.libraries.environment import open_environment
 from howdah_common.libraries.installed import BASE_FOLDERS, PLATFORM, distributions, name_of
-from howdah_common.libraries.installer import Caller
 from howdah_common.libraries.pins import Pins
 
 FORMAT_VERSION = 1
@@ -66,12 +66,12 @@ def main(path: str) -> None:
         print(sys.executable)
         return
     try:
-        entry = open_environment(pins, Path(), Caller(), howdah=(digest, Path(path)))
+        environment = open_environment(pins, Path(), Caller(), howdah=(digest, Path(path)))
     except HowdahError as error:
         sys.exit(
             f"This machine lacks the client's howdah, and cannot install what it needs. {error}"
         )
-    print(Environment(entry.path).python)
+    print(environment.python)
 
 
 def _own_files() -> dict[str, bytes]:

@@ -3,7 +3,11 @@
 import re
 from collections.abc import Iterable
 
-_URL = re.compile(r"(?<![\w+])([\w+]+://)(?:([^/\s]*)@)?([^/\s?#`]*)([^\s?#`]*)(\?[^\s#`]*)?")
+from howdah_common.errors import UsageError
+
+_URL = re.compile(
+    r"(?<![\w+])([\w+]+://)(?:([^/\s\"]*)@)?([^/\s?#`\"]*)([^\s?#`\"]*)(\?[^\s#`\"']*)?"
+)
 # A variable's name is no secret, and each machine fills in its own value. Nor is SSH's `git@`.
 _HARMLESS_LOGIN = re.compile(r"git|([^:]*:)?\$\{\w+\}")
 _HARMLESS_QUERY = re.compile(r"\?[\w-]+=\$\{\w+\}")
@@ -12,6 +16,15 @@ _HARMLESS_QUERY = re.compile(r"\?[\w-]+=\$\{\w+\}")
 def public(text: str) -> str:
     """Return `text` with no login and no query in its URLs."""
     return _URL.sub(_public_url, text)
+
+
+def refuse_credentials(text: str, where: str) -> None:
+    """Raise if a URL has credentials in `text`, which has to travel as it is."""
+    if public(text) != text:
+        raise UsageError(
+            f"{where} would carry a URL's credentials to the cluster. Write ${{VARIABLE}} in their "
+            "place, or put them in ~/.netrc or in the index settings of pip or uv."
+        )
 
 
 def restore(text: str, originals: Iterable[str]) -> str:

@@ -16,6 +16,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from howdah_common.libraries.cache import LOCK, Entry, open_entry
+from howdah_common.libraries.caller import Caller
 from howdah_common.libraries.credentials import restore
 from howdah_common.libraries.indexes import Indexes
 from howdah_common.libraries.installed import (
@@ -27,7 +28,7 @@ from howdah_common.libraries.installed import (
     site_folders,
     versions,
 )
-from howdah_common.libraries.installer import Caller, LibraryError, installer_for
+from howdah_common.libraries.installer import LibraryError, installer_for
 from howdah_common.libraries.pins import Pins
 
 INSTALLING = "Waiting for the job's libraries to be installed"
@@ -46,8 +47,10 @@ if os.path.samefile(sys.prefix, {folder!r}):
 
 
 class Environment:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, entry: Entry | None = None) -> None:
+        """With its `entry`, the cache keeps it until it is closed."""
         self.folder = folder
+        self._entry = entry
         self.python = folder / "bin/python"
         self.site = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
 
@@ -87,8 +90,13 @@ class Environment:
         sys.executable = str(self.python)
         sys.prefix = sys.exec_prefix = os.environ["VIRTUAL_ENV"] = str(self.folder)
         # A library that the node already had keeps its commands beside the node's Python.
-        path = [self.python.parent, os.environ.get("PATH", os.defpath), Path(BASE_PYTHON).parent]
-        os.environ["PATH"] = os.pathsep.join(map(str, path))
+        beside = (os.path.normpath(f"{folder}/../../../bin") for folder in BASE_FOLDERS)
+        path = [str(self.python.parent), os.environ.get("PATH", os.defpath), *beside]
+        os.environ["PATH"] = os.pathsep.join(path)
+
+    def close(self) -> None:
+        if self._entry:
+            self._entry.close()
 
 
 def open_environment(
@@ -97,8 +105,8 @@ def open_environment(
     caller: Caller,
     originals: Sequence[str] = (),
     howdah: tuple[str, Path] | None = None,
-) -> Entry:
-    """Return the cache's entry for an environment, having built it if need be.
+) -> Environment:
+    """Return an environment from the cache, having built it if need be.
 
     Args:
         pins: What it must have.
@@ -133,7 +141,8 @@ def open_environment(
         (environment.site / "_howdah_base.py").write_text(start_up, "utf-8")
         (environment.site / "zz_howdah_base.pth").write_text("import _howdah_base\n")
 
-    return open_entry(key, build, waiting)
+    entry = open_entry(key, build, waiting)
+    return Environment(entry.path, entry)
 
 
 def _pin_of(line: str) -> tuple[str, str]:

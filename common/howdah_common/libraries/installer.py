@@ -8,8 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,15 +26,6 @@ TRIES = 2  # A run that a signal ended says nothing about the requirements.
 
 class LibraryError(UsageError):
     """A job's libraries cannot be resolved or installed."""
-
-
-@dataclass(frozen=True)
-class Caller:
-    """The process that wants the libraries."""
-
-    variables: Mapping[str, str] = field(default_factory=os.environ.copy)
-    # It is told again and again what the wait is for, and may raise to give up.
-    waiting: Callable[[str], None] = lambda _: None
 
 
 class Installer:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from howdah_common.libraries.credentials import public
+from howdah_common.libraries.credentials import public, refuse_credentials
 from howdah_common.libraries.indexes import FLAGS, Options, local_path
 from howdah_common.libraries.installed import name_of
 from howdah_common.libraries.installer import LibraryError
@@ -45,10 +45,8 @@ class Requirements:
     local: list[Local] = field(default_factory=list)
     indexes: Options = field(default_factory=dict)
     pythons: list[str] = field(default_factory=list)  # Each is a `requires-python`.
-    secret_files: list[Path] = field(default_factory=list)  # Those that hold a credential.
-
-    def __bool__(self) -> bool:
-        return bool(self.lines or self.local or self.pythons)
+    secret_files: dict[Path, str] = field(default_factory=dict)  # See `Resolution`.
+    current_folder: Path = field(default_factory=Path)
 
     @property
     def texts(self) -> list[str]:
@@ -59,7 +57,7 @@ class Requirements:
     def add_list(self, lines: Iterable[str], folder: Path) -> None:
         """Add lines such as a requirements file has. Paths are relative to `folder`."""
         for line in lines:
-            _refuse_credentials(line, "The job's requirements")
+            refuse_credentials(line, "The job's requirements")
             self._add(line.strip(), folder, self.lines, ())
 
     def add_file(self, file: Path) -> None:
@@ -70,7 +68,7 @@ class Requirements:
         if (block := script_block(file)) is None:
             return
         where = f"The script block of {file.name}"
-        _refuse_credentials(block.replace('"', " ").replace("'", " "), where)
+        refuse_credentials(block, where)
         try:
             self._add_block(tomllib.loads(block), file.absolute().parent)
         except tomllib.TOMLDecodeError as error:
@@ -106,7 +104,7 @@ class Requirements:
             reason = getattr(error, "strerror", "It is not text")
             raise LibraryError(f"Cannot read the requirements {file}: {reason}.") from None
         if public(text) != text:
-            self.secret_files.append(file.resolve())
+            self.secret_files[file.resolve()] = public(text)
         lines = (re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines())
         for line in "\n".join(lines).replace("\\\n", " ").splitlines():
             self._add(line.strip(), file.parent, into, (*within, file.resolve()))
@@ -117,12 +115,12 @@ class Requirements:
                 self._add_requirement(line, folder, into)
             return
         name, value = option[1] or _SHORT.get(option[2]), option[3].strip("\"'")
-        if name in ("requirement", "constraint") and (file := _find(value, folder)):
+        if name in ("requirement", "constraint") and (file := self._find(value, folder)):
             self._add_file(file, self.constraints if name == "constraint" else into, within)
         elif name == "editable":  # Tasks get a copy, as of any other path.
             self._add_requirement(value if "/" in value else f"./{value}", folder, into)
         elif name == "find-links":
-            self.indexes.setdefault(name, []).append(str(_find(value, folder) or value))
+            self.indexes.setdefault(name, []).append(str(self._find(value, folder) or value))
         elif name in FLAGS or (name in _INDEX_OPTIONS and value):
             self.indexes.setdefault(name, []).extend(value.split())
         elif name not in _IGNORED:
@@ -136,19 +134,18 @@ class Requirements:
             name, place, extras, marker = match.groups("")
         if match and name_of(name) == "howdah":
             into.append(f"howdah{extras}{marker}")
-        elif match and into is self.lines and (path := _find(place, folder)):
+        elif match and into is self.lines and (path := self._find(place, folder)):
             if not path.exists():
                 raise LibraryError(f"The requirement {path} does not exist. Check the path.")
             self.local.append(Local(path, extras, marker))
         else:
             into.append(line)
 
-
-def _find(text: str, folder: Path) -> Path | None:
-    """A relative path is looked for in `folder`, and then, as pip does, in the current one."""
-    text = os.path.expandvars(text).partition("#egg=")[0]
-    near, here = local_path(text, folder), local_path(text)
-    return here if near and here and here.exists() and not near.exists() else near
+    def _find(self, text: str, folder: Path) -> Path | None:
+        """A relative path is looked for in `folder`, and then, as pip does, in the current one."""
+        text = os.path.expandvars(text).partition("#egg=")[0]
+        near, here = local_path(text, folder), local_path(text, self.current_folder)
+        return here if near and here and here.exists() and not near.exists() else near
 
 
 def _with_source(line: str, source: dict[str, str]) -> str:
@@ -163,11 +160,3 @@ def _with_source(line: str, source: dict[str, str]) -> str:
         place += f"#subdirectory={source['subdirectory']}"
     requirement, semicolon, marker = line.partition(";")
     return f"{re.split(r'[<>=!~(]', requirement)[0]} @ {place} {semicolon}{marker}"
-
-
-def _refuse_credentials(text: str, where: str) -> None:
-    if public(text) != text:
-        raise LibraryError(
-            f"{where} would carry a URL's credentials to the cluster. Write ${{VARIABLE}} in their "
-            "place, or put them in ~/.netrc or in the index settings of pip or uv."
-        )

@@ -12,18 +12,19 @@ import platform
 import re
 import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from zipfile import ZipFile
 
 from howdah_common.libraries.cache import Entry, open_entry
+from howdah_common.libraries.caller import Caller
 from howdah_common.libraries.credentials import public
 from howdah_common.libraries.indexes import Indexes, local_path, stamp
-from howdah_common.libraries.installed import PLATFORM, name_of, site_folders, versions
-from howdah_common.libraries.installer import Caller, Installer, LibraryError, installer_for
-from howdah_common.libraries.pins import Pins
+from howdah_common.libraries.installed import BASE_FOLDERS, PLATFORM, name_of, versions
+from howdah_common.libraries.installer import Installer, LibraryError, installer_for
+from howdah_common.libraries.pins import Pins, Resolution
 from howdah_common.libraries.requirements import Requirements
 
 if TYPE_CHECKING:
@@ -36,18 +37,24 @@ _PINS = "pins.json"
 _HASH = re.compile(r"--hash[= ]\s*(\S+)")
 
 
-@dataclass(frozen=True)
-class Resolution:
-    pins: Pins
-    entry: Entry  # It holds the wheels that travel.
+def resolve(
+    requirements: Requirements,
+    caller: Caller,
+    imported: Path | None = None,
+    package: Path | None = None,
+) -> tuple[Resolution, Entry]:
+    """Return the resolution, and the entry to close once its wheels are no longer needed.
 
-
-def resolve(requirements: Requirements, caller: Caller) -> Resolution:
-    """The caller closes the resolution's entry when it no longer needs the wheels."""
+    Args:
+        requirements: What the job asks for.
+        caller: Who waits for it.
+        imported: Further libraries that the client uses, whose versions are also preferred.
+        package: The job's package, if that is already made, and so can take no further wheels.
+    """
     indexes = Indexes(caller.variables, requirements.indexes)
-    present = versions(site_folders())
+    present = versions([imported, *BASE_FOLDERS] if imported else BASE_FOLDERS)
     key = [
-        "pins",
+        ["pins", package is None, requirements.indexes],
         [PLATFORM, platform.python_version(), sorted(present.items())],
         [requirements.lines, requirements.constraints, requirements.pythons, indexes.identity()],
         [(local.extras, local.marker, list(_stamps(local.path))) for local in requirements.local],
@@ -57,16 +64,22 @@ def resolve(requirements: Requirements, caller: Caller) -> Resolution:
     def build(entry: Entry) -> None:
         _check_python(requirements.pythons)
         with installer_for(entry, indexes, waiting) as installer:
-            pins = _Resolver(requirements, indexes, installer, entry.path).run(present)
+            pins = _Resolver(requirements, indexes, installer, entry.path, package).run(present)
         (entry.path / _PINS).write_text(json.dumps(asdict(pins)))
 
     entry = open_entry(key, build, waiting)
-    return Resolution(Pins(**json.loads((entry.path / _PINS).read_text())), entry)
+    pins = Pins(**json.loads((entry.path / _PINS).read_text()))
+    return Resolution(pins, entry.path, requirements.secret_files), entry
 
 
 class _Resolver:
     def __init__(
-        self, requirements: Requirements, indexes: Indexes, installer: Installer, folder: Path
+        self,
+        requirements: Requirements,
+        indexes: Indexes,
+        installer: Installer,
+        folder: Path,
+        package: Path | None,
     ) -> None:
         from howdah_common.libraries.own import howdah_distribution, own_dependencies
 
@@ -74,6 +87,7 @@ class _Resolver:
         self._indexes = indexes
         self._installer = installer
         self._folder = folder
+        self._package = package
         self._own = own_dependencies() | {"howdah": howdah_distribution()}
         self._stand_ins = installer.scratch / "installed"
         self._stand_ins.mkdir()
@@ -108,6 +122,8 @@ class _Resolver:
     def _local_lines(self) -> Iterator[str]:
         for number, local in enumerate(self._requirements.local):
             wheel = local.path
+            if self._package and not (wheel.suffix == ".whl" and self._can_travel(wheel)):
+                raise LibraryError(f"An uploaded job cannot require {wheel.name}. Send its wheel.")
             if wheel.suffix != ".whl":
                 built = self._installer.scratch / f"built_{number}"
                 try:
@@ -154,12 +170,15 @@ class _Resolver:
                 continue
             if own and (pin == own or self._stand_ins.as_uri() in line):
                 lines.append(own)  # With no hash, since the stand-in's is not the real one.
-            elif wheel := self._local_wheel(line, rest):
+            elif (wheel := self._local_wheel(line, rest)) and self._can_travel(wheel):
                 wheels[wheel.name] = _digest(Path(shutil.copy(wheel, self._folder)))
             else:
                 lines.append(public(line))
         indexes = {n: list(map(public, values)) for n, values in self._requirements.indexes.items()}
         return Pins(lines, PLATFORM, wheels, indexes)
+
+    def _can_travel(self, wheel: Path) -> bool:
+        return not self._package or wheel.resolve().is_relative_to(self._package.resolve())
 
     def _local_wheel(self, line: str, rest: list[str]) -> Path | None:
         """The file on this machine that the line stands for, if it is to travel."""

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import IO, Any
 
 from howdah_common.errors import PathNotFound, UsageError
+from howdah_common.libraries.pins import Resolution
 from howdah_engine.formats import Pairs
 from howdah_engine.job import Definition
 from howdah_engine.jobcode.job_file import is_installed
@@ -29,7 +30,11 @@ _ABOUT_CODECS = re.compile("cod|enc|error", re.IGNORECASE)
 
 
 def package_job(
-    definition: Definition, source: JobSource | None, number: int, file: IO[bytes]
+    definition: Definition,
+    source: JobSource | None,
+    number: int,
+    file: IO[bytes],
+    libraries: Resolution | None = None,
 ) -> None:
     """`source` is None for a script's or a notebook's job. `number` counts a connection's jobs."""
     driver = source.module if source else sys.modules["__main__"]
@@ -52,7 +57,7 @@ def package_job(
     side_files = [_side_file(typed, folders, is_archive=False) for typed in definition.job.files]
     side_files += [_side_file(typed, folders, is_archive=True) for typed in definition.job.archives]
     members: dict[str, Path | bytes] = {f"{CODE}/{name}": path for name, path in code.items()}
-    write_package(file, manifest, members | {PICKLE: pickled.data}, side_files)
+    write_package(file, manifest, members | {PICKLE: pickled.data}, side_files, libraries)
 
 
 def _side_file(typed: str | os.PathLike[str], folders: list[Path], is_archive: bool) -> SideFile:

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +17,10 @@ from howdah_engine.protocol.package import FOLDER_ENTRY, top_of
 from howdah_engine.runtime.tracebacks import user_traceback
 
 MAX_IMPORT_OUTPUT_CHARS = 64 << 10
+_LIBRARY_ADVICE = (
+    "\nFor a library that the file imports at its top, Job(requirements=...) comes too late. List "
+    "it in a `# /// script` block in the file, or pass --requirements FILE."
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,10 @@ class JobSource:
 
 
 @contextlib.contextmanager
-def open_source(typed: str) -> Iterator[JobSource]:
+def open_source(
+    typed: str, before_import: Callable[[Path], None] = lambda _: None
+) -> Iterator[JobSource]:
+    """`before_import` is given the job file."""
     path = Path(typed).absolute()
     if not path.exists():
         raise UsageError(
@@ -39,11 +46,13 @@ def open_source(typed: str) -> Iterator[JobSource]:
             f"{FOLDER_ENTRY}, or an example such as examples:wordcount."
         )
     if path.is_dir():
+        before_import(path / FOLDER_ENTRY)
         yield _import(path / FOLDER_ENTRY, path.resolve().name, typed, is_whole_folder=True)
     elif path.suffix in (".zip", ".pyz"):
         with tempfile.TemporaryDirectory(prefix="howdah-source-") as folder:
             unpack_archive(path, Path(folder), f"{path.stem}.zip")
             entry = top_of(Path(folder)) / FOLDER_ENTRY
+            before_import(entry)
             yield _import(entry, path.stem, typed, is_whole_folder=True)
     elif path.suffix == ".jar":
         raise UsageError(
@@ -51,6 +60,7 @@ def open_source(typed: str) -> Iterator[JobSource]:
             "Streaming commands with `howdah streaming`."
         )
     else:
+        before_import(path)
         yield _import(path, path.stem, typed, is_whole_folder=False)
 
 
@@ -63,8 +73,9 @@ def _import(file: Path, name: str, typed: str, is_whole_folder: bool) -> JobSour
         with contextlib.redirect_stdout(cast(TextIO, output)), imported.watching_generators():
             module = import_job_file(file)
     except Exception as error:  # noqa: BLE001 - the user's file may raise anything.
+        advice = _LIBRARY_ADVICE if isinstance(error, ModuleNotFoundError) else ""
         raise UsageError(
-            f"{typed} does not import. Fix this, and run it again:\n{user_traceback(error)}"
+            f"{typed} does not import. Fix this, and run it again:\n{user_traceback(error)}{advice}"
         ) from None
     added = [Path(entry).absolute() for entry in sys.path if entry not in path_before]
     folders = list(dict.fromkeys([*added, file.parent]))

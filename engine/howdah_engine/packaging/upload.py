@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import IO, Self
 
 from howdah_common.errors import UsageError
+from howdah_common.libraries.credentials import refuse_credentials
+from howdah_common.libraries.script_block import script_block
 from howdah_engine.protocol.archives import unpack_archive
 from howdah_engine.protocol.package import (
     CODE,
@@ -62,8 +64,19 @@ def save_upload(upload: Upload, folder: Path) -> Path:
     return path
 
 
+def check_requirements_file(name: str, side_files: list[SideFile]) -> None:
+    found = [each.source for each in side_files if each.name == name and not each.is_archive]
+    if not found:
+        raise UsageError(f"`requirements` names {name!r:.300}, which is no side file. Send it too.")
+    refuse_credentials(found[0].read_text("utf-8", "replace"), name)
+
+
 def write_python_package(
-    file: IO[bytes], upload: Upload, side_files: list[SideFile], scratch: Path
+    file: IO[bytes],
+    upload: Upload,
+    side_files: list[SideFile],
+    scratch: Path,
+    requirements_file: str,
 ) -> None:
     saved = save_upload(upload, scratch)
     if saved.suffix == ".jar":
@@ -78,7 +91,9 @@ def write_python_package(
         entry = saved
     if entry.stat().st_size <= MAX_PARSED_BYTES:
         _check_source(entry)
-    write_package(file, PackageManifest(entry=entry.name), {CODE: entry.parent}, side_files)
+    refuse_credentials(script_block(entry) or "", f"The script block of {entry.name}")
+    manifest = PackageManifest(entry=entry.name, requirements_file=requirements_file)
+    write_package(file, manifest, {CODE: entry.parent}, side_files)
 
 
 def _check_source(path: Path) -> None:

@@ -5,6 +5,7 @@ job.pickle       the job as it was at submission; without it, tasks import the j
 code/            the job file and its modules, on the tasks' import path
 files/           side files, which appear in each task's working folder
 archives/        side files that are unpacked first
+libraries/       the wheels of those libraries that no index has
 """
 
 import json
@@ -17,17 +18,19 @@ from typing import IO, Self
 
 from howdah_common.errors import LimitExceeded, UsageError
 from howdah_common.fs.os_errors import translating
+from howdah_common.libraries.pins import Pins, Resolution
 from howdah_common.messages import Message
 from howdah_common.sizes import format_size
 from howdah_engine.protocol.archives import check_is_archive, unpack_archive
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_PACKAGE_BYTES = 4 << 30
 MANIFEST = "manifest.json"
 PICKLE = "job.pickle"
 CODE = "code"
 FILES = "files"
 ARCHIVES = "archives"
+LIBRARIES = "libraries"
 FOLDER_ENTRY = "__main__.py"
 STREAMING_JOB_NAME = "streamjob"
 NO_REDUCER = "NONE"
@@ -61,6 +64,8 @@ class PackageManifest(Message):
     seeded_by_file: bool = False  # Whether the job file seeds a module's generator as it runs.
     seeded_by_driver: list[str] = []  # The modules that its driver has seeded since.
     needs_pandas: bool = False  # See `preloading`.
+    libraries: Pins | None = None
+    requirements_file: str = ""  # An uploaded job's side file, which a node is to resolve.
 
     @classmethod
     def read(cls, package_folder: Path) -> Self:
@@ -87,6 +92,7 @@ def write_package(
     manifest: PackageManifest,
     members: Mapping[str, Path | bytes] = {},
     side_files: Iterable[SideFile] = (),
+    libraries: Resolution | None = None,
 ) -> None:
     """`members` maps each name in the package to its content. A folder goes in whole."""
     members, archives = dict(members), {}
@@ -98,6 +104,14 @@ def write_package(
             side_file.source
         )
     entries = dict(entry for member in members.items() for entry in _entries(*member))
+    if libraries:
+        manifest = manifest.model_copy(update={"libraries": libraries.pins})
+        entries |= {
+            f"{LIBRARIES}/{name}": libraries.wheels / name for name in libraries.pins.wheels
+        }
+        for name, content in entries.items() if libraries.secret_files else ():
+            if isinstance(content, Path) and content.resolve() in libraries.secret_files:
+                entries[name] = libraries.secret_files[content.resolve()].encode()
     _check_size(entries)
     # Nothing is compressed: most packages are small, and large side files mostly are already.
     with zipfile.ZipFile(file, "w", strict_timestamps=False) as package:

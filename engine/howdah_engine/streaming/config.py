@@ -10,6 +10,7 @@ from typing import IO
 
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
+from howdah_common.libraries.pins import Resolution
 from howdah_engine.protocol.package import (
     NO_REDUCER,
     PackageManifest,
@@ -121,11 +122,17 @@ class StreamingConfig:
 
 
 def write_streaming_package(
-    file: IO[bytes], spec: StreamingSpec, conf: Conf, side_files: Iterable[SideFile] = ()
+    file: IO[bytes],
+    spec: StreamingSpec,
+    conf: Conf,
+    side_files: Iterable[SideFile] = (),
+    libraries: Resolution | None = None,
+    requirements_file: str = "",
 ) -> None:
     """`conf` is the request's. It is only checked here, together with `spec`."""
     StreamingConfig(spec, conf)
-    write_package(file, PackageManifest(streaming=spec), side_files=side_files)
+    manifest = PackageManifest(streaming=spec, requirements_file=requirements_file)
+    write_package(file, manifest, side_files=side_files, libraries=libraries)
 
 
 def _layout(protocol: str, separator: str, key_fields: int = 1) -> LineLayout:

@@ -36,6 +36,7 @@ class Description(Message):
     reducers: int | None = Field(None, ge=0)
     params: Properties = {}
     conf: Properties = {}
+    requirements: str = Field("", description="The side file that lists the job's libraries.")
 
     mapper: str | None = Field(None, description="A Streaming command.")
     combiner: str | None = None
@@ -76,6 +77,8 @@ async def read_form(request: Request) -> AsyncIterator[tuple[JobForm, Upload | N
     async with limited(request, MAX_UPLOAD_BYTES, advice).form() as form:
         job = JobForm.check(_form_fields(form))
         packages, files, archives = (_form_uploads(form, name) for name in _UPLOADED)
+        if isinstance(form.get("requirements"), UploadFile):
+            files += _form_uploads(form, "requirements")
         if len(packages) > 1:
             raise UsageError("A job has one package. Zip the files, or send others as `file`.")
         yield job, next(iter(packages), None), files + archives
@@ -90,6 +93,8 @@ def _form_fields(form: FormData) -> dict[str, Any]:
     for name, value in form.multi_items():
         if name in _UPLOADED:
             continue
+        if name == "requirements" and isinstance(value, UploadFile):  # It is then a side file too.
+            value = value.filename or ""
         if not isinstance(value, str):
             raise UsageError(f"`{name}` takes text, not a file. Files go in `package` or `file`.")
         if name == "input":

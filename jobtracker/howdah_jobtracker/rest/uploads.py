@@ -24,7 +24,12 @@ from howdah_common.fs.os_errors import translating
 from howdah_common.fs.store_paths import STORE_PREFIX, names_in, store_path
 from howdah_common.fs.urls import is_url, normal_url, refuse_credentials
 from howdah_common.users import current_user
-from howdah_engine.packaging.upload import Upload, save_upload, write_python_package
+from howdah_engine.packaging.upload import (
+    Upload,
+    check_requirements_file,
+    save_upload,
+    write_python_package,
+)
 from howdah_engine.plan.listing import match_input
 from howdah_engine.protocol.messages import JobRequest
 from howdah_engine.protocol.package import SideFile, StreamingSpec
@@ -133,6 +138,7 @@ class Uploads:
 def _digest(job: Description, package: Upload | None, side_files: list[Upload]) -> str:
     """Hash what goes into the package. Its own bytes hold times, and so differ at each try."""
     parts = [job.streaming(), package and package.digest(), sorted(map(Upload.digest, side_files))]
+    parts += [job.requirements] if job.requirements else []
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
@@ -148,10 +154,18 @@ def _write_package(
         SideFile(save_upload(upload, scratch / "side"), upload.name, upload.is_archive)
         for upload in uploads
     ]
+    if job.requirements:
+        check_requirements_file(job.requirements, side_files)
     if package:
-        write_python_package(file, package, side_files, scratch / "code")
+        write_python_package(file, package, side_files, scratch / "code", job.requirements)
     else:
-        write_streaming_package(file, StreamingSpec(**job.streaming()), request.conf, side_files)
+        write_streaming_package(
+            file,
+            StreamingSpec(**job.streaming()),
+            request.conf,
+            side_files,
+            requirements_file=job.requirements,
+        )
 
 
 def _stage(fs: FileSystem, request: JobRequest, write: Callable[[IO[bytes], Path], None]) -> None:

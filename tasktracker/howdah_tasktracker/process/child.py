@@ -9,12 +9,14 @@ import socket
 import sys
 import threading
 from functools import partial
+from pathlib import Path
 from typing import NoReturn, TextIO
 
 from howdah_blockstore.mount import mount
 from howdah_common.conf.settings import Settings
 from howdah_common.errors import HowdahError, UsageError
 from howdah_common.fs.os_errors import translating
+from howdah_common.libraries.environment import Environment
 from howdah_common.messages import Message
 from howdah_common.stores.shared_folders import refuse_escape
 from howdah_engine.attempt import preloading
@@ -107,6 +109,8 @@ def _run(orders: Orders, channel: _Channel) -> Outcome:
             os.chdir(folder.work)
     except HowdahError as error:
         return Outcome(failure=setup_failure(error, orders))
+    if orders.environment:
+        Environment(Path(orders.environment)).enter()
     os.environ["PWD"] = str(folder.work)
     sys.breakpointhook = _refuse_breakpoint
     return run_attempt(assignment, host)

@@ -31,9 +31,15 @@ SERVER_VARIABLES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 class ForkLink:
     def __init__(
-        self, folder: Path, token: str | None, has_store: bool, temporary: Path | None = None
+        self,
+        folder: Path,
+        token: str | None,
+        has_store: bool,
+        temporary: Path | None = None,
+        python: str = sys.executable,
     ) -> None:
         """`temporary` is removed, as `leftovers` describes, if this process dies."""
+        self._python = python
         self.log_file = folder / LOG_NAME
         self._variables = _DEFAULT_VARIABLES | SERVER_VARIABLES | inheritable_variables(token)
         self._variables["PYTHONHASHSEED"] = "0"
@@ -48,7 +54,7 @@ class ForkLink:
         module = "howdah_tasktracker.process.fork_server"
         with theirs, self.log_file.open("wb") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(theirs.fileno()), *self._options],
+                [self._python, "-P", "-m", module, str(theirs.fileno()), *self._options],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -11,12 +11,14 @@ from pathlib import Path
 from howdah_common.errors import DiskFull, HowdahError
 from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome, Progress
 from howdah_engine.protocol.settings import EngineSettings
+from howdah_tasktracker.local.leftovers import remove_tree
 from howdah_tasktracker.local.logs import Logs, LogWriter
 from howdah_tasktracker.local.reserve import Reserve
 from howdah_tasktracker.process import failures
 from howdah_tasktracker.process.failures import KILLED
+from howdah_tasktracker.process.job_setup import JobSetup
 from howdah_tasktracker.process.process_tree import memory_bytes
-from howdah_tasktracker.process.processes import AttemptProcess, Processes
+from howdah_tasktracker.process.processes import AttemptProcess
 from howdah_tasktracker.protocol import Orders, Report
 from howdah_tasktracker.settings import AttemptSettings
 
@@ -24,11 +26,14 @@ STACK_DUMP_GRACE_S = 1.0
 
 
 class RunningAttempt:
-    def __init__(self, orders: Orders, on_progress: Callable[[Progress, int], None]) -> None:
+    def __init__(
+        self, orders: Orders, setup: JobSetup, on_progress: Callable[[Progress, int], None]
+    ) -> None:
         self.assignment = orders.assignment
         self.job, self.folder = orders.job, orders.folder
         self.process: AttemptProcess | None = None
         self._orders = orders
+        self._setup = setup
         self._on_progress = on_progress
         self._progress = Progress()
         self._peak_memory_bytes = 0
@@ -41,24 +46,14 @@ class RunningAttempt:
     def pid(self) -> int | None:
         return self.process.pid if self.process else None
 
-    async def run(
-        self, package: Awaitable[None], processes: Processes, logs: Logs, reserve: Reserve
-    ) -> Outcome:
+    async def run(self, logs: Logs, reserve: Reserve) -> Outcome:
         orders = self._orders
         try:
             self._settings = AttemptSettings.from_conf(orders.conf)
             self._memory = EngineSettings.from_conf(orders.conf)
             log = logs.create(self.assignment.attempt_id, self._settings.log_limit_kb << 10)
             with contextlib.closing(log):
-                await self._until_decided(package)
-                await reserve.await_room()
-                if self._imposed:
-                    return Outcome(failure=self._imposed)
-                try:
-                    process = processes.take()
-                except OSError as error:
-                    return Outcome(failure=failures.fork_failure(str(error), orders.node))
-                outcome = await self._run_process(process, log)
+                outcome = await self._run_with((), log, reserve)
             # A success leaves files that only the JobTracker can let go, for which it needs room.
             if not outcome.failure and (shortage := reserve.shortage()):
                 raise shortage
@@ -98,10 +93,42 @@ class RunningAttempt:
         elif 0 < settings.timeout_ms < self._stalled_s * 1000:
             self._impose(failures.timeout_failure(settings.timeout_ms))
 
-    async def _run_process(self, process: AttemptProcess, log: LogWriter) -> Outcome:
+    async def _run_with(self, own: tuple[str, ...], log: LogWriter, reserve: Reserve) -> Outcome:
+        """`own` are the requirements that an uploaded job's `Job` has turned out to have."""
+        orders = self._orders
+        setup = asyncio.ensure_future(self._setup.prepare(None, own))
+        await self._until_decided(setup)
+        await reserve.await_room()
+        if self._imposed:
+            return Outcome(failure=self._imposed)
+        if libraries := setup.result():
+            orders = orders.model_copy(update={"environment": str(libraries.environment.folder)})
+        resolved = {"libraries": libraries.resolved if libraries else None}
+        if own:
+            assignment = self.assignment.model_copy(update=resolved)
+            orders = orders.model_copy(update={"assignment": assignment})
+        try:
+            process = self._setup.take_process(libraries)
+        except OSError as error:
+            return Outcome(failure=failures.fork_failure(str(error), orders.node))
+        outcome = await self._run_process(process, orders, log)
+        return outcome
+
+    async def _start_over(self) -> None:
+        assert self.process
+        self._reported = None
+        self._decided.clear()
+        await self.process.ended.wait()
+        await asyncio.to_thread(remove_tree, self.folder.path)
+        self.process = None
+
+    async def _run_process(
+        self, process: AttemptProcess, orders: Orders, log: LogWriter
+    ) -> Outcome:
         self.process = process
+        self._note_memory(0)  # This also ends the report of a wait.
         process.on_report, process.on_output = self._on_report, log.write
-        process.give(self._orders)
+        process.give(orders)
         try:
             await self._until_decided(process.ended.wait())
             if self._reported:

@@ -1,0 +1,88 @@
+"""The libraries of one session's jobs. Jobs that have none never load the resolver."""
+
+import contextlib
+import copy
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from howdah.launch.restart import use_libraries
+from howdah.session.backends import Backend, LastingCluster
+from howdah.session.handle import Watcher
+from howdah_common.libraries.caller import Caller
+from howdah_common.libraries.pins import Resolution
+from howdah_common.libraries.script_block import script_block
+from howdah_tasktracker.process.fork_link import inheritable_variables
+
+if TYPE_CHECKING:
+    from howdah_common.libraries.environment import Environment
+    from howdah_common.libraries.requirements import Requirements
+
+
+class Libraries:
+    def __init__(self, backend: Backend, watcher: Watcher) -> None:
+        # A lasting cluster's nodes have caches of their own. Other workers may share this one.
+        self._installs_here = not isinstance(backend, LastingCluster)
+        self._watcher = watcher
+        self._held = contextlib.ExitStack()
+        self._common: Requirements | None = None  # What the command gives each of its jobs.
+        self._imported: Environment | None = None  # The job file has imported from this one.
+        self._resolved: dict[tuple[str, ...], Resolution] = {}
+
+    def give_every_job(self, files: Sequence[Path], job_file: Path | None = None) -> None:
+        """Take the command's requirements files, and the job file's script block.
+
+        The job file has yet to be imported, and may then import these libraries.
+        """
+        if not (files or (job_file and script_block(job_file))):
+            return
+        from howdah_common.libraries.requirements import Requirements
+
+        self._common = Requirements()
+        if job_file:
+            self._common.add_script(job_file)
+        for file in files:
+            self._common.add_file(file)
+        if job_file:
+            resolution = self._resolved[()] = self._resolve(self._common, None)
+            self._imported = self._install(resolution, self._common)
+            use_libraries(self._imported)
+
+    def of_job(self, own: Sequence[str] = (), folder: Path = Path()) -> Resolution | None:
+        """`own` are the job's own requirements, whose paths are relative to `folder`."""
+        key = tuple(own)
+        if key not in self._resolved and (own or self._common):
+            from howdah_common.libraries.requirements import Requirements
+
+            requirements = copy.deepcopy(self._common) or Requirements()
+            requirements.add_list(own, folder)
+            resolution = self._resolve(requirements, self._imported)
+            if self._installs_here:
+                self._install(resolution, requirements)
+            if requirements.local:  # A notebook's user may edit those before the next job.
+                return resolution
+            self._resolved[key] = resolution
+        return self._resolved.get(key)
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _resolve(self, requirements: "Requirements", imported: "Environment | None") -> Resolution:
+        from howdah_common.libraries.resolver import resolve
+
+        resolution, entry = resolve(
+            requirements, self._caller(), imported.site if imported else None
+        )
+        self._held.callback(entry.close)
+        return resolution
+
+    def _install(self, resolution: Resolution, requirements: "Requirements") -> "Environment":
+        from howdah_common.libraries.environment import open_environment
+
+        pins, wheels = resolution.pins, resolution.wheels
+        environment = open_environment(pins, wheels, self._caller(), requirements.texts)
+        self._held.callback(environment.close)
+        return environment
+
+    def _caller(self) -> Caller:
+        return Caller(inheritable_variables(None), lambda why: self._watcher.waiting(f"{why}."))

@@ -1,0 +1,107 @@
+"""What a job's attempts on one node share: its package, its libraries and their fork server.
+
+Each is prepared once, in a thread, so that heartbeats go on meanwhile. One that failed is tried
+again for the next attempt.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from howdah_common.errors import HowdahError, Unavailable, UsageError
+from howdah_common.http.daemon import DaemonConfig
+from howdah_common.libraries.caller import Caller
+from howdah_common.libraries.pins import Pins
+from howdah_common.threads import in_thread
+from howdah_tasktracker.local.folders import JobFolder
+from howdah_tasktracker.local.libraries import Libraries, install_libraries
+from howdah_tasktracker.local.packages import install_package
+from howdah_tasktracker.process.fork_link import ForkLink, inheritable_variables
+from howdah_tasktracker.process.processes import AttemptProcess, Processes
+
+
+class JobSetup:
+    def __init__(
+        self,
+        job: JobFolder,
+        config: DaemonConfig,
+        processes: Processes,
+        open_package: Callable[[], BinaryIO],
+    ) -> None:
+        self.waiting_for = ""  # It is set while libraries are resolved or installed.
+        self._job = job
+        self._config = config
+        self._processes = processes
+        self._open_package = open_package
+        self._package: asyncio.Future[None] | None = None
+        self._libraries: dict[str, asyncio.Future[Libraries | None]] = {}
+        self._own_servers: dict[Path, Processes] = {}
+        self._is_closed = False
+
+    async def prepare(self, planned: Pins | None, own: tuple[str, ...]) -> Libraries | None:
+        """The parameters are those of `install_libraries`."""
+        if _is_due(self._package):
+            install = partial(install_package, self._open_package, self._job)
+            self._package = asyncio.wrap_future(in_thread(install))
+        assert self._package
+        await asyncio.shield(self._package)
+        key = repr((planned, own))
+        if _is_due(self._libraries.get(key)):
+            provide = partial(self._install_libraries, planned, own)
+            self._libraries[key] = asyncio.wrap_future(in_thread(provide))
+        return await asyncio.shield(self._libraries[key])
+
+    def take_process(self, libraries: Libraries | None) -> AttemptProcess:
+        """Libraries that only add to the node's are put on the path after the fork."""
+        if not (libraries and libraries.needs_own_server):
+            return self._processes.take()
+        python, config = libraries.environment.python, self._config
+        if python not in self._own_servers:
+            link = ForkLink(
+                self._job.path, config.access.token, bool(config.namenode), python=str(python)
+            )
+            self._own_servers[python] = Processes(link)
+        return self._own_servers[python].take()
+
+    def close(self) -> None:
+        """Stop any installation and fork server, and let the cache have the libraries back."""
+        self._is_closed = True
+        while self._own_servers:
+            self._own_servers.popitem()[1].close()
+        for libraries in self._libraries.values():
+            libraries.add_done_callback(_release)
+
+    async def settled(self) -> None:
+        """Wait until no thread uses the job's folder."""
+        for work in filter(None, [self._package, *self._libraries.values()]):
+            with contextlib.suppress(HowdahError):  # Its attempts have reported that.
+                await work
+
+    def _install_libraries(self, planned: Pins | None, own: tuple[str, ...]) -> Libraries | None:
+        caller = Caller(inheritable_variables(self._config.access.token), self._note_wait)
+        try:
+            return install_libraries(self._job.package, planned, own, caller)
+        except HowdahError as error:
+            raise UsageError(str(error)) from None  # It fails the job, and no node is blamed.
+        except Exception as error:
+            # Whatever a package sets off must not end the tracker: it would go round them all.
+            raise UsageError(f"The job's libraries cannot be installed: {error!r}.") from error
+        finally:
+            self.waiting_for = ""
+
+    def _note_wait(self, reason: str) -> None:
+        if self._is_closed:
+            raise Unavailable("The job has ended.")
+        self.waiting_for = f"{reason} on {self._config.node}."
+
+
+def _is_due(work: asyncio.Future[None] | asyncio.Future[Libraries | None] | None) -> bool:
+    return work is None or (work.done() and work.exception() is not None)
+
+
+def _release(work: asyncio.Future[Libraries | None]) -> None:
+    if not (work.cancelled() or work.exception()) and (libraries := work.result()):
+        libraries.environment.close()
