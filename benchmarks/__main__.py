@@ -16,6 +16,7 @@ TOPICS = (
     "wide",
     "formats",
     "interfaces",
+    "libraries",
     "memory",
     "blockstore",
     "files",

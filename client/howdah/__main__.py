@@ -6,6 +6,7 @@ import signal
 import sys
 from contextlib import AbstractContextManager, nullcontext
 
+from howdah.launch.restart import Restart, finish_restart
 from howdah_common.errors import HowdahError, UsageError
 from howdah_common.startup import freeze_heap, loading
 
@@ -54,12 +55,15 @@ def _fix_hash_seed(args: list[str]) -> None:
 
 def main() -> None:
     _fix_hash_seed(sys.argv[1:])
+    finish_restart()
     try:
         code = run(sys.argv[1:])
         sys.stdout.flush()
     except HowdahError as error:
         print(f"howdah: {error}", file=sys.stderr)
         code = 2 if isinstance(error, UsageError) else 1
+    except Restart as restart:
+        restart.carry_out()
     except KeyboardInterrupt:
         code = 128 + signal.SIGINT
     except BrokenPipeError:

@@ -41,6 +41,7 @@ Options:
   -lazyOutput            Make no empty part files.
   -background            Leave the job running on the cluster.
   -verbose               Print the job's properties.
+  --requirements FILE    Python libraries for the commands, listed as for pip.
 
 Borrowed machines, anywhere on the line:
   --on SYSTEM            slurm, ray, spark or spark://HOST:PORT.
@@ -57,7 +58,7 @@ the job cannot be launched, and 6 if interrupted."""
 HELP_FLAGS = ("-help", "-info", "-h", "--help")
 _FLAGS = ("-lazyOutput", "-background", "-verbose", "-debug", *HELP_FLAGS)
 _LISTS = ("-input", "-file")
-_REPEATED = ("-cmdenv", "-jobconf", "-cacheFile", "-cacheArchive", "-additionalconfspec")
+_REPEATED = ("-cmdenv", "-jobconf", "-cacheFile", "-cacheArchive", "-additionalconfspec", "-requirements")
 _SINGLE = (
     *("-output", "-mapper", "-combiner", "-reducer", "-numReduceTasks", "-inputformat"),
     *("-outputformat", "-partitioner", "-io", "-inputreader", "-dfs", "-mapdebug", "-reducedebug"),
@@ -80,6 +81,7 @@ class StreamingOptions:
     files: list[str]  # As typed, with any `#name`.
     archives: list[str]
     libjars: list[str]
+    requirements: list[str]
     warnings: list[str]
     loan: Loan | None
 
@@ -126,6 +128,7 @@ def parse_streaming_options(args: Sequence[str]) -> StreamingOptions | None:
         files=[*generic.files, *given["-file"], *_named(given, "-cacheFile")],
         archives=[*generic.archives, *_named(given, "-cacheArchive")],
         libjars=generic.libjars,
+        requirements=given["-requirements"],
         warnings=warnings,
         loan=loan,
     )
