@@ -15,6 +15,7 @@ from howdah_common.fs.store_paths import SCHEME, STORE_PREFIX, is_this_machine, 
 from howdah_common.fs.urls import is_url, normal_url, refuse_credentials, scheme_of
 
 FILE_PREFIX = re.compile(r"file:(?://(?:(?!\.\.?/)(?P<host>[^/]+)(?=/))?|(?=/))")
+_ONE_SLASH = re.compile(r"(s3[an]?|gc?s|abfss?|az):/(?!/)")
 
 # A task that runs in this process changes its current folder, which relative paths start from.
 current_folder_lock = threading.RLock()
@@ -50,6 +51,11 @@ def locate(
                 "write file:///absolute/path or file://./relative/path."
             )
         return Location(_local_path(text[prefix.end() :]), is_local=True)
+    if cut := _ONE_SLASH.match(text):
+        raise UsageError(
+            f"{text} lacks a slash: write {cut[1]}://BUCKET/PATH. Give a URL as a str, since "
+            "pathlib removes that slash."
+        )
     scheme = SCHEME.match(text)
     if is_url(text) and not STORE_PREFIX.match(text):
         if urls:

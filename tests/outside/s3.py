@@ -136,6 +136,8 @@ def s3_server(folder, host="127.0.0.1"):
                 is_starting = process.poll() is None and time.monotonic() < deadline
                 assert is_starting, (folder / "weed.log").read_text()[-3000:]
                 time.sleep(0.05)
+        # SeaweedFS 4.18 holds up each write after its first until it is 15 s old.
+        Folder(server, "lake", "").put("ready", "now")
         server.client.delete_object(Bucket="lake", Key="ready")
         yield server
     finally:

@@ -3,7 +3,7 @@
 import io
 import threading
 from bisect import bisect_right
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -21,7 +21,7 @@ MEMORY_BYTES = 32 << 20
 LEAST_BYTES = 64 << 10
 KEPT_BYTES = 2 << 20
 CHUNKS_IN_MEMORY = 4
-MAX_REQUESTS = 16
+MAX_REQUESTS = 32
 
 Fetch = Callable[[Span], bytes]
 
@@ -91,32 +91,59 @@ class ReadAhead:
     def __init__(self, fetch: Fetch, spans: Sequence[Span] = (), memory_bytes: int = 0) -> None:
         self.fetch, self.memory_bytes = fetch, memory_bytes or MEMORY_BYTES
         self._waiting = deque(span for span in spans if span.start < span.end)
+        self._paths = Counter(span.path for span in self._waiting)
         self._started: deque[_Stream] = deque()
         self._lock = threading.Lock()
         self._start_more()
 
-    def streams_of(self, path: str, version: str) -> list[_Stream]:
-        """A file may be opened several times, so its streams stay until a later file is opened."""
+    def turn_to(self, path: str) -> None:
+        """Give up the spans before those of `path`, if it has any."""
         with self._lock:
-            found = [s for s in self._started if s.span[:2] == (path, version)]
-            while found and self._started[0] is not found[0]:
-                self._started.popleft()
+            while self._paths[path] and self._started[0].span.path != path:
+                self._pass_first()
             self._start_more()
-            return found
+
+    def holds(self, span: Span) -> bool:
+        return self._stream_with(span) is not None
+
+    def view(self, span: Span) -> memoryview | None:
+        """Some of a span's first bytes, if they were announced. Earlier spans are given up."""
+        if not (stream := self._stream_with(span._replace(end=span.start + 1))):
+            return None
+        with self._lock:
+            if stream is not self._started[0] and stream in self._started:
+                while stream is not self._started[0]:
+                    self._pass_first()
+                self._start_more()
+        return stream.view(span.start, span.end - span.start)
+
+    def _stream_with(self, span: Span) -> _Stream | None:
+        with self._lock:
+            for stream in self._started:
+                own = stream.span
+                if own[:2] == span[:2] and own.start <= span.start and span.end <= own.end:
+                    return stream
+        return None
+
+    def _pass_first(self) -> None:
+        self._paths[self._started.popleft().span.path] -= 1
+        if not self._started:
+            self._take_next()
+
+    def _take_next(self) -> None:
+        self._started.append(_Stream(self.fetch, self._waiting.popleft(), self.memory_bytes))
 
     def _start_more(self) -> None:
-        def cost(span: Span) -> int:
-            return min(span.end - span.start, self.memory_bytes)
-
-        held = sum(cost(stream.span) for stream in self._started)
-        while self._waiting and len(self._started) < MAX_REQUESTS:
-            held += cost(self._waiting[0])
-            if self._started and held > self.memory_bytes:
-                break
-            self._started.append(_Stream(self.fetch, self._waiting.popleft(), self.memory_bytes))
-            self._started[-1].start()
-        if self._waiting and len(self._started) == 1:  # It must be known when its turn comes.
-            self._started.append(_Stream(self.fetch, self._waiting.popleft(), self.memory_bytes))
+        """One stream more than fits is made, so that it is found when its turn comes."""
+        held = 0
+        for index in range(min(len(self._started) + len(self._waiting), MAX_REQUESTS)):
+            if index == len(self._started):
+                self._take_next()
+            span = self._started[index].span
+            held += span.end - span.start
+            if index and held > self.memory_bytes:
+                return
+            self._started[index].start()
 
 
 class ObjectReader(io.BufferedIOBase):
@@ -124,7 +151,7 @@ class ObjectReader(io.BufferedIOBase):
 
     def __init__(self, whole: Span, ahead: ReadAhead) -> None:
         self._whole, self._ahead, self._offset = whole, ahead, 0
-        self._announced = ahead.streams_of(whole.path, whole.version)
+        ahead.turn_to(whole.path)
         self._ranges: Iterable[tuple[int, int]] | None = None
         self._side_by_side: list[_Stream] = []
         self._guess: _Stream | None = None
@@ -167,7 +194,7 @@ class ObjectReader(io.BufferedIOBase):
         return bytes(self._view(1)[:1024]) if self._offset < self._whole.end else b""
 
     def close(self) -> None:
-        self._announced, self._side_by_side, self._guess = [], [], None
+        self._side_by_side, self._guess = [], None
         super().close()
 
     def _views(self, size: int | None) -> Iterator[memoryview]:
@@ -187,9 +214,12 @@ class ObjectReader(io.BufferedIOBase):
             self._start_ranges(ranges)
         offset, ranged = self._offset, self._side_by_side
         index = bisect_right(ranged, offset, key=lambda stream: stream.span.start)
-        for stream in filter(None, [*ranged[index - 1 : index], *self._announced, self._guess]):
-            if view := stream.view(offset, wanted):
-                return view
+        if view := (
+            (index and ranged[index - 1].view(offset, wanted))
+            or self._ahead.view(self._whole._replace(start=offset, end=offset + wanted))
+            or (self._guess and self._guess.view(offset, wanted))
+        ):
+            return view
         rest = self._whole._replace(start=offset)
         self._guess = _Stream(self._ahead.fetch, rest, self._ahead.memory_bytes, is_guess=True)
         view = self._guess.view(offset, wanted)
@@ -208,7 +238,7 @@ class ObjectReader(io.BufferedIOBase):
             elif start < end:
                 spans.append(whole._replace(start=start, end=end))
         for span in spans:
-            if any(s.span.start <= span.start and span.end <= s.span.end for s in self._announced):
+            if self._ahead.holds(span):
                 continue
             share = memory_bytes * (span.end - span.start) // total
             stream = _Stream(

@@ -6,6 +6,7 @@ A server's own message is never shown: some quote the request's key or signature
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -50,21 +51,22 @@ def _loader() -> Loader:
 
 
 def preload() -> None:
-    """Read botocore's descriptions of S3, for forks to share. It touches no credentials."""
-    _loader().load_data_with_path("endpoints")
-    for name in ("partitions", "sdk-default-configuration"):
-        _loader().load_data(name)
-    for kind in ("service-2", "endpoint-rule-set-1"):
-        _loader().load_service_model("s3", kind, api_version=None)
+    """Load all that a client needs, for forks to share. It asks for no credentials."""
+    config = Config(signature_version=botocore.UNSIGNED, defaults_mode="legacy")
+    with suppress(exceptions.BotoCoreError, ValueError):  # Each attempt will report it.
+        _session().create_client("s3", config=config).close()
+
+
+def _session() -> botocore.session.Session:
+    # botocore alone among AWS's tools overlooks AWS_REGION.
+    region = ("region", ["AWS_REGION", "AWS_DEFAULT_REGION"], None, None)
+    session = botocore.session.Session({"region": region})
+    session.register_component("data_loader", _loader())
+    return session
 
 
 class Requests:
     def __init__(self) -> None:
-        session = botocore.session.Session(
-            # botocore alone among AWS's tools overlooks AWS_REGION.
-            {"region": ("region", ["AWS_REGION", "AWS_DEFAULT_REGION"], None, None)}
-        )
-        session.register_component("data_loader", _loader())
         config = Config(
             retries={"mode": "standard", "total_max_attempts": 1},  # It cannot repeat a cut body.
             connect_timeout=5,
@@ -75,7 +77,7 @@ class Requests:
             response_checksum_validation="when_required",
         )
         try:
-            self.client = session.create_client("s3", config=config)
+            self.client = _session().create_client("s3", config=config)
         except ValueError:
             raise errors.UsageError(
                 "The S3 endpoint or region is not valid. Write them as in "

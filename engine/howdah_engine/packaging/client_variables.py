@@ -8,9 +8,11 @@ from functools import cache
 
 from howdah_common.conf.masking import masked
 
+# An endpoint counts too: a node would send its own credentials there.
 _CLOUD_CREDENTIAL = re.compile(
     r"(AWS|AZURE|ARM|GOOGLE|GCP|GCS|CLOUDSDK|S3|OSS)_(\w*_)?"
-    r"(KEY|PROFILE|ROLE|CLIENT|TENANT|CONNECTION|CERTIFICATE|IDENTITY)"
+    r"(KEY|PROFILE|ROLE|CLIENT|TENANT|CONNECTION|CERTIFICATE|IDENTITY|ENDPOINT|CONFIG)"
+    r"|FSSPEC_|STORAGE_EMULATOR_HOST"
 )
 # Python, pytest and notebooks set these for the client's own use.
 _CLIENTS_OWN = frozenset({"LC_CTYPE", "MPLBACKEND", "OLDPWD", "PWD", "PYTEST_CURRENT_TEST"})

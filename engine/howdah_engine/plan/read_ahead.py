@@ -7,11 +7,13 @@ from howdah_common.fs.urls import is_url
 from howdah_engine.formats.base import Piece
 from howdah_engine.formats.compression import compression_of
 from howdah_engine.formats.lines.format import LineFormat
+from howdah_engine.formats.parquet.footer import footer_span
 from howdah_engine.formats.parquet.format import Parquet
 from howdah_engine.formats.reading.format import InputFormat
 
-# This covers a probe of a file's start, a usual footer, or a line that crosses a cut.
+# This covers a probe of a file's start, or a line that crosses a cut.
 EDGE_BYTES = 64 << 10
+LOOK_BACK_BYTES = 64  # A piece looks for a line end just before its start.
 
 
 def before_cutting(
@@ -22,22 +24,23 @@ def before_cutting(
     if isinstance(format, LineFormat):
         fs.read_ahead([Span(file.path, file.version, 0, EDGE_BYTES) for file in cut])
     elif isinstance(format, Parquet):
-        fs.read_ahead([_footer(file.path, file.version, file.size_bytes) for file in cut])
+        fs.read_ahead([footer_span(file.path, file.version, file.size_bytes) for file in cut])
 
 
-def before_mapping(
-    fs: FileSystem, format: InputFormat, pieces: Iterable[Piece], memory_bytes: int
+def before_reading(
+    fs: FileSystem, format: InputFormat, pieces: Iterable[Piece], memory_bytes: int = 0
 ) -> None:
-    """Parquet's reader announces the columns that it needs, once it has the footer."""
-    spans = [
-        _footer(piece.path, piece.version, piece.detail)
-        if isinstance(format, Parquet) and piece.detail
-        else Span(piece.path, piece.version, max(0, piece.start - 64), piece.end + EDGE_BYTES)
-        for piece in pieces
-        if is_url(piece.path)
-    ]
+    spans = [_span_of(format, piece, piece.end) for piece in pieces if is_url(piece.path)]
     fs.read_ahead(spans, memory_bytes)
 
 
-def _footer(path: str, version: str, size_bytes: int) -> Span:
-    return Span(path, version, max(0, size_bytes - EDGE_BYTES), size_bytes)
+def before_sampling(fs: FileSystem, format: InputFormat, pieces: Iterable[Piece]) -> None:
+    """Only the start of each piece will be read."""
+    fs.read_ahead([_span_of(format, piece, piece.start) for piece in pieces if is_url(piece.path)])
+
+
+def _span_of(format: InputFormat, piece: Piece, end: int) -> Span:
+    """Parquet's reader announces the columns that it needs, once it has the footer."""
+    if type(format).batches is Parquet.batches:
+        return footer_span(piece.path, piece.version, piece.detail)
+    return Span(piece.path, piece.version, max(0, piece.start - LOOK_BACK_BYTES), end + EDGE_BYTES)

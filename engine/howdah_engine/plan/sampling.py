@@ -21,6 +21,7 @@ from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch, Piece
 from howdah_engine.formats.compression import compression_of
 from howdah_engine.formats.reading.format import FilelessInput
+from howdah_engine.plan import read_ahead
 from howdah_engine.plan.listing import Listing
 from howdah_engine.plan.splits import pieces_of
 from howdah_engine.runtime.context import Context
@@ -56,14 +57,16 @@ def range_bounds(
     max_batches = _MAX_BATCHES // max(1, sum(not sampled.is_small for sampled in pieces))
     sample = _Sample()
 
-    def batches(own: Iterator[_SampledPiece]) -> Iterator[Batch]:
+    def batches(own: list[_SampledPiece]) -> Iterator[Batch]:
+        format = context.definition.input_format(own[0].input_index)
+        read_ahead.before_sampling(context.host.fs, format, (sampled.piece for sampled in own))
         for sampled in own:
             for batch, sample.weight in _read(context, sampled, max_batches):
                 context.progress.tick()
                 yield batch
 
     for input_index, own in groupby(pieces, itemgetter(0)):
-        stages.map(input_index, batches(own), sample.add)
+        stages.map(input_index, batches(list(own)), sample.add)
     return sample.bounds(reducers)
 
 
@@ -78,6 +81,7 @@ def _all_pieces(context: Context, listings: list[Listing], wanted: int) -> list[
             pieces += (
                 _SampledPiece(index, piece, False) for piece in format.plan(_FILELESS_PIECE_BYTES)
             )
+        read_ahead.before_cutting(fs, format, listing.files, size)
         for file in listing.files:
             for piece in pieces_of(fs, listing, format, file, size):
                 is_small = piece.size_bytes <= 2 * size and not compression_of(file.path)

@@ -132,12 +132,17 @@ def read_split(split: Split) -> list[tuple[int, Piece]]:
 def read_records(fs: FileSystem, path: str, format: InputFormat) -> Iterator[Any]:
     """All records under a path, in this process."""
     [listing] = survey(fs, [(path, format)])
-    for file in listing.files:
-        for piece in pieces_of(fs, listing, format, file, max(1, file.size_bytes)):
-            for batch in format.batches(fs, piece, READ_BATCH_BYTES, ReadStats()):
-                for index, bad in batch.bad_records().items():
-                    raise BadInput(f"{batch.place(index)}: {bad.message}")
-                yield from batch.records()
+    pieces = [
+        piece
+        for file in listing.files
+        for piece in pieces_of(fs, listing, format, file, max(1, file.size_bytes))
+    ]
+    read_ahead.before_reading(fs, format, pieces)
+    for piece in pieces:
+        for batch in format.batches(fs, piece, READ_BATCH_BYTES, ReadStats()):
+            for index, bad in batch.bad_records().items():
+                raise BadInput(f"{batch.place(index)}: {bad.message}")
+            yield from batch.records()
 
 
 def _check_path(path: str, format: InputFormat) -> None:

@@ -23,6 +23,11 @@ class Budget:
     batch_bytes: int  # Input read at a time, and pairs kept as Python objects.
     merge_factor: int
 
+    @property
+    def read_ahead_bytes(self) -> int:
+        """What a map fetches of an object before it needs it."""
+        return _between(1 << 20, self.buffer_cost // 6, 32 << 20)
+
     @classmethod
     def of(cls, settings: EngineSettings, kind: Kind, maps: int) -> Self:
         limit_mb = settings.reduce_memory_mb if kind is Kind.REDUCE else settings.map_memory_mb

@@ -6,6 +6,7 @@ import re
 from howdah_common.conf.properties import NEW_NAMES
 from howdah_common.conf.references import expand_variables
 from howdah_common.fs.filesystem import FileSystem
+from howdah_common.fs.urls import is_url
 from howdah_engine.protocol.errors import JobMistake, on_local_disk
 from howdah_engine.runtime.context import Context
 from howdah_engine.streaming.config import StreamingConfig
@@ -15,6 +16,8 @@ MAX_VARIABLE_BYTES = 120 << 10
 
 
 def uri(scheme: str, path: str) -> str:
+    if is_url(path):
+        return path
     return f"file:{path}" if scheme == "file" else f"{scheme}://{path}"
 
 

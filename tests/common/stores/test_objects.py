@@ -8,16 +8,9 @@ import pytest
 
 from howdah_common.errors import FileChanged, NotAFolder, PathExists, PathNotFound
 from howdah_common.fs.globs import glob
-from howdah_common.fs.local import LocalFileSystem
-from howdah_common.stores.resolver import Resolver
 from howdah_common.stores.uploading import PART_BYTES, Upload
 
 ODD_NAMES = ["a b+c", "what?x=1", "#1", "100%", "%2F", "[x]", "naïve", "a&b<c>"]
-
-
-@pytest.fixture
-def fs():
-    return Resolver(LocalFileSystem())
 
 
 @pytest.fixture(params=["s3", "memory"])

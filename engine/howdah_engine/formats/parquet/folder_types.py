@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats.base import FolderFile
+from howdah_engine.formats.parquet.footer import footer_span
 from howdah_engine.formats.parquet.reader import folder_value, open_parquet, stated_fields
 
 
@@ -44,6 +45,8 @@ def folder_types(
     needed: set[str] = set()  # Some file has these only in its folder's name.
     by_folder = {posixpath.dirname(file.path): (file, found) for file, found in files if found}
     fs.expect([file.path for file, _ in by_folder.values()])
+    files_seen = (file for file, _ in by_folder.values())
+    fs.read_ahead([footer_span(file.path, file.version, file.size_bytes) for file in files_seen])
     for file, found in by_folder.values():
         if all(name in settled for name, _, _ in found):
             continue

@@ -1,16 +1,18 @@
 """Reads the row groups that start in a piece, with the columns that its folders' names hold."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import accumulate, repeat
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from howdah_common.errors import HowdahError
 from howdah_common.fs.filesystem import FileSystem
+from howdah_common.stores.reading import ObjectReader
 from howdah_engine.formats.arrow.casting import has_nanosecond_times
 from howdah_engine.formats.base import Batch, Piece, ReadStats, numbered
 from howdah_engine.formats.errors import BadInput, shown
@@ -26,25 +28,28 @@ _MAX_BATCH_ROWS = 65_536
 
 
 @contextmanager
-def open_parquet(
-    fs: FileSystem, path: str, version: str, int96_unit: str = "us"
-) -> Iterator[pq.ParquetFile]:
-    with fs.open(path, version) as file:
-        try:
-            yield pq.ParquetFile(
-                file,
-                pre_buffer=False,
-                buffer_size=_BUFFER_BYTES,
-                page_checksum_verification=True,
-                coerce_int96_timestamp_unit=int96_unit,
-            )
-        except (HowdahError, MemoryError):
-            raise
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise BadInput(
-                f"{path} is truncated, damaged or not Parquet ({str(error).strip(' .')}). Copy it "
-                "again, or leave it out of the input."
-            ) from None
+def open_parquet(fs: FileSystem, path: str, version: str) -> Iterator[pq.ParquetFile]:
+    with fs.open(path, version) as file, _as_parquet(file, path) as parquet:
+        yield parquet
+
+
+@contextmanager
+def _as_parquet(file: BinaryIO, path: str, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
+    try:
+        yield pq.ParquetFile(
+            file,
+            pre_buffer=False,
+            buffer_size=_BUFFER_BYTES,
+            page_checksum_verification=True,
+            coerce_int96_timestamp_unit=int96_unit,
+        )
+    except (HowdahError, MemoryError):
+        raise
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise BadInput(
+            f"{path} is truncated, damaged or not Parquet ({str(error).strip(' .')}). Copy it "
+            "again, or leave it out of the input."
+        ) from None
 
 
 def group_offsets(parquet: pq.ParquetFile, file_bytes: int) -> list[int]:
@@ -64,10 +69,11 @@ def read_batches(
 ) -> Iterator[Batch]:
     reach = stats.meter(piece)
     with ExitStack() as files:
-        parquet = files.enter_context(open_parquet(fs, piece.path, piece.version))
+        file = files.enter_context(fs.open(piece.path, piece.version))
+        parquet = files.enter_context(_as_parquet(file, piece.path))
         fine = None
         if may_hold_nanoseconds(parquet):
-            fine = files.enter_context(open_parquet(fs, piece.path, piece.version, "ns"))
+            fine = files.enter_context(_as_parquet(file, piece.path, "ns"))
         names, constants, casts = _columns(parquet, piece, wanted)
         stored = [name for name in names if name not in constants]
         stated = stated_fields(parquet)
@@ -77,6 +83,8 @@ def read_batches(
             if rows and piece.start <= offset < piece.end:
                 reach(offset)
                 done = before
+                if isinstance(file, ObjectReader):
+                    file.expect_ranges(_column_ranges(parquet, number, stored))
                 batches = _group_batches(parquet, number, stored, batch_bytes)
                 if fine:
                     batches = with_nanoseconds(
@@ -97,6 +105,22 @@ def read_batches(
                     raise OSError(f"a row group of {rows} rows gave {done - before}")
             before += rows
     reach(piece.end)
+
+
+def _column_ranges(
+    parquet: pq.ParquetFile, number: int, names: list[str]
+) -> Iterator[tuple[int, int]]:
+    """Where some columns of a row group lie.
+
+    It runs only once Arrow reads them, and so has found their metadata sound.
+    """
+    group, wanted = parquet.metadata.row_group(number), set(names)
+    for index in range(group.num_columns):
+        path = parquet.schema.column(index).path.split(".")
+        if not wanted.isdisjoint(accumulate(path, "{}.{}".format)):
+            column = group.column(index)
+            start = min(column.data_page_offset, column.dictionary_page_offset or sys.maxsize)
+            yield start, start + column.total_compressed_size
 
 
 def schema_of(fs: FileSystem, piece: Piece) -> pa.Schema:
