@@ -151,7 +151,7 @@ class StoreClient:
             page = self._link.call(
                 client_protocol.LIST_FILES, path=self.absolute(folder), after=after
             )
-            yield from map(ListedFile._make, page.files)
+            yield from (ListedFile(*file) for file in page.files)
             after = page.after
 
     def summary(self, path: str) -> client_protocol.Summary:
