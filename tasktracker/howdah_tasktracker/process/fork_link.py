@@ -44,7 +44,7 @@ class ForkLink:
         self.start()
 
     def start(self) -> None:
-        ours, theirs = socket.socketpair()
+        ours, theirs = blocking_pair()
         module = "howdah_tasktracker.process.fork_server"
         with theirs, self.log_file.open("wb") as log:
             self._process = subprocess.Popen(
@@ -70,6 +70,14 @@ class ForkLink:
         self._process.kill()
         self.socket.close()
         return self._process.wait()
+
+
+def blocking_pair() -> tuple[socket.socket, socket.socket]:
+    """Two joined sockets that block, even if a driver has called `socket.setdefaulttimeout`."""
+    pair = socket.socketpair()
+    for end in pair:
+        end.setblocking(True)
+    return pair
 
 
 def inheritable_variables(token: str | None) -> dict[str, str]:

@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable
 
 from howdah_common.errors import UsageError
-from howdah_tasktracker.process.fork_link import EVENT, ForkLink
+from howdah_tasktracker.process.fork_link import EVENT, ForkLink, blocking_pair
 from howdah_tasktracker.process.process_tree import kill_group
 from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, framed
 
@@ -36,7 +36,7 @@ class AttemptProcess:
         self._is_doomed = False
         self._unsent = memoryview(b"")
         self._received = bytearray()
-        self._channel, far_channel = socket.socketpair()
+        self._channel, far_channel = blocking_pair()
         self._output, far_output = os.pipe()
         self.far_ends = [far_channel.detach(), far_output]
         self._channel.setblocking(False)
