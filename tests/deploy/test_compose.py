@@ -20,7 +20,9 @@ from tests.deploy.compose import (
 from tests.deploy.hosts import UID, users_folder
 from tests.waiting import wait_until
 
-DATA = random.Random(1).randbytes(9 << 20)
+
+def sample():
+    return random.Random(1).randbytes(9 << 20)
 
 
 def test_nothing_runs_as_root_or_is_published_beyond_loopback():
@@ -46,7 +48,7 @@ def compose(tmp_path_factory):
         compose.howdah = lambda *args, **options: howdah(
             *args, cwd=compose.folder, HOWDAH_CLUSTER=URL, HOWDAH_TOKEN=compose.token, **options
         )
-        (compose.folder / "data").write_bytes(DATA)
+        (compose.folder / "data").write_bytes(sample())
         compose.howdah("fs", "-D", "dfs.blocksize=5m", "-put", "data", "/data")
         yield compose
 
@@ -75,9 +77,9 @@ def test_clients_work_from_outside_through_the_published_ports(compose):
         "run", "examples:wordcount", f"file://{compose.folder}/in", f"file://{compose.folder}/out"
     )
     assert output_lines(compose.folder / "out") == ["a\t2", "b\t1"]
-    assert read_data(compose) == DATA
+    assert read_data(compose) == sample()
     url = f"http://127.0.0.1:50070/webhdfs/v1/data?op=OPEN&delegation={compose.token}"
-    assert httpx.get(url, follow_redirects=True, trust_env=False).content == DATA
+    assert httpx.get(url, follow_redirects=True, trust_env=False).content == sample()
     refusal = compose.howdah("fs", "-ls", "/", code=1, HOWDAH_RELAY="never").stderr
     assert "Cannot reach the NameNode at http://namenode:50070" in refusal
 
@@ -113,4 +115,4 @@ def test_nodes_and_files_are_the_same_after_down_and_up_with_new_names_and_addre
         compose.up("worker", name)
     compose.wait_for_workers()
     assert nodes() == before and set(map(compose.node_of, compose.workers())) == names
-    assert read_data(compose) == DATA
+    assert read_data(compose) == sample()

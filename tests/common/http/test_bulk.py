@@ -19,7 +19,11 @@ from tests.deploy.certificates import make_certificates
 from tests.waiting import wait_until
 
 ACCESS = Access("secret")
-DATA = random.Random(1).randbytes(9 << 20)
+SIZE = 9 << 20
+
+
+def data(size=SIZE):
+    return random.Random(1).randbytes(size)
 
 
 class Echo(Daemon):
@@ -72,20 +76,20 @@ def echo(tmp_path, certificates):
 
 
 def test_bodies_arrive_whole_in_pieces_of_any_size(echo):
-    for sizes in [[0], [1], [3, 0, 5 << 20, 1, 70_000], [10, 20], [len(DATA)]]:
-        assert echo.post(sizes, DATA[: sum(sizes)]).reply() == DATA[: sum(sizes)]
+    for sizes in [[0], [1], [3, 0, 5 << 20, 1, 70_000], [10, 20], [SIZE]]:
+        assert echo.post(sizes, data(sum(sizes))).reply() == data(sum(sizes))
 
 
 def test_small_bodies_share_a_connection(echo):
     for size in (1, SMALL_BYTES, 2):
-        assert echo.post([size], DATA[:size]).reply() == DATA[:size]
+        assert echo.post([size], data(size)).reply() == data(size)
     assert len(echo.clients) == 1
 
 
 def test_a_body_that_is_left_unread_never_passes_for_a_request(echo):
-    assert echo.post([5], DATA).reply() == DATA[:5]
+    assert echo.post([5], data()).reply() == data()[:5]
     with pytest.raises(UsageError, match="shorter"):
-        echo.post([1 << 20, len(DATA)], DATA).reply()
+        echo.post([1 << 20, SIZE], data()).reply()
     assert echo.post([4], b"next").reply() == b"next"
 
 
@@ -93,19 +97,19 @@ def test_the_reply_to_a_large_body_says_that_it_ends_the_connection(echo):
     options = {"verify": echo.config.access.tls_context(echo.config.url) or True}
     with httpx.Client(headers=ACCESS.headers, trust_env=False, **options) as client:
         for _ in range(2):
-            reply = client.post(f"{echo.config.url}/echo/3", content=DATA)
-            assert (reply.content, reply.headers["connection"]) == (DATA[:3], "close")
+            reply = client.post(f"{echo.config.url}/echo/3", content=data())
+            assert (reply.content, reply.headers["connection"]) == (data()[:3], "close")
 
 
 def test_a_sender_that_goes_away_ends_the_read(echo):
-    post = echo.post([100], b"some", len(DATA))
+    post = echo.post([100], b"some", SIZE)
     wait_until(lambda: echo.began)
     post.close()
     wait_until(lambda: echo.cut)
 
 
 @pytest.mark.parametrize("sent", [b"", b"some"])
-@pytest.mark.parametrize("size_bytes", [100, len(DATA)])
+@pytest.mark.parametrize("size_bytes", [100, SIZE])
 def test_a_silent_sender_is_given_up(echo, sent, size_bytes):
     echo.silence_s = 0.05
     with pytest.raises(Unavailable, match="sent nothing"):

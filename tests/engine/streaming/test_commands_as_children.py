@@ -8,22 +8,26 @@ import pytest
 from howdah_jobtracker.client import JobClient
 from tests.waiting import wait_until
 
-MANY_LINES = b"".join(b"line number %d\n" % number for number in range(200_000))
+
+def many_lines():
+    return b"".join(b"line number %d\n" % number for number in range(200_000))
+
+
 ONCE = {"mapred.map.max.attempts": 1, "mapred.reduce.max.attempts": 1}
 MAP_ONLY = ("-reducer", "NONE")
 
 
 def test_a_mapper_that_stops_reading_succeeds_and_the_rest_is_counted(stream, write):
-    write({"in": MANY_LINES})
+    write({"in": many_lines()})
     ran = stream("-mapper", "head -n 1", *MAP_ONLY)
     assert ran.parts == [b"line number 0\t\n"]
     assert "exited before it had read all of its input" in ran.log
     unread = int(re.search(r"left unread=(\d+)", ran.log)[1])
-    assert len(MANY_LINES) - (1 << 20) < unread < len(MANY_LINES)
+    assert len(many_lines()) - (1 << 20) < unread < len(many_lines())
 
 
 def test_a_failing_mapper_is_reported_with_its_command_status_and_stderr(stream, write):
-    write({"in": MANY_LINES})
+    write({"in": many_lines()})
     ran = stream("-mapper", "sh -c 'echo no\\ config >&2; exit 3'", code=1)
     assert "`sh -c 'echo no\\ config >&2; exit 3'` exited with status 3" in ran.log
     assert "\n    no config\n" in ran.log
@@ -49,12 +53,12 @@ def test_a_status_can_be_declared_no_failure(stream, write):
 def test_a_flood_on_stderr_loses_no_line_and_keeps_the_log_bounded(stream, write, borrowed):
     write(
         {
-            "in": MANY_LINES,
+            "in": many_lines(),
             "flood.sh": "#!/bin/sh\nhead -c 20000000 /dev/zero | tr '\\0' x >&2\ncat\n",
         }
     )
     ran = stream("-mapper", "flood.sh", *MAP_ONLY)
-    assert ran.data == MANY_LINES.replace(b"\n", b"\t\n")
+    assert ran.data == many_lines().replace(b"\n", b"\t\n")
     client = JobClient(borrowed.start().url, borrowed.start().access)
     [attempt] = client.attempts(re.search(r"job_\d+_\d+", ran.log)[0], kind="map")
     size = 0
@@ -107,9 +111,9 @@ def test_a_process_that_keeps_stdout_open_fails_the_job_at_once(stream, write, s
 
 
 def test_a_command_that_closes_stdout_early_still_gets_its_input(stream, write, tmp_path):
-    write({"in": MANY_LINES})
+    write({"in": many_lines()})
     stream("-mapper", f"sh -c 'exec cat >{tmp_path}/copy 2>&1'", *MAP_ONLY)
-    assert (tmp_path / "copy").read_bytes() == MANY_LINES
+    assert (tmp_path / "copy").read_bytes() == many_lines()
 
 
 def test_a_silent_command_meets_the_task_timeout(stream, write):
