@@ -23,6 +23,7 @@ from howdah_jobtracker.core.machine import JobTrackerCore
 from howdah_jobtracker.protocol import AttemptReport, FetchFailure, FinishedMapsQuery, Heartbeat
 from howdah_jobtracker.state import history
 from howdah_jobtracker.state.database import Store
+from tests.jobtracker.invariants import validate
 
 TICK_S = 0.125
 WALL_MS = 1_700_000_000_000
@@ -132,7 +133,7 @@ class Rig:
         self._settle(self.core.handle(event, self.now))
 
     def _settle(self, instructions):
-        self.core.validate()
+        validate(self.core.cluster)
         if self.core.has_changes:
             self.store.write(self.core.take_changes())
         self._instructions += instructions

@@ -12,6 +12,7 @@ from howdah_jobtracker.core.machine import JobTrackerCore
 from howdah_jobtracker.resources import work_folder
 from howdah_jobtracker.state import history
 from howdah_jobtracker.state.database import Store
+from tests.jobtracker.invariants import validate
 
 TICK_S = 0.5
 
@@ -85,7 +86,7 @@ class Master:
     def _step(self, event):
         self.world.trace.append((self.world.now, type(event).__name__))
         instructions = self.core.handle(event, self.world.now)
-        self.core.validate()
+        validate(self.core.cluster)
         self._check_incarnations()
         self._tell(instructions)
 

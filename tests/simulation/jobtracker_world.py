@@ -13,6 +13,7 @@ from howdah_engine.protocol.messages import JobRequest, Kind
 from howdah_jobtracker.core import events
 from howdah_jobtracker.resources import JobState
 from howdah_jobtracker.state import history
+from tests.jobtracker.invariants import story
 from tests.simulation.jobtracker_files import MemoryFiles
 from tests.simulation.jobtracker_master import Crash, Master
 from tests.simulation.jobtracker_trackers import ModelTracker, Script
@@ -220,7 +221,9 @@ class World:
         """Return each job's last status."""
         while not self._is_at_rest():
             self.now, _, action, args = heapq.heappop(self._agenda)
-            assert self.now < DEADLINE_S, "the jobs do not end:\n" + self.master.core.story("")
+            assert self.now < DEADLINE_S, "the jobs do not end:\n" + story(
+                self.master.core.cluster, ""
+            )
             action(*args)
         self.master.sweep()  # The janitor's round.
         for request in self.requests:

@@ -14,6 +14,7 @@ from howdah_blockstore.namenode.blocks import events, reporting
 from howdah_blockstore.namenode.blocks.core import BlockManager
 from howdah_blockstore.settings import NameNodeSettings
 from howdah_common.errors import Unavailable
+from tests.blockstore.namenode.invariants import validate
 
 SETTINGS = NameNodeSettings(heartbeat_s=2, stale_ms=5000, dead_s=9, lease_soft_s=4, lease_hard_s=8)
 CLUSTER = "cluster"
@@ -166,7 +167,7 @@ class NameNode(Process):
 
     def handle(self, event):
         instructions = self.core.handle(event, self.world.now)
-        self.core.validate()
+        validate(self.core)
         for instruction in instructions:
             match instruction:
                 case events.Answer(ticket, orders):

@@ -12,7 +12,6 @@ from howdah_jobtracker.core import (
     events,
     failures,
     heartbeats,
-    invariants,
     lifecycle,
     membership,
     placement,
@@ -61,12 +60,6 @@ class JobTrackerCore:
     def take_changes(self) -> Changes:
         """The rows that must be stored before any instruction given so far is carried out."""
         return saving.take_changes(self.cluster)
-
-    def validate(self) -> None:
-        invariants.validate(self.cluster)
-
-    def story(self, subject: str) -> str:
-        return invariants.story(self.cluster, subject)
 
     def _apply(self, event: Event) -> None:
         cluster = self.cluster

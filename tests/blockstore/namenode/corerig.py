@@ -8,6 +8,7 @@ from howdah_blockstore.datanode.inventory import Inventory, Space
 from howdah_blockstore.namenode.blocks import events, reporting
 from howdah_blockstore.namenode.blocks.core import BlockManager
 from howdah_blockstore.settings import NameNodeSettings
+from tests.blockstore.namenode.invariants import validate
 
 SIZE = 100
 
@@ -38,7 +39,7 @@ class CoreRig:
 
     def handle(self, event):
         instructions = self.core.handle(event, self.now)
-        self.core.validate()
+        validate(self.core)
         for instruction in instructions:
             self.instructions.append(instruction)
             match instruction:

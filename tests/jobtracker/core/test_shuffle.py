@@ -6,6 +6,7 @@ from howdah_common.errors import Conflict
 from howdah_engine.protocol.messages import Columns, Kind
 from howdah_jobtracker.core import events, shuffle
 from howdah_jobtracker.protocol import FetchProblem
+from tests.jobtracker.invariants import story
 from tests.jobtracker.rig import Rig
 
 
@@ -144,7 +145,7 @@ def run_with_cuts(rig, job, can_reach):
         if rig.status(job).state.has_ended:
             return second
         rig.advance(1)
-    raise AssertionError(rig.core.story(job))
+    raise AssertionError(story(rig.cluster, job))
 
 
 @pytest.mark.parametrize("nodes", [2, 3, 5])

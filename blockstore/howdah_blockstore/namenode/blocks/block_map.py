@@ -4,7 +4,7 @@ A block costs one small object, and nodes keep no list of theirs: the rare loss 
 with a pass over all blocks for what that saves in memory.
 """
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -155,18 +155,3 @@ class BlockMap:
                 block.holders = shrunk[before]
                 self._held -= not block.holders
         node.replicas = 0
-
-    def validate(self, nodes: Iterable[Node]) -> None:
-        counts: Counter[Node] = Counter()
-        for block_id, block in self.blocks.items():
-            known = [*block.holders, *self.damaged.get(block_id, ())]
-            assert len(set(known)) == len(known), self.story(block_id)
-            for node in known:
-                is_going = block_id in node.trimmed or block_id in node.doomed
-                assert node.session and not is_going, self.story(block_id)
-            assert (block.replication == PENDING) == (block_id in self.pending)
-            counts.update(block.holders)
-        assert counts == Counter({node: node.replicas for node in nodes})
-        assert self._held == sum(bool(block.holders) for block in self.blocks.values())
-        assert self.damaged.keys() | self.pending <= self.blocks.keys()
-        assert all(self.damaged.values())

@@ -124,14 +124,6 @@ class BlockManager:
         before = self.clock - self.settings.lease_soft_s
         return frozenset(lease for lease, renewed in self.leases.items() if renewed < before)
 
-    def validate(self) -> None:
-        self.map.validate(self.nodes.values())
-        self.repair.validate()
-        for node in self.nodes.values():
-            assert not (node.doomed | node.unchecked | node.unknown) & self.map.blocks.keys()
-            assert node.session or not (node.copies or node.trimmed or node.doomed), node
-            assert not (node.dead and node.session), node
-
     # Events
 
     def _apply(self, event: Event) -> Iterator[Instruction]:

@@ -246,21 +246,6 @@ class Repair:
             if not is_fine:
                 yield block_id
 
-    def validate(self) -> None:
-        ordered = {(key, node) for node in self._nodes.values() for key in node.copies}
-        assert ordered == {(key, node) for key, nodes in self.coming.items() for node in nodes}
-        assert all(self.coming.values()) and self.coming.keys() <= self._map.blocks.keys()
-        assert self._verdicts.keys() <= self.unverified <= self._map.blocks.keys()
-        assert all(node.to_verify.keys() <= self.unverified for node in self._nodes.values())
-        queued = [key for queue in self._queues for key in queue]
-        assert len(set(queued)) == len(queued) and set(queued) <= self.short | self._in_one_rack
-        for block_id, block in self._map.blocks.items() if self._surveyed else ():
-            counts = block.replication != PENDING
-            is_short = bool(block.holders) and len(_kept(block)) < self.wanted(block)
-            filed = block_id in self.missing, block_id in self.short
-            due = counts and not block.holders, counts and is_short
-            assert filed == due, self._map.story(block_id)
-
 
 def is_ready(node: Node, block_id: int) -> bool:
     """Whether a node can start on a copy now."""
