@@ -15,7 +15,6 @@ from howdah_common.errors import HowdahError
 from howdah_common.messages import Message, Nothing, Rpc
 
 MAX_BATCH = 1000  # Paths in one call, and entries in one page.
-MAX_FINDS = 16  # Paths in one `Find`, which the NameNode answers on its event loop.
 MAX_REPLICATION = 512
 MAX_BLOCK_BYTES = 2 << 30
 MAX_FILE_BLOCKS = 250_000
@@ -73,14 +72,6 @@ class Entry(Message):
 
 class OfPath(Message):
     path: str
-
-
-class Find(Message):
-    paths: list[str] = Field(max_length=MAX_FINDS)
-
-
-class Found(Message):
-    entries: list[Entry | None]  # One for each path.
 
 
 class ListFolder(Message):
@@ -155,7 +146,6 @@ class Names(Message):
 
 
 STATUS = Rpc("status", OfPath, Entry)
-FIND = Rpc("find", Find, Found)
 LIST = Rpc("list", ListFolder, Page)
 LIST_FILES = Rpc("list_files", ListFiles, FilePage)
 SUMMARIZE = Rpc("summarize", OfPath, Summary)

@@ -74,12 +74,9 @@ def read_data(folder: str, part: Range) -> bytes:
 
 def _read(path: str, file_bytes: int, offset: int, size_bytes: int) -> bytes:
     try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            data = os.pread(descriptor, size_bytes, offset)
-            found_bytes = os.fstat(descriptor).st_size
-        finally:
-            os.close(descriptor)
+        with open(path, "rb", buffering=0) as file:
+            data = os.pread(file.fileno(), size_bytes, offset)
+            found_bytes = os.fstat(file.fileno()).st_size
     except OSError as error:
         if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):  # No fault of the replica's.
             raise Unavailable(f"Cannot open {path}: {error.strerror}") from None

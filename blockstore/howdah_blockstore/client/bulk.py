@@ -47,9 +47,9 @@ class _Download(NamedTuple):
         return sum(block.size_bytes for block in self.blocks or ())
 
 
-def batches(items: Iterable[T], size: int = MAX_BATCH) -> Iterator[list[T]]:
+def batches(items: Iterable[T]) -> Iterator[list[T]]:
     iterator = iter(items)
-    while batch := list(islice(iterator, size)):
+    while batch := list(islice(iterator, MAX_BATCH)):
         yield batch
 
 

@@ -5,7 +5,6 @@ A block never changes. If any node of its pipeline fails, it is sent again under
 
 import logging
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing
@@ -13,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from howdah_blockstore import client_protocol
-from howdah_blockstore.checksums import Data, RunningChecksums, digest
+from howdah_blockstore.checksums import Data, checksums, digest
 from howdah_blockstore.client.link import Link
 from howdah_blockstore.client.replicas import PipelineBroken, Shipment
 from howdah_blockstore.client_protocol import Allocate, Allocated, Stored, WriteMode, WrittenFile
@@ -22,7 +21,7 @@ from howdah_blockstore.errors import LeaseLost
 from howdah_common.errors import DiskFull, HowdahError, Unavailable
 from howdah_common.fs.copying import Progress
 
-PIECE_BYTES = 1 << 20
+PIECE_BYTES = 1 << 20  # Whole chunks, so that the pieces' checksums are their block's.
 SHIPMENTS_IN_FLIGHT = 2  # One is synced while the next is sent.
 ABORT_TIMEOUT_S = 5.0
 
@@ -75,7 +74,6 @@ class Lease:
         self.refused = [failure.error() if failure else None for failure in begun.refused]
         self.ended = all(self.refused)
         self._shipments: list[Future[Stored]] = []
-        self._in_flight: deque[Future[Stored]] = deque()
         if not self.ended:
             link.renewer.add(self, begun.renew_every_s)
 
@@ -88,12 +86,10 @@ class Lease:
 
     def ship(self, payloads: Sequence[Payload]) -> Future[Stored]:
         """Start to send these blocks down one pipeline. Raises an earlier shipment's failure."""
-        while len(self._in_flight) >= SHIPMENTS_IN_FLIGHT:
-            self._in_flight.popleft().result()
-        shipment = self._link.start(self._ship, payloads)
-        self._shipments.append(shipment)
-        self._in_flight.append(shipment)
-        return shipment
+        if len(self._shipments) >= SHIPMENTS_IN_FLIGHT:
+            self._shipments[-SHIPMENTS_IN_FLIGHT].result()
+        self._shipments.append(self._link.start(self._ship, payloads))
+        return self._shipments[-1]
 
     def block_ids(self) -> list[int]:
         """Wait until all blocks so far are stored, and return their ids in order."""
@@ -118,7 +114,7 @@ class Lease:
             )
         except HowdahError as error:
             log.debug("Cannot give up a lease: %s", error)
-        wait(self._in_flight, ABORT_TIMEOUT_S)  # The caller is about to close what they read.
+        wait(self._shipments, ABORT_TIMEOUT_S)  # The caller is about to close what they read.
 
     def _end(self) -> None:
         self.ended = True
@@ -186,13 +182,11 @@ class Lease:
         sent_digest = 0
         with closing(Shipment(self._link.datanodes, manifest)) as shipment:
             for read, start, size_bytes in payloads:
-                sums = RunningChecksums()
                 for offset in range(0, size_bytes, PIECE_BYTES):
                     self._check_wanted()
                     piece = read(start + offset, min(PIECE_BYTES, size_bytes - offset))
-                    sums.update(piece)
+                    sent_digest = digest(checksums(piece), sent_digest)
                     shipment.send(piece)
-                sent_digest = digest(sums.sums(), sent_digest)
             receipts = shipment.finish(sent_digest)
         self._progress(sum(sizes))
         return Stored(block_ids=allocated.block_ids, receipts=receipts)

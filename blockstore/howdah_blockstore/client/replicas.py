@@ -8,14 +8,14 @@ from contextlib import closing, contextmanager
 from howdah_blockstore import datanode_protocol, replica
 from howdah_blockstore.checksums import Data, checksums, sums_bytes
 from howdah_blockstore.client_protocol import DataNodeRef, Receipt
-from howdah_blockstore.datanode_protocol import Manifest, Read, Shipped, Suspect
+from howdah_blockstore.datanode_protocol import READ_PATH, SUSPECT, Manifest, Read, Shipped, Suspect
 from howdah_blockstore.errors import BadReplica, BlockMissing
 from howdah_blockstore.replica import Range
 from howdah_blockstore.settings import TransferSettings
 from howdah_common.errors import HowdahError, StorageError, Unavailable
 from howdah_common.http.access import Access
 from howdah_common.http.connections import Connections, Exchange
-from howdah_common.http.rpc import Client
+from howdah_common.messages import Message
 
 AVOID_S = 30.0  # How long a node that did not answer is tried last.
 
@@ -102,7 +102,7 @@ class DataNodes:
                 return [read_verified(node.folder, part) for part in ranges]
             except BadReplica as error:  # Or the folder is in another container. The node knows.
                 log.debug("Asking %s, since a direct read failed: %s", node.name, error)
-        rest = memoryview(self._fetch(node, Read(ranges=list(ranges))))
+        rest = memoryview(self._ask(node, READ_PATH, Read(ranges=list(ranges))))
         found: list[Data] = []
         for part in ranges:
             start = sums_bytes(part.size_bytes)
@@ -118,7 +118,7 @@ class DataNodes:
         for node in sorted(nodes, key=lambda node: self.is_avoided(node.id)):
             try:
                 if sums_only:
-                    return self._fetch(node, Read(ranges=[part], sums_only=True))
+                    return self._ask(node, READ_PATH, Read(ranges=[part], sums_only=True))
                 return self.read(node, [part])[0]
             except BadReplica as error:
                 causes.append(f"On {node.name}, {error}.")
@@ -132,19 +132,13 @@ class DataNodes:
 
     def _suspect(self, node: DataNodeRef, block_id: int) -> None:
         try:
-            access = self._pool.access
-            with closing(Client(access.route(node.url), access, "DataNode")) as client:
-                client.call(
-                    datanode_protocol.SUSPECT, Suspect(block_id=block_id), timeout_s=self._timeout_s
-                )
+            self._ask(node, SUSPECT.path, Suspect(block_id=block_id))
         except HowdahError as error:  # Its scanner will get there.
             log.debug("Cannot report blk_%d: %s", block_id, error)
 
-    def _fetch(self, node: DataNodeRef, read: Read) -> bytes:
-        body = read.pack()
-        with closing(
-            self.post(node, datanode_protocol.READ_PATH, len(body), self._timeout_s)
-        ) as post:
+    def _ask(self, node: DataNodeRef, path: str, request: Message) -> bytes:
+        body = request.pack()
+        with closing(self.post(node, path, len(body), self._timeout_s)) as post:
             post.send(body)
             return post.reply()
 

@@ -27,6 +27,7 @@ from howdah_blockstore.client_protocol import (
     MAX_BATCH,
     BalanceRound,
     Entry,
+    Failure,
     LocatedFile,
     Page,
     Report,
@@ -118,8 +119,11 @@ class StoreClient:
             return None
 
     def find_all(self, paths: Iterable[str]) -> Iterator[Entry | None]:
-        for batch in batches(map(self.absolute, paths), client_protocol.MAX_FINDS):
-            yield from self._link.call(client_protocol.FIND, paths=batch).entries
+        for batch in batches(map(self.absolute, paths)):
+            for file in self._link.locate(batch, max_blocks=0):
+                if isinstance(file, Failure) and not isinstance(file.error(), PathNotFound):
+                    raise file.error()
+                yield file.entry if isinstance(file, LocatedFile) else None
 
     def list_page(self, folder: str, after: str = "", limit: int = MAX_BATCH) -> Page:
         """The entries whose names follow `after`, in name order."""
@@ -162,7 +166,7 @@ class StoreClient:
         located = []
         for batch in batches(map(self.absolute, paths)):
             for file in self._link.locate(batch, wait=wait):
-                if isinstance(file, client_protocol.Failure):
+                if isinstance(file, Failure):
                     raise file.error()
                 located.append(file)
         return located

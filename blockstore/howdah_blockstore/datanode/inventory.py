@@ -3,7 +3,6 @@
 It does no I/O. `Heartbeat` says which rules it keeps.
 """
 
-from enum import Enum, auto
 from typing import NamedTuple
 
 from howdah_blockstore.client_protocol import DataNodeRef, Mark, Receipt
@@ -13,12 +12,6 @@ from howdah_blockstore.datanode_protocol import CopyOrder, Heartbeat, Orders, pa
 class Space(NamedTuple):
     capacity_bytes: int
     free_bytes: int
-
-
-class _State(Enum):
-    GOOD = auto()
-    DAMAGED = auto()
-    GONE = auto()
 
 
 class Inventory:
@@ -52,7 +45,7 @@ class Inventory:
 
     def end_copy(self, block_id: int) -> None:
         self._copying.discard(block_id)
-        if self._state(block_id) is not _State.GOOD:
+        if not self._is_good(block_id):
             self._failed_copies[block_id] = self._number + 1
 
     def end_verifying(self, block_id: int) -> None:
@@ -66,13 +59,8 @@ class Inventory:
 
     def heartbeat(self, cluster_id: str | None, mark: Mark | None, space: Space) -> Heartbeat:
         self._number += 1
-        told: dict[_State, list[int]] = {state: [] for state in _State}
-        if self._owes_full_report:
-            told[_State.GOOD] = [block for block in self.sizes if block not in self.damaged]
-            told[_State.DAMAGED] = list(self.damaged)
-        else:
-            for block_id in self._changed:
-                told[self._state(block_id)].append(block_id)
+        changed = {} if self._owes_full_report else self._changed
+        held = self.sizes if self._owes_full_report else [b for b in changed if b in self.sizes]
         return Heartbeat(
             node=self.node,
             cluster_id=cluster_id,
@@ -80,9 +68,9 @@ class Inventory:
             session=self._session,
             number=self._number,
             full_report=self._owes_full_report,
-            good=pack_ids(told[_State.GOOD]),
-            damaged=pack_ids(told[_State.DAMAGED]),
-            gone=pack_ids(told[_State.GONE]),
+            good=pack_ids([block for block in held if block not in self.damaged]),
+            damaged=pack_ids(self.damaged.intersection(held)),
+            gone=pack_ids(block for block in changed if block not in self.sizes),
             copying=list(self._copying),
             failed_copies=list(self._failed_copies),
             verifying=list(self.verifying),
@@ -102,7 +90,7 @@ class Inventory:
         self._session = orders.new_session or self._session
         starting = []
         for copy in orders.copies:
-            if self._state(copy.block_id) is _State.GOOD:
+            if self._is_good(copy.block_id):
                 self._changed[copy.block_id] = self._number + 1
             elif copy.block_id not in self._copying:
                 self._copying.add(copy.block_id)
@@ -112,7 +100,5 @@ class Inventory:
     def _untold(self, news: dict[int, int]) -> dict[int, int]:
         return {block_id: number for block_id, number in news.items() if number > self._number}
 
-    def _state(self, block_id: int) -> _State:
-        if block_id in self.damaged:
-            return _State.DAMAGED
-        return _State.GOOD if block_id in self.sizes else _State.GONE
+    def _is_good(self, block_id: int) -> bool:
+        return block_id in self.sizes and block_id not in self.damaged

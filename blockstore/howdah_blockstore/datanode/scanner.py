@@ -33,21 +33,15 @@ class Scanner:
         self._settings = settings
         self._suspects: set[int] = set()
         self._suspected = asyncio.Event()
-        self._ordered = asyncio.Event()
-        self._list_now = asyncio.Event()
-        self._list_now.set()
+        self.ordered = asyncio.Event()  # Set when the NameNode asks for replicas to be verified.
+        self.list_now = asyncio.Event()
+        self.list_now.set()
         self._listed_s = since_s
 
     def suspect(self, block_id: int) -> None:
         if len(self._suspects) < MAX_SUSPECTS:
             self._suspects.add(block_id)
             self._suspected.set()
-
-    def verify_ordered(self) -> None:
-        self._ordered.set()
-
-    def list_now(self) -> None:
-        self._list_now.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -65,8 +59,8 @@ class Scanner:
 
     async def _check_ordered(self) -> None:
         """Verify what the NameNode asked for, at full speed: other replicas wait to be trimmed."""
-        while await self._ordered.wait():
-            self._ordered.clear()
+        while await self.ordered.wait():
+            self.ordered.clear()
             with self._volume.lock:
                 block_ids = list(self._volume.inventory.verifying)
             for block_id in block_ids:
@@ -100,8 +94,8 @@ class Scanner:
             rest_s = max(self._settings.listing_interval_s, cost_s * LISTING_REST)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(rest_s):
-                    await self._list_now.wait()
-            self._list_now.clear()
+                    await self.list_now.wait()
+            self.list_now.clear()
             try:
                 cost_s = await asyncio.to_thread(self._compare_with_disk)
             except OSError as error:

@@ -168,7 +168,7 @@ class DataNode(WebHdfsDaemon):
                 for copy in await asyncio.to_thread(self._obey, orders):
                     self._tasks.create_task(self._copy(copy))
                 if orders.verify:
-                    self._scanner.verify_ordered()
+                    self._scanner.ordered.set()
                 if orders.mark not in (None, self._identity.mark):
                     self._identity = self._identity.model_copy(update={"mark": orders.mark})
                     self._new_mark.set()
@@ -205,7 +205,7 @@ class DataNode(WebHdfsDaemon):
             self.volume.make_folders()
             self._identity.write(self.config.folder)
             assert self._loop
-            self._loop.call_soon_threadsafe(self._scanner.list_now)
+            self._loop.call_soon_threadsafe(self._scanner.list_now.set)
         with self.volume.lock:
             known = self._identity
             return self.volume.inventory.heartbeat(

@@ -38,6 +38,7 @@ from howdah_common.metrics import Metric
 
 MAX_TRASH_CHECK_S = 60.0
 SMALL_LOCATE_BLOCKS = 64  # A reader asks for this many when it opens a file.
+SMALL_LOCATE_PATHS = 16
 
 T = TypeVar("T")
 ChangeT = TypeVar("ChangeT", bound=Change)
@@ -69,7 +70,6 @@ class NameNode(WebHdfsDaemon):
 
     def _add_routes(self) -> None:
         self._serve_lookup(client_protocol.STATUS, lookups.status, is_small=True)
-        self._serve_lookup(client_protocol.FIND, lookups.find, is_small=True)
         self._serve_lookup(client_protocol.LIST, lookups.list_folder)
         self._serve_lookup(client_protocol.LIST_FILES, lookups.list_files)
         self._serve_lookup(client_protocol.SUMMARIZE, lookups.summarize)
@@ -223,7 +223,8 @@ class NameNode(WebHdfsDaemon):
 
     async def _locate(self, request: client_protocol.Locate) -> client_protocol.Locations:
         files: list[LocatedFile | Failure] = []
-        is_small = len(request.paths) == 1 and request.max_blocks <= SMALL_LOCATE_BLOCKS
+        paths = len(request.paths)
+        is_small = paths <= SMALL_LOCATE_PATHS and paths * request.max_blocks <= SMALL_LOCATE_BLOCKS
         for found in await self._look_up(lookups.locate, request, is_small):
             if isinstance(found, Failure):
                 files.append(found)

@@ -10,8 +10,6 @@ from howdah_blockstore.client_protocol import (
     Entry,
     Failure,
     FilePage,
-    Find,
-    Found,
     ListFiles,
     ListFolder,
     Locate,
@@ -54,13 +52,6 @@ def load(tree: Tree) -> events.Saved:
 
 def status(tree: Tree, request: OfPath, default: int) -> Entry:
     return _entry(tree.get(request.path), request.path, default)
-
-
-def find(tree: Tree, request: Find, default: int) -> Found:
-    inodes = ((tree.find(path), path) for path in request.paths)
-    return Found(
-        entries=[_entry(inode, path, default) if inode else None for inode, path in inodes]
-    )
 
 
 def list_folder(tree: Tree, request: ListFolder, default: int) -> Page:

@@ -119,20 +119,13 @@ def _idle_file(tree: Tree, path: str) -> Inode:
 def gather(tree: Tree, request: client_protocol.Gather) -> None:
     staged = split(request.staged, new=True)
     tree.make_folders(staged, request.user)
-    files: list[tuple[Inode, list[bytes]]] = []
-    folders = [(inode, list[bytes]()) for inode in filter(None, map(tree.find, request.folders))]
-    while folders:
-        folder, place = folders.pop()
-        for child in tree.children(folder.id):
-            if child.is_folder:
-                folders.append((child, [*place, child.name]))
-            else:
-                files.append((child, place))
-    for file, place in files:
-        parent = tree.make_folders(staged + place, request.user)
+    folders = filter(None, map(tree.find, request.folders))
+    for place, file in [below for folder in folders for below in tree.descendants(folder.id)]:
+        if file.is_folder:
+            continue
+        parent = tree.make_folders(staged + place.split(b"/")[:-1], request.user)
         if tree.child(parent, file.name):
-            name = decode(b"/".join([*place, file.name]))
-            raise PathExists(f"Two tasks wrote {name}. Put task.attempt_id in its name.")
+            raise PathExists(f"Two tasks wrote {decode(place)}. Put task.attempt_id in its name.")
         tree.move(file, parent, file.name)
 
 

@@ -137,13 +137,9 @@ class Tree:
 
     def find(self, path: str) -> Inode | None:
         names = split(path)
-        if not names:
-            return self.by_id(ROOT_ID)
-        inode, parent = None, ROOT_ID
-        for name in names:
-            if not (inode := self.child(parent, name)):
-                return None
-            parent = inode.id
+        inode = self.child(ROOT_ID, names[0]) if names else self.by_id(ROOT_ID)
+        for name in names[1:]:
+            inode = inode and self.child(inode.id, name)
         return inode
 
     def get(self, path: str) -> Inode:
