@@ -11,7 +11,7 @@ import io
 import logging
 import sys
 import weakref
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from fsspec.transaction import Transaction
 
@@ -31,8 +31,7 @@ _writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
 class Reader(io.BufferedReader):
     mode = "rb"
 
-    def __init__(self, fs: object, file: BinaryIO) -> None:
-        raw = cast(FileReader, cast(io.BufferedReader, file).detach())
+    def __init__(self, fs: object, raw: FileReader) -> None:
         super().__init__(raw)
         self.fs = fs  # Its connections close when it is collected.
         self.path = raw.entry.path

@@ -8,6 +8,7 @@ import functools
 import logging
 import os
 import posixpath
+import shutil
 import weakref
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -266,7 +267,7 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
     ) -> Reader | Writer:
         store = self._store
         if mode == "rb":
-            return Reader(self, store.open(path))
+            return Reader(self, store.open_unbuffered(path))
         if mode not in ("wb", "xb", "ab"):
             raise UsageError(f"A file opens to read, write or append, not in mode {mode!r}.")
         if mode == "ab" and self.exists(path):
@@ -287,8 +288,7 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
             self.makedirs(path2, exist_ok=True)
             return
         with self.open(path1) as reader, self.open(path2, "wb") as writer:
-            for chunk in iter(functools.partial(reader.read, self.blocksize), b""):
-                writer.write(chunk)
+            shutil.copyfileobj(reader, writer, self.blocksize)
 
     def pipe(self, path: Any, value: bytes | None = None, **options: Any) -> None:
         if isinstance(path, dict) and not self.transaction.is_open:

@@ -175,7 +175,7 @@ def _own_host(bound_host: str, namenode: str | None) -> str:
         return bound_host
     if not namenode:
         return socket.gethostname()
-    has_told = False
+    warn_once = cache(partial(log.warning, "Waiting for a route to %s: %s", namenode))
     family = socket.AF_INET6 if ":" in bound_host else socket.AF_INET
     while True:
         try:
@@ -185,9 +185,7 @@ def _own_host(bound_host: str, namenode: str | None) -> str:
                 host: str = probe.getsockname()[0]
                 return socket.gethostname() if is_loopback(host) else host
         except OSError as error:
-            if not has_told:
-                log.warning("Waiting for a route to %s: %s", namenode, error)
-            has_told = True
+            warn_once(str(error))
             time.sleep(0.5)
 
 

@@ -22,14 +22,13 @@ from howdah.launch.members import MASTER_NODE, Member, members_of, urls_in
 from howdah.launch.readiness import wait_until_ready
 from howdah.launch.roles import ROLES
 from howdah.launch.settings import TLS_CA, TLS_CERTIFICATE, TLS_KEY
-from howdah.launch.starter import Order, start_daemons
+from howdah.launch.starter import start_daemons
 from howdah_blockstore.namenode.checkpoint_files import import_checkpoint
 from howdah_common.conf.properties import Conf, normalize
 from howdah_common.errors import Conflict, HowdahError, Unavailable, UsageError
 from howdah_common.fs.os_errors import translating
 from howdah_common.http.access import Access
 from howdah_common.http.rpc import is_answering
-from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS, core_count
 
 HOST = "127.0.0.1"
 MAX_NODES = 64
@@ -122,13 +121,13 @@ class _Start:
         self._since = time.monotonic()
 
         had_nodes = sum(member.role == "datanode" for member in self._urls)
-        self._nodes = nodes or had_nodes or 1
-        if self._nodes < had_nodes:
+        nodes = nodes or had_nodes or 1
+        if nodes < had_nodes:
             raise UsageError(
                 f"The cluster in {folder} has {had_nodes} nodes, and fewer could lose blocks. "
                 "Leave --nodes out, or start a new cluster in another folder."
             )
-        self._members = members_of(folder, self._nodes)
+        self._members = members_of(folder, nodes)
         for name in conf.keys() & {TLS_CERTIFICATE, TLS_KEY, TLS_CA}:
             conf[name] = conf[name] and os.path.abspath(conf[name])
         # An empty value takes a stored setting away.
@@ -186,36 +185,16 @@ class _Start:
         if not members:
             return {}
         scheme = "https" if TLS_CERTIFICATE in self._conf else "http"
-        slots = str(max(1, core_count() // self._nodes))
         with ExitStack() as ports:
             listeners = {}
             for member in members:
-                listener = listeners[member] = ports.enter_context(self._listen(member))
+                listener = ports.enter_context(self._listen(member))
+                listeners[member] = listener.fileno()
                 self._urls[member] = f"{scheme}://{HOST}:{listener.getsockname()[1]}"
-            orders = {
-                member.name: Order(
-                    role=member.role,
-                    node=member.node,
-                    folder=str(member.folder),
-                    log_file=str(member.log_file),
-                    listener=listener.fileno(),
-                    url=self._urls[member],
-                    namenode=self._url_of("namenode"),
-                    jobtracker=self._url_of("jobtracker"),
-                    conf={MAP_SLOTS: slots, REDUCE_SLOTS: slots, **self._conf}
-                    if member.role == "tasktracker"
-                    else self._conf,
-                )
-                for member, listener in listeners.items()
-            }
-            self._record()  # It comes first, so that `stop` can find every daemon that runs.
-            results = start_daemons(orders, self._token)
-        self._started += [member for member in members if isinstance(results[member.name], int)]
-        return {
-            member: error
-            for member in members
-            if isinstance(error := results[member.name], HowdahError)
-        }
+            cluster = self._record()  # It comes first, so that `stop` finds every daemon that runs.
+            failures = start_daemons(cluster, listeners)
+        self._started += [member for member in members if member not in failures]
+        return failures
 
     def _listen(self, member: Member) -> socket.socket:
         old_port = urlsplit(self._urls.get(member, "")).port
@@ -243,9 +222,6 @@ class _Start:
             self._on_notice(f"Another program has taken port {port}, so the {member.name} moves.")
         return socket.create_server((HOST, 0), backlog=2048)
 
-    def _url_of(self, role: str) -> str:
-        return next(url for member, url in self._urls.items() if member.role == role)
-
     def _record(self) -> ClusterFile:
         daemons = [
             DaemonEntry(
@@ -258,8 +234,8 @@ class _Start:
             for member in self._members
         ]
         cluster = ClusterFile(
-            url=self._url_of("jobtracker"),
-            webhdfs=self._url_of("namenode"),
+            url=self._urls[Member(self._folder, "jobtracker", MASTER_NODE)],
+            webhdfs=self._urls[Member(self._folder, "namenode", MASTER_NODE)],
             token=self._token,
             ca_file=self._conf.get(TLS_CA),
             conf=self._conf,

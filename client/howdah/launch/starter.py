@@ -8,98 +8,88 @@ import importlib
 import json
 import logging
 import os
+import pickle
 import socket
 import subprocess
 import sys
 import traceback
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
 from logging.handlers import RotatingFileHandler
-from pathlib import Path
 from typing import NoReturn
 
+from howdah.cluster_file import ClusterFile
+from howdah.launch.members import Member, urls_in
 from howdah.launch.roles import ROLES, allow_many_connections, check_tls, log_to
 from howdah.launch.settings import TlsSettings
-from howdah_common.conf.properties import Conf
 from howdah_common.errors import HowdahError
 from howdah_common.fs.os_errors import translating
 from howdah_common.http.access import Access
 from howdah_common.startup import loading
 from howdah_tasktracker.process.fork_link import inheritable_variables
+from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS, core_count
 
 LOG_BYTES = 16 << 20
 OLD_LOGS = 2
 
 
-@dataclass(frozen=True)
-class Order:
-    role: str
-    node: str
-    folder: str
-    log_file: str
-    listener: int
-    url: str
-    namenode: str
-    jobtracker: str
-    conf: Conf
-
-
-def start_daemons(orders: Mapping[str, Order], token: str | None) -> dict[str, int | HowdahError]:
-    """Return, by the orders' names, each daemon's pid or why it did not start."""
-    request = {"token": token, "orders": {name: asdict(order) for name, order in orders.items()}}
+def start_daemons(cluster: ClusterFile, listeners: dict[Member, int]) -> dict[Member, HowdahError]:
+    """Start each member on the socket with its descriptor. Return why any did not start."""
     done = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
-        input=json.dumps(request).encode(),
+        input=pickle.dumps((cluster, listeners)),
         capture_output=True,
-        pass_fds=[order.listener for order in orders.values()],
-        env=inheritable_variables(token),
+        pass_fds=list(listeners.values()),
+        env=inheritable_variables(cluster.token),
         start_new_session=True,
         check=False,
     )
     crash = done.stderr.decode(errors="replace").strip()
-    results: dict[str, int | HowdahError] = {
-        name: HowdahError(crash or f"It crashed. See {order.log_file}.")
-        for name, order in orders.items()
-    }
-    for line in done.stdout.splitlines():
-        name, answer = json.loads(line)
-        results[name] = answer if isinstance(answer, int) else HowdahError.from_code(*answer)
-    return results
+    answers = dict(map(json.loads, done.stdout.splitlines()))
+    failures = {}
+    for member in listeners:
+        if member.name not in answers:
+            failures[member] = HowdahError(crash or f"It crashed. See {member.log_file}.")
+        elif error := answers[member.name]:
+            failures[member] = HowdahError.from_code(*error)
+    return failures
 
 
-def _become_daemon(name: str, order: Order, token: str | None) -> NoReturn:
+def _become_daemon(cluster: ClusterFile, member: Member, listener: int) -> NoReturn:
     # `main` has loaded these. The client, which imports this module too, does not need them.
     from howdah_common.http.daemon import DaemonConfig
     from howdah_common.http.serving import serve_until_signal
 
-    code = 1
+    code, urls = 1, urls_in(member.cluster_folder, cluster)
+    conf = cluster.conf
+    if member.role == "tasktracker":  # The nodes share this machine's cores.
+        slots = str(max(1, core_count() // sum(other.role == member.role for other in urls)))
+        conf = {MAP_SLOTS: slots, REDUCE_SLOTS: slots, **conf}
     try:
         os.setsid()
         os.chdir("/")
         with open(os.dup(1), "w") as answers:
             try:
-                with translating(order.log_file), open(order.log_file, "a") as log:
+                with translating(member.log_file), member.log_file.open("a") as log:
                     os.dup2(log.fileno(), 1)
                     os.dup2(log.fileno(), 2)
-                log_to(RotatingFileHandler(order.log_file, "a", LOG_BYTES, OLD_LOGS, "utf-8"))
-                tls = TlsSettings.from_conf(order.conf)
+                log_to(RotatingFileHandler(member.log_file, "a", LOG_BYTES, OLD_LOGS, "utf-8"))
+                tls = TlsSettings.from_conf(conf)
                 certificate = check_tls(tls)
                 config = DaemonConfig(
-                    Path(order.folder),
-                    order.url,
-                    Access(token, tls.ca_file),
-                    order.conf,
-                    order.node,
-                    namenode=order.namenode,
-                    jobtracker=order.jobtracker,
+                    member.folder,
+                    urls[member],
+                    Access(cluster.token, tls.ca_file),
+                    conf,
+                    member.node,
+                    namenode=cluster.webhdfs,
+                    jobtracker=cluster.url,
                 )
-                daemon = ROLES[order.role].load()(config)
+                daemon = ROLES[member.role].load()(config)
             except HowdahError as error:
-                print(json.dumps([name, [error.code, str(error)]]), file=answers)
+                print(json.dumps([member.name, [error.code, str(error)]]), file=answers)
                 raise
-            print(json.dumps([name, os.getpid()]), file=answers)
-        logging.getLogger("howdah").info("The %s serves at %s.", name, order.url)
-        serve_until_signal({daemon: socket.socket(fileno=order.listener)}, certificate)
+            print(json.dumps([member.name, None]), file=answers)
+        logging.getLogger("howdah").info("The %s serves at %s.", member.name, config.url)
+        serve_until_signal({daemon: socket.socket(fileno=listener)}, certificate)
         code = 0
     except HowdahError as error:
         print(error, file=sys.stderr)
@@ -110,19 +100,17 @@ def _become_daemon(name: str, order: Order, token: str | None) -> NoReturn:
 
 
 def main() -> NoReturn:
-    request = json.load(sys.stdin)
-    orders = {name: Order(**fields) for name, fields in request["orders"].items()}
+    cluster, listeners = pickle.load(sys.stdin.buffer)
     allow_many_connections()
     with loading():
         importlib.import_module("howdah_common.http.serving")
-        for order in orders.values():
-            ROLES[order.role].load()
-    listeners = {order.listener for order in orders.values()}
-    for name, order in orders.items():
+        for member in listeners:
+            ROLES[member.role].load()
+    for member, listener in listeners.items():
         if os.fork() == 0:
-            for other in listeners - {order.listener}:
+            for other in set(listeners.values()) - {listener}:
                 os.close(other)
-            _become_daemon(name, order, request["token"])
+            _become_daemon(cluster, member, listener)
     os._exit(0)
 
 
