@@ -59,7 +59,7 @@ def job_status(cluster: ClusterState, job: Job) -> JobStatus:
     )
 
 
-def _leaders(stage: Stage) -> list[Attempt]:
+def leaders(stage: Stage) -> list[Attempt]:
     """The furthest attempt of each running task."""
     return [
         attempt
@@ -69,13 +69,13 @@ def _leaders(stage: Stage) -> list[Attempt]:
 
 
 def _progress(stage: Stage) -> float:
-    running = sum(attempt.progress.fraction for attempt in _leaders(stage))
+    running = sum(attempt.progress.fraction for attempt in leaders(stage))
     return (stage.done + running) / max(len(stage.tasks), 1)
 
 
 def _live_counters(job: Job) -> Counters:
     counters = dict(job.totals.counters)
-    for attempt in _leaders(job.maps) + _leaders(job.reduces):
+    for attempt in leaders(job.maps) + leaders(job.reduces):
         if not attempt.task.winner:
             for name, value in attempt.progress.counters.items():
                 if name in counters or len(counters) < MAX_COUNTERS:

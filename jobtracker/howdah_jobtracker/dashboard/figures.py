@@ -1,6 +1,5 @@
 """The figures on a job's page: progress by phase, quartiles, and counters over time."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from statistics import quantiles
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from howdah_engine.protocol import counters
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core.model import Job
+from howdah_jobtracker.core.views import leaders
 from howdah_jobtracker.dashboard import charts
 from howdah_jobtracker.dashboard.runs import Run
 from howdah_jobtracker.resources import JobState, JobStatus
@@ -36,13 +36,10 @@ def time_left_ms(job: JobStatus) -> float | None:
 
 
 def phases(job: JobStatus, live: Job | None) -> dict[str, float]:
-    leaders: dict[int, float] = {}
-    for attempt in live.reduces.running.values() if live else ():
-        index = attempt.task.index
-        leaders[index] = max(leaders.get(index, 0), attempt.progress.fraction)
+    fractions = [attempt.progress.fraction for attempt in leaders(live.reduces)] if live else []
     progress = {"map": min(job.map_progress, 1 if job.maps_done == job.maps else 0.99)}
     for place, phase in enumerate(REDUCE_PHASES if job.reduces else ()):
-        running = sum(min(max(3 * fraction - place, 0), 1) for fraction in leaders.values())
+        running = sum(min(max(3 * fraction - place, 0), 1) for fraction in fractions)
         progress[phase] = min(round((job.reduces_done + running) / job.reduces, 4), 1)
     return progress
 
@@ -133,12 +130,3 @@ def counter_groups(
             drawn = chart(name) if name in charted else ""
             lines.setdefault(group.display_name, []).append(CounterLine(*line, drawn))
     return lines
-
-
-def locality(job: JobStatus) -> dict[str, int]:
-    counts = defaultdict(int, job.counters)
-    return {
-        "node": counts[Counter.DATA_LOCAL_MAPS],
-        "rack": counts[Counter.RACK_LOCAL_MAPS],
-        "remote": counts[Counter.OTHER_LOCAL_MAPS],
-    }

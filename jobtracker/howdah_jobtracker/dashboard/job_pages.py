@@ -52,22 +52,19 @@ class JobPages:
         runs = await self._queries.read(read_runs, job)
         ended = {run.id for run in runs.latest}
         running = [run for run in running if run.id not in ended]
-        values = {
-            "job": job,
-            "phases": phases,
-            "time_left_ms": figures.time_left_ms(job),
-            "locality": figures.locality(job),
-            "conf": await self._queries.conf(job.id),
-            **await self._neighbours(job),
-        }
+        conf, neighbours = await self._queries.conf(job.id), await self._neighbours(job)
 
         def render() -> Response:
-            drawn = {
-                "timeline": timeline.lay_out(job, runs, running),
-                "stages": figures.stages(job, runs.winners, busy),
-                "counter_groups": figures.counter_groups(job, runs.winners, running),
-            }
-            return self._renderer.render("job", values | drawn)
+            return self._renderer.render(
+                "job",
+                job=job,
+                phases=phases,
+                conf=conf,
+                timeline=timeline.lay_out(job, runs, running),
+                stages=figures.stages(job, runs.winners, busy),
+                counter_groups=figures.counter_groups(job, runs.winners, running),
+                **neighbours,
+            )
 
         return await run_in_threadpool(render)
 

@@ -75,14 +75,14 @@ class Renderer:
             "Cache-Control": "no-store",
         }
 
-    def render(self, template: str, values: dict[str, Any], status: int = 200) -> Response:
+    def render(self, template: str, status: int = 200, /, **values: Any) -> Response:
         html = self._templates.get_template(f"{template}.html").render(values)
         body = html.encode(errors="backslashreplace")  # Names may hold bytes that are not UTF-8.
         return Response(body, status, self._headers, "text/html")
 
     async def page(self, template: str, **values: Any) -> Response:
         """Renders off the loop that answers heartbeats."""
-        return await run_in_threadpool(self.render, template, values)
+        return await run_in_threadpool(self.render, template, 200, **values)
 
 
 def link(page: str, **query: Any) -> str:

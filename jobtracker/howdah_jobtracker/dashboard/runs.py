@@ -18,8 +18,13 @@ SAMPLED = 500  # Of each kind.
 _LAST_TO_END = """
     SELECT place FROM (
         SELECT rowid AS place, started_ms + elapsed_ms AS ended_ms FROM attempts
-        WHERE job = ? AND state != 'RUNNING' ORDER BY serial DESC LIMIT -1
-    ) ORDER BY ended_ms DESC LIMIT ?
+        WHERE job = :job AND state != 'RUNNING' ORDER BY serial DESC LIMIT -1
+    ) ORDER BY ended_ms DESC LIMIT :limit
+"""
+# This reads the covering index alone.
+_WINNERS = """
+    SELECT rowid FROM attempts INDEXED BY attempts_by_job
+    WHERE job = :job AND kind = :kind AND state = 'SUCCEEDED'
 """
 
 
@@ -80,45 +85,20 @@ class Runs(NamedTuple):
 
 
 def read_runs(database: sqlite3.Connection, job: JobStatus) -> Runs:
-    number = ids.number_of(job.id)
-    read: dict[int, Run] = {}
+    def fetch(choices: list[str], **values: object) -> list[Run]:
+        chosen = " OR ".join(f"rowid IN ({choice})" for choice in choices)
+        values["job"] = ids.number_of(job.id)
+        rows = database.execute(f"SELECT * FROM attempts WHERE {chosen}", values)
+        return [Run.of(AttemptRow(*columns)) for columns in rows]
 
-    def select(condition: str, *values: object) -> list[int]:
-        """Reads the covering index alone."""
-        query = (
-            f"SELECT rowid FROM attempts INDEXED BY attempts_by_job WHERE job = ? AND {condition}"
-        )
-        return [rowid for [rowid] in database.execute(query, [number, *values])]
-
-    def fetch(rowids: list[int]) -> list[Run]:
-        wanted = ",".join(str(rowid) for rowid in rowids if rowid not in read)
-        query = f"SELECT rowid, * FROM attempts WHERE rowid IN ({wanted})"
-        for rowid, *columns in database.execute(query):
-            read[rowid] = Run.of(AttemptRow(*columns))
-        return [read[rowid] for rowid in dict.fromkeys(rowids)]
-
-    def winners(kind: Kind, done: int) -> list[Run]:
-        if not done:
-            return []
-        won = "kind = ? AND state = 'SUCCEEDED'"
+    def winners(kind: Kind, done: int, size: str) -> list[Run]:
         # Multiples of the golden ratio spread evenly, and keep step with no rotation of nodes.
-        rowids = select(f"serial * 40503 % 65536 < ? AND {won}", 65536 * SAMPLED / done, kind)
+        choices = [f"{_WINNERS} AND serial * 40503 % 65536 < :below"]
         if done > SAMPLED:
-            rowids += select(f"{won} ORDER BY elapsed_ms DESC LIMIT 1", kind)
-            size = "split_bytes" if kind is Kind.MAP else "hot_key_records"
-            rowids += select(f"{won} ORDER BY {size} DESC LIMIT 1", kind)
-        return fetch(rowids)
+            choices += (f"{_WINNERS} ORDER BY {by} DESC LIMIT 1" for by in ("elapsed_ms", size))
+        return fetch(choices, kind=kind, below=65536 * SAMPLED / done) if done else []
 
-    database.execute("BEGIN")  # A row that is written again gets another rowid.
-    try:
-        latest = [rowid for [rowid] in database.execute(_LAST_TO_END, [number, LATEST + 1])]
-        return Runs(
-            len(latest) > LATEST,
-            fetch(latest[:LATEST]),
-            {
-                Kind.MAP: winners(Kind.MAP, job.maps_done),
-                Kind.REDUCE: winners(Kind.REDUCE, job.reduces_done),
-            },
-        )
-    finally:
-        database.execute("ROLLBACK")
+    latest = sorted(fetch([_LAST_TO_END], limit=LATEST + 1), key=lambda run: -run.ended_ms)
+    maps = winners(Kind.MAP, job.maps_done, "split_bytes")
+    reduces = winners(Kind.REDUCE, job.reduces_done, "hot_key_records")
+    return Runs(len(latest) > LATEST, latest[:LATEST], {Kind.MAP: maps, Kind.REDUCE: reduces})

@@ -51,7 +51,7 @@ class Dashboard:
         if isinstance(error, Unauthorized):
             target = link(request.scope["path"], path=request.query_params.get("path"))
             return self._sign_in_page("", target, error.status)
-        return self._renderer.render("error", {"error": error}, error.status)
+        return self._renderer.render("error", error.status, error=error)
 
     async def _reference(self, request: Request) -> Response:
         return await self._renderer.page("rest", api=self._api.openapi())
@@ -82,7 +82,7 @@ class Dashboard:
         return response
 
     def _sign_in_page(self, problem: str, target: str, status: int) -> Response:
-        return self._renderer.render("signin", {"problem": problem, "target": target}, status)
+        return self._renderer.render("signin", status, problem=problem, target=target)
 
 
 def _local(target: str) -> str:

@@ -4,24 +4,21 @@ A file's bytes reach a browser only as escaped text or as a download, never as a
 """
 
 import asyncio
-import posixpath
 from collections.abc import Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from functools import cached_property, partial
+from typing import BinaryIO, NamedTuple
 from urllib.parse import quote
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import LocatedBlock, Report
 from howdah_common.errors import HowdahError, NotFound, PathNotFound
 from howdah_common.http.daemon import DaemonConfig
 from howdah_jobtracker.dashboard.rendering import Address, Renderer, natural_order
 from howdah_jobtracker.rest.api import INERT_HEADERS
-
-if TYPE_CHECKING:
-    from howdah_blockstore.client import StoreClient
 
 REPORT_WAIT_S = 2.0
 NODES_SHOWN = 500
@@ -50,11 +47,9 @@ class StoragePages:
         self._asking: asyncio.Task[tuple[Report | None, str]] | None = None
 
     @cached_property
-    def _store(self) -> "StoreClient":
+    def _store(self) -> StoreClient:
         if self._config.namenode is None:
             raise NotFound("This cluster is embedded, and has no block store.")
-        from howdah_blockstore.client import StoreClient
-
         return StoreClient(self._config.namenode, self._config.access, patience_s=0)
 
     def close(self) -> None:
@@ -92,25 +87,23 @@ class StoragePages:
 
     def browse(self, request: Request) -> Response:
         if self._config.namenode is None:
-            return self._renderer.render("no_store", {"section": "files"})
+            return self._renderer.render("no_store", section="files")
         asked = FileAddress.of(request)
         path = self._store.absolute(asked.path)
-        values: dict[str, Any] = {"path": path, "crumbs": _crumbs(path), "asked": asked}
+        render = partial(self._renderer.render, path=path, asked=asked)
         try:
             [located] = self._store.locate([path])
         except PathNotFound:
-            return self._renderer.render("no_file", values)
+            return render("no_file")
         if located.entry.is_folder:
-            page = self._store.list_page(path, asked.after, ENTRIES_PER_PAGE)
-            return self._renderer.render("folder", values | {"page": page})
+            return render("folder", page=self._store.list_page(path, asked.after, ENTRIES_PER_PAGE))
+        replicas = _replicas(located.blocks[:BLOCKS_SHOWN])
+        render = partial(render, "file", file=located, replicas=replicas, blocks_shown=BLOCKS_SHOWN)
         try:
             with self._store.open(path) as file:
-                values |= {"preview": _preview(file.read(PREVIEW_BYTES)), "no_preview": ""}
+                return render(preview=_preview(file.read(PREVIEW_BYTES)), no_preview="")
         except HowdahError as error:  # The map of its replicas shows why.
-            values |= {"preview": None, "no_preview": str(error)}
-        replicas = _replicas(located.blocks[:BLOCKS_SHOWN])
-        values |= {"file": located, "replicas": replicas, "blocks_shown": BLOCKS_SHOWN}
-        return self._renderer.render("file", values)
+            return render(preview=None, no_preview=str(error))
 
     def download(self, request: Request) -> Response:
         entry = self._store.status(FileAddress.of(request).path)
@@ -130,15 +123,6 @@ def _chunks(chunk: bytes, file: BinaryIO) -> Iterator[bytes]:
         while chunk:
             yield chunk
             chunk = file.read(DOWNLOAD_CHUNK_BYTES)
-
-
-def _crumbs(path: str) -> list[tuple[str, str]]:
-    """The name and the path of each folder on the way to `path`, and of itself."""
-    crumbs = []
-    while path != "/":
-        crumbs.append((posixpath.basename(path), path))
-        path = posixpath.dirname(path)
-    return crumbs[::-1]
 
 
 def _preview(start: bytes) -> Preview:

@@ -6,7 +6,8 @@ job keeps its row and its attempts' rows, as history.
 
 import sqlite3
 from pathlib import Path
-from typing import Any
+
+from pydantic import TypeAdapter
 
 from howdah_common.database import open_database, transaction
 from howdah_common.errors import StorageError, UsageError
@@ -23,7 +24,6 @@ from howdah_jobtracker.core.rows import (
     TaskRow,
     TrackerRecord,
 )
-from howdah_jobtracker.resources import AttemptState, Locality
 
 MIGRATIONS = [
     """
@@ -78,18 +78,8 @@ MIGRATIONS = [
 ROWS_PER_PRUNING = 5000
 
 _PUT_ATTEMPT = f"REPLACE INTO attempts VALUES ({', '.join('?' * len(AttemptRow._fields))})"
-
-
-def read_attempt_row(columns: tuple[Any, ...]) -> AttemptRow:
-    row = AttemptRow(*columns)
-    return row._replace(
-        kind=Kind(row.kind),
-        state=AttemptState(row.state),
-        locality=Locality(row.locality) if row.locality else None,
-        is_backup=bool(row.is_backup),
-        careful=bool(row.careful),
-        unsplittable=bool(row.unsplittable),
-    )
+# SQLite gives text for an enum, and a number for a bool.
+read_attempt_row = TypeAdapter(AttemptRow, config={"defer_build": True}).validate_python
 
 
 class Store:

@@ -33,7 +33,7 @@ class Journal:
         self._carry_out = carry_out
         self._writer = ThreadPoolExecutor(1, "jobtracker-store")
         self._outbox: list[Instruction] = []
-        self._waiters: list[asyncio.Future[None]] = []
+        self._next_commit = asyncio.Event()  # Set once that commit has worked, or has failed.
         self._has_work = asyncio.Event()
         self._is_writing = False
         self._trouble: str | None = None
@@ -70,10 +70,8 @@ class Journal:
         """Wait until all that the core knows now is durable, and so may be told."""
         self._check()
         if self._is_behind:
-            waiter = asyncio.get_running_loop().create_future()
-            self._waiters.append(waiter)
             self._has_work.set()
-            await waiter
+            await self._next_commit.wait()
             self._check()
 
     async def with_store(self, work: Callable[[Store], T]) -> T:
@@ -85,14 +83,15 @@ class Journal:
             self._has_work.clear()
             if self._bug:
                 raise self._bug
-            outbox, waiters, self._outbox, self._waiters = self._outbox, self._waiters, [], []
+            outbox, self._outbox = self._outbox, []
+            commit, self._next_commit = self._next_commit, asyncio.Event()
             if self.core.has_changes:
                 self._is_writing = True
-                await self._commit(self.core.take_changes(), waiters)
+                await self._commit(self.core.take_changes(), commit)
                 self._is_writing = False
             for instruction in outbox:
                 self._carry_out(instruction)
-            _wake(waiters)
+            commit.set()
 
     def close(self) -> None:
         self._writer.shutdown()
@@ -106,7 +105,7 @@ class Journal:
         if self._trouble:
             raise Unavailable(self._trouble)
 
-    async def _commit(self, changes: Changes, waiters: list[asyncio.Future[None]]) -> None:
+    async def _commit(self, changes: Changes, commit: asyncio.Event) -> None:
         while True:
             try:
                 await self.with_store(lambda store: store.write(changes))
@@ -116,15 +115,11 @@ class Journal:
                 self._trouble = f"The JobTracker cannot store its state. {error}"
                 if isinstance(error, DiskFull) and self.core.cluster.is_embedded:
                     self._trouble += f" {TMPDIR_ADVICE}"
-                _wake(waiters + self._waiters)
+                commit.set()
+                self._next_commit.set()
+                self._next_commit = asyncio.Event()
                 await asyncio.sleep(RETRY_WRITE_S)
             else:
                 if not self._bug:
                     self._trouble = None
                 return
-
-
-def _wake(waiters: list[asyncio.Future[None]]) -> None:
-    for waiter in waiters:
-        if not waiter.done():
-            waiter.set_result(None)
