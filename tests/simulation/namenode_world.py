@@ -14,7 +14,7 @@ from howdah_blockstore.namenode.blocks import events, reporting
 from howdah_blockstore.namenode.blocks.core import BlockManager
 from howdah_blockstore.settings import NameNodeSettings
 from howdah_common.errors import Unavailable
-from tests.blockstore.namenode.invariants import validate
+from tests.blockstore.namenode.invariants import record_story, story, validate
 
 SETTINGS = NameNodeSettings(heartbeat_s=2, stale_ms=5000, dead_s=9, lease_soft_s=4, lease_hard_s=8)
 CLUSTER = "cluster"
@@ -153,6 +153,7 @@ class NameNode(Process):
             [(block_id, BLOCK_BYTES, wanted) for block_id, wanted in self.blocks.items()],
         )
         self.core = BlockManager(SETTINGS, saved, self.world.random, self.world.now)
+        record_story(self.core)
         self.replies, self.tickets = {}, itertools.count()
         self.tick()
 
@@ -372,7 +373,7 @@ class World:
     # Checks
 
     def story(self, block_id):
-        return self.namenode.core.map.story(block_id)
+        return story(self.namenode.core.map, block_id)
 
     def sound_holders(self, block_id):
         return {name for name, node in self.nodes.items() if node.disk.get(block_id)}

@@ -8,7 +8,7 @@ from howdah_blockstore.datanode.inventory import Inventory, Space
 from howdah_blockstore.namenode.blocks import events, reporting
 from howdah_blockstore.namenode.blocks.core import BlockManager
 from howdah_blockstore.settings import NameNodeSettings
-from tests.blockstore.namenode.invariants import validate
+from tests.blockstore.namenode.invariants import record_story, validate
 
 SIZE = 100
 
@@ -35,6 +35,7 @@ class CoreRig:
         known = [(inventory.node, False) for inventory in self.nodes.values()]
         saved = events.Saved("cluster", {1: 10}, nodes=known, blocks=rows, **saved)
         self.core = BlockManager(NameNodeSettings(), saved, Random(1), self.now)
+        record_story(self.core)
         self._tickets, self._senders = itertools.count(), {}
 
     def handle(self, event):

@@ -5,6 +5,26 @@ from collections import Counter
 from howdah_blockstore.namenode.blocks.events import PENDING
 
 
+def record_story(core):
+    """From now on, note each change of a block, so that a failed check can tell its past."""
+    core.map.notes = notes = []
+
+    def noting(method):
+        def call(block_id, *args, **options):
+            notes.append((block_id, method.__name__, *args, *options.items()))
+            return method(block_id, *args, **options)
+
+        return call
+
+    for name in ("allocate", "delete", "add_replica", "remove_replica"):
+        setattr(core.map, name, noting(getattr(core.map, name)))
+    core.repair.order_copy = noting(core.repair.order_copy)
+
+
+def story(blocks, block_id):
+    return [" ".join(map(str, note)) for key, *note in blocks.notes if key == block_id]
+
+
 def validate(core):
     nodes = core.nodes.values()
     _check_map(core.map, nodes)
@@ -19,10 +39,10 @@ def _check_map(blocks, nodes):
     counts = Counter()
     for block_id, block in blocks.blocks.items():
         known = [*block.holders, *blocks.damaged.get(block_id, ())]
-        assert len(set(known)) == len(known), blocks.story(block_id)
+        assert len(set(known)) == len(known), story(blocks, block_id)
         for node in known:
             is_going = block_id in node.trimmed or block_id in node.doomed
-            assert node.session and not is_going, blocks.story(block_id)
+            assert node.session and not is_going, story(blocks, block_id)
         assert (block.replication == PENDING) == (block_id in blocks.pending)
         counts.update(block.holders)
     assert counts == Counter({node: node.replicas for node in nodes})
@@ -45,4 +65,4 @@ def _check_repair(repair, blocks, nodes):
         is_short = bool(block.holders) and kept < repair.wanted(block)
         filed = block_id in repair.missing, block_id in repair.short
         due = counts and not block.holders, counts and is_short
-        assert filed == due, blocks.story(block_id)
+        assert filed == due, story(blocks, block_id)

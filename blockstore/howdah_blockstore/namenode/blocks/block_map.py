@@ -4,14 +4,11 @@ A block costs one small object, and nodes keep no list of theirs: the rare loss 
 with a pass over all blocks for what that saves in memory.
 """
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from howdah_blockstore.client_protocol import DataNodeRef
 from howdah_blockstore.namenode.blocks.events import PENDING
-
-STORY_ENTRIES = 10_000
 
 
 @dataclass(eq=False, repr=False)
@@ -75,7 +72,6 @@ class BlockMap:
         self.pending = {key for key, block in self.blocks.items() if block.replication == PENDING}
         self.damaged: dict[int, set[Node]] = {}
         self._held = 0  # Blocks with a holder.
-        self._story: deque[tuple[int, str, Node | None]] = deque(maxlen=STORY_ENTRIES)
 
     @property
     def committed(self) -> int:
@@ -88,18 +84,9 @@ class BlockMap:
         pending = sum(bool(self.blocks[key].holders) for key in self.pending)
         return self._held - pending + len(only_damaged)
 
-    def note(self, block_id: int, what: str, node: Node | None = None) -> None:
-        self._story.append((block_id, what, node))
-
-    def story(self, block_id: int) -> list[str]:
-        return [
-            f"{what} {node or ''}".strip() for key, what, node in self._story if key == block_id
-        ]
-
     def allocate(self, block_id: int, size_bytes: int) -> None:
         self.blocks[block_id] = Block(size_bytes, PENDING)
         self.pending.add(block_id)
-        self.note(block_id, "allocated")
 
     def delete(self, block_id: int) -> None:
         for node in (*self.blocks[block_id].holders, *self.damaged.get(block_id, ())):
@@ -107,11 +94,9 @@ class BlockMap:
             node.doomed.add(block_id)
         del self.blocks[block_id]
         self.pending.discard(block_id)
-        self.note(block_id, "deleted")
 
     def add_replica(self, block_id: int, node: Node, damaged: bool = False) -> None:
         self.remove_replica(block_id, node)
-        self.note(block_id, "damaged on" if damaged else "good on", node)
         if damaged:
             self.damaged.setdefault(block_id, set()).add(node)
         else:

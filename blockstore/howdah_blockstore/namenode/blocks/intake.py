@@ -37,7 +37,6 @@ def take_news(blocks: BlockMap, repair: Repair, node: Node, beat: Heartbeat) -> 
             group.discard(block_id)
         if block_id in blocks.blocks:
             blocks.remove_replica(block_id, node)
-            blocks.note(block_id, "gone from", node)
     strangers = []
     for damaged, packed in ((True, beat.damaged), (False, beat.good)):
         for block_id in unpack_ids(packed):

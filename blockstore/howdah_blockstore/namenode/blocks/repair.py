@@ -149,7 +149,6 @@ class Repair:
     def order_copy(self, block_id: int, node: Node) -> None:
         node.copies[block_id] = self._map.blocks[block_id].size_bytes
         self.coming.setdefault(block_id, []).append(node)
-        self._map.note(block_id, "to be copied to", node)
         self.review(block_id)
 
     def end_copy(self, block_id: int, node: Node) -> None:
@@ -226,7 +225,6 @@ class Repair:
             return False
         for node, damaged in surplus.items():
             self._map.remove_replica(block_id, node)
-            self._map.note(block_id, "trimmed from", node)
             node.trimmed[block_id] = damaged
         return True
 
