@@ -17,10 +17,6 @@ REDUCE_PHASES = ("shuffle", "sort", "reduce")  # Each is a third of a reduce's p
 COUNTERS_SHOWN = 200
 COUNTERS_CHARTED = 50
 CHART_STEPS = 40
-_TASK_COUNTERS = {
-    Kind.MAP: (Counter.NUM_FAILED_MAPS, Counter.NUM_KILLED_MAPS),
-    Kind.REDUCE: (Counter.NUM_FAILED_REDUCES, Counter.NUM_KILLED_REDUCES),
-}
 
 
 def overall_progress(job: JobStatus) -> float:
@@ -44,47 +40,10 @@ def phases(job: JobStatus, live: Job | None) -> dict[str, float]:
     return progress
 
 
-class Spread(NamedTuple):
-    quartiles: list[float]  # The least, the three quartiles, and the most.
-    most: Run
-
-
-class Stage(NamedTuple):
-    kind: Kind
-    tasks: int
-    done: int
-    running: int
-    failed: int  # These two count attempts.
-    killed: int
-    time: Spread | None
-    size: Spread | None
-    sampled: int  # How many tasks the spreads come from, if that is not all.
-
-
-def stages(job: JobStatus, winners: dict[Kind, list[Run]], live: dict[Kind, int]) -> list[Stage]:
-    totals = {Kind.MAP: (job.maps, job.maps_done), Kind.REDUCE: (job.reduces, job.reduces_done)}
-    return [
-        Stage(
-            kind,
-            tasks,
-            done,
-            live.get(kind, 0),
-            job.counters.get(_TASK_COUNTERS[kind][0], 0),
-            job.counters.get(_TASK_COUNTERS[kind][1], 0),
-            _spread(winners[kind], [run.work_ms for run in winners[kind]]),
-            _spread(winners[kind], [run.input_bytes for run in winners[kind]]),
-            len(winners[kind]) if done > len(winners[kind]) else 0,
-        )
-        for kind, (tasks, done) in totals.items()
-        if tasks
-    ]
-
-
-def _spread(runs: list[Run], values: Sequence[int]) -> Spread | None:
-    if not runs:
-        return None
+def quartiles(values: Sequence[int]) -> list[float]:
+    """The least value, the three quartiles, and the most."""
     inner = quantiles(values, method="inclusive") if len(values) > 1 else [values[0]] * 3
-    return Spread([min(values), *inner, max(values)], runs[values.index(max(values))])
+    return [min(values), *inner, max(values)]
 
 
 class CounterLine(NamedTuple):

@@ -61,7 +61,8 @@ class JobPages:
                 phases=phases,
                 conf=conf,
                 timeline=timeline.lay_out(job, runs, running),
-                stages=figures.stages(job, runs.winners, busy),
+                busy=busy,
+                winners=runs.winners,
                 counter_groups=figures.counter_groups(job, runs.winners, running),
                 **neighbours,
             )

@@ -130,6 +130,7 @@ _FILTERS: dict[str, Any] = {
     "overall_progress": figures.overall_progress,
     "percent": _percent,
     "plural": _plural,
+    "quartiles": figures.quartiles,
     "size": format_size,
     "time_left_ms": figures.time_left_ms,
 }
