@@ -1,6 +1,5 @@
-"""Copies many files into, out of or within the store. Small files go many to a call."""
+"""Cuts a copy of many files into bundles, and copies one. Small files go many to a call."""
 
-import functools
 import os
 import secrets
 import stat
@@ -25,7 +24,7 @@ from howdah_blockstore.client_protocol import (
 )
 from howdah_blockstore.replica import MAX_READ_BYTES, Range
 from howdah_common.errors import FileChanged, HowdahError, Unavailable, UsageError
-from howdah_common.fs.copying import Errors, Progress, copy_all, noting_failure
+from howdah_common.fs.copying import Errors, Progress, noting_failure
 from howdah_common.fs.durable import sync
 from howdah_common.fs.os_errors import translating
 
@@ -73,13 +72,8 @@ def _bundles(
 # In
 
 
-def put_files(
-    link: Link, files: Iterable[Upload], mode: WriteMode, layout: Layout, progress: Progress
-) -> Errors:
-    work = functools.partial(_put_bundle, link, mode, layout)
-    return copy_all(
-        work, _bundles(files, _upload_bytes, MAX_READ_BYTES), progress, PARALLEL_BUNDLES
-    )
+def plan_uploads(files: Iterable[Upload]) -> Iterator[list[Upload]]:
+    return _bundles(files, _upload_bytes, MAX_READ_BYTES)
 
 
 def _upload_bytes(upload: Upload) -> int:
@@ -90,7 +84,7 @@ def _upload_bytes(upload: Upload) -> int:
         return 0  # Opening it will say why.
 
 
-def _put_bundle(
+def put_bundle(
     link: Link, mode: WriteMode, layout: Layout, uploads: Sequence[Upload], step: Progress
 ) -> Errors:
     errors: Errors = {}
@@ -158,20 +152,7 @@ def _open_source(source: Path | bytes, cleanup: ExitStack) -> Payload:
 # Out, and within
 
 
-def get_files(link: Link, files: Iterable[tuple[str, str]], progress: Progress) -> Errors:
-    work = functools.partial(_get_bundle, link)
-    return copy_all(work, _plan_downloads(link, files), progress, PARALLEL_BUNDLES)
-
-
-def copy_files(
-    link: Link, files: Iterable[tuple[str, str]], mode: WriteMode, progress: Progress
-) -> Errors:
-    return copy_all(
-        functools.partial(_copy_bundle, link, mode), _plan_downloads(link, files), progress
-    )
-
-
-def _plan_downloads(link: Link, files: Iterable[tuple[str, str]]) -> Iterator[list[_Download]]:
+def plan_downloads(link: Link, files: Iterable[tuple[str, str]]) -> Iterator[list[_Download]]:
     """Small files are bundled by the node that they are read from. Any other file goes alone."""
     for batch in batches(files):
         located = link.locate([path for path, _ in batch], max_blocks=1)
@@ -205,7 +186,7 @@ def _fetch_together(link: Link, downloads: list[_Download]) -> Sequence[Data]:
         return []
 
 
-def _get_bundle(link: Link, downloads: list[_Download], step: Progress) -> Errors:
+def get_bundle(link: Link, downloads: list[_Download], step: Progress) -> Errors:
     errors: Errors = {}
     fetched = _fetch_together(link, downloads)
     for index, (path, target, _) in enumerate(downloads):
@@ -218,10 +199,10 @@ def _get_bundle(link: Link, downloads: list[_Download], step: Progress) -> Error
     return errors
 
 
-def _copy_bundle(link: Link, mode: WriteMode, downloads: list[_Download], step: Progress) -> Errors:
+def copy_bundle(link: Link, mode: WriteMode, downloads: list[_Download], step: Progress) -> Errors:
     if fetched := _fetch_together(link, downloads):
         uploads = [(bytes(data), d.target) for data, d in zip(fetched, downloads, strict=True)]
-        return _put_bundle(link, mode, Layout(), uploads, step)
+        return put_bundle(link, mode, Layout(), uploads, step)
     errors: Errors = {}
     for path, target, _ in downloads:
         with (

@@ -1,13 +1,12 @@
 """What the parts of one client share: its connections, its threads and its patience."""
 
-import copy
 import logging
 import threading
 import time
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from howdah_blockstore import client_protocol
 from howdah_blockstore.client.replicas import DataNodes
@@ -81,11 +80,6 @@ class Link:
         self.datanodes = DataNodes(namenode.access, settings, node)
         self.renewer = Renewer(self.namenode)
         self._threads = ThreadPoolExecutor(TRANSFER_THREADS, "transfer")
-
-    def as_user(self, user: str) -> Self:
-        other = copy.copy(self)
-        other.user = user
-        return other
 
     def close(self) -> None:
         self.renewer.close()

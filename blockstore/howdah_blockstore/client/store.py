@@ -11,6 +11,7 @@ import struct
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -35,7 +36,7 @@ from howdah_blockstore.client_protocol import (
 from howdah_blockstore.settings import ClientSettings
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import FileChanged, HowdahError, NotAFolder, PathNotFound
-from howdah_common.fs.copying import Progress
+from howdah_common.fs.copying import Progress, copy_all
 from howdah_common.fs.filesystem import ListedFile
 from howdah_common.fs.store_paths import store_path
 from howdah_common.http.access import Access
@@ -83,7 +84,8 @@ class StoreClient:
     def as_user(self, user: str) -> Self:
         """A client for another user on the same connections. Close only the original."""
         other = copy.copy(self)
-        other._link = self._link.as_user(user)
+        other._link = copy.copy(self._link)
+        other._link.user = user
         other._expected = ExpectedFiles(other._link)
         return other
 
@@ -355,13 +357,10 @@ class StoreClient:
         raises `Unavailable` if the cluster is. `progress` gets counts of further bytes done, from
         several threads.
         """
-        return bulk.put_files(
-            self._link,
-            ((source, self.absolute(path)) for source, path in files),
-            "overwrite" if overwrite else "create",
-            Layout(replication, block_bytes),
-            progress,
-        )
+        bundles = bulk.plan_uploads((source, self.absolute(path)) for source, path in files)
+        layout = Layout(replication, block_bytes)
+        put = partial(bulk.put_bundle, self._link, "overwrite" if overwrite else "create", layout)
+        return copy_all(put, bundles, progress, bulk.PARALLEL_BUNDLES)
 
     def get_files(
         self, files: Iterable[tuple[str, Path]], *, progress: Progress = lambda _: None
@@ -371,14 +370,17 @@ class StoreClient:
         The local folders must exist. A local file is replaced, once its new bytes are whole.
         """
         pairs = ((self.absolute(path), str(target)) for path, target in files)
-        return bulk.get_files(self._link, pairs, progress)
+        get = partial(bulk.get_bundle, self._link)
+        bundles = bulk.plan_downloads(self._link, pairs)
+        return copy_all(get, bundles, progress, bulk.PARALLEL_BUNDLES)
 
     def copy_files(
         self, files: Iterable[tuple[str, str]], *, overwrite: bool, progress: Progress
     ) -> dict[str, HowdahError]:
         """Copy each (path, target) within the store. The errors are keyed by target."""
         pairs = ((self.absolute(path), self.absolute(target)) for path, target in files)
-        return bulk.copy_files(self._link, pairs, "overwrite" if overwrite else "create", progress)
+        work = partial(bulk.copy_bundle, self._link, "overwrite" if overwrite else "create")
+        return copy_all(work, bulk.plan_downloads(self._link, pairs), progress)
 
     # Running the store
 
