@@ -5,9 +5,9 @@ findings. The costliest come first.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from statistics import median
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from howdah_common.durations import format_duration
 from howdah_common.sizes import format_size
@@ -28,8 +28,6 @@ SLOW_NODE_FACTOR = 2.0
 # Medians come from at most this many tasks, since this runs on the loop that answers heartbeats.
 MAPS_COMPARED = 10_000
 REDUCES_COMPARED = 200
-
-T = TypeVar("T")
 
 
 class Finding(NamedTuple):
@@ -60,8 +58,8 @@ def _winners(stage: Stage) -> list[Attempt]:
     return [task.winner for task in stage.tasks if task.winner]
 
 
-def _thinned(items: Sequence[T], limit: int) -> Sequence[T]:
-    return items[:: len(items) // limit + 1]
+def _thinned(attempts: list[Attempt], limit: int) -> list[Attempt]:
+    return attempts[:: len(attempts) // limit + 1]
 
 
 def _work_ms(attempt: Attempt) -> int:

@@ -39,10 +39,7 @@ class JobTotals:
             self.counters[name] -= outcome.counters[name]
         self.skipped -= outcome.skipped
         for output, columns in outcome.columns.items():
-            counts = self._columns[output]
-            counts[columns.written] -= 1
-            if not counts[columns.written]:
-                del counts[columns.written]
+            self._columns[output] -= Counter([columns.written])
         self._stray_bytes.pop(order, None)
 
     def warn(self, warning: str) -> None:

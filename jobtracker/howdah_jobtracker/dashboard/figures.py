@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from statistics import quantiles
-from typing import NamedTuple
 
 from howdah_engine.protocol import counters
-from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.counters import Counter, Line
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core.model import Job
 from howdah_jobtracker.core.views import leaders
@@ -46,24 +45,17 @@ def quartiles(values: Sequence[int]) -> list[float]:
     return [min(values), *inner, max(values)]
 
 
-class CounterLine(NamedTuple):
-    name: str
-    display_name: str
-    value: int
-    chart: str  # Empty if there is none.
-
-
 def counter_groups(
     job: JobStatus, winners: dict[Kind, list[Run]], running: list[Run]
-) -> dict[str, list[CounterLine]]:
-    """The job's own counters come first.
+) -> dict[str, list[tuple[Line, str]]]:
+    """Each counter with its chart, which may be empty. The job's own counters come first.
 
     A chart spreads each attempt's count over the time that it worked, so a job in the history has
     charts too.
     """
     done = {Kind.MAP: job.maps_done, Kind.REDUCE: job.reduces_done}
     weighted = [(run, done[kind] / len(runs)) for kind, runs in winners.items() for run in runs]
-    weighted += [(run, 1) for run in running if not run.is_backup]
+    weighted += [(run, 1) for run in running if not run.row.is_backup]
     span_ms = max(job.elapsed_ms, 1)
     spans = [
         (end - run.work_ms / span_ms, end, run.counters, weight)
@@ -82,10 +74,10 @@ def counter_groups(
     shown = {name: value for name, value in job.counters.items() if name not in left_out}
     standard_groups = {counter.group for counter in Counter}
     groups = sorted(counters.by_group(shown).items(), key=lambda item: item[0] in standard_groups)
-    lines: dict[str, list[CounterLine]] = {}
+    lines: dict[str, list[tuple[Line, str]]] = {}
     for group, members in groups:
         for line in members:
             name = line.name if line.name in shown else f"{group.name},{line.name}"
             drawn = chart(name) if name in charted else ""
-            lines.setdefault(group.display_name, []).append(CounterLine(*line, drawn))
+            lines.setdefault(group.display_name, []).append((line, drawn))
     return lines

@@ -50,8 +50,8 @@ class JobPages:
         )
         running = [Run.of_running(cluster, attempt) for attempt in oldest]
         runs = await self._queries.read(read_runs, job)
-        ended = {run.id for run in runs.latest}
-        running = [run for run in running if run.id not in ended]
+        ended = {run.row.id for run in runs.latest}
+        running = [run for run in running if run.row.id not in ended]
         conf, neighbours = await self._queries.conf(job.id), await self._neighbours(job)
 
         def render() -> Response:

@@ -10,7 +10,8 @@ from howdah_jobtracker import ids
 from howdah_jobtracker.core import saving
 from howdah_jobtracker.core.model import Attempt, ClusterState
 from howdah_jobtracker.core.rows import AttemptRow
-from howdah_jobtracker.resources import AttemptState, JobStatus
+from howdah_jobtracker.resources import JobStatus
+from howdah_jobtracker.state.database import read_attempt_row
 
 LATEST = 800
 SAMPLED = 500  # Of each kind.
@@ -31,51 +32,32 @@ _WINNERS = """
 class Run(NamedTuple):
     """An attempt, in a form that is quick to make by the thousand."""
 
-    id: str
-    kind: Kind
-    node: str
-    slot: int
-    state: AttemptState
-    is_backup: bool
-    started_ms: int
-    elapsed_ms: int
+    row: AttemptRow
     work_ms: int  # Its time, less any that it waited for maps.
-    split_bytes: int
     counters: Counters
 
     @classmethod
     def of(cls, row: AttemptRow) -> "Run":
         counters = unpack(row.outcome)["counters"] if row.outcome else {}
-        work_ms = counters.get(Counter.TASK_MILLISECONDS) if row.kind == Kind.REDUCE else None
-        return cls(
-            row.id,
-            Kind(row.kind),
-            row.node,
-            row.slot,
-            AttemptState(row.state),
-            bool(row.is_backup),
-            row.started_ms,
-            row.elapsed_ms,
-            row.elapsed_ms if work_ms is None else min(work_ms, row.elapsed_ms),
-            row.split_bytes,
-            counters,
-        )
+        work_ms = row.elapsed_ms
+        if row.kind is Kind.REDUCE:
+            work_ms = min(counters.get(Counter.TASK_MILLISECONDS, work_ms), work_ms)
+        return cls(row, work_ms, counters)
 
     @classmethod
     def of_running(cls, cluster: ClusterState, attempt: Attempt) -> "Run":
-        run = cls.of(saving.attempt_row(cluster, attempt))
-        if run.kind is Kind.REDUCE:
-            since_maps_s = cluster.now - (attempt.task.job.maps_done_at or cluster.now)
-            run = run._replace(work_ms=min(run.elapsed_ms, round(since_maps_s * 1000)))
-        return run._replace(counters=attempt.progress.counters)
+        row = saving.attempt_row(cluster, attempt)
+        since_maps_s = cluster.now - (attempt.task.job.maps_done_at or cluster.now)
+        work_ms = round(since_maps_s * 1000) if row.kind is Kind.REDUCE else row.elapsed_ms
+        return cls(row, min(work_ms, row.elapsed_ms), attempt.progress.counters)
 
     @property
     def ended_ms(self) -> int:
-        return self.started_ms + self.elapsed_ms
+        return self.row.started_ms + self.row.elapsed_ms
 
     @property
     def input_bytes(self) -> int:
-        return self.split_bytes or self.counters.get(Counter.REDUCE_SHUFFLE_BYTES, 0)
+        return self.row.split_bytes or self.counters.get(Counter.REDUCE_SHUFFLE_BYTES, 0)
 
 
 class Runs(NamedTuple):
@@ -89,7 +71,7 @@ def read_runs(database: sqlite3.Connection, job: JobStatus) -> Runs:
         chosen = " OR ".join(f"rowid IN ({choice})" for choice in choices)
         values["job"] = ids.number_of(job.id)
         rows = database.execute(f"SELECT * FROM attempts WHERE {chosen}", values)
-        return [Run.of(AttemptRow(*columns)) for columns in rows]
+        return [Run.of(read_attempt_row(columns)) for columns in rows]
 
     def winners(kind: Kind, done: int, size: str) -> list[Run]:
         # Multiples of the golden ratio spread evenly, and keep step with no rotation of nodes.

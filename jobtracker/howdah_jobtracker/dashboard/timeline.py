@@ -47,12 +47,12 @@ def lay_out(job: JobStatus, runs: Runs, running: list[Run]) -> Timeline:
         return 100 * max(time_ms - start_ms, 0) / max(end_ms - start_ms, 1)
 
     bars: dict[tuple[str, Kind, int], list[Bar]] = defaultdict(list)
-    for run in sorted(ended + running, key=lambda run: run.started_ms):
-        left = place(run.started_ms)
+    for run in sorted(ended + running, key=lambda run: run.row.started_ms):
+        left = place(run.row.started_ms)
         width = max(place(run.ended_ms) - left, MIN_WIDTH_PERCENT)
         waiting = place(run.ended_ms - run.work_ms) - left
         bar = Bar(run, round(left, 2), round(width, 2), round(waiting, 2))
-        bars[run.node, SLOT_FOR[run.kind], run.slot].append(bar)
+        bars[run.row.node, SLOT_FOR[run.row.kind], run.row.slot].append(bar)
     lanes = sorted((Lane(*slot, its_bars) for slot, its_bars in bars.items()), key=_interest)
     return Timeline(
         sorted(lanes[-MAX_LANES:], key=lambda it: (natural_order(it.node), it.kind, it.slot)),
@@ -63,5 +63,5 @@ def lay_out(job: JobStatus, runs: Runs, running: list[Run]) -> Timeline:
 
 
 def _interest(lane: Lane) -> tuple[bool, int]:
-    runs = [bar.run for bar in lane.bars]
-    return any(r.state is AttemptState.FAILED for r in runs), max(r.elapsed_ms for r in runs)
+    rows = [bar.run.row for bar in lane.bars]
+    return any(r.state is AttemptState.FAILED for r in rows), max(r.elapsed_ms for r in rows)
