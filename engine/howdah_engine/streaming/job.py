@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import partial
 
 from howdah_common.conf.properties import Conf
-from howdah_engine.formats.base import Column, PartWriter, Sink
-from howdah_engine.formats.writing.format import OutputFormat
+from howdah_engine.formats.base import PartWriter, Sink
+from howdah_engine.formats.writing.format import OutputFormat, PlainWriter
 from howdah_engine.job import Definition, Job
 from howdah_engine.protocol.package import NO_REDUCER, STREAMING_JOB_NAME, StreamingSpec
 from howdah_engine.runtime.context import Context
@@ -39,12 +39,4 @@ class StreamingOutput(OutputFormat):
         self._layout = LineLayout(os.fsencode(config.settings.output_separator))
 
     def writer(self, sink: Sink) -> PartWriter:
-        return _Writer(sink, self._layout)
-
-
-class _Writer(PartWriter):
-    def __init__(self, sink: Sink, layout: LineLayout) -> None:
-        self._sink, self._layout = sink, layout
-
-    def write(self, keys: Column, values: Column) -> None:
-        self._sink(join_pairs(keys, values, self._layout))
+        return PlainWriter(sink, partial(join_pairs, layout=self._layout))

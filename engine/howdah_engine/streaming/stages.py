@@ -15,7 +15,7 @@ from howdah_engine.protocol.counters import Counter
 from howdah_engine.runtime.context import Context
 from howdah_engine.shuffle.partitions import hadoop_hash, partition_of_hash
 from howdah_engine.shuffle.stages import Emit, Stages
-from howdah_engine.streaming.aggregate import combine_aggregates, reduce_aggregates
+from howdah_engine.streaming.aggregate import aggregate
 from howdah_engine.streaming.bundles import Bundler, line_counts, unbundled
 from howdah_engine.streaming.child import Child
 from howdah_engine.streaming.classes import Builtin, Source
@@ -83,7 +83,7 @@ class StreamingStages(Stages):
     def combine(self, batches: Iterator[PairBatch], emit: Emit) -> None:
         config = self._config
         if not isinstance(config.combiner, str):
-            for keys, values in combine_aggregates(batches):
+            for keys, values in aggregate(batches, self._context.budget.batch_bytes, is_last=False):
                 emit(PairBatch(self._sortable(keys), values))
             return
 
@@ -105,7 +105,7 @@ class StreamingStages(Stages):
             lines = self._for_command(chain([first], batches))
             self._child("reducer", config.reducer).run(lines, self._writing(config.reduce_output))
         elif config.reducer is Builtin.AGGREGATE:
-            for pairs in reduce_aggregates(batches):
+            for pairs in aggregate(batches, self._context.budget.batch_bytes, is_last=True):
                 self._write(*pairs)
         elif config.reducer is Builtin.FIELD_SELECTION:
             for batch in batches:
