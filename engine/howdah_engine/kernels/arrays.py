@@ -98,6 +98,12 @@ def binary_scalar(data: bytes) -> pa.Scalar:
     return binary_array(data, np.array([0, len(data)]))[0]
 
 
+def joined(*parts: pa.Array | bytes) -> pa.Array:
+    """Each row of the binary columns end to end, with the same `bytes` in every row."""
+    cells = [binary_scalar(part) if isinstance(part, bytes) else part for part in (*parts, b"")]
+    return pc.binary_join_element_wise(*cells)
+
+
 def binary_parts(array: pa.Array) -> tuple[memoryview, Numbers]:
     """The bytes of a string or binary array, and its rows' offsets within them."""
     if not len(array):

@@ -11,9 +11,14 @@ from howdah_engine.columnar import columns
 from howdah_engine.columnar.key_bytes import plain_key
 from howdah_engine.formats.arrow import escape
 from howdah_engine.formats.arrow.casting import has_nanosecond_times
+from howdah_engine.formats.arrow.schemas import family
 from howdah_engine.protocol.errors import JobMistake, show
 
 _ARRAYS = (pa.Array, pa.ChunkedArray, np.ndarray)
+_WIDE_TYPES = {
+    family(kind): kind
+    for kind in (pa.int64(), pa.float64(), pa.string(), pa.binary(), columns.TIMES)
+}
 
 
 def count_pairs(result: Any) -> int:
@@ -116,25 +121,15 @@ def _widened(array: pa.Array) -> pa.Array:
     """Cast to the type that the same Python values would get, such as int16 to int64."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
-    types, kind = pa.types, array.type
-    for matches, wide in (
-        (types.is_integer(kind), pa.int64()),
-        (types.is_floating(kind), pa.float64()),
-        (types.is_large_string(kind) or types.is_string_view(kind), pa.string()),
-        (types.is_large_binary(kind) or types.is_binary_view(kind), pa.binary()),
-        (types.is_fixed_size_binary(kind), pa.binary()),
-        (types.is_timestamp(kind) and not kind.tz, columns.TIMES),
-    ):
-        if matches and kind != wide:
-            with suppress(pa.ArrowInvalid):  # Some value does not fit, so Python will take them.
-                return array.cast(wide)
+    if (wide := _WIDE_TYPES.get(family(array.type), array.type)) != array.type:
+        with suppress(pa.ArrowInvalid):  # Some value does not fit, so Python will take them.
+            return array.cast(wide)
     return array
 
 
 def _restored(value: Any) -> Any:
     if isinstance(value, str):
-        is_clean = value.isascii() or max(value) < "\U0010ff80"
-        return value if is_clean else escape.restore(pa.array([value]))[0]
+        return escape.restore(value)
     if type(value) in (list, tuple):
         return type(value)(map(_restored, value))
     if type(value) is dict:

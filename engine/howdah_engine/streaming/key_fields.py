@@ -17,10 +17,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.kernels.arrays import Numbers, binary_array, binary_parts, offsets_of
+from howdah_engine.kernels.arrays import Numbers, binary_array, binary_parts, joined, offsets_of
 from howdah_engine.shuffle.partitions import hadoop_hash
 from howdah_engine.streaming.key_specs import KeySpec
-from howdah_engine.streaming.lines import IndexedLines, Separators, joined
+from howdah_engine.streaming.lines import IndexedLines, Separators
 
 _NUMBER = r"^(?P<sign>-?)0*(?P<whole>[0-9]*)(?:\.(?P<fraction>[0-9]*[1-9]))?"
 _ENCODED_SURROGATE = re.compile(rb"\xed[\xa0-\xbf][\x80-\xbf]?")

@@ -6,16 +6,9 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from howdah_engine.formats.lines.line_reader import LineEnds
-from howdah_engine.kernels.arrays import (
-    Numbers,
-    binary_array,
-    binary_parts,
-    binary_scalar,
-    cut_ranges,
-)
+from howdah_engine.kernels.arrays import Numbers, binary_array, binary_parts, cut_ranges, joined
 from howdah_engine.streaming.config import LineLayout
 
 # Keys and values are binary. A column of type `null` is absent, and is left out with its separator.
@@ -124,12 +117,6 @@ def join_pairs(keys: pa.Array, values: pa.Array, layout: LineLayout) -> memoryvi
     if keys.type == values.type == pa.null():
         return memoryview(b"")
     return binary_parts(pair_lines(keys, values, layout))[0]
-
-
-def joined(*parts: pa.Array | bytes) -> pa.Array:
-    """Each row of the columns end to end, with the same `bytes` in every row."""
-    cells = [binary_scalar(part) if isinstance(part, bytes) else part for part in (*parts, b"")]
-    return pc.binary_join_element_wise(*cells)
 
 
 def as_columns(pairs: Iterable[tuple[bytes, bytes]]) -> PairColumns:

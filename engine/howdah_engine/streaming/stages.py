@@ -10,7 +10,7 @@ import pyarrow as pa
 from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch
-from howdah_engine.kernels.arrays import Numbers
+from howdah_engine.kernels.arrays import Numbers, joined
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.runtime.context import Context
 from howdah_engine.shuffle.partitions import hadoop_hash, partition_of_hash
@@ -27,7 +27,6 @@ from howdah_engine.streaming.lines import (
     PairColumns,
     as_columns,
     join_pairs,
-    joined,
     split_pairs,
 )
 

@@ -10,7 +10,6 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from howdah_engine.formats.base import Column
 from howdah_engine.kernels.arrays import binary_array, binary_parts
 
 _FIRST_ESCAPE = 0x10FF00
@@ -31,27 +30,19 @@ def may_hold_escapes(utf8: bytes) -> bool:
     return _LEAD_BYTE in utf8 and _ESCAPE.search(utf8) is not None
 
 
-def restore(array: pa.Array) -> Column:
-    """The strings that a record mapper would have made: `array` itself, if it has no escapes."""
-    if (restored := _restored(array)) is None:
-        return array
-    return [row.decode(errors="surrogatepass") for row in restored.to_pylist()]
+def restore(text: str) -> str:
+    """The string that a record mapper would have made."""
+    if text.isascii() or max(text) < "\U0010ff80":
+        return text
+    return _ESCAPE.sub(_restore_one, text.encode()).decode(errors="surrogatepass")
 
 
 def restore_bytes(array: pa.Array) -> pa.Array:
-    """Those strings as a binary array, encoded as UTF-8 with `surrogatepass`."""
-    return array.cast(pa.binary()) if (restored := _restored(array)) is None else restored
-
-
-def _escape_one(match: re.Match[str]) -> str:
-    return "".join(chr(_FIRST_ESCAPE + byte) for byte in match[0].encode(errors="surrogateescape"))
-
-
-def _restored(array: pa.Array) -> "pa.Array | None":
+    """`restore` for each of an array's strings. They are encoded as UTF-8 with `surrogatepass`."""
     data, offsets = binary_parts(array)
     view = np.frombuffer(data, np.uint8)
     if view.max(initial=0) < _LEAD_BYTE:
-        return None
+        return array.cast(pa.binary())
     leads = np.flatnonzero(view == _LEAD_BYTE)
     parts: list[bytes | memoryview] = []
     growth = np.zeros(len(offsets), np.int64)
@@ -62,6 +53,10 @@ def _restored(array: pa.Array) -> "pa.Array | None":
         parts += data[done:start], restored
         growth[row + 1], done = len(restored) - (end - start), end
     return binary_array(b"".join([*parts, data[done:]]), offsets + np.cumsum(growth))
+
+
+def _escape_one(match: re.Match[str]) -> str:
+    return "".join(chr(_FIRST_ESCAPE + byte) for byte in match[0].encode(errors="surrogateescape"))
 
 
 def _restore_one(match: re.Match[bytes]) -> bytes:

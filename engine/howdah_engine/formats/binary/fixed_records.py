@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from howdah_engine.formats.base import Batch, Column
 from howdah_engine.formats.errors import convert_or_blame
-from howdah_engine.kernels.arrays import binary_array, binary_parts, binary_scalar, holds_bytes
+from howdah_engine.kernels.arrays import binary_array, binary_parts, holds_bytes, joined
 
 
 class FixedBatch(Batch):
@@ -46,8 +45,7 @@ def join_records(format: object, length: int, keys: Column, values: Column) -> b
     if not (isinstance(keys, list) or isinstance(values, list)):
         columns = [column for column in (keys, values) if column.type != pa.null()]
         if columns and all(map(holds_bytes, columns)):
-            cells = [column.cast(pa.binary()) for column in columns]
-            data, offsets = binary_parts(pc.binary_join_element_wise(*cells, binary_scalar(b"")))
+            data, offsets = binary_parts(joined(*(column.cast(pa.binary()) for column in columns)))
             if (np.diff(offsets) == length).all():
                 return data
     return convert_or_blame(format, partial(_join_lists, length), keys, values)

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow.types import is_integer
 
 from howdah_engine.formats.base import Column, PartWriter, Sink
 from howdah_engine.formats.errors import convert_or_blame
 from howdah_engine.formats.lines.decoding import Charset
 from howdah_engine.formats.text.values import scalar_text
-from howdah_engine.kernels.arrays import binary_parts, binary_scalar, holds_bytes, holds_strings
+from howdah_engine.kernels.arrays import binary_parts, holds_bytes, holds_strings, joined
 
 
 class TextWriter(PartWriter):
@@ -47,9 +46,8 @@ class TextWriter(PartWriter):
             return None
         texts = (each.cast("string") if is_integer(each.type) else each for each in columns)
         cells = [column.cast("binary") for column in texts]
-        cells[1:1] = [binary_scalar(self._separator.encode())] * (len(cells) - 1)
-        lines = pc.binary_join_element_wise(*cells, binary_scalar(end), binary_scalar(b""))
-        data, _ = binary_parts(lines)
+        cells[1:1] = [self._separator.encode()] * (len(cells) - 1)
+        data, _ = binary_parts(joined(*cells, end))
         view = np.frombuffer(data, np.uint8)
         ends = end if self._has_own_end else b"\r\n"
         return data if sum(np.count_nonzero(view == byte) for byte in ends) == len(keys) else None

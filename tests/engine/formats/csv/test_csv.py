@@ -182,7 +182,7 @@ def test_stray_bytes_pass_through_csv(tmp_path):
     data, stats = b"a,b\xe9\n1,na\xefve\n", ReadStats()
     [batch] = batches_of(saved(tmp_path, data), Csv(), stats=stats)
     assert (stats.stray_bytes.count, stats.stray_bytes.first_offset) == (2, 3)
-    assert restore(batch.arrow().column(1)) == ["na\udcefve"] and stats.escaped
+    assert list(map(restore, batch.arrow()[1].to_pylist())) == ["na\udcefve"] and stats.escaped
     write(tmp_path / "out", Csv(), [(None, row) for row in batch.records()])
     assert files_in(tmp_path / "out") == {"part-00000.csv": data}
     assert read(tmp_path / "out", Csv(encoding="cp1252")) == [{"a": "1", "bé": "naïve"}]

@@ -33,7 +33,7 @@ def test_a_line_that_is_not_json_is_one_bad_record(tmp_path, line):
 def test_a_batch_escapes_stray_bytes_and_names_a_column_of_mixed_types(tmp_path):
     stats = ReadStats()
     [batch] = batches_of(saved(tmp_path, b'{"a": "\xff"}'), JsonLines(), stats=stats)
-    assert restore(batch.arrow()["a"]) == ["\udcff"] and stats.escaped
+    assert list(map(restore, batch.arrow()["a"].to_pylist())) == ["\udcff"] and stats.escaped
     [batch] = batches_of(saved(tmp_path, '{"a": 1}\n{"a": "x"}'), JsonLines())
     with pytest.raises(BadInput, match="In 'a': it mixes int64 with string"):
         batch.arrow()

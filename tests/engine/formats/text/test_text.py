@@ -72,7 +72,7 @@ def test_a_batch_mapper_gives_what_a_record_mapper_does(tmp_path, data):
         array.validate(full=True)
         words = pc.split_pattern(array, " ").flatten()
         expected = [word for line in batch.records() for word in line.split(" ")]
-        assert as_list(restore(words)) == expected
+        assert list(map(restore, as_list(words))) == expected
         encoded = [word.encode(errors="surrogatepass") for word in expected[1:]]
         assert restore_bytes(words[1:]).to_pylist() == encoded
         assert list(zip(*map(as_list, batch.pairs()), strict=True)) == [
@@ -152,7 +152,7 @@ def test_key_value_cuts_at_the_first_separator(tmp_path, data, separator):
     expected = [line.partition(separator)[::2] for line in lines_of(data)]
     for batch in batches_of(saved(tmp_path, data), KeyValue(separator)):
         assert batch.records() == expected
-        columns = [as_list(restore(column)) for column in batch.arrow().columns]
+        columns = [list(map(restore, as_list(column))) for column in batch.arrow().columns]
         assert list(zip(*columns, strict=True)) == expected
 
 
