@@ -39,8 +39,6 @@ def run_map(context: Context, make_stages: Callable[[], Stages]) -> int | None:
 def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[Batch]:
     fs, cursor = context.host.fs, context.input
     format = context.definition.input_format(input_index)
-    if format.may_reorder:
-        context.skipping.expected = context.assignment.skipped_records
     fs.expect([piece.path for piece in pieces])
     for piece in pieces:
         cursor.move_to(piece)

@@ -5,8 +5,7 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 
-from howdah_engine.formats import Csv
-from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
+from howdah_engine.formats.csv.format import for_copying
 from howdah_engine.job import Definition
 from howdah_engine.jobcode.loading import load_definition, set_job_variables
 from howdah_engine.kernels.arrays import show_pandas_to_arrow
@@ -27,8 +26,10 @@ def prepare(assignment: Assignment, host: Host) -> tuple[Context, Callable[[], S
     if assignment.kind is Kind.PLAN:
         conf = job_conf(assignment, definition.job)
         assignment = assignment.model_copy(update={"conf": conf, "careful": True})
-    elif not assignment.reducers:
-        definition = _keeping_apostrophes(definition)
+    elif not assignment.reducers and _only_copies(definition):
+        job = copy(definition.job)
+        job.input_format, job.output_format = for_copying(job.input_format, job.output_format)
+        definition = replace(definition, job=job)
     context = Context(assignment, host, definition, warnings, task_input_type)
     return context, partial(make_stages, context)
 
@@ -49,28 +50,6 @@ def _load(
     return load_definition(host.package_folder, conf, kind, assignment.index, warn), PythonStages
 
 
-def _keeping_apostrophes(definition: Definition) -> Definition:
-    """Keep each cell's apostrophes, if this map-only job only copies CSV to CSV.
-
-    A CSV writer guards a cell that a spreadsheet would run: `=1+1` becomes `'=1+1`, and a reader
-    takes the apostrophe off again. But the one in `'=) thanks` may be the text's own, and a writer
-    would not put it back, since that text is no formula. So in a copy neither side touches them.
-    """
-    job = definition.job
-    source, target = job.input_format, job.output_format
-    if not (
-        type(source) is Csv
-        and type(target) is Csv
-        and source.guard_formulas
-        and target.guard_formulas
-        # A mapper, a function in `types` and a folder's name would see the apostrophes.
-        and job.mapper is None
-        and not any(each.mapper or each.format for each in definition.inputs)
-        and all(kind in list(SIMPLE_TYPES) for kind in source.types.values())
-        and not target.partition_by
-    ):
-        return definition
-    job, source, target = copy(job), copy(source), copy(target)
-    source.keeps_apostrophes = target.keeps_apostrophes = True
-    job.input_format, job.output_format = source, target
-    return replace(definition, job=job)
+def _only_copies(definition: Definition) -> bool:
+    has_overrides = any(each.mapper or each.format for each in definition.inputs)
+    return definition.job.mapper is None and not has_overrides

@@ -35,7 +35,7 @@ def prepare_replay(
     is_shuffled = job.needs_reducers or conf.get("mapreduce.job.reduces", "0") != "0"
     # These are made here, or the debugger would stop in the code that pydantic generates.
     scratch = tempfile.TemporaryDirectory(prefix="howdah-replay-")
-    state = TaskState("replay", dict(conf), params, job, Path(scratch.name))
+    state = TaskState("replay", dict(conf), dict(params), job, Path(scratch.name), write=None)
     state.input_path = call.input_path
 
     def replay() -> list[tuple[Any, Any]]:

@@ -3,7 +3,7 @@
 In a `Counters` dict a standard counter has its internal name, such as "MAP_INPUT_RECORDS".
 """
 
-from enum import StrEnum
+from enum import StrEnum, auto
 from typing import NamedTuple, Self
 
 from howdah_engine.protocol.messages import Counters
@@ -30,71 +30,63 @@ class Counter(StrEnum):
     group: Group
     display_name: str
 
+    @staticmethod
+    def _generate_next_value_(name: str, *_: object) -> str:
+        return name
+
     def __new__(cls, name: str, group: Group = USER, display_name: str = "") -> Self:
         member = str.__new__(cls, name)
         member._value_, member.group, member.display_name = name, group, display_name
         return member
 
-    FILE_BYTES_READ = "FILE_BYTES_READ", FILE_SYSTEM, "FILE: Number of bytes read"
-    FILE_BYTES_WRITTEN = "FILE_BYTES_WRITTEN", FILE_SYSTEM, "FILE: Number of bytes written"
-    HDFS_BYTES_READ = "HDFS_BYTES_READ", FILE_SYSTEM, "HDFS: Number of bytes read"
-    HDFS_BYTES_WRITTEN = "HDFS_BYTES_WRITTEN", FILE_SYSTEM, "HDFS: Number of bytes written"
+    FILE_BYTES_READ = auto(), FILE_SYSTEM, "FILE: Number of bytes read"
+    FILE_BYTES_WRITTEN = auto(), FILE_SYSTEM, "FILE: Number of bytes written"
+    HDFS_BYTES_READ = auto(), FILE_SYSTEM, "HDFS: Number of bytes read"
+    HDFS_BYTES_WRITTEN = auto(), FILE_SYSTEM, "HDFS: Number of bytes written"
 
     # The JobTracker keeps these.
-    NUM_FAILED_MAPS = "NUM_FAILED_MAPS", JOB, "Failed map tasks"
-    NUM_FAILED_REDUCES = "NUM_FAILED_REDUCES", JOB, "Failed reduce tasks"
-    NUM_KILLED_MAPS = "NUM_KILLED_MAPS", JOB, "Killed map tasks"
-    NUM_KILLED_REDUCES = "NUM_KILLED_REDUCES", JOB, "Killed reduce tasks"
-    TOTAL_LAUNCHED_MAPS = "TOTAL_LAUNCHED_MAPS", JOB, "Launched map tasks"
-    TOTAL_LAUNCHED_REDUCES = "TOTAL_LAUNCHED_REDUCES", JOB, "Launched reduce tasks"
-    OTHER_LOCAL_MAPS = "OTHER_LOCAL_MAPS", JOB, "Other local map tasks"
-    DATA_LOCAL_MAPS = "DATA_LOCAL_MAPS", JOB, "Data-local map tasks"
-    RACK_LOCAL_MAPS = "RACK_LOCAL_MAPS", JOB, "Rack-local map tasks"
-    SLOTS_MILLIS_MAPS = (
-        "SLOTS_MILLIS_MAPS",
-        JOB,
-        "Total time spent by all maps in occupied slots (ms)",
-    )
-    SLOTS_MILLIS_REDUCES = (
-        "SLOTS_MILLIS_REDUCES",
-        JOB,
-        "Total time spent by all reduces in occupied slots (ms)",
-    )
+    NUM_FAILED_MAPS = auto(), JOB, "Failed map tasks"
+    NUM_FAILED_REDUCES = auto(), JOB, "Failed reduce tasks"
+    NUM_KILLED_MAPS = auto(), JOB, "Killed map tasks"
+    NUM_KILLED_REDUCES = auto(), JOB, "Killed reduce tasks"
+    TOTAL_LAUNCHED_MAPS = auto(), JOB, "Launched map tasks"
+    TOTAL_LAUNCHED_REDUCES = auto(), JOB, "Launched reduce tasks"
+    OTHER_LOCAL_MAPS = auto(), JOB, "Other local map tasks"
+    DATA_LOCAL_MAPS = auto(), JOB, "Data-local map tasks"
+    RACK_LOCAL_MAPS = auto(), JOB, "Rack-local map tasks"
+    SLOTS_MILLIS_MAPS = auto(), JOB, "Total time spent by all maps in occupied slots (ms)"
+    SLOTS_MILLIS_REDUCES = auto(), JOB, "Total time spent by all reduces in occupied slots (ms)"
 
-    MAP_INPUT_RECORDS = "MAP_INPUT_RECORDS", FRAMEWORK, "Map input records"
-    MAP_OUTPUT_RECORDS = "MAP_OUTPUT_RECORDS", FRAMEWORK, "Map output records"
-    MAP_OUTPUT_BYTES = "MAP_OUTPUT_BYTES", FRAMEWORK, "Map output bytes"
-    MAP_OUTPUT_MATERIALIZED_BYTES = (
-        "MAP_OUTPUT_MATERIALIZED_BYTES",
-        FRAMEWORK,
-        "Map output materialized bytes",
-    )
-    SPLIT_RAW_BYTES = "SPLIT_RAW_BYTES", FRAMEWORK, "Input split bytes"
-    COMBINE_INPUT_RECORDS = "COMBINE_INPUT_RECORDS", FRAMEWORK, "Combine input records"
-    COMBINE_OUTPUT_RECORDS = "COMBINE_OUTPUT_RECORDS", FRAMEWORK, "Combine output records"
-    REDUCE_INPUT_GROUPS = "REDUCE_INPUT_GROUPS", FRAMEWORK, "Reduce input groups"
-    REDUCE_SHUFFLE_BYTES = "REDUCE_SHUFFLE_BYTES", FRAMEWORK, "Reduce shuffle bytes"
-    REDUCE_INPUT_RECORDS = "REDUCE_INPUT_RECORDS", FRAMEWORK, "Reduce input records"
-    REDUCE_OUTPUT_RECORDS = "REDUCE_OUTPUT_RECORDS", FRAMEWORK, "Reduce output records"
-    SPILLED_RECORDS = "SPILLED_RECORDS", FRAMEWORK, "Spilled Records"
-    SHUFFLED_MAPS = "SHUFFLED_MAPS", FRAMEWORK, "Shuffled Maps "
-    FAILED_SHUFFLE = "FAILED_SHUFFLE", FRAMEWORK, "Failed Shuffles"  # The JobTracker's.
-    MERGED_MAP_OUTPUTS = "MERGED_MAP_OUTPUTS", FRAMEWORK, "Merged Map outputs"
-    CPU_MILLISECONDS = "CPU_MILLISECONDS", FRAMEWORK, "CPU time spent (ms)"
+    MAP_INPUT_RECORDS = auto(), FRAMEWORK, "Map input records"
+    MAP_OUTPUT_RECORDS = auto(), FRAMEWORK, "Map output records"
+    MAP_OUTPUT_BYTES = auto(), FRAMEWORK, "Map output bytes"
+    MAP_OUTPUT_MATERIALIZED_BYTES = auto(), FRAMEWORK, "Map output materialized bytes"
+    SPLIT_RAW_BYTES = auto(), FRAMEWORK, "Input split bytes"
+    COMBINE_INPUT_RECORDS = auto(), FRAMEWORK, "Combine input records"
+    COMBINE_OUTPUT_RECORDS = auto(), FRAMEWORK, "Combine output records"
+    REDUCE_INPUT_GROUPS = auto(), FRAMEWORK, "Reduce input groups"
+    REDUCE_SHUFFLE_BYTES = auto(), FRAMEWORK, "Reduce shuffle bytes"
+    REDUCE_INPUT_RECORDS = auto(), FRAMEWORK, "Reduce input records"
+    REDUCE_OUTPUT_RECORDS = auto(), FRAMEWORK, "Reduce output records"
+    SPILLED_RECORDS = auto(), FRAMEWORK, "Spilled Records"
+    SHUFFLED_MAPS = auto(), FRAMEWORK, "Shuffled Maps "
+    FAILED_SHUFFLE = auto(), FRAMEWORK, "Failed Shuffles"  # The JobTracker's.
+    MERGED_MAP_OUTPUTS = auto(), FRAMEWORK, "Merged Map outputs"
+    CPU_MILLISECONDS = auto(), FRAMEWORK, "CPU time spent (ms)"
 
-    BYTES_READ = "BYTES_READ", INPUT, "Bytes Read"
-    BYTES_WRITTEN = "BYTES_WRITTEN", OUTPUT, "Bytes Written"
+    BYTES_READ = auto(), INPUT, "Bytes Read"
+    BYTES_WRITTEN = auto(), OUTPUT, "Bytes Written"
 
-    SKIPPED_RECORDS = "SKIPPED_RECORDS", HOWDAH, "Skipped records"
-    GUARDED_CELLS = "GUARDED_CELLS", HOWDAH, "CSV cells written after an apostrophe"
-    UNREAD_INPUT_BYTES = "UNREAD_INPUT_BYTES", HOWDAH, "Input bytes that a command left unread"
+    SKIPPED_RECORDS = auto(), HOWDAH, "Skipped records"
+    GUARDED_CELLS = auto(), HOWDAH, "CSV cells written after an apostrophe"
+    UNREAD_INPUT_BYTES = auto(), HOWDAH, "Input bytes that a command left unread"
     # Sorted runs that a map wrote because its buffer was full. 0 if its output fitted.
-    SPILLS = "SPILLS", HOWDAH, "Spills"
+    SPILLS = auto(), HOWDAH, "Spills"
     # Merges whose result went back to disk, because there were too many runs for one.
-    EXTRA_MERGES = "EXTRA_MERGES", HOWDAH, "Extra merges"
+    EXTRA_MERGES = auto(), HOWDAH, "Extra merges"
     # Wall-clock times. The second is part of the first, which leaves out waiting for maps.
-    TASK_MILLISECONDS = "TASK_MILLISECONDS", HOWDAH, "Time at work (ms)"
-    USER_CODE_MILLISECONDS = "USER_CODE_MILLISECONDS", HOWDAH, "Time in the job's own code (ms)"
+    TASK_MILLISECONDS = auto(), HOWDAH, "Time at work (ms)"
+    USER_CODE_MILLISECONDS = auto(), HOWDAH, "Time in the job's own code (ms)"
 
 
 class Line(NamedTuple):

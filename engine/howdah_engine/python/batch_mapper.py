@@ -87,7 +87,7 @@ class BatchMapper(Mapper):
 
         for rows in self._calls(positions):
             if positions[rows.start] in skipping.fatal:
-                skipping.skip_fatal(culprit(rows.start))
+                skipping.skip_fatal(culprit(rows.start), self._may_reorder)
                 continue
             if positions[rows.start] in skipping.suspects:
                 self._context.position_note.describe(culprit(rows.start))

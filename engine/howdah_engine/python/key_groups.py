@@ -47,7 +47,7 @@ def one_pass(values: Iterator[Any]) -> OnePassValues:
 
 
 class KeyGroups:
-    """It is true while keys are left, and `next_batch` then gives some of them."""
+    """Gives a reducer's keys a batch at a time. Use up each batch before asking for the next."""
 
     def __init__(self, context: Context, batches: Iterator[PairBatch], role: str) -> None:
         self._context = context
@@ -60,8 +60,13 @@ class KeyGroups:
         self._keys: Iterator[Any] = iter(())
         self._values: Iterator[Any] = iter(())
 
-    def __bool__(self) -> bool:
-        return self._next is not None
+    def __iter__(self) -> Iterator[Iterator[tuple[Any, OnePassValues]]]:
+        """Give the keys that start in each batch. The last one's values may go on in others."""
+        while (batch := self._next) is not None:
+            self._batch, self._keys = batch, iter(values_of(batch.keys.column))
+            groups = self._groups(batch, values_of(batch.values))
+            yield self._noting_positions(groups) if self._is_careful else groups
+            self._first += len(batch.keys)
 
     def probe(self) -> object:
         return self._first, length_hint(self._keys), length_hint(self._values)
@@ -75,16 +80,6 @@ class KeyGroups:
         call = Call(self._role, batch.keys.key_at(index), values_of(batch.values[start:end]))
         position = self._first + index if self._role == "reducer" else NOWHERE
         return culprit_for_key(position, call)
-
-    def next_batch(self) -> Iterator[tuple[Any, OnePassValues]]:
-        """Give the keys that start in the next batch. The last one's values may go on in others."""
-        batch = self._next
-        assert batch is not None
-        self._first += len(self._batch.keys) if self._batch else 0
-        self._batch = batch
-        self._keys = iter(values_of(batch.keys.column))
-        groups = self._groups(batch, values_of(batch.values))
-        return self._noting_positions(groups) if self._is_careful else groups
 
     def _groups(self, batch: PairBatch, values: list[Any]) -> Iterator[tuple[Any, OnePassValues]]:
         ends = range(1, len(batch)) if batch.starts is None else batch.starts[1:-1].tolist()

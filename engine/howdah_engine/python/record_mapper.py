@@ -67,6 +67,7 @@ class Mapper:
         output = context.output if isinstance(sink, OutputSink) else None
         self._takes_rows = output is not None and output.takes_rows
         self._skipping = context.skipping
+        self._may_reorder = context.definition.input_format(input_index).may_reorder
         self._first = 0  # The position of the batch's first record.
 
     def run(self, batches: Iterator[Batch], position: int) -> int:
@@ -146,14 +147,14 @@ class RecordMapper(Mapper):
             record = batch.records()[index]  # The mapper may have changed the first copy.
             return self._culprit(batch, index, record, record)
 
-        context.progress.probe = lambda: length_hint(rest)
-        context.input.share_of_batch = lambda: 1 - (length_hint(rest) + 1) / (len(records) + 1)
+        context.input.start_batch(lambda: 1 - (length_hint(rest) + 1) / (len(records) + 1))
         if bad or context.assignment.careful:
             pairs = self._carefully(batch, rest, bad)
         else:
             pairs = call_with_records(self._function, rest)
         try:
-            self._sink.drain(pairs, culprit)
+            with context.progress.watching(lambda: length_hint(rest)):
+                self._sink.drain(pairs, culprit)
         except Unsortable as error:
             raise self._find_unsortable(batch, len(records) - length_hint(rest)) or error from None
 
@@ -169,7 +170,7 @@ class RecordMapper(Mapper):
                 self._skip_unreadable(batch, index, bad[index])
                 continue
             if position in skipping.fatal:
-                skipping.skip_fatal(self._culprit(batch, index, record, record))
+                skipping.skip_fatal(self._culprit(batch, index, record, record), self._may_reorder)
                 continue
             if position in skipping.suspects:
                 context.position_note.describe(self._culprit(batch, index, record, record))

@@ -88,8 +88,8 @@ class PythonStages(Stages):
         groups = KeyGroups(self._context, batches, "combiner")
         try:
             with self._context.progress.watching(groups.probe):
-                while groups:
-                    sink.drain(_combined(self._combiner, groups.next_batch()), groups.culprit)
+                for some in groups:
+                    sink.drain(_combined(self._combiner, some), groups.culprit)
         except Unsortable as unsortable:
             raise unsortable.error from None
 
@@ -105,9 +105,9 @@ class PythonStages(Stages):
         with context.timer.user_code():
             function, close = instantiate(reducer)
         groups = KeyGroups(context, batches, "reducer")
-        context.progress.probe = groups.probe
-        while groups:
-            sink.drain(call_with_groups(function, groups.next_batch()), groups.culprit)
+        with context.progress.watching(groups.probe):
+            for some in groups:
+                sink.drain(call_with_groups(function, some), groups.culprit)
         if close:
             sink.drain(call_close(close, "reducer"))
 

@@ -43,17 +43,17 @@ class Context:
         self.scratch: Final = folder
         self.position_note: Final = PositionNote(folder if assignment.careful else None)
         self.skipping: Final = Skipping(assignment, host, job.skip_bad_records)
-        self.task: Final = TaskState(
-            assignment.attempt_id, _task_conf(assignment), assignment.params, job, folder
-        )
-        self.input: Final = InputCursor(self.task)
         self.output: AttemptOutput | None = None  # What a plan's sample writes is dropped.
         if assignment.kind is not Kind.PLAN:
             tick, row_type = self.progress.tick, partial(input_type, self)
             self.output = AttemptOutput(
                 host.fs, assignment, job.output_format, job.outputs, folder, tick, row_type
             )
-            self.task.write_named = self.timer.engine_code()(self.output.write_named)
+        write = self.timer.engine_code()(self.output.write_named) if self.output else None
+        self.task: Final = TaskState(
+            assignment.attempt_id, _task_conf(assignment), assignment.params, job, folder, write
+        )
+        self.input: Final = InputCursor(self.task)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:

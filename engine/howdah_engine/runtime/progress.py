@@ -18,7 +18,7 @@ class ProgressMeter:
     def __init__(self) -> None:
         self.phase = ""
         self._fraction: Callable[[], float] = lambda: 0
-        self.probe: Probe = lambda: None
+        self._probe: Probe = lambda: None
         self._ticks = 0
 
     def start_phase(self, phase: str, fraction: Callable[[], float] | None = None) -> None:
@@ -32,18 +32,18 @@ class ProgressMeter:
     @contextmanager
     def watching(self, probe: Probe) -> Iterator[None]:
         """Watch `probe` for a while, and then the earlier one again."""
-        earlier, self.probe = self.probe, probe
+        earlier, self._probe = self._probe, probe
         try:
             yield
         finally:
-            self.probe = earlier
+            self._probe = earlier
 
     def fraction(self) -> float:
         return min(1.0, self._fraction())
 
     def activity(self) -> object:
         """A value that stays the same only while the task stands still."""
-        return self._ticks, self.probe()
+        return self._ticks, self._probe()
 
 
 class InputCursor:
@@ -54,18 +54,21 @@ class InputCursor:
         self.piece: Piece | None = None
         self.stats = ReadStats()  # The input's format keeps these up to date.
         self._bytes_before_batch = 0
-        # Until `finish_batch`, this tells how much of the current batch has been mapped.
-        self.share_of_batch: Callable[[], float] = lambda: 0
+        self._share: Callable[[], float] = lambda: 0
 
     def move_to(self, piece: Piece) -> None:
         self.piece, self._task.input_path = piece, piece.path
 
+    def start_batch(self, share: Callable[[], float]) -> None:
+        """Until `finish_batch`, `share` tells how much of the current batch has been mapped."""
+        self._share = share
+
     def finish_batch(self) -> None:
-        self.share_of_batch, self._bytes_before_batch = lambda: 0, self.stats.bytes_read
+        self._share, self._bytes_before_batch = lambda: 0, self.stats.bytes_read
 
     def bytes_mapped(self) -> float:
         before = self._bytes_before_batch
-        return before + self.share_of_batch() * (self.stats.bytes_read - before)
+        return before + self._share() * (self.stats.bytes_read - before)
 
 
 class UserCodeTimer:

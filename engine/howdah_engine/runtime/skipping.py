@@ -1,7 +1,6 @@
 """The records that a map leaves out. Each is written to `_skipped/`, with its place and error."""
 
 import json
-from collections.abc import Mapping
 from typing import BinaryIO
 
 from howdah_engine.protocol.messages import Assignment, Cause, Culprit, Failure, Kind
@@ -30,8 +29,8 @@ class Skipping:
         if self._is_sampling:
             self.fatal |= dict.fromkeys(self.suspects, "")
         self.files: dict[str, int] = {}  # The size of its file, if it wrote one, by path.
-        # For an input whose order may change, this names the record at each fatal position.
-        self.expected: Mapping[str, str] = {}
+        # This names the record at each fatal position.
+        self._expected = {} if self._is_sampling else assignment.skipped_records
         self.count = 0
         self.last: Failure | None = None
 
@@ -42,9 +41,9 @@ class Skipping:
             raise blamed
         self._record(describe_failure(blamed, self._host), culprit)
 
-    def skip_fatal(self, culprit: Culprit) -> None:
-        how = self.fatal[culprit.position]
-        if (blamed := self.expected.get(str(culprit.position), culprit.record)) != culprit.record:
+    def skip_fatal(self, culprit: Culprit, may_reorder: bool) -> None:
+        how, blamed = self.fatal[culprit.position], self._expected.get(str(culprit.position))
+        if may_reorder and blamed not in (None, culprit.record):
             message = (
                 f"The record {blamed} was to be skipped, but the rows now come in another order. "
                 "End the query with an ORDER BY, or set split_by=, on a unique column. "

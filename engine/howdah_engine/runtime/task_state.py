@@ -1,7 +1,7 @@
 """What lies behind `task` in one attempt: its counts, its status and its further outputs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from threading import get_ident
 from typing import Any
@@ -16,11 +16,13 @@ from howdah_engine.runtime.spool import Spool
 
 MAX_STATUS_CHARACTERS = 1000
 _BUFFER_BYTES = 1 << 20
+# This takes an output's name, keys and values. A plan and a replay have none, and drop them.
+Write = Callable[[str, list[Any], list[Any]], None] | None
 
 
 class TaskState:
     def __init__(
-        self, attempt_id: str, conf: Conf, params: Mapping[str, str], job: Job, scratch_folder: Path
+        self, attempt_id: str, conf: Conf, params: Conf, job: Job, scratch: Path, write: Write
     ) -> None:
         self.attempt_id = attempt_id
         self.conf = conf
@@ -29,15 +31,14 @@ class TaskState:
         self.counts: dict[str, int] = {}
         self.status = ""
         self.calls = 0  # Calls of `set_status` and `write` show that the task is not hung.
-        self.files_folder = scratch_folder / "output"
-        # This takes an output's name, keys and values. A plan and a replay drop what is written.
-        self.write_named: Callable[[str, list[Any], list[Any]], None] = lambda *_: None
+        self.files_folder = scratch / "output"
+        self._write_named = write or (lambda *_: None)
         self._thread = get_ident()
         self._outputs = job.outputs
         self._max_counters = EngineSettings.from_conf(conf).max_counters
         self._buffers: dict[str, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
         self._buffered_bytes = 0
-        self._held = Spool(scratch_folder, _BUFFER_BYTES)
+        self._held = Spool(scratch, _BUFFER_BYTES)
         self._counts_before: dict[str, int] | None = None
 
     def add_counter(self, name: str) -> None:
@@ -104,7 +105,7 @@ class TaskState:
     def flush(self) -> None:
         self._buffered_bytes = 0
         for name in list(self._buffers):
-            self.write_named(name, *self._buffers.pop(name))
+            self._write_named(name, *self._buffers.pop(name))
 
     def _buffer(self, name: str, key: Any, value: Any, size_bytes: int) -> None:
         keys, values = self._buffers[name]

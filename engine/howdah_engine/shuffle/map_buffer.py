@@ -24,7 +24,7 @@ from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.progress import ProgressMeter
 from howdah_engine.shuffle.folds import fold_sorted, fold_unsorted
 from howdah_engine.shuffle.merge import RunMerger
-from howdah_engine.shuffle.runs import RunWriter, writing_runs
+from howdah_engine.shuffle.runs import RunWriter
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 from howdah_engine.shuffle.stages import Stages
 from howdah_engine.shuffle.tally import Tally
@@ -78,12 +78,11 @@ class MapBuffer:
         self._fold_all()
         if self._spills and self._batches:
             self._spill()
-        with writing_runs(path, self._reducers) as writer:
+        with RunWriter(path, self._reducers, self._counters) as writer:
             if self._spills:
                 self._merge_spills(writer)
             elif self._batches:
                 self._write_buffer(writer)
-        self._count(writer)
         self._counters.add(Counter.MAP_OUTPUT_MATERIALIZED_BYTES, writer.size_bytes)
         return writer.checksum
 
@@ -119,11 +118,10 @@ class MapBuffer:
 
     def _spill(self) -> None:
         path = self._scratch / f"run-{len(self._spills)}"
-        with writing_runs(path, self._reducers) as writer:
+        with RunWriter(path, self._reducers, self._counters) as writer:
             self._write_buffer(writer)
         self._spills[path] = writer.segments
         self._counters.add(Counter.SPILLS, 1)
-        self._count(writer)
 
     def _write_buffer(self, writer: RunWriter) -> None:
         partitioner = self._stages.partition if self._reducers > 1 else None
@@ -159,7 +157,3 @@ class MapBuffer:
         for path in self._spills:
             with on_local_disk(path):
                 path.unlink()
-
-    def _count(self, writer: RunWriter) -> None:
-        self._counters.add(Counter.SPILLED_RECORDS, writer.pairs)
-        self._counters.add(Counter.FILE_BYTES_WRITTEN, writer.size_bytes)

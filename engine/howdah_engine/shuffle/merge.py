@@ -29,7 +29,7 @@ from howdah_engine.protocol.map_output import Segment
 from howdah_engine.runtime.budget import Budget
 from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.progress import ProgressMeter
-from howdah_engine.shuffle.runs import RunReader, writing_runs
+from howdah_engine.shuffle.runs import RunReader, RunWriter
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 
 # A step sorts at most this much, since a larger sort falls out of the CPU's cache.
@@ -76,11 +76,9 @@ class RunMerger:
         return len(runs)
 
     def _merge_to_disk(self, runs: list[RunReader]) -> RunReader:
-        with writing_runs(self._scratch / f"run-{uuid4()}", 1) as writer:
+        with RunWriter(self._scratch / f"run-{uuid4()}", 1, self._counters) as writer:
             writer.write(0, self._merged(runs, self._budget.stored_batch_cost))
         self._counters.add(Counter.EXTRA_MERGES, 1)
-        self._counters.add(Counter.SPILLED_RECORDS, writer.pairs)
-        self._counters.add(Counter.FILE_BYTES_WRITTEN, writer.size_bytes)
         merged = RunReader(writer.segments[0])
         self._own.add(merged)
         return merged

@@ -8,10 +8,10 @@ The version is that of the file around the run.
 import io
 import os
 import struct
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,10 @@ from crc32c import crc32c
 from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import COST_PER_BYTE, COST_PER_PAIR, PairBatch
 from howdah_engine.kernels.arrays import to_arrow
+from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import DamagedMapOutput, MapOutputWriter, Segment
+from howdah_engine.runtime.counters import AttemptCounters
 
 _HEADER = struct.Struct("<QQ")  # The sizes of the record batch and of the schema.
 _TRAILER = struct.Struct("<Q")
@@ -31,18 +33,26 @@ _WRITE_BUFFER_BYTES = 256 << 10
 class RunWriter:
     """Writes a file of runs, at most one for each partition, in rising order."""
 
-    def __init__(self, path: Path, partitions: int) -> None:
-        self._path = path
+    def __init__(self, path: Path, partitions: int, counters: AttemptCounters) -> None:
+        self._path, self._counters = path, counters
         with on_local_disk(path):
             self._file = io.BufferedWriter(io.FileIO(path, "w"), _WRITE_BUFFER_BYTES)
         self._writer = MapOutputWriter(self._file, partitions)
         self.segments: dict[int, Segment] = {}
-        self.pairs = 0
-        self.checksum = 0
+        self._pairs = self.size_bytes = self.checksum = 0
 
-    @property
-    def size_bytes(self) -> int:
-        return self._writer.size_bytes
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        """Finish the file and count it, unless the writing has failed."""
+        with self._file.raw:  # Unlike the buffered file's `close`, this one's writes nothing.
+            if not error_type:
+                with on_local_disk(self._path):
+                    self.checksum, self.size_bytes = self._writer.finish(), self._writer.size_bytes
+                    self._file.close()
+                self._counters.add(Counter.SPILLED_RECORDS, self._pairs)
+                self._counters.add(Counter.FILE_BYTES_WRITTEN, self.size_bytes)
 
     def write(self, partition: int, batches: Iterable[PairBatch]) -> None:
         window_cost = previous = 0
@@ -53,29 +63,11 @@ class RunWriter:
                 self._writer.write(partition, memoryview(body))
             cost = _cost(body.size + len(schema), batch)
             window_cost, previous = max(window_cost, previous + cost), cost
-            self.pairs += len(batch)
+            self._pairs += len(batch)
         if window_cost:
             with on_local_disk(self._path):
                 self._writer.write(partition, _TRAILER.pack(window_cost))
             self.segments[partition] = self._writer.segment(self._path, partition)
-
-    def finish(self) -> None:
-        with on_local_disk(self._path):
-            self.checksum = self._writer.finish()
-            self._file.close()
-
-    def abandon(self) -> None:
-        self._file.raw.close()  # Unlike the buffered file's `close`, this writes nothing.
-
-
-@contextmanager
-def writing_runs(path: Path, partitions: int) -> Iterator[RunWriter]:
-    writer = RunWriter(path, partitions)
-    try:
-        yield writer
-        writer.finish()
-    finally:
-        writer.abandon()
 
 
 class RunReader:
@@ -123,14 +115,9 @@ class RunReader:
 
     def _read_at(self, offset: int, size: int) -> pa.Buffer:
         data = pa.allocate_buffer(size)
-        with on_local_disk(self.segment.path):
-            file = os.open(self.segment.path, os.O_RDONLY)
-            try:
-                count = os.preadv(file, [data], self.segment.offset + offset)
-            finally:
-                os.close(file)
-        if count != size:
-            raise self._damaged()
+        with on_local_disk(self.segment.path), io.FileIO(self.segment.path) as file:
+            if os.preadv(file.fileno(), [data], self.segment.offset + offset) != size:
+                raise self._damaged()
         return data
 
     def _damaged(self) -> DamagedMapOutput:

@@ -9,6 +9,7 @@ from howdah_engine.formats.base import Batch, Piece, ReadStats
 from howdah_engine.formats.csv.options import CsvOptions
 from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at
 from howdah_engine.formats.tables.format import InputType, Layout
+from howdah_engine.formats.writing.format import OutputFormat
 
 
 class Csv(CsvOptions):
@@ -63,3 +64,26 @@ class Csv(CsvOptions):
         reader.separator, reader.skip_lines = self.written_separator, 0
         reader.quote = self.quote_character or None
         return reader
+
+
+def for_copying(source: InputFormat, target: OutputFormat) -> tuple[InputFormat, OutputFormat]:
+    """The formats for a job that only copies. From CSV to CSV, they keep each cell's apostrophes.
+
+    A CSV writer guards a cell that a spreadsheet would run: `=1+1` becomes `'=1+1`, and a reader
+    takes the apostrophe off again. But the one in `'=) thanks` may be the text's own, and a writer
+    would not put it back, since that text is no formula. So in a copy neither side touches them.
+    """
+    from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
+
+    if (
+        type(source) is Csv
+        and type(target) is Csv
+        and source.guard_formulas
+        and target.guard_formulas
+        # A function in `types` and a folder's name would see the apostrophes.
+        and all(kind in list(SIMPLE_TYPES) for kind in source.types.values())
+        and not target.partition_by
+    ):
+        source, target = copy(source), copy(target)
+        source.keeps_apostrophes = target.keeps_apostrophes = True
+    return source, target
