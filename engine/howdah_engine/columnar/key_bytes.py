@@ -26,6 +26,7 @@ import sys
 from datetime import UTC, date, datetime, timedelta
 from decimal import MAX_EMAX, MAX_PREC, Context, Decimal
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -91,11 +92,9 @@ def plain_key(key: Any, depth: int = 0) -> Any:
 def key_bytes(key: Any, nested: bool = False) -> bytes:
     """The bytes of a key that `plain_key` returned."""
     if isinstance(key, str | bytes):
-        is_text = isinstance(key, str)
         data = key.encode("utf-8", "surrogatepass") if isinstance(key, str) else key
-        return (STR if is_text else BYTES) + (
-            data.replace(_END, b"\0\xff") + _END if nested else data
-        )
+        tag = STR if isinstance(key, str) else BYTES
+        return tag + (data.replace(_END, b"\0\xff") + _END if nested else data)
     if isinstance(key, tuple):
         return b"".join([TUPLE, *[key_bytes(field, True) for field in key], _END])
     if key is None:
@@ -112,11 +111,10 @@ def key_bytes(key: Any, nested: bool = False) -> bytes:
 def column_bytes(column: pa.Array, nested: bool = False) -> pa.Array:
     """The bytes of each key in a column."""
     parts: list[pa.Array | bytes] = []
-    for part in _parts(column, nested):  # Joining costs as much for a constant as for a column.
-        if isinstance(part, bytes) and parts and isinstance(parts[-1], bytes):
-            parts[-1] += part
-        else:
-            parts.append(part)
+    # Joining costs as much for a constant as for a column, so neighbouring constants become one.
+    for kind, alike in groupby(_parts(column, nested), type):
+        run = list(alike)
+        parts += [b"".join(run)] if kind is bytes else run
     if len(parts) > 1:
         return pc.binary_join_element_wise(*parts, b"")
     return columns.repeated(parts[0], len(column)) if isinstance(parts[0], bytes) else parts[0]
@@ -131,8 +129,7 @@ def is_regular(kind: pa.DataType) -> bool:
 
 def needs_python(kind: pa.DataType) -> bool:
     """Whether `column_bytes` calls `key_bytes` for a column of this type."""
-    inner = (kind.field(number).type for number in range(kind.num_fields))
-    return kind in _OPAQUE or any(map(needs_python, inner))
+    return any(leaf in _OPAQUE for _, leaf in columns.leaves_of(kind))
 
 
 def sort_fields(column: pa.Array) -> list[Field]:

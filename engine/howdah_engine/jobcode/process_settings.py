@@ -216,16 +216,9 @@ def _write_codecs(_: Any, found: dict[str, tuple[Any, Any]]) -> None:
     for name, (handler, fields) in found.items():
         if handler:
             codecs.register_error(name, handler)
-        if fields:
-            _add_codec(name, fields)
-
-
-def _add_codec(name: str, fields: dict[str, Any]) -> None:
-    try:
-        codecs.lookup(name)
-    except LookupError:
-        known_as = re.sub(r"[- ]", "_", name.lower())
-        codecs.register({known_as: codecs.CodecInfo(**fields)}.get)
+        if fields:  # Python asks this last, so a codec that the task has already stays.
+            known_as = re.sub(r"[- ]", "_", name.lower())
+            codecs.register({known_as: codecs.CodecInfo(**fields)}.get)
 
 
 _SETTINGS = {

@@ -215,19 +215,17 @@ def _by_value(modules: Sequence[ModuleType]) -> Iterator[None]:
 
 
 def _pickles(item: object) -> bool:
-    try:
+    with contextlib.suppress(Exception):  # A user's object may raise anything.
         _Pickler(io.BytesIO()).dump(item)
-    except Exception:  # noqa: BLE001 - a user's object may raise anything.
-        return False
-    return True
+        return True
+    return False
 
 
 def _reduces(item: object) -> bool:
     """Whether the object itself can be pickled, leaving aside the objects that it holds."""
-    try:
-        return isinstance(item, type) or callable(item) or bool(item.__reduce_ex__(4))
-    except Exception:  # noqa: BLE001 - a user's object may raise anything.
-        return False
+    with contextlib.suppress(Exception):  # A user's object may raise anything.
+        return callable(item) or bool(item.__reduce_ex__(4))
+    return False
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -352,5 +350,4 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _cache_again(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
-    maxsize: int | None = parameters["maxsize"]
-    return functools.lru_cache(maxsize, bool(parameters["typed"]))(function)
+    return functools.lru_cache(**parameters)(function)  # type: ignore[no-any-return]
