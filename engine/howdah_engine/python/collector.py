@@ -25,12 +25,11 @@ from howdah_engine.columnar.snapshots import (
     PickledValue,
     immutable_or_pickled,
     pickle_value,
-    unpickle_all,
     with_tuples_pickled,
 )
 from howdah_engine.formats.base import Column
 from howdah_engine.python.calls import PairStream, check_pair
-from howdah_engine.python.shapes import FieldLists, Same, Shape, Shapes, loop_for, shape_of
+from howdah_engine.python.shapes import FieldLists, Shape, Shapes, loop_for, shape_of
 from howdah_engine.python.yields import Yields
 
 _MAX_SHAPES = 4
@@ -89,21 +88,18 @@ class ColumnCollector:
     """Learns which shapes the pairs have. That changes how they are held, never what they are."""
 
     def __init__(self, role: str, yields: Yields) -> None:
-        self._role = role
-        self._checks = not yields.are_pairs, not yields.values
+        self._role, self._yields = role, yields
         self._keys = _ColumnBuilder(are_keys=True)
         self._values = _ColumnBuilder(are_keys=False)
-        if yields.values:
-            self._values.shapes, [self._values.same] = (Same,), yields.values
         self._batches = 0
         self.count = 0  # How many pairs were taken last.
 
     def take(self, pairs: PairStream, count: int, room: int) -> bool:
         """Return whether there may be more. Keys are checked later: a valid one cannot change."""
-        keys, values = self._keys, self._values
-        loop = loop_for(keys.shapes, values.shapes, *self._checks)
+        keys, values, yields = self._keys, self._values, self._yields
+        loop = loop_for(keys.shapes, values.shapes, not yields.are_pairs, not yields.values)
         keep = with_tuples_pickled if values.pickles_tuples else immutable_or_pickled
-        is_full, keys.taken, values.taken = loop(pairs, count, room, self._role, values.same, keep)
+        is_full, keys.taken, values.taken = loop(pairs, count, room, self._role, keep)
         self.count = len(keys.taken.lists[0][0]) + len(keys.taken.rows)
         return is_full or self.count == count
 
@@ -111,7 +107,10 @@ class ColumnCollector:
         """Make columns of the one or more pairs that were taken last, or raise `BadKey`."""
         learns = self._batches < 3 or not self._batches % _LEARNING_INTERVAL
         self._batches += 1
-        return self._keys.column(self.count, learns), self._values.column(self.count, learns)
+        keys = self._keys.column(self.count, learns)
+        if self._yields.values:
+            return keys, columns.repeated(self._yields.values[0], self.count)
+        return keys, self._values.column(self.count, learns)
 
     def columns_of(self, keys: Column, values: Column) -> tuple[pa.Array, pa.Array]:
         """Make columns of pairs that come as two lists or columns, or raise `BadKey`."""
@@ -125,12 +124,11 @@ class _ColumnBuilder:
     """Builds the keys' or the values' column. Tuples too varied for columns are pickled."""
 
     def __init__(self, are_keys: bool) -> None:
-        self._are_keys, self._may_be_same = are_keys, not are_keys
+        self._are_keys = are_keys
         self._arrays: set[tuple[int, ...]] = set()  # Each array that it has made, by its path.
         self._is_ragged = False  # If the arrays are too many, every tuple is pickled.
         self.pickles_tuples = False  # If so, at least the tuples of no known shape are pickled.
         self.shapes: Shapes = ()
-        self.same: Any = None
         self.taken = FieldLists([], [], [])
 
     def column(self, count: int, learns: bool) -> pa.Array:
@@ -138,7 +136,7 @@ class _ColumnBuilder:
         counts = {0: count - len(rows), **Counter(codes)}
         [others] = lists[-1]
         parts = {
-            code: self._shaped(self.shapes[code], iter(lists[code]), size)
+            code: _shaped(self.shapes[code], iter(lists[code]))
             if code < len(self.shapes)
             else self.column_of(others)
             for code, size in counts.items()
@@ -169,24 +167,10 @@ class _ColumnBuilder:
         items = list(map(plain_key, items)) if self._are_keys else items
         return columns.column_of([pickle_value(x) if isinstance(x, tuple) else x for x in items])
 
-    def _shaped(self, shape: Shape, fields: Iterator[list[Any]], count: int) -> pa.Array:
-        if isinstance(shape, tuple):
-            return columns.struct_of([self._shaped(field, fields, count) for field in shape])
-        if shape is Same:
-            return columns.repeated(self.same, count)
-        return columns.column_of_kind(next(fields), shape)
-
     def _learn(self, counts: dict[int, int], others: list[Any]) -> None:
         """Keep the shapes that are common, the commonest first."""
-        # Counting, listing and removing duplicates all give one value again and again.
-        if self._may_be_same:
-            self._may_be_same, self.same = False, others[0]
-            if _is_singleton(self.same) and all(value is self.same for value in others):
-                self.shapes = (Same,)
-                return
         weights: dict[Shape | None, float] = defaultdict(float)
-        for code, shape in enumerate(self.shapes):
-            weights[shape_of(self.same) if shape is Same else shape] = counts.get(code, 0)
+        weights.update((shape, counts.get(code, 0)) for code, shape in enumerate(self.shapes))
         sample, count = _sample_of(others), sum(counts.values())
         for value in sample:
             if not (self.pickles_tuples and isinstance(value, tuple)):
@@ -204,15 +188,11 @@ class _ColumnBuilder:
             self.pickles_tuples = True
 
 
+def _shaped(shape: Shape, fields: Iterator[list[Any]]) -> pa.Array:
+    if isinstance(shape, tuple):
+        return columns.struct_of([_shaped(field, fields) for field in shape])
+    return columns.column_of_kind(next(fields), shape)
+
+
 def _sample_of(items: list[Any]) -> list[Any]:
     return items[:: 1 + len(items) // _SAMPLE_SIZE]
-
-
-def _is_singleton(value: Any) -> bool:
-    """Whether a copy of `value` is the same object, as with None or a small int.
-
-    Only such a value may get the shape `Same`. An attempt that holds pairs back sees copies, and it
-    must learn the same shapes as any other, or its spills would fall elsewhere.
-    """
-    is_small = type(value) in SMALL or type(value) is int
-    return is_small and unpickle_all([pickle_value(value)])[0] is value

@@ -26,10 +26,6 @@ Shape: TypeAlias = type | tuple["Shape", ...]
 Shapes: TypeAlias = tuple[Shape, ...]
 
 
-class Same:
-    """The shape of a value that is one given object. It has no field."""
-
-
 class FieldLists(NamedTuple):
     """A batch's keys or values. A *code* is a shape's index, and the last code is for the rest."""
 
@@ -65,18 +61,18 @@ def shape_of(value: Any, depth: int = 0) -> Shape | None:
 
 @lru_cache(256)
 def loop_for(
-    keys: Shapes, values: Shapes, checks_pairs: bool, checks_values: bool
+    keys: Shapes, values: Shapes, checks_pairs: bool, takes_values: bool
 ) -> Callable[..., tuple[bool, FieldLists, FieldLists]]:
-    """Write and compile `loop(pairs, count, room, role, same, pin)`, which takes `count` pairs.
+    """Write and compile `loop(pairs, count, room, role, pin)`, which takes `count` pairs.
 
     The loop returns whether it stopped early, and the keys' and values' `FieldLists`. It stops
     early once the pairs hold over `room` bytes, or the keys of known shapes about twice that. `pin`
-    copies and weighs a value of no known shape. `same` is the value that has the shape `Same`.
+    copies and weighs a value of no known shape. Values that are one constant need not be taken.
     """
     key, value = _SourceWriter("key", keys), _SourceWriter("value", values)
     # Counting every row would cost more than working out the few numbers that are needed.
     keys_so_far = f"len({key.lists[0][0]}) + len(key_rows)"
-    for_value = [*value.branches(f"{keys_so_far} - 1", is_weighed=True)] if checks_values else []
+    for_value = [*value.branches(f"{keys_so_far} - 1", is_weighed=True)] if takes_values else []
     # These lines go on with the key's last branch. The loop can stop only after a whole pair.
     for_other_key = ["room -= key_size(key)", *for_value, "if room < 0: break", "continue"]
     body = [
@@ -88,7 +84,7 @@ def loop_for(
     pair = "pair" if checks_pairs else "key, value"
     source = [
         # As arguments these are locals, which are the quickest to read.
-        "def loop(pairs, count, room, role, same, pin,",
+        "def loop(pairs, count, room, role, pin,",
         f" {', '.join(f'{name}={name}' for name in _LOCALS)}):",
         *(f" {name} = []" for name in (*key.names(), *value.names())),
         f" key_room = 2 * room // {_STRIDE}",
@@ -140,22 +136,19 @@ class _SourceWriter:
             if is_weighed and sizes:
                 steps.append(f"if (room := room - {' - '.join(sizes)}) < 0: break")
             yield f"{'elif' if code else 'if'} {test}:"
-            yield from (f" {step}" for step in steps or ["pass"])
+            yield from (f" {step}" for step in steps)
 
 
 def _fields(shape: Shape) -> Iterator[type]:
     if isinstance(shape, tuple):
         for field in shape:
             yield from _fields(field)
-    elif shape is not Same:
+    else:
         yield shape
 
 
 def _tests(shape: Shape, source: str, fields: list[str]) -> Iterator[str]:
     """Yield the tests that `source` has the shape, and add its fields' variables to `fields`."""
-    if shape is Same:
-        yield f"{source} is same"
-        return
     name = source.replace("[", "_at").replace("]", "")
     kind = "tuple" if isinstance(shape, tuple) else shape.__name__
     yield f"type({source if name == source else f'{name} := {source}'}) is {kind}"
