@@ -1,14 +1,13 @@
 """The figures on a job's page: progress by phase, quartiles, and counters over time."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from statistics import quantiles
-from typing import NamedTuple
 
 from howdah_engine.protocol import counters
-from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.counters import Counter, Line
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core.model import Job
+from howdah_jobtracker.core.views import leaders
 from howdah_jobtracker.dashboard import charts
 from howdah_jobtracker.dashboard.runs import Run
 from howdah_jobtracker.resources import JobState, JobStatus
@@ -17,10 +16,6 @@ REDUCE_PHASES = ("shuffle", "sort", "reduce")  # Each is a third of a reduce's p
 COUNTERS_SHOWN = 200
 COUNTERS_CHARTED = 50
 CHART_STEPS = 40
-_TASK_COUNTERS = {
-    Kind.MAP: (Counter.NUM_FAILED_MAPS, Counter.NUM_KILLED_MAPS),
-    Kind.REDUCE: (Counter.NUM_FAILED_REDUCES, Counter.NUM_KILLED_REDUCES),
-}
 
 
 def overall_progress(job: JobStatus) -> float:
@@ -36,78 +31,31 @@ def time_left_ms(job: JobStatus) -> float | None:
 
 
 def phases(job: JobStatus, live: Job | None) -> dict[str, float]:
-    leaders: dict[int, float] = {}
-    for attempt in live.reduces.running.values() if live else ():
-        index = attempt.task.index
-        leaders[index] = max(leaders.get(index, 0), attempt.progress.fraction)
+    fractions = [attempt.progress.fraction for attempt in leaders(live.reduces)] if live else []
     progress = {"map": min(job.map_progress, 1 if job.maps_done == job.maps else 0.99)}
     for place, phase in enumerate(REDUCE_PHASES if job.reduces else ()):
-        running = sum(min(max(3 * fraction - place, 0), 1) for fraction in leaders.values())
+        running = sum(min(max(3 * fraction - place, 0), 1) for fraction in fractions)
         progress[phase] = min(round((job.reduces_done + running) / job.reduces, 4), 1)
     return progress
 
 
-class Spread(NamedTuple):
-    quartiles: list[float]  # The least, the three quartiles, and the most.
-    most: Run
-
-
-class Stage(NamedTuple):
-    kind: Kind
-    tasks: int
-    done: int
-    running: int
-    failed: int  # These two count attempts.
-    killed: int
-    time: Spread | None
-    size: Spread | None
-    sampled: int  # How many tasks the spreads come from, if that is not all.
-
-
-def stages(job: JobStatus, winners: dict[Kind, list[Run]], live: dict[Kind, int]) -> list[Stage]:
-    totals = {Kind.MAP: (job.maps, job.maps_done), Kind.REDUCE: (job.reduces, job.reduces_done)}
-    return [
-        Stage(
-            kind,
-            tasks,
-            done,
-            live.get(kind, 0),
-            job.counters.get(_TASK_COUNTERS[kind][0], 0),
-            job.counters.get(_TASK_COUNTERS[kind][1], 0),
-            _spread(winners[kind], [run.work_ms for run in winners[kind]]),
-            _spread(winners[kind], [run.input_bytes for run in winners[kind]]),
-            len(winners[kind]) if done > len(winners[kind]) else 0,
-        )
-        for kind, (tasks, done) in totals.items()
-        if tasks
-    ]
-
-
-def _spread(runs: list[Run], values: Sequence[int]) -> Spread | None:
-    if not runs:
-        return None
+def quartiles(values: Sequence[int]) -> list[float]:
+    """The least value, the three quartiles, and the most."""
     inner = quantiles(values, method="inclusive") if len(values) > 1 else [values[0]] * 3
-    return Spread([min(values), *inner, max(values)], runs[values.index(max(values))])
-
-
-class CounterLine(NamedTuple):
-    name: str
-    display_name: str
-    value: int
-    chart: str  # Empty if there is none.
+    return [min(values), *inner, max(values)]
 
 
 def counter_groups(
     job: JobStatus, winners: dict[Kind, list[Run]], running: list[Run]
-) -> dict[str, list[CounterLine]]:
-    """The job's own counters come first.
+) -> dict[str, list[tuple[Line, str]]]:
+    """Each counter with its chart, which may be empty. The job's own counters come first.
 
     A chart spreads each attempt's count over the time that it worked, so a job in the history has
     charts too.
     """
     done = {Kind.MAP: job.maps_done, Kind.REDUCE: job.reduces_done}
     weighted = [(run, done[kind] / len(runs)) for kind, runs in winners.items() for run in runs]
-    weighted += [(run, 1) for run in running if not run.is_backup]
+    weighted += [(run, 1) for run in running if not run.row.is_backup]
     span_ms = max(job.elapsed_ms, 1)
     spans = [
         (end - run.work_ms / span_ms, end, run.counters, weight)
@@ -126,19 +74,10 @@ def counter_groups(
     shown = {name: value for name, value in job.counters.items() if name not in left_out}
     standard_groups = {counter.group for counter in Counter}
     groups = sorted(counters.by_group(shown).items(), key=lambda item: item[0] in standard_groups)
-    lines: dict[str, list[CounterLine]] = {}
+    lines: dict[str, list[tuple[Line, str]]] = {}
     for group, members in groups:
         for line in members:
             name = line.name if line.name in shown else f"{group.name},{line.name}"
             drawn = chart(name) if name in charted else ""
-            lines.setdefault(group.display_name, []).append(CounterLine(*line, drawn))
+            lines.setdefault(group.display_name, []).append((line, drawn))
     return lines
-
-
-def locality(job: JobStatus) -> dict[str, int]:
-    counts = defaultdict(int, job.counters)
-    return {
-        "node": counts[Counter.DATA_LOCAL_MAPS],
-        "rack": counts[Counter.RACK_LOCAL_MAPS],
-        "remote": counts[Counter.OTHER_LOCAL_MAPS],
-    }

@@ -50,24 +50,22 @@ class JobPages:
         )
         running = [Run.of_running(cluster, attempt) for attempt in oldest]
         runs = await self._queries.read(read_runs, job)
-        ended = {run.id for run in runs.latest}
-        running = [run for run in running if run.id not in ended]
-        values = {
-            "job": job,
-            "phases": phases,
-            "time_left_ms": figures.time_left_ms(job),
-            "locality": figures.locality(job),
-            "conf": await self._queries.conf(job.id),
-            **await self._neighbours(job),
-        }
+        ended = {run.row.id for run in runs.latest}
+        running = [run for run in running if run.row.id not in ended]
+        conf, neighbours = await self._queries.conf(job.id), await self._neighbours(job)
 
         def render() -> Response:
-            drawn = {
-                "timeline": timeline.lay_out(job, runs, running),
-                "stages": figures.stages(job, runs.winners, busy),
-                "counter_groups": figures.counter_groups(job, runs.winners, running),
-            }
-            return self._renderer.render("job", values | drawn)
+            return self._renderer.render(
+                "job",
+                job=job,
+                phases=phases,
+                conf=conf,
+                timeline=timeline.lay_out(job, runs, running),
+                busy=busy,
+                winners=runs.winners,
+                counter_groups=figures.counter_groups(job, runs.winners, running),
+                **neighbours,
+            )
 
         return await run_in_threadpool(render)
 

@@ -10,7 +10,8 @@ from howdah_jobtracker import ids
 from howdah_jobtracker.core import saving
 from howdah_jobtracker.core.model import Attempt, ClusterState
 from howdah_jobtracker.core.rows import AttemptRow
-from howdah_jobtracker.resources import AttemptState, JobStatus
+from howdah_jobtracker.resources import JobStatus
+from howdah_jobtracker.state.database import read_attempt_row
 
 LATEST = 800
 SAMPLED = 500  # Of each kind.
@@ -18,59 +19,45 @@ SAMPLED = 500  # Of each kind.
 _LAST_TO_END = """
     SELECT place FROM (
         SELECT rowid AS place, started_ms + elapsed_ms AS ended_ms FROM attempts
-        WHERE job = ? AND state != 'RUNNING' ORDER BY serial DESC LIMIT -1
-    ) ORDER BY ended_ms DESC LIMIT ?
+        WHERE job = :job AND state != 'RUNNING' ORDER BY serial DESC LIMIT -1
+    ) ORDER BY ended_ms DESC LIMIT :limit
+"""
+# This reads the covering index alone.
+_WINNERS = """
+    SELECT rowid FROM attempts INDEXED BY attempts_by_job
+    WHERE job = :job AND kind = :kind AND state = 'SUCCEEDED'
 """
 
 
 class Run(NamedTuple):
     """An attempt, in a form that is quick to make by the thousand."""
 
-    id: str
-    kind: Kind
-    node: str
-    slot: int
-    state: AttemptState
-    is_backup: bool
-    started_ms: int
-    elapsed_ms: int
+    row: AttemptRow
     work_ms: int  # Its time, less any that it waited for maps.
-    split_bytes: int
     counters: Counters
 
     @classmethod
     def of(cls, row: AttemptRow) -> "Run":
         counters = unpack(row.outcome)["counters"] if row.outcome else {}
-        work_ms = counters.get(Counter.TASK_MILLISECONDS) if row.kind == Kind.REDUCE else None
-        return cls(
-            row.id,
-            Kind(row.kind),
-            row.node,
-            row.slot,
-            AttemptState(row.state),
-            bool(row.is_backup),
-            row.started_ms,
-            row.elapsed_ms,
-            row.elapsed_ms if work_ms is None else min(work_ms, row.elapsed_ms),
-            row.split_bytes,
-            counters,
-        )
+        work_ms = row.elapsed_ms
+        if row.kind is Kind.REDUCE:
+            work_ms = min(counters.get(Counter.TASK_MILLISECONDS, work_ms), work_ms)
+        return cls(row, work_ms, counters)
 
     @classmethod
     def of_running(cls, cluster: ClusterState, attempt: Attempt) -> "Run":
-        run = cls.of(saving.attempt_row(cluster, attempt))
-        if run.kind is Kind.REDUCE:
-            since_maps_s = cluster.now - (attempt.task.job.maps_done_at or cluster.now)
-            run = run._replace(work_ms=min(run.elapsed_ms, round(since_maps_s * 1000)))
-        return run._replace(counters=attempt.progress.counters)
+        row = saving.attempt_row(cluster, attempt)
+        since_maps_s = cluster.now - (attempt.task.job.maps_done_at or cluster.now)
+        work_ms = round(since_maps_s * 1000) if row.kind is Kind.REDUCE else row.elapsed_ms
+        return cls(row, min(work_ms, row.elapsed_ms), attempt.progress.counters)
 
     @property
     def ended_ms(self) -> int:
-        return self.started_ms + self.elapsed_ms
+        return self.row.started_ms + self.row.elapsed_ms
 
     @property
     def input_bytes(self) -> int:
-        return self.split_bytes or self.counters.get(Counter.REDUCE_SHUFFLE_BYTES, 0)
+        return self.row.split_bytes or self.counters.get(Counter.REDUCE_SHUFFLE_BYTES, 0)
 
 
 class Runs(NamedTuple):
@@ -80,45 +67,20 @@ class Runs(NamedTuple):
 
 
 def read_runs(database: sqlite3.Connection, job: JobStatus) -> Runs:
-    number = ids.number_of(job.id)
-    read: dict[int, Run] = {}
+    def fetch(choices: list[str], **values: object) -> list[Run]:
+        chosen = " OR ".join(f"rowid IN ({choice})" for choice in choices)
+        values["job"] = ids.number_of(job.id)
+        rows = database.execute(f"SELECT * FROM attempts WHERE {chosen}", values)
+        return [Run.of(read_attempt_row(columns)) for columns in rows]
 
-    def select(condition: str, *values: object) -> list[int]:
-        """Reads the covering index alone."""
-        query = (
-            f"SELECT rowid FROM attempts INDEXED BY attempts_by_job WHERE job = ? AND {condition}"
-        )
-        return [rowid for [rowid] in database.execute(query, [number, *values])]
-
-    def fetch(rowids: list[int]) -> list[Run]:
-        wanted = ",".join(str(rowid) for rowid in rowids if rowid not in read)
-        query = f"SELECT rowid, * FROM attempts WHERE rowid IN ({wanted})"
-        for rowid, *columns in database.execute(query):
-            read[rowid] = Run.of(AttemptRow(*columns))
-        return [read[rowid] for rowid in dict.fromkeys(rowids)]
-
-    def winners(kind: Kind, done: int) -> list[Run]:
-        if not done:
-            return []
-        won = "kind = ? AND state = 'SUCCEEDED'"
+    def winners(kind: Kind, done: int, size: str) -> list[Run]:
         # Multiples of the golden ratio spread evenly, and keep step with no rotation of nodes.
-        rowids = select(f"serial * 40503 % 65536 < ? AND {won}", 65536 * SAMPLED / done, kind)
+        choices = [f"{_WINNERS} AND serial * 40503 % 65536 < :below"]
         if done > SAMPLED:
-            rowids += select(f"{won} ORDER BY elapsed_ms DESC LIMIT 1", kind)
-            size = "split_bytes" if kind is Kind.MAP else "hot_key_records"
-            rowids += select(f"{won} ORDER BY {size} DESC LIMIT 1", kind)
-        return fetch(rowids)
+            choices += (f"{_WINNERS} ORDER BY {by} DESC LIMIT 1" for by in ("elapsed_ms", size))
+        return fetch(choices, kind=kind, below=65536 * SAMPLED / done) if done else []
 
-    database.execute("BEGIN")  # A row that is written again gets another rowid.
-    try:
-        latest = [rowid for [rowid] in database.execute(_LAST_TO_END, [number, LATEST + 1])]
-        return Runs(
-            len(latest) > LATEST,
-            fetch(latest[:LATEST]),
-            {
-                Kind.MAP: winners(Kind.MAP, job.maps_done),
-                Kind.REDUCE: winners(Kind.REDUCE, job.reduces_done),
-            },
-        )
-    finally:
-        database.execute("ROLLBACK")
+    latest = sorted(fetch([_LAST_TO_END], limit=LATEST + 1), key=lambda run: -run.ended_ms)
+    maps = winners(Kind.MAP, job.maps_done, "split_bytes")
+    reduces = winners(Kind.REDUCE, job.reduces_done, "hot_key_records")
+    return Runs(len(latest) > LATEST, latest[:LATEST], {Kind.MAP: maps, Kind.REDUCE: reduces})

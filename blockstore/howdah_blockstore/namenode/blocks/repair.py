@@ -149,7 +149,6 @@ class Repair:
     def order_copy(self, block_id: int, node: Node) -> None:
         node.copies[block_id] = self._map.blocks[block_id].size_bytes
         self.coming.setdefault(block_id, []).append(node)
-        self._map.note(block_id, "to be copied to", node)
         self.review(block_id)
 
     def end_copy(self, block_id: int, node: Node) -> None:
@@ -226,7 +225,6 @@ class Repair:
             return False
         for node, damaged in surplus.items():
             self._map.remove_replica(block_id, node)
-            self._map.note(block_id, "trimmed from", node)
             node.trimmed[block_id] = damaged
         return True
 
@@ -245,21 +243,6 @@ class Repair:
                 verdicts[key] = is_fine
             if not is_fine:
                 yield block_id
-
-    def validate(self) -> None:
-        ordered = {(key, node) for node in self._nodes.values() for key in node.copies}
-        assert ordered == {(key, node) for key, nodes in self.coming.items() for node in nodes}
-        assert all(self.coming.values()) and self.coming.keys() <= self._map.blocks.keys()
-        assert self._verdicts.keys() <= self.unverified <= self._map.blocks.keys()
-        assert all(node.to_verify.keys() <= self.unverified for node in self._nodes.values())
-        queued = [key for queue in self._queues for key in queue]
-        assert len(set(queued)) == len(queued) and set(queued) <= self.short | self._in_one_rack
-        for block_id, block in self._map.blocks.items() if self._surveyed else ():
-            counts = block.replication != PENDING
-            is_short = bool(block.holders) and len(_kept(block)) < self.wanted(block)
-            filed = block_id in self.missing, block_id in self.short
-            due = counts and not block.holders, counts and is_short
-            assert filed == due, self._map.story(block_id)
 
 
 def is_ready(node: Node, block_id: int) -> bool:
