@@ -46,7 +46,7 @@ def replay(
         culprit = saved.failure.culprit
         assert culprit, "only a failure with a culprit is saved"
         if pins := PackageManifest.read(package).libraries:
-            from howdah_common.libraries.environment import open_environment
+            from howdah_common.libraries.building import open_environment
 
             watcher = Watcher()
             caller = Caller(waiting=lambda reason: watcher.waiting(f"{reason}."))

@@ -1,8 +1,7 @@
 """The libraries of one session's jobs. Jobs that have none never load the resolver."""
 
-import contextlib
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,7 +23,7 @@ class Libraries:
         # A lasting cluster's nodes have caches of their own. Other workers may share this one.
         self._installs_here = not isinstance(backend, LastingCluster)
         self._watcher = watcher
-        self._held = contextlib.ExitStack()
+        self._held: dict[Path, Callable[[], None]] = {}  # What releases each entry of the cache.
         self._common: Requirements | None = None  # What the command gives each of its jobs.
         self._imported: Environment | None = None  # The job file has imported from this one.
         self._resolved: dict[tuple[str, ...], Resolution] = {}
@@ -65,7 +64,12 @@ class Libraries:
         return self._resolved.get(key)
 
     def close(self) -> None:
-        self._held.close()
+        while self._held:
+            self._held.popitem()[1]()
+
+    def _hold(self, folder: Path, release: Callable[[], None]) -> None:
+        if self._held.setdefault(folder, release) is not release:
+            release()
 
     def _resolve(self, requirements: "Requirements", imported: "Environment | None") -> Resolution:
         from howdah_common.libraries.resolver import resolve
@@ -73,15 +77,15 @@ class Libraries:
         resolution, entry = resolve(
             requirements, self._caller(), imported.site if imported else None
         )
-        self._held.callback(entry.close)
+        self._hold(entry.path, entry.close)
         return resolution
 
     def _install(self, resolution: Resolution, requirements: "Requirements") -> "Environment":
-        from howdah_common.libraries.environment import open_environment
+        from howdah_common.libraries.building import open_environment
 
         pins, wheels = resolution.pins, resolution.wheels
         environment = open_environment(pins, wheels, self._caller(), requirements.texts)
-        self._held.callback(environment.close)
+        self._hold(environment.folder, environment.close)
         return environment
 
     def _caller(self) -> Caller:

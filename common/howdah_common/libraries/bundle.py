@@ -15,8 +15,8 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from howdah_common.errors import HowdahError
+from howdah_common.libraries.building import open_environment
 from howdah_common.libraries.caller import Caller
-from howdah_common.libraries.environment import open_environment
 from howdah_common.libraries.installed import BASE_FOLDERS, PLATFORM, distributions, name_of
 from howdah_common.libraries.pins import Pins
 

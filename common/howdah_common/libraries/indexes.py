@@ -2,12 +2,14 @@
 
 import configparser
 import os
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from howdah_common.errors import UsageError
+from howdah_common.libraries.credentials import public
 from howdah_common.libraries.installed import BASE_PREFIX
 
 Options = dict[str, list[str]]  # The values of pip's options, by their long names.
@@ -68,13 +70,28 @@ class Indexes:
         earlier = self.variables.get("UV_FIND_LINKS")
         self.variables["UV_FIND_LINKS"] = f"{earlier},{url}" if earlier else url
 
+    def files(self) -> list[Path]:
+        """The files that settings come from."""
+        configured = self.variables.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+        files = [Path(configured, "uv/uv.toml"), Path("/etc/uv/uv.toml"), Path("pyproject.toml")]
+        files += (folder / "uv.toml" for folder in (Path.cwd(), *Path.cwd().parents))
+        for name in ("PIP_CONFIG_FILE", "UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE"):
+            files += map(Path, self.variables.get(name, "").split())
+        return [file for file in files if os.access(file, os.R_OK) and file.is_file()]
+
+    def shown(self, text: str) -> str:
+        """Hide logins, and the indexes' paths too, where some of them keep a token."""
+        text = public(text)
+        settings = (value for name, value in self.variables.items() if name.startswith("UV_"))
+        for host, path in re.findall(r"(https?://[^/\s]+)(/[^\s,]+)", public(" ".join(settings))):
+            if private := path.rstrip("/").removesuffix("/simple"):
+                text = text.replace(host + private, f"{host}/...")
+        return text
+
     def identity(self) -> object:
         """A value that changes when the settings do, or the files in a folder of wheels."""
         names = sorted(name for name in self.variables if name.startswith("UV_"))
-        configured = self.variables.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-        files = [Path("uv.toml"), Path(configured, "uv/uv.toml"), Path("/etc/uv/uv.toml")]
-        for name in ("UV_CONFIG_FILE", "UV_CONSTRAINT", "UV_OVERRIDE"):
-            files += map(Path, self.variables.get(name, "").split())
+        files = self.files()
         files += (file for folder in self.folders for file in (folder, *sorted(folder.glob("*"))))
         settings = [(name, self.variables[name]) for name in names]
         return [settings, self.arguments, [stamp(file) for file in files if file.is_file()]]

@@ -10,7 +10,9 @@ PLATFORM = f"{sys.platform} {os.uname().machine} {sys.implementation.cache_tag}"
 
 
 def site_folders() -> list[str]:
-    return [entry for entry in sys.path if entry.endswith(("/site-packages", "/dist-packages"))]
+    """The entries of the import path where libraries may be installed."""
+    named = set(map(os.path.abspath, filter(None, os.environ.get("PYTHONPATH", "").split(":"))))
+    return [entry for entry in sys.path if entry.endswith("-packages") or entry in named]
 
 
 # These are taken before any job's environment is activated, which changes them.

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from howdah_common.errors import UsageError
 from howdah_common.libraries.cache import Entry
-from howdah_common.libraries.credentials import public
 from howdah_common.libraries.indexes import Indexes
 from howdah_common.libraries.installed import BASE_PYTHON
 
@@ -36,8 +35,10 @@ class Installer:
         self._entry = entry
         self._indexes = indexes
         self._waiting = waiting
+        self._used_variables: set[str] = set()  # Their values may be secrets.
 
     def write(self, name: str, lines: list[str]) -> str:
+        self._used_variables.update(re.findall(r"\$\{(\w+)\}", " ".join(lines)))
         (self.scratch / name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
         return str(self.scratch / name)
 
@@ -104,7 +105,10 @@ class Installer:
 
     def _shown(self, output: str) -> str:
         text = re.sub(rf"(file://)?{re.escape(str(self.scratch))}/(\w+/)*", "", output)
-        return public(text).strip()[-MAX_MESSAGE_CHARS:]
+        for variable in self._used_variables:
+            if value := self._indexes.variables.get(variable):
+                text = text.replace(value, f"${{{variable}}}")
+        return self._indexes.shown(text).strip()[-MAX_MESSAGE_CHARS:]
 
 
 @contextlib.contextmanager

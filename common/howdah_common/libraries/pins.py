@@ -18,4 +18,4 @@ class Resolution:
 
     pins: Pins
     wheels: Path  # The folder with the wheels that travel.
-    secret_files: dict[Path, str]  # Requirements files with credentials, and their text without.
+    secret_files: dict[Path, str]  # Files with an index's credentials, and their text without.

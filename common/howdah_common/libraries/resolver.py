@@ -69,7 +69,9 @@ def resolve(
 
     entry = open_entry(key, build, waiting)
     pins = Pins(**json.loads((entry.path / _PINS).read_text()))
-    return Resolution(pins, entry.path, requirements.secret_files), entry
+    texts = {file.resolve(): file.read_text("utf-8", "replace") for file in indexes.files()}
+    secret_files = {file: public(text) for file, text in texts.items() if public(text) != text}
+    return Resolution(pins, entry.path, secret_files | requirements.secret_files), entry
 
 
 class _Resolver:

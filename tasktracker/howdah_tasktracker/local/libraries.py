@@ -34,7 +34,7 @@ def install_libraries(
         pins = resolved = _resolve_upload(package, manifest, own, caller)
     if not pins:
         return None
-    from howdah_common.libraries.environment import open_environment
+    from howdah_common.libraries.building import open_environment
 
     environment = open_environment(pins, package, caller)
     return Libraries(environment, environment.replaces_any, resolved)

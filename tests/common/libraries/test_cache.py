@@ -7,8 +7,8 @@ import pytest
 
 from howdah_common.errors import StorageError
 from howdah_common.libraries import cache
+from howdah_common.libraries.building import open_environment
 from howdah_common.libraries.caller import Caller
-from howdah_common.libraries.environment import open_environment
 from howdah_common.libraries.installed import PLATFORM
 from howdah_common.libraries.pins import Pins
 

@@ -6,8 +6,8 @@ import pytest
 
 from howdah import Job
 from howdah_common.errors import UsageError
+from howdah_common.libraries.building import open_environment
 from howdah_common.libraries.caller import Caller
-from howdah_common.libraries.environment import open_environment
 from howdah_common.libraries.installed import versions
 from howdah_common.libraries.requirements import Requirements
 from howdah_common.libraries.resolver import resolve
@@ -131,6 +131,17 @@ def test_a_wrong_password_is_not_shown(installed, index, monkeypatch):
     with pytest.raises(UsageError, match="401") as caught:
         installed("tiny")
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_token_in_a_path_or_a_variable_stays_there(installed, index, monkeypatch):
+    monkeypatch.setenv("WORD", "hunter2")
+    url = index.url("ada:${WORD}").replace("simple", "leaf-99-py3-none-any.whl")
+    assert installed(f"leaf @ {url}") == {"leaf": "99"}
+    monkeypatch.setenv("PIP_INDEX_URL", index.url("").replace("simple", "hunter2/simple"))
+    for text in ("tiny", f"leaf @ {url.replace('leaf', '${WORD}/leaf')}"):
+        with pytest.raises(UsageError, match=r"127\.0\.0\.1") as caught:
+            installed(text)
+        assert "hunter2" not in str(caught.value)
 
 
 def test_a_job_takes_requirements_as_text():
