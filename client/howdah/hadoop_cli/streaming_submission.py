@@ -1,7 +1,6 @@
 """Turns Streaming's options into a submission: its description, its properties and its files."""
 
 import os
-import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -14,8 +13,7 @@ from howdah.paths import locate
 from howdah.session.backends import LastingCluster
 from howdah.session.submitter import Session, Submission
 from howdah_common.errors import PathNotFound
-from howdah_common.fs.filesystem import FileStatus, FileSystem
-from howdah_common.fs.os_errors import translating
+from howdah_common.fs.copying import download
 from howdah_engine.protocol.package import STREAMING_JOB_NAME, SideFile, StreamingSpec
 from howdah_engine.streaming.config import StreamingConfig, write_streaming_package
 from howdah_engine.streaming.scripts import split_command
@@ -74,23 +72,11 @@ def _side_file(session: Session, downloads: str, typed: str, is_archive: bool = 
         place = session.locate(text) if ":/" in text else locate(text, session.user, False)
         source = Path(place.path)
         if not place.is_local and (found := session.fs.find(place.path)):
-            source = Path(tempfile.mkdtemp(dir=downloads), source.name)
-            _download(session.fs, found, source)
+            source = download(session.fs, found, Path(tempfile.mkdtemp(dir=downloads)))
         elif not (place.is_local and source.exists()):
             continue
         return SideFile(source, name or source.name, is_archive)
     raise SideFileNotFound(f"File {typed} does not exist.")
-
-
-def _download(fs: FileSystem, status: FileStatus, target: Path) -> None:
-    with translating(target):
-        if status.is_folder:
-            target.mkdir()
-            for child in fs.children(status.path):
-                _download(fs, child, target / child.name)
-        else:
-            with fs.open(status.path) as source, target.open("wb") as copy:
-                shutil.copyfileobj(source, copy, 1 << 20)
 
 
 def _by_shipped_name(command: str, side_files: list[SideFile]) -> str:

@@ -5,6 +5,7 @@ little, so that the fork server is already loading while the daemons load here.
 """
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -28,6 +29,9 @@ class EmbeddedCluster:
         self._stopping.callback(leftovers.remove, self.folder)
         self._link = ForkLink(self.folder, None, has_store=False, temporary=self.folder)
         self._stopping.callback(self._link.stop)
+        # It then loads while this process does. A wrong guess costs only time.
+        if any(word.startswith(("s3://", "s3a://", "s3n://")) for word in sys.argv):
+            self._link.load_s3()
 
     def start(self) -> "Address":
         from howdah.launch.embedded_daemons import start_daemons

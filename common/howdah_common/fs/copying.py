@@ -9,9 +9,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from howdah_common.errors import HowdahError, Unavailable
+from howdah_common.errors import HowdahError, Unavailable, UsageError
+from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.fs.os_errors import translating
 
 CHUNK_BYTES = 1 << 20
@@ -69,6 +71,22 @@ def noting_failure(errors: Errors, path: str) -> Iterator[None]:
         raise
     except HowdahError as error:
         errors[path] = error
+
+
+def download(fs: FileSystem, status: FileStatus, folder: Path) -> Path:
+    """Copy a file, or a folder with all below it, into the local `folder`. Return the copy."""
+    if status.name in ("", ".", ".."):  # An object's key may have such a part.
+        raise UsageError(f"{status.path} cannot be the name of a local file. Rename or remove it.")
+    target = folder / status.name
+    with translating(target):
+        if status.is_folder:
+            target.mkdir()
+            for child in fs.children(status.path):
+                download(fs, child, target)
+        else:
+            with fs.open(status.path) as source, target.open("wb") as copy:
+                pump(source, copy.write)
+    return target
 
 
 def pump(

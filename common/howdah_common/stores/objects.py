@@ -10,7 +10,7 @@ from functools import partial
 from itertools import islice
 from typing import BinaryIO, NamedTuple, TypeVar, cast
 
-from howdah_common.errors import IsAFolder, NotAFolder, PathNotFound, UsageError
+from howdah_common.errors import IsAFolder, NotAFolder, PathNotFound, StorageError, UsageError
 from howdah_common.fs.filesystem import BlockLocation, FileStatus, FileSystem, ListedFile, Span
 from howdah_common.fs.urls import parent, split_root
 from howdah_common.stores.reading import MAX_REQUESTS, ObjectReader, ReadAhead
@@ -136,7 +136,9 @@ class ObjectStore(FileSystem):
         inside = in_thread(lambda: any(self.objects(path, limit=1)), "request")
         try:
             stored = self.head(path)
-        except PermissionError:  # Rights may cover all below a folder, but not its own name.
+        except StorageError:
+            # Rights may cover all below a folder, but not its own name. And where both requests
+            # fail, only the listing's reply says why.
             if inside.result():
                 return folder_status(path)
             raise

@@ -125,7 +125,12 @@ class Requests:
             raise errors.Unreachable(
                 f"{failed}: {self._endpoint} does not answer. {_ENDPOINT}."
             ) from None
-        except (exceptions.HTTPClientError, exceptions.IncompleteReadError, HTTPError):
+        except (exceptions.HTTPClientError, exceptions.IncompleteReadError, HTTPError) as error:
+            if isinstance(error.__context__, ValueError):  # It quotes the header, with the key.
+                raise errors.AccessDenied(
+                    "This machine's credentials for S3 hold a line break, or another character "
+                    "that no request may. Set them again."
+                ) from None
             raise errors.Unreachable(
                 f"{failed}: the connection to {self._endpoint} keeps breaking. {_ENDPOINT}."
             ) from None
@@ -170,6 +175,8 @@ class Requests:
                 f"{failed}: {endpoint} denies that to this machine's credentials. Ask the "
                 "bucket's owner for the right, or choose other credentials, as with AWS_PROFILE."
             )
+        if code.isdigit():
+            return self.not_s3(verb, path)
         return errors.StorageError(
             f"{failed}: {endpoint} refused with {code}. Look that up in the store's manual."
         )

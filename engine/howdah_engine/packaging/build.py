@@ -3,14 +3,21 @@
 import os
 import re
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
 
 from howdah_common.errors import PathNotFound, UsageError
+from howdah_common.fs.copying import download
+from howdah_common.fs.local import LocalFileSystem
+from howdah_common.fs.store_paths import STORE_PREFIX
+from howdah_common.fs.urls import is_url, normal_url
 from howdah_common.libraries.pins import Resolution
+from howdah_common.stores.resolver import Resolver
 from howdah_engine.formats import Pairs
 from howdah_engine.job import Definition
 from howdah_engine.jobcode.job_file import is_installed
@@ -54,16 +61,25 @@ def package_job(
         **(_job_file_fields(source, texts) if source else {}),
     )
     folders = [Path.cwd(), *([source.file.parent] if source else [])]
-    side_files = [_side_file(typed, folders, is_archive=False) for typed in definition.job.files]
-    side_files += [_side_file(typed, folders, is_archive=True) for typed in definition.job.archives]
     members: dict[str, Path | bytes] = {f"{CODE}/{name}": path for name, path in code.items()}
-    write_package(file, manifest, members | {PICKLE: pickled.data}, side_files, libraries)
+    with ExitStack() as downloads:
+        find = partial(_side_file, folders, downloads)
+        side_files = [find(typed, is_archive=False) for typed in definition.job.files]
+        side_files += [find(typed, is_archive=True) for typed in definition.job.archives]
+        write_package(file, manifest, members | {PICKLE: pickled.data}, side_files, libraries)
 
 
-def _side_file(typed: str | os.PathLike[str], folders: list[Path], is_archive: bool) -> SideFile:
+def _side_file(
+    folders: list[Path], downloads: ExitStack, typed: str | os.PathLike[str], is_archive: bool
+) -> SideFile:
     """`typed` is `path` or `path#name`. A relative path is looked for in each of `folders`."""
     text = os.fspath(typed)
     for path, name in ((text, ""), text.rpartition("#")[::2]):
+        if is_url(path) and not STORE_PREFIX.match(path):
+            fs = Resolver(LocalFileSystem())
+            if found := fs.find(normal_url(path)):
+                place = downloads.enter_context(tempfile.TemporaryDirectory(prefix="howdah-"))
+                return SideFile(download(fs, found, Path(place)), name or found.name, is_archive)
         for folder in folders if path else ():
             if (source := folder / os.path.expanduser(path)).exists():
                 return SideFile(source, name or Path(os.path.normpath(source)).name, is_archive)

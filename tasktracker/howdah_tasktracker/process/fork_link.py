@@ -2,6 +2,7 @@
 
 To ask for a process, send one byte with two descriptors: the process's channel and its log. The
 server answers with `EVENT` records. It ends, with all its processes, when the socket closes.
+`LOAD_S3` comes with no descriptors, and gets no answer.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ from pathlib import Path
 # A fork that failed is a start with the pid 0, and the error's number in place of the exit code.
 EVENT = struct.Struct("<?iiQ")
 LOG_NAME = "forkserver.log"
+LOAD_S3 = b"s"
 
 _DEFAULT_VARIABLES = {
     # No library may start threads before the fork, and there is a slot for each core anyway.
@@ -64,6 +66,13 @@ class ForkLink:
                 start_new_session=True,  # Out of reach of the terminal's Ctrl-C.
             )
         self.socket = ours
+        self.has_s3 = False
+
+    def load_s3(self) -> None:
+        """Have the server load S3's client, which saves each later process a quarter second."""
+        with contextlib.suppress(ConnectionError):  # The next fork finds the server dead.
+            self.socket.sendall(LOAD_S3)
+        self.has_s3 = True
 
     def stop(self) -> int:
         """End the server and its processes, and return its exit code. A repeat does no harm."""

@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from howdah_common.startup import loading
 from howdah_tasktracker.local import leftovers
-from howdah_tasktracker.process.fork_link import EVENT, SERVER_VARIABLES
+from howdah_tasktracker.process.fork_link import EVENT, LOAD_S3, SERVER_VARIABLES
 from howdah_tasktracker.process.process_tree import (
     EXIT_CHILDLESS,
     adopt_orphans,
@@ -56,7 +56,10 @@ class ForkServer:
                 request, descriptors, _, _ = socket.recv_fds(self._control, 1, 2)
                 if not request:
                     break
-                self._fork(*descriptors)
+                if request == LOAD_S3:
+                    _load_s3()
+                else:
+                    self._fork(*descriptors)
         return True
 
     def kill_all(self) -> None:
@@ -125,6 +128,13 @@ class ForkServer:
     def _tell(self, event: bytes) -> None:
         with contextlib.suppress(ConnectionError):  # `serve` learns that the tracker is gone.
             self._control.sendall(event)
+
+
+def _load_s3() -> None:
+    with loading(), contextlib.suppress(ImportError):  # An attempt says what to install.
+        from howdah_common.stores import s3, s3_requests  # noqa: F401
+
+        s3_requests.preload()
 
 
 def main(descriptor: str, paths: str, temporary: str | None = None) -> NoReturn:

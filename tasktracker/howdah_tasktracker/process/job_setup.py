@@ -54,17 +54,17 @@ class JobSetup:
             self._libraries[key] = asyncio.wrap_future(in_thread(provide))
         return await asyncio.shield(self._libraries[key])
 
-    def take_process(self, libraries: Libraries | None) -> AttemptProcess:
+    def take_process(self, libraries: Libraries | None, uses_s3: bool) -> AttemptProcess:
         """Libraries that only add to the node's are put on the path after the fork."""
         if not (libraries and libraries.needs_own_server):
-            return self._processes.take()
+            return self._processes.take(uses_s3)
         python, config = libraries.environment.python, self._config
         if python not in self._own_servers:
             link = ForkLink(
                 self._job.path, config.access.token, bool(config.namenode), python=str(python)
             )
             self._own_servers[python] = Processes(link)
-        return self._own_servers[python].take()
+        return self._own_servers[python].take(uses_s3)
 
     def close(self) -> None:
         """Stop any installation and fork server, and let the cache have the libraries back."""

@@ -137,10 +137,14 @@ class Processes:
         self._attach()
         self._spare = self._fork()
 
-    def take(self) -> AttemptProcess:
+    def take(self, uses_s3: bool = False) -> AttemptProcess:
         """Return a process that waits for orders. Raises `OSError` if resources have run out."""
         if self._is_linked:
             self._read_events()
+        if uses_s3 and self._is_linked and not self._link.has_s3:
+            self._link.load_s3()
+            self._spare.kill()
+            self._spare = self._fork()
         if self._spare.ended.is_set():
             self._spare = self._fork()
         process, self._spare = self._spare, self._fork()

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from howdah_common.errors import DiskFull, HowdahError
+from howdah_common.fs.urls import scheme_of
 from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome, Progress
 from howdah_engine.protocol.settings import EngineSettings
 from howdah_tasktracker.local.leftovers import remove_tree
@@ -107,8 +108,9 @@ class RunningAttempt:
         if own:
             assignment = self.assignment.model_copy(update=resolved)
             orders = orders.model_copy(update={"assignment": assignment})
+        paths = (*self.assignment.inputs, self.assignment.output)
         try:
-            process = self._setup.take_process(libraries)
+            process = self._setup.take_process(libraries, "s3" in map(scheme_of, paths))
         except OSError as error:
             return Outcome(failure=failures.fork_failure(str(error), orders.node))
         outcome = await self._run_process(process, orders, log)
