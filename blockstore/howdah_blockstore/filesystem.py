@@ -1,17 +1,19 @@
 """The block store as the `FileSystem` of tasks and the committer."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO, cast
 
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client.bulk import batches
 from howdah_blockstore.client_protocol import Entry
-from howdah_common.errors import NotAFolder, PathNotFound
-from howdah_common.fs.filesystem import BlockLocation, FileStatus, FileSystem, ListedFile
+from howdah_blockstore.errors import FileBusy, LeaseLost
+from howdah_common.errors import FolderNotEmpty, NotAFolder, PathExists, PathNotFound, Unavailable
+from howdah_common.fs.filesystem import BlockLocation, FileStatus, ListedFile
+from howdah_common.fs.renaming import RenamingFileSystem
 
 
-class StoreFileSystem(FileSystem):
+class StoreFileSystem(RenamingFileSystem):
     scheme = "hdfs"
 
     def __init__(self, client: StoreClient) -> None:
@@ -60,6 +62,21 @@ class StoreFileSystem(FileSystem):
 
     def publish(self, staged: FileStatus, output: str, overwrite: bool) -> None:
         self.client.publish(staged.path, staged.version, output, overwrite)
+
+    def put(self, path: str, data: bytes, *, new: bool = False) -> None:
+        try:
+            self.client.write(path, data, overwrite=not new)
+        except (FileBusy, LeaseLost) as error:  # A writer was killed, or this one was paused.
+            raise (PathExists if new else Unavailable)(str(error)) from None
+
+    def move(self, moves: Iterable[tuple[str, str]]) -> None:
+        for source, target in moves:
+            self.client.rename(source, target, overwrite=True)
+
+    def delete_if_empty(self, folder: str) -> None:
+        with contextlib.suppress(PathNotFound, NotAFolder, FolderNotEmpty):
+            if self.client.status(folder).is_folder:
+                self.client.delete(folder)
 
 
 def _status(entry: Entry) -> FileStatus:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Generic, TypeVar
 
 from howdah_common.conf.properties import Conf
+from howdah_common.fs.urls import parent
 from howdah_common.messages import Message, Nothing, Rpc
 from howdah_engine.protocol.messages import Counters, Failure, HotKey, JobRequest, Kind
 from howdah_jobtracker.protocol import NodeLoad
@@ -74,6 +75,12 @@ class FailureReport(Message):
     failure: Failure
 
 
+class ReplacedPartition(Message):
+    partition: str  # Its folder within the output, such as "day=2027-01-04".
+    old_bytes: int
+    new_bytes: int
+
+
 class JobStatus(Message):
     id: str
     name: str  # At most its first thousand characters.
@@ -95,6 +102,7 @@ class JobStatus(Message):
     waiting_for: str | None = None  # Why it cannot go on just now.
     warnings: list[str] = []  # For the summary: bytes that are not UTF-8, ignored settings.
     findings: list[str] = []  # Why it was slow.
+    replaced: list[ReplacedPartition] = []  # What overwrite="partitions" has replaced.
     submitted_ms: int
     elapsed_ms: int
 
@@ -190,7 +198,7 @@ KILL_JOB = Rpc("kill_job", JobQuery, JobStatus)
 
 def work_folder(output: str, job_id: str) -> str:
     """The hidden sibling of `output` below which a job's attempts write."""
-    return posixpath.join(posixpath.dirname(output), f".howdah-{job_id}")
+    return posixpath.join(parent(output), f".howdah-{job_id}")
 
 
 def attempt_folder(output: str, job_id: str, attempt_id: str) -> str:

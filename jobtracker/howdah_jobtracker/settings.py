@@ -174,6 +174,17 @@ class JobSettings(Settings):
         "How long an attempt runs, at the least, before it can get a backup.",
         ge=0,
     )
+    commit_lock_ms: Milliseconds = setting(
+        "howdah.commit.lock.ms",
+        20_000,
+        "How long an output stays locked after the process that commits it was last heard of.",
+        ge=1000,
+    )
+    allow_shrink: bool = setting(
+        "howdah.partitions.allow.shrink",
+        False,
+        "Let `--overwrite-partitions` replace a partition by under a tenth of its bytes.",
+    )
 
 
 class PoolSettings(Settings):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from importlib import import_module
 from inspect import iscoroutinefunction, isgeneratorfunction
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -51,6 +51,12 @@ def run(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an earlier job's output, on success.")
     ] = False,
+    overwrite_partitions: Annotated[
+        bool,
+        typer.Option(
+            "--overwrite-partitions", help="Replace only the partitions that the job writes."
+        ),
+    ] = False,
     detach: Annotated[
         bool, typer.Option("--detach", help="Print the job's id, and leave it running.")
     ] = False,
@@ -94,6 +100,12 @@ def run(
         conf["mapreduce.input.fileinputformat.split.maxsize"] = str(_size(split_size))
     params = dict(split_assignment(text, "--param") for text in param or [])
     loan = loan_of(on, workers, worker_option)
+    if overwrite and overwrite_partitions:
+        raise UsageError(
+            "--overwrite replaces a whole table, and --overwrite-partitions keeps the partitions "
+            "that the job does not write. Pass only one of them."
+        )
+    replacing: bool | Literal["partitions"] = "partitions" if overwrite_partitions else overwrite
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     with ExitStack() as stack:
@@ -113,7 +125,7 @@ def run(
             driver = driver_of(source.module)
             if detach:
                 _check_detachable(backend, bool(driver), args or [])
-            overrides = Overrides(conf, params, file or [], archive or [], overwrite)
+            overrides = Overrides(conf, params, file or [], archive or [], replacing)
             session = Session(backend, conf, choose_display(allow_bars=not local))
             cluster = stack.enter_context(Cluster(session, overrides, source))
             until_connected.pop_all()

@@ -58,7 +58,14 @@ the job cannot be launched, and 6 if interrupted."""
 HELP_FLAGS = ("-help", "-info", "-h", "--help")
 _FLAGS = ("-lazyOutput", "-background", "-verbose", "-debug", *HELP_FLAGS)
 _LISTS = ("-input", "-file")
-_REPEATED = ("-cmdenv", "-jobconf", "-cacheFile", "-cacheArchive", "-additionalconfspec", "-requirements")
+_REPEATED = (
+    "-cmdenv",
+    "-jobconf",
+    "-cacheFile",
+    "-cacheArchive",
+    "-additionalconfspec",
+    "-requirements",
+)
 _SINGLE = (
     *("-output", "-mapper", "-combiner", "-reducer", "-numReduceTasks", "-inputformat"),
     *("-outputformat", "-partitioner", "-io", "-inputreader", "-dfs", "-mapdebug", "-reducedebug"),

@@ -21,6 +21,8 @@ from howdah_engine.formats import Pairs
 from howdah_engine.job import Definition, InputOverride, Job
 from howdah_engine.packaging.build import package_job
 from howdah_engine.packaging.source import JobSource
+from howdah_engine.plan.growing import shapes_of
+from howdah_engine.protocol.messages import Overwrite
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -34,7 +36,7 @@ class Overrides:
     params: dict[str, str] = field(default_factory=dict)
     files: Sequence[str] = ()
     archives: Sequence[str] = ()
-    overwrite: bool = False
+    overwrite: Overwrite = False
 
 
 class Cluster:
@@ -58,7 +60,7 @@ class Cluster:
         self._job_numbers = itertools.count()
 
     def run(
-        self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: bool = False
+        self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: Overwrite = False
     ) -> Result:
         """Run a job to its end, and return its result. An interrupt kills the job.
 
@@ -67,7 +69,8 @@ class Cluster:
             input: A path or a glob, an earlier job's result, an `Input`, or a list of these. It
                 is None for a format that reads no files.
             output: The folder to write, or `cluster.temp()`. It appears only if the job succeeds.
-            overwrite: Whether to replace an earlier job's output that lies there.
+            overwrite: Whether to replace an earlier job's output that lies there. With
+                `"partitions"`, only the `partition_by` folders that this job writes are replaced.
 
         Raises:
             JobFailed: If the job fails or is killed.
@@ -80,7 +83,7 @@ class Cluster:
             raise
 
     def submit(
-        self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: bool = False
+        self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: Overwrite = False
     ) -> JobHandle:
         """Start a job, and return a handle on it at once. The parameters are those of `run`."""
         if not isinstance(job, Job):
@@ -102,7 +105,7 @@ class Cluster:
             inputs=[source.path for source in sources],
             output=os.fspath(output),
             name=job.name,
-            overwrite=overwrite or overrides.overwrite,
+            overwrite=_overwrite(job, output, overwrite, overrides.overwrite),
             conf={**job.conf, **overrides.conf},  # The plan attempt needs the job's conf too.
             params=overrides.params,
             python=f"{sys.version_info.major}.{sys.version_info.minor}",
@@ -148,6 +151,19 @@ class Cluster:
             variable = next(names, "job")
             return source.name if variable == "job" else f"{source.name}.{variable}"
         return getattr(job.mapper, "__name__", "job").replace("<lambda>", "job")
+
+
+def _overwrite(job: Job, output: object, own: Overwrite, commanded: Overwrite) -> Overwrite:
+    """Where a driver and the command line differ over a table, the way that deletes less wins."""
+    if isinstance(own, str) and own != "partitions":
+        raise UsageError(f'overwrite= takes True, False or "partitions", not {own!r:.100}.')
+    is_table = bool(getattr(job.output_format, "partition_by", None))
+    if commanded == "partitions" and not is_table and (own is True or isinstance(output, Temp)):
+        commanded = False
+    if "partitions" in (own, commanded):
+        shapes_of(job)
+        return "partitions"
+    return bool(own or commanded)
 
 
 def connect(

@@ -15,7 +15,7 @@ from howdah.session.result import Result
 from howdah_common.errors import HowdahError
 from howdah_engine.protocol.messages import JobRequest
 from howdah_jobtracker.client import JobClient
-from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus
+from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus, ReplacedPartition
 
 logger = logging.getLogger("howdah")
 
@@ -60,7 +60,8 @@ class Submitted:
     package: IO[bytes]  # It is kept until the job ends, for a replay file.
     typed_output: str
     result_of: Callable[[Counter[str]], Result]  # It takes the job's counters.
-    finish: Callable[[], None] | None  # What remains to do once the job has succeeded.
+    # What remains to do once the job has succeeded. It tells which partitions it has replaced.
+    finish: Callable[[], list[ReplacedPartition]] | None
     run_inline: Callable[[str], None] | None  # With `--local`, it runs the job's tasks.
     kill_inline: Callable[[str], JobStatus] | None
 
@@ -141,7 +142,7 @@ class JobHandle:
     def _result(self) -> Result:
         status, submitted = self._status, self._submitted
         if status.state == JobState.SUCCEEDED and submitted.finish:
-            submitted.finish()
+            self._status = status = status.model_copy(update={"replaced": submitted.finish()})
         self._watcher.ended(status, submitted.typed_output)
         if status.state != JobState.SUCCEEDED:
             raise JobFailed.of(status, save_replay(status, submitted.request, submitted.package))

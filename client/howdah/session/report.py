@@ -58,6 +58,9 @@ def summary(status: JobStatus, typed_output: str) -> str:
         ("Tasks", _tasks(status, counts)),
         ("Wrote", f"{_amount(counts[written], counts[Counter.BYTES_WRITTEN])} to {typed_output}"),
     ]
+    for each in status.replaced:
+        sizes = f"was {format_size(each.old_bytes)}, now {format_size(each.new_bytes)}"
+        rows.append(("Replaced", f"{each.partition}: {sizes}"))
     if skipped := counts[Counter.SKIPPED_RECORDS]:
         where = f"{typed_output.rstrip('/')}/_skipped"
         rows.append(("Skipped", f"{_plural(skipped, 'bad record')}, listed in {where}"))

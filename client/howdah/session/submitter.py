@@ -34,9 +34,11 @@ from howdah_common.stores.shared_folders import can_hold_output, is_shared
 from howdah_common.users import current_user
 from howdah_engine.formats import InputFormat
 from howdah_engine.plan.listing import list_inputs, match_input, refuse_output_over_inputs
-from howdah_engine.protocol.messages import JobRequest
+from howdah_engine.protocol.messages import JobRequest, Overwrite
 from howdah_jobtracker.client import JobClient
+from howdah_jobtracker.commit.submission import check_output
 from howdah_jobtracker.resources import SCRATCH_FOLDER, work_folder
+from howdah_tasktracker.local.leftovers import WorkFolder
 
 # How long a client waits for a JobTracker that has answered before, and is being restarted.
 RESTART_PATIENCE_S = 24 * 3600.0
@@ -49,7 +51,7 @@ class Submission:
     inputs: Sequence[str]  # The paths as typed. An input that is no file has "".
     output: str
     name: str
-    overwrite: bool = False
+    overwrite: Overwrite = False
     conf: Conf = field(default_factory=dict)
     params: dict[str, str] = field(default_factory=dict)
     python: str | None = None
@@ -156,13 +158,14 @@ class Session:
             self._withdraw(request)
             raise
         if not self.has_store:
-            self.backend.delete_on_exit(work_folder(request.output, status.id))
+            work = work_folder(request.output, status.id)
+            self.backend.delete_on_exit(
+                WorkFolder.of(work, status.id, request.output, request.package)
+            )
 
         finish = None
         if self._is_copied(output):
-            finish = partial(
-                copy_out, self.fs, request.output, output.path, submission.overwrite, status.id
-            )
+            finish = partial(copy_out, self.fs, request, output.path, status.id)
         fs, path = self._fs_of(output), f"file://{output.path}" if finish else output.path
         submitted = Submitted(
             request=request,
@@ -220,7 +223,10 @@ class Session:
         if self.has_store:
             folder = f"{SCRATCH_FOLDER}/{secrets.token_hex(16)}"
         else:
-            folder = os.path.realpath(tempfile.mkdtemp(prefix="howdah-scratch-"))
+            make = getattr(self.backend, "make_temp_folder", None)  # Borrowed workers lack /tmp.
+            folder = (
+                make() if make else os.path.realpath(tempfile.mkdtemp(prefix="howdah-scratch-"))
+            )
             self.backend.delete_on_exit(folder)
         self._cleanup.callback(self.fs.delete, folder)
         return folder
@@ -263,7 +269,7 @@ class Session:
     def _fs_of(self, place: Location) -> FileSystem:
         return LocalFileSystem() if self._is_copied(place) else self.fs
 
-    def _check(self, inputs: list[Location], output: Location, overwrite: bool) -> None:
+    def _check(self, inputs: list[Location], output: Location, overwrite: Overwrite) -> None:
         fs, alike = self._fs_of(output), []
         for place in itertools.filterfalse(self._is_left_to_cluster, inputs):
             try:
@@ -284,7 +290,7 @@ class Session:
         # The JobTracker makes this check too. It is made here only where that would come too late.
         if any(place.is_local for place in (*inputs, output)) and fs.find(output.path):
             refuse_output_over_inputs(fs, alike, output.path)
-            fs.check_output(output.path, overwrite)
+            check_output(fs, output.path, overwrite)
 
     def _on_cluster(self, inputs: list[Location | None], readers: Sequence[Hashable]) -> list[str]:
         paths = [place.path if place else "" for place in inputs]

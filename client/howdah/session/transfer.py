@@ -1,13 +1,22 @@
 """Copies a job's `file://` inputs into the block store, and its output back."""
 
 import posixpath
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 
 from howdah_common.fs.copying import Progress, copy_all, pump
 from howdah_common.fs.filesystem import SUCCESS_MARKER, FileStatus, FileSystem
 from howdah_common.fs.local import LocalFileSystem
 from howdah_engine.plan.listing import Listing
-from howdah_jobtracker.resources import work_folder
+from howdah_engine.protocol.messages import JobRequest, TableTypes
+from howdah_engine.protocol.tables import check_types
+from howdah_jobtracker.commit.committer import publish_folder
+from howdah_jobtracker.commit.lock import LockBusy
+from howdah_jobtracker.commit.manifests import STAGED
+from howdah_jobtracker.commit.stepwise import StepwiseCommit, clear_up
+from howdah_jobtracker.resources import ReplacedPartition, work_folder
+from howdah_jobtracker.settings import JobSettings
 
 
 def copy_in(listing: Listing, store: FileSystem, mirror: str) -> str:
@@ -21,19 +30,35 @@ def copy_in(listing: Listing, store: FileSystem, mirror: str) -> str:
     return mirror + listing.path
 
 
-def copy_out(store: FileSystem, source: str, output: str, overwrite: bool, job_id: str) -> None:
-    """Make the local `output` appear, whole or not at all."""
-    local, staged = LocalFileSystem(), work_folder(output, job_id)
-    files, published = posixpath.join(staged, "files"), posixpath.join(staged, "output")
+def copy_out(
+    store: FileSystem, request: JobRequest, output: str, job_id: str
+) -> list[ReplacedPartition]:
+    """Commit the job's output from the store to the local `output`, as a JobTracker would."""
+    source, overwrite, conf = request.output, request.overwrite, request.conf
+    local, work = LocalFileSystem(), work_folder(output, job_id)
+    files, staged = posixpath.join(work, "files"), posixpath.join(work, STAGED)
+    commit = StepwiseCommit(local, output, job_id, JobSettings.from_conf(conf), is_transient=True)
     try:
         marker = store.status(f"{source}/{SUCCESS_MARKER}")
         data = (file for file in store.walk(source) if file.path != marker.path)
         for group in (data, [marker]):  # What is newer than the marker is taken for the user's.
             _copy(store, local, ((file, files + file.path.removeprefix(source)) for file in group))
-        local.gather([files], published)  # Which syncs the folders.
-        local.publish(local.status(published), output, overwrite)
+        local.gather([files], staged)  # Which syncs the folders.
+        if overwrite == "partitions":
+            check_types(output, _types(local, output), _types(local, staged))
+        while True:
+            with suppress(LockBusy):
+                receipt = commit.resume() or publish_folder(commit, local.status(staged), overwrite)
+                return receipt.replaced
+            time.sleep(1)
     finally:
-        local.delete(staged)
+        clear_up(local, output, job_id)
+
+
+def _types(fs: FileSystem, table: str) -> TableTypes:
+    from howdah_engine.plan.growing import describe_table  # It loads Arrow.
+
+    return describe_table(fs, table, [file.place for file in fs.list_files(table)]).types
 
 
 def _copy(source: FileSystem, target: FileSystem, copies: Iterable[tuple[FileStatus, str]]) -> None:

@@ -7,13 +7,18 @@ Paths are absolute and normalised, and may be URLs (see `urls.py`). Failures are
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 
 from howdah_common.errors import NotAFolder, PathExists, PathNotFound
 
 SUCCESS_MARKER = "_SUCCESS"
+# In an output: the lock and the plan of a commit that is changing it step by step.
+COMMIT_FOLDER = "_howdah_commit"
+# In a table: an empty namesake of each file that is no job's, though it is older than the marker.
+FOREIGN_FOLDER = "_howdah_foreign"
+_IN_PARTITION = re.compile("[^/=]+=[^/]*/")
 # The parts of howdah, Hadoop and Spark, and the checksums that those two put beside their files.
 _PART_NAME = re.compile(r"\.?part-([mr]-)?[0-9]{5,}([.-].*)?|\._SUCCESS\.crc")
 
@@ -147,42 +152,72 @@ class FileSystem(ABC):
         """Raise unless `output` is free, or is an earlier job's output that may be replaced."""
         found = self.find_all([output, f"{output}/{SUCCESS_MARKER}"])
         if next(found):
-            refuse_to_replace(output, overwrite, is_job_output=bool(next(found)))
-            refuse_foreign_files(output, self._files_of_output(output))
+            is_job_output = bool(next(found))
+            shown = self.children(output) if is_job_output and not overwrite else ()
+            folders = [f"{child.name}/" for child in shown if child.is_folder]
+            refuse_to_replace(output, overwrite, is_job_output, folders)
+            refuse_foreign_files(output, self.files_of_output(output))
 
-    def _files_of_output(self, output: str) -> Sequence[ListedFile]:
+    def files_of_output(self, output: str) -> Sequence[ListedFile]:
+        """Each is dated by when it came to lie in `output`, as far as that is known."""
         return list(self.list_files(output))
 
 
-def refuse_to_replace(output: str, overwrite: bool, is_job_output: bool) -> None:
-    """Raise unless a job may publish over the existing path `output`."""
+def refuse_to_replace(
+    output: str, overwrite: bool, is_job_output: bool, places: Iterable[str] = ()
+) -> None:
+    """Raise unless a job may publish over the existing path `output`, which holds `places`."""
     if not is_job_output:
         raise PathExists(
             f"{output} already exists, and is not an earlier job's output (it has no "
             f"{SUCCESS_MARKER}), which is all that --overwrite replaces. Choose another path, or "
             "remove it."
         )
-    if not overwrite:
-        raise PathExists(f"{output} already exists. Choose another path or pass --overwrite.")
+    if overwrite:
+        return
+    if any(map(_IN_PARTITION.match, places)):
+        raise PathExists(
+            f"{output} already exists, and is a partitioned table. Pass --overwrite-partitions to "
+            "replace only the partitions that this job writes, or choose another path. "
+            "--overwrite would delete all the other partitions too."
+        )
+    raise PathExists(f"{output} already exists. Choose another path or pass --overwrite.")
 
 
-def refuse_foreign_files(output: str, files: Sequence[ListedFile]) -> None:
-    """Raise if `output` holds what its job did not write. A job writes its marker last."""
-    marked_ns = next((file.modified_ns for file in files if file.place == SUCCESS_MARKER), 0)
+def refuse_foreign_files(
+    output: str, files: Sequence[ListedFile], option: str = "--overwrite"
+) -> None:
+    """Raise if `output` holds what its job did not write."""
     markers = (file.place for file in files if file.place.endswith(f"/{SUCCESS_MARKER}"))
     if nested := min(markers, default=None):
         raise PathExists(
             f"{output}/{posixpath.dirname(nested)} is another job's output (it has its own "
-            f"{SUCCESS_MARKER}), and --overwrite would delete it. Move it out of {output}, or "
+            f"{SUCCESS_MARKER}), and {option} would delete it. Move it out of {output}, or "
             "choose another path."
         )
-    newer = (file.place for file in files if file.modified_ns > marked_ns)
-    if added := sorted(p for p in newer if not _PART_NAME.fullmatch(posixpath.basename(p))):
+    if added := foreign_files(files):
         others = f", with {len(added) - 1:,} more like it" if added[1:] else ""
         raise PathExists(
             f"{output}/{added[0]} was added or changed after the earlier job ended, and "
-            f"--overwrite would delete it{others}. Move it out of {output}, or choose another path."
+            f"{option} would delete it{others}. Move it out of {output}, or choose another path."
         )
+
+
+def foreign_files(files: Sequence[ListedFile]) -> list[str]:
+    """The places of an output's files that its job did not write. A job writes its marker last."""
+    marked_ns = next((file.modified_ns for file in files if file.place == SUCCESS_MARKER), 0)
+    notes = {file.place for file in files if file.place.startswith(f"{FOREIGN_FOLDER}/")}
+    return sorted(
+        file.place
+        for file in files
+        if file.modified_ns > marked_ns or (notes and f"{FOREIGN_FOLDER}/{file.place}" in notes)
+        if file.place not in notes and posixpath.basename(file.place) != SUCCESS_MARKER
+        if not is_part(posixpath.basename(file.place))
+    )
+
+
+def is_part(name: str) -> bool:
+    return bool(_PART_NAME.fullmatch(name))
 
 
 def is_within(path: str, folder: str) -> bool:

@@ -8,20 +8,20 @@ import shutil
 import stat
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, BinaryIO
 
-from howdah_common.errors import FileChanged, PathExists, StorageError, UsageError
+from howdah_common.errors import FileChanged, PathExists, UsageError
 from howdah_common.fs.durable import drop_from_cache, sync, sync_path
 from howdah_common.fs.filesystem import (
     SUCCESS_MARKER,
     BlockLocation,
     FileStatus,
-    FileSystem,
     ListedFile,
 )
 from howdah_common.fs.os_errors import translating
+from howdah_common.fs.renaming import CannotSwap, RenamingFileSystem
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
@@ -33,7 +33,7 @@ MAX_MOVE_IN_NS = 10 * 10**9
 CLOCK_REALTIME_COARSE = 5  # Linux's, which `time` does not name.
 
 
-class LocalFileSystem(FileSystem):
+class LocalFileSystem(RenamingFileSystem):
     scheme = "file"
 
     def status(self, path: str) -> FileStatus:
@@ -125,15 +125,43 @@ class LocalFileSystem(FileSystem):
             sync_path(os.path.dirname(output))
         _await_later_time(f"{output}/{SUCCESS_MARKER}")
 
+    def put(self, path: str, data: bytes, *, new: bool = False) -> None:
+        folder = os.path.dirname(path)
+        written = path if new else f"{folder}/.{os.urandom(8).hex()}"
+        with self.create(written) as file:
+            file.write(data)
+        if not new:
+            self.move([(written, path)])
+
+    def move(self, moves: Iterable[tuple[str, str]]) -> None:
+        changed, marker = set(), None
+        for source, target in moves:
+            with translating(f"{source}, on its way to {target}"):
+                os.rename(source, target)
+            changed |= {os.path.dirname(source), os.path.dirname(target)}
+            marker = target if os.path.basename(target) == SUCCESS_MARKER else marker
+        # A folder may be new, and then its own name must last too.
+        for folder in changed | set(map(os.path.dirname, changed)):
+            with translating(folder), suppress(FileNotFoundError, PermissionError):
+                sync_path(folder)
+        if marker:
+            _await_later_time(marker)
+
+    def delete_if_empty(self, folder: str) -> None:
+        with suppress(OSError):
+            os.rmdir(folder)
+
     def real_path(self, path: str) -> str:
         return os.path.realpath(path)
 
-    def _files_of_output(self, output: str) -> Sequence[ListedFile]:
+    def files_of_output(self, output: str) -> Sequence[ListedFile]:
         """Version 0.1 copied an output from a cluster in any order, and then moved its files in.
 
         So a marker's time is that of its move, which set its ctime and the folder's mtime. What
         else sets a ctime, such as chmod, leaves the folder's mtime behind.
         """
+        if not self.find(f"{output}/{SUCCESS_MARKER}"):
+            return super().files_of_output(output)
         with translating(output):
             marker, folder = os.stat(f"{output}/{SUCCESS_MARKER}"), os.stat(output)
         latest_ns = min(folder.st_mtime_ns, marker.st_mtime_ns + MAX_COPY_BACK_NS)
@@ -262,10 +290,7 @@ def _rename(source: str, target: str, exchange: bool) -> None:
     code = ctypes.get_errno() if failed else 0
     if code in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):  # Network file systems lack the flags.
         if exchange:
-            raise StorageError(
-                f"The file system of {target} cannot swap two folders in one step, so --overwrite "
-                "is not safe there. Remove the old output, or choose another path."
-            )
+            raise CannotSwap(f"The file system of {target} cannot swap two folders in one step.")
         os.rename(source, target)
     elif code == errno.EEXIST:
         raise PathExists(f"{target} appeared while the job ran. Choose another path.")

@@ -8,12 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
+from howdah_engine.plan.growing import describe_table
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import JobMistake, on_local_disk
 from howdah_engine.protocol.messages import Manifest
+from howdah_engine.protocol.tables import table_part
 from howdah_engine.runtime.context import Context
 
 COPY_BYTES = 1 << 20
+_WRITTEN_TO = {"hdfs": Counter.HDFS_BYTES_WRITTEN, "file": Counter.FILE_BYTES_WRITTEN}
 
 
 def close_output(context: Context) -> Manifest:
@@ -45,9 +48,20 @@ def close_output(context: Context) -> Manifest:
         context.progress.tick()
     if written:
         context.counters.add(Counter.BYTES_WRITTEN, written)
-        counter = Counter.HDFS_BYTES_WRITTEN if fs.scheme == "hdfs" else Counter.FILE_BYTES_WRITTEN
-        context.counters.add(counter, written)
-    return Manifest(files={path.removeprefix(prefix): size for path, size in files.items()})
+        if counter := _WRITTEN_TO.get(fs.of(context.assignment.output).scheme):
+            context.counters.add(counter, written)
+    return manifest_of(context, {path.removeprefix(prefix): size for path, size in files.items()})
+
+
+def manifest_of(context: Context, files: dict[str, int]) -> Manifest:
+    """Where the job adds to a table, it has the columns' types too, for the commit to check."""
+    assignment = context.assignment
+    if not assignment.table_schema:
+        return Manifest(files=files)
+    # All of an attempt's parts of one output have the same columns.
+    parts = {part.output: place for place in files if (part := table_part(place))}
+    table = describe_table(context.host.fs, assignment.attempt_output, list(parts.values()))
+    return Manifest(files=files, types=table.types)
 
 
 def _finished_files(folder: Path) -> list[Path]:

@@ -6,9 +6,9 @@ columns, and starts an attempt like this for each task whose parts lack them.
 
 import shutil
 
-from howdah_engine.attempt.manifest import COPY_BYTES
+from howdah_engine.attempt.manifest import COPY_BYTES, manifest_of
 from howdah_engine.protocol.counters import Counter
-from howdah_engine.protocol.messages import Manifest, Outcome
+from howdah_engine.protocol.messages import Outcome
 from howdah_engine.runtime.context import Context
 
 _BYTES_WRITTEN = Counter.BYTES_WRITTEN, Counter.HDFS_BYTES_WRITTEN, Counter.FILE_BYTES_WRITTEN
@@ -18,6 +18,8 @@ def rewrite_earlier(context: Context) -> Outcome | None:
     """Return the earlier outcome with this attempt's files, or None if the task has to run."""
     merge, fs, output = context.assignment.merge, context.host.fs, context.output
     if not (merge and output and (earlier := merge.outcome) and earlier.manifest):
+        return None
+    if earlier.manifest.uploads:  # S3 lets nobody read an upload that is still open.
         return None
     before = earlier.manifest.files
     found = (fs.find(f"{merge.folder}/{name}") for name in before)
@@ -36,5 +38,6 @@ def rewrite_earlier(context: Context) -> Outcome | None:
     counters = {
         name: count + growth * (name in _BYTES_WRITTEN) for name, count in earlier.counters.items()
     }
-    changes = {"manifest": Manifest(files=files), "columns": output.columns, "counters": counters}
+    manifest = manifest_of(context, files)
+    changes = {"manifest": manifest, "columns": output.columns, "counters": counters}
     return earlier.model_copy(update=changes)

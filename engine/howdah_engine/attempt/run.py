@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any
 
 from howdah_common.errors import HowdahError
+from howdah_common.fs.urls import scheme_of
 from howdah_engine.attempt.manifest import close_output
 from howdah_engine.attempt.map_task import run_map
 from howdah_engine.attempt.preparing import prepare
@@ -26,14 +27,21 @@ from howdah_engine.task import running
 def run_attempt(assignment: Assignment, host: Host) -> Outcome:
     """A failure is returned, not raised. Only Ctrl-C and quitting the debugger are raised."""
     start_s, start_cpu_s = perf_counter(), _cpu_s()
-    context, waiting_s = None, 0.0
+    context, spool, waiting_s = None, None, 0.0
     try:
+        if assignment.kind is not Kind.PLAN and scheme_of(assignment.output) not in ("", "file"):
+            from howdah_engine.attempt.spooling import Spool  # A local job never loads this.
+
+            spool = Spool(assignment, host)
+            assignment, host = spool.assignment, spool.host
         side_files = SideFiles(host.package_folder)
         context, make_stages = prepare(assignment, host)
         with running(context.task), reporting(context), heap.tuned_for(context.budget):
             if assignment.kind is Kind.PLAN:
                 return Outcome(plan=make_plan(context, make_stages))
             if rewritten := rewrite_earlier(context):
+                if spool and rewritten.manifest:
+                    spool.upload(rewritten.manifest, context.progress.tick)
                 return rewritten
             checksum = None
             if assignment.kind is Kind.MAP:
@@ -45,6 +53,8 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
                 run_reduce(context, make_stages, segments)
             side_files.check_unchanged()
             manifest = close_output(context)
+            if spool:
+                manifest = spool.upload(manifest, context.progress.tick)
     except BaseException as error:
         if context:
             _abandon_output(context)

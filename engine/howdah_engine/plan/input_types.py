@@ -27,11 +27,20 @@ def schema_for_reducers(context: Context, splits: list[Split]) -> bytes:
 
 
 def task_input_type(context: Context) -> pa.DataType:
-    """The columns of a task's input, as a struct type."""
+    """The columns of a task's input as a struct type. Those of a table that it adds to win."""
     assignment = context.assignment
     if assignment.input_types:
-        return pa.struct(pa.ipc.read_schema(pa.py_buffer(assignment.input_types)))
-    return pa.struct(_fields(context, [assignment.split] if assignment.split else []))
+        fields = _unpacked(assignment.input_types)
+    else:
+        fields = _fields(context, [assignment.split] if assignment.split else [])
+    if assignment.table_schema:
+        typed = (field for field in _unpacked(assignment.table_schema) if field.type != pa.null())
+        fields = list({field.name: field for field in [*fields, *typed]}.values())
+    return pa.struct(fields)
+
+
+def _unpacked(schema: bytes) -> list[pa.Field]:
+    return list(pa.ipc.read_schema(pa.py_buffer(schema)))
 
 
 def _fields(context: Context, splits: list[Split]) -> list[pa.Field]:

@@ -8,6 +8,7 @@ from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.messages import pack
 from howdah_engine.formats import InputFormat
 from howdah_engine.job import Definition, Job, is_batch
+from howdah_engine.plan.growing import existing_table
 from howdah_engine.plan.input_types import schema_for_reducers
 from howdah_engine.plan.listing import Listing, refuse_output_over_inputs
 from howdah_engine.plan.sampling import range_bounds
@@ -34,6 +35,7 @@ def job_conf(assignment: Assignment, job: Job) -> Conf:
 def make_plan(context: Context, make_stages: Callable[[], Stages]) -> Plan:
     assignment, definition, fs = context.assignment, context.definition, context.host.fs
     job = definition.job
+    table = existing_table(context)
     inputs = [(path, definition.input_format(n)) for n, path in enumerate(assignment.inputs)]
     # Cutting a huge input takes long, and the CPU time that it uses is its only sign of life.
     with context.progress.watching(lambda: int(time.process_time())):
@@ -61,6 +63,8 @@ def make_plan(context: Context, make_stages: Callable[[], Stages]) -> Plan:
         skip_bad_records=job.skip_bad_records,
         shared=shared,
         input_types=schema_for_reducers(context, splits) if reducers else b"",
+        table_types=table.types,
+        table_schema=table.schema,
         warnings=[text for listing in listings for text in listing.warnings][:MAX_WARNINGS],
     )
 

@@ -4,12 +4,17 @@ The `bytes` fields are the engine's own, and no daemon opens them.
 """
 
 from enum import StrEnum
+from typing import Literal
 
 from howdah_common.conf.properties import Conf
 from howdah_common.messages import Message
 
 # A user's counter has its own name, a Streaming one "GROUP,NAME", a standard one Hadoop's.
 Counters = dict[str, int]
+# What a job may replace of an earlier job's output: nothing, all, or the partitions that it writes.
+Overwrite = bool | Literal["partitions"]
+# Each column's type, by the output's name and the column's. A nested field counts as a column.
+TableTypes = dict[str, dict[str, str]]
 
 
 class Kind(StrEnum):
@@ -25,7 +30,7 @@ class JobRequest(Message):
     package: str  # Becomes the job's own, and is deleted when the job ends.
     inputs: list[str]  # Paths or globs. An input that is no file, such as `Sql`, is "".
     output: str
-    overwrite: bool = False
+    overwrite: Overwrite = False
     name: str = ""  # Shown until the plan gives the job's own.
     user: str
     python: str | None = None  # The minor version that pickled the job, such as "3.11".
@@ -50,6 +55,9 @@ class Plan(Message):
     skip_bad_records: int = 0
     shared: bytes = b""  # What every task needs, such as the bounds of range partitions.
     input_types: bytes = b""  # The input's column types, for reducers that write Parquet.
+    # Where the job replaces partitions of a Parquet table: that table's types, and its schema.
+    table_types: TableTypes = {}
+    table_schema: bytes = b""
     warnings: list[str] = []
 
 
@@ -83,6 +91,7 @@ class Assignment(Message):
     user: str
     inputs: list[str]  # Maps and reduces get at most the first hundred, for display.
     output: str
+    overwrite: Overwrite = False
     conf: Conf  # The cluster's defaults and the request's for the plan; afterwards the plan's.
     overrides: Conf = {}  # The plan gets the part of `conf` that wins over the job's own.
     shared_folders: list[str] = []  # The cluster's. No link may lead out of them.
@@ -91,6 +100,7 @@ class Assignment(Message):
     reducers: int = 0
     shared: bytes = b""
     input_types: bytes = b""  # Only a reduce gets these.
+    table_schema: bytes = b""
     merge: "Merge | None" = None
     split: Split | None = None
     # Where this attempt alone writes its share of the output. The attempt makes the folder.
@@ -146,10 +156,19 @@ class HotKey(Message):
     records: int
 
 
+class Upload(Message):
+    """A multipart upload that is still open, and its parts."""
+
+    id: str
+    etags: list[str]
+
+
 class Manifest(Message):
     """The files that an attempt wrote. The commit publishes these and no others."""
 
     files: dict[str, int] = {}  # Each one's size in bytes, by its path within the output.
+    uploads: dict[str, Upload] = {}  # On S3 the files are these, by the same paths.
+    types: TableTypes = {}  # Given where the job adds to a table that has types.
 
 
 class Columns(Message):

@@ -9,12 +9,17 @@ import contextlib
 import logging
 import re
 import time
+from collections.abc import Callable
+from functools import partial
+from operator import methodcaller
 
 from howdah_common.errors import HowdahError, Unavailable
+from howdah_common.fs.filesystem import FileSystem
 from howdah_common.users import current_user
 from howdah_engine.protocol.messages import JobRequest
+from howdah_jobtracker.commit.committer import discard
 from howdah_jobtracker.commit.files import Files
-from howdah_jobtracker.resources import SCRATCH_FOLDER, work_folder
+from howdah_jobtracker.resources import SCRATCH_FOLDER
 from howdah_jobtracker.state import history
 from howdah_jobtracker.state.journal import Journal
 from howdah_jobtracker.state.queries import Queries
@@ -76,7 +81,8 @@ class Janitor:
 
     async def _sweep_work_folders(self) -> None:
         for job in await self._queries.read(history.jobs_to_sweep, wall_ms() - SWEEP_FOR_MS):
-            await self._delete(job.request.user, work_folder(job.request.output, job.id))
+            request = job.request
+            await self._try(request.user, partial(discard, output=request.output, job_id=job.id))
 
     async def _clear_staging(self) -> None:
         await self._clear(self._staging_folder, self._cluster.settings.abandoned_package_ms)
@@ -99,15 +105,15 @@ class Janitor:
         for name in list(unused):
             if now - unused.get(name, now) >= retention_ms / 1000:
                 log.info("Deleting %s/%s, which no job uses.", folder, name)
-                await self._delete(user, f"{folder}/{name}")
+                await self._try(user, methodcaller("delete", f"{folder}/{name}"))
 
-    async def _delete(self, user: str, path: str) -> None:
+    async def _try(self, user: str, deletion: Callable[[FileSystem], None]) -> None:
         try:
-            await self._files.call(user, lambda fs: fs.delete(path))
+            await self._files.call(user, deletion)
         except Unavailable:
             raise
         except HowdahError as error:  # One path that cannot go must not keep the others.
-            log.warning("Cannot delete %s: %s", path, error)
+            log.warning("Cannot tidy up: %s", error)
 
 
 def wall_ms() -> int:

@@ -20,7 +20,7 @@ from dataclasses import dataclass, field
 from howdah_common.errors import PathExists
 from howdah_common.fs.filesystem import SUCCESS_MARKER, ListedFile
 from howdah_engine.protocol.counters import Counter
-from howdah_engine.protocol.messages import Outcome
+from howdah_engine.protocol.messages import Manifest, Outcome
 
 STAGED = "output"  # The name of the staged folder within the work folder.
 
@@ -57,10 +57,13 @@ class Manifests:
     def __init__(self, winners: Mapping[str, bytes], found: dict[str, Sizes]) -> None:
         """`winners` has each attempt's packed outcome."""
         self._files: dict[str, Sizes] = {}
+        self.by_winner: dict[str, Manifest] = {}
         least_bytes: dict[str, int] = {}
         for winner, packed in winners.items():
             outcome = Outcome.unpack(packed)
-            if not outcome.manifest:
+            if outcome.manifest:
+                self.by_winner[winner] = outcome.manifest
+            else:
                 counted = outcome.counters.get(Counter.BYTES_WRITTEN, 0)
                 least_bytes[winner] = counted + outcome.skipped
             self._files[winner] = outcome.manifest.files if outcome.manifest else {**found[winner]}

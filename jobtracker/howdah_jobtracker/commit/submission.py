@@ -3,10 +3,11 @@
 import posixpath
 
 from howdah_common.errors import PathNotFound, Unavailable, UsageError
-from howdah_common.fs.filesystem import FileSystem, is_within
-from howdah_common.fs.urls import is_url, normal_url
+from howdah_common.fs.filesystem import SUCCESS_MARKER, FileSystem, is_within, refuse_to_replace
+from howdah_common.fs.urls import is_url, normal_url, parent
 from howdah_engine.plan.listing import match_input, refuse_output_over_inputs
-from howdah_engine.protocol.messages import JobRequest
+from howdah_engine.protocol.messages import JobRequest, Overwrite
+from howdah_jobtracker.commit.lock import is_locked
 
 MAX_NAME_CHARACTERS = 1000
 
@@ -21,6 +22,11 @@ def check_request(request: JobRequest, staging_folder: str) -> None:
     for path in request.inputs:
         if path and (not (path.startswith("/") or _is_plain(path)) or "\0" in path):
             raise UsageError(f"The input {path!r} must be an absolute path, or a plain URL.")
+    if is_url(request.output) and parent(request.output) == request.output:
+        raise UsageError(
+            f"The output {request.output} is a whole bucket. Name a folder in it, such as "
+            f"{request.output}/out."
+        )
     # The package is deleted when the job ends, so it must be nobody's data.
     if posixpath.dirname(request.package) != staging_folder:
         raise UsageError(
@@ -50,11 +56,21 @@ def check_urls_open(fs: FileSystem, request: JobRequest) -> None:
         raise UsageError(f"On the JobTracker: {error}") from None
 
 
+def check_output(fs: FileSystem, output: str, overwrite: Overwrite) -> None:
+    """A locked output is checked by the job's first step, which can wait, or finish its commit."""
+    if is_locked(fs, output):
+        return
+    if overwrite == "partitions":  # Only the commit knows which of the files are to go.
+        refuse_to_replace(output, True, fs.find(f"{output}/{SUCCESS_MARKER}") is not None)
+    else:
+        fs.check_output(output, overwrite)
+
+
 def check_files(fs: FileSystem, request: JobRequest) -> None:
     output, package = fs.find_all([request.output, request.package])
     if output:  # A missing output holds no input, so the globs can wait for the plan.
         for path in filter(None, request.inputs):
             refuse_output_over_inputs(fs, match_input(fs, path), request.output)
-        fs.check_output(request.output, request.overwrite)
+        check_output(fs, request.output, request.overwrite)
     if not package or package.is_folder:
         raise PathNotFound(f"There is no package at {request.package}. Upload it, then submit.")

@@ -3,13 +3,14 @@
 Whoever runs the core stores a step's changes before carrying out its instructions.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from howdah_common.conf.properties import Conf
-from howdah_engine.protocol.messages import JobRequest
+from howdah_engine.protocol.messages import JobRequest, TableTypes
 from howdah_jobtracker.protocol import FetchFailure, Heartbeat, HeartbeatReply
-from howdah_jobtracker.resources import JobStatus, Priority
+from howdah_jobtracker.resources import JobStatus, Priority, ReplacedPartition
+from howdah_jobtracker.settings import JobSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,7 @@ class StepDone:
     staged_version: str | None = None  # From `Prepare`.
     # From a `Publish` that found files lost: it may work once these winners' tasks have run again.
     reruns: list[str] | None = None
+    replaced: list[ReplacedPartition] = field(default_factory=list)  # From a `Publish` that worked.
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +115,7 @@ class FileStep:
 
     job_id: str
     request: JobRequest
+    settings: JobSettings = field(default_factory=JobSettings, kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +129,7 @@ class Prepare(FileStep):
 class Publish(FileStep):
     staged_version: str
     winners: dict[str, bytes]  # By attempt: its packed outcome, which holds its manifest.
+    table_types: TableTypes = field(default_factory=dict)  # Its files must agree with these.
 
 
 @dataclass(frozen=True, slots=True)

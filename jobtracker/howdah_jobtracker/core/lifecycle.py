@@ -9,6 +9,7 @@ published nothing, and takes the decision back.
 
 import math
 import sys
+from dataclasses import replace
 
 from howdah_common.conf.properties import normalize
 from howdah_common.errors import Conflict, PathExists, Unavailable, UsageError
@@ -192,7 +193,8 @@ def advance(cluster: ClusterState, job: Job) -> None:
         job.is_publishing = True
         _stop_attempts(cluster, job, "Its job finished without it.")
         winners = {winner.id: winner.outcome or b"" for winner in _winners(job)}
-        _order_step(cluster, job, Publish(job.id, job.request, job.staged_version, winners))
+        types = job.plan.table_types
+        _order_step(cluster, job, Publish(job.id, job.request, job.staged_version, winners, types))
 
 
 def _winners(job: Job) -> list[Attempt]:
@@ -216,7 +218,7 @@ def _follow_maps(cluster: ClusterState, job: Job) -> None:
 
 def _order_step(cluster: ClusterState, job: Job, step: FileStep) -> None:
     job.step, job.busy_at = type(step), cluster.now
-    cluster.instructions.append(step)
+    cluster.instructions.append(replace(step, settings=job.settings))
     cluster.note(job.id, type(step).__name__)
 
 
@@ -232,7 +234,7 @@ def finish_step(cluster: ClusterState, job: Job, done: StepDone) -> None:
         _reopen(cluster, job, set(done.reruns), f"{done.error} before it could be published.")
     elif step is Publish:
         state = JobState.FAILED if done.error else JobState.SUCCEEDED
-        _decide(cluster, job, Verdict(state=state, error=done.error))
+        _decide(cluster, job, Verdict(state=state, error=done.error, replaced=done.replaced))
     else:
         assert step is CleanUp, (job.id, step)
         if done.error:

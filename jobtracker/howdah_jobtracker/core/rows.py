@@ -13,6 +13,7 @@ from howdah_jobtracker.resources import (
     JobStatus,
     Locality,
     Priority,
+    ReplacedPartition,
 )
 
 MAX_INTEGER = 2**63 - 1  # The largest that both SQLite and msgpack hold.
@@ -24,6 +25,7 @@ class Verdict(Message):
     state: JobState
     error: str | None = None
     failure: FailureReport | None = None
+    replaced: list[ReplacedPartition] = []
 
 
 class JobRecord(Message):

@@ -54,6 +54,7 @@ def job_status(cluster: ClusterState, job: Job) -> JobStatus:
         waiting_for=None if verdict else _waiting_for(cluster, job),
         warnings=[*(job.plan.warnings if job.plan else ()), *job.totals.warnings()],
         findings=job.findings,
+        replaced=verdict.replaced if verdict else [],
         submitted_ms=job.submitted_ms,
         elapsed_ms=round((until - job.submitted_at) * 1000),
     )

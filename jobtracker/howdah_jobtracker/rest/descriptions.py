@@ -14,6 +14,7 @@ from howdah_common.errors import UsageError
 from howdah_common.http.replies import limited
 from howdah_common.messages import Message
 from howdah_engine.packaging.upload import Upload
+from howdah_engine.protocol.messages import Overwrite
 
 MULTIPART = "multipart/form-data"
 MAX_UPLOAD_BYTES = 256 << 20
@@ -30,7 +31,10 @@ class Description(Message):
 
     input: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
     output: str = Field(min_length=1)
-    overwrite: bool = False
+    overwrite: Overwrite = Field(
+        False,
+        description="With `partitions`, only the partitions that the job writes are replaced.",
+    )
     name: str = ""
     user: str = Field("", description="By default the user who runs the JobTracker.")
     reducers: int | None = Field(None, ge=0)

@@ -61,7 +61,7 @@ class Work:
         self.fs.gather([f"{self.folder}/{winner}" for winner in winners], f"{self.folder}/output")
 
     def commit(self, after_gather=lambda: None):
-        fs = copy.copy(self.fs)
+        fs = copy.copy(self.fs.of(self.output))
         fs.gather = lambda *args: (self.fs.gather(*args), after_gather())
         return committer.carry_out(fs, Publish(JOB, self.request, self.version, self.winners))
 

@@ -70,7 +70,7 @@ def list_files(tree: Tree, request: ListFiles, default: int) -> FilePage:
     after = encode(request.after).split(b"/", MAX_DEPTH)
     page = list(islice(tree.descendants(folder.id, after, PAGE_ENTRIES), PAGE_ENTRIES))
     return FilePage(
-        files=[inode.listed(place) for place, inode in page if not inode.is_folder],
+        files=[inode.listed(place)[:3] for place, inode in page if not inode.is_folder],
         after=decode(page[-1][0]) if len(page) == PAGE_ENTRIES else None,
     )
 

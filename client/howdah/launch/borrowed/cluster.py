@@ -100,7 +100,7 @@ class BorrowedCluster:
             ) from None
 
     def delete_on_exit(self, path: str) -> None:
-        if not is_url(path):
+        if isinstance(path, leftovers.WorkFolder) or not is_url(path):
             leftovers.note(self._folder, path)
 
     def stop(self) -> None:

@@ -1,0 +1,87 @@
+"""An attempt whose output is in an object store writes it to scratch space, and then uploads it.
+
+So its parts can be read back and rewritten, and a Streaming command gets a real folder.
+"""
+
+import io
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from howdah_common.fs.filesystem import SUCCESS_MARKER, FileSystem, is_within
+from howdah_common.fs.local import WRITE_BUFFER_BYTES
+from howdah_common.fs.urls import parent
+from howdah_common.stores.file_urls import PREFIX, FileUrls
+from howdah_common.stores.objects import ObjectStore, in_parallel
+from howdah_common.stores.resolver import Resolver
+from howdah_common.stores.uploading import PART_BYTES
+from howdah_engine.protocol.errors import on_local_disk
+from howdah_engine.protocol.messages import Assignment, Manifest, Upload
+from howdah_engine.protocol.uploads import OpenUploads, keeps_uploads
+from howdah_engine.runtime.host import Host
+
+CHUNK_BYTES = 1 << 20
+
+
+class Spool:
+    """The attempt runs with this one's `assignment` and `host`."""
+
+    def __init__(self, assignment: Assignment, host: Host) -> None:
+        self._given, self._store = assignment, cast(ObjectStore, host.fs.of(assignment.output))
+        self._folder = host.scratch_folder.absolute() / "spooled-output"
+        url = f"{PREFIX}{self._folder}"
+        self.assignment = assignment.model_copy(update={"attempt_output": url})
+        self.host = replace(host, fs=_WithSpool(host.fs, url))
+
+    def upload(self, manifest: Manifest, tick: Callable[[], None]) -> Manifest:
+        """Small files go side by side. A large one has several parts under way by itself."""
+        given, store = self._given, self._store
+        uploads: dict[str, Upload] = {}
+
+        def chunks(place: str) -> Iterator[bytes]:
+            with on_local_disk(path := self._folder / place), path.open("rb") as file:
+                while chunk := file.read(CHUNK_BYTES):
+                    yield chunk
+                    tick()
+
+        def send(place: str) -> None:
+            if keeps_uploads(store):
+                work = parent(given.attempt_output)
+                open_uploads = OpenUploads(store, given.output, work, given.job_id)
+                uploads[place] = open_uploads.add(place, chunks(place))
+            else:
+                with store.create(f"{given.attempt_output}/{place}") as target:
+                    for chunk in chunks(place):
+                        target.write(chunk)
+            tick()
+
+        sizes = {p: size for p, size in manifest.files.items() if p != SUCCESS_MARKER}
+        list(in_parallel(send, (place for place, size in sizes.items() if size < PART_BYTES // 2)))
+        for place in (place for place, size in sizes.items() if size >= PART_BYTES // 2):
+            send(place)
+        return manifest.model_copy(update={"uploads": uploads})
+
+
+class _WithSpool(Resolver):
+    def __init__(self, fs: FileSystem, spool: str) -> None:
+        super().__init__(fs)
+        self._spool, self._scratch = spool, _Scratch()
+
+    def of(self, path: str) -> FileSystem:
+        return self._scratch if is_within(path, self._spool) else self.own.of(path)
+
+
+class _Scratch(FileUrls):
+    def create(self, path: str) -> BinaryIO:
+        """The file need not outlast a crash, so it is not synced."""
+        with on_local_disk(plain := Path(path.removeprefix(PREFIX))):
+            os.makedirs(plain.parent, exist_ok=True)
+            return io.BufferedWriter(_ScratchFile(plain, "x"), WRITE_BUFFER_BYTES)
+
+
+class _ScratchFile(io.FileIO):
+    def write(self, data: Any) -> int:
+        with on_local_disk(self.name):
+            return super().write(data)

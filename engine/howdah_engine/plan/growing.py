@@ -1,0 +1,58 @@
+"""Checks, before any work, that a job can replace partitions of the table that it is to write."""
+
+import posixpath
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from howdah_common.errors import UsageError
+from howdah_common.fs.filesystem import FileSystem
+from howdah_engine.formats.tables.format import TableFormat
+from howdah_engine.job import Job
+from howdah_engine.protocol.messages import TableTypes
+from howdah_engine.protocol.tables import Shape, check_shapes, format_of
+
+if TYPE_CHECKING:
+    from howdah_engine.runtime.context import Context
+
+
+class Table(NamedTuple):
+    types: TableTypes = {}
+    schema: bytes = b""  # The main output's.
+
+
+def shapes_of(job: Job) -> dict[str, Shape]:
+    """Raise unless each of the job's outputs is partitioned."""
+    shapes = {}
+    for name, format in {"": job.output_format, **job.outputs}.items():
+        if not (isinstance(format, TableFormat) and format.partition_by):
+            raise UsageError(
+                "--overwrite-partitions replaces the folders that partition_by makes, and the "
+                f"job's output{f' {name!r}' * bool(name)} has none. Give it a format such as "
+                'Parquet(partition_by="day"), or pass --overwrite to replace the whole output.'
+            )
+        shapes[name] = Shape(format.partition_by, format_of(format.suffix))
+    return shapes
+
+
+def existing_table(context: "Context") -> Table:
+    assignment = context.assignment
+    if assignment.overwrite != "partitions":
+        return Table()
+    fs, shapes = context.host.fs, shapes_of(context.job)
+    places = [file.place for file in fs.list_files(assignment.output)]
+    check_shapes(assignment.output, places, shapes)
+    return describe_table(fs, assignment.output, places, context.progress.tick)
+
+
+def describe_table(
+    fs: FileSystem, table: str, places: list[str], tick: Callable[[], None] = lambda: None
+) -> Table:
+    """Only Parquet states its columns' types."""
+    if not any(format_of(posixpath.basename(place)) == "Parquet" for place in places):
+        return Table()
+    import pyarrow as pa
+
+    from howdah_engine.formats.parquet.table_types import table_fields, types_of
+
+    fields = table_fields(fs, table, places, tick)
+    return Table(types_of(fields), bytes(pa.schema(fields.get("", {}).values()).serialize()))
