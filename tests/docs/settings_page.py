@@ -18,7 +18,7 @@ TITLES = {
     "howdah_tasktracker.settings": "Attempts and the TaskTracker",
     "howdah_blockstore.settings": "The block store",
     "howdah_blockstore.webhdfs.settings": "WebHDFS",
-    "howdah.launch.settings": "Daemons",
+    "howdah.launch.settings": "Daemons and borrowed workers",
     "howdah.hadoop_cli.settings": "Hadoop's commands",
 }
 INTRODUCTION = """\

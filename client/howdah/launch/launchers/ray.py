@@ -37,7 +37,7 @@ class RayLauncher(Launcher):
         self.workers = workers or DEFAULT_WORKERS
         self._ray = ray
         given = assignments(options, "num_cpus=4")
-        self._options = {"num_cpus": 1, "scheduling_strategy": "SPREAD", "name": "howdah worker"}
+        self._options: dict[str, Any] = {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
         self._options |= {name: _value(text) for name, text in given.items()} | {"max_retries": 0}
         for module in (task, bootstrap):
             ray.cloudpickle.register_pickle_by_value(module)

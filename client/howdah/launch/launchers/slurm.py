@@ -14,10 +14,12 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 
 from howdah.launch.launchers.base import DEFAULT_WORKERS, Launcher, Lease
 from howdah.launch.launchers.task import WORKER, run_attached
 from howdah_common.errors import Unavailable, UsageError
+from howdah_common.sizes import parse_size
 from howdah_common.threads import in_thread
 
 # The queue is looked at often only for a while after a request, to spare its controller.
@@ -122,6 +124,8 @@ class Queue(Launcher):
 
     def close(self) -> None:
         self._is_closed.set()
+        with suppress(Unavailable):  # A request that is left ends as it starts, finding no client.
+            _call(*self.withdrawal, "--state=PENDING")
 
     def _follow_queue(self) -> None:
         looked_at = 0.0
@@ -176,13 +180,25 @@ class Steps(Launcher):
         self._cores = dict(zip(names, cores, strict=True))
         turns = [name for turn in range(max(cores)) for name in names if turn < self._cores[name]]
         self._seats = turns[: self.workers]
+        # salloc's variables tell the memory only if it was asked for, and not a site's default.
+        memory = re.search(r"MinMemory(CPU|Node)=([\d.]+[MGT])", self._describe())
+        self._memory_mb = parse_size(memory[2]) >> 20 if memory else 0
+        self._is_per_core = bool(memory and memory[1] == "CPU")
+
+    def _describe(self) -> str:
+        try:
+            return _call("scontrol", "show", "job", self._job)
+        except Unavailable as error:
+            raise UsageError(
+                f"Slurm does not know the allocation {self._job}: {error}. If it has ended, unset "
+                "SLURM_JOB_ID to queue workers."
+            ) from None
 
     def start(self, seat: int, ticket: str) -> Lease:
         node = self._seats[seat]
         cores, sharers = self._cores[node], self._seats.count(node)
         share = (cores + self._seats[:seat].count(node)) // sharers
-        per_core_mb = int(os.environ.get("SLURM_MEM_PER_CPU", 0))
-        memory_mb = int(os.environ.get("SLURM_MEM_PER_NODE", per_core_mb * cores)) * share // cores
+        memory_mb = self._memory_mb * share // (1 if self._is_per_core else cores)
         # The client may itself be a step, and hold the same CPUs.
         place = ("--overlap", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1", f"-w{node}")
         whole = (f"--cpus-per-task={cores}", "--cpu-bind=none", "--mpi=none", "--export=ALL")

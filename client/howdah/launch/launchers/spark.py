@@ -63,13 +63,14 @@ class SparkLauncher(Launcher):
 
         if master:
             check_answers("Spark's master", master.removeprefix("spark://").split(","), ADVICE)
-        cores = given.get("spark.task.cpus", "1")
+        cores = given.get("spark.task.cpus") or given.get("spark.executor.cores", "1")
         if not cores.isdecimal():
             raise UsageError(f"spark.task.cpus is a number of cores, not {cores!r}.")
         settings = {
             "spark.app.name": "howdah",
             "spark.cores.max": str(self.workers * int(cores)),  # Or else it takes every core.
             "spark.executor.cores": cores,
+            "spark.task.cpus": cores,
             "spark.log.level": "OFF",
             "spark.ui.showConsoleProgress": "false",
         } | ({"spark.master": master} if master else {})
