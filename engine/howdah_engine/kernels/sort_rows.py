@@ -15,13 +15,23 @@ that tie on that integer are sorted again, by the bits that are left.
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.kernels.arrays import Numbers, data_bytes, inverse_of, rows_per_slice, take
+from howdah_engine.kernels.arrays import (
+    Numbers,
+    data_bytes,
+    data_of,
+    inverse_of,
+    offsets_of,
+    rows_per_slice,
+    starts_from,
+    take,
+)
 from howdah_engine.kernels.sort_bytes import sort_bytes
 from howdah_engine.kernels.sort_ints import SortedRows, changes, sort_packed, tied_places
 
@@ -29,6 +39,8 @@ from howdah_engine.kernels.sort_ints import SortedRows, changes, sort_packed, ti
 Field: TypeAlias = "pa.Array | Numbers"
 
 _FEW_ROWS = 1000
+_ROWS_FOR_BUCKETS = 400_000
+_BUCKETS = 16
 _SAMPLE_ROWS = 8192
 
 
@@ -65,6 +77,29 @@ def distinct(fields: Sequence[Field]) -> Distinct:
     numbers = pc.dictionary_encode(fields[0]).indices.to_numpy()
     # Values are numbered as they first occur, so each first row raises the highest number so far.
     return Distinct(np.flatnonzero(changes(np.maximum.accumulate(numbers))), numbers)
+
+
+def hashed(column: pa.Array) -> tuple[pa.Array, Numbers]:
+    """The distinct values of a column in any order, and each row's position among them."""
+    offsets, data = offsets_of(column), data_of(column)
+    if len(column) < _ROWS_FOR_BUCKETS or not len(data):
+        encoded = pc.dictionary_encode(column)
+        return encoded.dictionary, encoded.indices.to_numpy()
+    # One table for so many rows falls out of the CPU's cache. Equal rows share a bucket, whose
+    # table fits.
+    lengths = offsets[1:] - offsets[:-1]
+    buckets = data.take(offsets[1:] - 1, mode="clip")
+    buckets += data.take(offsets[:-1] + (lengths >> 1), mode="clip")
+    buckets &= np.uint8(_BUCKETS - 1)
+    buckets[lengths == 0] = 0
+    order, starts = buckets.argsort(kind="stable"), starts_from(np.bincount(buckets))
+    numbers, found, count = np.empty(len(column), np.int32), [], 0
+    for start, end in pairwise(starts.tolist()):
+        encoded = pc.dictionary_encode(take(column, order[start:end]))
+        numbers[order[start:end]] = encoded.indices.to_numpy() + count
+        found.append(encoded.dictionary)
+        count += len(encoded.dictionary)
+    return pa.concat_arrays(found), numbers
 
 
 def _pack(first: Numbers, remaining: deque[Field], rows: Numbers | None = None) -> Numbers:

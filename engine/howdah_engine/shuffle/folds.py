@@ -23,13 +23,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.kernels.arrays import Numbers, starts_from, to_arrow
-from howdah_engine.kernels.sort_rows import distinct
+from howdah_engine.kernels.sort_rows import distinct, hashed
 from howdah_engine.protocol.errors import JobMistake, show
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 
@@ -41,9 +40,11 @@ def fold_unsorted(fold: Fold, batch: PairBatch, batch_cost: int) -> PairBatch:
     numbers = _foldable(fold, batch.values)
     if numbers is None:
         folded = PairBatch.concat(list(fold_sorted(fold, SortedBatch(batch).batches(batch_cost))))
-        if folded.starts is None:
-            return folded
-        return PairBatch(Keys(folded.key_per_pair()), folded.values)
+        return (
+            folded
+            if folded.starts is None
+            else PairBatch(Keys(folded.key_per_pair()), folded.values)
+        )
     keys, groups = _group(batch.keys)
     return PairBatch(keys, _fold_numbers(fold, numbers, groups, len(keys)))
 
@@ -51,8 +52,8 @@ def fold_unsorted(fold: Fold, batch: PairBatch, batch_cost: int) -> PairBatch:
 def _group(keys: Keys) -> tuple[Keys, Numbers]:
     """The distinct keys in any order, and each row's position among them."""
     if (text := keys.text()) is not None:  # Equal keys are alike, so no first row need be found.
-        encoded = pc.dictionary_encode(text)
-        return Keys(encoded.dictionary.view(keys.column.type)), encoded.indices.to_numpy()
+        found, groups = hashed(text)
+        return Keys(found.view(keys.column.type)), groups
     keys = keys.sortable()
     firsts, groups = distinct(keys.fields())
     return keys.take(firsts), groups

@@ -15,6 +15,7 @@ from howdah_engine.columnar.key_bytes import key_bytes
 from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.kernels import sort_bytes
+from howdah_engine.kernels import sort_rows as row_sorting
 from howdah_engine.kernels.sort_rows import sort_rows
 from howdah_engine.protocol.errors import BadKey
 from howdah_engine.shuffle.partitions import by_choice, by_hash, hadoop_hash
@@ -277,3 +278,12 @@ def test_the_cost_of_flags_covers_the_bytes_that_they_may_be_sorted_by(as_order)
     numbers = columns.repeated(1, 1000)
     chunk = PairBatch(Keys(numbers), numbers, flags) if as_order else PairBatch(flags, numbers)
     assert chunk.cost() > 2 * (flags.column.nbytes + flags.whole_bytes().nbytes)
+
+
+@pytest.mark.parametrize("rows_for_buckets", [1, 10**9])
+@given(st.lists(st.binary(max_size=3), min_size=1, max_size=60))
+def test_hashing_numbers_equal_rows_alike(monkeypatch, rows_for_buckets, rows):
+    monkeypatch.setattr(row_sorting, "_ROWS_FOR_BUCKETS", rows_for_buckets)
+    found, numbers = row_sorting.hashed(pa.array([b"cut off", *rows])[1:])
+    assert sorted(found.to_pylist()) == sorted(set(rows))
+    assert found.take(numbers).to_pylist() == rows
