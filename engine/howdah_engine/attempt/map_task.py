@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterator
 
 from howdah_engine.formats.base import Batch, Piece
+from howdah_engine.plan import read_ahead
 from howdah_engine.plan.splits import read_split
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
 from howdah_engine.shuffle.map_buffer import MapBuffer
 from howdah_engine.shuffle.stages import Stages
+
+_READ_FROM = {"hdfs": Counter.HDFS_BYTES_READ, "file": Counter.FILE_BYTES_READ}
 
 
 def run_map(context: Context, make_stages: Callable[[], Stages]) -> int | None:
@@ -28,9 +31,8 @@ def run_map(context: Context, make_stages: Callable[[], Stages]) -> int | None:
     stages.map(input_index, _read(context, input_index, pieces), buffer.add if buffer else None)
     counters.add(Counter.SPLIT_RAW_BYTES, len(split.data))
     if pieces[0].path:
-        is_store = context.host.fs.scheme == "hdfs"
-        by_scheme = Counter.HDFS_BYTES_READ if is_store else Counter.FILE_BYTES_READ
-        for counter in (Counter.BYTES_READ, by_scheme):
+        by_scheme = _READ_FROM.get(context.host.fs.of(pieces[0].path).scheme)
+        for counter in filter(None, (Counter.BYTES_READ, by_scheme)):
             counters.add(counter, cursor.stats.bytes_read)
     context.progress.start_phase("sort")
     return buffer.finish(context.host.map_output) if buffer else None
@@ -40,6 +42,7 @@ def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[B
     fs, cursor = context.host.fs, context.input
     format = context.definition.input_format(input_index)
     fs.expect([piece.path for piece in pieces])
+    read_ahead.before_reading(fs, format, pieces, context.budget.read_ahead_bytes)
     for piece in pieces:
         cursor.move_to(piece)
         for batch in format.batches(fs, piece, context.budget.batch_bytes, cursor.stats):

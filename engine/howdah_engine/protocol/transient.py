@@ -6,7 +6,7 @@ Libraries' errors are known by their classes' names, so that none of them need b
 import re
 from contextlib import suppress
 
-from howdah_common.errors import HowdahError, StorageError, Unavailable
+from howdah_common.errors import AccessDenied, HowdahError, StorageError, Unavailable
 
 FIRST_PAUSE_S = 1.0
 MAX_PAUSE_S = 10.0
@@ -46,7 +46,7 @@ def is_transient(error: BaseException) -> bool:
 
 def _may_pass(error: BaseException) -> bool:
     if isinstance(error, HowdahError):  # Its status and its code are howdah's own.
-        return isinstance(error, StorageError | Unavailable)
+        return isinstance(error, StorageError | Unavailable) and not isinstance(error, AccessDenied)
     if status := _http_status(error):
         return status >= 500 or status in _BUSY_STATUSES or "Throttl" in str(error.args)
     names = [kind.__name__ for kind in type(error).__mro__]
