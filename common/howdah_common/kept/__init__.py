@@ -1,0 +1,1 @@
+"""Where finished work is kept for a later run: signed entries in a bounded, private cache."""
