@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import statistics
 import subprocess
 import tempfile
@@ -18,6 +19,8 @@ CORES = os.cpu_count() or 1
 # The first slows every Streaming script, and the second every start.
 for _variable in ("PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "HOWDAH_CLUSTER"):
     os.environ.pop(_variable, None)
+os.environ["HOWDAH_CACHE_DIR"] = str(WORK / "cache")  # The user's own is left alone.
+os.environ.setdefault("HOWDAH_CACHE_KEY", secrets.token_hex(16))
 
 
 @dataclass

@@ -11,6 +11,7 @@ HOWDAH = str(Path(sys.executable).with_name("howdah"))
 
 def environment(**variables):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("HOWDAH_", "HADOOP_"))}
+    inherited |= {k: v for k, v in os.environ.items() if k.startswith("HOWDAH_CACHE_")}
     return {**inherited, **{name: str(value) for name, value in variables.items()}}
 
 

@@ -1,3 +1,6 @@
+import secrets
+
+import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.outside.s3 import _s3_network, module_s3, s3  # noqa: F401
@@ -11,3 +14,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_the_tests(tmp_path_factory):
+    """No test may use, fill or clear the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOWDAH_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HOWDAH_CACHE_KEY", secrets.token_hex(16))
+        patch.delenv("HOWDAH_CACHE_DAYS", raising=False)
+        patch.delenv("HOWDAH_CACHE_SIZE", raising=False)
+        yield

@@ -211,6 +211,7 @@ class Incarnation:
         """Stop attempts one at a time, the largest first, until the disk has room again."""
         while await self._is_busy.wait():
             await asyncio.sleep(LIMITS_INTERVAL_S)
+            await self._reserve.shrink_cache()
             if not self._reserve.shortage():
                 continue
             started = [attempt for attempt in self._uncleared if attempt.process]

@@ -15,6 +15,7 @@ from howdah_common.fs.os_errors import translating
 from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import Daemon, DaemonConfig
 from howdah_common.http.replies import read_body
+from howdah_common.kept.cache import WorkCache
 from howdah_common.metrics import Metric
 from howdah_engine.protocol.messages import Assignment, Kind
 from howdah_jobtracker.protocol import READ_LOG, LogChunk, LogQuery, NodeLoad
@@ -44,7 +45,7 @@ class TaskTracker(Daemon):
         self._reduce_slots = self._cores if settings.reduce_slots is None else settings.reduce_slots
         self._local = config.folder.absolute() / "local"
         self._logs = Logs(config.folder / "userlogs", settings)
-        self._reserve = Reserve(config.folder, settings.reserved_bytes)
+        self._reserve = Reserve(config.folder, settings.reserved_bytes, WorkCache())
         self._shuffle = ShuffleTraffic(settings.shuffle_streams)
         self._endings: Counter[str] = Counter()
         self._current: Incarnation | None = None

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from howdah.commands import cluster, daemons, dashboard, replay, run, shim
+from howdah.commands import cache, cluster, daemons, dashboard, replay, run, shim
 from howdah_common import VERSION
 
 EXAMPLES = """\b
@@ -34,6 +34,7 @@ def run_app(args: list[str], hadoop_commands: Mapping[str, str]) -> int:
     for name, description in hadoop_commands.items():
         app.command(name, help=description)(_listed_only)
     app.add_typer(cluster.app, name="cluster")
+    app.add_typer(cache.app, name="cache")
     app.add_typer(daemons.app)
     try:
         app(args, prog_name="howdah")

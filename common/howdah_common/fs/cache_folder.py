@@ -4,7 +4,6 @@ import os
 import stat
 from pathlib import Path
 
-from howdah_common.errors import StorageError
 from howdah_common.fs.urls import is_url
 
 
@@ -30,5 +29,5 @@ def make_private(folder: Path) -> None:
 
 def own_status(path: Path) -> os.stat_result:
     if (status := path.lstat()).st_uid != os.getuid():
-        raise StorageError(f"{path} belongs to another user")
+        raise PermissionError(f"{path} belongs to another user")
     return status

@@ -18,6 +18,8 @@ from pathlib import Path
 from typing import IO
 
 from howdah_common.errors import DiskFull, HowdahError, StorageError, UsageError
+from howdah_common.fs.cache_folder import cache_location, default_cache_folder, make_private
+from howdah_common.fs.urls import is_url
 from howdah_common.sizes import parse_size
 
 FORMAT_VERSION = 1  # It is a part of each key, so no howdah reads another version's entries.
@@ -51,11 +53,8 @@ class Entry:
 
 
 def cache_folder() -> Path:
-    named = os.environ.get("HOWDAH_CACHE_DIR", "").removeprefix("file://")
-    if not named or "://" in named:
-        named = f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/howdah"
-    # Several users may name one folder, and none of them may supply another's code.
-    return Path(os.path.expanduser(named), f"libraries-{os.getuid()}").absolute()
+    folder = default_cache_folder() if is_url(named := cache_location()) else named
+    return Path(folder, f"libraries-{os.getuid()}").absolute()
 
 
 def open_entry(key: object, build: Callable[[Entry], None], waiting: Callable[[], None]) -> Entry:
@@ -66,7 +65,7 @@ def open_entry(key: object, build: Callable[[Entry], None], waiting: Callable[[]
     root = cache_folder()
     folder = root / hashlib.sha256(json.dumps([FORMAT_VERSION, key]).encode()).hexdigest()[:24]
     try:
-        _make_private(root)
+        make_private(root)
         while True:
             if (folder / DONE).exists():
                 if lock := _try_lock(folder, fcntl.LOCK_SH):
@@ -109,14 +108,6 @@ def _limit_bytes(room_bytes: int) -> int:
         return parse_size(size) if size else min(MAX_BYTES, room_bytes // 10)
     except ValueError as error:
         raise UsageError(f"Bad HOWDAH_LIBRARIES_SIZE {size}: {error}.") from None
-
-
-def _make_private(root: Path) -> None:
-    root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    root.mkdir(mode=0o700, exist_ok=True)
-    if root.lstat().st_uid != os.getuid():
-        raise StorageError(f"{root} belongs to another user. {_ADVICE}")
-    root.chmod(0o700)
 
 
 def _try_lock(folder: Path, mode: int) -> IO[bytes] | None:
