@@ -12,6 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
@@ -56,6 +57,14 @@ class Shipped:
     folders: Sequence[str] = ()  # The package's code lay in these on the client.
     aliases: Sequence[Aliases] = ()
     libraries: Mapping[str, LibrarySettings] | None = None
+
+
+_shipped: WeakKeyDictionary[Job, Shipped] = WeakKeyDictionary()
+
+
+def shipped_with(job: Job) -> Shipped:
+    """What came with a loaded job. Nothing comes with one that was uploaded as source."""
+    return _shipped.get(job) or Shipped([], {}, {})
 
 
 def load_definition(
@@ -131,6 +140,7 @@ def _unpickle(
                 raise pickle.UnpicklingError("it holds no job")
         except (pickle.UnpicklingError, EOFError) as error:
             raise UsageError(f"The job's pickle is broken ({error}). Submit it again.") from None
+    _shipped[definition.job] = shipped
     for name, lines in shipped.sources.items():
         linecache.cache[name] = (0, None, lines, name)
     for item, qualname, is_global in shipped.objects:

@@ -164,12 +164,14 @@ class _DataPickler(pickle.Pickler):
 def _description(value: object) -> bytes:
     data = io.BytesIO()
     with contextlib.suppress(Exception):  # A user's object may raise anything.
-        _Describer(data).dump(value)
+        Describer(data).dump(value)
     return data.getvalue()
 
 
-class _Describer(pickle.Pickler):
+class Describer(pickle.Pickler):
     """Its pickles are only compared, so it can take any object."""
+
+    protocol = 4
 
     def persistent_id(self, item: Any) -> Any:
         if type(item) in (set, frozenset) and all(type(each) is str for each in item):
@@ -199,6 +201,12 @@ class _Describer(pickle.Pickler):
                 return str, (), [item.__func__]
             if not is_generator(item) and item is not os.environ:
                 reduce = copyreg.dispatch_table.get(type(item))
-                reduced = reduce(item) if reduce else item.__reduce_ex__(4)
-                return (str, (reduced,)) if isinstance(reduced, str) else reduced
+                reduced = reduce(item) if reduce else item.__reduce_ex__(self.protocol)
+                return self.by_name(item, reduced) if isinstance(reduced, str) else reduced
+        return self.opaque(item)
+
+    def by_name(self, item: Any, name: str) -> Any:
+        return str, (name,)
+
+    def opaque(self, item: Any) -> Any:
         return str, (type(item).__name__,)

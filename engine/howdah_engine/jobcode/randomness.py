@@ -16,6 +16,7 @@ from howdah_engine.jobcode.import_hook import when_loaded
 MODULES = ("random", "numpy.random")
 _TWISTER_WORDS, _TOP_BIT = 624, 1 << 31
 _stream = ""  # This text tells the task from all other tasks of all jobs.
+branches = 0  # This many generators were given that stream.
 
 
 def is_generator(item: object) -> bool:
@@ -82,6 +83,8 @@ def seed_task(seeds: Mapping[str, str], task_name: str, modules: Sequence[str] =
 
 def branch(pickled: bytes) -> Any:
     """Load a generator that lay inside a library's object, with this task's own stream."""
+    global branches
+    branches += 1
     generator = pickle.loads(pickled)
     _seed(generator, pickled.hex())
     return generator

@@ -53,12 +53,14 @@ def package_job(
     if codecs := registered_codecs(_possible_codecs(texts)):
         pickled, code = pickle_and_code(definition, settings | {CODECS: codecs})
     variables, secret_variables = changed_variables(texts, is_script=source is None)
+    may_seed = any("seed" in text.lower() for text in texts)  # If not, it only drew numbers.
     manifest = PackageManifest(
+        may_seed=may_seed or not any(map(Path.is_file, script)),  # A notebook's cells are unseen.
         variables=variables,
         secret_variables=secret_variables,
         seeds=shared_states() | {"job": str(number)},
         needs_pandas=_uses_nanoseconds(pickled, script, code),
-        **(_job_file_fields(source, texts) if source else {}),
+        **(_job_file_fields(source, may_seed) if source else {}),
     )
     folders = [Path.cwd(), *([source.file.parent] if source else [])]
     members: dict[str, Path | bytes] = {f"{CODE}/{name}": path for name, path in code.items()}
@@ -86,9 +88,8 @@ def _side_file(
     raise PathNotFound(f"The side file {text} does not exist. Check the path.")
 
 
-def _job_file_fields(source: JobSource, texts: list[str]) -> dict[str, Any]:
+def _job_file_fields(source: JobSource, may_seed: bool) -> dict[str, Any]:
     by_driver = source.imported.seeded_by_driver()
-    may_seed = any("seed" in text.lower() for text in texts)  # If not, the file only drew numbers.
     return {
         "entry": source.file.name,
         "import_output": source.import_output,

@@ -61,6 +61,7 @@ class PackageManifest(Message):
     variables: dict[str, str | None] = {}  # What the client changed. None stands for a removal.
     secret_variables: list[str] = []  # The names of the variables that were not sent.
     seeds: dict[str, str] = {}  # See `randomness`.
+    may_seed: bool = False  # Whether the program may have chosen those seeds.
     seeded_by_file: bool = False  # Whether the job file seeds a module's generator as it runs.
     seeded_by_driver: list[str] = []  # The modules that its driver has seeded since.
     needs_pandas: bool = False  # See `preloading`.

@@ -51,7 +51,7 @@ class Context:
             )
         write = self.timer.engine_code()(self.output.write_named) if self.output else None
         self.task: Final = TaskState(
-            assignment.attempt_id, _task_conf(assignment), assignment.params, job, folder, write
+            assignment.attempt_id, task_conf(assignment), assignment.params, job, folder, write
         )
         self.input: Final = InputCursor(self.task)
 
@@ -69,7 +69,7 @@ class Context:
         self.progress.tick()
 
 
-def _task_conf(assignment: Assignment) -> dict[str, str]:
+def task_conf(assignment: Assignment) -> dict[str, str]:
     task_id = assignment.attempt_id.rpartition("_")[0].replace("attempt", "task", 1)
     return {
         **assignment.conf,
