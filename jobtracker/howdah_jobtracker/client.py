@@ -8,6 +8,7 @@ from howdah_common.http.access import Access
 from howdah_common.http.rpc import Client, OnWait
 from howdah_common.messages import Message, Nothing
 from howdah_engine.protocol.messages import JobRequest, Kind
+from howdah_engine.protocol.resuming import FinishedJob
 from howdah_jobtracker import resources
 from howdah_jobtracker.protocol import LogChunk
 from howdah_jobtracker.resources import (
@@ -61,6 +62,9 @@ class JobClient:
         """Answers as soon as the job has ended, or else after `wait_s` (MAX_WAIT_S at most)."""
         query = JobQuery(job_id=job_id, hold_s=min(wait_s, MAX_WAIT_S))
         return self._client.call(resources.GET_JOB, query)
+
+    def finished(self, job_id: str) -> FinishedJob:
+        return self._client.call(resources.GET_FINISHED_JOB, JobQuery(job_id=job_id))
 
     def conf(self, job_id: str) -> JobConf:
         return JobConf.unpack(self._get(f"{_job(job_id)}/conf"))

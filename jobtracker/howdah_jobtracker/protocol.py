@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from howdah_common.messages import Message, Nothing, Rpc
 from howdah_engine.protocol.messages import Assignment, Outcome, Progress
+from howdah_engine.protocol.resuming import Kept
 
 MAX_HOLD_S = 3.0
 
@@ -42,6 +43,7 @@ class Heartbeat(Message):
     reduce_slots: int
     attempts: list[AttemptReport] = []  # All that are running, or ended and not acknowledged.
     jobs: list[str] = []  # Jobs whose package or map output is on this tracker.
+    kept: dict[str, Kept | None] = {}  # By job, for each that it is to keep. None: under way.
     load: NodeLoad = NodeLoad()
     hold_s: float = 0.0  # How long the reply may wait for something to say, up to MAX_HOLD_S.
 
@@ -51,6 +53,7 @@ class HeartbeatReply(Message):
     launch: list[Assignment] = []
     kill: list[str] = []  # The tracker reports each as ended once its processes are gone.
     acknowledged: list[str] = []  # Outcomes that are stored, and need not be sent again.
+    keep: list[str] = []  # Jobs that have failed, whose finished tasks are to be kept.
     purge: list[str] = []  # Jobs that have ended. Their logs stay.
     rejoin: bool = False  # This incarnation was declared lost: drop all, and take a new one.
 

@@ -8,6 +8,7 @@ from howdah_common.conf.properties import Conf
 from howdah_common.fs.urls import parent
 from howdah_common.messages import Message, Nothing, Rpc
 from howdah_engine.protocol.messages import Counters, Failure, HotKey, JobRequest, Kind
+from howdah_engine.protocol.resuming import FinishedJob, Kept, Reuse
 from howdah_jobtracker.protocol import NodeLoad
 
 API = "/api/v1"
@@ -16,6 +17,7 @@ STAGING_FOLDER = "/tmp/howdah/staging"
 # Each client keeps its temporary files in a folder here, and removes it unless it is killed.
 SCRATCH_FOLDER = "/tmp/howdah/scratch"
 MAX_PAGE_ITEMS = 1000
+KEEPING = "Waiting for the finished tasks to be kept."
 
 ItemT = TypeVar("ItemT", bound=Message)
 
@@ -103,6 +105,8 @@ class JobStatus(Message):
     warnings: list[str] = []  # For the summary: bytes that are not UTF-8, ignored settings.
     findings: list[str] = []  # Why it was slow.
     replaced: list[ReplacedPartition] = []  # What overwrite="partitions" has replaced.
+    reuse: Reuse | None = None  # Set once a job that resumes has ended.
+    kept: Kept | None = None  # What a job that failed or was killed has left for the next run.
     submitted_ms: int
     elapsed_ms: int
 
@@ -193,6 +197,7 @@ GET_CLUSTER = Rpc("get_cluster", Nothing, ClusterInfo)
 MAKE_DASHBOARD_LINK = Rpc("make_dashboard_link", Nothing, DashboardLink)
 SUBMIT_JOB = Rpc("submit_job", JobRequest, JobStatus)
 GET_JOB = Rpc("get_job", JobQuery, JobStatus)
+GET_FINISHED_JOB = Rpc("get_finished_job", JobQuery, FinishedJob)
 KILL_JOB = Rpc("kill_job", JobQuery, JobStatus)
 
 

@@ -60,6 +60,7 @@ class JobTracker(Daemon):
         self.serve_rpc(resources.SUBMIT_JOB, self.service.submit)
         self.serve_rpc(resources.GET_JOB, lambda job: self.service.wait(job.job_id, job.hold_s))
         self.serve_rpc(resources.KILL_JOB, lambda job: self.service.kill(job.job_id))
+        self.serve_rpc(resources.GET_FINISHED_JOB, self.service.queries.finished)
         self._sessions = Sessions(config)
         if config.namenode:
             path = RELAY_PREFIX + "{address}/{path:path}"

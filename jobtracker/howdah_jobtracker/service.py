@@ -50,6 +50,7 @@ from howdah_jobtracker.resources import (
     Priority,
 )
 from howdah_jobtracker.state.database import Store
+from howdah_jobtracker.state.earlier_runs import earlier_runs
 from howdah_jobtracker.state.journal import Journal
 from howdah_jobtracker.state.queries import Queries
 from howdah_jobtracker.state.slot_use import SAMPLES_KEPT, SlotUse, record_slot_use
@@ -134,13 +135,25 @@ class JobService:
         async with self._submitting.setdefault(request.request_id, asyncio.Lock()):
             if not (job_id := await self.queries.job_for_request(request.request_id)):
                 await self.check(request)
+                request, kept_on = await self._recall(request)
                 await self.files.call(request.user, lambda fs: submission.check_files(fs, request))
-                self.journal.handle(events.Submit(request, wall_ms()))
+                self.journal.handle(events.Submit(request, wall_ms(), kept_on))
                 job = lifecycle.find_request(self.cluster, request.request_id)
                 assert job
                 self._janitor.note_use(request)
                 job_id = job.id
             return await self.queries.job(job_id)
+
+    async def _recall(self, request: JobRequest) -> tuple[JobRequest, dict[str, str]]:
+        """The history serves those who have no cache of their own, as a REST caller has not."""
+        if not request.resume:
+            return request, {}
+        finished, kept_on = await self.queries.read(earlier_runs, request)
+        if finished and finished.output_version and finished.keep_after_ms is not None:
+            version_now = partial(submission.version_of, output=request.output)
+            if await self.files.call(request.user, version_now) == finished.output_version:
+                request = request.model_copy(update={"earlier": request.earlier or finished})
+        return request, kept_on if self.config.namenode else {}
 
     async def wait(self, job_id: str, timeout_s: float) -> JobStatus:
         """The job's status once it has ended, or after `timeout_s`."""

@@ -137,6 +137,16 @@ class JobSettings(Settings):
     max_reduce_attempts: int = setting(
         "mapreduce.reduce.maxattempts", 4, "Failed attempts of one reduce that fail the job.", ge=1
     )
+    keep_work: bool = setting(
+        "howdah.resume.keep", True, "Whether finished work is kept, for a later `--resume`."
+    )
+    keep_after_ms: Milliseconds = setting(
+        "howdah.resume.keep.after.ms",
+        5000,
+        "The slot time from which the finished work of a run that fails is kept. A run with "
+        "`--resume` keeps any.",
+        ge=0,
+    )
     max_losses: int = setting(
         "howdah.task.losses.max",
         25,

@@ -8,6 +8,7 @@ of its attempts runs.
 from dataclasses import dataclass
 
 from howdah_engine.protocol.messages import Assignment, Outcome, Progress
+from howdah_engine.protocol.resuming import Kept
 from howdah_jobtracker.protocol import MAX_HOLD_S, AttemptReport, Heartbeat, HeartbeatReply
 
 BUSY_HOLD_S = 0.5
@@ -24,6 +25,11 @@ class Kill:
 
 
 @dataclass(frozen=True)
+class Keep:
+    job_id: str
+
+
+@dataclass(frozen=True)
 class Purge:
     job_id: str
 
@@ -33,7 +39,7 @@ class Rejoin:
     """Drop every attempt and file, and go on with a new core."""
 
 
-Instruction = Launch | Kill | Purge | Rejoin
+Instruction = Launch | Kill | Keep | Purge | Rejoin
 
 
 @dataclass
@@ -53,6 +59,7 @@ class TaskTrackerCore:
         self._attempts: dict[str, _Attempt] = {}
         self._started: dict[str, set[str]] = {}  # By job, until it is purged.
         self._purging: set[str] = set()
+        self._kept: dict[str, Kept | None] = {}
 
     def heartbeat(self) -> Heartbeat:
         reports = [
@@ -69,6 +76,7 @@ class TaskTrackerCore:
             "sequence": self._sequence,
             "attempts": reports,
             "jobs": list(self._started),
+            "kept": dict(self._kept),
             # A job's end releases no heartbeat, and its files should not stay long after it.
             "hold_s": BUSY_HOLD_S if reports or self._started else MAX_HOLD_S,
         }
@@ -87,6 +95,8 @@ class TaskTrackerCore:
             instructions += self._kill(attempt_id)
         for assignment in reply.launch:
             instructions += self._launch(assignment)
+        instructions += [Keep(job_id) for job_id in reply.keep if job_id not in self._kept]
+        self._kept = {job_id: self._kept.get(job_id) for job_id in reply.keep}
         for job_id in reply.purge:
             instructions += self._purge(job_id)
         return instructions
@@ -99,6 +109,9 @@ class TaskTrackerCore:
         attempt = self._attempts[attempt_id]
         attempt.outcome = outcome
         return self._purge(attempt.job_id) if attempt.job_id in self._purging else []
+
+    def on_kept(self, job_id: str, kept: Kept) -> None:
+        self._kept[job_id] = kept
 
     def _launch(self, assignment: Assignment) -> list[Instruction]:
         started = self._started.setdefault(assignment.job_id, set())

@@ -18,10 +18,12 @@ from typing import BinaryIO
 from howdah_common.errors import HowdahError, Unauthorized, UsageError
 from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import DaemonConfig
+from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Assignment
 from howdah_jobtracker.protocol import HEARTBEAT, Heartbeat, NodeLoad
-from howdah_tasktracker.core import Instruction, Kill, Launch, Purge, Rejoin, TaskTrackerCore
+from howdah_tasktracker.core import Instruction, Keep, Kill, Launch, Purge, Rejoin, TaskTrackerCore
 from howdah_tasktracker.local.folders import ID_PATTERN, JobFolder
+from howdah_tasktracker.local.held import keep_held
 from howdah_tasktracker.local.leftovers import remove_paths, remove_tree
 from howdah_tasktracker.local.logs import Logs
 from howdah_tasktracker.local.reserve import Reserve, size_bytes
@@ -29,7 +31,7 @@ from howdah_tasktracker.process.job_setup import JobSetup
 from howdah_tasktracker.process.process_tree import descendants
 from howdah_tasktracker.process.processes import Processes
 from howdah_tasktracker.process.supervisor import RunningAttempt
-from howdah_tasktracker.protocol import Orders
+from howdah_tasktracker.protocol import CacheAccess, Orders
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +56,9 @@ def new_identity(config: DaemonConfig, map_slots: int, reduce_slots: int) -> Hea
     )
 
 
-def orders_for(assignment: Assignment, config: DaemonConfig, job: JobFolder) -> Orders:
+def orders_for(
+    assignment: Assignment, config: DaemonConfig, job: JobFolder, cache: CacheAccess | None = None
+) -> Orders:
     assert config.jobtracker
     return Orders(
         assignment=assignment,
@@ -66,6 +70,7 @@ def orders_for(assignment: Assignment, config: DaemonConfig, job: JobFolder) -> 
         namenode=config.namenode,
         token=config.access.token,
         ca_file=config.access.ca_file,
+        cache=cache,
     )
 
 
@@ -80,6 +85,7 @@ class Incarnation:
         reserve: Reserve,
         endings: Counter[str],
         open_package: Callable[[Assignment], BinaryIO],
+        cache: CacheAccess,
     ) -> None:
         self.folder = folder
         self.running: dict[str, RunningAttempt] = {}
@@ -92,6 +98,7 @@ class Incarnation:
         self._uncleared: dict[RunningAttempt, asyncio.Task[None]] = {}  # Until their files go.
         self._endings = endings
         self._open_package = open_package
+        self._cache = cache
         self._setups: dict[str, JobSetup] = {}
         self._tasks = asyncio.TaskGroup()
         self._is_due = asyncio.Event()  # Set when a heartbeat should be sent.
@@ -163,6 +170,8 @@ class Incarnation:
                     self._launch(assignment)
                 case Kill(attempt_id):
                     self.running[attempt_id].kill()
+                case Keep(job_id):
+                    self._tasks.create_task(self._keep(job_id))
                 case Purge(job_id):
                     self._tasks.create_task(self._purge(job_id, self._setups.pop(job_id, None)))
                 case Rejoin():
@@ -175,7 +184,7 @@ class Incarnation:
         if job_id not in self._setups:
             open_package = partial(self._open_package, assignment)
             self._setups[job_id] = JobSetup(job, self._config, self._processes, open_package)
-        orders = orders_for(assignment, self._config, job)
+        orders = orders_for(assignment, self._config, job, self._cache)
         on_progress = partial(self._core.on_progress, attempt_id)
         attempt = self.running[attempt_id] = RunningAttempt(
             orders, self._setups[job_id], on_progress
@@ -200,6 +209,16 @@ class Incarnation:
             await asyncio.to_thread(self._logs.sweep, set(self.running))
         del self._uncleared[attempt]
         self._carry_out(instructions)
+
+    def keep_all(self) -> None:
+        """Keep what is worth it of every job here, since this machine is about to go."""
+        for job_id in list(self._setups):
+            keep_held(self.job_folder(job_id), self._cache.open(), self._config, if_due=True)
+
+    async def _keep(self, job_id: str) -> None:
+        keep = partial(keep_held, self.job_folder(job_id), self._cache.open(), self._config)
+        self._core.on_kept(job_id, await asyncio.wrap_future(in_thread(keep)))
+        self._is_due.set()
 
     async def _purge(self, job_id: str, setup: JobSetup | None) -> None:
         if setup:

@@ -9,6 +9,7 @@ from pydantic import Field
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import Unavailable
 from howdah_common.http.access import Access
+from howdah_common.kept.cache import WorkCache
 from howdah_common.messages import Message
 from howdah_engine.protocol.messages import Assignment, Outcome, Progress
 from howdah_tasktracker.local.folders import ID_PATTERN, AttemptFolder, JobFolder
@@ -42,6 +43,16 @@ def framed(message: Message) -> bytes:
     return FRAME_HEADER.pack(len(body)) + body
 
 
+class CacheAccess(Message):
+    """Where a node keeps finished work. The defaults are its user's own cache and key."""
+
+    location: str = ""
+    secret: str | None = Field(default=None, repr=False)
+
+    def open(self) -> WorkCache:
+        return WorkCache(self.location, self.secret)
+
+
 class Orders(Message):
     """All that an attempt needs in order to run: the one message that its process gets."""
 
@@ -55,6 +66,7 @@ class Orders(Message):
     token: str | None = Field(repr=False)
     ca_file: str | None
     environment: str | None = None  # The folder with the job's libraries.
+    cache: CacheAccess | None = None
 
     @property
     def access(self) -> Access:

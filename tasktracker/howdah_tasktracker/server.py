@@ -15,7 +15,6 @@ from howdah_common.fs.os_errors import translating
 from howdah_common.http.async_rpc import AsyncClient
 from howdah_common.http.daemon import Daemon, DaemonConfig
 from howdah_common.http.replies import read_body
-from howdah_common.kept.cache import WorkCache
 from howdah_common.metrics import Metric
 from howdah_engine.protocol.messages import Assignment, Kind
 from howdah_jobtracker.protocol import READ_LOG, LogChunk, LogQuery, NodeLoad
@@ -25,7 +24,12 @@ from howdah_tasktracker.local.logs import Logs
 from howdah_tasktracker.local.reserve import Reserve
 from howdah_tasktracker.process.fork_link import ForkLink
 from howdah_tasktracker.process.processes import Processes
-from howdah_tasktracker.protocol import MAX_SHUFFLE_REQUEST_BYTES, SHUFFLE_PATH, ShuffleRequest
+from howdah_tasktracker.protocol import (
+    MAX_SHUFFLE_REQUEST_BYTES,
+    SHUFFLE_PATH,
+    CacheAccess,
+    ShuffleRequest,
+)
 from howdah_tasktracker.settings import TaskTrackerSettings, core_count
 from howdah_tasktracker.shuffle.serving import ShuffleResponse, ShuffleTraffic
 
@@ -36,7 +40,9 @@ LOG_SWEEP_INTERVAL_S = 600.0
 class TaskTracker(Daemon):
     role = "tasktracker"
 
-    def __init__(self, config: DaemonConfig, link: ForkLink | None = None) -> None:
+    def __init__(
+        self, config: DaemonConfig, link: ForkLink | None = None, cache: CacheAccess | None = None
+    ) -> None:
         """`link` is a fork server that was started ahead, to save time."""
         settings = TaskTrackerSettings.from_conf(config.conf)
         super().__init__(config)
@@ -44,8 +50,11 @@ class TaskTracker(Daemon):
         self._map_slots = self._cores if settings.map_slots is None else settings.map_slots
         self._reduce_slots = self._cores if settings.reduce_slots is None else settings.reduce_slots
         self._local = config.folder.absolute() / "local"
+        if config.namenode:  # A lasting cluster keeps work on its nodes.
+            cache = CacheAccess(location=str(config.folder.absolute()), secret=config.access.token)
+        self._cache = cache or CacheAccess()
         self._logs = Logs(config.folder / "userlogs", settings)
-        self._reserve = Reserve(config.folder, settings.reserved_bytes, WorkCache())
+        self._reserve = Reserve(config.folder, settings.reserved_bytes, self._cache.open())
         self._shuffle = ShuffleTraffic(settings.shuffle_streams)
         self._endings: Counter[str] = Counter()
         self._current: Incarnation | None = None
@@ -91,6 +100,10 @@ class TaskTracker(Daemon):
         yield Metric("shuffle_streams", "Reducers that are being sent to.", self._shuffle.streams)
         yield Metric("shuffle_bytes_total", "Map output sent.", self._shuffle.sent_bytes)
 
+    def keep_all(self) -> None:
+        if self._current:
+            self._current.keep_all()
+
     def open_package(self, assignment: Assignment) -> BinaryIO:
         """This is called in a thread, before a job's first attempt on this node."""
         config = self.config
@@ -109,6 +122,7 @@ class TaskTracker(Daemon):
             self._reserve,
             self._endings,
             self.open_package,
+            self._cache,
         )
 
     def _clear_all_but(self, incarnation: Incarnation) -> None:

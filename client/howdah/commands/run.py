@@ -14,6 +14,7 @@ from howdah import examples
 from howdah.launch.borrowed.loan import loan_of
 from howdah.launch.embedded import EmbeddedCluster
 from howdah.session.backends import Backend, LastingCluster, choose_backend
+from howdah.session.going_on import command_that_goes_on, resume_of
 from howdah_common.conf.properties import normalize, split_assignment
 from howdah_common.errors import HowdahError, PathExists, PathNotFound, UsageError
 from howdah_common.sizes import parse_size
@@ -56,6 +57,13 @@ def run(
         typer.Option(
             "--overwrite-partitions", help="Replace only the partitions that the job writes."
         ),
+    ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Reuse kept work that is still valid, and keep more.")
+    ] = False,
+    keep_finished: Annotated[
+        bool,
+        typer.Option("--keep-finished", help="Resume, also with tasks that earlier code finished."),
     ] = False,
     detach: Annotated[
         bool, typer.Option("--detach", help="Print the job's id, and leave it running.")
@@ -125,8 +133,10 @@ def run(
             driver = driver_of(source.module)
             if detach:
                 _check_detachable(backend, bool(driver), args or [])
-            overrides = Overrides(conf, params, file or [], archive or [], replacing)
-            session = Session(backend, conf, choose_display(allow_bars=not local))
+            resuming = resume_of(resume, keep_finished)
+            overrides = Overrides(conf, params, file or [], archive or [], replacing, resuming)
+            display = choose_display(allow_bars=not local)
+            session = Session(backend, conf, display, command_that_goes_on(), not driver)
             cluster = stack.enter_context(Cluster(session, overrides, source))
             until_connected.pop_all()
         try:

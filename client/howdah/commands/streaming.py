@@ -8,6 +8,7 @@ from howdah.hadoop_cli.streaming_options import USAGE, StreamingOptions, parse_s
 from howdah.hadoop_cli.streaming_submission import SideFileNotFound, submission_of
 from howdah.launch.embedded import take_cluster
 from howdah.session.backends import Backend, LastingCluster, choose_backend
+from howdah.session.going_on import command_that_goes_on
 from howdah.session.report import JobFailed
 from howdah.session.submitter import Session
 from howdah_common.errors import HowdahError, PathExists, PathNotFound, UsageError
@@ -39,7 +40,9 @@ def main(args: list[str]) -> int:
 
 
 def _run(options: StreamingOptions) -> int:
-    session = Session(_backend(options), options.conf, HadoopLog())
+    session = Session(
+        _backend(options), options.conf, HadoopLog(), command_that_goes_on(), has_one_job=True
+    )
     try:
         code = _submit(options, session)
     except BaseException:
@@ -80,7 +83,15 @@ def _submit(options: StreamingOptions, session: Session) -> int:
         session.watcher.warn("-background is ignored: a job on local files needs this command.")
     try:
         handle.wait()
-    except JobFailed:
+    except PathExists as error:
+        raise PathExists(
+            str(error).replace(
+                "Choose another path or pass --overwrite", "Remove it, or choose another"
+            )
+        ) from None
+    except JobFailed as error:
+        if error.kept:
+            session.watcher.warn(error.kept)
         return _fail(FAILED, "Job not successful!")
     log("INFO", STREAM_JOB, f"Output directory: {options.output}")
     return 0

@@ -10,7 +10,7 @@ from contextlib import closing
 
 from howdah.address import Address
 from howdah.session.handle import Watcher
-from howdah.session.report import counter_lines, printable
+from howdah.session.report import counter_lines, printable, reuse_rows
 from howdah_common.errors import HowdahError
 from howdah_engine.protocol.counters import Counter
 from howdah_jobtracker.client import JobClient
@@ -64,6 +64,10 @@ class HadoopLog(Watcher):
         else:
             reason = status.error or ""
             log("INFO", JOB, f"Job {status.id} failed with state {status.state} due to: {reason}")
+        if status.reuse and status.reuse.is_up_to_date:
+            log("INFO", STREAM_JOB, f"{typed_output} is up to date, and was left as it is")
+        for label, text in reuse_rows(status):
+            log("INFO", STREAM_JOB, f"{label} {text}")
         log("INFO", JOB, "\n".join(counter_lines(status.counters)))
         for warning in (*status.warnings, *status.findings):
             self.warn(warning)

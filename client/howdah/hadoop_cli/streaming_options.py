@@ -42,6 +42,8 @@ Options:
   -background            Leave the job running on the cluster.
   -verbose               Print the job's properties.
   --requirements FILE    Python libraries for the commands, listed as for pip.
+  --resume               Reuse kept work that is still valid, and keep this run's.
+  --keep-finished        Resume, also with tasks that earlier commands finished.
 
 Borrowed machines, anywhere on the line:
   --on SYSTEM            slurm, ray, spark or spark://HOST:PORT.
@@ -56,7 +58,15 @@ The exit status is 0, or 1 for a wrong call or a failed job, 2 for a missing sid
 the job cannot be launched, and 6 if interrupted."""
 
 HELP_FLAGS = ("-help", "-info", "-h", "--help")
-_FLAGS = ("-lazyOutput", "-background", "-verbose", "-debug", *HELP_FLAGS)
+_FLAGS = (
+    "-resume",
+    "-keep-finished",
+    "-lazyOutput",
+    "-background",
+    "-verbose",
+    "-debug",
+    *HELP_FLAGS,
+)
 _LISTS = ("-input", "-file")
 _REPEATED = (
     "-cmdenv",

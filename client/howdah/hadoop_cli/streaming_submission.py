@@ -11,10 +11,12 @@ from howdah.hadoop_cli.settings import CommandSettings
 from howdah.hadoop_cli.streaming_options import StreamingOptions
 from howdah.paths import locate
 from howdah.session.backends import LastingCluster
+from howdah.session.going_on import resume_of
 from howdah.session.submitter import Session, Submission
 from howdah_common.errors import PathNotFound
 from howdah_common.fs.copying import download
 from howdah_engine.protocol.package import STREAMING_JOB_NAME, SideFile, StreamingSpec
+from howdah_engine.protocol.resuming import digest
 from howdah_engine.streaming.config import StreamingConfig, write_streaming_package
 from howdah_engine.streaming.scripts import split_command
 
@@ -53,7 +55,12 @@ def submission_of(options: StreamingOptions, session: Session) -> Submission:
             write_streaming_package(file, spec.model_copy(update=commands), conf, side_files)
 
     name = settings.job_name or STREAMING_JOB_NAME
-    return Submission(write_package, options.inputs, options.output, name, conf=conf)
+    resume = resume_of("-resume" in options.values, "-keep-finished" in options.values)
+    # Most Streaming jobs share one name, so their outputs tell them apart.
+    family = digest(name, settings.job_name or session.locate(options.output).path)
+    return Submission(
+        write_package, options.inputs, options.output, name, conf=conf, resume=resume, family=family
+    )
 
 
 def _for_hadoop_commands(session: Session) -> dict[str, str]:

@@ -23,6 +23,7 @@ from howdah_engine.packaging.build import package_job
 from howdah_engine.packaging.source import JobSource
 from howdah_engine.plan.growing import shapes_of
 from howdah_engine.protocol.messages import Overwrite
+from howdah_engine.protocol.resuming import Resume, digest
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -37,6 +38,7 @@ class Overrides:
     files: Sequence[str] = ()
     archives: Sequence[str] = ()
     overwrite: Overwrite = False
+    resume: Resume = False
 
 
 class Cluster:
@@ -60,7 +62,12 @@ class Cluster:
         self._job_numbers = itertools.count()
 
     def run(
-        self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: Overwrite = False
+        self,
+        job: Job,
+        input: Inputs,
+        output: str | os.PathLike[str],
+        overwrite: Overwrite = False,
+        resume: bool | None = None,
     ) -> Result:
         """Run a job to its end, and return its result. An interrupt kills the job.
 
@@ -71,11 +78,13 @@ class Cluster:
             output: The folder to write, or `cluster.temp()`. It appears only if the job succeeds.
             overwrite: Whether to replace an earlier job's output that lies there. With
                 `"partitions"`, only the `partition_by` folders that this job writes are replaced.
+            resume: Whether to reuse the kept work that is still valid, and to keep this job's. An
+                output that is up to date is then left as it is. The default is the connection's.
 
         Raises:
             JobFailed: If the job fails or is killed.
         """
-        handle = self.submit(job, input, output, overwrite)
+        handle = self.submit(job, input, output, overwrite, resume)
         try:
             return handle.wait()
         except KeyboardInterrupt:
@@ -83,7 +92,12 @@ class Cluster:
             raise
 
     def submit(
-        self, job: Job, input: Inputs, output: str | os.PathLike[str], overwrite: Overwrite = False
+        self,
+        job: Job,
+        input: Inputs,
+        output: str | os.PathLike[str],
+        overwrite: Overwrite = False,
+        resume: bool | None = None,
     ) -> JobHandle:
         """Start a job, and return a handle on it at once. The parameters are those of `run`."""
         if not isinstance(job, Job):
@@ -111,6 +125,9 @@ class Cluster:
             python=f"{sys.version_info.major}.{sys.version_info.minor}",
             output_reader=job.output_format.reader,
             readers=definition.readers,
+            resume=overrides.resume if resume is None else resume and (overrides.resume or True),
+            family=self._family(job),
+            is_temporary=isinstance(output, Temp),
         )
         return self._session.submit(submission)
 
@@ -145,6 +162,11 @@ class Cluster:
         is_clean_exit = error is None or (isinstance(error, SystemExit) and not error.code)
         self._session.close(kill_jobs=not is_clean_exit)
 
+    def _family(self, job: Job) -> str:
+        source = self._source
+        place = "" if not source or source.is_whole_folder else str(source.file)
+        return digest(place, job.name, getattr(job.mapper, "__qualname__", ""))
+
     def _default_name(self, job: Job) -> str:
         if source := self._source:
             names = (name for name, value in vars(source.module).items() if value is job)
@@ -173,6 +195,7 @@ def connect(
     conf: Mapping[str, Any] | None = None,
     local: bool = False,
     progress: bool = False,
+    resume: bool = False,
     on: Any = None,
     workers: int | None = None,
     worker_options: Sequence[str] | Mapping[str, Any] | None = None,
@@ -186,6 +209,7 @@ def connect(
         conf: Properties, such as `{"mapreduce.job.reduces": 4}`. They override each job's own.
         local: Whether to run the tasks in this process, one at a time, so that a debugger works.
         progress: Whether to report each job's progress on stderr, as `howdah run` does.
+        resume: Whether jobs reuse the kept work that is still valid, and keep their own.
         on: The system to borrow machines from until the connection closes: "slurm", "ray",
             "spark", "spark://HOST:7077" or a SparkSession.
         workers: How many workers to borrow: by default 2, or one for each node of the Slurm
@@ -201,4 +225,4 @@ def connect(
     except BaseException:
         session.close()
         raise
-    return Cluster(session, Overrides(settings))
+    return Cluster(session, Overrides(settings, resume=bool(resume)))

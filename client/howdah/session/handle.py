@@ -6,16 +6,25 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import IO
 
 from howdah.address import Address
+from howdah.session.keeper import Keeper, Run
 from howdah.session.replay_file import save_replay
 from howdah.session.report import JobFailed
 from howdah.session.result import Result
-from howdah_common.errors import HowdahError
+from howdah_common.errors import HowdahError, PathExists
 from howdah_engine.protocol.messages import JobRequest
+from howdah_engine.protocol.resuming import OUT_OF_DATE
 from howdah_jobtracker.client import JobClient
-from howdah_jobtracker.resources import AttemptStatus, JobState, JobStatus, ReplacedPartition
+from howdah_jobtracker.resources import (
+    KEEPING,
+    AttemptStatus,
+    JobState,
+    JobStatus,
+    ReplacedPartition,
+)
 
 logger = logging.getLogger("howdah")
 
@@ -64,6 +73,8 @@ class Submitted:
     finish: Callable[[], list[ReplacedPartition]] | None
     run_inline: Callable[[str], None] | None  # With `--local`, it runs the job's tasks.
     kill_inline: Callable[[str], JobStatus] | None
+    keeper: Keeper
+    run: Run
 
 
 class JobHandle:
@@ -109,6 +120,7 @@ class JobHandle:
             self._watcher.moved(self._status)
         outcome = self._settle()
         if isinstance(outcome, HowdahError):
+            self._submitted.keeper.is_reported |= isinstance(outcome, JobFailed)
             raise outcome
         return outcome
 
@@ -117,6 +129,9 @@ class JobHandle:
         if not self._status.state.has_ended:
             with closing(JobClient(self._address.url, self._address.access)) as impatient:
                 self._status = (self._submitted.kill_inline or impatient.kill)(self.id)
+                while self._status.waiting_for == KEEPING:
+                    self._watcher.waiting(KEEPING, self.id)
+                    self._status = impatient.status(self.id, self._watcher.poll_s)
         if self._status.state == JobState.KILLED:
             self._settle()
 
@@ -141,9 +156,16 @@ class JobHandle:
 
     def _result(self) -> Result:
         status, submitted = self._status, self._submitted
-        if status.state == JobState.SUCCEEDED and submitted.finish:
-            self._status = status = status.model_copy(update={"replaced": submitted.finish()})
+        is_up_to_date = status.reuse and status.reuse.is_up_to_date
+        if status.state == JobState.SUCCEEDED and submitted.finish and not is_up_to_date:
+            status = status.model_copy(update={"replaced": submitted.finish()})
+        ask = partial(self._jobs.finished, self.id)
+        self._status = status = submitted.keeper.ended(submitted.run, status, ask)
         self._watcher.ended(status, submitted.typed_output)
         if status.state != JobState.SUCCEEDED:
-            raise JobFailed.of(status, save_replay(status, submitted.request, submitted.package))
+            refusal = status.failure.failure.message if status.failure and not status.maps else ""
+            if refusal.startswith(OUT_OF_DATE):
+                raise PathExists(refusal.replace("The output", submitted.typed_output, 1))
+            replay_file = save_replay(status, submitted.request, submitted.package)
+            raise JobFailed.of(status, replay_file, submitted.keeper.report())
         return submitted.result_of(Counter(status.counters))

@@ -12,6 +12,7 @@ from howdah_common.errors import HowdahError
 from howdah_common.sizes import format_size
 from howdah_engine.protocol.counters import Counter, by_group, is_standard
 from howdah_engine.protocol.messages import Counters
+from howdah_engine.protocol.resuming import Kept, Reuse
 from howdah_jobtracker.resources import FailureReport, JobState, JobStatus
 
 LOG_TAIL_LINES = 20
@@ -22,11 +23,13 @@ class JobFailed(HowdahError):
     """A job failed or was killed. The message is the whole report."""
 
     job: JobStatus  # It has the job's `state`, `error`, `failure` and `counters`.
+    kept: str  # The end of the report, which says what is kept.
 
     @classmethod
-    def of(cls, status: JobStatus, replay_file: Path | None) -> Self:
-        error = cls(printable("\n\n".join(_failure_parts(status, replay_file))))
-        error.job = status
+    def of(cls, status: JobStatus, replay_file: Path | None, kept: str = "") -> Self:
+        parts = filter(None, [*_failure_parts(status, replay_file), kept])
+        error = cls(printable("\n\n".join(parts)))
+        error.job, error.kept = status, kept
         return error
 
 
@@ -58,6 +61,9 @@ def summary(status: JobStatus, typed_output: str) -> str:
         ("Tasks", _tasks(status, counts)),
         ("Wrote", f"{_amount(counts[written], counts[Counter.BYTES_WRITTEN])} to {typed_output}"),
     ]
+    if status.reuse and status.reuse.is_up_to_date:
+        rows = [("Output", f"{typed_output} is up to date, and was left as it is")]
+    rows += reuse_rows(status)
     for each in status.replaced:
         sizes = f"was {format_size(each.old_bytes)}, now {format_size(each.new_bytes)}"
         rows.append(("Replaced", f"{each.partition}: {sizes}"))
@@ -73,6 +79,38 @@ def summary(status: JobStatus, typed_output: str) -> str:
     rows += [("Slow", finding) for finding in status.findings]
     heading = f"{_title(status)} succeeded in {status.elapsed_ms / 1000:.2f} s"
     return printable("\n".join([heading, *(f"  {label:<8} {text}" for label, text in rows)]))
+
+
+def reuse_rows(status: JobStatus) -> list[tuple[str, str]]:
+    reuse: Reuse | None = status.reuse
+    if not reuse:
+        return []
+    counts = Tally(status.counters)
+    text = f"{counts[Counter.REUSED_MAPS]:,} of {_plural(status.maps, 'map')}"
+    if status.reduces:
+        text += f", {counts[Counter.REUSED_REDUCES]:,} of {_plural(status.reduces, 'reduce')}"
+    if reuse.earlier_code:
+        text += f"; {_plural(reuse.earlier_code, 'task')} finished under earlier code"
+    rows = [("Reused", text)]
+    if reuse.reasons:
+        rows.append(("Ran", f"the rest, since {'; '.join(reuse.reasons)}"))
+    return rows + [("Warning", problem) for problem in reuse.problems]
+
+
+def kept_report(kept: Kept, jobs: int, command: str, is_lasting: bool) -> str:
+    """The end of a failed run's report. It is empty if there was nothing to keep."""
+    lines = list(kept.problems)
+    counts = {"finished job": jobs, "finished task": kept.tasks}
+    if what := " and ".join(_plural(count, noun) for noun, count in counts.items() if count):
+        size = f" ({format_size(kept.size_bytes)})" if kept.size_bytes else ""
+        nodes = "on the cluster's nodes, " if is_lasting and kept.tasks else ""
+        days = f"{kept.days:g} day{'s' * (kept.days != 1)}"
+        lines.append(f"Kept {what}{size} for {days}, {nodes}in {', '.join(kept.places)}.")
+        how = (
+            f":\n    {command}" if command else ", pass resume=True to connect() or cluster.run()."
+        )
+        lines.append(f"To go on from there{how}")
+    return "\n".join(lines)
 
 
 def _title(status: JobStatus) -> str:

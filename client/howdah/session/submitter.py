@@ -21,6 +21,7 @@ from howdah.address import Address
 from howdah.paths import Location, check_can_make, current_folder_lock, locate
 from howdah.session.backends import Backend, LastingCluster
 from howdah.session.handle import JobHandle, Submitted, Watcher
+from howdah.session.keeper import Keeper, Run
 from howdah.session.result import Result
 from howdah.session.transfer import copy_in, copy_out
 from howdah.store.names import cluster_names
@@ -35,6 +36,7 @@ from howdah_common.users import current_user
 from howdah_engine.formats import InputFormat
 from howdah_engine.plan.listing import list_inputs, match_input, refuse_output_over_inputs
 from howdah_engine.protocol.messages import JobRequest, Overwrite
+from howdah_engine.protocol.resuming import Resume
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.commit.submission import check_output
 from howdah_jobtracker.resources import SCRATCH_FOLDER, work_folder
@@ -57,11 +59,21 @@ class Submission:
     python: str | None = None
     output_reader: Callable[[], InputFormat] | None = None
     readers: Sequence[Hashable] = ()  # See `list_inputs`.
+    resume: Resume = False
+    family: str = ""  # What the job is known by, from one version of its code to the next.
+    is_temporary: bool = False
 
 
 class Session:
-    def __init__(self, backend: Backend, conf: Conf, watcher: Watcher | None = None) -> None:
-        """`conf` is for the file system, as in the block size of what the session uploads."""
+    def __init__(
+        self,
+        backend: Backend,
+        conf: Conf,
+        watcher: Watcher | None = None,
+        command: str = "",
+        has_one_job: bool = False,
+    ) -> None:
+        """`conf` is for the file system. `command` is the one that would resume this session."""
         self.backend = backend
         self.user = current_user()
         self.watcher = watcher or Watcher()
@@ -76,6 +88,7 @@ class Session:
         self._cleanup.callback(self.watcher.close)
         self._is_closed = False
         self._outlives_us = isinstance(backend, LastingCluster)
+        self._keeper = Keeper(command, self._outlives_us, has_one_job)
         if not self._outlives_us:
             atexit.register(self._warn_of_lost_jobs)
             self._cleanup.callback(atexit.unregister, self._warn_of_lost_jobs)
@@ -130,24 +143,48 @@ class Session:
         if output.is_local and os.path.islink(output.path):  # It may lead to another disk.
             output = Location(os.path.realpath(output.path), is_local=True)
         inputs, output = self._in_place(inputs, output)
-        self._check(list(filter(None, inputs)), output, submission.overwrite)
+        resume = submission.resume
+        if resume and hasattr(self.backend, "run_job"):
+            self.watcher.warn("Tasks that run in this process, as with --local, reuse no work.")
+            resume = False
+        fs, is_temporary = self._fs_of(output), submission.is_temporary
+        name, family = submission.name, submission.family
+        run = self._keeper.begin(name, family, resume, fs, output.path, is_temporary)
+        try:
+            return self._submit(submission, inputs, output, run)
+        except BaseException:
+            self._keeper.abandon(run)
+            raise
+
+    def _submit(
+        self, submission: Submission, inputs: list[Location | None], output: Location, run: Run
+    ) -> JobHandle:
+        self._check(list(filter(None, inputs)), output, submission.overwrite, bool(run.earlier))
         self._report_ignored(submission)
 
         package = tempfile.SpooledTemporaryFile(PACKAGE_IN_MEMORY_BYTES)  # noqa: SIM115
         self._cleanup.enter_context(package)
         with current_folder_lock:
             submission.write_package(package)
+        paths = self._on_cluster(inputs, submission.readers)
+        self._keeper.restore(run)
         request = JobRequest(
             request_id=secrets.token_hex(16),
-            inputs=self._on_cluster(inputs, submission.readers),
+            inputs=paths,
             output=self.scratch_path("output") if self._is_copied(output) else output.path,
             package=self._upload(package),
-            overwrite=submission.overwrite,
+            overwrite=run.is_restored or submission.overwrite,
             name=submission.name,
             user=self.user,
             python=submission.python,
             conf=submission.conf,
             params=submission.params,
+            resume=run.resume,
+            lineage=run.lineage,
+            is_temporary=run.is_temporary,
+            origins=self._keeper.origins_of(paths),
+            earlier=run.earlier,
+            earlier_slot_ms=self._keeper.slot_ms,
         )
         try:
             status = self.jobs.submit(request)
@@ -175,6 +212,8 @@ class Session:
             finish=finish,
             run_inline=getattr(self.backend, "run_job", None),
             kill_inline=getattr(self.backend, "kill_job", None),
+            keeper=self._keeper,
+            run=run,
         )
         handle = JobHandle(status, submitted, self.jobs, self.address, self.watcher)
         self._handles.append(handle)
@@ -194,6 +233,8 @@ class Session:
             finally:
                 for handle in self._unfinished() if kill_jobs else ():
                     self.kill_if_reachable(handle)
+                if kill_jobs and not self._keeper.is_reported and (kept := self._keeper.report()):
+                    self.watcher.warn(kept)
 
     def _unfinished(self) -> list[JobHandle]:
         return [handle for handle in self._handles if not handle.is_settled]
@@ -269,7 +310,13 @@ class Session:
     def _fs_of(self, place: Location) -> FileSystem:
         return LocalFileSystem() if self._is_copied(place) else self.fs
 
-    def _check(self, inputs: list[Location], output: Location, overwrite: Overwrite) -> None:
+    def _check(
+        self,
+        inputs: list[Location],
+        output: Location,
+        overwrite: Overwrite,
+        may_be_up_to_date: bool,
+    ) -> None:
         fs, alike = self._fs_of(output), []
         for place in itertools.filterfalse(self._is_left_to_cluster, inputs):
             try:
@@ -290,7 +337,8 @@ class Session:
         # The JobTracker makes this check too. It is made here only where that would come too late.
         if any(place.is_local for place in (*inputs, output)) and fs.find(output.path):
             refuse_output_over_inputs(fs, alike, output.path)
-            check_output(fs, output.path, overwrite)
+            if not may_be_up_to_date:
+                check_output(fs, output.path, overwrite)
 
     def _on_cluster(self, inputs: list[Location | None], readers: Sequence[Hashable]) -> list[str]:
         paths = [place.path if place else "" for place in inputs]
@@ -299,7 +347,8 @@ class Session:
             for warning in listing.warnings:
                 self.watcher.warn(warning)
             if listing.path:
-                paths[index] = copy_in(listing, self.fs, self.scratch_path("input"))
+                paths[index] = copy_in(listing, self.fs, mirror := self.scratch_path("input"))
+                self._keeper.note_copies(self.fs, mirror, listing.files)
         return paths
 
     def _upload(self, package: IO[bytes]) -> str:

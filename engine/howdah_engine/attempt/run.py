@@ -1,7 +1,8 @@
 """Runs one attempt in this process, and leaves nothing of it behind for the next."""
 
 import os
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -17,6 +18,8 @@ from howdah_engine.attempt.side_files import SideFiles
 from howdah_engine.plan.planning import make_plan
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Assignment, Kind, Outcome
+from howdah_engine.reuse.plans import PlanWork
+from howdah_engine.reuse.tasks import TaskWork
 from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import INTERRUPTS, describe_failure
@@ -34,11 +37,18 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
 
             spool = Spool(assignment, host)
             assignment, host = spool.assignment, spool.host
+        work, plan_work = TaskWork(assignment, host, bool(spool)), PlanWork(assignment, host)
+        if (reused := work.reuse()) and reused.manifest:
+            manifest = spool.upload(reused.manifest, work.tick) if spool else reused.manifest
+            return reused.model_copy(update={"manifest": manifest})
         side_files = SideFiles(host.package_folder)
-        context, make_stages = prepare(assignment, host)
-        with running(context.task), reporting(context), heap.tuned_for(context.budget):
+        with ExitStack() as stack:
+            stack.enter_context(work.recording())
+            context, make_stages = prepare(assignment, work.host)
+            for each in running(context.task), reporting(context), heap.tuned_for(context.budget):
+                stack.enter_context(each)
             if assignment.kind is Kind.PLAN:
-                return Outcome(plan=make_plan(context, make_stages))
+                return plan_work.plan(context, partial(make_plan, context, make_stages))
             if rewritten := rewrite_earlier(context):
                 if spool and rewritten.manifest:
                     spool.upload(rewritten.manifest, context.progress.tick)
@@ -67,7 +77,8 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
     context.counters.add(Counter.USER_CODE_MILLISECONDS, round(1000 * context.timer.total_s))
     context.counters.add(Counter.CPU_MILLISECONDS, round(1000 * (_cpu_s() - start_cpu_s)))
     assert context.output
-    return _outcome(context, manifest=manifest, checksum=checksum, columns=context.output.columns)
+    columns = context.output.columns
+    return work.keep(_outcome(context, manifest=manifest, checksum=checksum, columns=columns))
 
 
 def _outcome(context: Context, **fields: Any) -> Outcome:

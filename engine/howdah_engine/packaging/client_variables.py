@@ -36,6 +36,7 @@ def changed_variables(
     _ever_changed.update(name for name in {*now, *before} if now.get(name) != before.get(name))
     assigned = {name for text in sources for name in _ASSIGNMENT.findall(text)} & now.keys()
     names = sorted((_ever_changed - _CLIENTS_OWN) | assigned)
+    names = [name for name in names if not name.startswith("HOWDAH_CACHE_")]  # No task needs them.
     shown = masked(now) if names else now
     hidden = {name for name in now if shown[name] != now[name]}
     secrets = [now[name] for name in hidden if len(now[name]) >= _MIN_SECRET_CHARACTERS]

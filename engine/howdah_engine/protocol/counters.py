@@ -77,6 +77,8 @@ class Counter(StrEnum):
     BYTES_READ = auto(), INPUT, "Bytes Read"
     BYTES_WRITTEN = auto(), OUTPUT, "Bytes Written"
 
+    REUSED_MAPS = "REUSED_MAPS", HOWDAH, "Reused map tasks"
+    REUSED_REDUCES = "REUSED_REDUCES", HOWDAH, "Reused reduce tasks"
     SKIPPED_RECORDS = auto(), HOWDAH, "Skipped records"
     GUARDED_CELLS = auto(), HOWDAH, "CSV cells written after an apostrophe"
     UNREAD_INPUT_BYTES = auto(), HOWDAH, "Input bytes that a command left unread"
@@ -97,6 +99,12 @@ class Line(NamedTuple):
 
 def is_standard(name: str) -> bool:
     return name in Counter.__members__
+
+
+def without_times(counters: Counters) -> Counters:
+    """Work that is reused counts all that it counted, but takes no time."""
+    times = Counter.CPU_MILLISECONDS, Counter.TASK_MILLISECONDS, Counter.USER_CODE_MILLISECONDS
+    return counters | {name.value: 0 for name in times if name in counters}
 
 
 def by_group(counters: Counters) -> dict[Group, list[Line]]:

@@ -8,6 +8,7 @@ from typing import Literal
 
 from howdah_common.conf.properties import Conf
 from howdah_common.messages import Message
+from howdah_engine.protocol.resuming import FinishedJob, Keys, Memo, Origin, Resume, Resuming
 
 # A user's counter has its own name, a Streaming one "GROUP,NAME", a standard one Hadoop's.
 Counters = dict[str, int]
@@ -37,6 +38,12 @@ class JobRequest(Message):
     conf: Conf = {}  # Overrides the job's own.
     params: dict[str, str] = {}  # Overrides the job's own.
     upload_digest: str = ""  # A hash of what REST was sent, by which it knows a true retry.
+    resume: Resume = False
+    lineage: str = ""  # The same in each run of one job, also after its code has changed.
+    is_temporary: bool = False  # The output is a `cluster.temp()`.
+    origins: dict[str, Origin] = {}  # Of the inputs that are scratch files, by path.
+    earlier: FinishedJob | None = None  # The job that wrote what now lies at `output`.
+    earlier_slot_ms: int = 0  # The slot time of the jobs that its driver has finished.
 
 
 class Split(Message):
@@ -45,6 +52,7 @@ class Split(Message):
     nodes: list[str] = []  # Nodes that hold most of it.
     unsplittable: bool = False  # Larger than the split size, since its file cannot be cut.
     data: bytes
+    identity: str = ""  # Equal for splits that hold the same records.
 
 
 class Plan(Message):
@@ -59,6 +67,8 @@ class Plan(Message):
     table_types: TableTypes = {}
     table_schema: bytes = b""
     warnings: list[str] = []
+    keys: Keys = Keys()
+    up_to_date: FinishedJob | None = None  # If it is set, the job has no tasks.
 
 
 class Cause(StrEnum):
@@ -103,6 +113,7 @@ class Assignment(Message):
     table_schema: bytes = b""
     merge: "Merge | None" = None
     split: Split | None = None
+    resuming: Resuming | None = None
     # Where this attempt alone writes its share of the output. The attempt makes the folder.
     attempt_output: str
     careful: bool = False  # Note each record's position, so that a crash can be pinned on one.
@@ -192,6 +203,7 @@ class Outcome(Message):
     columns: dict[str, Columns] = {}  # By the output's name, which is "" for the main one.
     stray_bytes: StrayBytes | None = None
     hot_key: HotKey | None = None  # A reduce's largest group.
+    memo: Memo | None = None
     warnings: list[str] = []
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from howdah_common.conf.properties import Conf
 from howdah_common.fs.filesystem import FileSystem
+from howdah_common.kept.cache import WorkCache
 from howdah_engine.protocol.map_output import Segment
 from howdah_engine.protocol.messages import Progress
 
@@ -26,3 +27,5 @@ class Host:
     # while it waits for more: waiting for a map is no hang.
     fetch: Callable[[Callable[[int], None]], list[Segment]]
     node_conf: Conf = field(default_factory=dict)  # Defaults for the job's own.
+    cache: WorkCache | None = None  # With none, no work is kept or reused.
+    held_folder: Path = Path()  # For notes of finished tasks. It lasts as long as the job.

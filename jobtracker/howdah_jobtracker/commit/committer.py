@@ -29,6 +29,7 @@ from howdah_jobtracker.commit.manifests import STAGED, Comparison, Manifests, by
 from howdah_jobtracker.commit.plan import NewFile, Receipt
 from howdah_jobtracker.commit.publishers import publisher_for
 from howdah_jobtracker.commit.stepwise import StepwiseCommit, clear_up
+from howdah_jobtracker.commit.submission import version_of
 from howdah_jobtracker.core.events import FileStep, Prepare, Publish, StepDone
 from howdah_jobtracker.resources import work_folder
 
@@ -49,7 +50,9 @@ def carry_out(fs: FileSystem, step: FileStep) -> StepDone:
         if isinstance(step, Prepare):
             return StepDone(step.job_id, staged_version=_prepare(commit, step))
         if isinstance(step, Publish):
-            return StepDone(step.job_id, replaced=_commit(commit, step).replaced)
+            replaced = _commit(commit, step).replaced
+            version = version_of(fs, step.request.output) if step.request.resume else ""
+            return StepDone(step.job_id, replaced=replaced, output_version=version)
         clear_up(own, output, step.job_id)
         fs.delete(step.request.package)
     except _FilesLost as lost:

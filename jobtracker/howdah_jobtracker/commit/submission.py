@@ -2,11 +2,12 @@
 
 import posixpath
 
-from howdah_common.errors import PathNotFound, Unavailable, UsageError
+from howdah_common.errors import HowdahError, PathNotFound, Unavailable, UsageError
 from howdah_common.fs.filesystem import SUCCESS_MARKER, FileSystem, is_within, refuse_to_replace
 from howdah_common.fs.urls import is_url, normal_url, parent
 from howdah_engine.plan.listing import match_input, refuse_output_over_inputs
 from howdah_engine.protocol.messages import JobRequest, Overwrite
+from howdah_engine.protocol.resuming import output_version
 from howdah_jobtracker.commit.lock import is_locked
 
 MAX_NAME_CHARACTERS = 1000
@@ -66,11 +67,20 @@ def check_output(fs: FileSystem, output: str, overwrite: Overwrite) -> None:
         fs.check_output(output, overwrite)
 
 
+def version_of(fs: FileSystem, output: str) -> str:
+    """It is empty if the output is missing, or cannot be listed."""
+    try:
+        return output_version(output, fs.walk(output))
+    except HowdahError:
+        return ""
+
+
 def check_files(fs: FileSystem, request: JobRequest) -> None:
     output, package = fs.find_all([request.output, request.package])
     if output:  # A missing output holds no input, so the globs can wait for the plan.
         for path in filter(None, request.inputs):
             refuse_output_over_inputs(fs, match_input(fs, path), request.output)
-        check_output(fs, request.output, request.overwrite)
+        if not request.earlier:  # Otherwise only the plan can tell whether it is up to date.
+            check_output(fs, request.output, request.overwrite)
     if not package or package.is_folder:
         raise PathNotFound(f"There is no package at {request.package}. Upload it, then submit.")

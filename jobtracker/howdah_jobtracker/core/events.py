@@ -28,6 +28,7 @@ class Beat:
 class Submit:
     request: JobRequest
     wall_ms: int
+    kept_on: dict[str, str] = field(default_factory=dict)  # Nodes with its earlier runs' work.
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,7 @@ class StepDone:
     # From a `Publish` that found files lost: it may work once these winners' tasks have run again.
     reruns: list[str] | None = None
     replaced: list[ReplacedPartition] = field(default_factory=list)  # From a `Publish` that worked.
+    output_version: str = ""  # From the same, if the job resumes.
 
 
 @dataclass(frozen=True, slots=True)

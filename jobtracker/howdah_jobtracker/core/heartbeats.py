@@ -7,7 +7,7 @@ have, never from what was sent before. So any message may be lost, late or doubl
 from howdah_common.conf.properties import normalize
 from howdah_engine.protocol.messages import Assignment, Kind, Progress
 from howdah_jobtracker import ids
-from howdah_jobtracker.core import attempts, failures, membership, outcomes
+from howdah_jobtracker.core import attempts, failures, membership, outcomes, resuming
 from howdah_jobtracker.core.events import Beat, Reply, Sweep
 from howdah_jobtracker.core.model import SLOT_FOR, Attempt, ClusterState, Dying, Held, Tracker
 from howdah_jobtracker.core.views import INPUTS_SHOWN
@@ -32,6 +32,7 @@ def receive(cluster: ClusterState, event: Beat) -> Tracker | None:
     tracker.load, tracker.jobs = beat.load, beat.jobs
     for report in beat.attempts:
         _read_report(cluster, tracker, report)
+    resuming.take_reports(cluster, tracker, beat.kept)
     _settle_unlisted(cluster, tracker, {report.attempt_id for report in beat.attempts})
 
     acknowledged = [report.attempt_id for report in beat.attempts if report.outcome]
@@ -39,7 +40,7 @@ def receive(cluster: ClusterState, event: Beat) -> Tracker | None:
     tracker.held = Held(event.ticket, acknowledged, cluster.now + hold_s)
     cluster.held[tracker.node] = tracker
     has_news = any(not dying.is_told for dying in tracker.dying.values()) or _unstarted(tracker)
-    if acknowledged or has_news or not hold_s > 0:
+    if acknowledged or has_news or tracker.keeping - beat.kept.keys() or not hold_s > 0:
         cluster.to_answer[tracker] = None
     return tracker
 
@@ -117,6 +118,7 @@ def answer(cluster: ClusterState, tracker: Tracker) -> None:
         launch=[_assignment(cluster, attempt) for attempt in _unstarted(tracker)],
         kill=list(tracker.dying),
         acknowledged=held.acknowledged,
+        keep=sorted(tracker.keeping),
         purge=[job_id for job_id in tracker.jobs if job_id not in cluster.jobs],
     )
     cluster.instructions.append(Reply(held.ticket, reply))
@@ -146,6 +148,7 @@ def _assignment(cluster: ClusterState, attempt: Attempt) -> Assignment:
         table_schema=job.plan.table_schema if job.plan else b"",
         merge=task.retry_state.merge,
         split=task.split,
+        resuming=resuming.orders_for(task),
         attempt_output=attempt_folder(request.output, job.id, attempt.id),
         careful=attempt.careful,
         suspects=task.retry_state.suspects,

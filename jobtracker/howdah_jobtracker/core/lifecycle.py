@@ -16,7 +16,7 @@ from howdah_common.errors import Conflict, PathExists, Unavailable, UsageError
 from howdah_common.fs.filesystem import is_within
 from howdah_engine.protocol.messages import Failure, JobRequest, Kind, Plan
 from howdah_jobtracker import ids
-from howdah_jobtracker.core import attempts, findings, merging, views
+from howdah_jobtracker.core import attempts, findings, merging, resuming, views
 from howdah_jobtracker.core.events import (
     CleanUp,
     FileStep,
@@ -58,6 +58,7 @@ def submit(cluster: ClusterState, event: Submit) -> None:
         event.wall_ms,
         submitted_at=cluster.now,
         busy_at=cluster.now,
+        kept_on=event.kept_on,
     )
     attempts.requeue(cluster, add_job(cluster, job))
     cluster.unsaved.jobs[job] = None
@@ -94,6 +95,7 @@ def add_job(cluster: ClusterState, job: Job) -> Task:
     cluster.jobs[job.id] = job
     task = Task(job, Kind.PLAN, 0)
     task.stage.tasks.append(task)
+    resuming.place_at_kept_work(cluster, task)
     return task
 
 
@@ -122,6 +124,8 @@ def add_tasks(cluster: ClusterState, job: Job, plan: Plan) -> None:
         nodes = () if cluster.is_embedded else tuple(map(sys.intern, split.nodes))
         job.maps.tasks.append(Task(job, Kind.MAP, index, split, nodes))
     job.reduces.tasks = [Task(job, Kind.REDUCE, index) for index in range(plan.reducers)]
+    for task in job.maps.tasks + job.reduces.tasks:
+        resuming.place_at_kept_work(cluster, task)
 
 
 def queue_fresh_tasks(cluster: ClusterState, job: Job) -> None:
@@ -158,8 +162,9 @@ def fail_with(cluster: ClusterState, attempt: Attempt, failure: Failure, error: 
     fail(cluster, task.job, error, report)
 
 
-def _decide(cluster: ClusterState, job: Job, verdict: Verdict) -> None:
-    job.verdict, job.verdict_at = verdict, cluster.now
+def _decide(cluster: ClusterState, job: Job, verdict: Verdict, output_version: str = "") -> None:
+    job.verdict = resuming.conclude(cluster, job, verdict, output_version)
+    job.verdict_at = cluster.now
     _stop_attempts(cluster, job, f"Its job {'failed' if verdict.failure else 'ended'}.")
 
 
@@ -177,11 +182,15 @@ def advance(cluster: ClusterState, job: Job) -> None:
     if job.step or job.ended_at is not None:
         return
     if job.verdict:
+        if resuming.is_being_kept(cluster, job):
+            return
         if not job.dying or cluster.now - job.verdict_at >= KILL_GRACE_S:
             job.needs_sweep |= bool(job.dying)
             _order_step(cluster, job, CleanUp(job.id, job.request))
     elif not job.plan:
         return
+    elif job.plan.up_to_date:
+        _decide(cluster, job, Verdict(state=JobState.SUCCEEDED))
     elif job.staged_version is None:
         _order_step(cluster, job, Prepare(job.id, job.request, not job.failed_commits))
     elif not (job.reduces if job.plan.reducers else job.maps).is_done or job.rejected_maps:
@@ -234,7 +243,8 @@ def finish_step(cluster: ClusterState, job: Job, done: StepDone) -> None:
         _reopen(cluster, job, set(done.reruns), f"{done.error} before it could be published.")
     elif step is Publish:
         state = JobState.FAILED if done.error else JobState.SUCCEEDED
-        _decide(cluster, job, Verdict(state=state, error=done.error, replaced=done.replaced))
+        verdict = Verdict(state=state, error=done.error, replaced=done.replaced)
+        _decide(cluster, job, verdict, done.output_version)
     else:
         assert step is CleanUp, (job.id, step)
         if done.error:

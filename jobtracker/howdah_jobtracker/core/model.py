@@ -54,6 +54,7 @@ class Task:
     split: Split | None = None
     nodes: tuple[str, ...] = ()
     launches: int = 0
+    has_kept_work: bool = False  # `nodes` has the one that kept it.
     running: tuple[Attempt, ...] = ()
     # A stale map keeps its winner until the next, since the job may end without needing one.
     winner: Attempt | None = None
@@ -165,6 +166,7 @@ class Tracker:
     local_launch_at: float = NEVER
     failures: int = 0
     strikes: Strikes = field(default_factory=Strikes)
+    keeping: set[str] = field(default_factory=set)  # Failed jobs whose work it has yet to keep.
 
     @classmethod
     def of(cls, told: Heartbeat | TrackerRecord, retired: list[str], now: float) -> Tracker:
@@ -226,6 +228,7 @@ class Job:
     counters: Counter[str] = field(default_factory=Counter)  # The JobTracker's own.
 
     # Placement.
+    kept_on: dict[str, str] = field(default_factory=dict, repr=False)  # Nodes, by `Memo.work`.
     reduces_may_start: bool = False
     maps_done_at: float | None = None
     passed_over_at: float | None = None

@@ -35,7 +35,8 @@ def _win(cluster: ClusterState, attempt: Attempt, outcome: Outcome) -> None:
         attempts.stop(cluster, loser, f"{attempt.id} finished first.")
         if attempt.is_backup and task.kind is Kind.MAP:
             job.outrun.append(loser)
-    speculation.add_peer(cluster, attempt, outcome)
+    if not (outcome.memo and outcome.memo.is_reused):  # Beside it, any task would seem slow.
+        speculation.add_peer(cluster, attempt, outcome)
     failures.update_strikes(cluster, attempt)
     if task.kind is Kind.MAP and job.reduces.tasks:
         if earlier and earlier.checksum != outcome.checksum:

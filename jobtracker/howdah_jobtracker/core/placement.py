@@ -14,6 +14,8 @@ from howdah_jobtracker.schedulers import JobView
 
 # How long a job waits for a reduce slot that is held by one whose last maps are running.
 GIVE_WAY_AFTER_S = 1.0
+# On any other node than the one that kept its work, a task would run all over again.
+KEPT_WORK_WAIT_S = 10.0
 
 
 def fill_slots(cluster: ClusterState, trackers: list[Tracker]) -> None:
@@ -95,6 +97,8 @@ def _choose(
     wait_s = cluster.settings.locality_wait_ms / 1000
     if not (task := pending.in_rack(tracker.rack)):
         task, wait_s = pending.anywhere(), 2 * wait_s
+    if task and task.has_kept_work:
+        wait_s = max(wait_s, KEPT_WORK_WAIT_S)
     if not task or _waited_s(cluster, job, tracker) >= wait_s:
         return task
     holders = [
@@ -104,6 +108,7 @@ def _choose(
     ]
     # A job with nothing running keeps its turn: another job might hold this slot for long.
     must_start = is_contested and not job.maps.running
+    must_start &= not task.has_kept_work
     if not holders or (must_start and all(holder.free(slot_kind) <= 0 for holder in holders)):
         return task
     return None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from howdah_common.conf.properties import Conf
 from howdah_common.messages import Message
 from howdah_engine.protocol.messages import BatchLimit, JobRequest, Kind, Merge, Plan
+from howdah_engine.protocol.resuming import FinishedJob, Kept, Reuse
 from howdah_jobtracker.resources import (
     AttemptState,
     FailureReport,
@@ -25,6 +26,9 @@ class Verdict(Message):
     state: JobState
     error: str | None = None
     failure: FailureReport | None = None
+    finished: FinishedJob | None = None
+    reuse: Reuse | None = None
+    kept: Kept | None = None
     replaced: list[ReplacedPartition] = []
 
 

@@ -3,10 +3,12 @@
 from howdah_common.messages import unpack
 from howdah_engine.protocol.messages import Counters, Kind, Outcome
 from howdah_jobtracker import ids
+from howdah_jobtracker.core import resuming
 from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, ClusterState, Job, Stage, Tracker
 from howdah_jobtracker.core.rows import MAX_INTEGER, AttemptRow
 from howdah_jobtracker.core.totals import MAX_COUNTERS
 from howdah_jobtracker.resources import (
+    KEEPING,
     AttemptState,
     AttemptStatus,
     JobState,
@@ -33,7 +35,7 @@ def job_status(cluster: ClusterState, job: Job) -> JobStatus:
     verdict = job.verdict if state.has_ended else None
     has_succeeded = state is JobState.SUCCEEDED
     until = cluster.now if job.ended_at is None else job.ended_at
-    return JobStatus(
+    status = JobStatus(
         id=job.id,
         name=((job.plan and job.plan.name) or job.request.name)[:NAME_CHARACTERS_SHOWN],
         user=job.request.user,
@@ -55,9 +57,17 @@ def job_status(cluster: ClusterState, job: Job) -> JobStatus:
         warnings=[*(job.plan.warnings if job.plan else ()), *job.totals.warnings()],
         findings=job.findings,
         replaced=verdict.replaced if verdict else [],
+        reuse=verdict.reuse if verdict else None,
+        kept=verdict.kept if verdict else None,
         submitted_ms=job.submitted_ms,
         elapsed_ms=round((until - job.submitted_at) * 1000),
     )
+    if has_succeeded and job.plan and (earlier := job.plan.up_to_date):
+        tasks = dict.fromkeys(("maps", "maps_done"), earlier.maps)
+        tasks |= dict.fromkeys(("reduces", "reduces_done"), earlier.reduces)
+        counters, warnings = resuming.counters_of(earlier), status.warnings + earlier.warnings
+        return status.model_copy(update=tasks | {"counters": counters, "warnings": warnings})
+    return status
 
 
 def leaders(stage: Stage) -> list[Attempt]:
@@ -88,6 +98,8 @@ def _live_counters(job: Job) -> Counters:
 def _waiting_for(cluster: ClusterState, job: Job) -> str | None:
     if job.step_delay:
         return job.step_delay
+    if resuming.is_being_kept(cluster, job):
+        return KEEPING if cluster.now - job.verdict_at >= SAY_WAITING_AFTER_S else None
     if cluster.now - job.busy_at < SAY_WAITING_AFTER_S:
         return None
     for kind in SLOT_KINDS:

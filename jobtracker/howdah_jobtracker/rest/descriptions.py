@@ -15,6 +15,7 @@ from howdah_common.http.replies import limited
 from howdah_common.messages import Message
 from howdah_engine.packaging.upload import Upload
 from howdah_engine.protocol.messages import Overwrite
+from howdah_engine.protocol.resuming import Resume
 
 MULTIPART = "multipart/form-data"
 MAX_UPLOAD_BYTES = 256 << 20
@@ -34,6 +35,11 @@ class Description(Message):
     overwrite: Overwrite = Field(
         False,
         description="With `partitions`, only the partitions that the job writes are replaced.",
+    )
+    resume: Resume = Field(
+        False,
+        description="Reuse kept work that is still valid, and keep this job's. With "
+        "`keep-finished`, tasks that finished under earlier code are reused too.",
     )
     name: str = ""
     user: str = Field("", description="By default the user who runs the JobTracker.")

@@ -33,6 +33,7 @@ from howdah_engine.packaging.upload import (
 from howdah_engine.plan.listing import match_input
 from howdah_engine.protocol.messages import JobRequest
 from howdah_engine.protocol.package import SideFile, StreamingSpec
+from howdah_engine.protocol.resuming import digest as digest_of
 from howdah_engine.streaming.config import write_streaming_package
 from howdah_jobtracker.resources import JobStatus
 from howdah_jobtracker.rest.descriptions import Description, JobDescription, as_text, read_form
@@ -84,7 +85,8 @@ class Uploads:
 
     async def _repeated(self, job_id: str, request: JobRequest) -> JobStatus:
         record = await self._service.queries.read(history.job_record, job_id)
-        if record and record.request.model_copy(update={"package": request.package}) != request:
+        unchosen = {"package": request.package, "earlier": None}
+        if record and record.request.model_copy(update=unchosen) != request:
             raise Conflict(
                 f"This Idempotency-Key made {job_id}, from other fields or files. Use a new key "
                 "for each new job."
@@ -109,6 +111,8 @@ class Uploads:
             conf=conf,
             params=as_text(job.params),
             upload_digest=digest,
+            resume=job.resume,
+            lineage=digest_of(job.name or job.output),
         )
 
     def _names(self, conf: Conf) -> Iterable[str]:

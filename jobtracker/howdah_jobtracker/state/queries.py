@@ -14,6 +14,7 @@ from typing import NoReturn, TypeVar, TypeVarTuple
 from howdah_common.conf.masking import masked
 from howdah_common.errors import NotFound
 from howdah_engine.protocol.messages import Kind
+from howdah_engine.protocol.resuming import FinishedJob
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import lifecycle, saving, views
 from howdah_jobtracker.core.rows import AttemptRow
@@ -21,6 +22,7 @@ from howdah_jobtracker.resources import (
     AttemptState,
     AttemptStatus,
     JobConf,
+    JobQuery,
     JobState,
     JobStatus,
     Page,
@@ -68,6 +70,10 @@ class Queries:
     async def conf(self, job_id: str) -> JobConf:
         record = await self.read(history.job_record, job_id) or _no_job(job_id)
         return JobConf(conf=masked(record.conf), params=masked(record.request.params))
+
+    async def finished(self, query: JobQuery) -> FinishedJob:
+        record = await self.read(history.job_record, query.job_id)
+        return (record and record.verdict and record.verdict.finished) or FinishedJob()
 
     async def jobs(
         self, states: Collection[JobState], cursor: int | None, limit: int

@@ -20,6 +20,7 @@ class JobFolder:
         self.path = path
         self.package_file = path / "package.zip"
         self.package = path / "package"
+        self.held = path / "held"
 
     def attempt(self, attempt_id: str) -> AttemptFolder:
         return AttemptFolder(self.path / attempt_id)

@@ -28,4 +28,6 @@ def prepare_host(orders: Orders, fs: FileSystem, report: Callable[[Progress], No
         report=report,
         fetch=lambda on_progress: Fetcher(orders, settings).fetch(on_progress),
         node_conf=orders.node_conf,
+        cache=orders.cache.open() if orders.cache else None,
+        held_folder=orders.job.held,
     )

@@ -12,13 +12,16 @@ from howdah.launch.borrowed.authority import Authority
 from howdah.launch.borrowed.landmarks import find_landmarks
 from howdah.launch.borrowed.pool import Pool, Worker
 from howdah_common import VERSION
-from howdah_common.errors import NotFound, UsageError
+from howdah_common.errors import NotFound, StorageError, UsageError
 from howdah_common.fs.os_errors import translating
 from howdah_common.http.daemon import DaemonConfig
+from howdah_common.kept.cache import WorkCache
+from howdah_common.kept.signing import user_secret
 from howdah_common.messages import Nothing
 from howdah_jobtracker.core import events
 from howdah_jobtracker.core.model import Job
 from howdah_jobtracker.server import JobTracker
+from howdah_tasktracker.protocol import CacheAccess
 
 LOOK_S = 0.1
 USUAL_SORT_MB = 256
@@ -31,6 +34,7 @@ class Master(JobTracker):
         super().__init__(config)
         self._authority = authority
         self._pool = pool
+        self._cache = _own_cache()
         self._news: SimpleQueue[events.Event] = SimpleQueue()
         self._landmarks: dict[str, asyncio.Future[protocol.Landmarks]] = {}  # By job.
         self._dismissals: WeakKeyDictionary[Worker, asyncio.Future[None]] = WeakKeyDictionary()
@@ -78,6 +82,7 @@ class Master(JobTracker):
             token=self.config.access.token,
             certificate=certificate,
             conf=self.config.conf,
+            cache=self._cache,
         )
 
     async def _stay(self, presence: protocol.Presence) -> protocol.Stay:
@@ -112,6 +117,14 @@ class Master(JobTracker):
         if (job := self.service.cluster.jobs.get(job_id)) and job.is_active:
             return job
         raise NotFound(f"{job_id} has ended.")
+
+
+def _own_cache() -> CacheAccess:
+    try:
+        secret = user_secret()
+    except StorageError:  # Each worker then tries for itself, and says why it cannot.
+        secret = None
+    return CacheAccess(location=WorkCache().location, secret=secret)
 
 
 def _read(path: str, offset: int) -> bytes:

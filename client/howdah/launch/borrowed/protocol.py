@@ -8,6 +8,7 @@ from pydantic import Field
 
 from howdah_common.conf.properties import Conf
 from howdah_common.messages import Message, Nothing, Rpc
+from howdah_tasktracker.protocol import CacheAccess
 
 HOLD_S = 5.0
 SILENCE_S = 30.0  # After this long, a worker and its client each give the other up.
@@ -36,6 +37,7 @@ class Welcome(Message):
     token: str = Field(repr=False)
     certificate: str = Field(repr=False)  # As PEM, with its key.
     conf: Conf
+    cache: CacheAccess  # The client's.
 
 
 class Presence(Message):

@@ -35,6 +35,7 @@ from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Assignment
 from howdah_tasktracker.local import leftovers
 from howdah_tasktracker.process.fork_link import ForkLink
+from howdah_tasktracker.protocol import CacheAccess
 from howdah_tasktracker.server import TaskTracker
 from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS
 
@@ -53,8 +54,10 @@ class Ending(Future[str]):
 
 
 class Tracker(TaskTracker):
-    def __init__(self, config: DaemonConfig, link: ForkLink, master: Client, end: Ending) -> None:
-        super().__init__(config, link)
+    def __init__(
+        self, config: DaemonConfig, link: ForkLink, cache: CacheAccess, master: Client, end: Ending
+    ) -> None:
+        super().__init__(config, link, cache)
         self._master = master
         self._end = end
 
@@ -183,11 +186,13 @@ def work(grant: argparse.Namespace, stack: ExitStack, end: Ending) -> None:
     own_url = url_of(listener, tls=True)
     config = DaemonConfig(folder / "tasktracker", own_url, access, conf, node, jobtracker=url)
     tls = Certificate(str(certificate), str(certificate))
-    tracker = DaemonThread(Tracker(config, link, master, end), listener, tls)
+    daemon = Tracker(config, link, welcome.cache, master, end)
+    tracker = DaemonThread(daemon, listener, tls)
     stack.callback(tracker.stop)
     tracker.ended.add_done_callback(lambda ended: end.give(f"It failed: {ended.exception()}"))
     in_thread(lambda: end.give(await_dismissal(master, node, (host, ticket.port))))
-    end.result()
+    if end.result():  # It was not dismissed, so its jobs may be about to end unfinished.
+        daemon.keep_all()
 
 
 def take_leave(master: Client, node: str, end: Ending) -> None:

@@ -1,0 +1,1 @@
+"""An attempt is a function of declared inputs, and kept work is its memo."""
