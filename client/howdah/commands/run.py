@@ -4,8 +4,10 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from importlib import import_module
 from inspect import iscoroutinefunction, isgeneratorfunction
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -84,6 +86,10 @@ def run(
         list[str] | None,
         typer.Option(metavar="PATH[#NAME]", help="A zip or tar file to unpack there."),
     ] = None,
+    requirements: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="The libraries that the job needs, listed as for pip."),
+    ] = None,
     param: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="Sets task.params[NAME].")
     ] = None,
@@ -121,12 +127,13 @@ def run(
 
                 if isinstance(backend, EmbeddedCluster):
                     import_module("howdah.launch.embedded_daemons")  # It loads faster in here.
-            source = stack.enter_context(open_source(examples.resolve(job)))
+            session = Session(backend, conf, choose_display(allow_bars=not local))
+            take_libraries = partial(session.libraries.give_every_job, requirements or [])
+            source = stack.enter_context(open_source(examples.resolve(job), take_libraries))
             driver = driver_of(source.module)
             if detach:
                 _check_detachable(backend, bool(driver), args or [])
             overrides = Overrides(conf, params, file or [], archive or [], replacing)
-            session = Session(backend, conf, choose_display(allow_bars=not local))
             cluster = stack.enter_context(Cluster(session, overrides, source))
             until_connected.pop_all()
         try:

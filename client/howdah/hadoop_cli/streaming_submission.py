@@ -37,6 +37,7 @@ def submission_of(options: StreamingOptions, session: Session) -> Submission:
         lazy_output="-lazyOutput" in options.values,
     )
     StreamingConfig(spec, conf)  # A wrong call is told before a wrong path.
+    session.libraries.give_every_job(list(map(Path, options.requirements)))
 
     def write_package(file: IO[bytes]) -> None:
         with tempfile.TemporaryDirectory(prefix="howdah-") as downloads:
@@ -50,7 +51,8 @@ def submission_of(options: StreamingOptions, session: Session) -> Submission:
             commands = {role: _by_shipped_name(getattr(spec, role), side_files) for role in ROLES}
             if not isinstance(session.backend, LastingCluster):
                 commands = {role: _with_files_at_hand(commands[role], side_files) for role in ROLES}
-            write_streaming_package(file, spec.model_copy(update=commands), conf, side_files)
+            shipped = spec.model_copy(update=commands)
+            write_streaming_package(file, shipped, conf, side_files, session.libraries.of_job())
 
     name = settings.job_name or STREAMING_JOB_NAME
     return Submission(write_package, options.inputs, options.output, name, conf=conf)

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from howdah.launch.borrowed.loan import loan_of
 from howdah.session.backends import choose_backend
@@ -101,7 +102,7 @@ class Cluster:
         )
         definition = Definition(job, [InputOverride(s.format, s.mapper) for s in sources])
         submission = Submission(
-            write_package=partial(package_job, definition, self._source, next(self._job_numbers)),
+            write_package=partial(self._write_package, definition, next(self._job_numbers)),
             inputs=[source.path for source in sources],
             output=os.fspath(output),
             name=job.name,
@@ -144,6 +145,11 @@ class Cluster:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         is_clean_exit = error is None or (isinstance(error, SystemExit) and not error.code)
         self._session.close(kill_jobs=not is_clean_exit)
+
+    def _write_package(self, definition: Definition, number: int, file: IO[bytes]) -> None:
+        folder = self._source.file.parent if self._source else Path()
+        libraries = self._session.libraries.of_job(definition.job.requirements, folder)
+        package_job(definition, self._source, number, file, libraries)
 
     def _default_name(self, job: Job) -> str:
         if source := self._source:

@@ -21,6 +21,7 @@ from howdah.address import Address
 from howdah.paths import Location, check_can_make, current_folder_lock, locate
 from howdah.session.backends import Backend, LastingCluster
 from howdah.session.handle import JobHandle, Submitted, Watcher
+from howdah.session.libraries import Libraries
 from howdah.session.result import Result
 from howdah.session.transfer import copy_in, copy_out
 from howdah.store.names import cluster_names
@@ -72,6 +73,8 @@ class Session:
         self._seen_properties: set[str] = set()
         self._scratch_numbers = itertools.count(1)
         self._cleanup = contextlib.ExitStack()
+        self.libraries = Libraries(backend, self.watcher)
+        self._cleanup.callback(self.libraries.close)
         self._cleanup.callback(backend.stop)
         self._cleanup.callback(self.watcher.close)
         self._is_closed = False

@@ -17,6 +17,7 @@ from howdah_engine.attempt.side_files import SideFiles
 from howdah_engine.plan.planning import make_plan
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Assignment, Kind, Outcome
+from howdah_engine.protocol.package import PICKLE
 from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import INTERRUPTS, describe_failure
@@ -36,6 +37,8 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
             assignment, host = spool.assignment, spool.host
         side_files = SideFiles(host.package_folder)
         context, make_stages = prepare(assignment, host)
+        if requirements := _unmet_requirements(context):
+            return Outcome(requirements=requirements)
         with running(context.task), reporting(context), heap.tuned_for(context.budget):
             if assignment.kind is Kind.PLAN:
                 return Outcome(plan=make_plan(context, make_stages))
@@ -68,6 +71,12 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
     context.counters.add(Counter.CPU_MILLISECONDS, round(1000 * (_cpu_s() - start_cpu_s)))
     assert context.output
     return _outcome(context, manifest=manifest, checksum=checksum, columns=context.output.columns)
+
+
+def _unmet_requirements(context: Context) -> list[str]:
+    """Nobody has seen the `Job` of a file that was uploaded as source, until a plan imports it."""
+    is_met = context.assignment.libraries or (context.host.package_folder / PICKLE).exists()
+    return [] if is_met else list(context.definition.job.requirements)
 
 
 def _outcome(context: Context, **fields: Any) -> Outcome:

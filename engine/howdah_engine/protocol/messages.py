@@ -7,10 +7,13 @@ from enum import StrEnum
 from typing import Literal
 
 from howdah_common.conf.properties import Conf
+from howdah_common.libraries.pins import Pins
 from howdah_common.messages import Message
 
 # A user's counter has its own name, a Streaming one "GROUP,NAME", a standard one Hadoop's.
 Counters = dict[str, int]
+# The phase of an attempt that waits for its job's libraries. Its status then says so in words.
+LIBRARIES_PHASE = "libraries"
 # What a job may replace of an earlier job's output: nothing, all, or the partitions that it writes.
 Overwrite = bool | Literal["partitions"]
 # Each column's type, by the output's name and the column's. A nested field counts as a column.
@@ -55,6 +58,7 @@ class Plan(Message):
     skip_bad_records: int = 0
     shared: bytes = b""  # What every task needs, such as the bounds of range partitions.
     input_types: bytes = b""  # The input's column types, for reducers that write Parquet.
+    libraries: Pins | None = None  # Those of an uploaded job, whose package has no pins.
     # Where the job replaces partitions of a Parquet table: that table's types, and its schema.
     table_types: TableTypes = {}
     table_schema: bytes = b""
@@ -100,6 +104,7 @@ class Assignment(Message):
     reducers: int = 0
     shared: bytes = b""
     input_types: bytes = b""  # Only a reduce gets these.
+    libraries: Pins | None = None  # The plan's.
     table_schema: bytes = b""
     merge: "Merge | None" = None
     split: Split | None = None
@@ -185,6 +190,7 @@ class Outcome(Message):
     failure: Failure | None = None
     counters: Counters = {}
     plan: Plan | None = None
+    requirements: list[str] = []  # The attempt asks its tracker to run it again with these.
     manifest: Manifest | None = None  # A map or a reduce that succeeded has one.
     checksum: int | None = None  # It covers a map's output for the reducers.
     skipped: int = 0

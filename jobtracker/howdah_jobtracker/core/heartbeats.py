@@ -144,6 +144,7 @@ def _assignment(cluster: ClusterState, attempt: Attempt) -> Assignment:
         shared=job.plan.shared if job.plan else b"",
         input_types=job.plan.input_types if job.plan and task.kind is Kind.REDUCE else b"",
         table_schema=job.plan.table_schema if job.plan else b"",
+        libraries=job.plan.libraries if job.plan else None,
         merge=task.retry_state.merge,
         split=task.split,
         attempt_output=attempt_folder(request.output, job.id, attempt.id),

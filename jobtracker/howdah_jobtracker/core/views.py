@@ -1,7 +1,7 @@
 """The core's state as the REST API shows it. Nothing here changes it."""
 
 from howdah_common.messages import unpack
-from howdah_engine.protocol.messages import Counters, Kind, Outcome
+from howdah_engine.protocol.messages import LIBRARIES_PHASE, Counters, Kind, Outcome
 from howdah_jobtracker import ids
 from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, ClusterState, Job, Stage, Tracker
 from howdah_jobtracker.core.rows import MAX_INTEGER, AttemptRow
@@ -88,6 +88,9 @@ def _live_counters(job: Job) -> Counters:
 def _waiting_for(cluster: ClusterState, job: Job) -> str | None:
     if job.step_delay:
         return job.step_delay
+    for attempt in job.running():
+        if attempt.progress.phase == LIBRARIES_PHASE:
+            return attempt.progress.status
     if cluster.now - job.busy_at < SAY_WAITING_AFTER_S:
         return None
     for kind in SLOT_KINDS:

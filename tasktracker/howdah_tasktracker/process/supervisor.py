@@ -10,7 +10,7 @@ from pathlib import Path
 
 from howdah_common.errors import DiskFull, HowdahError
 from howdah_common.fs.urls import scheme_of
-from howdah_engine.protocol.messages import Cause, Failure, Kind, Outcome, Progress
+from howdah_engine.protocol.messages import LIBRARIES_PHASE, Cause, Failure, Kind, Outcome, Progress
 from howdah_engine.protocol.settings import EngineSettings
 from howdah_tasktracker.local.leftovers import remove_tree
 from howdah_tasktracker.local.logs import Logs, LogWriter
@@ -55,6 +55,9 @@ class RunningAttempt:
             log = logs.create(self.assignment.attempt_id, self._settings.log_limit_kb << 10)
             with contextlib.closing(log):
                 outcome = await self._run_with((), log, reserve)
+                if outcome.requirements:
+                    await self._start_over()
+                    outcome = await self._run_with(tuple(outcome.requirements), log, reserve)
             # A success leaves files that only the JobTracker can let go, for which it needs room.
             if not outcome.failure and (shortage := reserve.shortage()):
                 raise shortage
@@ -79,6 +82,9 @@ class RunningAttempt:
 
     def check_limits(self, elapsed_s: float, descendants: list[int]) -> None:
         """End the attempt if it hangs or takes too much memory."""
+        if not self.process:  # It waits for the job's setup, and that has no time limit.
+            status = self._setup.waiting_for
+            self._on_progress(Progress(phase=LIBRARIES_PHASE if status else "", status=status), 0)
         if not self.pid or self._decided.is_set():
             return
         kind, settings, memory = self.assignment.kind, self._settings, self._memory
@@ -97,7 +103,7 @@ class RunningAttempt:
     async def _run_with(self, own: tuple[str, ...], log: LogWriter, reserve: Reserve) -> Outcome:
         """`own` are the requirements that an uploaded job's `Job` has turned out to have."""
         orders = self._orders
-        setup = asyncio.ensure_future(self._setup.prepare(None, own))
+        setup = asyncio.ensure_future(self._setup.prepare(self.assignment.libraries, own))
         await self._until_decided(setup)
         await reserve.await_room()
         if self._imposed:
@@ -114,6 +120,8 @@ class RunningAttempt:
         except OSError as error:
             return Outcome(failure=failures.fork_failure(str(error), orders.node))
         outcome = await self._run_process(process, orders, log)
+        if outcome.plan and libraries:  # The job's tasks get the same pins, through its plan.
+            return outcome.model_copy(update={"plan": outcome.plan.model_copy(update=resolved)})
         return outcome
 
     async def _start_over(self) -> None:
