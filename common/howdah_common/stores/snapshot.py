@@ -1,13 +1,16 @@
 """Answers a walk's many questions about an object store from a few paged listings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import wait
+from functools import partial
 from itertools import islice
 
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.fs.urls import parent
 from howdah_common.stores.objects import ObjectStore, StoredObject, entries, folder_status
 from howdah_common.stores.resolver import Resolver
+from howdah_common.threads import in_thread
 
 PAGE_OBJECTS = 1000
 # After so many questions about a folder's inner folders, all below it is listed at once.
@@ -21,6 +24,7 @@ class Snapshot(Resolver):
         super().__init__(fs)
         self._folders: dict[str, dict[str, list[FileStatus]]] = {}  # Their entries, by path.
         self._whole: set[str] = set()  # All that lies below these is known.
+        self._large: set[str] = set()  # These have more entries than fit a page.
         self._questions: Counter[str] = Counter()
 
     def of(self, path: str) -> FileSystem:
@@ -31,6 +35,18 @@ class Snapshot(Resolver):
         store = self.of(folder)
         if isinstance(store, ObjectStore) and not self._is_known(folder):
             self._keep_all(folder, store.objects(folder))
+
+    def list_around(self, status: FileStatus) -> None:
+        """A path is about to be walked, and each folder above it to be looked into."""
+        store, path = self.of(status.path), status.path
+        if isinstance(store, ObjectStore) and not self._folders:
+            looks: list[Callable[[], object]] = (
+                [partial(self.list_below, path)] if status.is_folder else []
+            )
+            while path != parent(path):
+                path = parent(path)
+                looks.append(partial(self._list_if_small, store, path))
+            wait([in_thread(look) for look in looks])  # A failure shows when it is asked again.
 
     def children(self, folder: str) -> list[FileStatus]:
         store = self.of(folder)
@@ -53,14 +69,20 @@ class Snapshot(Resolver):
         folders = set(map(parent, paths))
         if len(folders) == 1 and isinstance(store := self.of(paths[0]), ObjectStore):
             folder = folders.pop()
-            if folder not in self._folders and not self._is_known(folder):
-                page = list(store.objects(folder, deep=False, limit=PAGE_OBJECTS))
-                if len(page) < PAGE_OBJECTS:
-                    self._keep(folder, entries(page))
-            if folder in self._folders or self._is_known(folder):
+            is_listed = folder in self._folders or self._is_known(folder)
+            if is_listed or self._list_if_small(store, folder):
                 yield from map(self.find, paths)
                 return
         yield from self.own.find_all(paths)
+
+    def _list_if_small(self, store: ObjectStore, folder: str) -> bool:
+        if folder not in self._folders and folder not in self._large:
+            page = list(store.objects(folder, deep=False, limit=PAGE_OBJECTS))
+            if len(page) < PAGE_OBJECTS:
+                self._keep(folder, entries(page))
+            else:
+                self._large.add(folder)
+        return folder in self._folders
 
     def _is_known(self, folder: str) -> bool:
         """Whether all below `folder` is listed. Asking about many neighbours makes it so."""

@@ -13,8 +13,9 @@ from howdah_engine.formats import Csv, InputFormat, Parquet
 from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
 from howdah_engine.formats.arrow.schemas import widen_fields
 from howdah_engine.formats.base import Piece
+from howdah_engine.plan import read_ahead
 from howdah_engine.plan.splits import read_split
-from howdah_engine.protocol.messages import Split
+from howdah_engine.protocol.messages import Kind, Split
 from howdah_engine.runtime.context import Context
 
 
@@ -46,19 +47,27 @@ def _unpacked(schema: bytes) -> list[pa.Field]:
 def _fields(context: Context, splits: list[Split]) -> list[pa.Field]:
     files = {(index, piece.path): piece for split in splits for index, piece in read_split(split)}
     fields: dict[str, pa.Field] = {}
+    formats = context.definition.input_format
+    footers = [piece for (index, _), piece in files.items() if _is_parquet(formats(index))]
+    if context.assignment.kind is Kind.PLAN:  # A map has announced its own pieces.
+        read_ahead.before_reading(context.host.fs, Parquet(), footers)
     for (index, _), piece in files.items():
-        for field in _stated(context.host.fs, context.definition.input_format(index), piece):
+        for field in _stated(context.host.fs, formats(index), piece):
             with suppress(TypeError, ValueError):  # The mapper may yet make them agree.
                 fields[field.name] = widen_fields(fields.get(field.name, field), field)
         context.progress.tick()
     return list(fields.values())
 
 
+def _is_parquet(format: InputFormat) -> bool:
+    return type(format).batches is Parquet.batches
+
+
 def _stated(fs: FileSystem, format: InputFormat, piece: Piece) -> list[pa.Field]:
     if isinstance(format, Csv):
         types = {str(name): kind for name, kind in format.types.items() if isinstance(kind, type)}
         return [pa.field(n, SIMPLE_TYPES[t]) for n, t in types.items() if t in SIMPLE_TYPES]
-    if type(format).batches is Parquet.batches:
+    if _is_parquet(format):
         # Only a job that reads Parquet pays for importing Arrow's reader.
         from howdah_engine.formats.parquet.reader import schema_of
 

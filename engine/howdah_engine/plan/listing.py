@@ -164,6 +164,8 @@ class _Walk:
 
     def add(self, listing: Listing) -> None:
         listing.matches = self._globber.match(listing.path)
+        if len(listing.matches) == 1:
+            self._fs.list_around(listing.matches[0])
         for match in listing.matches:
             base = common_folder(parent(listing.path), match.path)
             links = self._globber.links.get(parent(match.path))

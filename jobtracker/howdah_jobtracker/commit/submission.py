@@ -1,6 +1,8 @@
 """The checks on a job's paths that come before any work."""
 
 import posixpath
+import re
+from collections.abc import Mapping
 
 from howdah_common.errors import PathNotFound, Unavailable, UsageError
 from howdah_common.fs.filesystem import SUCCESS_MARKER, FileSystem, is_within, refuse_to_replace
@@ -10,6 +12,13 @@ from howdah_engine.protocol.messages import JobRequest, Overwrite
 from howdah_jobtracker.commit.lock import is_locked
 
 MAX_NAME_CHARACTERS = 1000
+# Hadoop's own names, and variables that `mapreduce.map.env` and its like would set.
+_STORE_CREDENTIAL = re.compile(
+    r"""^fs\.(s3[an]?|gs|azure)\.[^=]*(secret(.key|AccessKey)?|access.?key(Id)?|token|private.key)=
+    | ^fs\.azure\.(account\.key|account\.oauth2\.client\.secret|sas\.fixed\.token)
+    | (AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN|AZURE_STORAGE_ACCOUNT_KEY)=""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def check_request(request: JobRequest, staging_folder: str) -> None:
@@ -27,6 +36,8 @@ def check_request(request: JobRequest, staging_folder: str) -> None:
             f"The output {request.output} is a whole bucket. Name a folder in it, such as "
             f"{request.output}/out."
         )
+    if any(map(is_url, (*request.inputs, request.output))):
+        _refuse_store_credentials(request.conf)
     # The package is deleted when the job ends, so it must be nobody's data.
     if posixpath.dirname(request.package) != staging_folder:
         raise UsageError(
@@ -37,6 +48,17 @@ def check_request(request: JobRequest, staging_folder: str) -> None:
             f"The output {request.output} overlaps {staging_folder}, which holds job packages. "
             "Choose another path."
         )
+
+
+def _refuse_store_credentials(conf: Mapping[str, str]) -> None:
+    """A job's settings are stored with its history. Hadoop's users put a store's keys there."""
+    for name, value in conf.items():
+        if value and _STORE_CREDENTIAL.search(f"{name}={value}"):
+            raise UsageError(
+                f"The setting {name} holds a credential, which the job's history would keep. Take "
+                "it out, and give it to each node in its standard settings, such as "
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            )
 
 
 def _is_plain(path: str) -> bool:
