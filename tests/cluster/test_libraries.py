@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 
 import httpx
 import psutil
@@ -13,6 +14,7 @@ from tests.waiting import wait_until
 from tests.wheels import make_wheel, own_settings, serving, wheel_of_installed
 
 PASSWORD = "hunter2-hunter2"
+TIMEOUT_S = 3
 _numbers = itertools.count()
 
 
@@ -65,13 +67,16 @@ def installers(rig):
 
 def test_jobs_share_one_slow_build_of_the_versions_resolved_at_first(rig, index, library):
     index.is_open.clear()
-    handles = [submit(rig, library) for _ in range(2)]
+    conf = {"mapreduce.task.timeout": TIMEOUT_S * 1000}
+    handles = [submit(rig, library, conf=conf) for _ in range(2)]
     make_wheel(index.folder, library, "2.0")
     for handle in handles:
         wait_until(lambda h=handle: "libraries to be installed on" in str(h.status().waiting_for))
+    time.sleep(TIMEOUT_S + 0.5)  # What is tested is that this much time may pass.
     index.is_open.set()
     for handle in handles:
         assert sorted(handle.wait()) == ["a\t1.0", "b\t1.0"]
+        assert rig.attempts(handle, state="FAILED") == []
     assert index.asked.count(f"/{library}-1.0-py3-none-any.whl") == 1
 
 
