@@ -15,6 +15,7 @@ TOPICS = (
     "streaming",
     "wide",
     "formats",
+    "object_store",
     "interfaces",
     "libraries",
     "memory",

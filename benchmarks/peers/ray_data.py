@@ -1,0 +1,55 @@
+"""Ray Data, local on every core. Its start-up is never timed. Start it in a private network.
+
+It has no writer of plain lines, so it writes Parquet.
+"""
+
+import contextlib
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import ray
+
+from benchmarks.harness import CORES
+from benchmarks.peers import words
+
+OBJECT_STORE_BYTES = 6 << 30  # So that the sort does not spill.
+
+
+@contextlib.contextmanager
+def session() -> Iterator[None]:
+    os.environ.update(RAY_USAGE_STATS_ENABLED="0", PYTHONPATH=str(Path(__file__).parents[2]))
+    with (
+        tempfile.TemporaryDirectory(prefix="ray-") as folder,
+        ray.init(
+            address="local",
+            num_cpus=CORES,
+            object_store_memory=OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            log_to_driver=False,
+            _temp_dir=folder,
+        ),
+    ):
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = False
+        context.read_op_min_num_blocks = 4 * CORES  # Its 200 would make a shuffle of tiny pieces.
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+        ray.data.range(4 * CORES).map(lambda row: row).take_all()  # Starts the workers.
+        yield
+
+
+def _count(lines: pa.Table) -> pa.Table:
+    counts = words.count(lines["text"].to_pylist())
+    return pa.table({"word": list(counts), "count": list(counts.values())})
+
+
+def word_count(source: str, output: str) -> None:
+    counts = ray.data.read_text(source).map_batches(_count, batch_format="pyarrow", batch_size=None)
+    counts.groupby("word", num_partitions=CORES).sum("count").write_parquet(output)
+
+
+def sort(source: str, output: str) -> None:
+    ray.data.read_text(source).sort("text").write_parquet(output)
