@@ -5,7 +5,10 @@ replace is preceded by one. Its conditional create is atomic where the library m
 """
 
 import io
+import posixpath
 import re
+import secrets
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -30,6 +33,10 @@ _SECRET = re.compile(
     r"(?<=://)[^/\s]*:[^/\s]*@|\?\S*=\S*|(?i:(?:key|token|secret|bearer)[ =:]+)\S{16,}"
 )
 _PROBE = "/howdah"
+_AZURE = ("abfs", "abfss")
+_WRITTEN_WHOLE = ("gs", *_AZURE)  # An object of theirs appears only when it is closed.
+_MISREAD_BY_ADLFS = re.compile(r"[#\t\r\n]|\?(?:$|versionid=)")
+AZURE_COPY_WAIT_S = 3600
 
 
 class FsspecStore(ObjectStore):
@@ -62,10 +69,14 @@ class FsspecStore(ObjectStore):
         with suppress(errors.PathNotFound), self._translating("list", folder):
             self.library.invalidate_cache()
             if deep and limit != 1:
-                found = list(self.library.find(name, detail=True).values())
+                found = list(self.library.find(name, detail=True, withdirs=True).values())
             else:
                 found = self.library.ls(name, detail=True)
-            if not found and self.library.isdir(name):  # It is empty, and stands as its own marker.
+            if self.scheme in _AZURE:  # adlfs lists the marker `a/` as an empty file `a`.
+                self.library.invalidate_cache()
+                list(in_parallel(self._find_out_type, (i for i in found if i["size"] == 0)))
+            # An empty folder stands as its own marker.
+            if not found and self.library.info(name)["type"] == "directory":
                 found = [{"name": name.rstrip("/") + "/", "type": "directory"}]
         for info in found:
             inner = info["name"].lstrip("/").removeprefix(self._base.lstrip("/"))
@@ -118,6 +129,16 @@ class FsspecStore(ObjectStore):
                 self.library.cp_file(self._name(source), self._name(target))
             except NotImplementedError:
                 self.library.mv(self._name(source), self._name(target))
+        if self.scheme in _AZURE:
+            self._await_copy(source, target)
+
+    def _await_copy(self, source: str, target: str) -> None:
+        """Azure may copy in the background, and until then the target is empty."""
+        size_bytes, deadline = self.status(source).size_bytes, time.monotonic() + AZURE_COPY_WAIT_S
+        while self.status(target).size_bytes != size_bytes:
+            if time.monotonic() > deadline:
+                raise errors.StorageError(f"Azure did not finish copying {source}. Try again.")
+            time.sleep(0.5)
 
     def delete_all(self, paths: Iterable[str]) -> None:
         def delete(path: str) -> None:
@@ -132,7 +153,7 @@ class FsspecStore(ObjectStore):
             raise errors.PathExists(f"{path}: File exists")
         with self._translating("write", path):
             self._make_parent(path)
-            return cast(BinaryIO, _Writer(self, path, self.library.open(self._name(path), "wb")))
+            return cast(BinaryIO, _Writer(self, path, overwrite))
 
     def mark_folder(self, path: str) -> None:
         with self._translating("write", path):
@@ -141,12 +162,22 @@ class FsspecStore(ObjectStore):
             else:
                 self.library.makedirs(self._name(path), exist_ok=True)
 
+    def _find_out_type(self, info: dict[str, Any]) -> None:
+        with suppress(FileNotFoundError):
+            if info["type"] == "file":
+                info["type"] = self.library.info(info["name"])["type"]
+
     def _make_parent(self, path: str) -> None:
         if not self.library.async_impl:  # The others are flat, and would make a missing bucket.
             self.library.makedirs(self._name(parent(path)), exist_ok=True)
 
     def _name(self, path: str) -> str:
         rest = split_root(path)[1][1:]
+        if self.scheme in _AZURE and _MISREAD_BY_ADLFS.search(rest):
+            raise errors.UsageError(
+                f"adlfs would take {path!r} for another name, because of its #, ? or control "
+                "character. Use a name without."
+            )
         return str(self._base + rest if rest else self._base.rstrip("/") or self._base)
 
     @contextmanager
@@ -165,7 +196,7 @@ class FsspecStore(ObjectStore):
             kind = (
                 errors.AccessDenied if isinstance(error, PermissionError) else errors.StorageError
             )
-            said = _SECRET.sub("", str(error).partition("\n")[0])
+            said = _SECRET.sub("", str(error).partition("\n")[0]).rstrip(".")
             raise kind(
                 f"Cannot {verb} {path}: {type(error).__name__}: {said:.300}. Check the path, and "
                 f"this machine's credentials and settings for {self.scheme}://."
@@ -173,8 +204,16 @@ class FsspecStore(ObjectStore):
 
 
 class _Writer(io.BufferedIOBase):
-    def __init__(self, store: FsspecStore, path: str, file: Any) -> None:
-        self._store, self._path, self._file = store, path, file
+    """Most libraries write in place, so there a hidden draft takes the name once it is whole."""
+
+    _file: Any = None
+
+    def __init__(self, store: FsspecStore, path: str, overwrite: bool) -> None:
+        self._store, self._path, self._draft = store, path, ""
+        if store.scheme not in _WRITTEN_WHOLE:
+            self._draft = posixpath.join(parent(path), f".{secrets.token_hex(8)}._COPYING_")
+        mode = "wb" if overwrite or self._draft else "xb"
+        self._file = store.library.open(store._name(self._draft or path), mode)
 
     def writable(self) -> bool:
         return True
@@ -186,18 +225,33 @@ class _Writer(io.BufferedIOBase):
 
     def close(self) -> None:
         if not self.closed:
-            super().close()
-            with self._store._translating("write", self._path):
-                self._file.close()
+            try:
+                with self._store._translating("write", self._path):
+                    self._file.close()
+                if self._draft:
+                    self._store.copy(self._draft, self._path)
+            finally:
+                self.abort()
 
     def abort(self) -> None:
-        """Not every library can discard a file, so it is finished and then removed."""
-        with suppress(errors.HowdahError):
-            self.close()
-            self._store.delete_all([self._path])
+        if self.closed or self._file is None:
+            return
+        super().close()
+        with suppress(errors.HowdahError), self._store._translating("write", self._path):
+            if self._draft:
+                try:
+                    self._file.close()
+                finally:
+                    self._store.delete_all([self._draft])
+            elif not self._file.closed:
+                self._file.closed = True  # Or the garbage collector would publish it.
+                self._file.discard()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.abort() if kind else self.close()
+
+    def __del__(self) -> None:
+        self.abort()
 
 
 def _described(path: str, info: dict[str, Any]) -> StoredObject:
