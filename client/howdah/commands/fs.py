@@ -10,6 +10,7 @@ from howdah.fsshell.shell import Shell
 from howdah.hadoop_cli.tool import WRONG_CALL, hadoop_command
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import HowdahError, UsageError
+from howdah_common.fs.urls import refuse_credentials
 
 COMMANDS: dict[str, Command] = {
     f"-{command.name}": command
@@ -21,7 +22,8 @@ INTRODUCTION = """\
 Usage: howdah fs [-D name=value] [-conf FILE] [-fs local] -COMMAND [FLAGS] PATHS
 
 Paths lie in the block store of the cluster that HOWDAH_CLUSTER names, relative ones under
-/user/NAME. file:///path is local. Quote the globs: * ? [a-z] [^a] {a,b}.
+/user/NAME. file:///path is local. That, and URLs such as s3://bucket/path, need no cluster.
+Quote the globs: * ? [a-z] [^a] {a,b}.
 The exit status is 0, or 1 if a path failed, or 255 for a wrong call.
 """
 HELP = "\n".join([INTRODUCTION, *(command.help + "\n" for command in COMMANDS.values())]).rstrip()
@@ -42,6 +44,8 @@ def main(conf: Conf, words: list[str]) -> int:
     if words[1:] in (["-help"], ["--help"]):
         print(command.help)
         return 0
+    for word in words:  # An error would repeat the path as it was typed.
+        refuse_credentials(word)
     with closing(Shell(command.name, conf)) as shell:
         try:
             command.action(shell, *command.parse(words[1:]))

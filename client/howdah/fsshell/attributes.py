@@ -8,7 +8,7 @@ from functools import reduce
 from operator import or_
 
 from howdah.fsshell.command import Flags, command, whole_number
-from howdah.fsshell.local import LocalFiles
+from howdah.fsshell.remote import RemoteFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import MAX_REPLICATION, Entry
@@ -30,8 +30,9 @@ def setrep(shell: Shell, flags: Flags, words: list[str]) -> None:
     changed: list[Item] = []
 
     def change(top: Item) -> None:
-        if isinstance(top.volume, LocalFiles):
-            raise UsageError("Local files have no replicas")
+        if not isinstance(top.volume, StoreClient):
+            kind = "Local files" if top.volume is shell.local else "Objects"
+            raise UsageError(f"{kind} have no replicas")
         top.volume.set_attributes(top.path, recursive=True, replication=replication)
         for item in shell.walk(top):
             if not item.entry.is_folder:
@@ -99,7 +100,8 @@ def chmod(shell: Shell, flags: Flags, words: list[str]) -> None:
     changed = _mode_changer(words[0])
 
     def change(item: Item) -> None:
-        if (permission := changed(item.entry)) != item.entry.permission:
+        permission = changed(item.entry)
+        if permission != item.entry.permission or isinstance(item.volume, RemoteFiles):
             item.volume.set_attributes(item.path, permission=permission)
 
     _each_below(shell, flags, words[1:], change)

@@ -7,13 +7,14 @@ import sys
 from howdah.fsshell.command import Flags, command
 from howdah.fsshell.progress import progress_bar
 from howdah.fsshell.reading import cat
+from howdah.fsshell.remote import RemoteFiles
 from howdah.fsshell.shell import Item, Place, Shell
 from howdah.fsshell.targets import pair_with_targets
 from howdah.fsshell.transfer import Copy, Transfer
 from howdah_blockstore.client import StoreClient
-from howdah_blockstore.client_protocol import Entry
 from howdah_common.errors import HowdahError, IsAFolder, PathNotFound, UsageError
 from howdah_common.fs.copying import pump
+from howdah_common.stores.objects import in_parallel
 
 _PUT = "[-f] [-p] [-d] [-l] [-t THREADS] LOCAL... [TARGET]"
 _GET = "[-f] [-p] [-ignoreCrc] [-t THREADS] SOURCE... [LOCAL]"
@@ -43,18 +44,7 @@ def move_from_local(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """Like -put, and then remove each local file that was stored."""
     typed, target = _sources_and_target(paths)
     sources = local_sources(shell, typed)
-    copied = _copy(shell, flags, pair_with_targets(shell, sources, target))
-    links: set[str] = set()  # Paths at or below a link. What a link points to is not removed.
-    for source, _ in reversed(copied):
-        if source.is_link or os.path.dirname(source.path) in links:
-            links.add(source.path)
-    for source, _ in copied:
-        if os.path.dirname(source.path) in links or source.is_stream:
-            continue
-        with shell.about(source.shown):
-            if (now := source.find()) and not now.is_folder and now.version != source.entry.version:
-                raise UsageError("Changed while it was copied, so it is kept")
-            source.volume.delete(source.path)
+    move_by_copying(shell, flags, pair_with_targets(shell, sources, target))
 
 
 @command("get", _GET, example="counts ./counts")
@@ -93,6 +83,27 @@ def local_sources(shell: Shell, paths: list[str]) -> list[Item]:
     return sources
 
 
+def move_by_copying(shell: Shell, flags: Flags, pairs: list[Copy]) -> None:
+    """Remove each file that was copied whole and has not changed since, then the empty folders."""
+    copied = [source for source, _ in _copy(shell, flags, pairs)]
+    links: set[str] = set()  # Paths at or below a link. What a link points to is not removed.
+    for source in reversed(copied):
+        if source.is_link or os.path.dirname(source.path) in links:
+            links.add(source.path)
+    own = [s for s in copied if not (os.path.dirname(s.path) in links or s.is_stream)]
+
+    def remove(source: Item) -> None:
+        with shell.about(source.shown):
+            if (now := source.find()) and not now.is_folder and now.version != source.entry.version:
+                raise UsageError("Changed while it was copied, so it is kept")
+            source.delete()
+
+    list(in_parallel(remove, (source for source in own if not source.entry.is_folder)))
+    for source in own:
+        if source.entry.is_folder:
+            remove(source)
+
+
 def _sources_and_target(paths: list[str]) -> tuple[list[str], str]:
     return (paths[:-1], paths[-1]) if len(paths) > 1 else (paths, ".")
 
@@ -116,17 +127,23 @@ def _copy(shell: Shell, flags: Flags, pairs: list[Copy]) -> list[Copy]:
         transfer.add(source, target)
     copied = transfer.run()
     for source, target in copied if "p" in flags else ():
+        if isinstance(target.volume, RemoteFiles):
+            shell.warn("-p changes nothing: an object has no owner, mode or time that can be set")
+            break
         with shell.about(target.shown):
-            _preserve(source.entry, target)
+            _preserve(source, target)
     return transfer.left_out + copied
 
 
-def _preserve(entry: Entry, target: Place) -> None:
-    volume = target.volume
+def _preserve(source: Item, target: Place) -> None:
+    entry, volume = source.entry, target.volume
+    if target.is_stream:
+        return
+    if isinstance(source.volume, RemoteFiles):  # An object has only a time, and a folder none.
+        volume.set_attributes(target.path, modified_ms=entry.modified_ms or None)
+        return
     if isinstance(volume, StoreClient):
         volume.set_attributes(target.path, owner=entry.owner, group=entry.group)
-    elif target.is_stream:
-        return
     else:
         # As with cp -p, an owner that this machine lacks or forbids is no failure.
         with contextlib.suppress(HowdahError):

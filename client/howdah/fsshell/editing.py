@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from howdah.fsshell.command import Flags, command, whole_number
 from howdah.fsshell.copying import local_sources
+from howdah.fsshell.remote import RemoteFiles
 from howdah.fsshell.shell import Item, Place, Shell
 from howdah.fsshell.targets import refuse_overlap, require_parent
 from howdah_common.errors import IsAFolder, UsageError
@@ -30,6 +31,8 @@ def touchz(shell: Shell, flags: Flags, paths: list[str]) -> None:
                 raise IsAFolder
             elif entry.size_bytes:
                 raise UsageError("Not a zero-length file")
+            elif isinstance(place.volume, RemoteFiles):
+                place.volume.create(place.path, overwrite=True).close()
             else:
                 place.volume.set_attributes(place.path, modified_ms=int(time.time() * 1000))
 
@@ -53,6 +56,8 @@ def touch(shell: Shell, flags: Flags, paths: list[str]) -> None:
                 if "c" in flags:
                     continue
                 _create_empty(place)
+                if isinstance(place.volume, RemoteFiles) and time_s is None:
+                    continue
             place.volume.set_attributes(
                 place.path,
                 modified_ms=time_ms if "m" in flags or "a" not in flags else None,
@@ -74,7 +79,7 @@ def append_to_file(shell: Shell, flags: Flags, paths: list[str]) -> None:
         for source in sources:
             with shell.about(source.shown):
                 refuse_overlap(source, target)
-                readers.append(opened.enter_context(source.volume.open(source.path)))
+                readers.append(opened.enter_context(source.open()))
         if shell.exit_code:  # All or nothing, so that the user can simply run it again.
             return
         with shell.about(target.shown):

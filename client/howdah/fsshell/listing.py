@@ -7,9 +7,9 @@ from itertools import takewhile
 from stat import S_IFDIR, S_IFREG, filemode
 
 from howdah.fsshell.command import Flags, command
-from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah.fsshell.space import short_size
+from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import Entry
 from howdah_common.errors import IsAFolder, UsageError
 from howdah_common.fs.globs import name_matches
@@ -188,7 +188,7 @@ def checksum(shell: Shell, flags: Flags, paths: list[str]) -> None:
     def show(item: Item) -> None:
         if item.entry.is_folder:
             raise IsAFolder
-        if isinstance(item.volume, LocalFiles):
+        if not isinstance(item.volume, StoreClient):
             print(f"{item.shown}\tNONE\t")
         else:
             found = item.volume.checksum(item.path)

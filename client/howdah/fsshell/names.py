@@ -1,11 +1,14 @@
 """The commands that make, move and remove names: -mkdir, -mv, -rm, -rmdir and -expunge."""
 
 from howdah.fsshell.command import Flags, command
-from howdah.fsshell.local import LocalFiles
+from howdah.fsshell.copying import move_by_copying
+from howdah.fsshell.remote import RemoteFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah.fsshell.targets import pair_with_targets, refuse_overlap, require_parent
+from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import IN_A_TRASH
 from howdah_common.errors import FolderNotEmpty, IsAFolder, NotAFolder, PathExists, UsageError
+from howdah_common.fs.urls import parent
 
 
 @command("mkdir", "[-p] PATH...", example="-p logs/2024")
@@ -26,11 +29,19 @@ def mkdir(shell: Shell, flags: Flags, paths: list[str]) -> None:
 
 @command("mv", "SOURCE... TARGET", example="'incoming/*.csv' archive")
 def mv(shell: Shell, flags: Flags, paths: list[str]) -> None:
-    """Rename, or move into an existing directory. It never replaces anything."""
+    """Rename, or move into an existing directory. It never replaces anything. Objects, and files
+    that go to another file system, are copied, and each is removed once its copy is whole.
+    """
+    copies = []
     for source, target in pair_with_targets(shell, shell.expand(paths[:-1]), paths[-1]):
         with shell.about(source.shown):
-            if source.volume is not target.volume:
-                raise UsageError("Does not match target filesystem. Copy it with -cp")
+            if source.volume is not target.volume or isinstance(source.volume, RemoteFiles):
+                _refuse_root(source)
+                if target.find():
+                    shell.fail(target.shown, PathExists())
+                else:
+                    copies.append((source, target))
+                continue
             if source.path != target.path:
                 refuse_overlap(source, target)
             try:
@@ -39,32 +50,51 @@ def mv(shell: Shell, flags: Flags, paths: list[str]) -> None:
                 source.volume.rename(source.path, target.path)
             except PathExists as error:
                 shell.fail(target.shown, error)
+    move_by_copying(shell, {}, copies)
+
+
+def _refuse_root(item: Item) -> None:
+    if item.path == parent(item.path):
+        raise UsageError("The root cannot be removed. Name what is in it")
 
 
 @command("rm", "[-f] [-r] [-R] [-skipTrash] PATH...", example="-r counts")
 def rm(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """Move files to the trash, .Trash in your home. -r takes directories too, -f accepts a missing
-    path, and -skipTrash deletes for good. Local files have no trash.
+    path, and -skipTrash deletes for good. Local files and object stores have no trash.
     """
     recursive = "r" in flags or "R" in flags
 
     def remove(item: Item) -> None:
         if item.entry.is_folder and not recursive and not item.is_link:
             raise IsAFolder
-        if item.path == "/":
-            raise UsageError("The root cannot be removed. Name what is in it")
+        _refuse_root(item)
         kept = None
-        if isinstance(item.volume, LocalFiles) or "skipTrash" in flags:
-            item.volume.delete(item.path, recursive=recursive)
-        else:
+        if isinstance(item.volume, StoreClient) and "skipTrash" not in flags:
             kept = item.volume.trash(item.path, recursive=recursive)
+        else:
+            item.delete(recursive=recursive)
         print(f"Deleted {item.shown}")
         if kept and shell.is_watched:
             shell.warn(f"It is in the trash, at {kept}")
 
+    def remove_objects(volume: RemoteFiles, items: list[Item]) -> None:
+        files = [item for item in items if not item.entry.is_folder]
+        volume.delete_files(file.path for file in files)
+        for file in files:
+            print(f"Deleted {file.shown}")
+        for folder in (item for item in items if item.entry.is_folder):
+            with shell.about(folder.shown):
+                remove(folder)
+        if shell.is_watched and not shell.exit_code and "skipTrash" not in flags:
+            shell.warn("An object store has no trash, so that was for good")
+
     for typed in paths:
         with shell.about(typed):
             items = shell.matches(typed) if "f" in flags else shell.expand([typed])
+            if items and isinstance(items[0].volume, RemoteFiles):
+                remove_objects(items[0].volume, items)
+                continue
             for item in items if "skipTrash" in flags else _sparing_trash(shell, typed, items):
                 with shell.about(item.shown):
                     remove(item)
@@ -93,8 +123,10 @@ def rmdir(shell: Shell, flags: Flags, paths: list[str]) -> None:
     def remove(item: Item) -> None:
         if not item.entry.is_folder:
             raise NotAFolder
+        if isinstance(item.volume, RemoteFiles):
+            _refuse_root(item)
         try:
-            item.volume.delete(item.path)
+            item.delete()
         except FolderNotEmpty:
             if "-ignore-fail-on-non-empty" not in flags:
                 raise
@@ -108,5 +140,5 @@ def expunge(shell: Shell, flags: Flags, paths: list[str]) -> None:
     -immediate, empty the whole trash.
     """
     volume = shell.place(flags.get("fs", "/")).volume
-    if not isinstance(volume, LocalFiles):  # Local files have no trash.
+    if isinstance(volume, StoreClient):  # Nothing else has a trash.
         volume.expunge(immediate="immediate" in flags)

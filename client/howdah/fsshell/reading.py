@@ -7,6 +7,7 @@ from typing import BinaryIO, cast
 
 from howdah.fsshell.command import Flags, command, whole_number
 from howdah.fsshell.progress import progress_bar
+from howdah.fsshell.remote import RemoteFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah_common.errors import FileChanged, IsAFolder, PathNotFound, UsageError
 from howdah_common.fs.copying import pump
@@ -20,18 +21,12 @@ PEEK_BYTES = 1024
 FOLLOW_EVERY_MS = 1000
 
 
-def _open(item: Item) -> BinaryIO:
-    if item.entry.is_folder:
-        raise IsAFolder
-    return item.volume.open(item.path)
-
-
 @command("cat", "[-ignoreCrc] PATH...", example="'counts/part-*'")
 def cat(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """Print files as they are."""
 
     def show(item: Item) -> None:
-        with _open(item) as reader:
+        with item.open() as reader:
             pump(reader, sys.stdout.buffer.write)
 
     shell.each(paths, show)
@@ -43,7 +38,7 @@ def text(shell: Shell, flags: Flags, paths: list[str]) -> None:
     from howdah_engine.formats.compression import Decompressed, compression_of
 
     def show(item: Item) -> None:
-        with _open(item) as stored:
+        with item.open() as stored:
             start = stored.read(4)
             stored.seek(0)
             if UNDECODED_MAGIC.match(start) or (start and item.path.endswith(UNDECODED_ENDINGS)):
@@ -64,7 +59,7 @@ def head(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """Print a file's first kilobyte."""
 
     def show(item: Item) -> None:
-        with _open(item) as reader:
+        with item.open() as reader:
             sys.stdout.buffer.write(reader.read(PEEK_BYTES))
 
     shell.each(paths, show)
@@ -76,13 +71,15 @@ def tail(shell: Shell, flags: Flags, paths: list[str]) -> None:
     pause_s = whole_number(flags.get("s", str(FOLLOW_EVERY_MS)), "-s", 1, 86_400_000) / 1000
 
     def show_from(item: Item, offset: int) -> int:
-        with _open(item) as reader:
+        with item.open() as reader:
             reader.seek(offset)
             pump(reader, sys.stdout.buffer.write)
             sys.stdout.buffer.flush()
             return reader.tell()
 
     def show(item: Item) -> None:
+        if "f" in flags and isinstance(item.volume, RemoteFiles):
+            raise UsageError("An object never grows, so -f has nothing to follow")
         offset = show_from(item, max(item.entry.size_bytes - PEEK_BYTES, 0))
         file_id = item.entry.file_id
         while "f" in flags:
@@ -128,7 +125,7 @@ def getmerge(shell: Shell, flags: Flags, paths: list[str]) -> None:
         ):
             for file in files:
                 try:
-                    reader = _open(file)
+                    reader = file.open()
                 except PathNotFound:
                     raise FileChanged(f"{file.shown} was removed during the merge") from None
                 with reader:

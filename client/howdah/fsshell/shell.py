@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import BinaryIO, cast
 
 from howdah.fsshell.local import LocalFiles
+from howdah.fsshell.remote import RemoteFiles
 from howdah.hadoop_cli.tool import open_store
 from howdah.paths import FILE_PREFIX, locate
 from howdah_blockstore.client import StoreClient
@@ -21,10 +23,14 @@ from howdah_common import errors
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import HowdahError, PathNotFound, Unauthorized, Unavailable
 from howdah_common.fs.globs import glob
+from howdah_common.fs.local import LocalFileSystem
 from howdah_common.fs.store_paths import STORE_PREFIX
+from howdah_common.fs.urls import is_url, scheme_of, split_root
+from howdah_common.stores.objects import ObjectStore
+from howdah_common.stores.resolver import Resolver
 from howdah_common.users import current_user
 
-Volume = StoreClient | LocalFiles
+Volume = StoreClient | LocalFiles | RemoteFiles
 
 _REASONS: dict[type[HowdahError], str] = {
     errors.PathNotFound: "No such file or directory",
@@ -74,6 +80,19 @@ class Item(Place):
     def children(self) -> Iterator["Item"]:
         return (self.child(entry.name).holding(entry) for entry in self.volume.children(self.path))
 
+    def open(self) -> BinaryIO:
+        if self.entry.is_folder:
+            raise errors.IsAFolder
+        if isinstance(self.volume, RemoteFiles):
+            return self.volume.open(self.path, self.entry.version)
+        return self.volume.open(self.path)
+
+    def delete(self, *, recursive: bool = False) -> None:
+        if isinstance(self.volume, RemoteFiles) and not self.entry.is_folder:
+            self.volume.delete_files([self.path])
+        else:
+            self.volume.delete(self.path, recursive=recursive)
+
     @property
     def is_link(self) -> bool:
         return isinstance(self.volume, LocalFiles) and posixpath.islink(self.path)
@@ -86,6 +105,8 @@ class Shell:
         self.user = current_user()
         self.local = LocalFiles()
         self.exit_code = 0
+        self._urls = Resolver(LocalFileSystem())
+        self._remotes: dict[str, RemoteFiles] = {}  # By their roots.
 
     @cached_property
     def store(self) -> StoreClient:
@@ -103,12 +124,22 @@ class Shell:
     def place(self, typed: str, *, local: bool = False) -> Place:
         """What `typed` names, taken literally. With `local`, a bare path is this machine's."""
         start = _URI_START.match(typed)
+        if is_url(typed) and not start:
+            return self._remote_place(typed)
         prefix = start[0] if start else ""
         default_is_local = local or self.conf.get("fs.defaultFS", "").startswith("file:")
         found = locate(typed, self.user, bool(prefix) or not default_is_local, self._names())
         tidy = re.sub("/+", "/", typed.removeprefix(prefix) or "/")
         volume = self.local if found.is_local else self.store
         return Place(volume, found.path, prefix + posixpath.normpath(tidy))
+
+    def _remote_place(self, typed: str) -> Place:
+        url = locate(typed, self.user, has_store=False, urls=True).path
+        root = split_root(url)[0]
+        if root not in self._remotes:
+            store = cast(ObjectStore, self._urls.of(url))
+            self._remotes[root] = RemoteFiles(store, self.user, self.fail)
+        return Place(self._remotes[root], url, _with_scheme_of(typed, url))
 
     def _names(self) -> Iterator[str]:
         """As a generator, it connects to the store only for a path that has a host."""
@@ -163,11 +194,18 @@ class Shell:
         print(f"{self.name}: {text}", file=sys.stderr)
 
 
+def _with_scheme_of(typed: str, url: str) -> str:
+    """A script that asks about s3a:// paths looks for those in the answer."""
+    return scheme_of(typed) + url.removeprefix(scheme_of(url))
+
+
 def _as_typed(pattern: Place, match: Entry) -> Item:
     """A glob's match, with the URI prefix or the relative form of its pattern."""
     if match.path == pattern.path:
         return pattern.holding(match)
-    if start := _URI_START.match(pattern.shown):
+    if isinstance(pattern.volume, RemoteFiles):
+        shown = _with_scheme_of(pattern.shown, match.path)
+    elif start := _URI_START.match(pattern.shown):
         shown = start[0] + match.path
     elif pattern.shown.startswith("/"):
         shown = match.path

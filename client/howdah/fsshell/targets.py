@@ -4,10 +4,13 @@ import posixpath
 from collections.abc import Sequence
 
 from howdah.fsshell.local import LocalFiles
+from howdah.fsshell.remote import RemoteFiles
 from howdah.fsshell.shell import Item, Place, Shell
+from howdah_blockstore.client import StoreClient
 from howdah_common.errors import NotAFolder, PathNotFound, UsageError
 from howdah_common.fs.filesystem import is_within
 from howdah_common.fs.globs import glob
+from howdah_common.fs.urls import parent
 
 
 def pair_with_targets(
@@ -24,7 +27,12 @@ def pair_with_targets(
                 raise UsageError("Too many matches")
             if matches:
                 [target], [entry] = shell.matches(typed), matches
-        is_folder = entry.is_folder if entry else make_if_home(target, target.path)
+        if entry:
+            is_folder = entry.is_folder
+        elif isinstance(target.volume, RemoteFiles):  # Its folders come to exist with their files.
+            is_folder = typed.endswith(("/", "/."))
+        else:
+            is_folder = make_if_home(target, target.path)
         if is_folder:
             return [(item, target.child(item.name) if item.name else target) for item in sources]
         if len(sources) > 1 or typed.endswith(("/", "/.")):
@@ -36,17 +44,17 @@ def pair_with_targets(
 
 
 def require_parent(place: Place) -> None:
-    path = posixpath.dirname(place.path)
-    if parent := place.volume.find(path):
-        if not parent.is_folder:
+    path = parent(place.path)
+    if found := place.volume.find(path):
+        if not found.is_folder:
             raise NotAFolder
-    elif not make_if_home(place, path):
+    elif not (isinstance(place.volume, RemoteFiles) or make_if_home(place, path)):
         raise PathNotFound
 
 
 def make_if_home(place: Place, missing: str) -> bool:
     """The user's home is made on its first use, so that a new cluster needs no set-up."""
-    if isinstance(place.volume, LocalFiles) or missing != place.volume.absolute("."):
+    if not isinstance(place.volume, StoreClient) or missing != place.volume.absolute("."):
         return False
     place.volume.make_folders(missing)
     return True

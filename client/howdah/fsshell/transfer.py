@@ -11,6 +11,7 @@ from pathlib import Path
 
 from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.progress import progress_bar
+from howdah.fsshell.remote import RemoteFiles
 from howdah.fsshell.shell import Item, Place, Shell
 from howdah.fsshell.targets import refuse_overlap
 from howdah_blockstore.client.bulk import Upload
@@ -25,6 +26,7 @@ from howdah_common.errors import (
 )
 from howdah_common.fs.copying import Errors, Progress, copy_all, noting_failure, pump
 from howdah_common.fs.globs import is_hidden
+from howdah_common.fs.urls import parent
 
 Copy = tuple[Item, Place]
 
@@ -134,8 +136,12 @@ class Transfer:
 
     def _make_folders(self) -> None:
         volume = self._folders[0][1].volume
+        paths = [target.path for _, target in self._folders]
+        if isinstance(volume, RemoteFiles):  # Only an empty folder needs a marker.
+            filled = set(map(parent, [*paths, *self._files]))
+            paths = [path for path in paths if path not in filled]
         try:
-            volume.make_folders(*(target.path for _, target in self._folders))
+            volume.make_folders(*paths)
         except Unavailable:
             raise
         except HowdahError:  # One bad name spoils a batch, so find out which it is.
@@ -155,6 +161,8 @@ class Transfer:
             if source.is_stream or target.is_stream:
                 # A pipe may block for ever, and only this thread hears Ctrl-C.
                 failures |= self._stream((source, target), advance)
+            elif RemoteFiles in (type(source.volume), type(target.volume)):
+                others.append((source, target))
             elif source.volume is target.volume is not self._shell.local:
                 within_store.append((source.path, target.path))
             elif source.volume is target.volume:
@@ -179,10 +187,19 @@ class Transfer:
     def _stream(self, copy: Copy, advance: Progress) -> Errors:
         source, target = copy
         failures: Errors = {}
-        with (
-            noting_failure(failures, target.path),
-            source.volume.open(source.path) as reader,
-            target.volume.create(target.path, overwrite=self._overwrite) as writer,
-        ):
-            pump(reader, writer.write, advance)
+        volume = target.volume
+        with noting_failure(failures, target.path):
+            if (
+                isinstance(volume, RemoteFiles)
+                and source.volume is volume
+                and volume.can_copy(source.entry)
+            ):
+                volume.store.copy(source.path, target.path)
+                advance(source.entry.size_bytes)
+            else:
+                with (
+                    source.open() as reader,
+                    volume.create(target.path, overwrite=self._overwrite) as writer,
+                ):
+                    pump(reader, writer.write, advance)
         return failures

@@ -55,7 +55,9 @@ def test_mv_renames_or_moves_into_a_folder(fs, store):
     fs("-mv", "file", "[new]")
     fs("-mv", "o*", "[new]", "d*")
     assert set(stored(store)) == {"dir/file", "dir/other", "dir/[new]"}
-    assert "Does not match" in fs("-mv", "dir", f"file://{Path.cwd()}", code=1).err
+    fs("-mv", "dir", f"file://{Path.cwd()}")
+    assert not stored(store)
+    assert sorted(path.name for path in Path("dir").iterdir()) == ["[new]", "file", "other"]
 
 
 def test_rm_keeps_files_in_the_trash_unless_told(fs, store):
