@@ -9,10 +9,10 @@ from pydantic import BeforeValidator
 from howdah_common.conf.settings import Limit, Milliseconds, Settings, Share, setting, unset_by
 from howdah_common.errors import UsageError
 from howdah_common.fs.urls import is_url, normal_url, split_root
-from howdah_common.stores.shared_folders import SHARED_FOLDERS
 from howdah_jobtracker.resources import Priority
 
 ALLOWED_URLS = "howdah.allowed.urls"
+SHARED_FOLDERS = "howdah.shared.folders"
 
 
 def _items(text: str) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic_core import PydanticUseDefault
 
+from howdah_common.conf.masking import masked
 from howdah_common.conf.properties import normalize
 from howdah_common.conf.references import expanded
 from howdah_common.durations import parse_duration
@@ -72,4 +73,5 @@ class Settings(BaseModel):
             first = error.errors()[0]
             reason = first["msg"].removeprefix("Value error, ")
             name, value = first["loc"][0], first["input"]
-            raise UsageError(f"Bad setting {name}={value!s:.200}: {reason}.") from None
+            shown = masked({"": str(value)})[""]
+            raise UsageError(f"Bad setting {name}={shown:.200}: {reason.rstrip('.')}.") from None

@@ -7,8 +7,6 @@ from howdah_common.errors import AccessDenied
 from howdah_common.fs.filesystem import is_within
 from howdah_common.stores.file_urls import PREFIX
 
-SHARED_FOLDERS = "howdah.shared.folders"
-
 
 def is_shared(path: str, folders: Sequence[str]) -> bool:
     """Whether a local path lies in one of `folders`, by its name and after its links."""
@@ -26,7 +24,7 @@ def refuse_escape(folders: Sequence[str], url: str) -> None:
     if path != url and _is_named_within(path, folders) and not _is_really_within(path, folders):
         raise AccessDenied(
             f"{url} is, or lies behind, a link that leads out of the cluster's shared folders. "
-            f"Remove the link, or have its target added to {SHARED_FOLDERS}."
+            "Remove the link, or have its target added to howdah.shared.folders."
         )
 
 

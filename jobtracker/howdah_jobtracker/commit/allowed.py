@@ -8,14 +8,9 @@ from howdah_common.fs.filesystem import is_within
 from howdah_common.fs.globs import expand_braces
 from howdah_common.fs.urls import is_url, split_root
 from howdah_common.stores.file_urls import PREFIX
-from howdah_common.stores.shared_folders import (
-    SHARED_FOLDERS,
-    can_hold_output,
-    is_shared,
-    refuse_escape,
-)
+from howdah_common.stores.shared_folders import can_hold_output, is_shared, refuse_escape
 from howdah_engine.protocol.messages import JobRequest
-from howdah_jobtracker.settings import ALLOWED_URLS, JobTrackerSettings
+from howdah_jobtracker.settings import ALLOWED_URLS, SHARED_FOLDERS, JobTrackerSettings
 
 
 def check_urls(request: JobRequest, settings: JobTrackerSettings) -> None:
