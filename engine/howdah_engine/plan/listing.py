@@ -226,6 +226,7 @@ class _Walk:
                 self._linked.append((listing, child))
             else:
                 self._take(listing, child, real + name if real in _TOPS else f"{real}/{name}")
+        table_logs.refuse_changed(self._fs, status.path, children)
 
     def _refuse_tables_above(self, real: str) -> None:
         below, folder = real, parent(real)

@@ -6,7 +6,7 @@ The same goes for a job's output while it is being committed step by step.
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from howdah_common.errors import StorageError
@@ -31,14 +31,25 @@ def refuse_table(fs: FileSystem, folder: str, children: Iterable[FileStatus] | N
     """Raise if `folder` is such a table. It may be huge, so it is never listed just for this."""
     if children is None:
         children = filter(None, fs.find_all([posixpath.join(folder, name) for name in _SOUGHT]))
+    is_locked = False
     with suppress(StorageError):  # A neighbour of the input may be closed to this user.
         for child in children:
-            if child.is_folder and child.name == COMMIT_FOLDER:
-                _refuse_mixture(fs, folder)
+            is_locked |= child.is_folder and child.name == COMMIT_FOLDER
             if child.is_folder and child.name in LOGS:
                 kind, pattern = LOGS[child.name]
                 if not pattern or _holds(fs, child.path, pattern):
                     raise _refusal(folder, kind)
+    if is_locked:
+        _refuse_mixture(fs, folder)
+
+
+def refuse_changed(fs: FileSystem, folder: str, children: Sequence[FileStatus]) -> None:
+    """Call this once all below `folder` is listed. A commit may have begun meanwhile."""
+    marker = next((child for child in children if child.name == SUCCESS_MARKER), None)
+    if marker and any(child.is_folder and "=" in child.name for child in children):
+        now = fs.find(marker.path)
+        if not now or now.version != marker.version:
+            raise BadInput(f"{folder} was changed while the job listed it. Run the job again.")
 
 
 def refuse_hive_transactions(path: str) -> None:

@@ -19,7 +19,9 @@ class Skipping:
     def __init__(self, assignment: Assignment, host: Host, limit: int) -> None:
         self._host = host
         self._limit = limit
-        self._path = f"{assignment.attempt_output}/_skipped/part-{assignment.index:05}.jsonl"
+        # A table that grows keeps the records that each of its jobs skipped.
+        job = f"-{assignment.job_id}" if assignment.overwrite == "partitions" else ""
+        self._path = f"{assignment.attempt_output}/_skipped/part-{assignment.index:05}{job}.jsonl"
         self._file: BinaryIO | None = None
         self._is_sampling = assignment.kind is Kind.PLAN
         self.is_on = limit > 0 or self._is_sampling

@@ -12,7 +12,6 @@ from typing import cast
 
 from howdah_blockstore.errors import LeaseLost
 from howdah_common.errors import (
-    DiskFull,
     FolderNotEmpty,
     HowdahError,
     PathExists,
@@ -28,7 +27,7 @@ from howdah_jobtracker.commit.lock import OutputFileSystem, is_locked
 from howdah_jobtracker.commit.manifests import STAGED, Comparison, Manifests, by_folder
 from howdah_jobtracker.commit.plan import NewFile, Receipt
 from howdah_jobtracker.commit.publishers import publisher_for
-from howdah_jobtracker.commit.stepwise import StepwiseCommit, clear_up
+from howdah_jobtracker.commit.stepwise import StepwiseCommit, clear_up, must_wait
 from howdah_jobtracker.core.events import FileStep, Prepare, Publish, StepDone
 from howdah_jobtracker.resources import work_folder
 
@@ -44,21 +43,19 @@ class _FilesLost(Exception):
 def carry_out(fs: FileSystem, step: FileStep) -> StepDone:
     """Raises `Unavailable` if the step must be tried again."""
     try:
-        own, output = resolve(fs, step.request.output)
-        commit = StepwiseCommit(own, output, step.job_id, step.settings, fs.scheme == "file")
+        holder, output = resolve(fs, step.request.output)
+        commit = StepwiseCommit(holder, output, step.job_id, step.settings, fs.scheme == "file")
         if isinstance(step, Prepare):
             return StepDone(step.job_id, staged_version=_prepare(commit, step))
         if isinstance(step, Publish):
             return StepDone(step.job_id, replaced=_commit(commit, step).replaced)
-        clear_up(own, output, step.job_id)
+        clear_up(holder, output, step.job_id)
         fs.delete(step.request.package)
     except _FilesLost as lost:
         return StepDone(step.job_id, error=lost.damage, reruns=lost.reruns)
-    except Unavailable:
-        raise
     except HowdahError as error:
-        if isinstance(error, DiskFull) and fs.of(step.request.output).scheme == "hdfs":
-            raise Unavailable(str(error)) from None  # It is the NameNode's disk: all work waits.
+        if must_wait(fs, step.request.output, error):
+            raise Unavailable(str(error)) from None
         return StepDone(step.job_id, error=str(error))
     return StepDone(step.job_id)
 

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from howdah_common.errors import PathNotFound
+from howdah_common.errors import FileChanged, PathNotFound
 from howdah_common.fs.filesystem import SUCCESS_MARKER, ListedFile
 from howdah_common.fs.renaming import RenamingFileSystem
 from howdah_common.stores.objects import ObjectStore, in_parallel
@@ -112,11 +112,20 @@ class Copies(Publisher[ObjectStore]):
         self._each(copy, list(files), lock)
 
     def remove(self, files: Mapping[str, OldFile], lock: Lock) -> None:
-        places = list(files)
+        """An object that another job has written since is spared, where the store can tell."""
+        if SUCCESS_MARKER in files:
+            lock.check()
+            self.fs.delete_all([f"{self.output}/{SUCCESS_MARKER}"])
+        places = [place for place in files if place != SUCCESS_MARKER]
         for start in range(0, len(places), 1000):
             lock.check()
             batch = places[start : start + 1000]
             self.fs.delete_versions({f"{self.output}/{p}": files[p].version for p in batch})
+        for file in self.fs.list_files(self.output) if places else ():
+            if file.place in files:
+                raise FileChanged(
+                    f"{self.output}/{file.place} was changed during the commit. Move it away."
+                )
 
     def _each(self, step: Callable[[str], None], places: Sequence[str], lock: Lock) -> None:
         """No request is still under way when this raises, since the lock is then given up."""

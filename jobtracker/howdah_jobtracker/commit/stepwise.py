@@ -10,8 +10,21 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from howdah_common.errors import HowdahError, PathExists, PathNotFound, StorageError, Unavailable
-from howdah_common.fs.filesystem import COMMIT_FOLDER, FOREIGN_FOLDER, SUCCESS_MARKER, ListedFile
+from howdah_common.errors import (
+    DiskFull,
+    HowdahError,
+    PathExists,
+    PathNotFound,
+    StorageError,
+    Unavailable,
+)
+from howdah_common.fs.filesystem import (
+    COMMIT_FOLDER,
+    FOREIGN_FOLDER,
+    SUCCESS_MARKER,
+    FileSystem,
+    ListedFile,
+)
 from howdah_common.fs.local import LocalFileSystem
 from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Overwrite
@@ -29,6 +42,9 @@ from howdah_jobtracker.commit.publishers import RECEIPT, publisher_for
 from howdah_jobtracker.commit.replacing import replacement
 from howdah_jobtracker.resources import work_folder
 from howdah_jobtracker.settings import JobSettings
+
+# The jobs that this process is committing. An interrupted client clears up without waiting for it.
+_under_way: set[str] = set()
 
 
 @dataclass
@@ -49,6 +65,7 @@ class StepwiseCommit:
 
         `check_staged` may raise to call the commit off. It runs while the lock is being taken.
         """
+        _under_way.add(self.job_id)
         publisher = publisher_for(self.fs, self.output, self.job_id)
         marker, checked = in_thread(publisher.stage_marker), in_thread(check_staged)
         decided: CommitPlan | None = None
@@ -69,7 +86,7 @@ class StepwiseCommit:
                 raise
             if lock.has_lapsed:
                 self._wake_up()
-            elif isinstance(error, Unavailable):
+            elif must_wait(self.fs, self.output, error):
                 raise
             else:
                 raise StorageError(
@@ -78,6 +95,7 @@ class StepwiseCommit:
                 ) from None
         finally:
             marker.exception()  # What it stages must not come after the clean-up.
+            _under_way.discard(self.job_id)
         return decided
 
     def resume(self) -> Receipt | None:
@@ -196,8 +214,16 @@ class StepwiseCommit:
             time.sleep(1)
 
 
+def must_wait(fs: FileSystem, output: str, error: HowdahError) -> bool:
+    """A full disk of the block store's is the NameNode's, and all work waits for that."""
+    is_full = isinstance(error, DiskFull) and fs.of(output).scheme == "hdfs"
+    return is_full or isinstance(error, Unavailable)
+
+
 def clear_up(fs: OutputFileSystem, output: str, job_id: str) -> None:
     """Delete what a job that has ended left, unless a commit that it decided still needs that."""
+    if job_id in _under_way:
+        return
     own = [claim for claim in claims_on(fs, output) if claim.job_id == job_id]
     if any(claim.is_decided for claim in own):
         for claim in own:

@@ -28,7 +28,7 @@ class WorkFolder(str):
 
 def note(temporary: Path, path: str | os.PathLike[str]) -> None:
     if isinstance(path, WorkFolder):
-        (temporary / f"{_JOB_PREFIX}{path.job[0]}").write_text(json.dumps(path.job))
+        (temporary / f"{_JOB_PREFIX}{path.job[0]}").write_text(json.dumps([path, *path.job]))
     else:
         (temporary / f"{_PREFIX}{os.urandom(8).hex()}").symlink_to(os.path.abspath(path))
 
@@ -42,16 +42,20 @@ def remove(temporary: Path) -> None:
     remove_tree(temporary)
 
 
-def _clear_up(job_id: str, output: str, package: str) -> None:
+def _clear_up(work: str, job_id: str, output: str, package: str) -> None:
     # A JobTracker deletes the package last. If it got that far, a store need not be asked again.
-    if output.startswith("/") or os.path.exists(package):
+    if os.path.lexists(work if work.startswith("/") else package):
         from howdah_common.errors import HowdahError  # The fork server starts sooner without these.
+        from howdah_common.fs.filesystem import COMMIT_FOLDER
         from howdah_common.fs.local import LocalFileSystem
         from howdah_common.stores.resolver import Resolver
         from howdah_jobtracker.commit.committer import discard
 
-        with contextlib.suppress(HowdahError):
+        try:
             discard(Resolver(LocalFileSystem()), output, job_id)
+        except HowdahError:  # A job may have made its folders read-only.
+            if work.startswith("/") and not os.path.exists(f"{output}/{COMMIT_FOLDER}"):
+                remove_tree(Path(work))
 
 
 def remove_paths(paths: list[Path]) -> None:

@@ -135,7 +135,8 @@ def publish(tree: Tree, request: client_protocol.Publish) -> None:
         return
     if output:
         marker = tree.child(output.id, encode(SUCCESS_MARKER))
-        refuse_to_replace(request.output, request.overwrite, is_job_output=marker is not None)
+        folders = (f"{decode(each.name)}/" for each in tree.children(output.id) if each.is_folder)
+        refuse_to_replace(request.output, request.overwrite, marker is not None, folders)
         below = tree.descendants(output.id)
         files = [inode.listed(place) for place, inode in below if not inode.is_folder]
         refuse_foreign_files(request.output, files)
