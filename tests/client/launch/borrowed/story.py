@@ -125,7 +125,9 @@ def tell_story(system, folder, preempt, listings=lambda: "", on=None):
     with running(system, folder, *command, MASTER=system.on) as client:
 
         def hear():
-            return json.loads(client.stdout.readline() or pytest.fail(said(folder)))
+            # Ray prints a worker's death on stdout.
+            line = next((line for line in client.stdout if line.startswith(b"{")), None)
+            return json.loads(line or pytest.fail(said(folder)))
 
         facts = hear()
         assert output_lines(folder / "chained") == COUNTS

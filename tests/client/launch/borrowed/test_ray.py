@@ -1,11 +1,12 @@
 """Workers borrowed from a real Ray, whose Python lacks howdah."""
 
 import pytest
+from uv import find_uv_bin
 
-from tests.client.launch.borrowed.story import BOOKS, COUNTS, tell_story, waiting_for
+from tests.client.launch.borrowed.story import BOOKS, tell_story, waiting_for
 from tests.commandline import howdah, output_lines, write_files
 from tests.outside.ray import ray
-from tests.wheels import own_settings, python_lacking
+from tests.wheels import make_wheel, own_settings, python_lacking
 
 COUNT = ("run", "examples:wordcount", "in", "out", "--on", "ray")
 
@@ -13,7 +14,9 @@ COUNT = ("run", "examples:wordcount", "in", "out", "--on", "ray")
 @pytest.fixture(scope="module")
 def system(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ray")
-    with ray(python_lacking(folder / "python", "howdah"), **own_settings(folder)) as system:
+    python = python_lacking(folder / "python", "howdah")
+    python.with_name("uv").symlink_to(find_uv_bin())
+    with ray(python, **own_settings(folder)) as system:
         yield system
 
 
@@ -22,10 +25,22 @@ def test_a_connections_life(system, tmp_path):
     assert "/cache/libraries-" in facts["log"]
 
 
-def test_a_command_runs_and_says_nothing_of_rays(system, tmp_path):
-    write_files(tmp_path, BOOKS)
-    told = howdah(*COUNT, "--worker-option", "memory=1e9", cwd=tmp_path, **system.variables)
-    assert output_lines(tmp_path / "out") == COUNTS
+def test_a_command_runs_with_the_jobs_libraries_and_the_memory_that_was_granted(system, tmp_path):
+    job = """
+        from howdah import Job, task
+
+        def mapper(line):
+            import tiny
+            yield tiny.VERSION, int(task.conf["mapreduce.map.memory.mb"])
+
+        job = Job(mapper=mapper, reducer=max)
+    """
+    wheel = make_wheel(system.unshared, "tiny", "7.0")
+    write_files(tmp_path, {"job.py": job, "needs.txt": str(wheel), **BOOKS})
+    options = ["--on", "ray", "--requirements", "needs.txt", "--worker-option", f"memory={1 << 30}"]
+    variables = system.variables | own_settings(tmp_path)
+    told = howdah("run", "job.py", "in", "out", *options, cwd=tmp_path, **variables)
+    assert output_lines(tmp_path / "out") == ["7.0\t832"]
     assert not told.stdout and "Warning" not in told.stderr
 
 

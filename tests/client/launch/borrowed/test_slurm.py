@@ -224,4 +224,7 @@ def test_from_s3_to_s3_with_temps_there_too(system, tmp_path):
             paths = ["s3://lake/in/", f"s3://lake/{output}/"]
             run(system, tmp_path, "run", job, *paths, *options, **server.env)
             assert lake.get(f"{output}/part-00000").decode().splitlines() == COUNTS
+        wrong = ["s3://lake/in/", "out", "--worker-option", "export=ALL,AWS_SECRET_ACCESS_KEY=no"]
+        told = run(system, tmp_path, *COUNT, *wrong, code=1, **server.env).stderr
+        assert "It cannot use s3://lake/in" in told
         assert not lake.names("tmp") and not lake.open_uploads()
