@@ -18,6 +18,7 @@ TOPICS = (
     "object_store",
     "interfaces",
     "libraries",
+    "borrowed",
     "memory",
     "blockstore",
     "files",
