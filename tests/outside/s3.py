@@ -57,7 +57,7 @@ class Server:
             endpoint_url=self.endpoint,
             aws_access_key_id=KEY,
             aws_secret_access_key=SECRET,
-            config=Config(proxies={}, retries={"total_max_attempts": 1}, max_pool_connections=16),
+            config=Config(proxies={}, retries={"total_max_attempts": 1}, max_pool_connections=32),
         )
 
     def bucket(self, name="lake"):

@@ -15,6 +15,7 @@ from howdah_common.stores.s3_requests import ConditionFailed, Requests
 from howdah_common.stores.uploading import NewObject
 
 PAGE_KEYS = 1000
+MAX_KEY_BYTES = 1024
 _TAG = "howdah-tag"
 
 
@@ -32,6 +33,8 @@ class S3(ObjectStore):
         self._requests = Requests()
 
     def head(self, path: str) -> StoredObject | None:
+        if _is_too_long(path):
+            return None
         try:
             return _described(path, self._call("read", path, "head_object"))
         except PathNotFound:
@@ -40,6 +43,8 @@ class S3(ObjectStore):
     def objects(
         self, folder: str, deep: bool = True, limit: int | None = None
     ) -> Iterator[StoredObject]:
+        if _is_too_long(f"{folder}/"):
+            return
         root, query = split_root(folder)[0], _below(folder)
         query |= {"MaxKeys": min(limit or PAGE_KEYS, PAGE_KEYS)} | ({} if deep else _SHALLOW)
         while True:
@@ -221,6 +226,11 @@ _NEW = {"IfNoneMatch": "*"}
 def _named(path: str) -> dict[str, str]:
     bucket, _, key = path.removeprefix("s3://").partition("/")
     return {"Bucket": bucket, "Key": key}
+
+
+def _is_too_long(path: str) -> bool:
+    """A glob is first tried as a name, and one with a list in braces may be longer than any."""
+    return len(_named(path)["Key"].encode(errors="replace")) > MAX_KEY_BYTES
 
 
 def _below(folder: str) -> dict[str, Any]:

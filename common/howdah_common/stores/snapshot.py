@@ -1,11 +1,13 @@
 """Answers a walk's many questions about an object store from a few paged listings."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import wait
+from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 
+from howdah_common.errors import StorageError
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.fs.urls import parent
 from howdah_common.stores.objects import ObjectStore, StoredObject, entries, folder_status
@@ -13,7 +15,8 @@ from howdah_common.stores.resolver import Resolver
 from howdah_common.threads import in_thread
 
 PAGE_OBJECTS = 1000
-# After so many questions about a folder's inner folders, all below it is listed at once.
+# After questions about so many of a folder's entries, and again at each doubling, listing all
+# below it is tried. So a glob costs neither a request for each folder, nor a huge table's listing.
 QUESTIONS_BEFORE_LISTING = 8
 
 
@@ -25,7 +28,7 @@ class Snapshot(Resolver):
         self._folders: dict[str, dict[str, list[FileStatus]]] = {}  # Their entries, by path.
         self._whole: set[str] = set()  # All that lies below these is known.
         self._large: set[str] = set()  # These have more entries than fit a page.
-        self._questions: Counter[str] = Counter()
+        self._asked: defaultdict[str, set[str]] = defaultdict(set)  # About these, by their folder.
 
     def of(self, path: str) -> FileSystem:
         return self.own.of(path)
@@ -60,7 +63,7 @@ class Snapshot(Resolver):
         store, folder = self.of(path), parent(path)
         if not isinstance(store, ObjectStore):
             return store.find(path)
-        if path != folder and (folder in self._folders or self._is_known(folder)):
+        if path != folder and (folder in self._folders or self._is_known(folder, path)):
             return next(iter(self._folders.get(folder, {}).get(path, ())), None)
         return folder_status(path) if self._folders.get(path) else store.find(path)
 
@@ -84,30 +87,29 @@ class Snapshot(Resolver):
                 self._large.add(folder)
         return folder in self._folders
 
-    def _is_known(self, folder: str) -> bool:
+    def _is_known(self, folder: str, *entry: str) -> bool:
         """Whether all below `folder` is listed. Asking about many neighbours makes it so."""
         above = [folder]
         while parent(above[-1]) != above[-1]:
             above.append(parent(above[-1]))
         if not self._whole.isdisjoint(above):
             return True
-        listed = [path for path in above[1:] if path in self._folders]
-        self._questions.update(listed)
-        for path in listed:
-            if self._questions[path] == QUESTIONS_BEFORE_LISTING and self._list_if_cheaper(path):
-                return True
+        for inner, outer in pairwise([*entry, *above]):
+            asked = self._asked[outer]
+            if inner not in asked:
+                asked.add(inner)
+                is_due = len(asked) >= QUESTIONS_BEFORE_LISTING and len(asked).bit_count() == 1
+                if is_due and self._list_within(outer, pages=len(asked)):
+                    return True
         return False
 
-    def _list_if_cheaper(self, folder: str) -> bool:
-        """Give up once that has taken as many requests as a call for each inner folder would."""
-        store = self.of(folder)
+    def _list_within(self, folder: str, pages: int) -> bool:
+        """Give up after as many requests as the single questions have taken so far."""
+        store, most = self.of(folder), pages * PAGE_OBJECTS
         assert isinstance(store, ObjectStore)
-        inner = sum(same[-1].is_folder for same in self._folders[folder].values())
-        if inner < QUESTIONS_BEFORE_LISTING:
-            return False
-        found = list(islice(store.objects(folder), inner * PAGE_OBJECTS))
-        if len(found) < inner * PAGE_OBJECTS:
-            self._keep_all(folder, found)
+        with suppress(StorageError):  # Rights may cover only the inner folders.
+            if len(found := list(islice(store.objects(folder), most))) < most:
+                self._keep_all(folder, found)
         return folder in self._whole
 
     def _keep_all(self, top: str, objects: Iterable[StoredObject]) -> None:

@@ -1,6 +1,7 @@
 """Jobs whose paths are URLs, as their users run them."""
 
 import io
+import json
 import os
 import re
 import subprocess
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import howdah
-from howdah import Job, task
+from howdah import Csv, Job, JsonLines, Pairs, Parquet, task
 from howdah_common.errors import UsageError
 from tests import commandline
 from tests.cluster.rig import SLOTS, Rig
@@ -87,6 +88,20 @@ def test_a_sort_through_faults_loses_nothing_and_its_result_reads_back(s3, monke
             assert list(again) == [(0, 60_000)]
             with pytest.raises(UsageError, match="pathlib"):
                 cluster.run(job, f"{s3.url}/in", Path(s3.url))
+
+
+def test_each_format_reads_back_what_it_wrote(s3):
+    rows = [{"n": n, "text": f'say "{n}",\nthen', "day": f"d {n % 3}"} for n in range(6000)]
+    source = s3.put("rows.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
+    formats = [Csv(types={"n": int}), JsonLines(compression="gzip"), Parquet(partition_by="day")]
+    conf = {"mapreduce.input.fileinputformat.split.maxsize": 100_000}
+    with howdah.connect(conf=conf) as cluster:
+        for number, format in enumerate(formats):
+            copy = Job(input_format=JsonLines(), output_format=format, reducers=0)
+            table = cluster.run(copy, source, f"{s3.url}/{number}")
+            by_number = Job(mapper=lambda row: [(row["n"], row)], output_format=Pairs(), reducers=1)
+            pairs = cluster.run(by_number, table, f"{s3.url}/pairs-{number}")
+            assert [row for _, row in pairs] == rows
 
 
 def test_an_object_that_changes_fails_the_job(s3, monkeypatch, tmp_path):

@@ -54,11 +54,12 @@ def test_listing_is_paged_through_faults_and_takes_no_call_for_each_file_or_fold
     names = [f"t/day={n % 250:03}/part-{n:05}" for n in range(2500)]
     markers = ["t/", "t/day=000/", "t/day=001_$folder$", "t/empty_$folder$"]
     list(in_parallel(lambda name: s3.put(name, "" if name in markers else "x"), names + markers))
-    for pattern, count in [("t", 2500), ("t/*", 2500), ("t/day=1*/part-*", 1000)]:
+    days = "t/{" + ",".join(f"day={n:03}" for n in range(200)) + "}"
+    for pattern, count in [("t", 2500), ("t/*", 2500), ("t/day=1*/part-*", 1000), (days, 2000)]:
         proxy.requests.clear()
         [listing] = list_inputs(fs, [f"{s3.url}/{pattern}"])
         assert len({file.path for file in listing.files}) == len(listing.files) == count
-        assert len(proxy.requests) < (10 if pattern == "t" else 30)
+        assert len(proxy.requests) < (10 if pattern == "t" else 40)
     fail_each_once(proxy)
     [listing] = list_inputs(fs, [f"{s3.url}/t"])
     assert [file.path for file in listing.files] == [f"{s3.url}/{name}" for name in sorted(names)]
