@@ -1,8 +1,10 @@
-"""Jobs from S3 to S3: `python -m benchmarks.object_store [WORK...] [PART...]`.
+"""Jobs from S3 to S3: `python -m benchmarks.object_store [WORK...] [PART...] [once]`.
 
 A WORK is `word_count` or `sort`, and a PART is `near`, `far`, `ray` or `daft`. The default is all.
-`far` adds 30 ms to each request, through a proxy. The server, SeaweedFS, shares the cores, and so
-does that proxy. It needs root, for a private network.
+`far` adds 30 ms to each request, through a proxy. `once` takes one run for the median of three.
+
+It needs root, for a private network, and conda-forge's minio-server. That shares the cores, and so
+does the proxy. The tests' SeaweedFS would be all that is measured: it compresses what it stores.
 
 The bare transfer fetches the input and stores the output, with botocore and eight threads. howdah's
 time is its whole process. The peers' start-up is left out, and they write Parquet.
@@ -12,6 +14,7 @@ import functools
 import multiprocessing
 import os
 import secrets
+import shutil
 import signal
 import statistics
 import subprocess
@@ -19,24 +22,25 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow.parquet
+from botocore.exceptions import BotoCoreError, ClientError
 
 from benchmarks import answers, inputs
 from benchmarks.harness import WORK, Run, Work, report, stopwatch, time_command
 from tests.outside.network import private_network
 from tests.outside.proxy import proxy_to
-from tests.outside.s3 import Folder, Server, s3_server
+from tests.outside.s3 import KEY, PORT, SECRET, Folder, Server
+from tests.waiting import wait_until
 
 ROOT = Path(__file__).parent.parent
 DAFT_PYTHON = WORK / "daft" / "bin" / "python"
 DELAY_S = 0.03
 THREADS = 8
 PIECE_BYTES = 8 << 20
-RUNS = 3
 NO_REPORTS = {"DO_NOT_TRACK": "1", "DAFT_PROGRESS_BAR": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 
 WORKS = {
@@ -131,6 +135,27 @@ class OnS3:
 
 
 @contextmanager
+def minio(folder: str) -> Iterator[Server]:
+    account = {"MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
+    env = os.environ | account | {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+    command = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{PORT}"]
+    command += ["--certs-dir", f"{folder}/certs", f"{folder}/data"]
+    server = Server(f"http://127.0.0.1:{PORT}")
+
+    def has_bucket() -> bool:
+        with suppress(BotoCoreError, ClientError):
+            return bool(server.bucket())
+        return False
+
+    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as process:
+        try:
+            wait_until(has_bucket)
+            yield server
+        finally:
+            process.kill()
+
+
+@contextmanager
 def far_from(server: Server) -> Iterator[Server]:
     """The proxy has a process of its own, or it would share the bare transfer's interpreter."""
     spawn = multiprocessing.get_context("spawn")
@@ -166,7 +191,7 @@ def ray_run(name: str, source: str, output: str) -> float:
     return watch.seconds
 
 
-def measure(name: str, parts: list[str], server: Server) -> None:
+def measure(name: str, parts: list[str], runs: int, server: Server) -> None:
     make_source, check, job = WORKS[name]
     work = Work(name.replace("_", " "), make_source(), check)
     s3 = OnS3(work, new_folder(server))
@@ -174,15 +199,15 @@ def measure(name: str, parts: list[str], server: Server) -> None:
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         output = Path(folder, "out")
         howdah_run(job, {})(work.source, output)
-        local = work.time("howdah, local", howdah_run(job, {}), RUNS)
+        local = work.time("howdah, local", howdah_run(job, {}), runs)
 
         def against_bare(label: str, through: Server) -> float:
             stored = replace(s3.stored, server=through)
             bare = statistics.median(
-                bare_transfer(work.source, stored, output) for _ in range(RUNS)
+                bare_transfer(work.source, stored, output) for _ in range(runs)
             )
             report(work.topic, f"the bare transfer, {label}", bare, "s")
-            ours = s3.time(f"howdah, {label}", howdah_run(job, through.env), RUNS)
+            ours = s3.time(f"howdah, {label}", howdah_run(job, through.env), runs)
             work.ratio(f"howdah / (local + bare), {label}", ours / (local + bare), "at most 1.3")
             return ours
 
@@ -207,8 +232,11 @@ def install_daft() -> None:
 
 
 def main(words: list[str]) -> None:
-    if unknown := set(words) - {*WORKS, *PARTS}:
+    if unknown := set(words) - {*WORKS, *PARTS, "once"}:
         sys.exit(f"There is no {min(unknown)}. Choose from: {', '.join([*WORKS, *PARTS])}.")
+    if not shutil.which("minio"):
+        sys.exit("This benchmark needs an S3 server: install conda-forge's minio-server.")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that the servers end too.
     parts = [part for part in PARTS if part in words] or list(PARTS)
     WORK.mkdir(parents=True, exist_ok=True)
     if "daft" in parts:
@@ -216,13 +244,13 @@ def main(words: list[str]) -> None:
     with (
         private_network(),
         tempfile.TemporaryDirectory(dir=WORK) as folder,
-        s3_server(Path(folder)) as server,
+        minio(folder) as server,
     ):
         for variable in [variable for variable in os.environ if variable.startswith("AWS_")]:
             del os.environ[variable]
         os.environ.update(server.env | NO_REPORTS)
         for name in [name for name in WORKS if name in words] or WORKS:
-            measure(name, parts, server)
+            measure(name, parts, 1 if "once" in words else 3, server)
 
 
 if __name__ == "__main__":
