@@ -40,9 +40,8 @@ def main(args: list[str]) -> int:
 
 
 def _run(options: StreamingOptions) -> int:
-    session = Session(
-        _backend(options), options.conf, HadoopLog(), command_that_goes_on(), has_one_job=True
-    )
+    session = Session(_backend(options), options.conf, HadoopLog(), command_that_goes_on())
+    session.keeper.has_one_job = True
     try:
         code = _submit(options, session)
     except BaseException:

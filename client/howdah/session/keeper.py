@@ -47,9 +47,10 @@ class Run:
 
 
 class Keeper:
-    def __init__(self, command: str, is_lasting: bool, has_one_job: bool) -> None:
+    def __init__(self, command: str, is_lasting: bool) -> None:
         """`command` is the one that goes on, or empty in a program of the user's."""
-        self._command, self._is_lasting, self._has_one_job = command, is_lasting, has_one_job
+        self._command, self._is_lasting = command, is_lasting
+        self.has_one_job = False  # Then no later job can fail, or read a temporary output.
         self._lock = threading.RLock()
         self._runs: dict[str, Run] = {}  # Those that have not failed, by lineage.
         self._origins: dict[str, dict[str, Origin]] = {}  # By scratch folder.
@@ -126,7 +127,7 @@ class Keeper:
                 if status.kept:
                     self._kept_tasks = (self._kept_tasks or Kept()) + status.kept
             return status
-        if self._has_one_job and not run.resume:
+        if self.has_one_job and not run.resume:
             return status
         try:
             finished, files = ask(), list(run.fs.walk(run.output))

@@ -22,6 +22,7 @@ from howdah.paths import Location, check_can_make, current_folder_lock, locate
 from howdah.session.backends import Backend, LastingCluster
 from howdah.session.handle import JobHandle, Submitted, Watcher
 from howdah.session.keeper import Keeper, Run
+from howdah.session.libraries import Libraries
 from howdah.session.result import Result
 from howdah.session.transfer import copy_in, copy_out
 from howdah.store.names import cluster_names
@@ -71,7 +72,6 @@ class Session:
         conf: Conf,
         watcher: Watcher | None = None,
         command: str = "",
-        has_one_job: bool = False,
     ) -> None:
         """`conf` is for the file system. `command` is the one that would resume this session."""
         self.backend = backend
@@ -84,11 +84,13 @@ class Session:
         self._seen_properties: set[str] = set()
         self._scratch_numbers = itertools.count(1)
         self._cleanup = contextlib.ExitStack()
+        self.libraries = Libraries(backend, self.watcher)
+        self._cleanup.callback(self.libraries.close)
         self._cleanup.callback(backend.stop)
         self._cleanup.callback(self.watcher.close)
         self._is_closed = False
         self._outlives_us = isinstance(backend, LastingCluster)
-        self._keeper = Keeper(command, self._outlives_us, has_one_job)
+        self.keeper = Keeper(command, self._outlives_us)
         if not self._outlives_us:
             atexit.register(self._warn_of_lost_jobs)
             self._cleanup.callback(atexit.unregister, self._warn_of_lost_jobs)
@@ -149,11 +151,11 @@ class Session:
             resume = False
         fs, is_temporary = self._fs_of(output), submission.is_temporary
         name, family = submission.name, submission.family
-        run = self._keeper.begin(name, family, resume, fs, output.path, is_temporary)
+        run = self.keeper.begin(name, family, resume, fs, output.path, is_temporary)
         try:
             return self._submit(submission, inputs, output, run)
         except BaseException:
-            self._keeper.abandon(run)
+            self.keeper.abandon(run)
             raise
 
     def _submit(
@@ -167,7 +169,7 @@ class Session:
         with current_folder_lock:
             submission.write_package(package)
         paths = self._on_cluster(inputs, submission.readers)
-        self._keeper.restore(run)
+        self.keeper.restore(run)
         request = JobRequest(
             request_id=secrets.token_hex(16),
             inputs=paths,
@@ -182,9 +184,9 @@ class Session:
             resume=run.resume,
             lineage=run.lineage,
             is_temporary=run.is_temporary,
-            origins=self._keeper.origins_of(paths),
+            origins=self.keeper.origins_of(paths),
             earlier=run.earlier,
-            earlier_slot_ms=self._keeper.slot_ms,
+            earlier_slot_ms=self.keeper.slot_ms,
         )
         try:
             status = self.jobs.submit(request)
@@ -212,7 +214,7 @@ class Session:
             finish=finish,
             run_inline=getattr(self.backend, "run_job", None),
             kill_inline=getattr(self.backend, "kill_job", None),
-            keeper=self._keeper,
+            keeper=self.keeper,
             run=run,
         )
         handle = JobHandle(status, submitted, self.jobs, self.address, self.watcher)
@@ -233,7 +235,7 @@ class Session:
             finally:
                 for handle in self._unfinished() if kill_jobs else ():
                     self.kill_if_reachable(handle)
-                if kill_jobs and not self._keeper.is_reported and (kept := self._keeper.report()):
+                if kill_jobs and not self.keeper.is_reported and (kept := self.keeper.report()):
                     self.watcher.warn(kept)
 
     def _unfinished(self) -> list[JobHandle]:
@@ -348,7 +350,7 @@ class Session:
                 self.watcher.warn(warning)
             if listing.path:
                 paths[index] = copy_in(listing, self.fs, mirror := self.scratch_path("input"))
-                self._keeper.note_copies(self.fs, mirror, listing.files)
+                self.keeper.note_copies(self.fs, mirror, listing.files)
         return paths
 
     def _upload(self, package: IO[bytes]) -> str:

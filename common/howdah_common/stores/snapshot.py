@@ -1,16 +1,22 @@
 """Answers a walk's many questions about an object store from a few paged listings."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import wait
+from contextlib import suppress
+from functools import partial
+from itertools import islice, pairwise
 
+from howdah_common.errors import StorageError
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.fs.urls import parent
 from howdah_common.stores.objects import ObjectStore, StoredObject, entries, folder_status
 from howdah_common.stores.resolver import Resolver
+from howdah_common.threads import in_thread
 
 PAGE_OBJECTS = 1000
-# After so many questions about a folder's inner folders, all below it is listed at once.
+# After questions about so many of a folder's entries, and again at each doubling, listing all
+# below it is tried. So a glob costs neither a request for each folder, nor a huge table's listing.
 QUESTIONS_BEFORE_LISTING = 8
 
 
@@ -21,7 +27,8 @@ class Snapshot(Resolver):
         super().__init__(fs)
         self._folders: dict[str, dict[str, list[FileStatus]]] = {}  # Their entries, by path.
         self._whole: set[str] = set()  # All that lies below these is known.
-        self._questions: Counter[str] = Counter()
+        self._large: set[str] = set()  # These have more entries than fit a page.
+        self._asked: defaultdict[str, set[str]] = defaultdict(set)  # About these, by their folder.
 
     def of(self, path: str) -> FileSystem:
         return self.own.of(path)
@@ -31,6 +38,18 @@ class Snapshot(Resolver):
         store = self.of(folder)
         if isinstance(store, ObjectStore) and not self._is_known(folder):
             self._keep_all(folder, store.objects(folder))
+
+    def list_around(self, status: FileStatus) -> None:
+        """A path is about to be walked, and each folder above it to be looked into."""
+        store, path = self.of(status.path), status.path
+        if isinstance(store, ObjectStore) and not self._folders:
+            looks: list[Callable[[], object]] = (
+                [partial(self.list_below, path)] if status.is_folder else []
+            )
+            while path != parent(path):
+                path = parent(path)
+                looks.append(partial(self._list_if_small, store, path))
+            wait([in_thread(look) for look in looks])  # A failure shows when it is asked again.
 
     def children(self, folder: str) -> list[FileStatus]:
         store = self.of(folder)
@@ -44,7 +63,7 @@ class Snapshot(Resolver):
         store, folder = self.of(path), parent(path)
         if not isinstance(store, ObjectStore):
             return store.find(path)
-        if path != folder and (folder in self._folders or self._is_known(folder)):
+        if path != folder and (folder in self._folders or self._is_known(folder, path)):
             return next(iter(self._folders.get(folder, {}).get(path, ())), None)
         return folder_status(path) if self._folders.get(path) else store.find(path)
 
@@ -53,39 +72,44 @@ class Snapshot(Resolver):
         folders = set(map(parent, paths))
         if len(folders) == 1 and isinstance(store := self.of(paths[0]), ObjectStore):
             folder = folders.pop()
-            if folder not in self._folders and not self._is_known(folder):
-                page = list(store.objects(folder, deep=False, limit=PAGE_OBJECTS))
-                if len(page) < PAGE_OBJECTS:
-                    self._keep(folder, entries(page))
-            if folder in self._folders or self._is_known(folder):
+            is_listed = folder in self._folders or self._is_known(folder)
+            if is_listed or self._list_if_small(store, folder):
                 yield from map(self.find, paths)
                 return
         yield from self.own.find_all(paths)
 
-    def _is_known(self, folder: str) -> bool:
+    def _list_if_small(self, store: ObjectStore, folder: str) -> bool:
+        if folder not in self._folders and folder not in self._large:
+            page = list(store.objects(folder, deep=False, limit=PAGE_OBJECTS))
+            if len(page) < PAGE_OBJECTS:
+                self._keep(folder, entries(page))
+            else:
+                self._large.add(folder)
+        return folder in self._folders
+
+    def _is_known(self, folder: str, *entry: str) -> bool:
         """Whether all below `folder` is listed. Asking about many neighbours makes it so."""
         above = [folder]
         while parent(above[-1]) != above[-1]:
             above.append(parent(above[-1]))
         if not self._whole.isdisjoint(above):
             return True
-        listed = [path for path in above[1:] if path in self._folders]
-        self._questions.update(listed)
-        for path in listed:
-            if self._questions[path] == QUESTIONS_BEFORE_LISTING and self._list_if_cheaper(path):
-                return True
+        for inner, outer in pairwise([*entry, *above]):
+            asked = self._asked[outer]
+            if inner not in asked:
+                asked.add(inner)
+                is_due = len(asked) >= QUESTIONS_BEFORE_LISTING and len(asked).bit_count() == 1
+                if is_due and self._list_within(outer, pages=len(asked)):
+                    return True
         return False
 
-    def _list_if_cheaper(self, folder: str) -> bool:
-        """Give up once that has taken as many requests as a call for each inner folder would."""
-        store = self.of(folder)
+    def _list_within(self, folder: str, pages: int) -> bool:
+        """Give up after as many requests as the single questions have taken so far."""
+        store, most = self.of(folder), pages * PAGE_OBJECTS
         assert isinstance(store, ObjectStore)
-        inner = sum(same[-1].is_folder for same in self._folders[folder].values())
-        if inner < QUESTIONS_BEFORE_LISTING:
-            return False
-        found = list(islice(store.objects(folder), inner * PAGE_OBJECTS))
-        if len(found) < inner * PAGE_OBJECTS:
-            self._keep_all(folder, found)
+        with suppress(StorageError):  # Rights may cover only the inner folders.
+            if len(found := list(islice(store.objects(folder), most))) < most:
+                self._keep_all(folder, found)
         return folder in self._whole
 
     def _keep_all(self, top: str, objects: Iterable[StoredObject]) -> None:

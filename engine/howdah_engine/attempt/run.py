@@ -18,6 +18,7 @@ from howdah_engine.attempt.side_files import SideFiles
 from howdah_engine.plan.planning import make_plan
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Assignment, Kind, Outcome
+from howdah_engine.protocol.package import PICKLE
 from howdah_engine.reuse.plans import PlanWork
 from howdah_engine.reuse.tasks import TaskWork
 from howdah_engine.runtime import heap
@@ -45,6 +46,8 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
         with ExitStack() as stack:
             stack.enter_context(work.recording())
             context, make_stages = prepare(assignment, work.host)
+            if requirements := _unmet_requirements(context):
+                return Outcome(requirements=requirements)
             for each in running(context.task), reporting(context), heap.tuned_for(context.budget):
                 stack.enter_context(each)
             if assignment.kind is Kind.PLAN:
@@ -79,6 +82,12 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
     assert context.output
     columns = context.output.columns
     return work.keep(_outcome(context, manifest=manifest, checksum=checksum, columns=columns))
+
+
+def _unmet_requirements(context: Context) -> list[str]:
+    """Nobody has seen the `Job` of a file that was uploaded as source, until a plan imports it."""
+    is_met = context.assignment.libraries or (context.host.package_folder / PICKLE).exists()
+    return [] if is_met else list(context.definition.job.requirements)
 
 
 def _outcome(context: Context, **fields: Any) -> Outcome:

@@ -164,6 +164,8 @@ class _Walk:
 
     def add(self, listing: Listing) -> None:
         listing.matches = self._globber.match(listing.path)
+        if len(listing.matches) == 1:
+            self._fs.list_around(listing.matches[0])
         for match in listing.matches:
             base = common_folder(parent(listing.path), match.path)
             links = self._globber.links.get(parent(match.path))
@@ -224,6 +226,7 @@ class _Walk:
                 self._linked.append((listing, child))
             else:
                 self._take(listing, child, real + name if real in _TOPS else f"{real}/{name}")
+        table_logs.refuse_changed(self._fs, status.path, children)
 
     def _refuse_tables_above(self, real: str) -> None:
         below, folder = real, parent(real)

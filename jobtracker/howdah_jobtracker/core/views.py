@@ -1,7 +1,7 @@
 """The core's state as the REST API shows it. Nothing here changes it."""
 
 from howdah_common.messages import unpack
-from howdah_engine.protocol.messages import Counters, Kind, Outcome
+from howdah_engine.protocol.messages import LIBRARIES_PHASE, Counters, Kind, Outcome
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import resuming
 from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, ClusterState, Job, Stage, Tracker
@@ -100,6 +100,9 @@ def _waiting_for(cluster: ClusterState, job: Job) -> str | None:
         return job.step_delay
     if resuming.is_being_kept(cluster, job):
         return KEEPING if cluster.now - job.verdict_at >= SAY_WAITING_AFTER_S else None
+    for attempt in job.running():
+        if attempt.progress.phase == LIBRARIES_PHASE:
+            return attempt.progress.status
     if cluster.now - job.busy_at < SAY_WAITING_AFTER_S:
         return None
     for kind in SLOT_KINDS:
