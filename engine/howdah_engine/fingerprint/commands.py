@@ -14,7 +14,6 @@ from howdah_engine.streaming.classes import Builtin, program
 
 _LONGEST_SCRIPT_BYTES = 1 << 20
 _SCRIPT_SUFFIXES = (".py", ".sh", ".awk", ".sed", ".pl", ".rb", ".js", ".R")
-_ALWAYS_READ = re.compile(r"LANG|LC_\w+|TZ")
 # A command's own `$PWD` or `$TMPDIR` is the attempt's.
 _NEVER_READ = frozenset({"PWD", "OLDPWD", "TMPDIR", "SHLVL", "_"})
 _POSITION = re.compile(r"mapred(uce)?_(task_(partition|id|attempt)|tip_id|job_maps|map_tasks)")
@@ -39,9 +38,7 @@ def command_sides(
             left_out.difference_update(more)
             texts += [scripts[name] for name in more]
         words = set(re.findall(r"\w+", " ".join(texts))) - _NEVER_READ
-        variables = sorted(
-            item for item in os.environ.items() if item[0] in words or _ALWAYS_READ.match(item[0])
-        )
+        variables = sorted(item for item in os.environ.items() if item[0] in words)
         values = [*spec.environment.values(), *(value for _, value in variables)]
         code = {name: digest_of(command) for name, command in commands.items()}
         code |= {f"the script {n}": digest_of(t) for n, t in scripts.items() if n not in left_out}

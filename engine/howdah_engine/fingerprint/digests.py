@@ -49,7 +49,10 @@ def content_of(path: Path) -> str:
 def version_of(path: str) -> str:
     """A regular file's version. Of anything else, only what kind of thing it is."""
     try:
-        info = os.stat(path)
+        info = os.lstat(path)
+        if stat.S_ISLNK(info.st_mode):
+            target = os.path.realpath(path)
+            return f"{target} {'' if os.path.islink(target) else version_of(target)}"
     except (OSError, ValueError):
         return ""
     if not stat.S_ISREG(info.st_mode):

@@ -31,6 +31,8 @@ from howdah_engine.jobcode.module_data import Carried, Describer
 from howdah_engine.protocol import renamed
 from howdah_engine.protocol.package import CODE, walk_folder
 
+_IMMUTABLE_TYPE = 1 << 8  # Only compiled code makes such a class.
+_NEW_OBJECT = object().__reduce_ex__(4)[0]
 _MANY_ITEMS = 64
 _LONGEST_TEXT = 10_000
 _SCALARS = frozenset({int, float, bool, bytes, type(None)})
@@ -43,7 +45,7 @@ _BOOKKEEPING = frozenset(
 _HANDLES = (type(threading.Lock()), type(threading.RLock()), io.IOBase, type(os.environ))
 # Code that uses one of these names, or libraries, may reach anything by a name that it computes.
 _LOOKUPS = frozenset(
-    {"globals", "eval", "exec", "query", "modules", "read_pickle", "allow_pickle"}
+    {"globals", "eval", "exec", "modules", "read_pickle", "allow_pickle"}
     | {"__import__", "__globals__", "__subclasses__", "f_globals"}
 )
 _LIBRARIES_THAT_LOOK_UP = frozenset(
@@ -105,7 +107,7 @@ class JobCode:
             path = item.__qualname__.split(".")
             found: object = reduce(getattr, path, sys.modules[item.__module__])
             return found is item
-        return isinstance(item, type) and "<locals>" not in item.__qualname__
+        return isinstance(item, type) and bool(item.__flags__ & _IMMUTABLE_TYPE)
 
 
 class Reach(Describer):
@@ -119,6 +121,7 @@ class Reach(Describer):
         self._code = code
         self._imported: set[str] = set()
         self._has_opaque = False
+        self._ordinary: set[type] = set()  # Pickle can describe their objects with no help.
         self.names: set[str] = set()
         self.texts: set[str] = set()
         self.libraries: set[str] = set()
@@ -130,8 +133,9 @@ class Reach(Describer):
     @property
     def is_unbounded(self) -> bool:
         """Whether it may reach more of the job's code than it has described."""
-        looks_up = (self.names | self.texts) & _LOOKUPS or self.libraries & _LIBRARIES_THAT_LOOK_UP
-        return bool(looks_up) or self._has_opaque
+        looks_up = self.names & _LOOKUPS or self.libraries & _LIBRARIES_THAT_LOOK_UP
+        in_query = "query" in self.names and any("@" in text for text in self.texts)  # Of pandas.
+        return bool(looks_up) or in_query or self._has_opaque
 
     def effects(self) -> Iterator[Any]:
         """What the loaded modules did as they were imported, besides setting their globals."""
@@ -169,13 +173,12 @@ class Reach(Describer):
         if kind in _SCALARS:
             return None
         if kind is str:
-            if len(item) < _LONGEST_TEXT:
-                self.texts.add(item)
-            # Each run unpacks the package in a new place. Equal strings must be one object, or
-            # the pickle would show which of them happen to be.
-            return sys.intern(
-                reduce(lambda text, f: text.replace(f, "\0"), self._code.folders, item)
-            )
+            if "/" in item:  # Each run unpacks the package in a new place.
+                for folder in self._code.folders:
+                    item = item.replace(folder, "\0")
+                if len(item) < _LONGEST_TEXT:
+                    self.texts.add(item)
+            return sys.intern(item)  # Or the pickle would show which equal strings are one object.
         if kind in _CONTAINERS and len(item) > _MANY_ITEMS and (plain := _plain_digest(item)):
             return plain
         if kind in (set, frozenset):
@@ -183,12 +186,14 @@ class Reach(Describer):
         return None
 
     def reducer_override(self, item: Any) -> Any:
-        if item is str:
+        if item is str or type(item) in self._ordinary:
             return NotImplemented
         if (described := self._describe(item)) is not None:
             # As the state, it is written after the item is known, so it may lead back to the item.
             return str, (), [described]
         reduced = super().reducer_override(item)
+        if reduced[0] is _NEW_OBJECT and _is_ordinary(type(item)):
+            self._ordinary.add(type(item))
         if len(reduced) > 3:  # As containers, a large `Counter` or `deque` is described at once.
             items = [list(each or ()) for each in reduced[3:5]]
             return reduced[0], reduced[1], [reduced[2], items]
@@ -218,6 +223,7 @@ class Reach(Describer):
         if isinstance(item, ModuleType):
             return self._module(item)
         if isinstance(item, BuiltinFunctionType) and isinstance(item.__self__, ModuleType):
+            self.names.add(item.__name__)
             return self._note(item.__self__.__name__), item.__name__
         if isinstance(item, property):
             return item.fget, item.fset, item.fdel
@@ -255,6 +261,8 @@ class Reach(Describer):
         """The globals that `code` reads and the modules that it imports."""
         self.names.update(code.co_names)
         self.texts.update(each for each in code.co_consts if isinstance(each, str))
+        keywords = (each for each in code.co_consts if isinstance(each, tuple))
+        self.names.update("allow_pickle" for each in keywords if "allow_pickle" in each)
         used: dict[str, Any] = {}
         ops = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
         for place, op in enumerate(ops):
@@ -294,7 +302,9 @@ class Reach(Describer):
                 found.append([name, source.whole, _globals_of(module)])
                 continue
             nodes = [node for statement in source.statements for node in ast.walk(statement)]
-            self.names.update(getattr(node, "id", getattr(node, "attr", "")) for node in nodes)
+            self.names.update(
+                getattr(n, field, "") for n in nodes for field in ("id", "attr", "arg")
+            )
             constants = (node.value for node in nodes if isinstance(node, ast.Constant))
             self.texts.update(each for each in constants if isinstance(each, str))
             imported = [self._import(other) for other in imported_by(source.statements)]
@@ -328,6 +338,12 @@ def files_in(folder: Path) -> Iterator[Path]:
     for parent, folders, names in walk_folder(folder):
         folders[:] = sorted(set(folders) - {"__pycache__"})
         yield from (Path(parent, name) for name in sorted(names) or [""] * (not folders))
+
+
+def _is_ordinary(kind: type) -> bool:
+    methods = "__reduce_ex__", "__reduce__", "__getstate__"
+    is_custom = any(getattr(kind, name) is not getattr(object, name) for name in methods)
+    return not (is_custom or issubclass(kind, list | dict))
 
 
 def _home_of(item: object) -> object:

@@ -13,14 +13,22 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import wraps
+from functools import cached_property, wraps
+from itertools import takewhile
+from pathlib import PurePath
 from types import FrameType
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from howdah_engine.fingerprint.digests import digest_of, version_of
-from howdah_engine.fingerprint.surroundings import MAX_FILES, SYSTEM_FOLDERS, is_operational
+from howdah_engine.fingerprint.surroundings import (
+    ABSOLUTE_PATH,
+    MAX_FILES,
+    SYSTEM_FOLDERS,
+    is_operational,
+)
 from howdah_engine.jobcode import randomness
+from howdah_engine.plan.splits import read_split
 from howdah_engine.protocol.fingerprints import Reads
 from howdah_engine.protocol.messages import Assignment, Kind
 from howdah_engine.protocol.package import PackageManifest
@@ -122,6 +130,9 @@ class Recorder:
         self._busy: set[int] = set()  # These threads are noting a read, and so read by themselves.
         folders = (host.package_folder, host.scratch_folder, os.getcwd())
         self._own_folders = tuple(f"{f(p)}/" for p in folders for f in (str, os.path.realpath))
+        self._above_own = {str(p) for folder in self._own_folders for p in PurePath(folder).parents}
+        self._last_module = next(reversed(sys.modules))
+        self._split = assignment.split
         self._made: set[str] = set()
         self._settled: set[tuple[str, Any]] = set()
 
@@ -134,6 +145,7 @@ class Recorder:
             "tempfile.mkdtemp": self._made.add,
             "sqlite3.connect": self._connected,
             "subprocess.Popen": self._started,
+            "os.system": lambda command: self._started("sh", ["sh", command]),
             "os.fork": self._lose_track,
         }
 
@@ -159,12 +171,13 @@ class Recorder:
             yield
 
     def finish(self) -> None:
-        for name, module in list(sys.modules.items()):
+        # To look at the fork server's modules would copy their pages into this process.
+        for name in list(takewhile(self._last_module.__ne__, reversed(sys.modules))):
             if name.startswith("multiprocessing.popen_"):
                 self._lose_track()
-            file = getattr(module, "__dict__", {}).get("__file__")
+            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
             if isinstance(file, str) and not (_is_installed(file) or name.startswith("howdah")):
-                self._imported(name, file)
+                self._imported(file)
         generators = randomness.shared_generators().items()
         drawn = [name for name, each in generators if not randomness.is_just_seeded(each)]
         drawn += ["job"] * (randomness.branches > self._branches)
@@ -174,9 +187,9 @@ class Recorder:
                 self._note(kind, subject)
         self.reads = None if self._has_lost_track else self._found
 
-    def _imported(self, name: str, file: str) -> None:
+    def _imported(self, file: str) -> None:
         """An editable library's module, which may have been edited since it was imported."""
-        if name != "__main__" and not file.startswith(self._own_folders):
+        if not file.startswith(self._own_folders):
             self._note("file", file)
             with suppress(OSError):
                 self._has_lost_track |= os.stat(file).st_ctime_ns >= self._start_ns
@@ -184,14 +197,20 @@ class Recorder:
     def _note(self, kind: str, subject: str) -> None:
         if (name := f"{kind} {subject}") in self._found or self._has_lost_track:
             return
-        self._busy.add(threading.get_ident())
         try:
-            self._found[name] = self._states.of(kind, subject)
+            with self._reading():
+                self._found[name] = self._states.of(kind, subject)
         except (OSError, ValueError):
             self._lose_track()
+        self._has_lost_track |= len(self._found) > MAX_FILES
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        self._busy.add(threading.get_ident())
+        try:
+            yield
         finally:
             self._busy.discard(threading.get_ident())
-        self._has_lost_track |= len(self._found) > MAX_FILES
 
     def _lose_track(self) -> None:
         self._has_lost_track = True
@@ -205,15 +224,18 @@ class Recorder:
             frame = frame.f_back
         if frame and frame.f_code.co_filename.startswith("<frozen importlib"):
             return False
+        is_howdahs = False
         while frame:
             module = str(frame.f_globals.get("__name__"))
-            if module.partition(".")[0].partition("_")[0] == "howdah":
+            if module.startswith("howdah_common."):  # A job's format is handed a file system.
+                is_howdahs = True
+            elif module.partition(".")[0].partition("_")[0] == "howdah":
                 if module != __name__:
-                    return module.startswith(callers)
+                    return module.startswith(callers) and not is_howdahs
             elif not _is_installed(frame.f_code.co_filename):
                 return True
             frame = frame.f_back
-        return True
+        return not is_howdahs
 
     def _path(self, kind: str, typed: Any) -> None:
         if not isinstance(typed, str | bytes | os.PathLike):
@@ -221,10 +243,15 @@ class Recorder:
         text = os.fsdecode(typed)
         if (kind, text) in self._settled or not self._is_jobs():
             return
-        if path := self._outside(text):
+        if (path := self._outside(text)) and path not in self._inputs:
             self._note(kind, path)
         if text.startswith("/") and len(self._settled) < MAX_FILES:
             self._settled.add((kind, text))
+
+    @cached_property
+    def _inputs(self) -> set[str]:
+        """The split has their versions."""
+        return {piece.path for _, piece in read_split(self._split)} if self._split else set()
 
     def _outside(self, typed: str) -> str | None:
         """The path in full, unless the fingerprint covers it or the attempt has made it."""
@@ -242,11 +269,17 @@ class Recorder:
         return path
 
     def _opened(self, typed: Any, mode: str | None, flags: int) -> None:
-        if flags & (os.O_TRUNC | os.O_EXCL) and not isinstance(typed, int):
+        if isinstance(typed, int):
+            return
+        if flags & os.O_TRUNC or (flags & os.O_EXCL and not self._exists(typed)):
             with suppress(OSError):
                 self._made.add(os.path.abspath(os.fsdecode(typed)))
         elif flags & os.O_ACCMODE != os.O_WRONLY:
             self._path("file", typed)
+
+    def _exists(self, path: Any) -> bool:
+        with self._reading():
+            return os.path.lexists(path)
 
     def _connected(self, database: Any) -> None:
         text = os.fsdecode(database)
@@ -259,9 +292,11 @@ class Recorder:
                 self._note("program", text)
             elif path := self._outside(text):
                 self._note("file", path)
-            for argument in arguments[1:]:
-                if os.fsdecode(argument).startswith("/"):
-                    self._path("file", argument)
+            for text in map(os.fsdecode, arguments[1:]):
+                for path in [text] * text.startswith("/") + ABSOLUTE_PATH.findall(text):
+                    self._path("file", path)
+                for name in re.findall(r"\$\{?([A-Za-z_]\w*)", text):
+                    os.environ.get(name)
 
     def _wrapped_look(self, function: Callable[..., Any]) -> Callable[..., Any]:
         @wraps(function)
@@ -276,7 +311,7 @@ class Recorder:
 
     def _looked(self, path: Any) -> None:
         # To resolve one of the attempt's own paths is to look at each folder above it.
-        if not (isinstance(path, str) and any(f.startswith(f"{path}/") for f in self._own_folders)):
+        if not (isinstance(path, str) and path in self._above_own):
             self._path("file", path)
 
     def _wrapped_expansion(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -50,6 +50,7 @@ def _sides(context: Context) -> tuple[Fingerprint, Fingerprint, Fingerprint]:
     common = {
         "howdah or Python": surroundings.howdah_and_python(),
         "the installed libraries": surroundings.installed_libraries(),
+        "the locale or time zone": surroundings.locale_and_zone(),
         "the requirements": digest_of(pins and (pins.lines, pins.wheels)),
         "the job's variables": digest_of(sorted(manifest.variables.items())),
     }

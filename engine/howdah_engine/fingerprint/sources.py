@@ -38,9 +38,17 @@ class Source:
             yield from _effects_of(statement, is_own)
 
     def classes(self) -> list[ast.stmt]:
-        """The statements that make the module's classes, and all that those need."""
+        """The statements that make its classes, less mappers and such, and all that those need."""
         nodes = {statement: list(ast.walk(statement)) for statement in self.statements}
         chosen = {s for s, inner in nodes.items() if any(type(n) is ast.ClassDef for n in inner)}
+        jobs = (n for inner in nodes.values() for n in inner if isinstance(n, ast.Call))
+        roles = {
+            getattr(argument, "id", None)
+            for call in jobs
+            if getattr(call.func, "id", getattr(call.func, "attr", "")) == "Job"
+            for argument in (*call.args, *(keyword.value for keyword in call.keywords))
+        }
+        chosen -= {s for s in chosen if isinstance(s, ast.ClassDef) and s.name in roles}
         if chosen:
             chosen |= {s for s in nodes if any(_effects_of(s, lambda _: False))}
         pending = list(chosen)

@@ -30,7 +30,7 @@ _OPERATIONAL = re.compile(
     r"|mapreduce\.job\.reduce\.slowstart|mapreduce\.input\.fileinputformat\.split\."
 )
 # What follows a `>` is written, and what follows a `#!` is an interpreter.
-_ABSOLUTE_PATH = re.compile(r"(?<![\w/.>!~})*-])(?<!> )/[^\s'\"`:;,|&<>()\\\0]+")
+ABSOLUTE_PATH = re.compile(r"(?<![\w/.>!~})*-])(?<!> )/[^\s'\"`:;,|&<>()\\\0]+")
 
 
 def is_operational(setting: str) -> bool:
@@ -53,6 +53,12 @@ def process_settings(sent: Mapping[str, Any]) -> list[tuple[str, Any]]:
     if not any(action == "error" for action, *_ in settings["warnings"]):
         del settings["warnings"]
     return sorted(item for item in settings.items() if item[1] and item[0] != "sys:recursion")
+
+
+def locale_and_zone() -> str:
+    """The C library reads these variables, where no attempt can note it."""
+    names = ("LANG", "LC_", "TZ")
+    return digest_of(sorted((n, os.environ[n]) for n in os.environ if n.startswith(names)))
 
 
 def howdah_and_python() -> str:
@@ -80,7 +86,7 @@ def named_files(texts: Iterable[str]) -> str:
     paths: set[str] = set()
     for text in texts:
         if "/" in text:
-            paths.update(_ABSOLUTE_PATH.findall(text), [text] * text.startswith("/"))
+            paths.update(ABSOLUTE_PATH.findall(text), [text] * text.startswith("/"))
     for pattern in [path for path in paths if re.match(r"/\w[^*\0]*/[^\0]*\*", path)]:
         paths.update(islice(glob.iglob(pattern, recursive=True), MAX_FILES))
     files = (path for path in paths if os.path.isfile(path) and not path.startswith(SYSTEM_FOLDERS))

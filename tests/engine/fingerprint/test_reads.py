@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.commandline import write_files
-from tests.engine.fingerprint.forks import __file__ as FORKS
 from tests.engine.fingerprint.forks import first_split, pack, reads_of_map, recheck
 
 JOB = """
@@ -47,6 +46,11 @@ def add_part(data):
     pq.write_table(pa.table({"a": [1]}), data / "table" / str(len(os.listdir(data / "table"))))
 
 
+def relink(data):
+    (data / "latest").unlink()
+    (data / "latest").symlink_to(data)
+
+
 def edit_library(data):
     (data / "editable.py").write_text("N = 1")
 
@@ -65,6 +69,14 @@ CASES = {
     "its URI": ("sqlite3.connect(f'file:{D}/db?mode=ro', uri=True)", insert, "database D/db"),
     "a table": ("pq.read_table(D + '/table')", add_part, "the folder D/table"),
     "a program's argument": ("subprocess.run(['cat', D + '/a'])", rewrite, "the file D/a"),
+    "a shell's file": ("os.system(f'wc < {D}/a')", rewrite, "the file D/a"),
+    "a shell's variable": ("os.system('echo $MODE')", {"variables": {"MODE": "x"}}, "MODE"),
+    "a link": ("Path(D, 'latest').resolve()", relink, "the file D/latest"),
+    "a file that was not made": (
+        "try: open(D + '/a', 'x')\n    except OSError: open(D + '/a')",
+        rewrite,
+        "the file D/a",
+    ),
     "an editable library": ("sys.path.append(D); import editable", edit_library, "editable.py"),
     "a variable": ("os.getenv('MODE')", {"variables": {"MODE": "x"}}, "the variable MODE"),
     "all variables": ("dict(os.environ)", {"variables": {"MODE": "x"}}, "environment variables"),
@@ -88,7 +100,7 @@ CASES = {
 def record(fork, folder, body):
     data = folder / "data"
     write_files(data, {"a": "N = 1", "editable.py": "N = 0"})
-    insert(data), add_part(data)
+    insert(data), add_part(data), (data / "latest").symlink_to("table")
     job = JOB.format(folder=str(data), body=body)
     write_files(folder / "job", {"job.py": job, "own.py": f"open('{data}/a').read()"})
     unpacked = fork.call(pack, folder / "job")
@@ -107,7 +119,7 @@ def test_a_read_holds_until_its_subject_changes(forks, tmp_path, name):
 
 
 def test_a_task_that_reads_nothing_depends_on_nothing(forks, tmp_path):
-    assert record(forks[0], tmp_path, "yield line, 1")[2].keys() == {f"file {FORKS}"}
+    assert record(forks[0], tmp_path, "yield line, 1")[2] == {}
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

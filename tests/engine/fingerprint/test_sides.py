@@ -154,6 +154,8 @@ ONE_OR_TWO = {
     "an array's shape": "import numpy\nA = [numpy.zeros(2).reshape(@, -1)] * 99\nUSE A",
     "a large array": "import numpy\nA = numpy.zeros(3 << 20); A[-200_000] = @\nUSE A",
     "a large dict": "A = {n: [n] for n in range(999)}; A[5] = {@}\nUSE A",
+    "many objects": "class P: pass\nA = [P(), P(), P()]; A[2].n = {'a', 'b', 'c', @}\nUSE A",
+    "a made class": "import dataclasses\nA = dataclasses.make_dataclass('A', ['f@'])\nUSE A",
     "a counter": "import collections\nA = collections.Counter(range(999)); A[5] = @\nUSE A",
     "a table": "import pyarrow\nA = pyarrow.table({'a': [@]})\nUSE A",
     "a generator's seed": "import random\nA = random.Random(@)\nUSE A",
