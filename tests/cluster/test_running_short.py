@@ -1,5 +1,6 @@
 """Jobs that run short of disk, of room in the block store, or of processes."""
 
+import io
 import os
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import pytest
 
 import howdah
+from howdah_common.kept.cache import WorkCache
 from howdah_engine.protocol.messages import Cause
 from tests import commandline
 from tests.cluster.rig import Rig, count_words
@@ -47,6 +49,20 @@ def test_map_output_that_fills_the_daemons_disk_fails_the_job_and_is_freed(
         told = commandline.howdah(*words, cwd=tmp_path, code=1, HOWDAH_CLUSTER=rig.folder).stderr
         assert str(disk) in told and "Make room" in told and "TMPDIR" not in told
         assert_works_again(rig, disk)
+
+
+def test_kept_work_gives_way_to_a_job_that_needs_its_room(disk, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOWDAH_CACHE_DIR", str(disk / "cache"))
+    monkeypatch.setenv("HOWDAH_CACHE_SIZE", "1g")
+    cache = WorkCache()
+    for key in range(16):
+        cache.put(str(key), b"", {"data": lambda: io.BytesIO(bytes(1 << 20))})
+    job = "Job(lambda n: (n, os.urandom(1 << 20)), lambda n, values: (n, len(max(values))))"
+    (tmp_path / "job.py").write_text(f"import os\nfrom howdah import Job\njob = {job}")
+    (tmp_path / "in").write_text("a\n" * 26)
+    commandline.howdah("run", "job.py", "in", "out", "--split-size", 2, cwd=tmp_path, TMPDIR=disk)
+    assert (tmp_path / "out/part-00000").read_text() == f"a\t{1 << 20}\n"
+    assert cache.get("0") is None
 
 
 def test_a_job_that_has_filled_the_disk_can_be_killed(disk):

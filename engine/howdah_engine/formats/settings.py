@@ -7,8 +7,8 @@ class SplitSettings(Settings):
     max_bytes: Bytes | None = setting(
         "mapreduce.input.fileinputformat.split.maxsize",
         None,
-        "How much input one map reads; also `--split-size`. The default is an eighth of the "
-        "input, but at least 4 MiB and at most a block.",
+        "The most input that one map reads; also `--split-size`. The default is an eighth of the "
+        "input, rounded up to a power of two, but at least 4 MiB and at most a block.",
         gt=0,
     )
     min_bytes: Bytes = setting(

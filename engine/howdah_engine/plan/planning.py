@@ -12,7 +12,7 @@ from howdah_engine.plan.growing import existing_table
 from howdah_engine.plan.input_types import schema_for_reducers
 from howdah_engine.plan.listing import Listing, refuse_output_over_inputs
 from howdah_engine.plan.sampling import range_bounds
-from howdah_engine.plan.splits import SizedByWholeInput, make_splits, survey
+from howdah_engine.plan.splits import SizedByWholeInput, make_splits, power_of_two, survey
 from howdah_engine.protocol.messages import Assignment, Plan
 from howdah_engine.protocol.settings import EngineSettings
 from howdah_engine.runtime.context import Context
@@ -20,7 +20,7 @@ from howdah_engine.shuffle.stages import Stages
 
 ONE_REDUCER_BYTES = 4 << 20
 TWO_REDUCERS_BYTES = 256 << 20
-MAX_DEFAULT_REDUCERS = 2000
+MAX_DEFAULT_REDUCERS = 2048
 MAX_WARNINGS = 10
 
 
@@ -81,7 +81,7 @@ def _settle_batch_types(fs: FileSystem, definition: Definition, listings: list[L
 
 
 def default_reducers(input_bytes: int) -> int:
-    """A large input gets an even number of reducers, so that two slots finish together."""
+    """A power of two, so that slots finish together and partitions stay put as an input grows."""
     if input_bytes <= ONE_REDUCER_BYTES:
         return 1
-    return min(2 * -(-input_bytes // TWO_REDUCERS_BYTES), MAX_DEFAULT_REDUCERS)
+    return min(2 * power_of_two(-(-input_bytes // TWO_REDUCERS_BYTES)), MAX_DEFAULT_REDUCERS)

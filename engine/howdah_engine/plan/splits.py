@@ -1,7 +1,9 @@
 """From input paths to splits, and back to the pieces that a map reads.
 
 Splits are contiguous in path order, which keeps values in input order. Where they fall depends on
-the data and the settings alone, never on the cluster. This module loads neither Arrow nor NumPy.
+the data and the settings alone, never on the cluster or on an earlier run. Default sizes move in
+powers of two, so that most splits stay the same as an input grows, and their kept work is reused.
+This module loads neither Arrow nor NumPy.
 
 A *piece* is a range of one file, and a *split* is the pieces that one map reads. At a split size of
 64 MiB, the files a (128 MiB), b (10 MiB) and c (20 MiB) give three splits: a's first half, a's
@@ -14,6 +16,8 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
+from math import ceil
 from operator import attrgetter
 from typing import Any
 
@@ -29,6 +33,7 @@ from howdah_engine.formats.reading.format import SLOP, FilelessInput, InputForma
 from howdah_engine.formats.settings import SplitSettings
 from howdah_engine.formats.tables.folder_columns import folder_columns
 from howdah_engine.plan import read_ahead
+from howdah_engine.plan.gathering import gather
 from howdah_engine.plan.listing import Listing, list_inputs
 from howdah_engine.protocol import renamed
 from howdah_engine.protocol.messages import Split
@@ -113,10 +118,10 @@ def make_splits(
         if isinstance(format, FilelessInput):
             groups = ([_LocatedPiece(piece)] for piece in format.plan(size_bytes))
         elif format.shares_splits:
-            pieces = _cut_files(fs, format, listing, size_bytes)
+            pieces = _cut_files(fs, format, listing, size_bytes, settings)
             groups = _group(pieces, size_bytes, max(settings.max_bytes or 0, settings.min_bytes))
         else:
-            groups = ([located] for located in _cut_files(fs, format, listing, size_bytes))
+            groups = ([piece] for piece in _cut_files(fs, format, listing, size_bytes, settings))
         for group in groups:
             if len(splits) == settings.max_splits:
                 raise _too_many(settings, size_bytes)
@@ -153,12 +158,25 @@ def _check_path(path: str, format: InputFormat) -> None:
         raise UsageError(f"{name} reads no file, so the input {path} would be ignored. Omit it.")
 
 
+def power_of_two(least: int) -> int:
+    return 1 << max(0, least - 1).bit_length()
+
+
 def _split_size(total_bytes: int, settings: SplitSettings) -> int:
     size_bytes = settings.max_bytes
     if size_bytes is None:
-        share = -(-total_bytes // WANTED_SPLITS)
+        share = power_of_two(-(-total_bytes // WANTED_SPLITS))
         size_bytes = min(settings.block_bytes, max(FINEST_SPLIT_BYTES, share))
     return max(size_bytes, settings.min_bytes)
+
+
+def _piece_size(file_bytes: int, size_bytes: int, settings: SplitSettings) -> int:
+    """By default a file of a few pieces gets 2, 4 or 8, so that slots finish together."""
+    count = ceil(file_bytes / size_bytes - SLOP)
+    if settings.max_bytes or not 1 < count < WANTED_SPLITS:
+        return size_bytes
+    even_bytes = -(-file_bytes // power_of_two(count))
+    return min(size_bytes, max(even_bytes, FINEST_SPLIT_BYTES, settings.min_bytes))
 
 
 def _too_many(settings: SplitSettings, size_bytes: int) -> LimitExceeded:
@@ -169,14 +187,14 @@ def _too_many(settings: SplitSettings, size_bytes: int) -> LimitExceeded:
 
 
 def _cut_files(
-    fs: FileSystem, format: InputFormat, listing: Listing, size_bytes: int
+    fs: FileSystem, format: InputFormat, listing: Listing, size_bytes: int, settings: SplitSettings
 ) -> Iterator[_LocatedPiece]:
     files = listing.files
     read_ahead.before_cutting(fs, format, files, size_bytes)
     for file, blocks in zip(files, fs.locations([file.path for file in files]), strict=True):
-        # A file of several blocks is cut at each, whatever size the job's own blocks have.
-        several = len(blocks) > 1
-        piece_bytes = min(size_bytes, max(b.size_bytes for b in blocks)) if several else size_bytes
+        piece_bytes = _piece_size(file.size_bytes, size_bytes, settings)
+        if len(blocks) > 1:  # It is cut at each, whatever size the job's own blocks have.
+            piece_bytes = min(piece_bytes, max(block.size_bytes for block in blocks))
         for piece in pieces_of(fs, listing, format, file, piece_bytes):
             first = bisect_right(blocks, piece.start, key=_end)
             last = bisect_left(blocks, piece.end, key=attrgetter("offset"))
@@ -184,21 +202,29 @@ def _cut_files(
 
 
 def _group(
-    pieces: Iterator[_LocatedPiece], size_bytes: int, asked_bytes: int
+    pieces: Iterator[_LocatedPiece], group_bytes: int, asked_bytes: int
 ) -> Iterator[list[_LocatedPiece]]:
-    """Join small files up to `size_bytes`, and the pieces of one file only up to `asked_bytes`."""
-    group: list[_LocatedPiece] = []
-    group_bytes = 0
+    """Join small files up to `group_bytes`, and the pieces of one file only up to `asked_bytes`."""
+    files: list[list[_LocatedPiece]] = []  # Since the last cut within a file.
+    costs: list[int] = []
+
+    def gathered() -> Iterator[list[_LocatedPiece]]:
+        paths = [file[0].piece.path for file in files]
+        for group in gather(paths, costs, group_bytes * (1 + SLOP)):
+            yield list(chain.from_iterable(files[group]))
+
     for located in pieces:
-        starts_file = not located.piece.start
-        cost = located.piece.size_bytes + OPEN_COST_BYTES * starts_file
-        if group and group_bytes + cost > (size_bytes if starts_file else asked_bytes) * (1 + SLOP):
-            yield group
-            group, group_bytes = [], 0
-        group.append(located)
-        group_bytes += cost
-    if group:
-        yield group
+        size_bytes = located.piece.size_bytes
+        if not files or not located.piece.start:
+            files.append([located])
+            costs.append(size_bytes + OPEN_COST_BYTES)
+        elif costs[-1] + size_bytes <= asked_bytes * (1 + SLOP):
+            files[-1].append(located)
+            costs[-1] += size_bytes
+        else:
+            yield from gathered()
+            files, costs = [[located]], [size_bytes]
+    yield from gathered()
 
 
 def _split(index: int, group: list[_LocatedPiece], format: InputFormat, size_bytes: int) -> Split:

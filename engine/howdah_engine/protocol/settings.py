@@ -33,7 +33,7 @@ class EngineSettings(Settings):
         "mapreduce.job.reduces",
         None,
         "How many reduce tasks run. By default one for an input of up to 4 MiB, and otherwise "
-        "two for every 256 MiB.",
+        "two for every 256 MiB, rounded up to a power of two.",
         ge=0,
     )
     max_map_attempts: int = setting(

@@ -101,7 +101,7 @@ def test_small_files_share_splits_in_path_order(tmp_path):
         saved(tmp_path, f"{n}\n", f"{n // 100}/{n:03}")
     [split] = splits_of(tmp_path, Text())
     assert split.label == f"{tmp_path}/0/000 and 299 more files"
-    assert 1 < len(splits_of(tmp_path, Text(), "200k")) < 10
+    assert 1 < len(splits_of(tmp_path, Text(), "200k")) < 20
     assert read(tmp_path, Text(), "200k") == list(map(str, range(300)))
 
 

@@ -26,7 +26,7 @@ def test_the_request_overrides_the_job_which_overrides_the_cluster(tmp_path):
 
 
 def test_the_default_number_of_reducers_follows_the_input():
-    assert [default_reducers(mb << 20) for mb in (0, 4, 5, 320, 10_240)] == [1, 1, 2, 4, 80]
+    assert [default_reducers(mb << 20) for mb in (0, 4, 5, 320, 10_240)] == [1, 1, 2, 4, 128]
 
 
 @pytest.mark.parametrize(
