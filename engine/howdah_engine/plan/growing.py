@@ -56,3 +56,16 @@ def describe_table(
 
     fields = table_fields(fs, table, places, tick)
     return Table(types_of(fields), bytes(pa.schema(fields.get("", {}).values()).serialize()))
+
+
+def types_if_alike(fs: FileSystem, folder: str, places: list[str], schema: bytes) -> TableTypes | None:
+    """The types in parts that were written earlier, unless the table's would have changed them."""
+    import pyarrow as pa
+
+    from howdah_engine.formats.parquet.table_types import table_fields, types_of
+
+    stated = {field.name: field.type for field in pa.ipc.read_schema(pa.py_buffer(schema))}
+    found = table_fields(fs, folder, places)
+    fields = (field for own in found.values() for field in own.values())
+    is_alike = all(stated.get(field.name, field.type) == field.type for field in fields)
+    return types_of(found) if is_alike else None

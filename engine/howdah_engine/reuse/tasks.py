@@ -12,19 +12,21 @@ from contextlib import contextmanager
 from dataclasses import replace
 from time import monotonic
 
+from howdah_engine.plan.growing import types_if_alike
 from howdah_common.kept.cache import Entry
 from howdah_common.messages import Message
 from howdah_engine.fingerprint.reads import changed_read, recording
 from howdah_engine.protocol.counters import Counter, without_times
 from howdah_engine.protocol.kept_tasks import MAP_OUTPUT, FinishedTask, kept_in
 from howdah_engine.protocol.map_output import Segment
-from howdah_engine.protocol.messages import Assignment, Kind, Outcome, Progress
+from howdah_engine.protocol.messages import Assignment, Kind, Outcome, Progress, TableTypes
 from howdah_engine.protocol.resuming import Memo, digest, work_name
 from howdah_engine.reuse.keeping import keep
 from howdah_engine.runtime.host import Host
 
 REPORT_INTERVAL_S = 0.2
 DAMAGED = "some kept work was damaged"
+OTHER_TYPES = "the output table's types changed"
 _PART_NUMBER = re.compile(r"((?:^|/)part-(?:m-)?)(\d{5,})(?=[^/]*\Z)")
 
 
@@ -33,7 +35,7 @@ class _Record(Message):
     memo: Memo
     index: int
     fetched: str
-    table: str  # A digest of the schema of the table that the job adds to.
+    table: str  # A digest of the schema of the table that the job added to, if there was one.
 
 
 class TaskWork:
@@ -44,6 +46,7 @@ class TaskWork:
         self.host = replace(host, fetch=self._fetch)
         self._orders = assignment.resuming if host.cache else None
         self._keys = self._find_keys()
+        self._table = digest(assignment.table_schema) if assignment.table_schema else ""
         self._segments: list[Segment] | None = None
         self._reads: dict[str, str] | None = None
         self._reasons: list[str] = []
@@ -97,7 +100,7 @@ class TaskWork:
                 memo=memo,
                 index=assignment.index,
                 fetched=self._fetched(),
-                table=digest(assignment.table_schema),
+                table=self._table,
             )
             task = FinishedTask(
                 key=self._keys[0],
@@ -154,8 +157,8 @@ class TaskWork:
         assert self._orders and manifest
         if record.memo.is_tainted and self._orders.resume is True:
             return "their kept work came from --keep-finished"
-        if manifest.files and record.table != digest(assignment.table_schema):
-            return "the output table's columns changed"
+        if manifest.files and record.table and not assignment.table_schema:
+            return OTHER_TYPES
         numbers = (_PART_NUMBER.search(place) for place in manifest.files)
         if record.index != assignment.index and not all(
             found and int(found[2]) == record.index for found in numbers
@@ -179,14 +182,18 @@ class TaskWork:
             files[moved] = size_bytes
             with fs.create(f"{assignment.attempt_output}/{moved}") as file:
                 is_sound = entry.copy(place, self._ticking(file.write))
-        if not is_sound:
-            self._reasons.append(DAMAGED)
+        types: TableTypes | None = outcome.manifest.types
+        if is_sound and files and record.table != self._table:
+            folder, schema = assignment.attempt_output, assignment.table_schema
+            types = types_if_alike(fs, folder, list(files), schema)
+        if not is_sound or types is None:
+            self._reasons.append(OTHER_TYPES if is_sound else DAMAGED)
             self.host.map_output.unlink(missing_ok=True)  # It may be a link into the cache.
             fs.delete(assignment.attempt_output)
             return None
         counter = Counter.REUSED_MAPS if assignment.kind is Kind.MAP else Counter.REUSED_REDUCES
         changes = {
-            "manifest": outcome.manifest.model_copy(update={"files": files}),
+            "manifest": outcome.manifest.model_copy(update={"files": files, "types": types}),
             "counters": without_times(outcome.counters) | {counter.value: 1},
         }
         return outcome.model_copy(update=changes)

@@ -1,6 +1,7 @@
 """Workers borrowed from a real Slurm."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -116,6 +117,36 @@ def test_inside_an_allocation_it_uses_that(system, tmp_path):
     assert (whole, shared) == ("n1:2 n2:2", "n1:1 n1:1 n2:2")
     assert first == f"{job} 1904" and second.split()[0] == job  # Two cores have 4000 MiB.
     assert "has 4 CPUs, too few for 5 workers" in said(tmp_path)
+
+
+def test_a_run_that_is_out_of_time_goes_on_in_the_next_allocation(system, tmp_path):
+    """At its time limit, Slurm sends the client and the workers the same signal as here."""
+    job = f"""
+        import os
+        from howdah import Job
+
+        def reducer(word, counts):
+            open("{tmp_path}/waiting", "w").close()
+            while not os.system("test -e {tmp_path}/gate && sleep 0.05"):
+                pass
+            yield word, sum(counts)
+
+        job = Job(mapper=lambda line: [(word, 1) for word in line.split()], reducer=reducer)
+    """
+    write_files(tmp_path, {"job.py": job, "gate": ""})
+    command = f"{HOWDAH} run job.py in out --on slurm --split-size=950"
+    script = f"exec {command} -Dhowdah.resume.keep.after.ms=0"
+    options = ["--nodes=2", f"--chdir={tmp_path}", f"--export=ALL,HOWDAH_CACHE_DIR={tmp_path}/kept"]
+    first = system.call("sbatch", "--parsable", *options, "--wrap", script).strip()
+    wait_until((tmp_path / "waiting").exists)
+    system.call("scancel", first)
+    wait_until(lambda: not queue(system))
+    (tmp_path / "gate").unlink()
+    system.call("sbatch", *options, "--output=second", "--wrap", f"{command} --resume")
+    wait_until(lambda: not queue(system))
+    told = (tmp_path / "second").read_text()
+    assert re.search(r"Reused +(\d+) of \1 maps", told), told
+    assert output_lines(tmp_path / "out") == COUNTS
 
 
 def test_a_refusal_comes_before_any_job(system, tmp_path):
