@@ -99,6 +99,7 @@ class Incarnation:
         self._endings = endings
         self._open_package = open_package
         self._cache = cache
+        self._resuming: set[str] = set()  # The jobs whose attempts add to the cache.
         self._setups: dict[str, JobSetup] = {}
         self._tasks = asyncio.TaskGroup()
         self._is_due = asyncio.Event()  # Set when a heartbeat should be sent.
@@ -184,6 +185,8 @@ class Incarnation:
         if job_id not in self._setups:
             open_package = partial(self._open_package, assignment)
             self._setups[job_id] = JobSetup(job, self._config, self._processes, open_package)
+        if assignment.resuming and assignment.resuming.resume and self._config.namenode:
+            self._resuming.add(job_id)
         orders = orders_for(assignment, self._config, job, self._cache)
         on_progress = partial(self._core.on_progress, attempt_id)
         attempt = self.running[attempt_id] = RunningAttempt(
@@ -225,6 +228,9 @@ class Incarnation:
             setup.close()
             await setup.settled()
         await asyncio.to_thread(remove_tree, self.job_folder(job_id).path)
+        if job_id in self._resuming:
+            self._resuming.remove(job_id)
+            await asyncio.to_thread(self._cache.open().trim)
 
     async def _keep_reserve(self) -> None:
         """Stop attempts one at a time, the largest first, until the disk has room again."""

@@ -25,7 +25,7 @@ from howdah_engine.protocol.resuming import (
     digest,
     output_version,
 )
-from howdah_jobtracker.commit.submission import version_of
+from howdah_jobtracker.commit.submission import files_of, version_of
 from howdah_jobtracker.resources import JobState, JobStatus
 
 
@@ -75,7 +75,7 @@ class Keeper:
             key = digest("temporary", lineage) if is_temp else digest("output", output)
             run = self._runs[lineage] = Run(name, lineage, key, resume, fs, output, is_temp)
             self._kept_tasks, self.is_reported = None, False
-        if resume and not is_temp and (entry := self._cache.get(key)):
+        if resume and (entry := self._cache.get(key)) and not is_temp:
             earlier = FinishedJob.unpack(entry.record)
             run.earlier = earlier if earlier.output_version == version_of(fs, output) else None
         return run
@@ -130,7 +130,7 @@ class Keeper:
         if self.has_one_job and not run.resume:
             return status
         try:
-            finished, files = ask(), list(run.fs.walk(run.output))
+            finished, files = ask(), files_of(run.fs, run.output)
         except HowdahError:  # Perhaps only the cluster's nodes may list the output.
             return status
         version, reuse = output_version(run.output, files), status.reuse
@@ -165,13 +165,17 @@ class Keeper:
                     jobs += bool(own.places)
             return kept_report(kept, jobs, self._command, self._is_lasting)
 
+    def close(self) -> None:
+        if "_cache" in vars(self):  # Writers trim it only now and then.
+            self._cache.trim()
+
     def _keep(self, run: Run) -> Kept:
         finished = run.finished
         if run.kept or not (finished and finished.key and finished.keep_after_ms is not None):
             return run.kept or Kept()
         files: dict[str, Callable[[], BinaryIO]] = {}
         try:
-            found = list(run.fs.walk(run.output)) if run.is_temporary else []
+            found = files_of(run.fs, run.output) if run.is_temporary else []
             if run.is_temporary and output_version(run.output, found) != finished.output_version:
                 return Kept()  # The driver has changed it.
             for file in found:

@@ -91,6 +91,7 @@ class Session:
         self._is_closed = False
         self._outlives_us = isinstance(backend, LastingCluster)
         self.keeper = Keeper(command, self._outlives_us)
+        self._cleanup.callback(self.keeper.close)
         if not self._outlives_us:
             atexit.register(self._warn_of_lost_jobs)
             self._cleanup.callback(atexit.unregister, self._warn_of_lost_jobs)

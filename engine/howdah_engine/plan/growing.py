@@ -58,7 +58,9 @@ def describe_table(
     return Table(types_of(fields), bytes(pa.schema(fields.get("", {}).values()).serialize()))
 
 
-def types_if_alike(fs: FileSystem, folder: str, places: list[str], schema: bytes) -> TableTypes | None:
+def types_if_alike(
+    fs: FileSystem, folder: str, places: list[str], schema: bytes
+) -> TableTypes | None:
     """The types in parts that were written earlier, unless the table's would have changed them."""
     import pyarrow as pa
 

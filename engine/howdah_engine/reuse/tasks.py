@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from time import monotonic
 
-from howdah_engine.plan.growing import types_if_alike
 from howdah_common.kept.cache import Entry
 from howdah_common.messages import Message
 from howdah_engine.fingerprint.reads import changed_read, recording
+from howdah_engine.plan.growing import types_if_alike
 from howdah_engine.protocol.counters import Counter, without_times
 from howdah_engine.protocol.kept_tasks import MAP_OUTPUT, FinishedTask, kept_in
 from howdah_engine.protocol.map_output import Segment

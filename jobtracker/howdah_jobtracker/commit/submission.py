@@ -5,7 +5,14 @@ import re
 from collections.abc import Mapping
 
 from howdah_common.errors import HowdahError, PathNotFound, Unavailable, UsageError
-from howdah_common.fs.filesystem import SUCCESS_MARKER, FileSystem, is_within, refuse_to_replace
+from howdah_common.fs.filesystem import (
+    COMMIT_FOLDER,
+    SUCCESS_MARKER,
+    FileStatus,
+    FileSystem,
+    is_within,
+    refuse_to_replace,
+)
 from howdah_common.fs.urls import is_url, normal_url, parent
 from howdah_engine.plan.listing import match_input, refuse_output_over_inputs
 from howdah_engine.protocol.messages import JobRequest, Overwrite
@@ -89,10 +96,20 @@ def check_output(fs: FileSystem, output: str, overwrite: Overwrite) -> None:
         fs.check_output(output, overwrite)
 
 
+def files_of(fs: FileSystem, output: str) -> list[FileStatus]:
+    """An object store lists all at once, with their versions."""
+    if fs.of(output).scheme in ("file", "hdfs"):
+        files = fs.walk(output)
+    else:
+        listed = fs.list_files(output)
+        files = (FileStatus(f"{output}/{f.place}", False, f.size_bytes, f.version) for f in listed)
+    return [file for file in files if not is_within(file.path, f"{output}/{COMMIT_FOLDER}")]
+
+
 def version_of(fs: FileSystem, output: str) -> str:
     """It is empty if the output is missing, or cannot be listed."""
     try:
-        return output_version(output, fs.walk(output))
+        return output_version(output, files_of(fs, output))
     except HowdahError:
         return ""
 
