@@ -11,10 +11,9 @@ from howdah_common.fs.local import LocalFileSystem
 from howdah_engine.plan.listing import Listing
 from howdah_engine.protocol.messages import JobRequest, TableTypes
 from howdah_engine.protocol.tables import check_types
-from howdah_jobtracker.commit.committer import publish_folder
-from howdah_jobtracker.commit.lock import LockBusy
+from howdah_jobtracker.commit.committer import discard, publish_folder, resume
 from howdah_jobtracker.commit.manifests import STAGED
-from howdah_jobtracker.commit.stepwise import StepwiseCommit, clear_up
+from howdah_jobtracker.commit.target import LockBusy, Target
 from howdah_jobtracker.resources import ReplacedPartition, work_folder
 from howdah_jobtracker.settings import JobSettings
 
@@ -37,7 +36,7 @@ def copy_out(
     source, overwrite, conf = request.output, request.overwrite, request.conf
     local, work = LocalFileSystem(), work_folder(output, job_id)
     files, staged = posixpath.join(work, "files"), posixpath.join(work, STAGED)
-    commit = StepwiseCommit(local, output, job_id, JobSettings.from_conf(conf), is_transient=True)
+    target = Target(local, output, job_id, JobSettings.from_conf(conf), is_transient=True)
     try:
         marker = store.status(f"{source}/{SUCCESS_MARKER}")
         data = (file for file in store.walk(source) if file.path != marker.path)
@@ -48,11 +47,12 @@ def copy_out(
             check_types(output, _types(local, output), _types(local, staged))
         while True:
             with suppress(LockBusy):
-                receipt = commit.resume() or publish_folder(commit, local.status(staged), overwrite)
-                return receipt.replaced
+                if (replaced := resume(target)) is not None:
+                    return replaced
+                return publish_folder(target, local.status(staged), overwrite)
             time.sleep(1)
     finally:
-        clear_up(local, output, job_id)
+        discard(local, output, job_id)
 
 
 def _types(fs: FileSystem, table: str) -> TableTypes:

@@ -8,7 +8,7 @@ rename, where that is possible. Otherwise, and in an object store, `stepwise.py`
 
 import secrets
 from contextlib import suppress
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from howdah_blockstore.errors import LeaseLost
 from howdah_common.errors import (
@@ -19,39 +19,44 @@ from howdah_common.errors import (
     Unavailable,
 )
 from howdah_common.fs.filesystem import SUCCESS_MARKER, FileStatus, FileSystem
-from howdah_common.fs.renaming import CannotSwap, RenamingFileSystem
+from howdah_common.fs.renaming import CannotSwap
 from howdah_common.stores.file_urls import PREFIX, FileUrls
+from howdah_common.stores.objects import ObjectStore
 from howdah_engine.protocol.messages import Outcome, Overwrite
 from howdah_engine.protocol.tables import check_types
-from howdah_jobtracker.commit.lock import OutputFileSystem, is_locked
-from howdah_jobtracker.commit.manifests import STAGED, Comparison, Manifests, by_folder
-from howdah_jobtracker.commit.plan import NewFile, Receipt
-from howdah_jobtracker.commit.publishers import publisher_for
-from howdah_jobtracker.commit.stepwise import StepwiseCommit, clear_up, must_wait
+from howdah_jobtracker.commit.manifests import (
+    RECEIPT,
+    STAGED,
+    Comparison,
+    FilesLost,
+    Manifests,
+    by_folder,
+)
+from howdah_jobtracker.commit.target import OutputFileSystem, Target, is_locked, must_wait
 from howdah_jobtracker.core.events import FileStep, Prepare, Publish, StepDone
-from howdah_jobtracker.resources import work_folder
+from howdah_jobtracker.resources import ReplacedPartition, work_folder
+
+if TYPE_CHECKING:
+    from howdah_jobtracker.commit.stepwise import StepwiseCommit
 
 FOLDERS_PER_GATHER = 1000
 NO_STAGED_FOLDER = "none"
 
-
-class _FilesLost(Exception):
-    def __init__(self, damage: str, reruns: list[str]) -> None:
-        self.damage, self.reruns = damage, reruns
+Replaced = list[ReplacedPartition]
 
 
 def carry_out(fs: FileSystem, step: FileStep) -> StepDone:
     """Raises `Unavailable` if the step must be tried again."""
     try:
-        holder, output = resolve(fs, step.request.output)
-        commit = StepwiseCommit(holder, output, step.job_id, step.settings, fs.scheme == "file")
+        holder, output = _resolve(fs, step.request.output)
+        target = Target(holder, output, step.job_id, step.settings, fs.scheme == "file")
         if isinstance(step, Prepare):
-            return StepDone(step.job_id, staged_version=_prepare(commit, step))
+            return StepDone(step.job_id, staged_version=_prepare(target, step))
         if isinstance(step, Publish):
-            return StepDone(step.job_id, replaced=_commit(commit, step).replaced)
-        clear_up(holder, output, step.job_id)
+            return StepDone(step.job_id, replaced=_commit(target, step))
+        discard(fs, step.request.output, step.job_id)
         fs.delete(step.request.package)
-    except _FilesLost as lost:
+    except FilesLost as lost:
         return StepDone(step.job_id, error=lost.damage, reruns=lost.reruns)
     except HowdahError as error:
         if must_wait(fs, step.request.output, error):
@@ -60,108 +65,107 @@ def carry_out(fs: FileSystem, step: FileStep) -> StepDone:
     return StepDone(step.job_id)
 
 
-def resolve(fs: FileSystem, output: str) -> tuple[OutputFileSystem, str]:
-    """The file system that holds `output`, and its path there."""
-    own = fs.of(output)
-    if isinstance(own, FileUrls):
-        return own.local, output.removeprefix(PREFIX)
-    return cast(OutputFileSystem, own), output
-
-
 def discard(fs: FileSystem, output: str, job_id: str) -> None:
     """Clear up after a job that has ended, or whose client was killed."""
-    clear_up(*resolve(fs, output), job_id)
+    holder, output = _resolve(fs, output)
+    if isinstance(holder, ObjectStore) or is_locked(holder, output):
+        from howdah_jobtracker.commit.stepwise import clear_up
+
+        clear_up(holder, output, job_id)
+    else:
+        holder.delete(work_folder(output, job_id))
 
 
-def publish_folder(commit: StepwiseCommit, staged: FileStatus, overwrite: Overwrite) -> Receipt:
+def resume(target: Target) -> Replaced | None:
+    """If an earlier try has decided the job's commit, see it through."""
+    if is_locked(target.fs, target.output) or target.fs.find(f"{target.work}/{RECEIPT}"):
+        receipt = _stepwise(target).resume()
+        return receipt.replaced if receipt else None
+    return None
+
+
+def publish_folder(target: Target, staged: FileStatus, overwrite: Overwrite) -> Replaced:
     """Publish the job's staged folder, which is complete: in one rename, where that can be."""
     try:
-        commit.fs.publish(staged, commit.output, overwrite is True)
-        return Receipt()
+        target.fs.publish(staged, target.output, overwrite is True)
+        return []
     except CannotSwap:
         pass
     except (PathExists, FolderNotEmpty):
-        if overwrite != "partitions" and not (overwrite and is_locked(commit.fs, commit.output)):
+        if overwrite != "partitions" and not (overwrite and is_locked(target.fs, target.output)):
             raise
-    files = commit.fs.list_files(staged.path)
-    new = {file.place: NewFile(size_bytes=file.size_bytes, folder=STAGED) for file in files}
-    return commit.run(new, overwrite)
+    return _stepwise(target).publish_staged(overwrite).replaced
 
 
-def _prepare(commit: StepwiseCommit, step: Prepare) -> str:
-    fs, work = commit.fs, work_folder(commit.output, step.job_id)
-    if step.is_first and is_locked(fs, commit.output):
-        commit.check_output(step.request.overwrite)
-    if not isinstance(fs, RenamingFileSystem):
+def _resolve(fs: FileSystem, output: str) -> tuple[OutputFileSystem, str]:
+    """The file system that holds `output`, and its path there."""
+    holder = fs.of(output)
+    if isinstance(holder, FileUrls):
+        return holder.local, output.removeprefix(PREFIX)
+    return cast(OutputFileSystem, holder), output
+
+
+def _stepwise(target: Target) -> "StepwiseCommit":
+    from howdah_jobtracker.commit.stepwise import StepwiseCommit  # Most local jobs need none.
+
+    return StepwiseCommit(**vars(target))
+
+
+def _prepare(target: Target, step: Prepare) -> str:
+    fs, staged = target.fs, f"{target.work}/{STAGED}"
+    if step.is_first and is_locked(fs, target.output):
+        _stepwise(target).check_output(step.request.overwrite)
+    if isinstance(fs, ObjectStore):
         # Rights that the commit needs must not be found lacking only after all the work.
-        fs.put(probe := f"{work}/probe", b"")
+        fs.put(probe := f"{target.work}/probe", b"")
         fs.delete_all([probe])
         return NO_STAGED_FOLDER
     if not step.is_first:
-        fs.delete(f"{work}/{STAGED}")
-    fs.make_folders(f"{work}/{STAGED}")
-    return fs.status(f"{work}/{STAGED}").version
+        fs.delete(staged)
+    fs.make_folders(staged)
+    return fs.status(staged).version
 
 
-def _commit(commit: StepwiseCommit, step: Publish) -> Receipt:
+def _commit(target: Target, step: Publish) -> Replaced:
     if step.table_types:
         for packed in step.winners.values():
             if manifest := Outcome.unpack(packed).manifest:
-                check_types(commit.output, step.table_types, manifest.types)
-    if not isinstance(commit.fs, RenamingFileSystem):
-        return _commit_objects(commit, step)
-    if step.request.overwrite and (receipt := commit.resume()):
-        return receipt
+                check_types(target.output, step.table_types, manifest.types)
+    if isinstance(target.fs, ObjectStore):
+        return _stepwise(target).publish_objects(step.winners, step.request.overwrite).replaced
+    if step.request.overwrite and (replaced := resume(target)) is not None:
+        return replaced
     try:
-        return _commit_folder(commit, step)
+        return _commit_folder(target, step)
     except Unavailable:
         raise
     except HowdahError:
         # The rename may have been made before the error. State and output must agree.
-        if _is_published(commit, step):
-            return Receipt()
+        if _is_published(target, step):
+            return []
         raise
 
 
-def _commit_objects(commit: StepwiseCommit, step: Publish) -> Receipt:
-    new: dict[str, NewFile] = {}
-    manifests = Manifests(step.winners, by_folder(()))
-    for winner, manifest in manifests.by_winner.items():
-        for place, size_bytes in manifest.files.items():
-            upload = manifest.uploads.get(place)
-            new[place] = NewFile(size_bytes=size_bytes, folder=winner, upload=upload)
-    new.pop(SUCCESS_MARKER, None)
-
-    def check_staged() -> None:
-        found = by_folder(())
-        for place in publisher_for(commit.fs, commit.output, step.job_id).staged(new):
-            found[new[place].folder][place] = new[place].size_bytes
-        if (state := manifests.compare(found)).damage:
-            raise _FilesLost(state.damage, state.incomplete)
-
-    return commit.run(new, step.request.overwrite, check_staged)
-
-
-def _is_published(commit: StepwiseCommit, step: Publish) -> bool:
-    fs = commit.fs
+def _is_published(target: Target, step: Publish) -> bool:
+    fs = target.fs
     try:
         # A local version is an inode's number, which is used again once its folder is deleted.
-        is_ours = _has_version(fs.find(commit.output), step.staged_version)
-        return is_ours and fs.find(f"{commit.output}/{SUCCESS_MARKER}") is not None
+        is_ours = _has_version(fs.find(target.output), step.staged_version)
+        return is_ours and fs.find(f"{target.output}/{SUCCESS_MARKER}") is not None
     except Unavailable:
         raise
     except HowdahError:
         return False
 
 
-def _commit_folder(commit: StepwiseCommit, step: Publish) -> Receipt:
-    fs, output, work = commit.fs, commit.output, work_folder(commit.output, step.job_id)
+def _commit_folder(target: Target, step: Publish) -> Replaced:
+    fs, output, work = target.fs, target.output, target.work
     staged = FileStatus(f"{work}/{STAGED}", True, 0, step.staged_version)
     at_output, at_staged = fs.find_all([output, staged.path])
-    if _has_version(at_output, staged.version) and _is_published(commit, step):
+    if _has_version(at_output, staged.version) and _is_published(target, step):
         # Nothing is left to move, but the rename may not be durable yet.
         fs.publish(staged, output, overwrite=False)
-        return Receipt()
+        return []
     found = by_folder(fs.list_files(work))
     manifests = Manifests(step.winners, found)
     state = manifests.compare(found)
@@ -173,9 +177,9 @@ def _commit_folder(commit: StepwiseCommit, step: Publish) -> Receipt:
             _delete_strays(fs, work, state)
             state = manifests.compare(by_folder(fs.list_files(work)))
         if state.is_ready and _has_version(fs.find(staged.path), staged.version):
-            return publish_folder(commit, staged, step.request.overwrite)
+            return publish_folder(target, staged, step.request.overwrite)
     damage = state.damage or f"The folder {STAGED} was deleted or changed"
-    raise _FilesLost(f"{damage} in {work}", state.incomplete)
+    raise FilesLost(f"{damage} in {work}", state.incomplete)
 
 
 def _has_version(found: FileStatus | None, version: str) -> bool:

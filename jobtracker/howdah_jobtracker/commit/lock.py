@@ -23,28 +23,19 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
 
-from howdah_common.errors import HowdahError, PathExists, PathNotFound, Unavailable
+from howdah_common.errors import HowdahError, PathExists, PathNotFound
 from howdah_common.fs.filesystem import COMMIT_FOLDER, FileSystem
 from howdah_common.fs.local import LocalFileSystem
 from howdah_common.fs.renaming import RenamingFileSystem
 from howdah_common.threads import in_thread
-
-if TYPE_CHECKING:
-    from howdah_common.stores.objects import ObjectStore
-
-OutputFileSystem: TypeAlias = "RenamingFileSystem | ObjectStore"
+from howdah_jobtracker.commit.target import LockBusy, OutputFileSystem
 
 TRIES = 4
 BACK_OFF_S = 0.2
 CLOCK_STEP_MS = 1000  # Object stores count whole seconds.
 _GATE = "lock"
 _NAME = re.compile(r"((\w+)\.[0-9a-f]+\.(\d+))\.(claim|alive|plan|ended)")
-
-
-class LockBusy(Unavailable):
-    pass
 
 
 @dataclass(frozen=True)
@@ -62,11 +53,6 @@ class Claim:
         if "ended" in self.written_ns or "claim" not in self.written_ns:
             return False
         return now_ns - max(self.written_ns.values()) < (self.lease_ms + CLOCK_STEP_MS) * 10**6
-
-
-def is_locked(fs: FileSystem, output: str) -> bool:
-    """Whether a commit is under way, or has left anything."""
-    return any(fs.list_files(f"{output}/{COMMIT_FOLDER}"))
 
 
 def claims_on(fs: FileSystem, output: str) -> list[Claim]:

@@ -23,8 +23,16 @@ from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Manifest, Outcome
 
 STAGED = "output"  # The name of the staged folder within the work folder.
+RECEIPT = "committed"  # The name there of the file that a stepwise commit leaves.
 
 Sizes = dict[str, int]  # By path.
+
+
+class FilesLost(Exception):
+    """Nothing is published. That may work once the tasks of `reruns` have run again."""
+
+    def __init__(self, damage: str, reruns: list[str]) -> None:
+        self.damage, self.reruns = damage, reruns
 
 
 @dataclass

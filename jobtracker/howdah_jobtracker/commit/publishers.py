@@ -17,15 +17,15 @@ from howdah_common.fs.renaming import RenamingFileSystem
 from howdah_common.stores.objects import ObjectStore, in_parallel
 from howdah_common.threads import in_thread
 from howdah_engine.protocol.uploads import OpenUploads, keeps_uploads
-from howdah_jobtracker.commit.lock import Lock, OutputFileSystem
-from howdah_jobtracker.commit.manifests import STAGED, Sizes, by_folder
+from howdah_jobtracker.commit.lock import Lock
+from howdah_jobtracker.commit.manifests import RECEIPT, STAGED, Sizes, by_folder
 from howdah_jobtracker.commit.plan import CommitPlan, NewFile, OldFile, Receipt, folders_above
+from howdah_jobtracker.commit.target import OutputFileSystem
 from howdah_jobtracker.resources import work_folder
 
 if TYPE_CHECKING:
     from howdah_common.stores.s3 import S3
 
-RECEIPT = "committed"
 NewFiles = Mapping[str, NewFile]
 FileSystemT = TypeVar("FileSystemT", bound=RenamingFileSystem | ObjectStore)
 
@@ -209,6 +209,6 @@ def _those(test: Callable[[str], bool], places: list[str]) -> set[str]:
 
 
 def publisher_for(fs: OutputFileSystem, output: str, job_id: str) -> Publisher[Any]:
-    if isinstance(fs, RenamingFileSystem):
+    if not isinstance(fs, ObjectStore):
         return Renames(fs, output, job_id)
     return (Uploads if keeps_uploads(fs) else Copies)(fs, output, job_id)

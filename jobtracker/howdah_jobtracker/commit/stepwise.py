@@ -8,54 +8,60 @@ Each step is safe to repeat, so whoever takes the lock next first finishes any p
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 
 from howdah_common.errors import (
-    DiskFull,
     HowdahError,
     PathExists,
     PathNotFound,
     StorageError,
-    Unavailable,
 )
 from howdah_common.fs.filesystem import (
     COMMIT_FOLDER,
     FOREIGN_FOLDER,
     SUCCESS_MARKER,
-    FileSystem,
     ListedFile,
 )
 from howdah_common.fs.local import LocalFileSystem
 from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Overwrite
-from howdah_jobtracker.commit.lock import (
-    Claim,
-    Lock,
-    LockBusy,
-    OutputFileSystem,
-    claims_on,
-    drop,
-    tidy,
-)
+from howdah_jobtracker.commit.lock import Claim, Lock, claims_on, drop, tidy
+from howdah_jobtracker.commit.manifests import RECEIPT, STAGED, FilesLost, Manifests, by_folder
 from howdah_jobtracker.commit.plan import CommitPlan, NewFile, OldFile, Receipt
-from howdah_jobtracker.commit.publishers import RECEIPT, publisher_for
+from howdah_jobtracker.commit.publishers import publisher_for
 from howdah_jobtracker.commit.replacing import replacement
-from howdah_jobtracker.resources import work_folder
-from howdah_jobtracker.settings import JobSettings
+from howdah_jobtracker.commit.target import LockBusy, OutputFileSystem, Target, must_wait
 
 # The jobs that this process is committing. An interrupted client clears up without waiting for it.
 _under_way: set[str] = set()
 
 
-@dataclass
-class StepwiseCommit:
-    fs: OutputFileSystem
-    output: str
-    job_id: str
-    settings: JobSettings
-    is_transient: bool  # See `CommitPlan`.
+class StepwiseCommit(Target):
+    def publish_staged(self, overwrite: Overwrite) -> Receipt:
+        """Publish the files of the staged folder, which has been checked."""
+        files = self.fs.list_files(f"{self.work}/{STAGED}")
+        new = {file.place: NewFile(size_bytes=file.size_bytes, folder=STAGED) for file in files}
+        return self._run(new, overwrite)
 
-    def run(
+    def publish_objects(self, winners: Mapping[str, bytes], overwrite: Overwrite) -> Receipt:
+        """Publish the files of the winners' manifests from where they are, or raise `FilesLost`."""
+        manifests = Manifests(winners, by_folder(()))
+        new = {
+            place: NewFile(size_bytes=size, folder=winner, upload=manifest.uploads.get(place))
+            for winner, manifest in manifests.by_winner.items()
+            for place, size in manifest.files.items()
+            if place != SUCCESS_MARKER
+        }
+
+        def check_staged() -> None:
+            found = by_folder(())
+            for place in publisher_for(self.fs, self.output, self.job_id).staged(new):
+                found[new[place].folder][place] = new[place].size_bytes
+            if (state := manifests.compare(found)).damage:
+                raise FilesLost(state.damage, state.incomplete)
+
+        return self._run(new, overwrite, check_staged)
+
+    def _run(
         self,
         new: Mapping[str, NewFile],
         overwrite: Overwrite,
@@ -120,7 +126,7 @@ class StepwiseCommit:
 
     def _receipt(self) -> Receipt | None:
         with suppress(PathNotFound):
-            return Receipt.unpack(self._read(f"{work_folder(self.output, self.job_id)}/{RECEIPT}"))
+            return Receipt.unpack(self._read(f"{self.work}/{RECEIPT}"))
         return None
 
     def _read(self, path: str) -> bytes:
@@ -212,12 +218,6 @@ class StepwiseCommit:
                     publisher.publish({SUCCESS_MARKER: publisher.stage_marker()}, lock)
                 return
             time.sleep(1)
-
-
-def must_wait(fs: FileSystem, output: str, error: HowdahError) -> bool:
-    """A full disk of the block store's is the NameNode's, and all work waits for that."""
-    is_full = isinstance(error, DiskFull) and fs.of(output).scheme == "hdfs"
-    return is_full or isinstance(error, Unavailable)
 
 
 def clear_up(fs: OutputFileSystem, output: str, job_id: str) -> None:

@@ -9,7 +9,7 @@ from howdah_common.fs.filesystem import SUCCESS_MARKER, FileSystem, is_within, r
 from howdah_common.fs.urls import is_url, normal_url, parent
 from howdah_engine.plan.listing import match_input, refuse_output_over_inputs
 from howdah_engine.protocol.messages import JobRequest, Overwrite
-from howdah_jobtracker.commit.lock import is_locked
+from howdah_jobtracker.commit.target import is_locked
 
 MAX_NAME_CHARACTERS = 1000
 # Hadoop's own names, and variables that `mapreduce.map.env` and its like would set.

@@ -20,6 +20,7 @@ from howdah_engine.plan.listing import list_inputs
 from howdah_engine.protocol.messages import JobRequest, Manifest, Outcome
 from howdah_engine.protocol.uploads import OpenUploads
 from howdah_jobtracker.commit import committer, lock
+from howdah_jobtracker.commit.publishers import publisher_for
 from howdah_jobtracker.core.events import Prepare, Publish
 from howdah_jobtracker.resources import work_folder
 from howdah_jobtracker.settings import JobSettings
@@ -314,7 +315,7 @@ def test_a_commit_that_fails_halfway_says_so_and_one_that_lost_files_since_is_ne
         job = Job(place, SECOND, True)
         assert "is unfinished" in job.run(watched(place.fs, deny)).error
         if loses_files:
-            committer.publisher_for(place.fs, place.output, job.id).discard()
+            publisher_for(place.fs, place.output, job.id).discard()
             assert "cannot be finished" in Job(place, SECOND, True).run().error
             place.assert_unreadable()
         else:
