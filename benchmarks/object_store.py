@@ -125,7 +125,8 @@ class OnS3:
             target = new_folder(self.stored.server)
             seconds = run(self.stored.url + "/", target.url)
             output.mkdir()
-            in_threads(lambda name: (output / name).write_bytes(target.get(name)), target.names())
+            names = filter(None, target.names())  # Ray adds a marker for the folder itself.
+            in_threads(lambda name: (output / name).write_bytes(target.get(name)), names)
             clear(target)
             if is_parquet:
                 as_lines(output)
