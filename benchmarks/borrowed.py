@@ -5,6 +5,7 @@ workers of one core, and so the embedded cluster gets two slots too. A job is ti
 workers are up.
 """
 
+import logging
 import os
 import sys
 import time
@@ -53,6 +54,7 @@ def borrowed(name: str) -> Iterator[howdah.Cluster]:
 
 
 def main(names: list[str]) -> None:
+    logging.getLogger("howdah").setLevel(logging.ERROR)  # The text has a few stray bytes.
     work = Work("borrowed", inputs.text(), answers.check_word_count)
     with howdah.connect(conf={MAP_SLOTS: WORKERS, REDUCE_SLOTS: WORKERS}) as cluster:
         embedded = work.time("word count, embedded", counting_on(cluster), RUNS)

@@ -5,6 +5,7 @@ Whatever ends it first decides the outcome: its own report, a limit, an order to
 
 import asyncio
 import contextlib
+import signal
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -24,6 +25,9 @@ from howdah_tasktracker.protocol import Orders, Report
 from howdah_tasktracker.settings import AttemptSettings
 
 STACK_DUMP_GRACE_S = 1.0
+# Slurm and systemd signal all of a tracker's processes, in any order. If the tracker's own turn
+# comes within this time, the attempt is lost with it, and its task is not blamed.
+SHUTDOWN_GRACE_S = 1.0
 
 
 class RunningAttempt:
@@ -161,6 +165,8 @@ class RunningAttempt:
         if self._imposed:
             failure = self._imposed
         elif process.exit_code is not None:
+            if process.exit_code == -signal.SIGTERM:
+                await asyncio.sleep(SHUTDOWN_GRACE_S)
             failure = failures.exit_failure(process.exit_code, self.assignment.kind, node)
         elif process.fork_error:
             return failures.fork_failure(process.fork_error, node)

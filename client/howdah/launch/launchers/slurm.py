@@ -24,6 +24,7 @@ from howdah_common.threads import in_thread
 
 # The queue is looked at often only for a while after a request, to spare its controller.
 EAGER_S, EAGER_POLL_S, POLL_S = 20.0, 0.5, 10.0
+STEP_END_S = 5.0
 _ENDED = re.compile(r"BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_M|PREE|TIME")
 
 # No folder need be shared: a worker that fails leaves its last words as its job's comment.
@@ -206,10 +207,19 @@ class Steps(Launcher):
         worker = [sys.executable, *WORKER, f"--cores={share}", f"--memory-mb={memory_mb}"]
         started: Future[subprocess.Popen[str]] = Future()
         ended = in_thread(lambda: run_attached([*srun, *worker], ticket, started.set_result))
-        return Lease(ended, lambda: started.result().terminate())
+        return Lease(ended, lambda: _end_step(started.result()))
 
     def waiting_for(self) -> str:
         return f"Waiting for Slurm to start a worker in the allocation {self._job}."
 
     def close(self) -> None:
         """Leave the allocation as it is."""
+
+
+def _end_step(srun: "subprocess.Popen[str]") -> None:
+    """A signal to srun has its task killed at once, which would leave the worker's scratch."""
+    assert srun.stdin
+    with suppress(BrokenPipeError, subprocess.TimeoutExpired):
+        srun.stdin.close()
+        srun.wait(STEP_END_S)
+    srun.terminate()

@@ -31,10 +31,10 @@ def run_attached(
         errors="replace",
         process_group=0,  # A signal to this process's group must leave it time to clear its disk.
     )
-    on_start(worker)
     assert worker.stdin and worker.stderr
     with suppress(BrokenPipeError):  # Its stderr tells why it did not listen.
         print(ticket, file=worker.stdin, flush=True)
+    on_start(worker)
     said = "".join(deque(worker.stderr, LAST_LINES))
     status = worker.wait()
     with suppress(BrokenPipeError), worker.stderr:

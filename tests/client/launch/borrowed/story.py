@@ -40,8 +40,9 @@ CLIENT = """
                 time.sleep(0.05)
             yield from words(line)
 
-        small = {"mapreduce.input.fileinputformat.split.maxsize": 950}
-        return Job(mapper=mapper, reducer=sum, reducers=2, conf=small)
+        # A lost worker must use up none of a task's attempts.
+        conf = {"mapred.max.split.size": 950, "mapreduce.map.maxattempts": 1}
+        return Job(mapper=mapper, reducer=sum, reducers=2, conf=conf)
 
     def failing(line):
         print("last words in", sys.prefix)
