@@ -11,18 +11,17 @@ import signal
 import socket
 import ssl
 import sys
-import tempfile
 import time
 from concurrent.futures import Future, InvalidStateError
 from contextlib import ExitStack, closing, suppress
-from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
 from howdah.launch.borrowed import protocol
 from howdah.launch.borrowed.landmarks import blind_spot
+from howdah.launch.borrowed.scratch import scratch_folder
 from howdah.launch.embedded_daemons import silence_daemons
 from howdah.launch.roles import allow_many_connections
-from howdah.launch.settings import CLIENT_HOST, CLIENT_PORT, SCRATCH_FOLDER
+from howdah.launch.settings import CLIENT_HOST, CLIENT_PORT
 from howdah_blockstore.mount import mount
 from howdah_common import VERSION
 from howdah_common.errors import HowdahError, Unavailable, Unreachable, UsageError
@@ -33,7 +32,6 @@ from howdah_common.http.rpc import CONNECT_TIMEOUT_S, Client
 from howdah_common.http.serving import Certificate, DaemonThread, listen, url_of
 from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Assignment
-from howdah_tasktracker.local import leftovers
 from howdah_tasktracker.process.fork_link import ForkLink
 from howdah_tasktracker.server import TaskTracker
 from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS
@@ -134,18 +132,6 @@ def await_dismissal(master: Client, node: str, address: tuple[str, int]) -> str:
     return "It lost touch with the client."
 
 
-def make_scratch(parent: str) -> Path:
-    parent = os.path.expandvars(parent) or tempfile.gettempdir()
-    try:
-        os.makedirs(parent, exist_ok=True)
-        return Path(tempfile.mkdtemp(prefix="howdah-worker-", dir=parent)).absolute()
-    except OSError as error:
-        raise UsageError(
-            f"{MACHINE} cannot make a scratch folder in {parent}: {error.strerror}. Set "
-            f"{SCRATCH_FOLDER} to a folder on the workers' own disks."
-        ) from None
-
-
 def work(grant: argparse.Namespace, stack: ExitStack, end: Ending) -> None:
     ticket = protocol.Ticket.model_validate_json(sys.stdin.readline())
     if grant.attached:
@@ -153,8 +139,7 @@ def work(grant: argparse.Namespace, stack: ExitStack, end: Ending) -> None:
     slots, task_memory_mb = share_out(grant.cores, grant.memory_mb)
     host, own_address = find_client(ticket)
     farewell = stack.enter_context(ExitStack())  # It comes last, once the disk is clear.
-    folder = make_scratch(ticket.scratch or grant.scratch)
-    stack.callback(leftovers.remove, folder)
+    folder = stack.enter_context(scratch_folder(ticket.scratch or grant.scratch, MACHINE))
     authority, certificate = folder / "authority.pem", folder / "certificate.pem"
     with translating(folder):
         authority.write_text(ticket.authority)

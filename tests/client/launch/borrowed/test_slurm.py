@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.client.launch.borrowed.story import (
@@ -193,7 +195,7 @@ def test_a_latecomer_that_lacks_a_path_does_not_undo_the_others_work(system, tmp
 def test_a_killed_worker_leaves_no_scratch_and_a_used_ticket_opens_nothing(system, tmp_path):
     driver = "def main(cluster, args):\n    cluster.url\n    import time; time.sleep(600)\n"
     write_files(tmp_path, {"driver.py": driver})
-    command = [HOWDAH, "run", "driver.py", "--on", "slurm", "--workers", "1"]
+    command = [HOWDAH, "run", "driver.py", "--on=slurm", "--workers=1", "--worker-option=-wn1"]
     with running(system, tmp_path, *command):
         [key] = wait_until(lambda: list(tmp_path.glob("tmp/howdah-worker-*/certificate.pem")))
         script = system.call("scontrol", "write", "batch_script", queue(system)[0], "-")
@@ -202,7 +204,11 @@ def test_a_killed_worker_leaves_no_scratch_and_a_used_ticket_opens_nothing(syste
         done = subprocess.run(again, input=ticket, capture_output=True, text=True)
         assert done.returncode == 1 and "ticket has been used" in done.stderr
         [worker] = workers(system)
-        worker.kill()
+        whole = [worker, *worker.children(recursive=True)]
+        for number in (signal.SIGSTOP, signal.SIGKILL):  # So none of them can clear up.
+            for process in whole:
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(number)
         wait_until(lambda: not key.parent.exists() and "is being replaced" in said(tmp_path))
 
 
