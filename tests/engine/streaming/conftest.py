@@ -58,7 +58,7 @@ def stream(borrowed, tmp_path, monkeypatch, capsys):
     """`howdah streaming` in this process and the test's folder, from `in` to a new output."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("HADOOP_CONF_DIR", raising=False)
-    monkeypatch.setattr(streaming, "choose_backend", lambda conf: borrowed)
+    monkeypatch.setattr(streaming, "choose_backend", lambda conf, loan: borrowed)
     outputs = (tmp_path / f"out{number}" for number in range(1000))
 
     def run(*args, conf=None, generic=(), maps=1, input="in", code=0):
