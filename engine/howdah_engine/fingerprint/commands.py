@@ -46,7 +46,7 @@ def command_sides(
             "the Streaming options": digest_of(options, kind),
             "the side files": digest_of(data),
             "the commands' environment": digest_of(variables),
-            "a file that the job names": named_files([*texts, *values]),
+            **named_files([*texts, *values]),
         }
         return Fingerprint(code=code, rest=rest, by_position=any(map(_POSITION.match, words)))
 

@@ -144,7 +144,7 @@ def _finished(code: JobCode, values: list[str], parts: list[_Parts]) -> Fingerpr
     libraries = {name for reach in reaches for name in reach.libraries if "howdah" not in name}
     if libraries - (sys.stdlib_module_names - _UNSEEN_READERS) - {"numpy"}:
         texts = [text for reach in reaches for text in reach.texts]
-        more.rest["a file that the job names"] = surroundings.named_files([*texts, *values])
+        more.rest |= surroundings.named_files([*texts, *values])
     return _joined(*(Fingerprint(code=each.code, rest=each.rest) for each in (*parts, more)))
 
 

@@ -81,7 +81,7 @@ def installed_libraries() -> str:
     return digest_of(found)
 
 
-def named_files(texts: Iterable[str]) -> str:
+def named_files(texts: Iterable[str]) -> dict[str, str]:
     """Versions of the files that `texts` name in full. Compiled code reads them unseen."""
     paths: set[str] = set()
     for text in texts:
@@ -90,4 +90,5 @@ def named_files(texts: Iterable[str]) -> str:
     for pattern in [path for path in paths if re.match(r"/\w[^*\0]*/[^\0]*\*", path)]:
         paths.update(islice(glob.iglob(pattern, recursive=True), MAX_FILES))
     files = (path for path in paths if os.path.isfile(path) and not path.startswith(SYSTEM_FOLDERS))
-    return digest_of([(path, version_of(path)) for path in sorted(files)])
+    versions = [(path, version_of(path)) for path in sorted(files)]
+    return {"a file that the job names": digest_of(versions)} if versions else {}

@@ -51,8 +51,8 @@ PIPELINE = """
         tally = cluster.run(swap, counts, cluster.temp())
         print(counts.counters["lines"], list(tally))
 """
-# A task waits here while the file exists. It asks a child process, so that this is not tracked.
-WAIT = "while {when} and not __import__('os').system('test -e {gate} && sleep 0.05'): pass"
+# A task waits here while the file exists. A child asks, by a relative path, so it is not tracked.
+WAIT = "while {when} and not __import__('os').system('cd /; test -e .{gate} && sleep .1'): pass"
 
 
 def code(text=COUNT, map="pass", reduce="pass"):
