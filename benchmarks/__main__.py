@@ -19,6 +19,7 @@ TOPICS = (
     "interfaces",
     "libraries",
     "borrowed",
+    "resume",
     "memory",
     "blockstore",
     "files",

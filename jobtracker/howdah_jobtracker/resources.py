@@ -120,6 +120,7 @@ class AttemptStatus(Message):
     locality: Locality | None = None  # A map's.
     slot: int
     is_backup: bool
+    is_reused: bool = False  # It took kept work, and ran none of the job's functions.
     progress: float
     phase: str
     status: str

@@ -30,8 +30,11 @@ def test_tasks_go_where_their_work_lies_also_after_a_restart(rig, tmp_path):
             )
             return lines, cluster.run(count, lines, f"file://{output}")
 
-    with pytest.raises(JobFailed, match="1 finished job and 9 finished tasks.*cluster's nodes"):
+    with pytest.raises(JobFailed, match="1 finished job and 9 finished tasks.*cluster's nodes") as failed:
         pipeline(lambda word, counts: 1 / 0)
+    signed = {"Authorization": f"Bearer {rig.access.token}"}
+    page = httpx.get(f"{rig.file.url}/jobs/{failed.value.job.id}", headers=signed)
+    assert "Kept 9 finished tasks" in page.text
     rig.terminate("jobtracker")
     rig.terminate("tasktracker", "node1")
     rig.heal()
@@ -61,4 +64,15 @@ def test_a_job_resumes_through_rest(rig):
     *counts, status = run(outputs[1])
     assert counts == [9, 2] and not status.reuse.is_up_to_date
     assert rig.files(outputs[1]) == rig.files(outputs[0])
-    assert run(outputs[1])[2].reuse.is_up_to_date
+    last = run(outputs[1])[2]
+    assert last.reuse.is_up_to_date
+
+    def get(path):
+        return httpx.get(f"{rig.file.url}{path}", headers=headers).raise_for_status()
+
+    attempts = get(f"/api/v1/jobs/{status.id}/attempts").json()["items"]
+    assert {a["kind"] for a in attempts if a["is_reused"]} == {"map", "reduce"}
+    assert get(f"/api/v1/jobs/{last.id}").json()["reuse"]["is_up_to_date"]
+    assert "9 of 9 maps, 2 of 2 reduces" in get(f"/jobs/{status.id}").text
+    assert get(f"/jobs/{status.id}/attempts").text.count(">reused<") == 11
+    assert "It was up to date" in get(f"/jobs/{last.id}").text

@@ -139,6 +139,7 @@ def attempt_status(row: AttemptRow, running: Attempt | None = None) -> AttemptSt
         "failure": outcome.failure,
         "split": split,
         "hot_key": outcome.hot_key,
+        "is_reused": bool(outcome.memo and outcome.memo.is_reused),
     }
     return AttemptStatus.model_validate(row._asdict() | derived)  # Other columns are dropped.
 
