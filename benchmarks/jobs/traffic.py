@@ -1,18 +1,16 @@
 """Three jobs that rank a site's sections by their time: howdah run traffic.py LOGS OUT"""
 
 import json
-import re
+from urllib.parse import urlsplit
 
 from howdah import Job
-
-PAGE = re.compile(r"https://[^/]+/(\w+)/(\w+)")
-ROBOT = re.compile(r"bot|crawl|spider", re.IGNORECASE)
 
 
 def read_request(line):
     request = json.loads(line)
-    if request["status"] < 500 and not ROBOT.search(request["agent"]):
-        yield PAGE.match(request["url"]).groups(), request["ms"]
+    if request["status"] < 500 and "bot" not in request["agent"]:
+        _, section, page = urlsplit(request["url"]).path.split("/")
+        yield (section, page), request["ms"]
 
 
 def report(negated_ms, sections):
