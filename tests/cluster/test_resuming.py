@@ -31,7 +31,7 @@ def test_tasks_go_where_their_work_lies_also_after_a_restart(rig, tmp_path):
             return lines, cluster.run(count, lines, f"file://{output}")
 
     with pytest.raises(
-        JobFailed, match="1 finished job and 9 finished tasks.*cluster's nodes"
+        JobFailed, match=r"1 finished job and 9 finished tasks.*cluster's nodes"
     ) as failed:
         pipeline(lambda word, counts: 1 / 0)
     signed = {"Authorization": f"Bearer {rig.access.token}"}
