@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-import time
+import threading
 
 import httpx
 import psutil
@@ -14,7 +14,7 @@ from tests.waiting import wait_until
 from tests.wheels import make_wheel, own_settings, serving, wheel_of_installed
 
 PASSWORD = "hunter2-hunter2"
-TIMEOUT_S = 3
+MAP_SLOTS = {"mapreduce.tasktracker.map.tasks.maximum": 3}
 _numbers = itertools.count()
 
 
@@ -30,7 +30,7 @@ def rig(tmp_path_factory, index):
     with pytest.MonkeyPatch.context() as patch:
         for name, value in (own_settings(folder) | {"PIP_INDEX_URL": index.url()}).items():
             patch.setenv(name, value)
-        with Rig(folder / "cluster", nodes=2, conf=SLOTS) as rig:
+        with Rig(folder / "cluster", nodes=2, conf=SLOTS | MAP_SLOTS) as rig:
             patch.setenv("HOWDAH_CACHE_DIR", str(folder / "clients"))
             yield rig
             assert [tracker.failures for tracker in rig.jobs.trackers()] == [0, 0]
@@ -67,12 +67,15 @@ def installers(rig):
 
 def test_jobs_share_one_slow_build_of_the_versions_resolved_at_first(rig, index, library):
     index.is_open.clear()
-    conf = {"mapreduce.task.timeout": TIMEOUT_S * 1000}
+    conf = {"mapreduce.task.timeout": 3000}
     handles = [submit(rig, library, conf=conf) for _ in range(2)]
     make_wheel(index.folder, library, "2.0")
     for handle in handles:
         wait_until(lambda h=handle: "libraries to be installed on" in str(h.status().waiting_for))
-    time.sleep(TIMEOUT_S + 0.5)  # What is tested is that this much time may pass.
+    # A task that starts later, with the same timeout, shows that theirs would have run out.
+    once = conf | {"mapreduce.map.maxattempts": 1}
+    with pytest.raises(JobFailed, match="no progress"):
+        rig.submit("a", lambda _: threading.Event().wait(), conf=once).wait()
     index.is_open.set()
     for handle in handles:
         assert sorted(handle.wait()) == ["a\t1.0", "b\t1.0"]

@@ -1,10 +1,12 @@
 """The libraries of one session's jobs. Jobs that have none never load the resolver."""
 
 import copy
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from howdah.launch.embedded import EmbeddedCluster
 from howdah.launch.restart import use_libraries
 from howdah.session.backends import Backend, LastingCluster
 from howdah.session.handle import Watcher
@@ -22,6 +24,7 @@ class Libraries:
     def __init__(self, backend: Backend, watcher: Watcher) -> None:
         # A lasting cluster's nodes have caches of their own. Other workers may share this one.
         self._installs_here = not isinstance(backend, LastingCluster)
+        self._runs_here = isinstance(backend, EmbeddedCluster) or hasattr(backend, "run_job")
         self._watcher = watcher
         self._held: dict[Path, Callable[[], None]] = {}  # What releases each entry of the cache.
         self._common: Requirements | None = None  # What the command gives each of its jobs.
@@ -33,16 +36,8 @@ class Libraries:
 
         The job file has yet to be imported, and may then import these libraries.
         """
-        if not (files or (job_file and script_block(job_file))):
-            return
-        from howdah_common.libraries.requirements import Requirements
-
-        self._common = Requirements()
-        if job_file:
-            self._common.add_script(job_file)
-        for file in files:
-            self._common.add_file(file)
-        if job_file:
+        self._common = _read(files, job_file)
+        if job_file and self._common:
             resolution = self._resolved[()] = self._resolve(self._common, None)
             self._imported = self._install(resolution, self._common)
             use_libraries(self._imported)
@@ -50,6 +45,8 @@ class Libraries:
     def of_job(self, own: Sequence[str] = (), folder: Path = Path()) -> Resolution | None:
         """`own` are the job's own requirements, whose paths are relative to `folder`."""
         key = tuple(own)
+        if not self._common:  # A script that connects by itself may have a block too.
+            self._common = _read([], Path(getattr(sys.modules["__main__"], "__file__", None) or ""))
         if key not in self._resolved and (own or self._common):
             from howdah_common.libraries.requirements import Requirements
 
@@ -74,10 +71,9 @@ class Libraries:
     def _resolve(self, requirements: "Requirements", imported: "Environment | None") -> Resolution:
         from howdah_common.libraries.resolver import resolve
 
-        resolution, entry = resolve(
-            requirements, self._caller(), imported.site if imported else None
-        )
-        self._hold(entry.path, entry.close)
+        site = imported.site if imported else None
+        resolution = resolve(requirements, self._caller(), site, is_for_here=self._runs_here)
+        self._hold(resolution.wheels, resolution.close)
         return resolution
 
     def _install(self, resolution: Resolution, requirements: "Requirements") -> "Environment":
@@ -90,3 +86,16 @@ class Libraries:
 
     def _caller(self) -> Caller:
         return Caller(inheritable_variables(None), lambda why: self._watcher.waiting(f"{why}."))
+
+
+def _read(files: Sequence[Path], script: Path | None) -> "Requirements | None":
+    if not (files or (script and script_block(script))):
+        return None
+    from howdah_common.libraries.requirements import Requirements
+
+    requirements = Requirements()
+    if script:
+        requirements.add_script(script)
+    for file in files:
+        requirements.add_file(file)
+    return requirements

@@ -114,6 +114,7 @@ def _install(
         except LibraryError as error:
             raise LibraryError(
                 f"The job's libraries cannot be installed:\n{error}\nEach machine installs them "
-                "with its own settings and credentials for pip or uv, so check those. If the index "
-                "has changed, remove the client's cache of libraries, to resolve them afresh."
+                "with its own settings and credentials for pip or uv, so check those, and that "
+                "the client reaches the index too. If the index has changed, remove the client's "
+                "cache of libraries, to resolve them afresh."
             ) from None

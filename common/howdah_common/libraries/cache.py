@@ -11,6 +11,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -53,7 +54,11 @@ class Entry:
 def cache_folder() -> Path:
     named = os.environ.get("HOWDAH_CACHE_DIR", "").removeprefix("file://")
     if not named or "://" in named:
-        named = f"{os.environ.get('XDG_CACHE_HOME') or '~/.cache'}/howdah"
+        usual = Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "howdah")
+        nearest = next(filter(os.path.exists, (usual, *usual.parents)))
+        # Containers and services often have no home that they can write to.
+        is_usable = usual.is_absolute() and os.path.isdir(nearest) and os.access(nearest, os.W_OK)
+        named = str(usual) if is_usable else tempfile.gettempdir()
     # Several users may name one folder, and none of them may supply another's code.
     return Path(os.path.expanduser(named), f"libraries-{os.getuid()}").absolute()
 

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from string import Template
 from urllib.parse import unquote, urlsplit
 
 from howdah_common.errors import UsageError
@@ -37,7 +38,8 @@ class Indexes:
 
     def __init__(self, variables: Mapping[str, str], job: Options) -> None:
         pip = _pip_options(variables)
-        job = {name: list(map(os.path.expandvars, values)) for name, values in job.items()}
+        # A TaskTracker's own variables hold the cluster's token, and these do not.
+        job = {n: [Template(v).safe_substitute(variables) for v in job[n]] for n in job}
         self.variables = {
             **{_VARIABLES[name]: " ".join(pip[name]) for name in _VARIABLES.keys() & pip.keys()},
             **variables,

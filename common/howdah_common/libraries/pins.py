@@ -1,5 +1,6 @@
 """A job's libraries once they are resolved, as plain data that holds no credential."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,3 +20,4 @@ class Resolution:
     pins: Pins
     wheels: Path  # The folder with the wheels that travel.
     secret_files: dict[Path, str]  # Files with an index's credentials, and their text without.
+    close: Callable[[], None] = lambda: None  # The cache keeps the wheels until this is called.

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from howdah_common.errors import UsageError
 from howdah_common.libraries.credentials import public, refuse_credentials
 from howdah_common.libraries.indexes import FLAGS, Options, local_path
 from howdah_common.libraries.installed import name_of
@@ -68,12 +69,15 @@ class Requirements:
         if (block := script_block(file)) is None:
             return
         where = f"The script block of {file.name}"
-        refuse_credentials(block, where)
         try:
-            self._add_block(tomllib.loads(block), file.absolute().parent)
+            table = tomllib.loads(block)
+            refuse_credentials(str(table), where)
+            self._add_block(table, file.absolute().parent)
+        except UsageError:
+            raise
         except tomllib.TOMLDecodeError as error:
             raise LibraryError(f"{where} is not valid TOML: {error}.") from None
-        except (TypeError, AttributeError, KeyError):
+        except (TypeError, AttributeError, KeyError, ValueError):
             raise LibraryError(
                 f'{where} is malformed. Write, for example: dependencies = ["tokenizers>=0.20"]'
             ) from None
@@ -85,7 +89,11 @@ class Requirements:
         if python := block.get("requires-python"):
             self.pythons.append(python.strip())
         sources = {name_of(name): source for name, source in uv.get("sources", {}).items()}
-        lines = [_with_source(line, sources.get(name_of(line), {})) for line in dependencies]
+        lines = [
+            _with_source(line, sources[name_of(line)]) if name_of(line) in sources else line
+            for line in dependencies
+        ]
+        self.constraints += uv.get("constraint-dependencies", [])
         for index in uv.get("index", []):
             lines.append(f"--{'' if index.get('default') else 'extra-'}index-url {index['url']}")
         for name in ("index-url", "extra-index-url", "find-links"):
@@ -99,10 +107,12 @@ class Requirements:
             raise LibraryError(f"{file} includes itself. Remove that line.")
         try:
             data = file.read_bytes()
-            text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", "It is not text")
-            raise LibraryError(f"Cannot read the requirements {file}: {reason}.") from None
+        except OSError as error:
+            raise LibraryError(f"Cannot read the requirements {file}: {error.strerror}.") from None
+        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+        text = data.decode(encoding, "replace")  # A comment may be in an editor's own code page.
+        if "\0" in text:
+            raise LibraryError(f"The requirements {file} are not text. Save them as UTF-8.")
         if public(text) != text:
             self.secret_files[file.resolve()] = public(text)
         lines = (re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines())
@@ -132,7 +142,8 @@ class Requirements:
             name, extras, place, marker = match.groups("")
         elif match := _PATH.fullmatch(bare):
             name, place, extras, marker = match.groups("")
-        if match and name_of(name) == "howdah":
+        # `pip freeze` names an editable checkout by its `#egg=`.
+        if match and name_of(name or place.partition("#egg=")[2]) == "howdah":
             into.append(f"howdah{extras}{marker}")
         elif match and into is self.lines and (path := self._find(place, folder)):
             if not path.exists():
@@ -148,8 +159,14 @@ class Requirements:
         return here if near and here and here.exists() and not near.exists() else near
 
 
-def _with_source(line: str, source: dict[str, str]) -> str:
-    """Write an entry of `[tool.uv.sources]` into its requirement."""
+def _with_source(line: str, sources: Any) -> str:
+    """Write the entry of `[tool.uv.sources]` that suits this platform into its requirement."""
+    from packaging.markers import Marker
+
+    sources = sources if isinstance(sources, list) else [sources]
+    source: Any = next(
+        (s for s in sources if not s.get("marker") or Marker(s["marker"]).evaluate()), {}
+    )
     place = source.get("path") or source.get("url")
     if "git" in source:
         revision = source.get("rev") or source.get("tag") or source.get("branch")

@@ -42,36 +42,59 @@ def resolve(
     caller: Caller,
     imported: Path | None = None,
     package: Path | None = None,
-) -> tuple[Resolution, Entry]:
-    """Return the resolution, and the entry to close once its wheels are no longer needed.
+    is_for_here: bool = False,
+) -> Resolution:
+    """Close the resolution once its wheels are no longer needed.
 
     Args:
         requirements: What the job asks for.
         caller: Who waits for it.
         imported: Further libraries that the client uses, whose versions are also preferred.
         package: The job's package, if that is already made, and so can take no further wheels.
+        is_for_here: Whether all tasks run in this Python, so that no pins are needed if it has all.
     """
     indexes = Indexes(caller.variables, requirements.indexes)
     present = versions([imported, *BASE_FOLDERS] if imported else BASE_FOLDERS)
     key = [
         ["pins", package is None, requirements.indexes],
         [PLATFORM, platform.python_version(), sorted(present.items())],
-        [requirements.lines, requirements.constraints, requirements.pythons, indexes.identity()],
+        [requirements.lines, requirements.constraints, indexes.identity()],
         [(local.extras, local.marker, list(_stamps(local.path))) for local in requirements.local],
     ]
     waiting = partial(caller.waiting, RESOLVING)
 
+    texts = {file.resolve(): file.read_text("utf-8", "replace") for file in indexes.files()}
+    secret_files = {file: public(text) for file, text in texts.items() if public(text) != text}
+    secret_files |= requirements.secret_files
+
     def build(entry: Entry) -> None:
-        _check_python(requirements.pythons)
         with installer_for(entry, indexes, waiting) as installer:
             pins = _Resolver(requirements, indexes, installer, entry.path, package).run(present)
         (entry.path / _PINS).write_text(json.dumps(asdict(pins)))
 
-    entry = open_entry(key, build, waiting)
+    for specifier in requirements.pythons:
+        _check_python(specifier)
+    if is_for_here and _as_installed(requirements) is not None:
+        return Resolution(Pins([], PLATFORM), Path(), secret_files)
+    try:
+        entry = open_entry(key, build, waiting)
+    except LibraryError:
+        if (lines := _as_installed(requirements)) is None:
+            raise
+        # With no hashes to check, a node must have these, and may take them from no index.
+        return Resolution(Pins(lines, PLATFORM, indexes={"no-index": []}), Path(), secret_files)
     pins = Pins(**json.loads((entry.path / _PINS).read_text()))
-    texts = {file.resolve(): file.read_text("utf-8", "replace") for file in indexes.files()}
-    secret_files = {file: public(text) for file, text in texts.items() if public(text) != text}
-    return Resolution(pins, entry.path, secret_files | requirements.secret_files), entry
+    return Resolution(pins, entry.path, secret_files, entry.close)
+
+
+def _as_installed(requirements: Requirements) -> list[str] | None:
+    present = versions(BASE_FOLDERS).keys()
+    names = {name_of(line) for line in requirements.lines if ";" not in line}
+    if requirements.local or requirements.constraints or not names <= present:
+        return None
+    from howdah_common.libraries.own import installed_pins  # It is slow to import.
+
+    return installed_pins(requirements.lines)
 
 
 class _Resolver:
@@ -199,22 +222,19 @@ class _Resolver:
         return next((w for _, w in sorted(ranked) if f"sha256:{_digest(w)}" in hashes), None)
 
 
-def _check_python(specifiers: list[str]) -> None:
+def _check_python(specifier: str) -> None:
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     own = platform.python_version().rstrip("+")
-    for specifier in specifiers:
-        try:
-            suits = SpecifierSet(specifier).contains(own, prereleases=True)
-        except InvalidSpecifier:
-            raise LibraryError(
-                f'Bad requires-python "{specifier}". Write, say, ">=3.11".'
-            ) from None
-        if not suits:
-            raise LibraryError(
-                f"The job requires Python {specifier}, and howdah runs on Python {own} here. "
-                "Install howdah in a Python that suits it, or change its requires-python."
-            )
+    try:
+        suits = SpecifierSet(specifier).contains(own, prereleases=True)
+    except InvalidSpecifier:
+        raise LibraryError(f'Bad requires-python "{specifier}". Write, say, ">=3.11".') from None
+    if not suits:
+        raise LibraryError(
+            f"The job requires Python {specifier}, and howdah runs on Python {own} here. "
+            "Install howdah in a Python that suits it, or change its requires-python."
+        )
 
 
 def _stamps(path: Path) -> Iterator[tuple[str, int, int]]:

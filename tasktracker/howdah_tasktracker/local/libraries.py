@@ -54,6 +54,6 @@ def _resolve_upload(
     requirements.add_list(own, package / CODE)
     if manifest.requirements_file:
         requirements.add_file(package / FILES / manifest.requirements_file)
-    resolution, entry = resolve(requirements, caller, package=package)
-    entry.close()
+    resolution = resolve(requirements, caller, package=package)
+    resolution.close()
     return resolution.pins

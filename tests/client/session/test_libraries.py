@@ -1,14 +1,17 @@
 """A job's libraries, through the `howdah` command, on an embedded cluster and with --local."""
 
 import functools
+import os
 import re
+import subprocess
+import sys
 import textwrap
 import zipfile
 from pathlib import Path
 
 import pytest
 
-from tests.commandline import howdah, output_lines, write_files
+from tests.commandline import environment, howdah, output_lines, write_files
 from tests.wheels import make_wheel, own_settings, serving, wheel_of_installed
 
 LOGIN = "ada:hunter2-hunter2"
@@ -85,6 +88,28 @@ def test_a_script_block_serves_the_files_top_and_its_driver(command, tmp_path):
     (tmp_path / "job.py").write_text(top + textwrap.dedent(driver))
     command("run", "job.py")
     assert output_lines(tmp_path / "out") == ["1.0\t1.0"]
+
+
+def test_installed_libraries_need_no_index_and_no_home(command, tmp_path, index):
+    top = block('dependencies = ["howdah", "pytest>=7"]') + "import pytest"
+    job_file(tmp_path, "return [(line, pytest.__name__)]", top=top)
+    index.asked.clear()
+    homeless = {"HOME": os.devnull, "XDG_CACHE_HOME": "", "HOWDAH_CACHE_DIR": ""}
+    command("run", "job.py", "in.txt", "out", **homeless)
+    assert output_lines(tmp_path / "out") == ["a\tpytest"]
+    assert index.asked == []
+
+
+def test_a_script_that_connects_by_itself_has_its_blocks_libraries(tmp_path, index):
+    job_file(
+        tmp_path, "import leaf; return [(line, leaf.VERSION)]", top=block('dependencies = ["leaf"]')
+    )
+    with (tmp_path / "job.py").open("a") as script:
+        script.write("import howdah\nwith howdah.connect() as c: c.run(job, 'in.txt', 'out')")
+    (tmp_path / "in.txt").write_text("a\n")
+    variables = environment(**own_settings(tmp_path) | {"PIP_INDEX_URL": index.url()})
+    subprocess.run([sys.executable, "job.py"], cwd=tmp_path, env=variables, check=True)
+    assert output_lines(tmp_path / "out") == ["a\t2.0"]
 
 
 def test_another_version_of_howdahs_own_dependency_is_the_one_that_runs(command, tmp_path):

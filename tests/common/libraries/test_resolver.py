@@ -8,6 +8,7 @@ from howdah import Job
 from howdah_common.errors import UsageError
 from howdah_common.libraries.building import open_environment
 from howdah_common.libraries.caller import Caller
+from howdah_common.libraries.indexes import Indexes
 from howdah_common.libraries.installed import versions
 from howdah_common.libraries.requirements import Requirements
 from howdah_common.libraries.resolver import resolve
@@ -39,15 +40,15 @@ def _own_settings(tmp_path, monkeypatch, index):
 def installed(tmp_path):
     """What a node installs, for the text of a requirements file or of a job file."""
 
-    def installed(text, **changes):
+    def installed(text, encoding="utf-8", **changes):
         requirements, file = Requirements(), tmp_path / "file"
-        file.write_text(text)
+        file.write_bytes(text.encode(encoding))
         (requirements.add_script if "///" in text else requirements.add_file)(file)
-        resolution, entry = resolve(requirements, Caller())
+        resolution = resolve(requirements, Caller())
         assert "hunter2" not in repr(resolution.pins)
         pins = replace(resolution.pins, **changes)
         environment = open_environment(pins, resolution.wheels, Caller(), requirements.texts)
-        entry.close()
+        resolution.close()
         environment.close()
         return versions([environment.site])
 
@@ -85,6 +86,28 @@ def test_a_files_own_hashes_are_checked(installed, index):
 def test_howdah_is_never_installed(installed, tmp_path, index):
     wheel = make_wheel(tmp_path, "howdah", "99")
     assert installed(f"{wheel}\nhowdah @ {index.url()}/howdah-99-py3-none-any.whl") == {}
+    assert installed(f"-e git+{index.url('')}/howdah.git@abc#egg=howdah") == {}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_may_be_saved_on_windows(installed, encoding):
+    assert installed("# Zoë's\r\nleaf \\\r\n  >=1  # Why.\r\n", encoding) == {"leaf": "99"}
+
+
+def test_with_no_index_a_node_must_have_the_clients_version(installed, index, monkeypatch):
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    assert installed("iniconfig\nhowdah") == {}
+    with pytest.raises(UsageError, match="do not resolve"):
+        installed("iniconfig>=99")
+    monkeypatch.delenv("UV_OFFLINE")
+    with pytest.raises(UsageError, match="cannot be installed"):
+        installed("pytest", lines=["leaf==99"])  # The index has only the second.
+
+
+def test_an_index_is_sent_only_the_callers_variables(monkeypatch):
+    monkeypatch.setenv("WORD", "hunter2")
+    indexes = Indexes({"MINE": "a"}, {"index-url": ["http://localhost/${MINE}/${WORD}"]})
+    assert indexes.variables["UV_INDEX_URL"] == "http://localhost/a/${WORD}"
 
 
 def test_a_node_of_another_platform_adds_what_it_needs(installed):
@@ -97,7 +120,10 @@ def test_a_script_block_may_name_sources(installed, tmp_path):
 # dependencies = ["mine>=1"]
 #
 # [tool.uv.sources]
-# mine = {{ path = "wheels/{wheel.name}" }}
+# mine = [
+#   {{ path = "absent.whl", marker = "sys_platform == 'win32'" }},
+#   {{ path = "wheels/{wheel.name}", marker = "sys_platform != 'win32'" }},
+# ]
 # ///"""
     assert installed(block) == {"mine": "1.0"}
 
@@ -109,6 +135,7 @@ def test_a_script_block_may_name_sources(installed, tmp_path):
         ("-r absent.txt", "Cannot read the requirements .*absent.txt"),
         ("./absent.whl", "does not exist"),
         ("--target /x", "not supported"),
+        ("a\0b", "not text"),
         ("two words", "do not resolve"),
         ("# /// script\n# dependencies = []\n", "has no end"),
         ("# /// script\n# dependencies = [\n# ///", "not valid TOML"),
