@@ -11,6 +11,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -53,7 +54,13 @@ class Entry:
 
 
 def cache_folder() -> Path:
-    folder = default_cache_folder() if is_url(named := cache_location()) else named
+    usual = default_cache_folder()
+    folder = usual.absolute() if is_url(named := cache_location()) else Path(named)
+    if folder == usual.absolute():
+        nearest = next(filter(os.path.exists, (usual, *usual.parents)))
+        # Containers and services often have no home that they can write to.
+        if not (usual.is_absolute() and os.path.isdir(nearest) and os.access(nearest, os.W_OK)):
+            folder = Path(tempfile.gettempdir())
     return Path(folder, f"libraries-{os.getuid()}").absolute()
 
 
