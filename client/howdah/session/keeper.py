@@ -34,6 +34,7 @@ class Run:
     """One job of a session."""
 
     name: str
+    id: str  # No other job of the session has it.
     lineage: str
     key: str
     resume: Resume
@@ -52,7 +53,7 @@ class Keeper:
         self._command, self._is_lasting = command, is_lasting
         self.has_one_job = False  # Then no later job can fail, or read a temporary output.
         self._lock = threading.RLock()
-        self._runs: dict[str, Run] = {}  # Those that have not failed, by lineage.
+        self._runs: dict[str, Run] = {}  # Those that have not failed, by id.
         self._origins: dict[str, dict[str, Origin]] = {}  # By scratch folder.
         self._kept_tasks: Kept | None = None  # Of the jobs that have failed since the last began.
         self.is_reported = False
@@ -70,10 +71,12 @@ class Keeper:
     ) -> Run:
         """Jobs of one `family`, as in a driver's loop, are told apart by their order."""
         with self._lock:
-            lineages = (digest(family, number) for number in itertools.count())
-            lineage = next(each for each in lineages if each not in self._runs)
-            key = digest("temporary", lineage) if is_temp else digest("output", output)
-            run = self._runs[lineage] = Run(name, lineage, key, resume, fs, output, is_temp)
+            ids = (digest(family, number) for number in itertools.count())
+            own = next(each for each in ids if each not in self._runs)
+            # In a notebook, a job that runs again is more likely an edit than a loop's next turn.
+            lineage = own if self._command else family
+            key = digest("temporary", own) if is_temp else digest("output", output)
+            run = self._runs[own] = Run(name, own, lineage, key, resume, fs, output, is_temp)
             self._kept_tasks, self.is_reported = None, False
         if resume and (entry := self._cache.get(key)) and not is_temp:
             earlier = FinishedJob.unpack(entry.record)
@@ -114,7 +117,7 @@ class Keeper:
         return found
 
     def abandon(self, run: Run) -> None:
-        self._runs.pop(run.lineage, None)
+        self._runs.pop(run.id, None)
         if run.is_restored:
             with suppress(HowdahError):
                 run.fs.delete(run.output)
