@@ -44,10 +44,12 @@ class Installer:
 
     def uv(self, *arguments: str, python: str = BASE_PYTHON) -> None:
         """Raise a `LibraryError` with uv's own message if it fails."""
-        options = ["--quiet", "--color=never", "--no-python-downloads", f"--python={python}"]
+        options = ["--color=never", "--no-python-downloads", f"--python={python}"]
         flags = [flag for flag in self._indexes.arguments if flag not in arguments]
         if arguments[0] == "build":
             flags = [flag for flag in flags if flag == "--no-index"]
+        else:  # A quiet build would not say why it failed.
+            flags.append("--quiet")
         self._run([self._uv, *arguments, *options, *flags])
 
     @cached_property

@@ -150,18 +150,25 @@ class _Resolver:
             if self._package and not (wheel.suffix == ".whl" and self._can_travel(wheel)):
                 raise LibraryError(f"An uploaded job cannot require {wheel.name}. Send its wheel.")
             if wheel.suffix != ".whl":
-                built = self._installer.scratch / f"built_{number}"
-                try:
-                    self._installer.uv("build", "--wheel", f"--out-dir={built}", str(local.path))
-                except LibraryError as error:
-                    raise LibraryError(
-                        f"No wheel can be built from {local.path}:\n{error}\nFix that, or name a "
-                        "wheel in its place."
-                    ) from None
-                [wheel] = built.glob("*.whl")
+                wheel = self._build(local.path, self._installer.scratch / f"built_{number}")
             name = name_of(wheel.name.partition("-")[0])
             place = "" if name == "howdah" else f" @ {wheel.as_uri()}"
             yield f"{name}{local.extras}{place} {local.marker}"
+
+    def _build(self, source: Path, built: Path) -> Path:
+        # setuptools would reuse the project's `build` folder, with the modules since deleted.
+        settings = self._installer.write("setup.cfg", ["[build]", f"build_base = {built}/build"])
+        self._indexes.variables["DIST_EXTRA_CONFIG"] = settings
+        try:
+            self._installer.uv("build", "--wheel", f"--out-dir={built}", str(source))
+        except LibraryError as error:
+            raise LibraryError(
+                f"No wheel can be built from {source}:\n{error}\nFix that, or name a wheel in its "
+                "place."
+            ) from None
+        del self._indexes.variables["DIST_EXTRA_CONFIG"]
+        [wheel] = built.glob("*.whl")
+        return wheel
 
     def _stand_in(self, name: str, distribution: "Distribution") -> str:
         stem = f"{name.replace('-', '_')}-{distribution.version}"

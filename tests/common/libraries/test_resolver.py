@@ -1,6 +1,9 @@
 import hashlib
 import os
+import re
+import zipfile
 from dataclasses import replace
+from importlib.metadata import distribution
 
 import pytest
 
@@ -12,6 +15,7 @@ from howdah_common.libraries.indexes import Indexes
 from howdah_common.libraries.installed import versions
 from howdah_common.libraries.requirements import Requirements
 from howdah_common.libraries.resolver import resolve
+from tests.commandline import write_files
 from tests.wheels import make_wheel, own_settings, serving
 
 
@@ -108,6 +112,36 @@ def test_an_index_is_sent_only_the_callers_variables(monkeypatch):
     monkeypatch.setenv("WORD", "hunter2")
     indexes = Indexes({"MINE": "a"}, {"index-url": ["http://localhost/${MINE}/${WORD}"]})
     assert indexes.variables["UV_INDEX_URL"] == "http://localhost/a/${WORD}"
+
+
+def test_a_project_is_built_from_its_present_files(tmp_path):
+    backend = distribution("setuptools")
+    own = (
+        f for f in backend.files if not re.search(r"\.pyc$|^[^/]*/(RECORD|WHEEL|METADATA)$", str(f))
+    )
+    make_wheel(
+        tmp_path / "wheels",
+        "setuptools",
+        backend.version,
+        files={str(f): f.read_binary() for f in own},
+    )
+    files = {"pyproject.toml": "[project]\nname = 'mine'\nversion = '1'", "mine/old.py": ""}
+    write_files(tmp_path / "project", files | {"mine/__init__.py": ""})
+    requirements = Requirements()
+    requirements.add_list(["-e .", "--no-index", "-f ../wheels"], tmp_path / "project")
+
+    def members():
+        resolution = resolve(requirements, Caller())
+        resolution.close()
+        with zipfile.ZipFile(resolution.wheels / "mine-1-py3-none-any.whl") as wheel:
+            return wheel.namelist()
+
+    assert "mine/old.py" in members()
+    (tmp_path / "project/mine/old.py").unlink()
+    assert "mine/old.py" not in members()
+    (tmp_path / "project/setup.py").write_text("raise SystemExit('The cause.')")
+    with pytest.raises(UsageError, match="The cause"):
+        members()
 
 
 def test_a_node_of_another_platform_adds_what_it_needs(installed):
