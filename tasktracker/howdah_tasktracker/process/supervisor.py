@@ -62,8 +62,9 @@ class RunningAttempt:
                 if outcome.requirements:
                     await self._start_over()
                     outcome = await self._run_with(tuple(outcome.requirements), log, reserve)
+            shortage = reserve.shortage()  # After a failure too, so that kept work gives way.
             # A success leaves files that only the JobTracker can let go, for which it needs room.
-            if not outcome.failure and (shortage := reserve.shortage()):
+            if shortage and not outcome.failure:
                 raise shortage
         except HowdahError as error:
             return Outcome(failure=failures.setup_failure(error, orders))
