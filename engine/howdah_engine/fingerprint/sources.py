@@ -50,7 +50,8 @@ class Source:
         }
         chosen -= {s for s in chosen if isinstance(s, ast.ClassDef) and s.name in roles}
         if chosen:
-            chosen |= {s for s in nodes if any(_effects_of(s, lambda _: False))}
+            others = (s for s in nodes if not isinstance(s, ast.Import | ast.ImportFrom))
+            chosen |= {s for s in others if any(_effects_of(s, lambda _: False))}
         pending = list(chosen)
         while pending:
             used = {node.id for node in nodes[pending.pop()] if isinstance(node, ast.Name)}

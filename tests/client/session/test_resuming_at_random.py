@@ -205,6 +205,8 @@ class Pipeline:
         elif way in ("listing", "missing"):
             path = self.folder / f"data/folder_{side}/{number}"
             path.unlink() if path.exists() else path.touch()
+        elif way == "closure":  # A call at the file's top might change a class in a job's input.
+            self.expect_rerun("m1")
         self.expect_rerun(f"m{side[1]}" if way in OF_BOTH_SIDES else side)
 
     def edit_class(self):
