@@ -90,5 +90,6 @@ def test_the_cache_is_a_local_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     assert cache.cache_folder().parent == tmp_path / "file/howdah"
     (tmp_path / "file").touch()
+    monkeypatch.setenv("HOWDAH_CACHE_DIR", str(tmp_path / "file"))
     with pytest.raises(StorageError, match="Set HOWDAH_CACHE_DIR"):
         entry_of("key")
