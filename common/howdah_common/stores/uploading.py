@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 PART_BYTES = 8 << 20
 PARTS_UNDER_WAY = 3
+MEMORY_BYTES = (PARTS_UNDER_WAY + 1) * PART_BYTES
 # An upload may have 10,000 parts, so their size doubles after each so many.
 PARTS_OF_ONE_SIZE = 1000
 
@@ -48,7 +49,7 @@ class Upload(io.BufferedIOBase):
 
     def start(self) -> Future[str]:
         """Open the upload in the background. The first full part does so at the latest."""
-        self._id = self._id or in_thread(lambda: self._store.start_upload(self.path, self.tag))
+        self._id = self._id or in_thread(self._open)
         return self._id
 
     @property
@@ -108,6 +109,9 @@ class Upload(io.BufferedIOBase):
     def __del__(self) -> None:
         if not self.closed:
             self.abort()
+
+    def _open(self) -> str:
+        return self._store.start_upload(self.path, self.tag)
 
     def _finish(self) -> None:
         if self._filling or not self._parts:

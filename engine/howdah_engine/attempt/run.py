@@ -46,6 +46,8 @@ def run_attempt(assignment: Assignment, host: Host) -> Outcome:
                 if spool and rewritten.manifest:
                     spool.upload(rewritten.manifest, context.progress.tick)
                 return rewritten
+            if spool:
+                spool.stream_main_part(context)
             checksum = None
             if assignment.kind is Kind.MAP:
                 checksum = run_map(context, make_stages)

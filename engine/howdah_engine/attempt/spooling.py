@@ -1,6 +1,7 @@
 """An attempt whose output is in an object store writes it to scratch space, and then uploads it.
 
-So its parts can be read back and rewritten, and a Streaming command gets a real folder.
+So its parts can be read back and rewritten, and a Streaming command gets a real folder. A main part
+that needs neither goes straight to S3, while the task runs.
 """
 
 import io
@@ -16,10 +17,11 @@ from howdah_common.fs.urls import parent
 from howdah_common.stores.file_urls import PREFIX, FileUrls
 from howdah_common.stores.objects import ObjectStore, in_parallel
 from howdah_common.stores.resolver import Resolver
-from howdah_common.stores.uploading import PART_BYTES
+from howdah_common.stores.uploading import MEMORY_BYTES, PART_BYTES
 from howdah_engine.protocol.errors import on_local_disk
-from howdah_engine.protocol.messages import Assignment, Manifest, Upload
-from howdah_engine.protocol.uploads import OpenUploads, keeps_uploads
+from howdah_engine.protocol.messages import Assignment, Manifest
+from howdah_engine.protocol.uploads import NotedUpload, OpenUploads, keeps_uploads
+from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.host import Host
 
 CHUNK_BYTES = 1 << 20
@@ -34,11 +36,28 @@ class Spool:
         url = f"{PREFIX}{self._folder}"
         self.assignment = assignment.model_copy(update={"attempt_output": url})
         self.host = replace(host, fs=_WithSpool(host.fs, url))
+        self._streamed: dict[str, NotedUpload] = {}
+        self._uploads = None
+        if keeps_uploads(self._store):
+            work = parent(assignment.attempt_output)
+            self._uploads = OpenUploads(self._store, assignment.output, work, assignment.job_id)
+
+    def stream_main_part(self, context: Context) -> None:
+        """Unless the task cannot spare the memory for the bytes that are under way."""
+
+        def create(path: str) -> BinaryIO:
+            assert self._uploads
+            place = path.removeprefix(f"{self.assignment.attempt_output}/")
+            self._streamed[place] = self._uploads.open(place)
+            return cast(BinaryIO, self._streamed[place])
+
+        if self._uploads and context.output and context.budget.can_spare(MEMORY_BYTES):
+            context.output.create_final = create
 
     def upload(self, manifest: Manifest, tick: Callable[[], None]) -> Manifest:
         """Small files go side by side. A large one has several parts under way by itself."""
         given, store = self._given, self._store
-        uploads: dict[str, Upload] = {}
+        uploads = {place: upload.described() for place, upload in self._streamed.items()}
 
         def chunks(place: str) -> Iterator[bytes]:
             with on_local_disk(path := self._folder / place), path.open("rb") as file:
@@ -47,17 +66,16 @@ class Spool:
                     tick()
 
         def send(place: str) -> None:
-            if keeps_uploads(store):
-                work = parent(given.attempt_output)
-                open_uploads = OpenUploads(store, given.output, work, given.job_id)
-                uploads[place] = open_uploads.add(place, chunks(place))
+            if self._uploads:
+                uploads[place] = self._uploads.add(place, chunks(place))
             else:
                 with store.create(f"{given.attempt_output}/{place}") as target:
                     for chunk in chunks(place):
                         target.write(chunk)
             tick()
 
-        sizes = {p: size for p, size in manifest.files.items() if p != SUCCESS_MARKER}
+        done = {SUCCESS_MARKER, *uploads}
+        sizes = {place: size for place, size in manifest.files.items() if place not in done}
         list(in_parallel(send, (place for place, size in sizes.items() if size < PART_BYTES // 2)))
         for place in (place for place, size in sizes.items() if size >= PART_BYTES // 2):
             send(place)

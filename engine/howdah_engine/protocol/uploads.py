@@ -6,8 +6,9 @@ then abort all of this job's, also those of an attempt that was killed, and none
 """
 
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, TypeGuard
 from urllib.parse import quote, unquote
 
@@ -30,21 +31,41 @@ def keeps_uploads(fs: FileSystem) -> TypeGuard["S3"]:
     return fs.scheme == "s3"
 
 
+class NotedUpload(uploading.Upload):
+    """It is opened and noted in the background, while its first part fills."""
+
+    def __init__(self, store: "S3", path: str, tag: str, note: Callable[[str], str]) -> None:
+        super().__init__(store, path, tag)
+        self._note = lambda upload_id: store.put(note(upload_id), b"")
+        self.start()
+        self._noting = in_thread(lambda: self._note(self.upload_id))
+
+    def described(self) -> Upload:
+        return Upload(id=self.upload_id, etags=self.etags)
+
+    def _open(self) -> str:
+        self._note(_NO_ID_YET)
+        return super()._open()
+
+    def _finish(self) -> None:
+        super()._finish()
+        self._noting.result()
+
+
 class OpenUploads:
     def __init__(self, store: "S3", output: str, work: str, job_id: str) -> None:
         self._store, self._output, self._work, self._job_id = store, output, work, job_id
 
-    def add(self, place: str, chunks: Iterable[bytes]) -> Upload:
+    def open(self, place: str) -> NotedUpload:
         """The object will have the job's id as its tag."""
-        store = self._store
-        store.put(self.note(place, _NO_ID_YET), b"")
-        with uploading.Upload(store, f"{self._output}/{place}", self._job_id) as upload:
-            started = upload.start()
-            noting = in_thread(lambda: store.put(self.note(place, started.result()), b""))
+        path, note = f"{self._output}/{place}", partial(self.note, place)
+        return NotedUpload(self._store, path, self._job_id, note)
+
+    def add(self, place: str, chunks: Iterable[bytes]) -> Upload:
+        with self.open(place) as upload:
             for chunk in chunks:
                 upload.write(chunk)
-        noting.result()
-        return Upload(id=upload.upload_id, etags=upload.etags)
+        return upload.described()
 
     def note(self, place: str, upload_id: str) -> str:
         return f"{self._work}/{_NOTES}{place}/{quote(upload_id, safe='')}"

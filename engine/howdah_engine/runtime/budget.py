@@ -28,6 +28,10 @@ class Budget:
         """What a map fetches of an object before it needs it."""
         return _between(1 << 20, self.buffer_cost // 6, 32 << 20)
 
+    def can_spare(self, size_bytes: int) -> bool:
+        """Whether so much fits in what the setting leaves beside the buffer."""
+        return size_bytes <= self.buffer_cost // 4
+
     @classmethod
     def of(cls, settings: EngineSettings, kind: Kind, maps: int) -> Self:
         limit_mb = settings.reduce_memory_mb if kind is Kind.REDUCE else settings.map_memory_mb

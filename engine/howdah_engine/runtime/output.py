@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from howdah_common.errors import StorageError, UsageError
 from howdah_common.fs.filesystem import FileSystem
@@ -43,6 +43,8 @@ class AttemptOutput:
         input_type: Callable[[], Any] | None = None,
     ) -> None:
         self.columns: dict[str, Columns] = {}
+        # This makes at most one file, which the attempt never looks at again.
+        self.create_final: Callable[[str], BinaryIO] = fs.create
         self._input_type = input_type
         self._fs, self._folder = fs, assignment.attempt_output
         self._scratch_folder, self._tick = scratch_folder or Path(tempfile.gettempdir()), tick
@@ -161,7 +163,7 @@ class AttemptOutput:
             copy.seek(0)
             if source == target:
                 fs.delete(source)
-            part = Part(fs, target.removesuffix(format.suffix), format, layout.writer)
+            part = Part(fs.create, target.removesuffix(format.suffix), format, layout.writer)
             try:
                 for keys, values in layout.read_back(copy, before):
                     part.write(keys, values)
@@ -194,5 +196,8 @@ class AttemptOutput:
                 )
             else:
                 stem = f"{folder}/{self._part_name}"
-                self._open[name] = Part(self._fs, stem, format, (layout or format).writer)
+                # A table's part may be read back, and a command may take a part's name.
+                is_final = name == MAIN and not layout and self._shared_version is None
+                create = self.create_final if is_final else self._fs.create
+                self._open[name] = Part(create, stem, format, (layout or format).writer)
         return self._open[name]

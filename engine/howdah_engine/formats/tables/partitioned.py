@@ -74,7 +74,7 @@ class PartitionedParts:
     def close(self) -> None:
         for folder in self._spool.extents:
             stem = f"{self._folder}/{part_path(folder.split('/'), self._part_name)}"
-            self._part = Part(self._fs, stem, self._format, self._layout.writer)
+            self._part = Part(self._fs.create, stem, self._format, self._layout.writer)
             for rows in self._spool.rows(folder):
                 self._part.write([None] * len(rows), rows)
                 self._tick()

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, BinaryIO
 
 from howdah_common.errors import HowdahError
-from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats.base import PartWriter, Sink
 from howdah_engine.formats.compression import Compressor
 from howdah_engine.formats.writing.format import OutputFormat
@@ -15,11 +14,15 @@ class Part:
     """`files` (sizes by path) and `counters` are complete once `close` has made it durable."""
 
     def __init__(
-        self, fs: FileSystem, stem: str, format: OutputFormat, writer: Callable[[Sink], PartWriter]
+        self,
+        create: Callable[[str], BinaryIO],
+        stem: str,
+        format: OutputFormat,
+        writer: Callable[[Sink], PartWriter],
     ) -> None:
         self._path = stem + format.suffix
         self.files = {self._path: 0}
-        self._file = fs.create(self._path)
+        self._file = create(self._path)
         self._aborted = False
         compression = format.outer_compression
         self._compressor = Compressor(self._store, compression) if compression else None
