@@ -5,6 +5,7 @@ group, which is killed when its leader ends. When the tracker goes, however it g
 """
 
 import contextlib
+import ctypes
 import os
 import resource
 import select
@@ -131,6 +132,10 @@ class ForkServer:
 
 
 def _load_s3() -> None:
+    # glibc would give each thread that fetches a range new, small pages: 40% of a map's faults.
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        max_arenas = -8
+        set_option(max_arenas, 1)
     with loading(), contextlib.suppress(ImportError):  # An attempt says what to install.
         from howdah_common.stores import s3, s3_requests  # noqa: F401
 
