@@ -7,7 +7,8 @@ It needs root, for a private network, and conda-forge's minio-server. That share
 does the proxy. The tests' SeaweedFS would be all that is measured: it compresses what it stores.
 
 The bare transfer fetches the input and stores the output, with botocore and eight threads. howdah's
-time is its whole process. The peers' start-up is left out, and they write Parquet.
+time is its whole process. The peers' start-up is left out, and they write Parquet, having no writer
+of plain lines. Every output is fetched and checked.
 """
 
 import functools
@@ -26,6 +27,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pyarrow.compute
 import pyarrow.parquet
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -67,21 +69,31 @@ def clear(folder: Folder) -> None:
 
 
 def upload(source: Path, folder: Folder) -> None:
-    """Store a folder's files, each in parts."""
-    client = folder.server.client
-    for file in answers.data_files(source):
+    """Store a folder's files in parts, with no pause between files."""
+    client, files = folder.server.client, answers.data_files(source)
+
+    def start(file: Path) -> dict:
         named = {"Bucket": folder.bucket, "Key": folder.prefix + file.name}
-        named["UploadId"] = client.create_multipart_upload(**named)["UploadId"]
+        return named | {"UploadId": client.create_multipart_upload(**named)["UploadId"]}
 
-        def send(offset: int, file: Path = file, named: dict = named) -> dict:
-            with file.open("rb") as reader:
-                data = os.pread(reader.fileno(), PIECE_BYTES, offset)
-            number = offset // PIECE_BYTES + 1
-            reply = client.upload_part(**named, PartNumber=number, Body=data)
-            return {"PartNumber": number, "ETag": reply["ETag"]}
+    def send(piece: tuple[Path, int]) -> dict:
+        file, offset = piece
+        # botocore would send `bytes` in small blocks, and only after a round trip for "Continue".
+        data = bytearray(min(PIECE_BYTES, file.stat().st_size - offset))
+        with file.open("rb") as reader:
+            os.preadv(reader.fileno(), [data], offset)
+        number = offset // PIECE_BYTES + 1
+        reply = client.upload_part(**started[file], PartNumber=number, Body=data)
+        return {"PartNumber": number, "ETag": reply["ETag"]}
 
-        parts = in_threads(send, range(0, file.stat().st_size, PIECE_BYTES))
-        client.complete_multipart_upload(**named, MultipartUpload={"Parts": parts})
+    def complete(file: Path) -> None:
+        own = [part for piece, part in zip(pieces, parts, strict=True) if piece[0] == file]
+        client.complete_multipart_upload(**started[file], MultipartUpload={"Parts": own})
+
+    started = dict(zip(files, in_threads(start, files), strict=True))
+    pieces = [(file, at) for file in files for at in range(0, file.stat().st_size, PIECE_BYTES)]
+    parts = in_threads(send, pieces)
+    in_threads(complete, files)
 
 
 def bare_transfer(source: Path, stored: Folder, output: Path) -> float:
@@ -108,11 +120,17 @@ def bare_transfer(source: Path, stored: Folder, output: Path) -> float:
 def as_lines(output: Path) -> None:
     """Turn a peer's Parquet into text, in files that are named for their first rows."""
     for file in answers.data_files(output):
-        columns = pyarrow.parquet.read_table(file).to_pydict().values()
-        lines = ["\t".join(map(str, row)) + "\n" for row in zip(*columns, strict=True)]
+        table = pyarrow.parquet.read_table(file)
         file.unlink()
-        if lines:
-            (output / f"{lines[0][:50].encode().hex()}-{file.stem}").write_text("".join(lines))
+        if not len(table):
+            continue
+        with (output / "lines").open("wb") as text:
+            for batch in table.to_batches(100_000):
+                columns = (column.cast("string") for column in batch.columns)
+                lines = pyarrow.compute.binary_join_element_wise(*columns, "\t")
+                text.write("\n".join([*lines.to_pylist(), ""]).encode())
+        first = str(table[0][0])[:50].encode().hex()
+        (output / "lines").rename(output / f"{first}-{file.stem}")
 
 
 @dataclass
