@@ -36,7 +36,7 @@ class NotedUpload(uploading.Upload):
 
     def __init__(self, store: "S3", path: str, tag: str, note: Callable[[str], str]) -> None:
         super().__init__(store, path, tag)
-        self._note = lambda upload_id: store.put(note(upload_id), b"")
+        self._note: Callable[[str], str] = lambda upload_id: store.put(note(upload_id), b"")
         self.start()
         self._noting = in_thread(lambda: self._note(self.upload_id))
 
