@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.outside.s3 import _s3_network, module_s3, s3  # noqa: F401
@@ -11,3 +12,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Each xdist process starts its own servers, so keep the tests that share one together."""
+    with_s3 = {item.path for item in items if _uses_s3(item)}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("s3" if item.path in with_s3 else str(item.path)))
+
+
+def _uses_s3(item):
+    return "_s3_network" in item.fixturenames or item.name.endswith("[s3]")
