@@ -188,7 +188,7 @@ def test_attempts_are_paged_and_keep_their_details_in_history(served, http):
     rest = http.get(f"/jobs/{job}/attempts", params={"cursor": first["next"]}).json()
     plan, a_map = first["items"]
     assert (plan["kind"], plan["locality"], rest["next"]) == ("plan", None, None)
-    assert (a_map["split"], a_map["split_bytes"], a_map["locality"]) == ("in:0", 10, "node")
+    assert (a_map["split"], a_map["split_bytes"], a_map["locality"]) == ("in:0", 10, None)
     assert a_map["task"] == "task" + job.removeprefix("job") + "_m_000000"
     assert len(rest["items"]) == 3
     [reduce] = served.client.attempts(job, Kind.REDUCE)

@@ -70,9 +70,10 @@ def _free_slot(tracker: Tracker, slot_kind: Kind) -> int:
 
 
 def _locality(cluster: ClusterState, task: Task, tracker: Tracker) -> Locality | None:
-    if task.kind is not Kind.MAP:
+    # Only the block store says where a split lies.
+    if task.kind is not Kind.MAP or not task.nodes:
         return None
-    if not task.nodes or tracker.node in task.nodes:
+    if tracker.node in task.nodes:
         return Locality.NODE
     is_in_rack = any(cluster.racks.get(node) == tracker.rack for node in task.nodes)
     return Locality.RACK if is_in_rack else Locality.REMOTE

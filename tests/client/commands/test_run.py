@@ -51,7 +51,7 @@ def test_a_job_writes_its_parts_and_a_summary_and_nothing_else(run, tmp_path, mo
     assert sorted(os.listdir(tmp_path)) == ["in.txt", "new", "wordcount.py"]
     assert os.listdir(run.keywords["TMPDIR"]) == []
     assert done.stdout == "" and "\x1b" not in done.stderr
-    for fact in ("succeeded in", "2 records (6 B)", "100% data-local", "(8 B) to new/out"):
+    for fact in ("succeeded in", "2 records (6 B)", "1 map, ", "(8 B) to new/out"):
         assert fact in done.stderr
 
 

@@ -40,7 +40,7 @@ def test_a_job_runs_to_its_published_output(served):
     status = run(served, HandTracker(served, maps=3, reducers=2))
     assert (status.state, status.name, status.error) == (JobState.SUCCEEDED, "count", None)
     assert sorted(os.listdir(served.folder / "out")) == ["_SUCCESS", "part-00000", "part-00001"]
-    assert (status.counters["map"], status.counters["DATA_LOCAL_MAPS"]) == (3, 3)
+    assert (status.counters["map"], status.counters["TOTAL_LAUNCHED_MAPS"]) == (3, 3)
     assert (status.map_progress, status.reduce_progress) == (1, 1)
     assert_tidy(served, "out")
 

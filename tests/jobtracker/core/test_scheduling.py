@@ -90,10 +90,12 @@ def test_a_map_whose_nodes_are_dead_does_not_wait():
 
 
 @pytest.mark.parametrize(("is_embedded", "nodes"), [(False, []), (True, ["node1"])])
-def test_splits_with_no_place_are_local_everywhere(is_embedded, nodes):
+def test_splits_with_no_place_start_at_once_and_count_as_neither_local_nor_remote(
+    is_embedded, nodes
+):
     rig = Rig(nodes=2, is_embedded=is_embedded)
     job = rig.submit([nodes] * 2)
-    assert [attempt.locality for attempt in rig.attempts(job, Kind.MAP)] == ["node", "node"]
+    assert [attempt.locality for attempt in rig.attempts(job, Kind.MAP)] == [None, None]
 
 
 def test_a_job_says_which_tracker_it_lacks_and_starts_when_one_joins():
