@@ -38,7 +38,8 @@ class RayLauncher(Launcher):
         self._ray = ray
         given = assignments(options, "num_cpus=4")
         self._options: dict[str, Any] = {"num_cpus": 1, "scheduling_strategy": "SPREAD"}
-        self._options |= {name: _value(text) for name, text in given.items()} | {"max_retries": 0}
+        self._options |= {name: _value(text) for name, text in given.items()}
+        self._options |= {"max_retries": 0, "num_returns": 1}
         for module in (task, bootstrap):
             ray.cloudpickle.register_pickle_by_value(module)
         try:

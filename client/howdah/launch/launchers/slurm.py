@@ -26,6 +26,9 @@ from howdah_common.threads import in_thread
 EAGER_S, EAGER_POLL_S, POLL_S = 20.0, 0.5, 10.0
 STEP_END_S = 5.0
 _ENDED = re.compile(r"BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_M|PREE|TIME")
+_NOT_ONE_WORKER = re.compile(r"(--array|--wrap)\b|-a|(--wait|-W)$")
+# These variables change what the commands queue, list and cancel.
+_MEDDLING = re.compile(r"SQUEUE_|SCANCEL_|SBATCH_(ARRAY_INX|WAIT)$")
 
 # No folder need be shared: a worker that fails leaves its last words as its job's comment.
 SCRIPT = """\
@@ -46,6 +49,7 @@ ADVICE = f"Check the worker options, and that the nodes can run {sys.executable}
 
 def connect(workers: int | None, options: Sequence[str], held: int) -> Launcher:
     """`held` is a descriptor that each `sbatch` keeps open, so that no withdrawal overtakes it."""
+    flags = [flag for option in options for flag in _flags(option)]
     is_inside = bool(os.environ.get("SLURM_JOB_ID"))
     for command in ("srun", "scontrol") if is_inside else ("sbatch", "squeue", "scancel"):
         if not shutil.which(command):
@@ -53,20 +57,22 @@ def connect(workers: int | None, options: Sequence[str], held: int) -> Launcher:
                 f"--on slurm needs Slurm's `{command}`, which is not on the PATH. Run this on the "
                 "cluster's login node, or load its Slurm module."
             )
-    flags = [flag for option in options for flag in _flags(option)]
     return Steps(workers, flags) if is_inside else Queue(workers or DEFAULT_WORKERS, flags, held)
 
 
 def _flags(option: str) -> list[str]:
     """Take `partition=short`, `--partition=short` and `-p short` alike."""
-    if re.match(r"\w[\w-]*=", option):
-        return [f"--{option}"]
-    return option.split(None, 1) if re.match(r"-[\w-]+\s", option) else [option]
+    flag = option if option.startswith("-") else f"--{option}"  # A bare word would be the script.
+    if _NOT_ONE_WORKER.match(flag):
+        raise UsageError(
+            f"Leave out the worker option {option!r}: howdah queues each worker as a job of its "
+            "own, and follows it. --workers says how many."
+        )
+    return flag.split(None, 1) if re.match(r"-[\w-]+\s", flag) else [flag]
 
 
 def _call(*command: str, stdin: str = "", held: Sequence[int] = ()) -> str:
-    # These variables change what the commands list and cancel.
-    variables = {n: v for n, v in os.environ.items() if not n.startswith(("SQUEUE_", "SCANCEL_"))}
+    variables = {name: value for name, value in os.environ.items() if not _MEDDLING.match(name)}
     done = subprocess.run(
         command,
         input=stdin,

@@ -23,6 +23,7 @@ from howdah_common.threads import in_thread
 
 ADVICE = "Check that it runs, and name it as its own page does: --on spark://HOST:7077."
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+_BAD_PYTHON = re.compile("PYTHON_VERSION_MISMATCH|different version|Cannot run program|from python")
 
 
 class SparkLauncher(Launcher):
@@ -75,13 +76,20 @@ class SparkLauncher(Launcher):
             "spark.ui.showConsoleProgress": "false",
         } | ({"spark.master": master} if master else {})
         try:
-            return SparkContext(conf=SparkConf().setAll(list((settings | given).items())))
+            context = SparkContext(conf=SparkConf().setAll(list((settings | given).items())))
         except Exception as error:  # noqa: BLE001 - pyspark and py4j share no base class.
             if "already" in str(error) or "multiple" in str(error):
                 advice = "Pass the SparkSession that this program has: connect(on=spark)."
             else:
                 advice = "Check that `pyspark` starts here, with Java, and the worker options."
             raise Unavailable(f"Spark did not start: {_cause(error)} {advice}") from None
+        if context.master == "local[*]" and "spark.master" not in given:  # Spark's own default.
+            context.stop()
+            raise UsageError(
+                "Spark is set up with no cluster, so it has only this machine to lend. Name the "
+                "master, as in --on spark://HOST:7077, or leave out --on to run here."
+            )
+        return context
 
     def start(self, seat: int, ticket: str) -> Lease:
         group = f"howdah-{secrets.token_hex(4)}"
@@ -95,7 +103,7 @@ class SparkLauncher(Launcher):
             return str(self._context.parallelize([0], 1).map(work).collect()[0])
         except Exception as error:  # noqa: BLE001 - pyspark and py4j share no base class.
             cause = f"Spark says: {_cause(error)}"
-            if re.search("PYTHON_VERSION_MISMATCH|different version|Cannot run program", cause):
+            if _BAD_PYTHON.search(str(error)):
                 return f"{cause} Set PYSPARK_PYTHON to a Python {PYTHON} that the executors have."
             return cause
         finally:
@@ -143,5 +151,6 @@ def _cause(error: Exception) -> str:
     """Pick the line that matters from a trace of both Python and Java."""
     text = str(error)
     in_python = re.findall(r"^[\w.]+Error: (.*)", text, re.MULTILINE)
+    in_python += re.findall(r"Error from python worker:\s+(.*)", text)  # It could not start.
     in_java = re.findall(r"^: (.*)", text, re.MULTILINE)
     return " ".join((in_python or in_java or [text])[0].split())[:600].rstrip(".:") + "."

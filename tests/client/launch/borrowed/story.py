@@ -9,20 +9,23 @@ from pathlib import Path
 
 import psutil
 import pytest
+from uv import find_uv_bin
 
 from tests.commandline import HOWDAH, environment, output_lines, write_files
 from tests.waiting import wait_until
+from tests.wheels import make_wheel, own_settings, python_lacking
 
 BOOKS = {f"in/{name}": "to be or not to be\n" * 50 for name in "abcd"}
 COUNTS = ["be\t400", "not\t200", "or\t200", "to\t400"]
 
 CLIENT = """
-    import contextlib, json, os, sys, time
+    import gc, json, os, sys, time
     import howdah
     from howdah import Job, task
+    from howdah.launch.borrowed.pool import Worker
     from howdah_jobtracker.client import JobClient
 
-    on, unshared = sys.argv[1:]
+    on, unshared, wheel = sys.argv[1:]
     here = os.getcwd()
 
     def say(**facts):
@@ -31,6 +34,10 @@ CLIENT = """
     def words(line):
         for word in line.split():
             yield word, 1
+
+    def words_by_library(line):
+        import tiny
+        yield from words(line)
 
     def gated(gate):
         def mapper(line):
@@ -62,7 +69,8 @@ CLIENT = """
         address = cluster._session.address
         jobs = JobClient(address.url, address.access)
         count = Job(mapper=words, reducer=sum)
-        cluster.run(Job(reducer=sum), cluster.run(count, "in", cluster.temp()), "chained")
+        needy = Job(mapper=words_by_library, reducer=sum, requirements=[wheel])
+        cluster.run(Job(reducer=sum), cluster.run(needy, "in", cluster.temp()), "chained")
         failed = report_of(Job(mapper=failing), "in/a", "failed")
         say(
             unseen_input=str(report_of(count, f"{unshared}/in", "unseen")),
@@ -70,12 +78,20 @@ CLIENT = """
             report=str(failed),
             log=jobs.log(failed.job.failure.attempt_id).data.decode(),
             token=address.access.token,
+            tickets=[each.password for each in gc.get_objects() if type(each) is Worker],
         )
         handle = cluster.submit(gated("first"), "in", "survived")
         handle.wait()
         say(nodes=sorted({attempt.node for attempt in handle.attempts()}))
         cluster.run(gated("never"), "in", "abandoned")
 """
+
+
+def nodes_python(folder):
+    """It lacks howdah, but has all that howdah depends on."""
+    python = python_lacking(folder / "python", "howdah")
+    python.with_name("uv").symlink_to(find_uv_bin())
+    return python
 
 
 @contextmanager
@@ -122,8 +138,9 @@ def tell_story(system, folder, preempt, listings=lambda: "", on=None):
     """`preempt` takes a worker's process. `listings` gives what the system shows of its work."""
     write_files(folder, {"client.py": CLIENT, **BOOKS})
     write_files(system.unshared, BOOKS)
-    command = [sys.executable, "client.py", on or system.on, system.unshared]
-    with running(system, folder, *command, MASTER=system.on) as client:
+    wheel = make_wheel(system.unshared / "wheels", "tiny")
+    command = [sys.executable, "client.py", on or system.on, system.unshared, wheel]
+    with running(system, folder, *command, MASTER=system.on, **own_settings(folder)) as client:
 
         def hear():
             # Ray prints a worker's death on stdout.
@@ -142,8 +159,10 @@ def tell_story(system, folder, preempt, listings=lambda: "", on=None):
         wait_until(lambda: len(list(folder.glob("first-*"))) >= 2)
         keys = [file.read_text().splitlines()[1] for file in folder.glob("scratch/*/cert*.pem")]
         assert len(keys) == 2
-        shown = listings().encode() + _all_that_shows(system) + said(folder).encode()
-        assert not any(secret.encode() in shown for secret in [facts["token"], *keys])
+        public, private = _all_that_shows(system)
+        public += (listings() + said(folder)).encode()
+        assert not any(secret.encode() in public + private for secret in [facts["token"], *keys])
+        assert facts["tickets"] and not any(each.encode() in public for each in facts["tickets"])
 
         before = workers(system)
         preempt(before[0])
@@ -163,14 +182,18 @@ def tell_story(system, folder, preempt, listings=lambda: "", on=None):
 
 
 def _all_that_shows(system):
-    """Every command line and environment, and all that the system has stored or logged."""
+    """Every command line and environment, and all that the system has stored or logged.
+
+    The files that Slurm keeps for their owner alone, its batch scripts, are returned apart.
+    """
     files = [Path(f"/proc/{p.pid}/{f}") for p in system.processes() for f in ("cmdline", "environ")]
     files += (Path(at, name) for at, _, names in os.walk(system.folder) for name in names)
-    shown = []
+    public, private = [], []
     for file in files:
         with suppress(OSError):
-            shown.append(file.read_bytes() if file.is_file() else b"")
-    return b"".join(shown)
+            is_private = file.name.endswith("script") and not file.stat().st_mode & 0o077
+            (private if is_private else public).append(file.read_bytes() if file.is_file() else b"")
+    return b"".join(public), b"".join(private)
 
 
 @contextmanager

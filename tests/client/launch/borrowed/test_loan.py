@@ -19,6 +19,8 @@ COUNT = ["run", "examples:wordcount", "in", "out"]
         ({"on": "slurm", "local": True}, "both with --local and"),
         ({"on": "slurm", "cluster": "folder"}, "both with a cluster and"),
         ({"on": "slurm"}, "needs Slurm's `sbatch`"),
+        ({"on": "slurm", "worker_options": ["wait"]}, "Leave out the worker option 'wait'"),
+        ({"on": "slurm", "worker_options": {"array": "1-9"}}, "--workers says how many"),
         ({"on": "ray"}, "needs howdah's extra `ray`"),
         ({"on": "spark"}, "needs pyspark"),
     ],

@@ -1,12 +1,11 @@
 """Workers borrowed from a real Ray, whose Python lacks howdah."""
 
 import pytest
-from uv import find_uv_bin
 
-from tests.client.launch.borrowed.story import BOOKS, tell_story, waiting_for
+from tests.client.launch.borrowed.story import BOOKS, nodes_python, tell_story, waiting_for
 from tests.commandline import howdah, output_lines, write_files
 from tests.outside.ray import ray
-from tests.wheels import make_wheel, own_settings, python_lacking
+from tests.wheels import make_wheel, own_settings
 
 COUNT = ("run", "examples:wordcount", "in", "out", "--on", "ray")
 
@@ -14,9 +13,7 @@ COUNT = ("run", "examples:wordcount", "in", "out", "--on", "ray")
 @pytest.fixture(scope="module")
 def system(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ray")
-    python = python_lacking(folder / "python", "howdah")
-    python.with_name("uv").symlink_to(find_uv_bin())
-    with ray(python, **own_settings(folder)) as system:
+    with ray(nodes_python(folder), **own_settings(folder)) as system:
         yield system
 
 

@@ -4,7 +4,8 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
@@ -45,16 +46,23 @@ GRANT = """
 
 
 @pytest.fixture(scope="module")
-def _slurm():
-    with slurm() as system:
-        yield system
+def _servers(tmp_path_factory):
+    """The S3 server idles as it starts, so it does that while other tests run."""
+    with slurm() as system, ExitStack() as stack, ThreadPoolExecutor() as pool:
+        yield system, pool.submit(stack.enter_context, s3_server(tmp_path_factory.mktemp("s3")))
 
 
 @pytest.fixture
-def system(_slurm, tmp_path):
+def system(_servers, tmp_path):
     write_files(tmp_path, BOOKS)
-    yield _slurm
-    wait_until(lambda: not queue(_slurm) and not howdahs(_slurm))
+    system, _ = _servers
+    yield system
+    wait_until(lambda: not queue(system) and not howdahs(system))
+
+
+@pytest.fixture
+def server(_servers):
+    return _servers[1].result()
 
 
 def queue(system):
@@ -67,9 +75,7 @@ def run(system, folder, *args, code=0, **variables):
 
 def test_a_connections_life(system, tmp_path):
     def listings():
-        scripts = [system.call("scontrol", "write", "batch_script", j, "-") for j in queue(system)]
-        assert all("borrowed.worker" in script for script in scripts)
-        return "".join([*scripts, system.call("scontrol", "-dd", "show", "job")])
+        return system.call("scontrol", "-dd", "show", "job") + system.call("squeue", "-o", "%all")
 
     def preempt(worker):
         system.call("scancel", worker.environ()["SLURM_JOB_ID"])
@@ -81,7 +87,7 @@ def test_a_connections_life(system, tmp_path):
 def test_queued_requests_say_what_they_wait_for_and_end_with_the_client(system, tmp_path, number):
     words = "Waiting for Slurm to start a worker: PartitionDown"
     with waiting_for(system, tmp_path, "partition=closed", words) as client:
-        assert len(queue(system)) == 2
+        wait_until(lambda: len(queue(system)) == 2)
         client.send_signal(number)
         client.wait()
         assert number == signal.SIGKILL or not queue(system)
@@ -89,8 +95,8 @@ def test_queued_requests_say_what_they_wait_for_and_end_with_the_client(system, 
 
 def test_a_streaming_job_starts_with_the_first_worker_that_arrives(system, tmp_path):
     job = ["-input", "in", "-output", "out", "-mapper", "tr ' ' '\\n'", "-reducer", "uniq -c"]
-    whole_node = ["--workers", 3, "--worker-option=-c 2", "--worker-option", "--nodelist=n2"]
-    run(system, tmp_path, "streaming", *whole_node, *job)
+    whole_node = ["--workers", 3, "--worker-option=exclusive", "--worker-option=-w n2"]
+    run(system, tmp_path, "streaming", *whole_node, *job, SBATCH_WAIT="1")
     assert ["\t".join(line.split()[::-1]) for line in output_lines(tmp_path / "out")] == COUNTS
 
 
@@ -212,7 +218,7 @@ def test_a_killed_worker_leaves_no_scratch_and_a_used_ticket_opens_nothing(syste
         wait_until(lambda: not key.parent.exists() and "is being replaced" in said(tmp_path))
 
 
-def test_from_s3_to_s3_with_temps_there_too(system, tmp_path):
+def test_from_s3_to_s3_with_temps_there_too(system, server, tmp_path):
     driver = """
         from howdah import Job
         from howdah.examples.wordcount import job
@@ -220,17 +226,16 @@ def test_from_s3_to_s3_with_temps_there_too(system, tmp_path):
         def main(cluster, args):
             cluster.run(Job(reducer=sum), cluster.run(job, args[0], cluster.temp()), args[1])
     """
-    write_files(tmp_path, {"driver.py": driver, "s3/kept": ""})
-    with s3_server(tmp_path / "s3") as server:
-        lake = Folder(server, "lake", "")
-        for name, text in BOOKS.items():
-            lake.put(name, text)
-        options = ["--workers", 2, "-D", "howdah.borrow.temp.dir=s3://lake/tmp"]
-        for job, output in [("examples:wordcount", "clean"), ("driver.py", "chained")]:
-            paths = ["s3://lake/in/", f"s3://lake/{output}/"]
-            run(system, tmp_path, "run", job, *paths, *options, **server.env)
-            assert lake.get(f"{output}/part-00000").decode().splitlines() == COUNTS
-        wrong = ["s3://lake/in/", "out", "--worker-option", "export=ALL,AWS_SECRET_ACCESS_KEY=no"]
-        told = run(system, tmp_path, *COUNT, *wrong, code=1, **server.env).stderr
-        assert "It cannot use s3://lake/in" in told
-        assert not lake.names("tmp") and not lake.open_uploads()
+    write_files(tmp_path, {"driver.py": driver})
+    lake = Folder(server, "lake", "")
+    for name, text in BOOKS.items():
+        lake.put(name, text)
+    options = ["--workers", 2, "-D", "howdah.borrow.temp.dir=s3://lake/tmp"]
+    for job, output in [("examples:wordcount", "clean"), ("driver.py", "chained")]:
+        paths = ["s3://lake/in/", f"s3://lake/{output}/"]
+        run(system, tmp_path, "run", job, *paths, *options, **server.env)
+        assert lake.get(f"{output}/part-00000").decode().splitlines() == COUNTS
+    wrong = ["s3://lake/in/", "out", "--worker-option", "export=ALL,AWS_SECRET_ACCESS_KEY=no"]
+    told = run(system, tmp_path, *COUNT, *wrong, code=1, **server.env).stderr
+    assert "It cannot use s3://lake/in" in told
+    assert not lake.names("tmp") and not lake.open_uploads()

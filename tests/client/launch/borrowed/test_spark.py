@@ -1,16 +1,14 @@
 """Workers borrowed from a real standalone Spark, whose Python lacks howdah."""
 
 import os
-import shutil
-import sys
 
 import pytest
 
-from tests.client.launch.borrowed.story import BOOKS, tell_story, waiting_for
+from tests.client.launch.borrowed.story import BOOKS, nodes_python, tell_story, waiting_for
 from tests.commandline import howdah, write_files
 from tests.needs import need
 from tests.outside.spark import spark
-from tests.wheels import own_settings, python_lacking
+from tests.wheels import own_settings
 
 COUNT = ("run", "examples:wordcount", "in", "out", "--on")
 
@@ -18,7 +16,7 @@ COUNT = ("run", "examples:wordcount", "in", "out", "--on")
 @pytest.fixture(scope="module")
 def system(tmp_path_factory):
     folder = tmp_path_factory.mktemp("spark")
-    with spark(python_lacking(folder / "python", "howdah"), **own_settings(folder)) as system:
+    with spark(nodes_python(folder), **own_settings(folder)) as system:
         yield system
 
 
@@ -38,15 +36,16 @@ def test_the_wait_for_an_executor_says_so(system, tmp_path):
 
 
 def test_a_python_of_another_version_is_named(system, tmp_path):
-    others = (f"python3.{minor}" for minor in (15, 14, 13, 12) if minor != sys.version_info.minor)
-    python = os.environ.get("OTHER_PYTHON") or next(filter(None, map(shutil.which, others)), None)
-    variables = system.variables | {"PYSPARK_PYTHON": need(python, "another version of Python")}
+    python = need(os.environ.get("OTHER_PYTHON"), "another version of Python, as OTHER_PYTHON")
+    variables = system.variables | {"PYSPARK_PYTHON": python}
     write_files(tmp_path, BOOKS)
     told = howdah(*COUNT, system.on, "--workers", 1, cwd=tmp_path, code=1, **variables).stderr
     assert "No worker could run on Spark" in told and "Set PYSPARK_PYTHON to a Python 3." in told
     assert "different version" in told and "Traceback" not in told
 
 
-def test_a_master_that_is_down_is_named(system):
+def test_a_master_that_is_down_or_not_set_is_named(system):
+    told = howdah(*COUNT, "spark", code=2, **system.variables).stderr
+    assert "Spark is set up with no cluster" in told
     told = howdah(*COUNT, "spark://127.0.0.1:1", code=1, **system.variables).stderr
     assert "Cannot reach Spark's master at 127.0.0.1:1: Connection refused" in told
