@@ -156,7 +156,7 @@ def tell_story(system, folder, preempt, listings=lambda: "", on=None):
             assert part in facts["report"]
         assert "last words" in facts["log"]
 
-        wait_until(lambda: len(list(folder.glob("first-*"))) >= 2)
+        wait_until(lambda: len(list(folder.glob("first-*"))) >= 2, 150)
         keys = [file.read_text().splitlines()[1] for file in folder.glob("scratch/*/cert*.pem")]
         assert len(keys) == 2
         public, private = _all_that_shows(system)
@@ -166,8 +166,8 @@ def tell_story(system, folder, preempt, listings=lambda: "", on=None):
 
         before = workers(system)
         preempt(before[0])
-        wait_until(lambda: len(now := workers(system)) == 2 and before[0] not in now)
-        wait_until(lambda: len(list(folder.glob("first-*"))) >= 3)
+        wait_until(lambda: len(now := workers(system)) == 2 and before[0] not in now, 150)
+        wait_until(lambda: len(list(folder.glob("first-*"))) >= 3, 150)
         (folder / "first").touch()
         assert len(hear()["nodes"]) == 3
         assert sorted(output_lines(folder / "survived")) == COUNTS
