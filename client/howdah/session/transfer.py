@@ -10,7 +10,7 @@ from howdah_common.fs.filesystem import SUCCESS_MARKER, FileStatus, FileSystem
 from howdah_common.fs.local import LocalFileSystem
 from howdah_engine.plan.listing import Listing
 from howdah_engine.protocol.messages import JobRequest, TableTypes
-from howdah_engine.protocol.tables import check_types
+from howdah_engine.protocol.tables import check_types, parts_of
 from howdah_jobtracker.commit.committer import discard, publish_folder, resume
 from howdah_jobtracker.commit.manifests import STAGED
 from howdah_jobtracker.commit.target import LockBusy, Target
@@ -58,7 +58,7 @@ def copy_out(
 def _types(fs: FileSystem, table: str) -> TableTypes:
     from howdah_engine.plan.growing import describe_table  # It loads Arrow.
 
-    return describe_table(fs, table, [file.place for file in fs.list_files(table)]).types
+    return describe_table(fs, table, parts_of(list(fs.list_files(table)))).types
 
 
 def _copy(source: FileSystem, target: FileSystem, copies: Iterable[tuple[FileStatus, str]]) -> None:

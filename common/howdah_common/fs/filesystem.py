@@ -164,9 +164,15 @@ class FileSystem(ABC):
 
 
 def refuse_to_replace(
-    output: str, overwrite: bool, is_job_output: bool, places: Iterable[str] = ()
+    output: str, overwrite: bool | str, is_job_output: bool, places: Iterable[str] = ()
 ) -> None:
     """Raise unless a job may publish over the existing path `output`, which holds `places`."""
+    if not is_job_output and overwrite == "partitions":
+        raise PathExists(
+            f"{output} already exists, and has no {SUCCESS_MARKER}. If it is a table that another "
+            f"program has finished writing, put an empty {SUCCESS_MARKER} in it, and run the job "
+            "again. Otherwise choose another path."
+        )
     if not is_job_output:
         raise PathExists(
             f"{output} already exists, and is not an earlier job's output (it has no "

@@ -6,6 +6,8 @@ mark a folder, named `folder/` or `folder_$folder$`, make it exist and are no fi
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from typing import BinaryIO, NamedTuple, TypeVar, cast
@@ -21,6 +23,8 @@ HADOOP_MARKER = "_$folder$"
 
 T = TypeVar("T")
 ResultT = TypeVar("ResultT")
+
+guard: ContextVar[Callable[[], None]] = ContextVar("guard", default=lambda: None)
 
 
 class StoredObject(NamedTuple):
@@ -68,6 +72,17 @@ def in_parallel(call: Callable[[T], ResultT], items: Iterable[T]) -> Iterator[Re
     while running:
         yield running.pop(0).result()
         running += islice(started, 1)
+
+
+@contextmanager
+def guarded(check: Callable[[], None]) -> Iterator[None]:
+    """Call `check` now, and before this thread tries a request again: retries outlast a lock."""
+    check()
+    token = guard.set(check)
+    try:
+        yield
+    finally:
+        guard.reset(token)
 
 
 def entries(objects: Iterable[StoredObject]) -> list[FileStatus]:

@@ -22,6 +22,7 @@ from urllib3.exceptions import HTTPError
 
 from howdah_common import errors
 from howdah_common.fs.urls import split_root
+from howdah_common.stores.objects import guard
 
 PATIENCE_S = 60.0
 # An endpoint that has never answered is more likely wrong than down.
@@ -104,6 +105,7 @@ class Requests:
         """Call `request` with the client until it works. `verb` is what it does to `path`."""
         started, pause_s = time.monotonic(), 0.05
         while True:
+            guard.get()()
             try:
                 result = self._send_once(verb, path, request)
             except errors.Unavailable:

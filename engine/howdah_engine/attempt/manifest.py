@@ -59,8 +59,8 @@ def manifest_of(context: Context, files: dict[str, int]) -> Manifest:
     if not assignment.table_schema:
         return Manifest(files=files)
     # All of an attempt's parts of one output have the same columns.
-    parts = {part.output: place for place in files if (part := table_part(place))}
-    table = describe_table(context.host.fs, assignment.attempt_output, list(parts.values()))
+    parts = {part.output: (place, part) for place in files if (part := table_part(place))}
+    table = describe_table(context.host.fs, assignment.attempt_output, dict(parts.values()))
     return Manifest(files=files, types=table.types)
 
 

@@ -1,7 +1,6 @@
 """Checks, before any work, that a job can replace partitions of the table that it is to write."""
 
-import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from howdah_common.errors import UsageError
@@ -9,7 +8,7 @@ from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats.tables.format import TableFormat
 from howdah_engine.job import Job
 from howdah_engine.protocol.messages import TableTypes
-from howdah_engine.protocol.tables import Shape, check_shapes, format_of
+from howdah_engine.protocol.tables import Shape, TablePart, check_shapes, format_of, parts_of
 
 if TYPE_CHECKING:
     from howdah_engine.runtime.context import Context
@@ -39,20 +38,23 @@ def existing_table(context: "Context") -> Table:
     if assignment.overwrite != "partitions":
         return Table()
     fs, shapes = context.host.fs, shapes_of(context.job)
-    places = [file.place for file in fs.list_files(assignment.output)]
-    check_shapes(assignment.output, places, shapes)
-    return describe_table(fs, assignment.output, places, context.progress.tick)
+    parts = parts_of(list(fs.list_files(assignment.output)))
+    check_shapes(assignment.output, parts, shapes)
+    return describe_table(fs, assignment.output, parts, context.progress.tick)
 
 
 def describe_table(
-    fs: FileSystem, table: str, places: list[str], tick: Callable[[], None] = lambda: None
+    fs: FileSystem,
+    table: str,
+    parts: Mapping[str, TablePart],
+    tick: Callable[[], None] = lambda: None,
 ) -> Table:
     """Only Parquet states its columns' types."""
-    if not any(format_of(posixpath.basename(place)) == "Parquet" for place in places):
+    if not any(part.shape.format == "Parquet" for part in parts.values()):
         return Table()
     import pyarrow as pa
 
     from howdah_engine.formats.parquet.table_types import table_fields, types_of
 
-    fields = table_fields(fs, table, places, tick)
+    fields = table_fields(fs, table, parts, tick)
     return Table(types_of(fields), bytes(pa.schema(fields.get("", {}).values()).serialize()))

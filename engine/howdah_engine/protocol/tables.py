@@ -1,12 +1,12 @@
 """What the names of a partitioned table's files say of it, and what must stay so as it grows."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from howdah_common.errors import UsageError
-from howdah_common.fs.filesystem import is_part
+from howdah_common.fs.filesystem import ListedFile, foreign_files, is_part
 from howdah_engine.protocol.messages import TableTypes
 
 # A named output lies in `_NAME`.
@@ -30,10 +30,12 @@ class TablePart(NamedTuple):
     shape: Shape
 
 
-def table_part(place: str) -> TablePart | None:
+def table_part(place: str, any_name: bool = False) -> TablePart | None:
     """What the file at `place` is a part of, if it is one."""
     folder, _, name = place.rpartition("/")
-    if not (match := _FOLDERS.match(place)) or name.startswith(".") or not is_part(name):
+    if not (match := _FOLDERS.match(place)) or name.startswith((".", "_")):
+        return None
+    if not (is_part(name) or (any_name and match[2] and format_of(name) != "text")):
         return None
     columns = tuple(unquote(level.partition("=")[0]) for level in match[2].split("/")[:-1])
     return TablePart(match[1] or "", folder, Shape(columns, format_of(name)))
@@ -43,10 +45,17 @@ def format_of(name: str) -> str:
     return next((format for suffix, format in _FORMATS.items() if suffix in name), "text")
 
 
-def check_shapes(table: str, places: Iterable[str], wanted: Mapping[str, Shape]) -> None:
-    """Raise unless the table's files at `places` have the shapes of the job's outputs."""
-    for place in places:
-        if (part := table_part(place)) and wanted.get(part.output, part.shape) != part.shape:
+def parts_of(files: Sequence[ListedFile]) -> dict[str, TablePart]:
+    """A table's parts, by place. Arrow, DuckDB and pandas each name theirs in another way."""
+    added = set(foreign_files(files))
+    places = (file.place for file in files if file.place not in added)
+    return {place: part for place in places if (part := table_part(place, any_name=True))}
+
+
+def check_shapes(table: str, parts: Mapping[str, TablePart], wanted: Mapping[str, Shape]) -> None:
+    """Raise unless the table's parts have the shapes of the job's outputs."""
+    for place, part in parts.items():
+        if wanted.get(part.output, part.shape) != part.shape:
             raise UsageError(
                 f"{table}/{place} is {part.shape}, and the job writes {wanted[part.output]}. Make "
                 "the job write what the table holds, or choose another path."

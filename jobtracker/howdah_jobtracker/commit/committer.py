@@ -116,9 +116,7 @@ def _prepare(target: Target, step: Prepare) -> str:
     if step.is_first and is_locked(fs, target.output):
         _stepwise(target).check_output(step.request.overwrite)
     if isinstance(fs, ObjectStore):
-        # Rights that the commit needs must not be found lacking only after all the work.
-        fs.put(probe := f"{target.work}/probe", b"")
-        fs.delete_all([probe])
+        _stepwise(target).check_rights()
         return NO_STAGED_FOLDER
     if not step.is_first:
         fs.delete(staged)

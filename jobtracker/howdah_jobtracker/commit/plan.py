@@ -1,6 +1,5 @@
 """The plan of a stepwise commit: what it publishes and deletes. It is stored beside its lock."""
 
-import posixpath
 from collections.abc import Iterable, Iterator
 from typing import Self
 
@@ -71,9 +70,9 @@ class CommitPlan(Receipt):
 
 def folders_above(places: Iterable[str]) -> Iterator[str]:
     for place in places:
-        while place := posixpath.dirname(place):
+        while place := place.rpartition("/")[0]:  # An object's place may start with a slash.
             yield place
 
 
 def _stays_inside(place: str) -> bool:
-    return not {"", ".", ".."}.intersection(place.split("/"))
+    return bool(place.strip("/")) and not {".", ".."}.intersection(place.split("/"))

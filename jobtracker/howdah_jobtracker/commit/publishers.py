@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from howdah_common.errors import FileChanged, PathNotFound
 from howdah_common.fs.filesystem import SUCCESS_MARKER, ListedFile
 from howdah_common.fs.renaming import RenamingFileSystem
-from howdah_common.stores.objects import ObjectStore, in_parallel
+from howdah_common.stores.objects import ObjectStore, guarded, in_parallel
 from howdah_common.threads import in_thread
 from howdah_engine.protocol.uploads import OpenUploads, keeps_uploads
 from howdah_jobtracker.commit.lock import Lock
@@ -114,13 +114,13 @@ class Copies(Publisher[ObjectStore]):
     def remove(self, files: Mapping[str, OldFile], lock: Lock) -> None:
         """An object that another job has written since is spared, where the store can tell."""
         if SUCCESS_MARKER in files:
-            lock.check()
-            self.fs.delete_all([f"{self.output}/{SUCCESS_MARKER}"])
+            with guarded(lock.check):
+                self.fs.delete_all([f"{self.output}/{SUCCESS_MARKER}"])
         places = [place for place in files if place != SUCCESS_MARKER]
         for start in range(0, len(places), 1000):
-            lock.check()
             batch = places[start : start + 1000]
-            self.fs.delete_versions({f"{self.output}/{p}": files[p].version for p in batch})
+            with guarded(lock.check):
+                self.fs.delete_versions({f"{self.output}/{p}": files[p].version for p in batch})
         for file in self.fs.list_files(self.output) if places else ():
             if file.place in files:
                 raise FileChanged(

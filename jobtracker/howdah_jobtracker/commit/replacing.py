@@ -1,5 +1,6 @@
 """Decides which of an output's files a stepwise commit replaces, or refuses it. It does no I/O."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -16,11 +17,15 @@ from howdah_common.fs.filesystem import (
 )
 from howdah_common.sizes import format_size
 from howdah_engine.protocol.messages import Overwrite
-from howdah_engine.protocol.tables import check_shapes, table_part
+from howdah_engine.protocol.tables import TablePart, check_shapes, parts_of, table_part
 from howdah_jobtracker.commit.plan import folders_above
 from howdah_jobtracker.resources import ReplacedPartition
 
 LEAST_SHARE_KEPT = 0.1
+_OUR_PART = re.compile(r"(.*/)?part-([mr]-)?\d{5,}(-empty[-\d]+)?(\.[^/]*)?")
+# What programs write differently in one value: case, leading zeros, and a fraction of zeros.
+_TRUTH = re.compile("=(True|False)(?=/|$)")
+_PADDING = re.compile(r"(?<==)0+(?=\d)|\.0+(?=/|$)")
 
 
 class Replacement(NamedTuple):
@@ -41,15 +46,17 @@ def replacement(
     if not present:
         return Replacement()
     places = [file.place for file in present]
-    refuse_to_replace(output, bool(overwrite), SUCCESS_MARKER in places, places)
+    refuse_to_replace(output, overwrite, SUCCESS_MARKER in places, places)
     if overwrite != "partitions":
         refuse_foreign_files(output, present)
         return Replacement(places)
 
     parts = {place: part for place in new if (part := table_part(place)) and part.shape.columns}
-    check_shapes(output, places, {part.output: part.shape for part in parts.values()})
+    held = parts_of(present)
+    check_shapes(output, held, {part.output: part.shape for part in parts.values()})
     # Spark escapes other characters in a folder's name than we do.
     written = {_meaning(part.partition): part.partition for part in parts.values()}
+    _refuse_respelling(output, held, written)
 
     def partition_of(place: str) -> str | None:
         found = (written.get(_meaning(folder)) for folder in folders_above([place]))
@@ -84,6 +91,25 @@ def replacement(
 
 def _meaning(folder: str) -> tuple[str, ...]:
     return tuple(unquote(level, errors="surrogateescape") for level in folder.split("/"))
+
+
+def _refuse_respelling(
+    output: str, held: Mapping[str, TablePart], written: Mapping[tuple[str, ...], str]
+) -> None:
+    """`paid=True` beside Spark's `paid=true` would double its rows, but as texts they differ."""
+
+    def roughly(folder: str) -> str:
+        return _PADDING.sub("", _TRUTH.sub(lambda word: word[0].lower(), unquote(folder)))
+
+    known = {_meaning(part.partition) for part in held.values()}
+    fresh = {roughly(folder): folder for meaning, folder in written.items() if meaning not in known}
+    for place, part in held.items():
+        if not _OUR_PART.fullmatch(place) and (ours := fresh.get(roughly(part.partition))):
+            raise Conflict(
+                f"The job writes the partition {ours}, and {output} has {part.partition}, which "
+                "may be the same, so the table is left as it was. Give the job's values as "
+                "text, spelled as the table's folders spell them."
+            )
 
 
 def _refuse_shrinking(output: str, replaced: list[ReplacedPartition]) -> None:

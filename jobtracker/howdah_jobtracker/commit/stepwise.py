@@ -7,9 +7,12 @@ Each step is safe to repeat, so whoever takes the lock next first finishes any p
 
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from typing import Any
 
 from howdah_common.errors import (
+    AccessDenied,
     HowdahError,
     PathExists,
     PathNotFound,
@@ -120,6 +123,28 @@ class StepwiseCommit(Target):
             except PathExists as error:
                 told = (f"The commit of {job} was cut short, and is now done." for job in finished)
                 raise PathExists(" ".join([*told, str(error)])) from None
+
+    def check_rights(self) -> None:
+        """Try what the job will need in the output and the work folder. Nothing appears."""
+        publisher = publisher_for(self.fs, self.output, self.job_id)
+        unused = [f"{self.work}/probe", f"{self.output}/{COMMIT_FOLDER}/probe"]
+        tries: list[Future[Any]] = [
+            in_thread(publisher.stage_marker),
+            in_thread(lambda: publisher.staged({})),
+            in_thread(lambda: self.fs.delete_all(unused)),
+        ]
+        wait(tries)  # What they stage must not come after the clean-up.
+        try:
+            for each in tries:
+                each.result()
+        except AccessDenied as error:
+            if self.work not in str(error):
+                raise
+            raise AccessDenied(
+                f"{error} A job keeps its work beside its output, so it also needs rights on "
+                f"{self.work.removesuffix(self.job_id)}*. If it has them only below {self.output}, "
+                "name a folder in there as the output."
+            ) from None
 
     def _lock(self) -> Lock:
         return Lock(self.fs, self.output, self.job_id, self.settings.commit_lock_ms)

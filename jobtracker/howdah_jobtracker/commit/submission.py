@@ -16,7 +16,8 @@ MAX_NAME_CHARACTERS = 1000
 _STORE_CREDENTIAL = re.compile(
     r"""^fs\.(s3[an]?|gs|azure)\.[^=]*(secret(.key|AccessKey)?|access.?key(Id)?|token|private.key)=
     | ^fs\.azure\.(account\.key|account\.oauth2\.client\.secret|sas\.fixed\.token)
-    | (AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN|AZURE_STORAGE_ACCOUNT_KEY)=""",
+    | (AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN)=
+    | AZURE_\w*(ACCOUNT_KEY|CONNECTION_STRING|SAS_TOKEN|CLIENT_SECRET)=""",
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -83,7 +84,7 @@ def check_output(fs: FileSystem, output: str, overwrite: Overwrite) -> None:
     if is_locked(fs, output):
         return
     if overwrite == "partitions":  # Only the commit knows which of the files are to go.
-        refuse_to_replace(output, True, fs.find(f"{output}/{SUCCESS_MARKER}") is not None)
+        refuse_to_replace(output, overwrite, fs.find(f"{output}/{SUCCESS_MARKER}") is not None)
     else:
         fs.check_output(output, overwrite)
 

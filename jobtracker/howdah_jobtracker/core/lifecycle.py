@@ -26,7 +26,7 @@ from howdah_jobtracker.core.events import (
     StepDone,
     Submit,
 )
-from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Task
+from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Stage, Task
 from howdah_jobtracker.core.rows import Verdict
 from howdah_jobtracker.resources import FailureReport, JobState, Priority
 from howdah_jobtracker.settings import JobSettings
@@ -180,11 +180,10 @@ def advance(cluster: ClusterState, job: Job) -> None:
         if not job.dying or cluster.now - job.verdict_at >= KILL_GRACE_S:
             job.needs_sweep |= bool(job.dying)
             _order_step(cluster, job, CleanUp(job.id, job.request))
-    elif not job.plan:
-        return
     elif job.staged_version is None:
-        _order_step(cluster, job, Prepare(job.id, job.request, not job.failed_commits))
-    elif not (job.reduces if job.plan.reducers else job.maps).is_done or job.rejected_maps:
+        if job.plan or job.must_prepare_first:
+            _order_step(cluster, job, Prepare(job.id, job.request, not job.failed_commits))
+    elif not job.plan or job.rejected_maps or not _last_stage(job).is_done:
         return
     elif job.totals.disputed_outputs():
         if error := merging.start_round(cluster, job, _winners(job)):
@@ -195,6 +194,10 @@ def advance(cluster: ClusterState, job: Job) -> None:
         winners = {winner.id: winner.outcome or b"" for winner in _winners(job)}
         types = job.plan.table_types
         _order_step(cluster, job, Publish(job.id, job.request, job.staged_version, winners, types))
+
+
+def _last_stage(job: Job) -> Stage:
+    return job.reduces if job.reduces.tasks else job.maps
 
 
 def _winners(job: Job) -> list[Attempt]:
@@ -228,6 +231,7 @@ def finish_step(cluster: ClusterState, job: Job, done: StepDone) -> None:
     cluster.touched[job] = None
     if step is Prepare:
         job.staged_version = done.staged_version
+        cluster.has_new_work |= job.must_prepare_first
         if done.error:
             fail(cluster, job, done.error)
     elif step is Publish and done.reruns is not None:

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from howdah_common.conf.properties import Conf
+from howdah_common.fs.urls import is_url
 from howdah_engine.protocol.messages import JobRequest, Kind, Plan, Progress, Split
 from howdah_jobtracker import ids
 from howdah_jobtracker.core.events import Instruction, Log
@@ -258,6 +259,11 @@ class Job:
     findings: list[str] = field(default_factory=list)
 
     @property
+    def must_prepare_first(self) -> bool:
+        """A store may deny the job its output. That is tried while it is planned, before a map."""
+        return is_url(self.request.output)
+
+    @property
     def is_active(self) -> bool:
         """Whether its tasks still run."""
         return not (self.is_publishing or self.verdict)
@@ -280,6 +286,8 @@ class Job:
     def wants(self, slot_kind: Kind) -> int:
         """How many tasks could start now."""
         if not self.is_active or (slot_kind is Kind.REDUCE and not self.reduces_may_start):
+            return 0
+        if self.plan and self.staged_version is None and self.must_prepare_first:
             return 0
         pending = self.stage_for(slot_kind).pending
         return len(pending) - len(pending.paused)

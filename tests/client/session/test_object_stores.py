@@ -140,6 +140,7 @@ def test_what_is_wrong_is_told_before_any_work(s3, run, write, tmp_path):
         (["job.py", out], {"AWS_ENDPOINT_URL": "http://127.0.0.1:1"}, "1 does not answer. Check"),
         ([source, "s3://no-such-bucket/out"], {}, "has no bucket no-such-bucket"),
         ([source, "s3a://key:hunter2@lake/out"], {}, "holds a password"),
+        ([source, out, "-D", "mapreduce.map.env=AZURE_STORAGE_SAS_TOKEN=hunter2"], {}, "holds a c"),
         ([source, out, "-D", "fs.s3a.secret.key=hunter2"], {}, "fs.s3a.secret.key holds a cred"),
     ]:
         done = subprocess.run(

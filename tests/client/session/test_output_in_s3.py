@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import threading
+import time
 
 import pyarrow.parquet as pq
 import pytest
@@ -74,6 +75,24 @@ def test_a_job_that_fails_or_may_not_write_leaves_nothing(s3, run, write):
     assert "Cannot write" in told and "KeyError" not in told and READER_SECRET not in told
     assert "whole bucket" in run("job.py", s3.put("in", ""), "s3://lake", code=2).stderr
     assert s3.names() == ["in"] and s3.open_uploads() == []
+
+
+@pytest.mark.parametrize("denied", ["/out/", "/.howdah-"])
+def test_no_map_starts_unless_the_job_has_its_rights(s3, proxy, run, write, tmp_path, denied):
+    job = f"from howdah import Job\njob = Job(mapper=lambda _: open('{tmp_path}/ran', 'w').close())"
+    write({"job.py": job, "in": "a\n"})
+
+    def deny(request):
+        if request.method in ("PUT", "POST") and denied in request.path:
+            time.sleep(2)  # A slow store gives a map the time to start.
+            return 403, "AccessDenied"
+        return None
+
+    proxy.fault = deny
+    told = run("job.py", "in", f"{s3.url}/out", code=1).stderr
+    assert "denies that" in told and not (tmp_path / "ran").exists()
+    assert (f"rights on {s3.url}/.howdah-*" in told) == (denied != "/out/")
+    assert s3.names() == [] and s3.open_uploads() == []
 
 
 @pytest.mark.parametrize("is_decided", [False, True])

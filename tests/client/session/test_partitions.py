@@ -4,6 +4,7 @@ import functools
 import os
 
 import httpx
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -128,6 +129,32 @@ def test_a_day_takes_the_tables_types_but_must_have_its_layout(embedded, tmp_pat
     with pytest.raises(UsageError, match='True, False or "partitions"'):
         add("", overwrite="partition")
     assert sorted(os.listdir(table)) == ["_SUCCESS", "_skipped", "day=1", "day=2"]
+
+
+def test_a_table_that_arrow_wrote_keeps_its_layout_types_and_spelling(embedded, tmp_path):
+    table = tmp_path / "table"
+    held = pa.table({"month": ["01", "01"], "paid": [True, False], "n": [1, 2]})
+    pq.write_to_dataset(held, table, partition_cols=["month", "paid"])
+
+    def add(month='"01"', paid='"true"', n=3, by=("month", "paid")):
+        (tmp_path / "in").write_text(f'{{"month": {month}, "paid": {paid}, "n": {n}}}\n')
+        job = Job(mapper=rows, input_format=JsonLines(), output_format=Parquet(partition_by=by))
+        embedded.run(job, tmp_path / "in", table, "partitions")
+
+    with pytest.raises(PathExists, match="put an empty _SUCCESS"):
+        add()
+    (table / "_SUCCESS").touch()
+    for change, said in [
+        ({"by": "month"}, r"partition_by=\['month', 'paid'\]"),
+        ({"n": '"three"'}, "'n' is int64"),
+        ({"paid": "true"}, "month=01/paid=true, which may be the same"),
+        ({"month": 1}, "month=01/paid=true, which may be the same"),
+    ]:
+        with pytest.raises(howdah.JobFailed, match=said):
+            add(**change)
+    add()
+    add(month='"1"')  # Texts in our own folders are known to differ.
+    assert sorted(pq.read_table(table)["n"].to_pylist()) == [2, 3, 3]
 
 
 def test_a_driver_that_keeps_partitions_is_not_overruled_by_overwrite(run, write, tmp_path):

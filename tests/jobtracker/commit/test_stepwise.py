@@ -20,11 +20,13 @@ from howdah_engine.plan.listing import list_inputs
 from howdah_engine.protocol.messages import JobRequest, Manifest, Outcome
 from howdah_engine.protocol.uploads import OpenUploads
 from howdah_jobtracker.commit import committer, lock
+from howdah_jobtracker.commit.plan import CommitPlan
 from howdah_jobtracker.commit.publishers import publisher_for
 from howdah_jobtracker.core.events import Prepare, Publish
 from howdah_jobtracker.resources import work_folder
 from howdah_jobtracker.settings import JobSettings
 from tests.blockstore.minicluster import MiniCluster
+from tests.outside.proxy import proxy_to
 
 CHANGES = ("put", "move", "copy", "delete_all", "delete_versions", "complete_upload")
 FIRST = {"d=1/part-00000": "a1", "d=1/part-00001": "a2", "d=2/part-00000": "a3"}
@@ -239,6 +241,38 @@ def test_an_owner_that_wakes_at_any_step_after_its_lock_expired_does_no_harm(pla
     assert step > 5
 
 
+@pytest.mark.parametrize("place", ["s3"], indirect=True)
+def test_a_delete_is_not_tried_again_once_the_lock_has_expired(place, monkeypatch):
+    clocks, slept = lock._clocks, [0]
+    monkeypatch.setattr(lock, "_clocks", lambda: tuple(now + slept[0] for now in clocks()))
+    Job(place, FIRST).run()
+    job = Job(place, SECOND, True)
+
+    def cut_off(request):
+        if "delete" in request.query and not slept[0] and "d=3/part-00000" in place.files():
+            slept[0] += 3600
+            for claim in lock.claims_on(place.fs, place.output):
+                place.fs.put(f"{claim.stem}.ended", b"")
+            Job(place, FIRST, True).run()  # Its parts have the bytes of those to be deleted.
+            return 503
+        return None
+
+    with proxy_to(place.s3.server.endpoint) as proxy:
+        proxy.fault = cut_off
+        monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.url)
+        assert job.run(Resolver(LocalFileSystem())).error is None
+    assert slept[0]
+    place.assert_holds_only(FIRST)
+
+
+def test_a_plan_may_delete_objects_whose_names_have_doubled_slashes():
+    """S3 keeps such names, though the tests' server does not."""
+    new = {"_SUCCESS": {"size_bytes": 0, "folder": "output"}}
+    old = {place: {"version": "", "modified_ns": 0} for place in ("/part-00000", "a//part-00000")}
+    plan = CommitPlan.read(pack({"version": 1, "is_transient": True, "new": new, "old": old}), "")
+    assert sorted(plan.deletions()[1]) == sorted(old)
+
+
 @pytest.mark.parametrize("place", ["nfs", "s3"], indirect=True)
 def test_a_lock_is_kept_while_its_owner_lives_and_then_expires(place):
     Job(place, FIRST).run()
@@ -340,7 +374,7 @@ def test_others_files_are_never_deleted_though_the_marker_has_become_newer(place
         error = Job(place, {"d=2/part-00000": "new"}, overwrite).run().error
         assert "d=2/notes was added or changed" in error and place.files() == before
     place.fs.delete(f"{place.output}/_SUCCESS")
-    assert "not an earlier job's output" in Job(place, SECOND, "partitions").run().error
+    assert "put an empty _SUCCESS" in Job(place, SECOND, "partitions").run().error
 
 
 @pytest.mark.parametrize("place", ["nfs"], indirect=True)

@@ -1,6 +1,6 @@
 """The column types of a Parquet table that a job is to add partitions to."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 import pyarrow as pa
@@ -11,17 +11,19 @@ from howdah_common.stores.objects import in_parallel
 from howdah_engine.formats.arrow.schemas import family, storage_type, widen_fields
 from howdah_engine.formats.parquet.reader import open_parquet, stated_fields
 from howdah_engine.protocol.messages import TableTypes
-from howdah_engine.protocol.tables import table_part
+from howdah_engine.protocol.tables import TablePart
 
 Fields = dict[str, dict[str, pa.Field]]  # By the output's name and the column's.
 
 
 def table_fields(
-    fs: FileSystem, table: str, places: Iterable[str], tick: Callable[[], None] = lambda: None
+    fs: FileSystem,
+    table: str,
+    parts: Mapping[str, TablePart],
+    tick: Callable[[], None] = lambda: None,
 ) -> Fields:
     """It reads one footer from each partition, since later ones may have further columns."""
-    parts = ((table_part(place), place) for place in sorted(places))
-    chosen = {part: place for part, place in parts if part and part.shape.format == "Parquet"}
+    chosen = {parts[p]: p for p in sorted(parts) if parts[p].shape.format == "Parquet"}
 
     def read(place: str) -> Iterable[pa.Field]:
         path = f"{table}/{place}"
