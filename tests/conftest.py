@@ -25,3 +25,14 @@ def _cache_of_the_tests(tmp_path_factory):
         patch.delenv("HOWDAH_CACHE_DAYS", raising=False)
         patch.delenv("HOWDAH_CACHE_SIZE", raising=False)
         yield
+
+
+def pytest_collection_modifyitems(items):
+    """Each xdist process starts its own servers, so keep the tests that share one together."""
+    with_s3 = {item.path for item in items if _uses_s3(item)}
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("s3" if item.path in with_s3 else str(item.path)))
+
+
+def _uses_s3(item):
+    return "_s3_network" in item.fixturenames or item.name.endswith("[s3]")
