@@ -11,6 +11,7 @@ from howdah_common.conf.properties import normalize
 from howdah_common.http.access import Access
 from howdah_common.http.daemon import DaemonConfig
 from howdah_common.http.serving import DaemonThread, listen, url_of
+from howdah_engine.protocol.messages import Assignment, Outcome, Plan
 from howdah_jobtracker.server import JobTracker
 from howdah_tasktracker.process.fork_link import ForkLink
 from howdah_tasktracker.server import TaskTracker
@@ -25,6 +26,9 @@ def start_daemons(
 ) -> Address:
     """They stop when `stopping` is closed."""
     silence_daemons()
+    # Many messages hold these, and each would build them anew if they were not built first.
+    for model in (Plan, Outcome, Assignment):
+        model.model_rebuild()
     access = Access(os.urandom(32).hex())
     master_port, worker_port = (stopping.enter_context(listen()) for _ in range(2))
     url = url_of(master_port)
