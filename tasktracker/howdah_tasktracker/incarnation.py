@@ -206,8 +206,8 @@ class Incarnation:
         self._is_due.set()
         if attempt.process:
             await attempt.process.ended.wait()
-            files = attempt.files if outcome.failure else [attempt.folder.path]
-            await asyncio.to_thread(remove_paths, files)
+        files = attempt.files if outcome.failure else [attempt.folder.path]
+        await asyncio.to_thread(remove_paths, files)
         if self._logs.note_end(attempt_id):
             await asyncio.to_thread(self._logs.sweep, set(self.running))
         del self._uncleared[attempt]

@@ -91,3 +91,4 @@ class Report(Message):
     progress: Progress | None = None
     outcome: Outcome | None = None
     peak_memory_bytes: int = 0
+    stays: bool = False  # After this outcome, the process waits for more orders.

@@ -1,4 +1,7 @@
-"""The life of an attempt's process: it takes its orders, runs the engine and reports."""
+"""The life of an attempt's process: it takes its orders, runs the engine and reports.
+
+One that only reused kept work has run none of the job's code, and so takes the job's next attempt.
+"""
 
 import contextlib
 import faulthandler
@@ -58,14 +61,18 @@ class _Channel:
             header = stream.read(FRAME_HEADER.size)
             return Orders.unpack(stream.read(*FRAME_HEADER.unpack(header))) if header else None
 
-    def report(self, progress: Progress | None = None, outcome: Outcome | None = None) -> None:
+    def report(
+        self, progress: Progress | None = None, outcome: Outcome | None = None, stays: bool = False
+    ) -> None:
         if os.getpid() != self._pid:  # The job's code has forked, and this is its copy.
             return
         peak = max(
             peak_bytes(resource.getrusage(who))
             for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
         )
-        frame = framed(Report(progress=progress, outcome=outcome, peak_memory_bytes=peak))
+        frame = framed(
+            Report(progress=progress, outcome=outcome, peak_memory_bytes=peak, stays=stays)
+        )
         try:
             with self._lock:
                 self._connection.sendall(frame)
@@ -82,12 +89,15 @@ def main(connection: socket.socket) -> NoReturn:
     sys.stdout, sys.stderr = streams
     channel = _Channel(connection)
 
-    if orders := channel.read_orders():
-        outcome = _run(orders, channel)
+    stays, is_first = True, True
+    while stays and (orders := channel.read_orders()):
+        outcome, is_first = _run(orders, channel, is_first), False
         for stream in streams:
             with contextlib.suppress(OSError, ValueError):  # The job's code may have closed it.
                 stream.flush()
-        channel.report(outcome=outcome)
+        if stays := bool(outcome.memo and outcome.memo.is_reused) and threading.active_count() == 1:
+            os.chdir(orders.job.path)  # The attempt's own folder is about to be removed.
+        channel.report(outcome=outcome, stays=stays)
     os._exit(0 if has_children() else EXIT_CHILDLESS)
 
 
@@ -96,7 +106,7 @@ def _open_log(descriptor: int) -> TextIO:
     return open(descriptor, "w", 1, encoding="utf-8", errors="backslashreplace", closefd=False)
 
 
-def _run(orders: Orders, channel: _Channel) -> Outcome:
+def _run(orders: Orders, channel: _Channel, is_first: bool) -> Outcome:
     assignment, folder = orders.assignment, orders.folder
     try:
         permit = partial(refuse_escape, assignment.shared_folders)
@@ -105,15 +115,20 @@ def _run(orders: Orders, channel: _Channel) -> Outcome:
         )
         host = prepare_host(orders, fs, channel.report)
         with translating(folder.path):
-            faulthandler.enable(os.open(folder.stack_dump, os.O_WRONLY | os.O_CREAT, 0o600))
+            # It holds the file open, until it is given the next.
+            faulthandler.enable(open(folder.stack_dump, "wb", 0, opener=_open_private))  # noqa: SIM115
             os.chdir(folder.work)
     except HowdahError as error:
         return Outcome(failure=setup_failure(error, orders))
-    if orders.environment:
+    if orders.environment and is_first:
         Environment(Path(orders.environment)).enter()
     os.environ["PWD"] = str(folder.work)
     sys.breakpointhook = _refuse_breakpoint
     return run_attempt(assignment, host)
+
+
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
 
 
 def _refuse_breakpoint(*args: object, **options: object) -> NoReturn:

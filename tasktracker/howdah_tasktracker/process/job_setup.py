@@ -39,6 +39,7 @@ class JobSetup:
         self._package: asyncio.Future[None] | None = None
         self._libraries: dict[str, asyncio.Future[Libraries | None]] = {}
         self._own_servers: dict[Path, Processes] = {}
+        self._idle: list[AttemptProcess] = []
         self._is_closed = False
 
     async def prepare(self, planned: Pins | None, own: tuple[str, ...]) -> Libraries | None:
@@ -56,6 +57,9 @@ class JobSetup:
 
     def take_process(self, libraries: Libraries | None, uses_s3: bool) -> AttemptProcess:
         """Libraries that only add to the node's are put on the path after the fork."""
+        while self._idle:
+            if not (process := self._idle.pop()).ended.is_set():
+                return process
         if not (libraries and libraries.needs_own_server):
             return self._processes.take(uses_s3)
         python, config = libraries.environment.python, self._config
@@ -66,9 +70,18 @@ class JobSetup:
             self._own_servers[python] = Processes(link)
         return self._own_servers[python].take(uses_s3)
 
+    def give_back(self, process: AttemptProcess) -> None:
+        """It has run none of the job's code, and saves the next attempt a fork."""
+        if self._is_closed:
+            process.kill()
+        else:
+            self._idle.append(process)
+
     def close(self) -> None:
         """Stop any installation and fork server, and let the cache have the libraries back."""
         self._is_closed = True
+        while self._idle:
+            self._idle.pop().kill()
         while self._own_servers:
             self._own_servers.popitem()[1].close()
         for libraries in self._libraries.values():

@@ -45,6 +45,7 @@ class RunningAttempt:
         self._stalled_s = 0.0
         self._decided = asyncio.Event()
         self._reported: Outcome | None = None
+        self._process_stays = False
         self._imposed: Failure | None = None
 
     @property
@@ -125,6 +126,9 @@ class RunningAttempt:
         except OSError as error:
             return Outcome(failure=failures.fork_failure(str(error), orders.node))
         outcome = await self._run_process(process, orders, log)
+        if self._process_stays:
+            self.process = None
+            self._setup.give_back(process)
         if outcome.plan and libraries:  # The job's tasks get the same pins, through its plan.
             return outcome.model_copy(update={"plan": outcome.plan.model_copy(update=resolved)})
         return outcome
@@ -193,7 +197,7 @@ class RunningAttempt:
             self._progress = report.progress
         self._note_memory(report.peak_memory_bytes)
         if report.outcome and not self._decided.is_set():
-            self._reported = report.outcome
+            self._reported, self._process_stays = report.outcome, report.stays
             self._decided.set()
 
     def _note_memory(self, used_bytes: int) -> None:
