@@ -18,7 +18,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, reduce
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
@@ -176,8 +176,8 @@ class Reach(Describer):
             if "/" in item:  # Each run unpacks the package in a new place.
                 for folder in self._code.folders:
                     item = item.replace(folder, "\0")
-                if len(item) < _LONGEST_TEXT:
-                    self.texts.add(item)
+            if ("/" in item or "." in item) and len(item) < _LONGEST_TEXT:
+                self.texts.add(item)
             return sys.intern(item)  # Or the pickle would show which equal strings are one object.
         if kind in _CONTAINERS and len(item) > _MANY_ITEMS and (plain := _plain_digest(item)):
             return plain
@@ -225,6 +225,8 @@ class Reach(Describer):
         if isinstance(item, BuiltinFunctionType) and isinstance(item.__self__, ModuleType):
             self.names.add(item.__name__)
             return self._note(item.__self__.__name__), item.__name__
+        if isinstance(item, PurePath):  # Its pickle would show only its parts.
+            return type(item), str(item), getattr(item, "__dict__", None)
         if isinstance(item, property):
             return item.fget, item.fset, item.fdel
         if isinstance(item, classmethod):

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import sys
-import sysconfig
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +24,8 @@ from howdah_engine.fingerprint.surroundings import (
     ABSOLUTE_PATH,
     MAX_FILES,
     SYSTEM_FOLDERS,
+    is_howdahs_module,
+    is_installed,
     is_operational,
 )
 from howdah_engine.jobcode import randomness
@@ -36,8 +37,6 @@ from howdah_engine.runtime.context import task_conf
 from howdah_engine.runtime.host import Host
 from howdah_engine.task import Task
 
-_STANDARD_LIBRARY = (f"{sysconfig.get_path('stdlib')}/", "<frozen ")
-_INSTALLED = re.compile(r"/(site|dist)-packages(/|$)")
 # Only from these does howdah call a job's code. What the rest reads is howdah's own business.
 _CALLERS_OF_JOBS = ("howdah_engine.python.", "howdah_engine.jobcode.", "howdah.examples.")
 _STARTS_COMMANDS = "howdah_engine.streaming."
@@ -71,7 +70,9 @@ def changed_read(reads: Reads, assignment: Assignment, host: Host) -> str:
         kind, _, subject = name.partition(" ")
         applies = kind != "task" or assignment.kind is not Kind.PLAN
         if applies and state != states.of(kind, subject):
-            return _WORDS[kind].format(subject)
+            return _WORDS["file" if kind == "tree" and os.path.isfile(subject) else kind].format(
+                subject
+            )
     return ""
 
 
@@ -142,6 +143,8 @@ class Recorder:
             "open": self._opened,
             "os.listdir": lambda path: self._path("folder", path),
             "os.scandir": lambda path: self._path("folder", path),
+            "os.symlink": lambda source, *_: self._path("tree", source),
+            "os.link": lambda source, *_: self._path("file", source),
             "tempfile.mkdtemp": self._made.add,
             "sqlite3.connect": self._connected,
             "subprocess.Popen": self._started,
@@ -176,7 +179,7 @@ class Recorder:
             if name.startswith("multiprocessing.popen_"):
                 self._lose_track()
             file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-            if isinstance(file, str) and not (_is_installed(file) or name.startswith("howdah")):
+            if isinstance(file, str) and not (is_installed(file) or is_howdahs_module(name)):
                 self._imported(file)
         generators = randomness.shared_generators().items()
         drawn = [name for name, each in generators if not randomness.is_just_seeded(each)]
@@ -229,10 +232,10 @@ class Recorder:
             module = str(frame.f_globals.get("__name__"))
             if module.startswith("howdah_common."):  # A job's format is handed a file system.
                 is_howdahs = True
-            elif module.partition(".")[0].partition("_")[0] == "howdah":
+            elif is_howdahs_module(module):
                 if module != __name__:
                     return module.startswith(callers) and not is_howdahs
-            elif not _is_installed(frame.f_code.co_filename):
+            elif not is_installed(frame.f_code.co_filename):
                 return True
             frame = frame.f_back
         return not is_howdahs
@@ -260,7 +263,7 @@ class Recorder:
         except OSError:
             return None
         folder = f"{os.path.normpath(path)}/"
-        if folder.startswith((*self._own_folders, *SYSTEM_FOLDERS)) or _is_installed(folder):
+        if folder.startswith((*self._own_folders, *SYSTEM_FOLDERS)) or is_installed(folder):
             return None
         above = folder
         while above := above.rpartition("/")[0]:
@@ -385,7 +388,3 @@ class Recorder:
         settled: set[str] = set()
         plain_conf, plain_id = (vars(Task)[name].fget for name in ("conf", "attempt_id"))
         return {"conf": property(conf), "attempt_id": property(attempt_id)}
-
-
-def _is_installed(file: str) -> bool:
-    return file.startswith(_STANDARD_LIBRARY) or bool(_INSTALLED.search(file))

@@ -141,7 +141,8 @@ def _finished(code: JobCode, values: list[str], parts: list[_Parts]) -> Fingerpr
     if any(reach.is_unbounded for reach in reaches):
         more.add_code("code that it may reach by name", Reach.everything)
     reaches += more.reaches
-    libraries = {name for reach in reaches for name in reach.libraries if "howdah" not in name}
+    libraries = {name for reach in reaches for name in reach.libraries}
+    libraries = {name for name in libraries if not surroundings.is_howdahs_module(name)}
     if libraries - (sys.stdlib_module_names - _UNSEEN_READERS) - {"numpy"}:
         texts = [text for reach in reaches for text in reach.texts]
         more.rest |= surroundings.named_files([*texts, *values])

@@ -7,8 +7,9 @@ import locale  # noqa: F401
 import os
 import re
 import sys
+import sysconfig
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,19 @@ _OPERATIONAL = re.compile(
 )
 # What follows a `>` is written, and what follows a `#!` is an interpreter.
 ABSOLUTE_PATH = re.compile(r"(?<![\w/.>!~})*-])(?<!> )/[^\s'\"`:;,|&<>()\\\0]+")
+_FILE_NAME = re.compile(r"(?:[\w*=-]+/)*[\w*][\w*.=-]*")
+_STANDARD_LIBRARY = (f"{sysconfig.get_path('stdlib')}/", "<frozen ")
+_INSTALLED = re.compile(r"/(site|dist)-packages(/|$)")
+_HOWDAH = re.compile(r"howdah(_(blockstore|common|engine|jobtracker|tasktracker))?(\.|$)")
+
+
+def is_howdahs_module(name: str) -> bool:
+    """A user's own may be called `howdah_jobs`."""
+    return bool(_HOWDAH.match(name))
+
+
+def is_installed(file: str) -> bool:
+    return file.startswith(_STANDARD_LIBRARY) or bool(_INSTALLED.search(file))
 
 
 def is_operational(setting: str) -> bool:
@@ -81,12 +95,27 @@ def installed_libraries() -> str:
     return digest_of(found)
 
 
-def named_files(texts: Iterable[str]) -> dict[str, str]:
-    """Versions of the files that `texts` name in full. Compiled code reads them unseen."""
+def absolute_paths(texts: Iterable[str]) -> set[str]:
     paths: set[str] = set()
     for text in texts:
         if "/" in text:
             paths.update(ABSOLUTE_PATH.findall(text), [text] * text.startswith("/"))
+    return paths
+
+
+def named_files(texts: Iterable[str]) -> dict[str, str]:
+    """Versions of the files that `texts` name. Compiled code reads them unseen.
+
+    One text may name a folder in full, and another a file in that.
+    """
+    texts = set(texts)
+    paths = absolute_paths(texts)
+    if folders := sorted(path for path in paths if path.strip("/") and os.path.isdir(path)):
+        names = {name for text in texts for name in _FILE_NAME.findall(text)}
+        # A bare star is more likely a query's than a pattern.
+        likeliest = sorted((n for n in names if n.strip("*")), key=lambda n: ("." not in n, n))
+        pairs = islice(product(likeliest, folders), MAX_FILES)
+        paths.update(os.path.join(folder, name) for name, folder in pairs)
     for pattern in [path for path in paths if re.match(r"/\w[^*\0]*/[^\0]*\*", path)]:
         paths.update(islice(glob.iglob(pattern, recursive=True), MAX_FILES))
     files = (path for path in paths if os.path.isfile(path) and not path.startswith(SYSTEM_FOLDERS))

@@ -60,6 +60,8 @@ CASES = {
     "a file": ("open(D + '/a').read()", rewrite, "the file D/a"),
     "in a thread": ("ThreadPoolExecutor().submit(Path(D, 'a').read_text).result()", rewrite, "D/a"),
     "at import": ("import own", rewrite, "the file D/a"),
+    "in a module named like howdah's": ("import howdah_own; howdah_own.read()", rewrite, "D/a"),
+    "by its own link": ("os.symlink(D + '/a', line), open(line)", rewrite, "the file D/a"),
     "a size": ("os.path.getsize(D + '/a')", rewrite, "the file D/a"),
     "a missing file": ("Path(D, 'new').exists()", add_file, "the file D/new"),
     "a failed open": ("try: open(D + '/new')\n    except OSError: pass", add_file, "D/new"),
@@ -102,7 +104,9 @@ def record(fork, folder, body):
     write_files(data, {"a": "N = 1", "editable.py": "N = 0"})
     insert(data), add_part(data), (data / "latest").symlink_to("table")
     job = JOB.format(folder=str(data), body=body)
-    write_files(folder / "job", {"job.py": job, "own.py": f"open('{data}/a').read()"})
+    read = f"open('{data}/a').read()"
+    modules = {"own.py": read, "howdah_own.py": f"def read(): {read}"}
+    write_files(folder / "job", {"job.py": job, **modules})
     unpacked = fork.call(pack, folder / "job")
     return data, unpacked, fork.call(reads_of_map, unpacked, fork.call(first_split, unpacked))
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from howdah_engine.fingerprint.commands import MAX_SCRIPTS
 from howdah_engine.protocol.package import StreamingSpec
 from tests.commandline import write_files
 from tests.engine.fingerprint.forks import fingerprints, pack, sides_alone
@@ -259,6 +260,31 @@ def test_a_library_is_seen_by_its_version_and_by_the_files_that_it_is_given(fork
     assert found[2].changes(found[1]) == ["the installed libraries changed"]
 
 
+@pytest.mark.parametrize(
+    "globals_, path",
+    [
+        ("P = Path(FOLDER, 'model.bin')", "str(P)"),
+        ("P = Path(FOLDER)", "str(P / 'model.bin')"),
+        ("P = FOLDER", "f'{P}/model.bin'"),
+        ("P, NAME = FOLDER, 'model.bin'", "f'{P}/{NAME}'"),
+    ],
+)
+def test_a_librarys_file_may_be_named_in_pieces(forks, tmp_path, globals_, path):
+    job = f"""
+        import pyarrow.fs
+        from pathlib import Path
+        from howdah import Job
+        {globals_.replace("FOLDER", repr(str(tmp_path)))}
+        job = Job(lambda line: pyarrow.fs.LocalFileSystem().open_input_file({path}).read(), sum)
+    """
+    found = []
+    for name in "model.bin", "other.bin", "model.bin":
+        write_files(tmp_path, {name: str(len(found))})
+        found.append(prints(forks[0], tmp_path / "job", {"job.py": job})[0])
+    assert found[1].changes(found[0]) == []
+    assert found[2].changes(found[1]) == ["a file that the job names changed"]
+
+
 def test_a_database_gives_maps_no_key(forks, tmp_path):
     job = """
         from howdah import Job, Sql
@@ -305,3 +331,40 @@ def test_streaming_commands_and_their_scripts(forks, tmp_path, old, new, sides):
 
     after = of(forks[1], tmp_path / "b", lambda text: text.replace(old, new))
     assert changed(of(forks[0], tmp_path / "a", str), after) == sides
+
+
+UNSHIPPED = {
+    "own/map.py": "import helper, far\nopen(f'{helper.HERE}/rates.csv')",
+    "own/helper.py": "import os, tools.text\nos.getenv('MODE')",
+    "own/tools/__init__.py": "",
+    "own/tools/text.py": "N = 1",
+    "own/rates.csv": "1",
+    "own/unused.py": "N = 1",
+    "lib/far.py": "N = 1",
+    "bin/shrink": "#!/bin/sh\nuniq",
+}
+
+
+def test_streaming_scripts_that_run_where_they_lie(forks, tmp_path):
+    write_files(tmp_path, UNSHIPPED)
+    (tmp_path / "bin/shrink").chmod(0o755)
+    places = {"PYTHONPATH": f"{tmp_path}/lib", "PATH": f"{tmp_path}/bin:/usr/bin"}
+    mapper = f"python3 {tmp_path}/own/map.py"
+    spec = StreamingSpec(mapper=mapper, reducer="sh -c 'cat | shrink'", environment=places)
+
+    def now(**variables):
+        return prints(
+            forks[0], tmp_path / "job", {"job.py": ""}, streaming=spec, variables=variables
+        )
+
+    before = now()
+    assert changed(before, now(MODE="slow")) == MAP
+    for name, text in UNSHIPPED.items():
+        (tmp_path / name).write_text(f"{text}\nN = 2")
+        sides = {"own/unused.py": NEITHER, "bin/shrink": REDUCE}.get(name, MAP)
+        assert changed(before, before := now()) == sides, name
+
+    many = [f"m{number}" for number in range(MAX_SCRIPTS)]
+    write_files(tmp_path / "lib", {f"{name}.py": "" for name in many})
+    (tmp_path / "lib/far.py").write_text(f"import {', '.join(many)}")
+    assert "too many scripts" in now()[0].doubt
