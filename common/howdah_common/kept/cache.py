@@ -154,20 +154,6 @@ class WorkCache:
         """This counts as a use. An entry's files are checked only as they are read."""
         return self._load(_name_of(key), is_use=True)
 
-    def remove(self, key: str) -> None:
-        if entry := self._load(name := _name_of(key)):
-            with suppress(*_FAILURES):
-                self._place.delete([name, *(file.stored_name for file in entry.files.values())])
-
-    def problem(self) -> str:
-        """Why nothing can be kept, if that is so."""
-        try:
-            self.put(trial := secrets.token_hex(16), b"")
-        except CannotKeep as error:
-            return str(error)
-        self.remove(trial)
-        return ""
-
     def trim(self, reserved_bytes: int = 0) -> None:
         """Remove what is too old, and then the longest unused until the rest is within bounds."""
         with suppress(*_FAILURES):

@@ -28,6 +28,12 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / f"not/yet/there/work-{os.getuid()}"
 
 
+def problem(cache):
+    with pytest.raises(CannotKeep) as refusal:
+        cache.put("trial", b"")
+    return str(refusal.value)
+
+
 def put(cache, key, data, label=""):
     cache.put(key, data[:10], {"a": lambda: io.BytesIO(data)}, label)
 
@@ -54,7 +60,7 @@ def test_an_entry_is_kept_replaced_and_removed(kind, request, tmp_path):
     cache = WorkCache(request.getfixturevalue("s3").url if kind == "s3" else "")
     source, target = tmp_path / "source", tmp_path / "target"
     source.write_bytes(data := os.urandom(9 << 20))
-    assert (cache.get("key"), cache.problem(), cache.contents()) == (None, "", [])
+    assert (cache.get("key"), cache.contents()) == (None, [])
     put(cache, "key", b"earlier")
     cache.put("key", b"record", {"../any/name": source, "empty": io.BytesIO}, "a job")
     entry = cache.get("key")
@@ -145,7 +151,7 @@ def test_another_users_folder_is_left_alone(folder):
     need(os.getuid() == 0, "root")
     put(cache := WorkCache(), "key", b"data")
     os.chown(folder, 12345, 12345)
-    assert cache.get("key") is None and "belongs to another user" in cache.problem()
+    assert cache.get("key") is None and "belongs to another user" in problem(cache)
     with pytest.raises(CannotKeep):
         cache.clear()
     assert len(stored(folder)) == 2
@@ -167,7 +173,7 @@ def test_a_cache_that_cannot_be_used_says_why(variable, value, reason, monkeypat
     cache = WorkCache()
     cache.trim()
     assert cache.get("key") is None
-    assert reason in cache.problem() and "hidden" not in cache.problem()
+    assert reason in problem(cache) and "hidden" not in problem(cache)
 
 
 def test_a_small_disk_is_never_filled_and_a_read_only_one_still_serves(folder, tmp_path):
@@ -182,10 +188,10 @@ def test_a_small_disk_is_never_filled_and_a_read_only_one_still_serves(folder, t
         cache.trim()
         assert [n for n in range(30) if cache.get(str(n))] == list(range(20, 30))
         subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
-        assert "Read-only file system" in cache.problem() and read(cache, "29")
+        assert "Read-only file system" in problem(cache) and read(cache, "29")
         subprocess.run(["mount", "-o", "remount,rw", disk], check=True)
         (disk / "other").write_bytes(bytes(8 << 20))
-        assert "its disk is full" in cache.problem()
+        assert "its disk is full" in problem(cache)
     finally:
         subprocess.run(["umount", disk], check=True)
 
