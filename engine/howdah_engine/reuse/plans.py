@@ -33,7 +33,7 @@ class _Version(Message):
 
 
 class _Run(Message):
-    versions: list[_Version]  # Of the job's code, newest first.
+    versions: list[_Version]  # Of the job's code, newest first. Each fix was promised harmless.
     files: dict[str, int]  # A checksum of each input file's version, by its name.
     split_count: int
 
@@ -58,23 +58,15 @@ class PlanWork:
         name = work_name(orders.lineage, Kind.PLAN, 0)
         entry = cache.get(digest(assignment.user, name)) if orders.resume else None
         last = _Run.unpack(entry.record) if entry else None
-        older = [each for each in last.versions if each.key() != now.key()] if last else []
+        # The promise of --keep-finished covers the edit since the last run, and no earlier one.
+        is_promised = last and (orders.resume == "keep-finished" or last.versions[0] == now)
+        older = [v for v in last.versions if v.key() != now.key()] if last and is_promised else []
         run = _Run(
             versions=[now, *older][:VERSIONS_REMEMBERED], files=files, split_count=len(splits)
         )
         keys = self._keys(run.versions if orders.resume == "keep-finished" else [now], splits)
         reasons = [map_side.doubt, reduce_side.doubt, *_changes(last, run), self._changed_read]
         plan = plan.model_copy(update={"splits": splits, "keys": keys})
-
-        if (earlier := orders.earlier) and earlier.key in keys.job and not self._changed_read:
-            if not earlier.is_tainted or orders.resume == "keep-finished":
-                nothing = {"splits": [], "reducers": 0, "up_to_date": earlier}
-                return Outcome(plan=plan.model_copy(update=nothing))
-            reasons.append("it came from --keep-finished")
-        reasons = list(dict.fromkeys(filter(None, reasons)))
-        self._refuse_to_replace(reasons)
-        if orders.resume and not last and not reasons:
-            reasons = ["no earlier run of this job is kept"]
         task = FinishedTask(
             key=digest(assignment.user, name),
             user=assignment.user,
@@ -82,6 +74,18 @@ class PlanWork:
             record=run.pack(),
             is_plan=True,
         )
+
+        if (earlier := orders.earlier) and earlier.key in keys.job and not self._changed_read:
+            if not earlier.is_tainted or orders.resume == "keep-finished":
+                nothing = {"splits": [], "reducers": 0, "up_to_date": earlier}
+                if run != last:  # An edit was undone, and the next is compared with this run.
+                    keep(task, Memo(), assignment, self._host)
+                return Outcome(plan=plan.model_copy(update=nothing))
+            reasons.append("it came from --keep-finished")
+        reasons = list(dict.fromkeys(filter(None, reasons)))
+        self._refuse_to_replace(reasons)
+        if orders.resume and not last and not reasons:
+            reasons = ["no earlier run of this job is kept"]
         memo = keep(task, Memo(work=name, reasons=reasons), assignment, self._host)
         return Outcome(plan=plan, memo=memo)
 

@@ -134,6 +134,17 @@ def test_keep_finished_never_satisfies_a_plain_resume(run, write, tmp_path):
     assert "dog\t4" in output_lines(tmp_path / "out")
 
 
+def test_keep_finished_reaches_back_only_to_the_run_that_it_fixes(run, write, tmp_path):
+    job = "job.py", "in", "out", A_MAP_PER_FILE, "--overwrite"
+    write({"job.py": code()})
+    run(*job, "--resume")
+    write({"job.py": code(map="assert line != 'the e'; line = line.upper()")})
+    run(*job, "--resume", code=1)
+    write({"job.py": code(map="line = line.upper()")})
+    run(*job, "--keep-finished")
+    assert sorted(output_lines(tmp_path / "out")) == sorted(line.upper() for line in COUNTS)
+
+
 def test_a_driver_goes_on_at_the_job_that_failed(run, write, tmp_path):
     job = "job.py", A_MAP_PER_FILE
     write({"job.py": code(PIPELINE, reduce="1 / 0")})
