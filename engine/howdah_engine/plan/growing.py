@@ -8,7 +8,14 @@ from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats.tables.format import TableFormat
 from howdah_engine.job import Job
 from howdah_engine.protocol.messages import TableTypes
-from howdah_engine.protocol.tables import Shape, TablePart, check_shapes, format_of, parts_of
+from howdah_engine.protocol.tables import (
+    Shape,
+    TablePart,
+    check_shapes,
+    format_of,
+    parts_of,
+    table_part,
+)
 
 if TYPE_CHECKING:
     from howdah_engine.runtime.context import Context
@@ -69,7 +76,8 @@ def types_if_alike(
     from howdah_engine.formats.parquet.table_types import table_fields, types_of
 
     stated = {field.name: field.type for field in pa.ipc.read_schema(pa.py_buffer(schema))}
-    found = table_fields(fs, folder, places)
+    parts = {place: part for place in places if (part := table_part(place))}
+    found = table_fields(fs, folder, parts)
     fields = (field for own in found.values() for field in own.values())
     is_alike = all(stated.get(field.name, field.type) == field.type for field in fields)
     return types_of(found) if is_alike else None
