@@ -28,6 +28,7 @@ from howdah_engine.runtime.counters import AttemptCounters
 _HEADER = struct.Struct("<QQ")  # The sizes of the record batch and of the schema.
 _TRAILER = struct.Struct("<Q")
 _WRITE_BUFFER_BYTES = 256 << 10
+_SMALL_RUN_BYTES = 16 << 10  # Such a run is read in one go, since each read opens its file.
 
 
 class RunWriter:
@@ -114,6 +115,15 @@ class RunReader:
         return data
 
     def _read_at(self, offset: int, size: int) -> pa.Buffer:
+        if 0 <= offset <= offset + size <= self.segment.size_bytes <= _SMALL_RUN_BYTES:
+            return self._whole.slice(offset, size)
+        return self._read_file(offset, size)
+
+    @cached_property
+    def _whole(self) -> pa.Buffer:
+        return self._read_file(0, self.segment.size_bytes)
+
+    def _read_file(self, offset: int, size: int) -> pa.Buffer:
         data = pa.allocate_buffer(size)
         with on_local_disk(self.segment.path), io.FileIO(self.segment.path) as file:
             if os.preadv(file.fileno(), [data], self.segment.offset + offset) != size:
