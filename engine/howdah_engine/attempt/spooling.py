@@ -49,7 +49,10 @@ class Spool:
             assert self._uploads
             place = path.removeprefix(f"{self.assignment.attempt_output}/")
             self._streamed[place] = self._uploads.open(place)
-            return cast(BinaryIO, self._streamed[place])
+            upload, orders = self._streamed[place], self.assignment.resuming
+            if orders and orders.may_keep:
+                return cast(BinaryIO, _CopiedUpload(upload, self.host.fs.create(path)))
+            return cast(BinaryIO, upload)
 
         if self._uploads and context.output and context.budget.can_spare(MEMORY_BYTES):
             context.output.create_final = create
@@ -80,6 +83,25 @@ class Spool:
         for place in (place for place, size in sizes.items() if size >= PART_BYTES // 2):
             send(place)
         return manifest.model_copy(update={"uploads": uploads})
+
+
+class _CopiedUpload:
+    """An open upload cannot be read back, so a part that may be kept goes to scratch space too."""
+
+    def __init__(self, upload: NotedUpload, copy: BinaryIO) -> None:
+        self._upload, self._copy = upload, copy
+
+    def write(self, data: memoryview) -> int:
+        self._copy.write(data)
+        return self._upload.write(data)
+
+    def close(self) -> None:
+        self._copy.close()
+        self._upload.close()
+
+    def abort(self) -> None:
+        self._upload.abort()
+        self._copy.close()
 
 
 class _WithSpool(Resolver):
