@@ -41,7 +41,7 @@ class SparkLauncher(Launcher):
             ) from None
         for module in (task, bootstrap):
             cloudpickle.register_pickle_by_value(module)
-        self._bundle = make_bundle()
+        bundle = make_bundle()
         self.workers = workers or DEFAULT_WORKERS
         self._groups: set[str] = set()
         given = assignments(options, "spark.task.cpus=4")
@@ -58,6 +58,8 @@ class SparkLauncher(Launcher):
                 "A Spark Connect session cannot run workers. Pass a classic SparkSession, or the "
                 'master\'s URL: on="spark://HOST:7077".'
             )
+        # It travels apart from the ticket, since Spark writes a closure of over 1 MiB to its disks.
+        self._bundle = self._context.broadcast(bundle)
 
     def _connect(self, master: str, given: dict[str, str]) -> Any:
         from pyspark import SparkConf, SparkContext
@@ -129,7 +131,7 @@ class SparkLauncher(Launcher):
             self._context.stop()
 
 
-def _in_executor(bundle: bytes, ticket: str) -> Callable[[int], str]:
+def _in_executor(bundle: Any, ticket: str) -> Callable[[int], str]:
     """Spark logs no closure, unlike its properties and its executors' variables."""
     run_worker = task.run_worker
 
@@ -142,7 +144,7 @@ def _in_executor(bundle: bytes, ticket: str) -> Callable[[int], str]:
             return "Spark lost its task."
         scratch = os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0]
         memory_mb = int(os.environ.get("PYSPARK_EXECUTOR_MEMORY_MB", 0))
-        return run_worker(bundle, ticket, context.cpus(), memory_mb, scratch)
+        return run_worker(bundle.value, ticket, context.cpus(), memory_mb, scratch)
 
     return work
 
