@@ -19,7 +19,7 @@ from howdah_engine.protocol.resuming import (
 )
 from howdah_jobtracker.core import attempts
 from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Task, Tracker
-from howdah_jobtracker.core.rows import Verdict
+from howdah_jobtracker.core.rows import Verdict, storable
 from howdah_jobtracker.resources import JobState
 
 MAX_KEEPING_S = 600.0
@@ -115,7 +115,7 @@ def _finished(
         is_tainted=is_tainted,
         maps=len(job.maps.tasks),
         reduces=len(job.reduces.tasks),
-        counters=without_times(job.totals.counters),
+        counters=storable(without_times(job.totals.counters)),
         warnings=job.totals.warnings(),
         identities=identities,
         output_version=output_version,

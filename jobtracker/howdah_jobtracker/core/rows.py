@@ -20,6 +20,10 @@ from howdah_jobtracker.resources import (
 MAX_INTEGER = 2**63 - 1  # The largest that both SQLite and msgpack hold.
 
 
+def storable(counters: dict[str, int]) -> dict[str, int]:
+    return {name: max(-MAX_INTEGER, min(value, MAX_INTEGER)) for name, value in counters.items()}
+
+
 class Verdict(Message):
     """How a job ends. Users see it once the job is cleaned up."""
 

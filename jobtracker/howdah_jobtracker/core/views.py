@@ -5,7 +5,7 @@ from howdah_engine.protocol.messages import LIBRARIES_PHASE, Counters, Kind, Out
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import resuming
 from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, ClusterState, Job, Stage, Tracker
-from howdah_jobtracker.core.rows import MAX_INTEGER, AttemptRow
+from howdah_jobtracker.core.rows import AttemptRow, storable
 from howdah_jobtracker.core.totals import MAX_COUNTERS
 from howdah_jobtracker.resources import (
     KEEPING,
@@ -92,7 +92,7 @@ def _live_counters(job: Job) -> Counters:
                 if name in counters or len(counters) < MAX_COUNTERS:
                     counters[name] = counters.get(name, 0) + value
     counters |= +job.counters
-    return {name: max(-MAX_INTEGER, min(value, MAX_INTEGER)) for name, value in counters.items()}
+    return storable(counters)
 
 
 def _waiting_for(cluster: ClusterState, job: Job) -> str | None:
