@@ -13,7 +13,7 @@ from howdah_engine.job import Definition, is_fold
 from howdah_engine.jobcode.loading import shipped_with
 from howdah_engine.protocol.fingerprints import Fingerprint
 from howdah_engine.protocol.messages import Plan
-from howdah_engine.protocol.package import FILES, PackageManifest
+from howdah_engine.protocol.package import CODE, FILES, PackageManifest
 from howdah_engine.runtime.context import Context
 
 # What these read, and the programs that they start, no attempt can note.
@@ -21,8 +21,13 @@ _UNSEEN_READERS = frozenset({"subprocess", "ctypes", "dbm"})
 
 
 class Sides:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, max_source_bytes: int | None = None) -> None:
         """Make it before the plan, whose sampling runs the mapper, which may change globals."""
+        sources = (context.host.package_folder / CODE).rglob("*.py")
+        if max_source_bytes and sum(file.stat().st_size for file in sources) > max_source_bytes:
+            doubt = "its code is too large to compare in a run without --resume"
+            self._map = self._reduce = self._output = Fingerprint(doubt=doubt)
+            return
         try:
             self._map, self._reduce, self._output = _sides(context)
         except Exception as error:  # noqa: BLE001 - a user's object may raise anything.

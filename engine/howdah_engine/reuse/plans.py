@@ -5,6 +5,7 @@ edit does not change. That record never decides what a plain `--resume` reuses.
 """
 
 import pickle
+import time
 from collections.abc import Callable, Iterator
 from zlib import crc32
 
@@ -22,6 +23,8 @@ from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.host import Host
 
 VERSIONS_REMEMBERED = 8
+# Comparing source takes over a second a megabyte, which a run without --resume must not pay.
+MAX_UNASKED_SOURCE_BYTES = 128 << 10
 
 
 class _Version(Message):
@@ -50,7 +53,8 @@ class PlanWork:
         if not (cache and orders):
             self._refuse_to_replace([])
             return Outcome(plan=make_plan())
-        sides = Sides(context)
+        with context.progress.watching(lambda: int(time.process_time())):
+            sides = Sides(context, None if orders.resume else MAX_UNASKED_SOURCE_BYTES)
         plan = make_plan()
         map_side, reduce_side = sides.of(plan)
         now, files = _Version(map=map_side, reduce=reduce_side), dict[str, int]()
