@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 
 UNUSABLE = "(cannot be reused)"
 
-app = typer.Typer(help="Show or remove the finished work that runs kept.", no_args_is_help=True)
+EXAMPLES = """\b
+Examples:
+  howdah cache list
+  howdah cache clear
+"""
+
+app = typer.Typer(
+    help="Show or remove the finished work that runs kept.", epilog=EXAMPLES, no_args_is_help=True
+)
 
 
 @app.command("list")
