@@ -3,6 +3,7 @@
 A daemon may call a `url` that it is given, so that field always names one of the test's own.
 """
 
+import dataclasses
 import enum
 import types
 import typing
@@ -64,6 +65,8 @@ class Fuzzer:
                 for name, field in origin.model_fields.items()
                 if field.is_required() or self._chance(0.5)
             }
+        if dataclasses.is_dataclass(origin):
+            return {f.name: self.value(f.type, f.name) for f in dataclasses.fields(origin)}
         if origin is str:
             return self.text(name)
         if origin is int:

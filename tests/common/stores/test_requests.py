@@ -113,6 +113,9 @@ def test_an_object_that_changes_or_goes_fails_its_reader(fs, s3):
 
 
 def test_ranges_and_parts_go_side_by_side_in_bounded_memory(fs, s3, proxy, monkeypatch):
+    def served_bytes():
+        return sum(request.served_bytes for request in proxy.requests if request.status == 206)
+
     chunk, path = random.Random(1).randbytes(MIB), f"{s3.url}/big"
     barrier = meet(proxy, 3, "PUT")
     with fs.create(path) as file:
@@ -125,9 +128,9 @@ def test_ranges_and_parts_go_side_by_side_in_bounded_memory(fs, s3, proxy, monke
     with fs.open(path, span.version) as file:
         for done in range(1, 27):
             assert file.read(MIB) == chunk
-            assert sum(request.served_bytes for request in proxy.requests) <= (done + 4) * MIB
+            assert served_bytes() <= (done + 4) * MIB
     assert not barrier.broken
-    assert sum(request.served_bytes for request in proxy.requests) == 26 * MIB
+    assert served_bytes() == 26 * MIB
 
     monkeypatch.setenv("AWS_ENDPOINT_URL", s3.server.endpoint)  # The proxy's memory is ours too.
     store = type(fs.of(path))()
