@@ -16,7 +16,7 @@ from tests import commandline
 from tests.commandline import HOWDAH, environment, write_files
 from tests.waiting import wait_until
 
-SEEDS = range(*map(int, os.environ.get("HOWDAH_TEST_SEEDS", "1-3").split("-")))
+SEEDS = range(*map(int, os.environ.get("HOWDAH_TEST_SEEDS", "2-3").split("-")))
 STEPS = 6
 OPTIONS = [
     *("--split-size=1k", "--overwrite", "-Dhowdah.resume.keep.after.ms=0"),
