@@ -13,8 +13,9 @@ from howdah_engine.jobcode.loading import load_definition
 from howdah_engine.protocol.messages import Culprit
 from howdah_engine.python.calls import check_pair, instantiate, pairs_in
 from howdah_engine.python.key_groups import one_pass
+from howdah_engine.python.reduce_stages import as_reducer
 from howdah_engine.python.sinks import check_sortable
-from howdah_engine.python.stages import as_reducer, mapper_of
+from howdah_engine.python.stages import mapper_of
 from howdah_engine.python.user_arrays import count_pairs, typed_columns
 from howdah_engine.runtime.failures import Call
 from howdah_engine.runtime.task_state import TaskState
