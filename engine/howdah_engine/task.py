@@ -60,11 +60,13 @@ class Task:
         """Add the whole number `n` to the counter `name`. A task that runs again counts once."""
         if type(n) is not int:
             n = _whole_number(name, n)
+        attempt = self._attempt
         try:
-            self._attempt.counts[name] += n
+            attempt.counts[name] += n
         except KeyError:
-            self._attempt.add_counter(name)
-            self._attempt.counts[name] += n
+            attempt.add_counter(name)
+            attempt.counts[name] += n
+        attempt.has_changed = True
 
     def status(self, text: str) -> None:
         """Show `text` beside this attempt. It also tells the tracker that the task is not hung."""

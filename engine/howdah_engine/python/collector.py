@@ -103,6 +103,18 @@ class ColumnCollector:
         self.count = len(keys.taken.lists[0][0]) + len(keys.taken.rows)
         return is_full or self.count == count
 
+    def forget(self, count: int) -> None:
+        """Forget the last `count` pairs that were taken."""
+        sides = [self._keys] if self._yields.values else [self._keys, self._values]
+        for _ in range(count):
+            self.count -= 1
+            for lists, rows, codes in (side.taken for side in sides):
+                code = 0
+                if rows and rows[-1] == self.count:
+                    code, _ = codes.pop(), rows.pop()
+                for field in lists[code]:
+                    field.pop()
+
     def columns(self) -> tuple[pa.Array, pa.Array]:
         """Make columns of the one or more pairs that were taken last, or raise `BadKey`."""
         learns = self._batches < 3 or not self._batches % _LEARNING_INTERVAL

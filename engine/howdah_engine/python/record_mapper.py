@@ -1,9 +1,10 @@
 """Runs a mapper over records.
 
 There are two ways, which give the same output. The fast way does nothing for each record: if the
-mapper raises with 3 of 10 records left in the iterator, the seventh is to blame. The careful way
-notes each record's position first, where it outlives a crash. If records may be skipped, it also
-holds back a record's pairs, counts and writes until the mapper has finished with that record.
+mapper raises with 3 of 10 records left in the iterator, the seventh is to blame, and `undoing.py`
+can skip it. The careful way notes each record's position first, where it outlives a crash. If
+records may be skipped, it also holds back a record's pairs, counts and writes until the mapper has
+finished with that record.
 """
 
 import inspect
@@ -30,6 +31,7 @@ from howdah_engine.python.calls import (
     pairs_in,
 )
 from howdah_engine.python.sinks import OutputSink, PairSink, Unsortable, check_sortable
+from howdah_engine.python.undoing import map_undoing
 from howdah_engine.python.user_arrays import typed_column
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import (
@@ -142,19 +144,30 @@ class RecordMapper(Mapper):
         records = batch.records()
         context, rest = self._context, iter(records)
 
-        def culprit() -> Culprit:
-            index = max(0, len(records) - length_hint(rest) - 1)
-            record = batch.records()[index]  # The mapper may have changed the first copy.
-            return self._culprit(batch, index, record, record)
+        def last() -> int:
+            return max(0, len(records) - length_hint(rest) - 1)
+
+        def culprit(*given: Any) -> Culprit:
+            [record] = given or [batch.records()[last()]]  # The mapper may have changed its copy.
+            return self._culprit(batch, last(), record, record)
+
+        def readable() -> Iterator[Any]:
+            for index, record in enumerate(rest):
+                if index in bad:
+                    self._skip_unreadable(batch, index, bad[index])
+                else:
+                    yield record
 
         context.input.start_batch(lambda: 1 - (length_hint(rest) + 1) / (len(records) + 1))
-        if bad or context.assignment.careful:
-            pairs = self._carefully(batch, rest, bad)
-        else:
-            pairs = call_with_records(self._function, rest)
+        good = readable() if bad else rest
         try:
             with context.progress.watching(lambda: length_hint(rest)):
-                self._sink.drain(pairs, culprit)
+                if context.assignment.careful:
+                    self._sink.drain(self._carefully(batch, rest, bad), culprit)
+                elif self._skipping.is_on:
+                    map_undoing(context, self._function, good, self._sink, culprit)
+                else:
+                    self._sink.drain(call_with_records(self._function, good), culprit)
         except Unsortable as error:
             raise self._find_unsortable(batch, len(records) - length_hint(rest)) or error from None
 

@@ -41,21 +41,31 @@ class PairSink(ABC):
         self._role = role
         self._room_bytes = context.budget.batch_bytes
 
-    def drain(self, pairs: PairStream, culprit: Callable[[], Culprit] | None = None) -> None:
-        """Take all of `pairs`. If they raise, `culprit` says what the job's code was given."""
+    def drain(
+        self,
+        pairs: PairStream,
+        culprit: Callable[[], Culprit] | None = None,
+        settle: Callable[[], int] = lambda: 0,
+    ) -> None:
+        """Take all of `pairs`. If they raise, `culprit` says what the job's code was given.
+
+        Before any are passed on, `settle` says how many of the last ones are to be forgotten.
+        """
         position = self._context.position_note.cell
         has_more = True
         while has_more:
             try:
                 with self._context.timer.user_code():
                     count, has_more = self._take(pairs)
+                    unwanted = settle()
             except (Blamed, Failed, *INTERRUPTS):
                 raise
             except BaseException as error:
                 if culprit is None or self._context.timer.engine_error:
                     raise
                 raise Blamed(error, culprit(), skippable=self._role == "mapper") from None
-            if count:
+            if count > unwanted:
+                self._forget(unwanted)
                 # A crash in what follows is no fault of the record that is being run.
                 running, position[0] = position[0], NOWHERE
                 self._put()
@@ -72,6 +82,10 @@ class PairSink(ABC):
     @abstractmethod
     def _take(self, pairs: PairStream) -> tuple[int, bool]:
         """Keep some of `pairs` for `_put`. Return how many, and whether there may be more."""
+
+    @abstractmethod
+    def _forget(self, count: int) -> None:
+        """Forget the last `count` pairs that were kept."""
 
     @abstractmethod
     def _put(self) -> None: ...
@@ -94,6 +108,10 @@ class OutputSink(PairSink):
         self._taken = self.collect(pairs)
         return len(self._taken.keys), self._taken.has_more
 
+    def _forget(self, count: int) -> None:
+        kept = len(self._taken.keys) - count
+        del self._taken.keys[kept:], self._taken.values[kept:]
+
     def _put(self) -> None:
         self._context.write(self._taken.keys, self._taken.values)
         del self._taken
@@ -112,8 +130,9 @@ class ShuffleSink(PairSink):
         self._batch_pairs = 16
 
     def collect(self, pairs: PairStream) -> Collected:
+        most = max(1, self._room_bytes // _BYTES_PER_PAIR)
         return collect_objects(
-            pairs, self._batch_pairs, self._room_bytes, self._role, _as_it_is, immutable_or_pickled
+            pairs, most, self._room_bytes, self._role, _as_it_is, immutable_or_pickled
         )
 
     def put_columns(self, keys: Column, values: Column) -> None:
@@ -122,6 +141,9 @@ class ShuffleSink(PairSink):
     def _take(self, pairs: PairStream) -> tuple[int, bool]:
         has_more = self._collector.take(pairs, self._batch_pairs, self._room_bytes)
         return self._collector.count, has_more
+
+    def _forget(self, count: int) -> None:
+        self._collector.forget(count)
 
     def _put(self) -> None:
         batch = self._batch(self._collector.columns)

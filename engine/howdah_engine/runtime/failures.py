@@ -92,18 +92,28 @@ def describe_failure(error: BaseException, host: Host) -> Failure:
     if isinstance(error, Blamed):
         culprit, skippable = error.culprit, error.skippable
         error = error.error
-    if isinstance(error.__cause__, StopIteration) and not has_user_frames(error):
-        error = error.__cause__  # A generator of ours turned it into a RuntimeError.
+    error = _original(error)
     cause = _cause_of(error)
     return Failure(
         cause=cause,
-        message=_shortened(_message(error, cause, host), MAX_MESSAGE_CHARACTERS),
+        message=message_of(error, host),
         traceback="" if cause is Cause.NODE else _traceback(error, host),
         culprit=None if cause is Cause.NODE else culprit,
         skippable=skippable and is_about_one_record(error),
         transient=cause is Cause.EXCEPTION and is_transient(error),
         blameless=isinstance(error, DiskFull),
     )
+
+
+def message_of(error: BaseException, host: Host) -> str:
+    error = _original(error)
+    return _shortened(_message(error, _cause_of(error), host), MAX_MESSAGE_CHARACTERS)
+
+
+def _original(error: BaseException) -> BaseException:
+    if isinstance(error.__cause__, StopIteration) and not has_user_frames(error):
+        return error.__cause__  # A generator of ours turned it into a RuntimeError.
+    return error
 
 
 def _cause_of(error: BaseException) -> Cause:

@@ -1,10 +1,11 @@
 """The records that a map leaves out. Each is written to `_skipped/`, with its place and error."""
 
 import json
+import traceback
 from typing import BinaryIO
 
 from howdah_engine.protocol.messages import Assignment, Cause, Culprit, Failure, Kind
-from howdah_engine.runtime.failures import Blamed, Failed, describe_failure
+from howdah_engine.runtime.failures import Blamed, Failed, describe_failure, message_of
 from howdah_engine.runtime.host import Host
 
 
@@ -34,14 +35,20 @@ class Skipping:
         # This names the record at each fatal position.
         self._expected = {} if self._is_sampling else assignment.skipped_records
         self.count = 0
-        self.last: Failure | None = None
+        self._last: Blamed | Failed | None = None
+
+    @property
+    def last(self) -> Failure | None:
+        """Only the last record's traceback is ever shown, and wording one is slow."""
+        return describe_failure(self._last, self._host) if self._last else None
 
     def skip(self, error: BaseException, culprit: Culprit) -> None:
         """Skip a record that raised `error`, or fail on it if the job skips none."""
         blamed = Blamed(error, culprit, skippable=True)
         if not self.is_on:
             raise blamed
-        self._record(describe_failure(blamed, self._host), culprit)
+        self._record(blamed, message_of(error, self._host), culprit)
+        traceback.clear_frames(error.__traceback__)  # Their variables may hold much memory.
 
     def skip_fatal(self, culprit: Culprit, may_reorder: bool) -> None:
         how, blamed = self.fatal[culprit.position], self._expected.get(str(culprit.position))
@@ -52,29 +59,29 @@ class Skipping:
                 f"Why it was to be skipped: {how}"
             )
             raise Failed(Failure(cause=Cause.JOB, message=message))
-        self._record(Failure(cause=Cause.CRASH, message=how, culprit=culprit), culprit)
+        self._record(Failed(Failure(cause=Cause.CRASH, message=how, culprit=culprit)), how, culprit)
 
     def close(self) -> None:
         if self._file:
             self._file.close()
 
-    def _record(self, failure: Failure, culprit: Culprit) -> None:
+    def _record(self, error: Blamed | Failed, why: str, culprit: Culprit) -> None:
         if self._is_sampling:
             return
         self.count += 1
-        self.last = failure
+        self._last = error
         if self.count > self._limit:
             message = (
                 f"More records are bad than skip_bad_records={self._limit} allows. Raise it, or "
-                f"mend the cause. The last: {failure.message}"
+                f"mend the cause. The last: {why}"
             )
             raise Failed(
-                failure.model_copy(
+                describe_failure(error, self._host).model_copy(
                     update={"cause": Cause.JOB, "message": message, "skippable": False}
                 )
             )
         self._file = self._file or self._host.fs.create(self._path)
-        line = {"place": culprit.place, "error": failure.message, "record": culprit.record}
+        line = {"place": culprit.place, "error": why, "record": culprit.record}
         text = json.dumps(line, ensure_ascii=False)
         data = f"{text}\n".encode(errors="backslashreplace")
         self._file.write(data)

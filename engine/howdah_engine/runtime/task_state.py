@@ -31,6 +31,7 @@ class TaskState:
         self.counts: dict[str, int] = {}
         self.status = ""
         self.calls = 0  # Calls of `set_status` and `write` show that the task is not hung.
+        self.has_changed = False  # Whether anything was counted or written since `hold`.
         self.files_folder = scratch / "output"
         self._write_named = write or (lambda *_: None)
         self._thread = get_ident()
@@ -39,6 +40,7 @@ class TaskState:
         self._buffers: dict[str, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
         self._buffered_bytes = 0
         self._held = Spool(scratch, _BUFFER_BYTES)
+        self._holds_writes = False  # This is quicker to ask, for every record, than the spool.
         self._counts_before: dict[str, int] | None = None
 
     def add_counter(self, name: str) -> None:
@@ -85,15 +87,19 @@ class TaskState:
         if self._counts_before is None:
             self._buffer(name, key, value, size_bytes)
         else:
+            self.has_changed = self._holds_writes = True
             self._held.add((name, key, value, size_bytes), size_bytes)
 
     def hold(self) -> None:
-        """Hold back counts and writes until `keep` or `drop`, as their record may be skipped."""
-        self._counts_before = self.counts.copy()
+        """Hold back counts and writes until `keep`, `drop` or the next record's `hold`."""
+        if self._holds_writes:
+            self.keep()
+        self._counts_before, self.has_changed = self.counts.copy(), False
 
     def keep(self) -> None:
         self._counts_before = None
-        if self._held:
+        if self._holds_writes:
+            self._holds_writes = False
             for write in self._held.drain():
                 self._buffer(*write)
 
