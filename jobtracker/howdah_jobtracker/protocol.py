@@ -58,11 +58,9 @@ class HeartbeatReply(Message):
     rejoin: bool = False  # This incarnation was declared lost: drop all, and take a new one.
 
 
-class FinishedMap(Message):
-    index: int
-    attempt_id: str
-    node: str
-    url: str
+# A map's index, its attempt and its tracker's URL. Each reducer hears of each map, and a `Message`
+# apiece would cost several times as much.
+FinishedMap = tuple[int, str, str]
 
 
 class FinishedMapsQuery(Message):

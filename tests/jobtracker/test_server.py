@@ -123,7 +123,7 @@ def test_held_calls_are_answered_by_the_event_that_they_wait_for(served):
         wait_until(lambda: job in served.daemon.service._map_news)
         tracker.finish(tracker.run_until(Kind.MAP))
         tracker.beat()
-        assert [finished.index for finished in news.result().maps] == [1]
+        assert [index for index, *_ in news.result().maps] == [1]
 
         assert not ended.done()
         tracker.finish_all()
@@ -143,7 +143,7 @@ def test_a_reducer_hears_of_maps_together_and_of_the_last_at_once(served, monkey
         for _ in range(2):
             tracker.finish(tracker.run_until(Kind.MAP))
         tracker.beat()
-        assert sorted(finished.index for finished in news.result().maps) == [0, 1, 2]
+        assert sorted(index for index, *_ in news.result().maps) == [0, 1, 2]
 
 
 def test_a_stop_drops_held_calls_without_a_word(served, caplog):

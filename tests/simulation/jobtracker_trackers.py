@@ -182,25 +182,25 @@ class ModelTracker:
         if not self._is_running(process) or process.started_at is not None:
             return
         process.cursor = news.cursor
-        for finished in news.maps:
-            known = process.sources.get(finished.index)
-            if not known or _number(known.attempt_id) < _number(finished.attempt_id):
-                process.sources[finished.index] = finished
-        for index, finished in process.sources.items():
+        for index, attempt_id, url in news.maps:
+            known = process.sources.get(index)
+            if not known or _number(known[0]) < _number(attempt_id):
+                process.sources[index] = attempt_id, url
+        for index, (attempt_id, url) in process.sources.items():
             if index not in process.fetched:
-                self._fetch_one(process, finished)
+                self._fetch_one(process, index, attempt_id, url)
         if len(process.fetched) == process.assignment.maps:
             self._work(process)
 
-    def _fetch_one(self, process, finished):
-        source = self.world.trackers[finished.node]
+    def _fetch_one(self, process, index, attempt_id, url):
+        source = self.world.trackers[url.removeprefix("http://")]
         is_reached = not source.is_away and {self.node, source.node} != self.world.cut
-        if is_reached and finished.attempt_id in source.outputs:
-            process.fetched[finished.index] = source.outputs[finished.attempt_id][1]
+        if is_reached and attempt_id in source.outputs:
+            process.fetched[index] = source.outputs[attempt_id][1]
             return
         failure = FetchFailure(
             attempt_id=process.assignment.attempt_id,
-            map_attempt_ids=[finished.attempt_id],
+            map_attempt_ids=[attempt_id],
             problem=FetchProblem.DAMAGED if is_reached else FetchProblem.UNREACHABLE,
             message="No luck.",
         )

@@ -55,11 +55,9 @@ _ARROW_TYPES = {
     datetime: TIMES,
 }
 PLAIN = frozenset({*_ARROW_TYPES, Decimal})
+LEAF_TYPES = (*_ARROW_TYPES.values(), pa.uint64(), DECIMALS, PICKLES)
 # A variant's code in a union. The code for makers follows, and then those for tuples, by length.
-_CODES = {
-    kind.id: code
-    for code, kind in enumerate([*_ARROW_TYPES.values(), pa.uint64(), DECIMALS, PICKLES])
-}
+_CODES = {kind.id: code for code, kind in enumerate(LEAF_TYPES)}
 _WRITABLE = {kind.id for kind in _ARROW_TYPES.values()} - {pa.date32().id, TIMES.id}
 _STRING = pa.string().id
 _MAKER_FIELDS = ["maker", "argument"]

@@ -19,6 +19,7 @@ from howdah_common.conf.properties import Conf
 from howdah_common.libraries.installed import PLATFORM, site_folders
 from howdah_engine.fingerprint.digests import content_of, digest_of, version_of
 from howdah_engine.jobcode.process_settings import read_settings
+from howdah_engine.protocol.map_output import MAP_OUTPUT_VERSION
 
 MAX_FILES = 10_000
 SYSTEM_FOLDERS = ("/dev/", "/proc/", "/sys/")
@@ -81,7 +82,7 @@ def howdah_and_python() -> str:
     for parent, folders, names in () if "/site-packages/" in folder else os.walk(folder):
         folders[:] = set(folders) - {"__pycache__"}
         files += [(name, os.stat(f"{parent}/{name}").st_mtime_ns) for name in names]
-    return digest_of(VERSION, sys.version, PLATFORM, sorted(files))
+    return digest_of(VERSION, MAP_OUTPUT_VERSION, sys.version, PLATFORM, sorted(files))
 
 
 def installed_libraries() -> str:

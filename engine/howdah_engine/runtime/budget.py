@@ -44,10 +44,11 @@ class Budget:
             sort_mb / 4, (2 * sort_mb - _INTERPRETER_MB - 24) / 2.25, sort_mb * 3 / 4
         )
         buffer_cost = int(buffer_mb * (1 << 20))
+        runs = _between(16, maps, settings.merge_factor)
         return cls(
             buffer_cost=buffer_cost,
-            # Where it can, this lets two batches of every map fit in half a reduce's buffer.
-            stored_batch_cost=_between(16 << 10, buffer_cost // (4 * max(maps, 16)), 4 << 20),
+            # Where it can, this lets two batches of every run in a merge fit in half its buffer.
+            stored_batch_cost=_between(16 << 10, buffer_cost // (4 * runs), 4 << 20),
             batch_cost=_between(16 << 10, buffer_cost // 64, 2 << 20),
             batch_bytes=_between(16 << 10, buffer_cost // 128, 1 << 20),
             merge_factor=settings.merge_factor,

@@ -126,11 +126,14 @@ class MapBuffer:
     def _write_buffer(self, writer: RunWriter) -> None:
         partitioner = self._stages.partition if self._reducers > 1 else None
         pairs = SortedBatch(self._take_from(0), partitioner, are_distinct=self._stages.fold is sum)
-        combines = self._stages.has_combiner
-        batch_cost = self._budget.batch_cost if combines else self._budget.stored_batch_cost
-        for partition, batches in pairs.partitions(batch_cost):
-            writer.write(partition, self._combined(batches) if combines else batches)
-            self._progress.tick()
+        if self._stages.has_combiner:
+            for partition, batches in pairs.partitions(self._budget.batch_cost):
+                writer.write(partition, self._combined(batches))
+                self._progress.tick()
+        else:
+            for stretch in pairs.stretches(self._budget.stored_batch_cost, self._budget.batch_cost):
+                writer.write_stretch(stretch)
+                self._progress.tick()
 
     def _combined(self, batches: Iterator[PairBatch]) -> Iterator[PairBatch]:
         def counted() -> Iterator[PairBatch]:

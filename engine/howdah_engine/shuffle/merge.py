@@ -29,7 +29,7 @@ from howdah_engine.protocol.map_output import Segment
 from howdah_engine.runtime.budget import Budget
 from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.progress import ProgressMeter
-from howdah_engine.shuffle.runs import RunReader, RunWriter
+from howdah_engine.shuffle.runs import Run, RunWriter, open_runs
 from howdah_engine.shuffle.sorted_batch import SortedBatch
 
 # A step sorts at most this much, since a larger sort falls out of the CPU's cache.
@@ -47,14 +47,14 @@ class RunMerger:
     ) -> None:
         self._budget, self._scratch = budget, scratch
         self._counters, self._progress = counters, progress
-        self._runs = [RunReader(segment) for segment in segments]
-        self._own: set[RunReader] = set()  # Runs that this merge wrote, and so removes.
+        self._runs = open_runs(segments, budget.batch_cost, budget.merge_factor)
+        self._own: dict[Run, Path] = {}  # Runs that this merge wrote, and so removes.
 
     @property
     def fraction(self) -> float:
         """How far the last pass has come."""
         runs = self._runs
-        return sum(run.bytes_read for run in runs) / (sum(r.segment.size_bytes for r in runs) or 1)
+        return sum(run.bytes_read for run in runs) / (sum(r.size_bytes for r in runs) or 1)
 
     def batches(self, batch_cost: int) -> Iterator[PairBatch]:
         start = 0
@@ -75,15 +75,16 @@ class RunMerger:
                 return count
         return len(runs)
 
-    def _merge_to_disk(self, runs: list[RunReader]) -> RunReader:
+    def _merge_to_disk(self, runs: list[Run]) -> Run:
         with RunWriter(self._scratch / f"run-{uuid4()}", 1, self._counters) as writer:
             writer.write(0, self._merged(runs, self._budget.stored_batch_cost))
         self._counters.add(Counter.EXTRA_MERGES, 1)
-        merged = RunReader(writer.segments[0])
-        self._own.add(merged)
+        segment = writer.segments[0]
+        [merged] = open_runs([segment])
+        self._own[merged] = segment.path
         return merged
 
-    def _merged(self, runs: list[RunReader], batch_cost: int) -> Iterator[PairBatch]:
+    def _merged(self, runs: list[Run], batch_cost: int) -> Iterator[PairBatch]:
         windows = [_Window(run) for run in runs]
         step_cost = min(_STEP_COST, self._budget.buffer_cost // 2)
         spare = step_cost - sum(run.window_cost for run in runs)
@@ -93,23 +94,27 @@ class RunMerger:
             for batch in SortedBatch(_take_safe_pairs(windows)).batches(batch_cost):
                 self._progress.tick()
                 yield batch
-            windows = [window for window in windows if window.batches or window.run.has_more]
+            windows = [window for window in windows if window.batches or window.has_more]
         self._counters.add(Counter.FILE_BYTES_READ, sum(run.bytes_read for run in runs))
-        for run in self._own.intersection(runs):
-            with on_local_disk(run.segment.path):
-                run.segment.path.unlink()
+        for path in filter(None, map(self._own.get, runs)):
+            with on_local_disk(path):
+                path.unlink()
 
 
 class _Window:
     """The part of a run that has been read and not yet merged."""
 
-    def __init__(self, run: RunReader) -> None:
+    def __init__(self, run: Run) -> None:
         self.run = run
         self.batches: deque[PairBatch] = deque()
         self._costs: deque[int] = deque()
 
+    @property
+    def has_more(self) -> bool:
+        return self.run.bytes_read < self.run.size_bytes
+
     def fill(self, cost: int) -> None:
-        while self.run.has_more and (
+        while self.has_more and (
             len(self.batches) < 2 or sum(self._costs) + self.run.window_cost // 2 <= cost
         ):
             batch, its_cost = self.run.read()
@@ -137,7 +142,7 @@ class _Window:
 
 def _take_safe_pairs(windows: list[_Window]) -> PairBatch:
     """Remove from the windows all the pairs that nothing still on disk can precede."""
-    limits = [(w.last_sort_key(), number) for number, w in enumerate(windows) if w.run.has_more]
+    limits = [(w.last_sort_key(), number) for number, w in enumerate(windows) if w.has_more]
     bound, limiting = min(limits) if limits else (None, 0)
     # More pairs that equal the bound may follow in the limiting run, and they precede later runs'.
     taken = [list(w.take(bound, number <= limiting)) for number, w in enumerate(windows)]

@@ -9,8 +9,10 @@ first in a row of `_firsts`, [1, 0], and its pairs start in `_rows` at one of `_
 (['a', 'b'], [2, 1, 3], [0, 1, 3])
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +27,14 @@ _UNEVEN = 4  # A pair that costs this many times the mean is not counted as an a
 
 # A partitioner gives each of some distinct, ascending keys its partition.
 Partitioner = Callable[[Keys], Numbers]
+
+
+class Stretch(NamedTuple):
+    """Sorted batches end to end. Batch `i` starts at pair `cuts[i]`, and is of `partitions[i]`."""
+
+    batch: PairBatch
+    cuts: Numbers
+    partitions: list[int]
 
 
 class SortedBatch:
@@ -63,6 +73,20 @@ class SortedBatch:
         """Each partition that has pairs, with its batches."""
         for partition, (start, end) in zip(self._partitions, pairwise(self._cuts), strict=True):
             yield partition, self._batches(start, end, batch_cost)
+
+    def stretches(self, batch_cost: int, stretch_cost: int) -> Iterator[Stretch]:
+        """The batches of `partitions`, with small ones moved together."""
+        partitions, cuts, first = [], [0], 0
+        for partition, stop in zip(self._partitions, self._cuts[1:], strict=True):
+            while cuts[-1] < stop:
+                partitions.append(partition)
+                cuts.append(self._end_of_batch(cuts[-1], stop, batch_cost))
+        while first < len(partitions):
+            limit = self._end_of_batch(cuts[first], cuts[-1], stretch_cost)
+            last = max(first + 1, bisect_right(cuts, limit) - 1)
+            own_cuts = np.array(cuts[first : last + 1]) - cuts[first]
+            yield Stretch(self._take(cuts[first], cuts[last]), own_cuts, partitions[first:last])
+            first = last
 
     def batches(self, batch_cost: int) -> Iterator[PairBatch]:
         return self._batches(0, len(self._rows), batch_cost)
@@ -106,16 +130,22 @@ class SortedBatch:
         return np.cumsum(costs, out=costs)
 
     def _batches(self, start: int, stop: int, batch_cost: int) -> Iterator[PairBatch]:
-        costs = self._costs
         while start < stop:
-            if isinstance(costs, int):
-                fits = start + batch_cost // costs
-            else:
-                fits = int(costs.searchsorted(costs[start] + batch_cost, "right")) - 1
-            end = min(stop, max(fits, start + 1))
-            first, last, starts = keys_between(self._starts, start, end)
-            rows = self._rows[start:end]
-            order = None if self._order is None else self._order.take(rows)
-            keys = self._keys.take(self._firsts[first:last])
-            yield PairBatch(keys, columns.take_rows(self._values, rows), order, starts)
+            end = self._end_of_batch(start, stop, batch_cost)
+            yield self._take(start, end)
             start = end
+
+    def _end_of_batch(self, start: int, stop: int, batch_cost: int) -> int:
+        costs = self._costs
+        if isinstance(costs, int):
+            fits = start + batch_cost // costs
+        else:
+            fits = int(costs.searchsorted(costs[start] + batch_cost, "right")) - 1
+        return min(stop, max(fits, start + 1))
+
+    def _take(self, start: int, end: int) -> PairBatch:
+        first, last, starts = keys_between(self._starts, start, end)
+        rows = self._rows[start:end]
+        order = None if self._order is None else self._order.take(rows)
+        keys = self._keys.take(self._firsts[first:last])
+        return PairBatch(keys, columns.take_rows(self._values, rows), order, starts)

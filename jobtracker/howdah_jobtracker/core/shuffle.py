@@ -13,7 +13,6 @@ from howdah_jobtracker.core.model import Attempt, ClusterState, Complaint, Job, 
 from howdah_jobtracker.protocol import (
     FetchFailure,
     FetchProblem,
-    FinishedMap,
     FinishedMaps,
     FinishedMapsQuery,
 )
@@ -55,12 +54,7 @@ def finished_maps(cluster: ClusterState, query: FinishedMapsQuery) -> FinishedMa
         start += 1  # So that an empty reply means that there is nothing more yet.
     page = winners[start : start + MAX_MAPS_PER_REPLY]
     maps = [
-        FinishedMap(
-            index=winner.task.index,
-            attempt_id=winner.id,
-            node=winner.node,
-            url=cluster.trackers[winner.node].url,
-        )
+        (winner.task.index, winner.id, cluster.trackers[winner.node].url)
         for winner in filter(_is_on_offer, page)
     ]
     return FinishedMaps(maps=maps, cursor=f"{cluster.stamp}:{start + len(page)}")

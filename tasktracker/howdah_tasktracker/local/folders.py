@@ -26,4 +26,8 @@ class JobFolder:
         return AttemptFolder(self.path / attempt_id)
 
     def map_output(self, attempt_id: str) -> Path:
-        return self.path / f"{attempt_id}.out"
+        return Path(self.map_output_name(attempt_id))
+
+    def map_output_name(self, attempt_id: str) -> str:
+        """For the shuffle, where making a `Path` would cost as much as reading a small segment."""
+        return f"{self.path}/{attempt_id}.out"

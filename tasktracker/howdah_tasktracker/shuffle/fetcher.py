@@ -21,6 +21,7 @@ from howdah_common.http.rpc import Client
 from howdah_common.threads import in_thread
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import Segment
+from howdah_engine.protocol.resuming import digest
 from howdah_jobtracker.protocol import (
     FETCH_FAILED,
     FINISHED_MAPS,
@@ -32,7 +33,7 @@ from howdah_jobtracker.protocol import (
 )
 from howdah_tasktracker.protocol import MAX_MAPS_PER_REQUEST, Orders, ShuffleBusy, ShuffleRequest
 from howdah_tasktracker.settings import AttemptSettings
-from howdah_tasktracker.shuffle.copier import Copied, check_in_place, copy
+from howdah_tasktracker.shuffle.copier import Copied, copy, gather_own
 
 PROGRESS_INTERVAL_S = 0.2
 FIRST_PAUSE_S = 0.1
@@ -46,6 +47,7 @@ class _Source:
 
     url: str
     file: Path
+    turn: str  # Each reducer has its own order of sources, so that they do not all crowd one.
     wanted: dict[int, str] = field(default_factory=dict)  # Attempts, by their map's index.
     is_copying: bool = False
     failures: int = 0
@@ -112,16 +114,17 @@ class Fetcher:
 
     def _on_news(self, news: FinishedMaps) -> None:
         self._is_polling, self._cursor = False, news.cursor
-        for finished in news.maps:
-            if finished.index in self._segments:
+        for index, attempt_id, url in news.maps:
+            if index in self._segments:
                 continue
-            if earlier := self._source_of.get(finished.index):
-                del earlier.wanted[finished.index]
-            if finished.url not in self._sources:
+            if earlier := self._source_of.get(index):
+                del earlier.wanted[index]
+            if url not in self._sources:
                 file = self._folder / str(len(self._sources))
-                self._sources[finished.url] = _Source(finished.url, file)
-            source = self._source_of[finished.index] = self._sources[finished.url]
-            source.wanted[finished.index] = finished.attempt_id
+                turn = digest(self._assignment.index, url)
+                self._sources[url] = _Source(url, file, turn)
+            source = self._source_of[index] = self._sources[url]
+            source.wanted[index] = attempt_id
             source.resume_at = 0.0  # A tracker that has just finished a map is worth a try now.
 
     def _start_copies(self) -> None:
@@ -130,7 +133,7 @@ class Fetcher:
         active = [source for source in self._sources.values() if source.wanted]
         free = self._settings.parallel_copies - sum(source.is_copying for source in active)
         ready = [source for source in active if not source.is_copying and source.resume_at <= now]
-        for source in sorted(ready, key=lambda source: source.failures)[: max(0, free)]:
+        for source in sorted(ready, key=lambda each: (each.failures, each.turn))[: max(0, free)]:
             source.is_copying = True
             asked = dict(islice(source.wanted.items(), MAX_MAPS_PER_REQUEST))
             call = in_thread(partial(self._copy, source, list(asked.values())))
@@ -139,7 +142,7 @@ class Fetcher:
     def _copy(self, source: _Source, attempt_ids: list[str]) -> Copied:
         partition = self._assignment.index
         if source.url == self._orders.tracker:
-            return check_in_place(self._orders.job, attempt_ids, partition)
+            return gather_own(self._orders.job, attempt_ids, partition, source.file)
         request = ShuffleRequest(
             job_id=self._assignment.job_id, partition=partition, map_attempt_ids=attempt_ids
         )

@@ -49,20 +49,19 @@ class ShuffleResponse(StreamingResponse):
 
 def _pieces(job: JobFolder, request: ShuffleRequest) -> Iterator[bytes]:
     for attempt_id in request.map_attempt_ids:
-        path = job.map_output(attempt_id)
         with contextlib.ExitStack() as cleanup:
             try:
-                descriptor = os.open(path, os.O_RDONLY)
+                descriptor = os.open(job.map_output_name(attempt_id), os.O_RDONLY)
                 cleanup.callback(os.close, descriptor)
-                segment = look_up(descriptor, path, request.partition)
+                offset, size_bytes, checksum = look_up(descriptor, request.partition)
             except OSError:
                 yield SEGMENT_HEADER.pack(False, 0, 0)
                 continue
-            yield SEGMENT_HEADER.pack(True, segment.size_bytes, segment.checksum)
-            for start in range(0, segment.size_bytes, CHUNK_BYTES):
-                size = min(CHUNK_BYTES, segment.size_bytes - start)
+            yield SEGMENT_HEADER.pack(True, size_bytes, checksum)
+            for start in range(0, size_bytes, CHUNK_BYTES):
+                size = min(CHUNK_BYTES, size_bytes - start)
                 try:
-                    chunk = os.pread(descriptor, size, segment.offset + start)
+                    chunk = os.pread(descriptor, size, offset + start)
                 except OSError:  # It fails this map's checksum, and spares the maps after it.
                     chunk = b""
                 yield chunk.ljust(size, b"\0")

@@ -21,7 +21,7 @@ def mappers_and_reducers(mappers=1, reducers=1, **conf):
 
 
 def offered(rig, reduce, cursor=""):
-    return [finished.attempt_id for finished in rig.finished_maps(reduce, cursor).maps]
+    return [attempt_id for _, attempt_id, _ in rig.finished_maps(reduce, cursor).maps]
 
 
 def test_reducers_hear_of_each_map_once_and_of_all_again_after_a_restart(monkeypatch):
@@ -32,12 +32,12 @@ def test_reducers_hear_of_each_map_once_and_of_all_again_after_a_restart(monkeyp
     reduce = rig.only()
     first = rig.finished_maps(reduce)
     second = rig.finished_maps(reduce, first.cursor)
-    assert [(m.index, m.url) for m in first.maps + second.maps] == [
+    assert [(index, url) for index, _, url in first.maps + second.maps] == [
         (index, "http://mapper0") for index in range(3)
     ]
     assert offered(rig, reduce, second.cursor) == []
     rig.restart()
-    assert offered(rig, reduce, second.cursor) == [m.attempt_id for m in first.maps]
+    assert offered(rig, reduce, second.cursor) == [each for _, each, _ in first.maps]
     rig.handle(events.StopAttempt(reduce.attempt_id, as_failed=False))
     with pytest.raises(Conflict):
         rig.finished_maps(reduce)
@@ -136,11 +136,12 @@ def run_with_cuts(rig, job, can_reach):
                 continue
             have, here = fetched.setdefault(reduce.attempt_id, set()), rig.node_of(reduce).name
             maps = rig.finished_maps(reduce).maps
-            have.update(m.index for m in maps if m.node == here or can_reach(here, m.node))
+            nodes = {index: url.removeprefix("http://") for index, _, url in maps}
+            have.update(i for i, node in nodes.items() if node == here or can_reach(here, node))
             if len(have) == reduce.maps:
                 rig.finish(reduce)
             else:
-                missing = [m.attempt_id for m in maps if m.index not in have]
+                missing = [attempt_id for index, attempt_id, _ in maps if index not in have]
                 rig.complain(reduce, FetchProblem.UNREACHABLE, *missing)
         if rig.status(job).state.has_ended:
             return second

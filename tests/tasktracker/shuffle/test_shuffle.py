@@ -15,7 +15,7 @@ from howdah_common.threads import in_thread
 from howdah_engine.protocol.errors import LocalDiskError
 from howdah_engine.protocol.map_output import MapOutputWriter
 from howdah_engine.protocol.messages import Assignment, Kind
-from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, FinishedMap, FinishedMaps
+from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, FinishedMaps
 from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.protocol import SHUFFLE_PATH, Orders, ShuffleRequest
 from howdah_tasktracker.settings import AttemptSettings
@@ -68,7 +68,7 @@ class Node(Daemon):
             writer.write(0, b"another reducer's")
             writer.write(1, data)
             writer.finish()
-        return FinishedMap(index=index, attempt_id=attempt_id, node="node", url=self.config.url)
+        return index, attempt_id, self.config.url
 
     async def shuffle(self, request):
         wanted = ShuffleRequest.unpack(await request.body())
