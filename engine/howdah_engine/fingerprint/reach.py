@@ -176,7 +176,7 @@ class Reach(Describer):
             if "/" in item:  # Each run unpacks the package in a new place.
                 for folder in self._code.folders:
                     item = item.replace(folder, "\0")
-            if ("/" in item or "." in item) and len(item) < _LONGEST_TEXT:
+            if ("/" in item or "." in item or " " in item) and len(item) < _LONGEST_TEXT:
                 self.texts.add(item)
             return sys.intern(item)  # Or the pickle would show which equal strings are one object.
         if kind in _CONTAINERS and len(item) > _MANY_ITEMS and (plain := _plain_digest(item)):

@@ -1,5 +1,6 @@
 """Fingerprints a job's map side and its reduce side, in the plan attempt."""
 
+import re
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -13,21 +14,17 @@ from howdah_engine.job import Definition, is_fold
 from howdah_engine.jobcode.loading import shipped_with
 from howdah_engine.protocol.fingerprints import Fingerprint
 from howdah_engine.protocol.messages import Plan
-from howdah_engine.protocol.package import CODE, FILES, PackageManifest
+from howdah_engine.protocol.package import FILES, PackageManifest
 from howdah_engine.runtime.context import Context
 
 # What these read, and the programs that they start, no attempt can note.
 _UNSEEN_READERS = frozenset({"subprocess", "ctypes", "dbm"})
+_ATTACH = re.compile(r"\battach\b", re.IGNORECASE)
 
 
 class Sides:
-    def __init__(self, context: Context, max_source_bytes: int | None = None) -> None:
+    def __init__(self, context: Context) -> None:
         """Make it before the plan, whose sampling runs the mapper, which may change globals."""
-        sources = (context.host.package_folder / CODE).rglob("*.py")
-        if max_source_bytes and sum(file.stat().st_size for file in sources) > max_source_bytes:
-            doubt = "its code is too large to compare in a run without --resume"
-            self._map = self._reduce = self._output = Fingerprint(doubt=doubt)
-            return
         try:
             self._map, self._reduce, self._output = _sides(context)
         except Exception as error:  # noqa: BLE001 - a user's object may raise anything.
@@ -148,10 +145,13 @@ def _finished(code: JobCode, values: list[str], parts: list[_Parts]) -> Fingerpr
     reaches += more.reaches
     libraries = {name for reach in reaches for name in reach.libraries}
     libraries = {name for name in libraries if not surroundings.is_howdahs_module(name)}
+    texts = [text for reach in reaches for text in reach.texts]
     if libraries - (sys.stdlib_module_names - _UNSEEN_READERS) - {"numpy"}:
-        texts = [text for reach in reaches for text in reach.texts]
         more.rest |= surroundings.named_files([*texts, *values])
-    return _joined(*(Fingerprint(code=each.code, rest=each.rest) for each in (*parts, more)))
+    # Python announces the database that SQLite opens, but none that a statement adds.
+    attaches = bool(libraries & {"sqlite3", "_sqlite3"}) and any(map(_ATTACH.search, texts))
+    doubt = Fingerprint(doubt="a database that it attaches may have changed" * attaches)
+    return _joined(doubt, *(Fingerprint(code=p.code, rest=p.rest) for p in (*parts, more)))
 
 
 def _joined(*prints: Fingerprint) -> Fingerprint:

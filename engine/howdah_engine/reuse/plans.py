@@ -23,8 +23,6 @@ from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.host import Host
 
 VERSIONS_REMEMBERED = 8
-# Comparing source takes over a second a megabyte, which a run without --resume must not pay.
-MAX_UNASKED_SOURCE_BYTES = 128 << 10
 
 
 class _Version(Message):
@@ -54,7 +52,7 @@ class PlanWork:
             self._refuse_to_replace([])
             return Outcome(plan=make_plan())
         with context.progress.watching(lambda: int(time.process_time())):
-            sides = Sides(context, None if orders.resume else MAX_UNASKED_SOURCE_BYTES)
+            sides = Sides(context)
         plan = make_plan()
         map_side, reduce_side = sides.of(plan)
         now, files = _Version(map=map_side, reduce=reduce_side), dict[str, int]()

@@ -309,9 +309,8 @@ def test_objects_are_kept_in_an_object_store(s3, run, write):
     assert "is up to date" in run(*job, "--resume", STOP="", **cache).stderr
 
 
-def test_a_large_package_is_compared_only_when_resuming(run, write):
+def test_a_large_package_keeps_its_work_too(run, write):
     helper = "".join(f"WORD_{number} = 'word'\n" for number in range(10_000))
     write({"helper.py": helper, "job.py": code(map="import helper", reduce="1 / 0")})
     command = ("job.py", "in", "out", A_MAP_PER_FILE, ANY)
-    assert "finished task" not in run(*command, code=1).stderr
-    assert "4 finished tasks" in run(*command, "--resume", code=1).stderr
+    assert "4 finished tasks" in run(*command, code=1).stderr

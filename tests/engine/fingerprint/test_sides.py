@@ -295,6 +295,23 @@ def test_a_database_gives_maps_no_key(forks, tmp_path):
     assert "not a file" in maps.doubt and not reduces.doubt
 
 
+@pytest.mark.parametrize("statement", ["'attach ? as other'", "ATTACH"])
+def test_a_side_that_attaches_a_database_is_in_doubt(forks, tmp_path, statement):
+    job = f"""
+        import sqlite3
+        from howdah import Job
+
+        ATTACH = "ATTACH DATABASE ? AS other"
+
+        def mapper(path):
+            sqlite3.connect(":memory:").execute({statement}, [path])
+
+        job = Job(mapper=mapper, reducer=lambda key, values: [(key, "attach")])
+    """
+    maps, reduces = prints(forks[0], tmp_path / "job", {"job.py": job})
+    assert "attaches" in maps.doubt and not reduces.doubt
+
+
 SCRIPTS = {
     "side/map.py": "import os, shared  # Maps.\nprint(os.environ['MODE'], 1)",
     "side/shared.py": "N = 2",
