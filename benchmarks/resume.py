@@ -1,6 +1,6 @@
 """What kept work saves and costs in a three-job pipeline: `python -m benchmarks.resume [SCALE]`.
 
-The input is 100 days of logs, 3.8 GB in all, and the settings are the defaults. A scale such as
+The input is 100 days of logs, 5.6 GB in all, and the settings are the defaults. A scale such as
 0.05 shrinks the files, and the split size with them, for a quick try.
 """
 
@@ -20,7 +20,7 @@ from benchmarks.harness import WORK, report, stopwatch, warm
 TOPIC = "resume"
 DRIVER = Path(__file__).with_name("jobs") / "traffic.py"
 DAYS = 100
-DAY_BYTES = 38_000_000
+DAY_BYTES = 56_000_000
 DEFAULT_SPLIT_BYTES = 64 << 20
 AGENTS = ("Mozilla/5.0 (X11; Linux x86_64) Firefox/131.0", "Mozilla/5.0 (compatible; Examplebot)")
 

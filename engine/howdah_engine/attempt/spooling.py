@@ -5,10 +5,12 @@ that needs neither goes straight to S3, while the task runs.
 """
 
 import io
+import math
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 from typing import Any, BinaryIO, cast
 
 from howdah_common.fs.filesystem import SUCCESS_MARKER, FileSystem, is_within
@@ -25,6 +27,8 @@ from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.host import Host
 
 CHUNK_BYTES = 1 << 20
+# To copy a part that grows faster than this would slow its task by more than a few percent.
+FREE_COPY_BYTES_PER_S = 10 << 20
 
 
 class Spool:
@@ -51,7 +55,8 @@ class Spool:
             self._streamed[place] = self._uploads.open(place)
             upload, orders = self._streamed[place], self.assignment.resuming
             if orders and orders.may_keep:
-                return cast(BinaryIO, _CopiedUpload(upload, self.host.fs.create(path)))
+                rate = math.inf if orders.resume else FREE_COPY_BYTES_PER_S
+                return cast(BinaryIO, _CopiedUpload(upload, self.host.fs.create(path), rate))
             return cast(BinaryIO, upload)
 
         if self._uploads and context.output and context.budget.can_spare(MEMORY_BYTES):
@@ -86,14 +91,24 @@ class Spool:
 
 
 class _CopiedUpload:
-    """An open upload cannot be read back, so a part that may be kept goes to scratch space too."""
+    """An open upload cannot be read back, so a part that may be kept goes to scratch space too.
 
-    def __init__(self, upload: NotedUpload, copy: BinaryIO) -> None:
+    The copy is given up if the part grows faster than `max_bytes_per_s`.
+    """
+
+    def __init__(self, upload: NotedUpload, copy: BinaryIO, max_bytes_per_s: float) -> None:
         self._upload, self._copy = upload, copy
+        self._max_bytes_per_s, self._start_s = max_bytes_per_s, monotonic()
 
     def write(self, data: memoryview) -> int:
-        self._copy.write(data)
-        return self._upload.write(data)
+        count = self._upload.write(data)
+        if not self._copy.closed:
+            if self._upload.tell() <= self._max_bytes_per_s * (1 + monotonic() - self._start_s):
+                self._copy.write(data)
+            else:
+                self._copy.close()
+                os.unlink(self._copy.name)
+        return count
 
     def close(self) -> None:
         self._copy.close()

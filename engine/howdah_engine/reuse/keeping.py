@@ -1,6 +1,5 @@
 """Keeps an attempt's work at once, or leaves a note from which its TaskTracker can."""
 
-import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -25,9 +24,11 @@ def keep(task: FinishedTask, memo: Memo, assignment: Assignment, host: Host) -> 
         host.held_folder.mkdir(exist_ok=True)
         held = host.held_folder / assignment.attempt_id
         if task.files and task.is_spooled:  # An open upload cannot be read back.
-            if not _has_room(host.held_folder, sum(task.files.values())):
+            folder = Path(task.folder.removeprefix("file://"))
+            is_whole = all((folder / place).exists() for place in task.files)
+            if not (is_whole and _has_room(host.held_folder, sum(task.files.values()))):
                 return memo
-            os.rename(task.folder.removeprefix("file://"), held)
+            folder.rename(held)
             task = task.model_copy(update={"folder": str(held)})
         held.with_suffix(".note").write_bytes(task.pack())
         return memo.model_copy(update={"is_held": True})

@@ -309,6 +309,25 @@ def test_objects_are_kept_in_an_object_store(s3, run, write):
     assert "is up to date" in run(*job, "--resume", STOP="", **cache).stderr
 
 
+def test_a_part_that_is_not_worth_a_copy_is_written_again(s3, run, write):
+    one = "-Dmapreduce.tasktracker.map.tasks.maximum=1"
+    job = "job.py", "in", f"{s3.url}/out", A_MAP_PER_FILE, one, ANY
+    mapper = """
+        import os
+        from howdah import Job
+
+        def mapper(line):
+            assert line != "the e" or not os.getenv("STOP")
+            return [(line * (8 << 20 if line == "the b" else 1), None)]
+
+        job = Job(mapper=mapper)
+    """
+    write({"job.py": mapper})
+    assert "cannot be kept" not in run(*job, code=1, STOP="1").stderr
+    assert reused(run(*job, "--resume", STOP="")) in ([(2, 0)], [(3, 0)])
+    assert s3.get("out/part-00000") == b"b the cat\n" + b"the b" * (8 << 20) + b"\n"
+
+
 def test_a_large_package_keeps_its_work_too(run, write):
     helper = "".join(f"WORD_{number} = 'word'\n" for number in range(10_000))
     write({"helper.py": helper, "job.py": code(map="import helper", reduce="1 / 0")})
