@@ -6,6 +6,7 @@ It has no writer of plain lines, so it writes Parquet.
 import contextlib
 import logging
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,7 @@ OBJECT_STORE_BYTES = 6 << 30  # So that the sort does not spill.
 @contextlib.contextmanager
 def session() -> Iterator[None]:
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", PYTHONPATH=str(Path(__file__).parents[2]))
+    os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(16)  # Or Ray would store one in the home.
     with (
         tempfile.TemporaryDirectory(prefix="ray-") as folder,
         ray.init(

@@ -1,5 +1,6 @@
 """Ray with a head and one more node."""
 
+import secrets
 import sys
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -19,6 +20,7 @@ def ray(python=sys.executable, **variables):
         system.on = "ray"
         system.variables = {
             "RAY_ADDRESS": f"{ADDRESS}:{PORT}",
+            "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_TMPDIR": str(system.folder),
             "RAY_USAGE_STATS_ENABLED": "0",
         }

@@ -61,7 +61,8 @@ class RayLauncher(Launcher):
             cause = " ".join(str(error).split()).rstrip(".")
             same = "Run howdah with the cluster's versions of Python and Ray."
             advice = same if "mismatch" in cause else ADVICE
-            raise Unreachable(f"Cannot join Ray: {cause}. {advice}") from None
+            advice = "" if "auth_token" in cause else f" {advice}"  # Ray says where it belongs.
+            raise Unreachable(f"Cannot join Ray: {cause}.{advice}") from None
 
     def start(self, seat: int, ticket: str) -> Lease:
         cores = max(1, int(self._options["num_cpus"] or 1))

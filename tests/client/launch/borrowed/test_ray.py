@@ -51,3 +51,10 @@ def test_a_wrong_address_or_option_is_named(system, tmp_path):
     assert "Cannot reach Ray's head at 127.0.0.1:1" in howdah(*COUNT, code=1, **wrong).stderr
     told = howdah(*COUNT, "--worker-option", "cpus=2", code=2, **system.variables)
     assert "Ray refuses a worker option: Invalid option keyword cpus" in told.stderr
+
+
+@pytest.mark.parametrize("token", ["", "not-the-clusters"])
+def test_a_missing_or_wrong_token_is_named(system, tmp_path, token):
+    variables = system.variables | {"RAY_AUTH_TOKEN": token, "HOME": str(tmp_path)}
+    told = howdah(*COUNT, code=1, **variables).stderr
+    assert "Cannot join Ray" in told and "auth_token" in told and "Start Ray" not in told
