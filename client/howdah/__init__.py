@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from howdah_common import VERSION as __version__
 
 if TYPE_CHECKING:
-    from howdah import testing
+    from howdah import folds, testing
     from howdah.session.cluster import Cluster, connect
     from howdah.session.handle import JobHandle
     from howdah.session.inputs import Input
@@ -58,6 +58,7 @@ __all__ = [
     "__version__",
     "batch",
     "connect",
+    "folds",
     "task",
     "testing",
 ]
@@ -92,8 +93,8 @@ def _load(module: str) -> Any:
 if not TYPE_CHECKING:  # So that a type checker still finds a misspelt name.
 
     def __getattr__(name: str) -> Any:
-        if name == "testing":
-            return _load("howdah.testing")
+        if name in ("folds", "testing"):
+            return _load(f"howdah.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'howdah' has no attribute {name!r}")
         return getattr(_load(_MODULES.get(name, _FORMATS)), name)

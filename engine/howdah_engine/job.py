@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 from howdah_common.conf.properties import normalize
 from howdah_common.errors import UsageError
+from howdah_engine.columnar.columns import MAX_FIELDS
+from howdah_engine.folds import is_builtin_fold, is_fold, top
 from howdah_engine.formats import InputFormat, OutputFormat, Text
 
 Function = Callable[..., Any]
 FunctionT = TypeVar("FunctionT", bound=Function)
 
-FOLDS = (sum, min, max)
 MAX_REDUCERS = 100_000
 
 _PARAMETERS = {
@@ -26,7 +27,7 @@ _PARAMETERS = {
 
 
 def batch(mapper: FunctionT) -> FunctionT:
-    """Mark a mapper that takes many records at once, which is several times faster.
+    """Mark a mapper that takes many records at once, or a reducer that takes many keys.
 
         @batch
         def mapper(lines):
@@ -35,13 +36,14 @@ def batch(mapper: FunctionT) -> FunctionT:
     Args:
         mapper: A function or a class. It gets an Arrow string array for text, and a record batch
             for tables. It returns `(keys, values)`, each an Arrow or NumPy array, or None for no
-            pairs. `values` may also be one value, which every key then gets.
+            pairs. `values` may also be one value, which every key then gets. A reducer gets an
+            Arrow array of keys and a list array of each one's values, and returns the same way.
     """
     mapper._howdah_batch = True  # type: ignore[attr-defined]
     return mapper
 
 
-def is_batch(mapper: Function | None) -> bool:
+def is_batch(mapper: object) -> bool:
     return any(
         getattr(marked, "_howdah_batch", False) is True
         for marked in (
@@ -50,10 +52,6 @@ def is_batch(mapper: Function | None) -> bool:
             inspect.getattr_static(mapper, "__call__", None),
         )
     )
-
-
-def is_fold(function: object) -> bool:
-    return any(function is fold for fold in FOLDS)
 
 
 @dataclass(eq=False)
@@ -73,8 +71,9 @@ class Job:
         mapper: `mapper(record)`. By default a record that is a pair passes as it is, and any other
             as `(record, None)`. See also `batch`.
         reducer: `reducer(key, values)`, where `values` is an iterator that is good for one pass.
-            It may be the builtin `sum`, `min` or `max`, which then also combines. With no reducer
-            the job is map-only, unless it asks for an order or for reducers.
+            It may be a fold, which then also combines: the builtin `sum`, `min` or `max`, one of
+            `howdah.folds`, or a tuple of these for values that are tuples. With no reducer the
+            job is map-only, unless it asks for an order or for reducers. See also `batch`.
         combiner: Like a reducer, but run in the maps, zero or more times. It must keep the key.
         partitioner: `partitioner(key)` returns what to hash in the key's place, such as a URL's
             host. An `int` is the partition's number, modulo `reducers`.
@@ -97,7 +96,7 @@ class Job:
     """
 
     mapper: Function | None = None
-    reducer: Function | None = None
+    reducer: Function | tuple[Function, ...] | None = None
     combiner: Function | None = None
     partitioner: Function | None = None
     reducers: int | None = None
@@ -138,6 +137,12 @@ class Job:
         return self.total_order or any(function is not None for function in functions)
 
     def _check_options(self) -> None:
+        if (
+            self.combiner is not None
+            and is_fold(self.reducer)
+            and not is_builtin_fold(self.reducer)
+        ):
+            raise UsageError("This reducer is a fold, which combines by itself. Remove combiner=.")
         _check_type("total_order", self.total_order, bool, "True")
         if type(self.skip_bad_records) is not int or self.skip_bad_records < 0:
             raise UsageError(
@@ -219,14 +224,14 @@ def check_format(argument: str, value: object, kind: type) -> None:
 def check_function(role: str, function: object) -> None:
     """Raise unless the engine can call `function` as the job's `role`."""
     parameters = _PARAMETERS[role]
-    if function is None or (role in ("reducer", "combiner") and is_fold(function)):
+    if function is None or (role in ("reducer", "combiner") and _check_fold(role, function)):
         return
     line = f"def {role}({', '.join(parameters)}):"
     if not callable(function):
         raise UsageError(f"The {role} must be a function, not {function!r}. Write: {line}")
     name = getattr(function, "__name__", type(function).__name__)
-    if role != "mapper" and is_batch(function):
-        raise UsageError(f"Only a mapper can be @batch. Remove it from the {role} {name}.")
+    if role not in ("mapper", "reducer") and is_batch(function):
+        raise UsageError(f"Only a mapper or a reducer can be @batch, not the {role} {name}.")
     if isinstance(function, type) and role in ("mapper", "reducer", "combiner"):
         parameters = ("self", *parameters)
         method = f"def __call__({', '.join(parameters)}):"
@@ -249,6 +254,23 @@ def check_function(role: str, function: object) -> None:
             f"The {role} {name}{inspect.signature(function)} has the wrong parameters. "
             f"Write: {line}"
         )
+
+
+def _check_fold(role: str, function: object) -> bool:
+    """Return whether it is a fold, and raise if it is meant as one but cannot be the `role`."""
+    if function is top or (isinstance(function, tuple | list) and not is_fold(function)):
+        raise UsageError(
+            f"The {role} {function!r} is neither a fold nor a tuple of folds. Write, for example: "
+            "reducer=(folds.count, sum, folds.top(10))"
+        )
+    if isinstance(function, tuple) and len(function) > MAX_FIELDS:
+        raise UsageError(f"A tuple holds at most {MAX_FIELDS} folds, not {len(function)}.")
+    if role == "combiner" and is_fold(function) and not is_builtin_fold(function):
+        raise UsageError(
+            "Of the folds, only sum, min or max can be a combiner. Make this one the reducer, "
+            "and it combines by itself."
+        )
+    return is_fold(function)
 
 
 def _accepts(function: Function, count: int) -> bool:

@@ -45,7 +45,15 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
 COUNTS = ["a\t1", "bb\t2"]
 JOBS = zip(
     [*python_of("README.md"), *python_of("docs/writing-jobs.md")],
-    [COUNTS, COUNTS, ["longest\t4\ta bb"], ["2\t1", "4\t1"], ["1\t1", "2\t1"]],
+    [
+        COUNTS,
+        COUNTS,
+        ["longest\t4\ta bb"],
+        ["2\t1\t1.0\tbb", "4\t1\t2.0\ta bb"],
+        ["2\t1", "4\t1"],
+        ["a\t1.0", "b\t2.0"],
+        ["1\t1", "2\t1"],
+    ],
     strict=True,
 )
 

@@ -4,6 +4,7 @@ import pickle
 import pytest
 
 from howdah_common.errors import UsageError
+from howdah_engine import folds
 from howdah_engine.formats import Text, WholeFile
 from howdah_engine.job import Job, batch, is_batch
 from howdah_engine.protocol.counters import FRAMEWORK, USER, by_group
@@ -33,7 +34,13 @@ async def fetch(record): ...
         ({"reducer": lambda values: None}, "def reducer(key, values):"),
         ({"reducer": len}, "def reducer(key, values):"),
         ({"reducer": list}, "def reducer(key, values):"),
-        ({"reducer": batch(lambda key, values: None)}, "Only a mapper"),
+        ({"combiner": batch(lambda key, values: None)}, "Only a mapper or a reducer"),
+        ({"reducer": folds.top}, "folds.top(10)"),
+        ({"reducer": (sum, len)}, "nor a tuple of folds"),
+        ({"reducer": [sum, max]}, "nor a tuple of folds"),
+        ({"reducer": (sum,) * 17}, "at most 16"),
+        ({"reducer": folds.mean, "combiner": sum}, "Remove combiner"),
+        ({"combiner": folds.count}, "Make this one the reducer"),
         ({"combiner": lambda: None}, "def combiner(key, values):"),
         ({"partitioner": lambda key, count: 0}, "def partitioner(key):"),
         ({"order_values_by": lambda a, b: 0}, "def order_values_by(value):"),

@@ -5,12 +5,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from howdah_common.errors import UsageError
-from howdah_engine.columnar.columns import values_of
+from howdah_engine.columnar.columns import column_of, values_of
+from howdah_engine.columnar.keys import Keys
+from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.columnar.snapshots import snapshot
 from howdah_engine.job import Definition, is_batch
 from howdah_engine.jobcode.loading import load_definition
 from howdah_engine.protocol.messages import Culprit
+from howdah_engine.python.batch_reducer import UserArrays
 from howdah_engine.python.calls import check_pair, instantiate, pairs_in
 from howdah_engine.python.key_groups import one_pass
 from howdah_engine.python.reduce_stages import as_reducer
@@ -52,12 +57,15 @@ def _run(definition: Definition, call: Call, is_shuffled: bool) -> list[tuple[An
         mapper = mapper_of(definition, call.input_index)
         result = instantiate(mapper)[0](call.argument)
         if is_batch(mapper):
-            found = typed_columns(result[0], result[1], False) if count_pairs(result) else None
-            return list(zip(*map(values_of, found), strict=True)) if found else []
+            return _batch_pairs(result, call.role)
     elif call.values is None:
         return [(call.argument, getattr(job, call.role)(call.argument))]
     else:
         function = instantiate(as_reducer(getattr(job, call.role)))[0]
+        if is_batch(getattr(job, call.role)):
+            starts = np.array([0, len(call.values)])
+            group = PairBatch(Keys.of([call.argument]), column_of(call.values), starts=starts)
+            return _batch_pairs(function(*UserArrays().of(group)), call.role)
         result = function(call.argument, one_pass(iter(call.values)))
     pairs = []
     for pair in pairs_in(result, call.role):
@@ -66,3 +74,8 @@ def _run(definition: Definition, call: Call, is_shuffled: bool) -> list[tuple[An
             check_sortable(pair[0], pair[1], job.order_values_by)
         pairs.append(snapshot(tuple(pair))[0])
     return pairs
+
+
+def _batch_pairs(result: Any, role: str) -> list[tuple[Any, Any]]:
+    found = typed_columns(result[0], result[1], False) if count_pairs(result, role) else None
+    return list(zip(*map(values_of, found), strict=True)) if found else []

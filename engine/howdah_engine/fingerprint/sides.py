@@ -8,9 +8,10 @@ from functools import partial
 from howdah_engine.fingerprint import surroundings
 from howdah_engine.fingerprint.digests import content_of, digest_of
 from howdah_engine.fingerprint.reach import JobCode, Reach, files_in
+from howdah_engine.folds import is_fold
 from howdah_engine.formats import Pairs
 from howdah_engine.formats.reading.format import FilelessInput, Generated
-from howdah_engine.job import Definition, is_fold
+from howdah_engine.job import Definition
 from howdah_engine.jobcode.loading import shipped_with
 from howdah_engine.protocol.fingerprints import Fingerprint
 from howdah_engine.protocol.messages import Plan

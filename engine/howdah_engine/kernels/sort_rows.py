@@ -129,7 +129,7 @@ def _pack(first: Numbers, remaining: deque[Field], rows: Numbers | None = None) 
         if is_last or not free_bits or not remaining:
             return packed
         whole = remaining.popleft()
-        field = whole if rows is None else _rows_of(whole, rows)
+        field = whole if rows is None else rows_of(whole, rows)
 
 
 def _hashed_ranks(column: pa.Array) -> Numbers:
@@ -151,7 +151,7 @@ def _repeats_often(column: pa.Array) -> bool:
     return len(pc.unique(sample)) < 0.98 * len(sample)
 
 
-def _rows_of(field: Field, rows: Numbers) -> Field:
+def rows_of(field: Field, rows: Numbers) -> Field:
     return take(field, rows) if isinstance(field, pa.Array) else field.take(rows)
 
 

@@ -8,8 +8,10 @@ from typing import Any
 from howdah_engine.columnar.key_bytes import key_bytes, plain_key
 from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
-from howdah_engine.job import Function, is_fold
+from howdah_engine.folds import is_builtin_fold, is_fold
+from howdah_engine.job import Function, is_batch
 from howdah_engine.protocol.errors import JobMistake, show
+from howdah_engine.python.batch_reducer import BatchReducer
 from howdah_engine.python.calls import (
     PairStream,
     call_close,
@@ -22,12 +24,12 @@ from howdah_engine.python.key_groups import KeyGroups
 from howdah_engine.python.sinks import OutputSink, ShuffleSink, Unsortable
 from howdah_engine.python.yields import Yields
 from howdah_engine.runtime.context import Context
-from howdah_engine.shuffle.folds import fold_sorted
+from howdah_engine.shuffle.folds import folder_of
 from howdah_engine.shuffle.stages import Emit, Stages
 
 
 def as_reducer(function: Function) -> Function:
-    return (lambda key, values: (key, function(values))) if is_fold(function) else function
+    return (lambda key, values: (key, function(values))) if is_builtin_fold(function) else function
 
 
 class ReduceStages(Stages):
@@ -39,8 +41,8 @@ class ReduceStages(Stages):
         combiner = job.reducer if job.combiner is None and is_fold(job.reducer) else job.combiner
         if is_fold(job.reducer) and is_fold(combiner):
             self._order_by = None  # No code of the job's would see the order.
-        self.fold = combiner if is_fold(combiner) and self._order_by is None else None
-        self.has_combiner = combiner is not None and self.fold is None
+        self.folder = folder_of(combiner) if is_fold(combiner) and self._order_by is None else None
+        self.has_combiner = combiner is not None and self.folder is None
 
     def combine(self, batches: Iterator[PairBatch], emit: Emit) -> None:
         sink = ShuffleSink(self._context, "combiner", emit, self._order_by, Yields())
@@ -57,12 +59,19 @@ class ReduceStages(Stages):
         sink = OutputSink(context, "reducer")
         if reducer is None or is_fold(reducer):
             if reducer:
-                batches = fold_sorted(reducer, batches, is_last=True)
+                batches = folder_of(reducer).results(batches)
             for batch in batches if reducer else _with_first_keys(batches):
                 sink.put_columns(batch.key_per_pair(), batch.values)
             return
+        assert callable(reducer)
         with context.timer.user_code():
             function, close = instantiate(reducer)
+        if is_batch(reducer):
+            runner = BatchReducer(context, function)
+            runner.run(batches)
+            if close:
+                runner.finish(close)
+            return
         groups = KeyGroups(context, batches, "reducer")
         with context.progress.watching(groups.probe):
             for some in groups:

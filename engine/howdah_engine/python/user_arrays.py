@@ -1,7 +1,8 @@
 """Makes typed columns of the Arrow and NumPy arrays that a job's own code returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,25 +22,25 @@ _WIDE_TYPES = {
 }
 
 
-def count_pairs(result: Any) -> int:
-    """Count a `@batch` mapper's pairs, and raise unless it returned keys and values, or None."""
+def count_pairs(result: Any, role: str = "mapper") -> int:
+    """Count a `@batch` function's pairs, and raise unless it returned keys and values, or None."""
     if result is None:
         return 0
     if not (isinstance(result, tuple) and len(result) == 2 and is_columns(result[0])):
         what = "is a generator" if isinstance(result, Iterator) else f"returned {show(result)}"
         raise JobMistake(
-            f"The @batch mapper {what}. It must return an Arrow or NumPy array of keys, and one "
+            f"The @batch {role} {what}. It must return an Arrow or NumPy array of keys, and one "
             "of values or a single value. Write: return keys, values"
         )
     keys, values = result
     lengths = {*_lengths(keys), *(_lengths(values) if is_columns(values) else ())}
     if len(lengths) > 1:
         raise JobMistake(
-            f"The @batch mapper returned arrays of different lengths: {sorted(lengths)}. Each key "
+            f"The @batch {role} returned arrays of different lengths: {sorted(lengths)}. Each key "
             "needs one value."
         )
     if (count := lengths.pop()) and not is_columns(values):
-        _refuse_arrays_in(values)
+        _refuse_arrays_in(values, role)
     return count
 
 
@@ -64,16 +65,16 @@ def is_columns(value: Any) -> bool:
     return isinstance(value, (*_ARRAYS, list)) and getattr(value, "ndim", 1) > 0
 
 
-def _refuse_arrays_in(scalar: Any) -> None:
+def _refuse_arrays_in(scalar: Any, role: str) -> None:
     """A Series, or an array beside a scalar, would otherwise go whole to every key."""
     if isinstance(scalar, tuple | dict):
         for field in scalar.values() if isinstance(scalar, dict) else scalar:
-            _refuse_arrays_in(field)
+            _refuse_arrays_in(field, role)
     elif isinstance(scalar, range) or (
         hasattr(scalar, "__array__") and getattr(scalar, "ndim", 1) > 0
     ):
         raise JobMistake(
-            f"The @batch mapper's values hold the {type(scalar).__name__} {show(scalar, 60)}, but "
+            f"The @batch {role}'s values hold the {type(scalar).__name__} {show(scalar, 60)}, but "
             "are not an Arrow or NumPy array, nor a tuple of such arrays. Make each one, as with "
             "series.to_numpy(), table.to_struct_array() or np.full(len(keys), 1)."
         )
@@ -127,19 +128,23 @@ def _widened(array: pa.Array) -> pa.Array:
     return array
 
 
-def _restored(value: Any) -> Any:
+def with_strings(change: Callable[[str], str], value: Any) -> Any:
+    """`value`, with `change` applied to each string within it."""
     if isinstance(value, str):
-        return escape.restore(value)
+        return change(value)
     if type(value) in (list, tuple):
-        return type(value)(map(_restored, value))
+        return type(value)(with_strings(change, item) for item in value)
     if type(value) is dict:
-        return {_restored(name): _restored(field) for name, field in value.items()}
+        return dict(with_strings(change, item) for item in value.items())
     return value
+
+
+_restored = partial(with_strings, escape.restore)
 
 
 def _refuse_nanosecond_times(array: pa.Array) -> None:
     if has_nanosecond_times(array):
         raise JobMistake(
-            "The @batch mapper returned a time of day with nanoseconds, which Python's time would "
+            "A @batch function returned a time of day with nanoseconds, which Python's time would "
             "lose. Cast it to pa.int64(), or round it to microseconds."
         )

@@ -22,7 +22,6 @@ from howdah_engine.runtime import heap
 from howdah_engine.runtime.budget import Budget
 from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.progress import ProgressMeter
-from howdah_engine.shuffle.folds import fold_sorted, fold_unsorted
 from howdah_engine.shuffle.merge import RunMerger
 from howdah_engine.shuffle.runs import RunWriter
 from howdah_engine.shuffle.sorted_batch import SortedBatch
@@ -51,13 +50,16 @@ class MapBuffer:
         self._cost = 0
         self._folded_batches = 0  # This many of the first batches came from folding.
         self._folded_cost = 0
-        self._folds_early = stages.fold is not None
-        self._tally = Tally(budget, counters) if stages.fold is sum else None
+        self._folder = stages.folder
+        self._folds_early = self._folder is not None
+        self._is_sum = self._folder is not None and self._folder.is_sum
+        self._tally = Tally(budget, counters) if self._is_sum else None
         self._spills: dict[Path, dict[int, Segment]] = {}
 
     def add(self, batch: PairBatch) -> None:
         self._counters.add(Counter.MAP_OUTPUT_RECORDS, len(batch))
         self._counters.add(Counter.MAP_OUTPUT_BYTES, batch.size_bytes())
+        batch = self._folder.start(batch) if self._folder else batch
         for rest in self._tally.add(batch) if self._tally else [batch]:
             self._buffer(rest)
 
@@ -101,9 +103,9 @@ class MapBuffer:
 
     def _fold(self, first: int) -> float:
         """Fold the batches from `first` on into one, and return the share of pairs that is left."""
-        assert self._stages.fold
+        assert self._folder
         before = sum(map(len, self._batches[first:]))
-        folded = fold_unsorted(self._stages.fold, self._take_from(first), self._budget.batch_cost)
+        folded = self._folder.fold_unsorted(self._take_from(first), self._budget.batch_cost)
         self._counters.add(Counter.COMBINE_INPUT_RECORDS, before)
         self._counters.add(Counter.COMBINE_OUTPUT_RECORDS, len(folded))
         self._batches.append(folded)
@@ -113,7 +115,7 @@ class MapBuffer:
 
     def _fold_all(self) -> None:
         is_done = len(self._batches) == self._folded_batches <= 1
-        if self._stages.fold and not is_done:
+        if self._folder and not is_done:
             self._fold(0)
 
     def _spill(self) -> None:
@@ -125,7 +127,7 @@ class MapBuffer:
 
     def _write_buffer(self, writer: RunWriter) -> None:
         partitioner = self._stages.partition if self._reducers > 1 else None
-        pairs = SortedBatch(self._take_from(0), partitioner, are_distinct=self._stages.fold is sum)
+        pairs = SortedBatch(self._take_from(0), partitioner, are_distinct=self._is_sum)
         if self._stages.has_combiner:
             for partition, batches in pairs.partitions(self._budget.batch_cost):
                 writer.write(partition, self._combined(batches))
@@ -151,12 +153,12 @@ class MapBuffer:
             yield from pairs.batches(self._budget.stored_batch_cost)
 
     def _merge_spills(self, writer: RunWriter) -> None:
-        fold = self._stages.fold
+        folder = self._folder
         for partition in sorted({number for spill in self._spills.values() for number in spill}):
             segments = [spill[partition] for spill in self._spills.values() if partition in spill]
             merge = RunMerger(segments, self._budget, self._scratch, self._counters, self._progress)
             batches = merge.batches(self._budget.stored_batch_cost)
-            writer.write(partition, fold_sorted(fold, batches) if fold else batches)
+            writer.write(partition, folder.fold_sorted(batches) if folder else batches)
         for path in self._spills:
             with on_local_disk(path):
                 path.unlink()

@@ -7,7 +7,7 @@ from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch
 from howdah_engine.kernels.arrays import Numbers
-from howdah_engine.shuffle.folds import Fold
+from howdah_engine.shuffle.folds import Folder
 from howdah_engine.shuffle.partitions import by_hash
 
 Emit = Callable[[PairBatch], None]
@@ -16,7 +16,7 @@ Emit = Callable[[PairBatch], None]
 class Stages(ABC):
     """Made once per attempt. The engine calls it from one thread at a time."""
 
-    fold: Fold | None = None  # A builtin that combines the map's output.
+    folder: Folder | None = None  # It combines the map's output.
     has_combiner = False  # Whether to call `combine`.
 
     def __init__(self, reducers: int) -> None:
