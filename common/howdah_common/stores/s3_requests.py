@@ -42,6 +42,8 @@ _CREDENTIALS = (
 _ENDPOINT = "Check AWS_ENDPOINT_URL and AWS_REGION, and that this machine can reach the store"
 
 T = TypeVar("T")
+# One that has made no client has read no settings yet, so each fork may take it as its own.
+_unused_sessions: list[botocore.session.Session] = []
 
 
 class ConditionFailed(errors.Conflict):
@@ -58,6 +60,7 @@ def preload() -> None:
     config = Config(signature_version=botocore.UNSIGNED, defaults_mode="legacy")
     with suppress(exceptions.BotoCoreError, ValueError):  # Each attempt will report it.
         _session().create_client("s3", config=config).close()
+        _unused_sessions.append(_session())
 
 
 def _session() -> botocore.session.Session:
@@ -89,7 +92,8 @@ class Requests:
             response_checksum_validation="when_required",
         )
         try:
-            self.client = _session().create_client("s3", config=config)
+            session = _unused_sessions.pop() if _unused_sessions else _session()
+            self.client = session.create_client("s3", config=config)
         except ValueError:
             raise errors.UsageError(
                 "The S3 endpoint or region is not valid. Write them as in "
