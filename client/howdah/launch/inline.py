@@ -143,6 +143,9 @@ class InlineCluster:
     def _run_next(self) -> None:
         # Maps go first, since a reduce waits for its maps.
         assignment = min(self._waiting.values(), key=lambda each: each.kind is Kind.REDUCE)
+        # A compiled function would pass its breakpoints.
+        conf = {**assignment.conf, "howdah.compile": "false"}
+        assignment = assignment.model_copy(update={"conf": conf})
         job = JobFolder(self._tracker.folder / assignment.job_id)
         orders = orders_for(assignment, self._tracker, job)
         outcome = INTERRUPTED

@@ -61,6 +61,14 @@ class BadRecord:
     message: str
 
 
+@dataclass(frozen=True, slots=True)
+class Lines:
+    """Records that are an array's strings, in UTF-8 with `surrogatepass`, or their JSON values."""
+
+    array: pa.Array
+    parse_json: Callable[[str], Any] | None = None  # It raises `ValueError` for a bad record.
+
+
 @dataclass
 class ReadStats:
     """What reading has met so far. Formats add to it."""
@@ -106,6 +114,10 @@ class Batch:
     def arrow(self) -> pa.Array | pa.RecordBatch:
         """What a `@batch` mapper gets: one row per record that is not bad."""
         raise NotImplementedError
+
+    def columns(self) -> Lines | Mapping[Any, Column] | tuple[Column, Column] | None:
+        """Exactly the `records`, for the compiler, if the format has them so. Nulls may occur."""
+        return None
 
     def pairs(self) -> tuple[Column, Column] | None:
         """The default mapper's output, if the format has it as columns and no record is bad."""

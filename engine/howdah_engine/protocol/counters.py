@@ -79,6 +79,8 @@ class Counter(StrEnum):
 
     REUSED_MAPS = "REUSED_MAPS", HOWDAH, "Reused map tasks"
     REUSED_REDUCES = "REUSED_REDUCES", HOWDAH, "Reused reduce tasks"
+    COMPILED_MAPS = auto(), HOWDAH, "Compiled map tasks"
+    COMPILED_REDUCES = auto(), HOWDAH, "Compiled reduce tasks"
     SKIPPED_RECORDS = auto(), HOWDAH, "Skipped records"
     GUARDED_CELLS = auto(), HOWDAH, "CSV cells written after an apostrophe"
     UNREAD_INPUT_BYTES = auto(), HOWDAH, "Input bytes that a command left unread"

@@ -22,6 +22,18 @@ class EngineSettings(Settings):
         "The most sorted runs that are merged at once. Fewer are, if memory is short.",
         ge=2,
     )
+    compiles: bool = setting(
+        "howdah.compile",
+        True,
+        "Whether a job's Python functions run as column operations, where the result is the same.",
+    )
+    compile_min_bytes: int = setting(
+        "howdah.compile.min.bytes",
+        256 << 10,
+        "A task with less input than this compiles nothing, since that would not pay. With 0, "
+        "a task compiles all that it can, even if that is slower.",
+        ge=0,
+    )
     max_counters: int = setting(
         "mapreduce.job.counters.max",
         120,

@@ -1,0 +1,106 @@
+"""Values from and to Arrow: the arrays of an input, and the engine's own columns."""
+
+from datetime import date, datetime
+
+import numpy as np
+import pyarrow as pa
+
+from howdah_engine.columnar import columns
+from howdah_engine.compiler.room import require_room
+from howdah_engine.compiler.values import (
+    Array,
+    Constant,
+    Dicts,
+    Lists,
+    Mixed,
+    Text,
+    Tuples,
+    Value,
+    from_objects,
+    merge,
+    with_nans,
+)
+from howdah_engine.compiler.zoned import Zoned
+from howdah_engine.formats.base import Column
+from howdah_engine.kernels.arrays import holds_strings, to_arrow
+
+
+def from_arrow(array: pa.Array) -> Value:
+    """What `to_pylist` would give. Raises `ValueError` for what only that can convert."""
+    kind, types = array.type, pa.types
+    if array.null_count == len(array):
+        return Constant(None, len(array))
+    if array.null_count:
+        is_null = array.is_null().to_numpy(zero_copy_only=False)
+        nulls = np.flatnonzero(is_null), Constant(None, array.null_count)
+        return merge(len(array), [(np.flatnonzero(~is_null), from_arrow(array.drop_null())), nulls])
+    if types.is_dictionary(kind):
+        return from_arrow(array.dictionary).take(array.indices.to_numpy())
+    if holds_strings(array):
+        array.validate(full=True)
+        return Text.of(array.cast(pa.string()))
+    if types.is_boolean(kind):
+        return Array(array.to_numpy(zero_copy_only=False))
+    if types.is_integer(kind):
+        return Array(array.cast(pa.int64()).to_numpy())
+    if types.is_float32(kind) or types.is_float64(kind):
+        return with_nans(array.cast(pa.float64()).to_numpy())
+    if types.is_date32(kind) or (types.is_timestamp(kind) and kind.tz in (None, "UTC")):
+        is_date = types.is_date32(kind)
+        array = array if is_date else array.cast(pa.timestamp("us", kind.tz))
+        times = array.to_numpy(zero_copy_only=False)
+        python, numbers = date if is_date else datetime, times.view(np.int64)
+        least, most = np.array([python.min, python.max], times.dtype).view(np.int64)
+        if least <= numbers.min() and numbers.max() <= most:
+            zone = None if is_date else array[0].as_py().tzinfo
+            return Array(times) if zone is None else Zoned(Array(times), zone)
+    elif types.is_list(kind) or types.is_large_list(kind):
+        sizes = np.diff(array.offsets.to_numpy()).astype(np.intp)
+        return Lists.of(from_arrow(array.flatten()), sizes)
+    elif types.is_struct(kind) and 0 < len(set(kind.names)) == len(kind.names):
+        fields = dict(zip(kind.names, map(from_arrow, array.flatten()), strict=True))
+        return Dicts(tuple(fields), fields.__getitem__, len(array))
+    raise ValueError(kind)
+
+
+def from_column(column: pa.Array) -> Value:
+    """The values of one of the engine's columns (see `columnar/columns.py`)."""
+    if pa.types.is_union(column.type):
+        codes, variants = columns.variants_of(column)
+        parts = [(np.flatnonzero(codes == c), from_column(part)) for c, part in variants.items()]
+        return merge(len(column), parts)
+    if columns.holds_tuples(column.type):
+        return Tuples(list(map(from_column, columns.fields_of(column))))
+    if column.type == pa.string():
+        return Text.of(column)
+    if columns.is_plain(column) and column.type != pa.binary():
+        return from_arrow(column)
+    return from_objects(columns.values_of(column))
+
+
+def to_column(value: Value) -> Column:
+    """One or more lanes as a `PairSink` takes them: as the engine's column, or else as a list."""
+    column = _column(value, 0)
+    return value.objects() if column is None else column
+
+
+def _column(value: Value, depth: int) -> "pa.Array | None":
+    match value:
+        case Text():
+            return value.binary.view(pa.string())
+        case Array() if value.kind in columns.PLAIN:
+            return to_arrow(value.data) if value.kind in (int, float) else pa.array(value.data)
+        case Constant(constant) if value.kind in columns.PLAIN:
+            require_room(len(value) * len(constant) if value.kind in (str, bytes) else 0)
+            return columns.repeated(constant, len(value))
+        case Constant() if value.kind is tuple:
+            return _column(value.spread(), depth)
+        case Tuples(own) if depth < columns.MAX_DEPTH and len(own) <= columns.MAX_FIELDS:
+            fields = [_column(field, depth + 1) for field in own]
+            return None if any(field is None for field in fields) else columns.struct_of(fields)
+        case Mixed():
+            codes, parts = np.empty(len(value), np.intp), {}
+            for code, (lanes, part) in enumerate(value.parts()):
+                codes[lanes], parts[code] = code, _column(part, depth)
+            return None if any(p is None for p in parts.values()) else columns.spread(codes, parts)
+    return None

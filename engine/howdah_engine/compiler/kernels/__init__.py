@@ -1,0 +1,1 @@
+"""The table's kernels. `applying.py` says what a kernel must do."""

@@ -1,0 +1,22 @@
+"""Whether a task tries the compiler. Only one that does may import it, since that takes time."""
+
+import sys
+
+from howdah_engine.protocol.settings import EngineSettings
+from howdah_engine.runtime.context import Context
+
+
+def may_compile(context: Context, input_bytes: int) -> bool:
+    """A careful attempt never does: it must tell which record a crash was on."""
+    settings = EngineSettings.from_conf(context.assignment.conf)
+    is_large = input_bytes >= settings.compile_min_bytes
+    return settings.compiles and is_large and not context.assignment.careful
+
+
+def must_pay(context: Context) -> bool:
+    """Whether the task goes back to the interpreter if compiling turns out to be slower."""
+    return EngineSettings.from_conf(context.assignment.conf).compile_min_bytes > 0
+
+
+def log_reason(role: str, reason: object) -> None:
+    print(f"howdah: the {role} runs in Python. {reason}", file=sys.stderr)
