@@ -1,13 +1,17 @@
 """A map task, for every kind of job: read a split, map it, and sort the pairs for the reducers."""
 
+import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from howdah_engine.formats.base import Batch, Piece
 from howdah_engine.plan import read_ahead
 from howdah_engine.plan.splits import read_split
 from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.messages import MISCUT, Cause, Failure
 from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
+from howdah_engine.runtime.failures import Failed
 from howdah_engine.shuffle.map_buffer import MapBuffer
 from howdah_engine.shuffle.stages import Stages
 
@@ -28,7 +32,9 @@ def run_map(context: Context, make_stages: Callable[[], Stages]) -> int | None:
     stages, buffer = make_stages(), None
     if context.assignment.reducers:
         buffer = MapBuffer(stages, context.budget, context.scratch, counters, context.progress)
-    stages.map(input_index, _read(context, input_index, pieces), buffer.add if buffer else None)
+    cursor.stats.overrun_bytes = context.assignment.overlap_bytes
+    with _doubting_start(context, input_index, pieces[0]):
+        stages.map(input_index, _read(context, input_index, pieces), buffer.add if buffer else None)
     counters.add(Counter.SPLIT_RAW_BYTES, len(split.data))
     if pieces[0].path:
         by_scheme = _READ_FROM.get(context.host.fs.of(pieces[0].path).scheme)
@@ -36,6 +42,29 @@ def run_map(context: Context, make_stages: Callable[[], Stages]) -> int | None:
             counters.add(counter, cursor.stats.bytes_read)
     context.progress.start_phase("sort")
     return buffer.finish(context.host.map_output) if buffer else None
+
+
+@contextmanager
+def _doubting_start(context: Context, input_index: int, first: Piece) -> Iterator[None]:
+    """A map that starts within a record meets trouble that the job must not be blamed for."""
+
+    def check() -> None:
+        format = context.definition.input_format(input_index)
+        with context.progress.watching(lambda: int(time.process_time())):
+            overlap_bytes = format.find_overlap(context.host.fs, first)
+        if overlap_bytes != context.assignment.overlap_bytes:
+            failure = Failure(cause=Cause.KILLED, message=MISCUT, overlap_bytes=overlap_bytes)
+            raise Failed(failure) from None
+
+    if context.assignment.suspects:
+        check()
+    try:
+        yield
+    except Exception:
+        check()
+        raise
+    if context.skipping.count:
+        check()
 
 
 def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[Batch]:

@@ -99,6 +99,7 @@ def _outcome(context: Context, **fields: Any) -> Outcome:
         counters=context.counters.totals(context.task.counts),
         skipped=context.skipping.count,
         last_skipped=context.skipping.last,
+        overrun_bytes=context.input.stats.overrun_bytes,
         stray_bytes=context.input.stats.stray_bytes,
         hot_key=context.counters.hot_key,
         warnings=[*context.input.stats.warnings, *context.warnings],

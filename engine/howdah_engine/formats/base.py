@@ -74,6 +74,7 @@ class ReadStats:
     """What reading has met so far. Formats add to it."""
 
     bytes_read: int = 0  # It counts stored bytes, as `Piece.size_bytes` does, to measure progress.
+    overrun_bytes: int = 0  # The last record ran this far into the next piece, which omits them.
     stray_bytes: StrayBytes | None = None
     # Some `Batch.arrow()` has escaped a string, so what a mapper returns needs `escape.restore`.
     escaped: bool = False

@@ -31,24 +31,28 @@ def compression_of(path: str) -> str | None:
 
 @contextmanager
 def open_input(
-    fs: FileSystem, piece: Piece, stats: ReadStats
+    fs: FileSystem, piece: Piece, stats: ReadStats, decoder: Callable[[BinaryIO], Any] | None = None
 ) -> Iterator[tuple[BinaryIO, Callable[[], None]]]:
-    """A piece's file, decompressed, and a function that notes in `stats` how far it is read."""
+    """A piece's file, decompressed, and a function that notes in `stats` how far it is read.
+
+    `decoder` may make the stream that decompresses the stored file.
+    """
     reach = stats.meter(piece)
     with fs.open(piece.path, piece.version) as stored:
         file = stored
         if piece.end and (compression := compression_of(piece.path)):
-            raw = Decompressed(stored, piece.path, compression)
+            raw = Decompressed(stored, piece.path, compression, decoder and decoder(stored))
             file = cast(BinaryIO, io.BufferedReader(raw, _READ_BYTES))
         yield file, lambda: reach(piece.end if stored.closed else stored.tell())
     reach(piece.end)
 
 
 class Decompressed(io.RawIOBase):
-    def __init__(self, stored: BinaryIO, path: str, compression: str) -> None:
+    def __init__(self, stored: BinaryIO, path: str, compression: str, stream: Any = None) -> None:
         self._path, self._compression, self._offset = path, compression, 0
-        self._stream: Any
-        if compression == "gzip":
+        if stream:
+            self._stream = stream
+        elif compression == "gzip":
             import gzip
 
             self._stream = gzip.GzipFile(fileobj=stored)

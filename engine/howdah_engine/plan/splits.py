@@ -27,9 +27,8 @@ from howdah_common.fs.filesystem import BlockLocation, FileStatus, FileSystem
 from howdah_common.fs.urls import common_folder
 from howdah_common.sizes import format_size
 from howdah_engine.formats.base import FolderFile, Piece, ReadStats
-from howdah_engine.formats.compression import compression_of
 from howdah_engine.formats.errors import BadInput
-from howdah_engine.formats.reading.format import SLOP, FilelessInput, InputFormat
+from howdah_engine.formats.reading.format import SLOP, FilelessInput, InputFormat, is_cuttable
 from howdah_engine.formats.settings import SplitSettings
 from howdah_engine.formats.tables.folder_columns import folder_columns
 from howdah_engine.plan import read_ahead
@@ -108,7 +107,7 @@ def make_splits(
     size_bytes = _split_size(total_bytes, settings)
 
     # Cutting a huge file into tiny pieces would use up the memory before any split is counted.
-    cuttable_bytes = (f.size_bytes for f in files if not compression_of(f.path))
+    cuttable_bytes = (f.size_bytes for f in files if is_cuttable(f.path, is_lines=True))
     if max(cuttable_bytes, default=0) > 2 * size_bytes * settings.max_splits:
         raise _too_many(settings, size_bytes)
 

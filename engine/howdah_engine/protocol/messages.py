@@ -118,6 +118,7 @@ class Assignment(Message):
     table_schema: bytes = b""
     merge: "Merge | None" = None
     split: Split | None = None
+    overlap_bytes: int = 0  # So many at the split's start belong to an earlier map's last record.
     resuming: Resuming | None = None
     # Where this attempt alone writes its share of the output. The attempt makes the folder.
     attempt_output: str
@@ -147,6 +148,9 @@ class Culprit(Message):
     rows: int = 1  # If over 1, the record is only the first of a `@batch` mapper's batch.
 
 
+MISCUT = "Its split started within a record, so the map ran again from that record's end."
+
+
 class Failure(Message):
     cause: Cause
     message: str  # The cause and the next step, with no traceback.
@@ -157,6 +161,7 @@ class Failure(Message):
     blameless: bool = False  # Any node would have met it, as when the block store is full.
     log_tail: str = ""
     batch_limits: list[BatchLimit] = []  # With these, another attempt would get past it.
+    overlap_bytes: int | None = None  # The map's true one, if it was given another.
 
 
 class StrayBytes(Message):
@@ -204,6 +209,7 @@ class Outcome(Message):
     requirements: list[str] = []  # The attempt asks its tracker to run it again with these.
     manifest: Manifest | None = None  # A map or a reduce that succeeded has one.
     checksum: int | None = None  # It covers a map's output for the reducers.
+    overrun_bytes: int = 0  # How far a map's last record ran beyond its split.
     skipped: int = 0
     last_skipped: Failure | None = None
     columns: dict[str, Columns] = {}  # By the output's name, which is "" for the main one.

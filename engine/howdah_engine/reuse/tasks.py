@@ -133,7 +133,8 @@ class TaskWork:
         if not assignment.split:
             return [digest(assignment.user, key, assignment.index) for key in keys.reduce]
         position = (assignment.index, assignment.maps) if keys.by_position else ()
-        return [digest(assignment.user, k, assignment.split.identity, position) for k in keys.map]
+        records = assignment.split.identity, assignment.overlap_bytes
+        return [digest(assignment.user, key, records, position) for key in keys.map]
 
     def _name(self) -> str:
         assignment, split = self._assignment, self._assignment.split

@@ -13,11 +13,10 @@ from howdah_common.errors import UsageError
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_common.fs.globs import is_hidden
 from howdah_engine.formats.base import Batch, Piece, ReadStats
-from howdah_engine.formats.compression import compression_of
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.lines.format import LineFormat
 from howdah_engine.formats.lines.line_reader import Chunk, LineReader, can_cut
-from howdah_engine.formats.reading.format import SLOP, pieces_at
+from howdah_engine.formats.reading.format import SLOP, is_cuttable, pieces_at
 from howdah_engine.formats.settings import SplitSettings
 from howdah_engine.kernels.arrays import Numbers, offsets_of, to_arrow
 from howdah_engine.plan.listing import Listing
@@ -110,7 +109,13 @@ class StreamingInput(LineFormat, SizedByWholeInput):
     @_with_streaming_advice()
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         whole = pieces_at(file, [])
-        if compression_of(file.path):
+        config = self._config
+        # In the middle of a bz2 file nothing tells a line's offset, or its number.
+        needs_places = config.source is Source.N_LINES or (
+            config.source is Source.TEXT
+            and not (config.ignores_key and isinstance(config.mapper, str))
+        )
+        if not is_cuttable(file.path, is_lines=not needs_places):
             return whole
         if self._config.source is Source.N_LINES:
             starts = list(islice(self._group_starts(fs, whole[0]), self._limits.max_splits + 1))

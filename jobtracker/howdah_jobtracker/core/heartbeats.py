@@ -149,6 +149,7 @@ def _assignment(cluster: ClusterState, attempt: Attempt) -> Assignment:
         libraries=job.plan.libraries if job.plan else None,
         merge=task.retry_state.merge,
         split=task.split,
+        overlap_bytes=task.retry_state.overlap_bytes,
         resuming=resuming.orders_for(task),
         attempt_output=attempt_folder(request.output, job.id, attempt.id),
         careful=attempt.careful,

@@ -69,6 +69,7 @@ class RetryState(Message):
     rejection: str = ""  # Why a stale map's files must not be published, if they must not.
     merge: Merge | None = None  # Its columns differed from other tasks'.
     merges: int = 0
+    overlap_bytes: int = 0
 
 
 class TrackerRecord(Message):

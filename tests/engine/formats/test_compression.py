@@ -24,13 +24,13 @@ each_packer = pytest.mark.parametrize(("extension", "pack"), PACKERS.items(), id
 
 
 @each_packer
-def test_every_member_is_read_in_one_map(tmp_path, extension, pack):
+def test_every_member_is_read(tmp_path, extension, pack):
     data, stats = pack(b"a\nb") + pack(b"") + pack(b"c\n" * 50_000), ReadStats()
     path = saved(tmp_path, data, f"in{extension.upper()}")
     assert read(path, Text(), 5, stats=stats, batch_bytes=999) == ["a", "bc", *["c"] * 49_999]
     assert stats.bytes_read == len(data)
     assert places_of(path, Text(), batch_bytes=999)[-1] == f"{path}, line 50001"
-    assert [split.unsplittable for split in splits_of(path, Text(), 5)] == [True]
+    assert splits_of(path, Text(), 5)[0].unsplittable == (extension != ".bz2")
 
 
 @each_packer

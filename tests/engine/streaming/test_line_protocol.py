@@ -245,3 +245,12 @@ def test_a_keys_lines_reach_the_reducer_in_input_order_however_they_repeat(strea
     for counter in ("Map output", "Reduce input", *(["Combine output"] if combiner else [])):
         assert f"{counter} records={len(lines)}\n" in ran.log
     assert f"Reduce input groups={len(dict(pairs))}\n" in ran.log
+
+
+def test_a_bz2_file_is_split_unless_the_mapper_would_see_offsets(stream, write):
+    write({"in.bz2": b"".join(map(bz2.compress, [b"one\ntw", b"o\nthree\n", b"four\n"]))})
+    ran = stream("-mapper", "cat", *MAP_ONLY, input="in.bz2", maps=3)
+    assert len(ran.parts) == 3 and ran.data == b"one\t\ntwo\t\nthree\t\nfour\t\n"
+    conf = {"stream.map.input.ignoreKey": "false"}
+    ran = stream("-mapper", "cat", *MAP_ONLY, input="in.bz2", maps=3, conf=conf)
+    assert ran.parts == [b"0\tone\n4\ttwo\n8\tthree\n14\tfour\n"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 from howdah_common.fs.filesystem import FileStatus, FileSystem
@@ -40,9 +41,14 @@ class Csv(CsvOptions):
         [whole] = pieces_at(file, [])
         if self.charset.transcoded or not (cuts := even_cuts(fs, file, size_bytes)):
             return [whole]
-        from howdah_engine.formats.csv.reader import cut_between_records
+        from howdah_engine.formats.csv.reader import cut_file
 
-        return pieces_at(file, *cut_between_records(self, self.lines(fs, whole, ReadStats()), cuts))
+        return pieces_at(file, *cut_file(self, self.lines(fs, whole, ReadStats()), cuts))
+
+    def find_overlap(self, fs: FileSystem, piece: Piece) -> int:
+        from howdah_engine.formats.csv.reader import find_overlap
+
+        return find_overlap(self, self.lines(fs, piece, ReadStats()))
 
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
@@ -50,6 +56,12 @@ class Csv(CsvOptions):
         from howdah_engine.formats.csv.reader import read_batches
         from howdah_engine.formats.tables.folder_rows import with_folder_columns
 
+        taken = min(stats.overrun_bytes, piece.size_bytes)
+        stats.overrun_bytes, stats.bytes_read = (
+            stats.overrun_bytes - taken,
+            stats.bytes_read + taken,
+        )
+        piece = replace(piece, start=piece.start + taken)
         return with_folder_columns(
             read_batches(self, self.lines(fs, piece, stats), batch_bytes), piece, self.types, stats
         )

@@ -6,13 +6,14 @@ As in Python's `csv`, a quote opens only at the start of a field, and is plain t
     2,"say ""hi""     The quote opens a field, and a doubled one does not close it,
     3,now"            so this line belongs to record 2.
 
-The last line alone looks like a record. So a reader must always come from a known record start.
+The last line alone looks like a record. So a reader must come from a known record start.
 """
 
 import csv
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -88,13 +89,24 @@ class Quoting:
             or self._quoted.sub("", line).count(self._separator) in self._separator_counts
         )
 
-    def whole_records(self, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-        """The same lines, in chunks that end between records. `chunks` starts between two."""
+    def whole_records(
+        self, reader: LineReader, chunks: Iterator[Chunk], further: Iterator[Chunk]
+    ) -> Iterator[Chunk]:
+        """The same lines, in chunks that end between records. `chunks` starts between two.
+
+        If it ends within a record, the rest of that record is taken from `further`.
+        """
         held: list[Chunk] = []
-        for chunk in chunks:
+
+        def needed() -> Iterator[tuple[Chunk, bool]]:
+            yield from zip(chunks, repeat(True))
+            while held and (chunk := next(further, None)):
+                yield chunk, False
+
+        for chunk, is_own in needed():
             if held:
-                rest = self._record.match(self._quote + chunk.data)
-                head, chunk = chunk.cut(rest.end() - 1 if rest else len(chunk.data), reader.ends)
+                rest = self.rest_of_record(chunk.data)
+                head, chunk = chunk.cut(rest or len(chunk.data), reader.ends)
                 held.append(head)
                 if chunk.offset - held[0].offset - len(held[0].data) > line_reader.MAX_RECORD_BYTES:
                     limit = format_size(line_reader.MAX_RECORD_BYTES)
@@ -103,7 +115,9 @@ class Quoting:
                     continue
                 yield Chunk.join(held)
                 held = []
-            if self._open_quote(chunk.data, 0, len(chunk.data)) is not None:
+            if not is_own:
+                break
+            if self.ends_in_quotes(chunk.data, False):
                 held = [chunk]
             elif chunk.data:
                 yield chunk
@@ -111,19 +125,20 @@ class Quoting:
             last = Chunk.join(held)
             # A cut last line is one bad record, and so is a stray quote above whole rows. To skip
             # other lines as one would lose them.
-            if reader.ends.count(last.data[self._open_quote(last.data, 0, len(last.data)) :]) > 1:
+            if reader.ends.count(last.data[self._open_quote(last.data) :]) > 1:
                 text = reader.charset.decode(last.data, "", 0, ReadStats())
                 [(_, record)] = deque(self.records(text), 1)
                 if not self.swallows_rows(record, is_sound=False):
                     raise self._unclosed(reader, held[0], "before the end of the file")
             yield last
 
-    def record_start(self, data: bytes, known: int, line_start: int) -> int:
-        """Where the first record from `line_start` on starts, given that one starts at `known`."""
-        if (quote := self._open_quote(data, known, line_start)) is None:
-            return line_start
-        rest = self._record.match(data, quote)
-        return rest.end() if rest else len(data)
+    def ends_in_quotes(self, lines: bytes, starts_in_quotes: bool) -> bool:
+        return self._open_quote(self._quote + lines if starts_in_quotes else lines) is not None
+
+    def rest_of_record(self, lines: bytes) -> int | None:
+        """How many bytes of `lines`, which start inside quotes, end the record, if they do."""
+        rest = self._record.match(self._quote + lines)
+        return rest.end() - 1 if rest else None
 
     def records(self, text: str) -> Iterator[tuple[int, str]]:
         """Each record's offset, and its text. `text` must hold whole records."""
@@ -148,17 +163,16 @@ class Quoting:
             return True  # No quote is plain text, as is usual, and counting them is enough.
         return self._regular.fullmatch(data) is not None
 
-    def _open_quote(self, data: bytes, start: int, end: int) -> int | None:
-        """The quote that is still open at the line start `end`. None is open at `start`."""
-        if not self._quote or data.find(self._quote, start, end) < 0:
+    def _open_quote(self, lines: bytes) -> int | None:
+        """The quote that is still open after `lines`, if none is open before them."""
+        if not self._quote or (last := lines.rfind(self._quote)) < 0:
             return None
-        if closed := self._never_opens.search(data, max(start, end - _TAIL_BYTES), end):
-            start = closed.end()
-        scanned = self._up_to_open_quote.match(data, start, end)
-        return scanned.end() if scanned and scanned.end() < end else None
+        closed = self._never_opens.search(lines, max(0, last - _TAIL_BYTES))
+        scanned = self._up_to_open_quote.match(lines, closed.end() if closed else 0)
+        return scanned.end() if scanned and scanned.end() < len(lines) else None
 
     def _unclosed(self, reader: LineReader, chunk: Chunk, where: str) -> BadInput:
-        quote = self._open_quote(chunk.data, 0, len(chunk.data)) or 0
+        quote = self._open_quote(chunk.data) or 0
         line = reader.ends.count(chunk.data[: quote + 1]) - 1
         return BadInput(
             f"{reader.place(chunk, line)}: a quote opens a field, and nothing closes it {where}. "

@@ -15,6 +15,7 @@ import pyarrow.csv
 
 from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
 from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, as_list, bad_among
+from howdah_engine.formats.csv.cutting import cut_between_records, record_start
 from howdah_engine.formats.csv.formulas import unguarded
 from howdah_engine.formats.csv.header import TITLE_ADVICE, Header, read_header
 from howdah_engine.formats.csv.options import CsvOptions
@@ -26,7 +27,7 @@ from howdah_engine.formats.reading.batches import record_batch
 from howdah_engine.formats.tables.cells import CELL_ERRORS, CellType
 from howdah_engine.kernels.arrays import binary_scalar, offsets_of, take
 
-_SCAN_BYTES = 1 << 20
+_HEADER_BYTES = 16 << 10
 _WORTH_ARROW_BYTES = 2048  # Starting Arrow's parser costs as much as parsing this much without.
 _QUOTE_ADVICE = " If quotes are plain text in this file, pass quote=None."
 
@@ -36,35 +37,34 @@ def _quoting(header: Header, quote: str) -> Quoting:
     return Quoting(header.separator, quote, header.spaced, len(header.names), header.width)
 
 
-def cut_between_records(
+def cut_file(
     format: CsvOptions, reader: LineReader, cuts: list[int]
 ) -> tuple[list[int], Header | None]:
-    """Move each cut forward to the start of a record. Only a scan from the top finds those."""
-    header, chunks = _rows(format, reader, _SCAN_BYTES)
+    """The cuts, moved forward to the starts of records, and the header that all pieces need."""
+    header, _ = _rows(format, reader, _HEADER_BYTES)
     if not header:
         return [], None
-    quoting, moved, wanted = _quoting(header, format.quote_character), [], cuts[::-1]
-    for chunk in quoting.whole_records(reader, chunks):
-        start = 0
-        while wanted and (position := wanted[-1] - chunk.offset) < len(chunk.data):
-            wanted.pop()
-            if position > start:
-                end = reader.ends.pattern.search(chunk.data, position - 1)
-                start = quoting.record_start(
-                    chunk.data, start, end.end() if end else len(chunk.data)
-                )
-            if chunk.offset + start > header.rows_offset:
-                moved.append(chunk.offset + start)
-        if not wanted:
-            break
-    return moved, header
+    quoting = _quoting(header, format.quote_character)
+    return cut_between_records(reader, header, quoting, cuts), header
+
+
+def find_overlap(format: CsvOptions, reader: LineReader) -> int:
+    start, header = reader.piece.start, reader.piece.detail
+    if not (start and isinstance(header, Header)):
+        return 0
+    quoting = _quoting(header, format.quote_character)
+    return record_start(reader, header, quoting, header.rows_offset, start, may_guess=False) - start
 
 
 def read_batches(format: CsvOptions, reader: LineReader, batch_bytes: int) -> Iterator[Batch]:
     header, chunks = _rows(format, reader, batch_bytes)
     if header:
-        parser = _Parser(format, header, reader.piece.path)
-        for chunk in parser.quoting.whole_records(reader, chunks):
+        piece = reader.piece
+        parser = _Parser(format, header, piece.path)
+        further = reader.lines_from(piece.end, batch_bytes) if piece.detail else iter(())
+        for chunk in parser.quoting.whole_records(reader, chunks, further):
+            if piece.detail:
+                reader.stats.overrun_bytes = max(0, chunk.offset + len(chunk.data) - piece.end)
             batch = _CsvBatch(parser, reader, chunk)
             # A stray quote may have made one chunk of very many rows.
             yield from filter(

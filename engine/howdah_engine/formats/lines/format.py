@@ -23,7 +23,7 @@ class LineFormat(InputFormat):
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         from howdah_engine.formats.lines.line_reader import can_cut
 
-        cuts = even_cuts(fs, file, size_bytes)
+        cuts = even_cuts(fs, file, size_bytes, is_lines=True)
         pieces = pieces_at(file, cuts if cuts and can_cut(self.charset, self.line_end) else [])
         if len(pieces) > 1:  # Only the first piece would notice, while the others read nonsense.
             self.lines(fs, pieces[0], ReadStats()).check_start()

@@ -9,10 +9,15 @@ With cuts at 5 and 8:
 
 Piece 0 reads "ab", and "cdef" to its end beyond the cut. No line starts in piece 1. Piece 2 looks
 at the byte before its own first, finds a line end there, and so reads "gh".
+
+A piece of a `.bz2` file cannot look back. So it leaves its first line, whole or not, to the piece
+before it, and its offsets and line numbers count from its own start.
 """
 
+import io
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import BinaryIO
@@ -25,6 +30,7 @@ from howdah_common.sizes import format_size
 from howdah_engine.formats.base import Piece, ReadStats
 from howdah_engine.formats.compression import compression_of, open_input
 from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.lines.bz2_blocks import Blocks
 from howdah_engine.formats.lines.decoding import UTF8_MARK, Charset, Transcoded
 from howdah_engine.formats.lines.signatures import refuse_other_formats
 from howdah_engine.kernels.arrays import binary_array, cut_ranges
@@ -90,7 +96,7 @@ class Chunk:
     """Whole lines with their ends, as the file has them. The file's last line may lack its end."""
 
     data: bytes
-    offset: int  # It counts from the start of the file, once that is decompressed.
+    offset: int  # It counts decompressed bytes, from the start of what `LineReader.name` names.
     lines_before: int  # It counts from the start of the piece.
     line_count: int
 
@@ -121,20 +127,30 @@ class LineReader:
         self.ends = _line_ends(charset, line_end)
         self._line_end = line_end
         self._first_offset = 0
+        self._stop: int | None = None  # The piece's last line starts before this, if it is set.
+        self._counts_afresh = bool(piece.start and compression_of(piece.path))
+        self.name = piece.path + f" (the part from byte {piece.start})" * self._counts_afresh
 
-    def chunks(self, chunk_bytes: int) -> Iterator[Chunk]:
-        with open_input(self.fs, self.piece, self.stats) as (file, note_progress):
-            offset, stop = self._bounds(file)
-            self._first_offset = offset
+    def chunks(self, chunk_bytes: int) -> Generator[Chunk, None, None]:
+        with open_input(self.fs, self.piece, self.stats, self._blocks) as (file, note_progress):
+            offset = self._first_offset = self._seek_start(file)
             lines_before = 0
-            for data in self._whole_lines(file, offset, stop, chunk_bytes):
+            for data in self._whole_lines(file, offset, chunk_bytes):
                 note_progress()
-                if not offset and data.startswith(UTF8_MARK):
+                if not offset and self._counts_afresh:
+                    end = self.ends.pattern.search(data)
+                    offset = end.end() if end else len(data)
+                    data = data[offset:]
+                elif not offset and data.startswith(UTF8_MARK):
                     data, offset = data.removeprefix(UTF8_MARK), len(UTF8_MARK)
                 if data:
                     chunk = Chunk(data, offset, lines_before, self.ends.count(data))
                     offset, lines_before = offset + len(data), lines_before + chunk.line_count
                     yield chunk
+
+    def lines_from(self, offset: int, chunk_bytes: int) -> Generator[Chunk, None, None]:
+        """The lines of an uncompressed file that start at `offset` or later, in whatever piece."""
+        return self._reader_of(offset, sys.maxsize).chunks(chunk_bytes)
 
     def check_start(self) -> None:
         """Refuse a file that is not text in this encoding, without reading its lines."""
@@ -143,29 +159,47 @@ class LineReader:
 
     def decode(self, data: bytes, offset: int) -> str:
         """Decode bytes from `offset` in the file, and note any stray ones."""
-        return self.charset.decode(data, self.piece.path, offset, self.stats)
+        return self.charset.decode(data, self.name, offset, self.stats)
 
     def place(self, chunk: Chunk, line: int) -> str:
         """Where a chunk's line lies. A piece that starts mid-file reads all before it, once."""
-        return f"{self.piece.path}, line {self._lines_before + chunk.lines_before + line + 1}"
+        return f"{self.name}, line {self._lines_before + chunk.lines_before + line + 1}"
 
     @cached_property
     def _lines_before(self) -> int:
-        if not self.piece.start:
+        if not self.piece.start or self._counts_afresh:
             return 0
-        earlier = replace(self.piece, start=0, end=self._first_offset)
-        reader = LineReader(self.fs, earlier, self.charset, self._line_end, ReadStats())
-        return sum(chunk.line_count for chunk in reader.chunks(_COUNT_BYTES))
+        earlier = self._reader_of(0, self._first_offset)
+        return sum(chunk.line_count for chunk in earlier.chunks(_COUNT_BYTES))
 
-    def _bounds(self, file: BinaryIO) -> tuple[int, int | None]:
-        """Where this piece's lines start, and where the last of them starts at the latest."""
+    def _reader_of(self, start: int, end: int) -> "LineReader":
+        piece = replace(self.piece, start=start, end=end)
+        return LineReader(self.fs, piece, self.charset, self._line_end, ReadStats())
+
+    def _blocks(self, stored: BinaryIO) -> Blocks | None:
+        """What decompresses the piece, unless it is a whole file."""
+
+        def stop_after(own_bytes: int) -> None:
+            self._stop = own_bytes + len(self.ends.end)
+
+        start, end = self.piece.start, self.piece.end
+        if compression_of(self.piece.path) != "bz2":
+            return None
+        is_whole = stored.seek(0, io.SEEK_END) == end and not start
+        stored.seek(start)
+        return None if is_whole else Blocks(stored, start, end, stop_after)
+
+    def _seek_start(self, file: BinaryIO) -> int:
+        """Go to where this piece's lines start, and note where they stop, if that is known yet."""
         start, end = self.piece.start, self.piece.end
         if compression_of(self.piece.path) or not can_cut(self.charset, self._line_end):
-            return 0, None
+            return 0
+        self._stop = end
         if start:
             start = self._line_start(file, start, give_up=end)
-            file.seek(start)
-        return start, end
+            if start < end:
+                file.seek(start)
+        return start
 
     def _line_start(self, file: BinaryIO, offset: int, give_up: int) -> int:
         """The first start of a line from `offset` on, or else some offset from `give_up` on."""
@@ -177,21 +211,19 @@ class LineReader:
             match = self.ends.pattern.search(data)
             if match and match.start() < _PROBE_BYTES:
                 return position + match.end()
-            position += _PROBE_BYTES
+            position = position + _PROBE_BYTES if data else give_up
         return give_up
 
-    def _whole_lines(
-        self, file: BinaryIO, offset: int, stop: int | None, chunk_bytes: int
-    ) -> Iterator[bytes]:
-        """Runs of whole lines, to the end of the last line that starts before `stop`."""
+    def _whole_lines(self, file: BinaryIO, offset: int, chunk_bytes: int) -> Iterator[bytes]:
+        """Runs of whole lines, to the end of the piece's last one."""
         if transcoded := self.charset.transcoded:
             self.check_start()
         source = Transcoded(file, self.charset, self.piece.path, self.stats) if transcoded else file
         pending = b""
-        while stop is None or offset < stop:
+        while (stop := self._stop) is None or offset < stop:
             # A long line doubles each read, which keeps the time to gather it linear.
             wanted = chunk_bytes if stop is None else min(chunk_bytes, stop - offset + _PROBE_BYTES)
-            is_start = not offset and not pending
+            is_start = not (offset or pending or self.piece.start)
             wanted = max(wanted, len(pending), _PROBE_BYTES if is_start else 1)
             wanted = min(wanted, max(MAX_RECORD_BYTES - len(pending), _PROBE_BYTES))
             fresh = source.read(wanted)
@@ -201,7 +233,7 @@ class LineReader:
                 self._refuse_other_formats(fresh)
             data = pending + fresh
             length = len(data) if at_end else self.ends.whole_lines(data)
-            if stop is not None and offset + length > stop:
+            if (stop := self._stop) is not None and offset + length > stop:
                 last = self.ends.pattern.search(data, max(0, stop - offset - len(self.ends.end)))
                 length = last.end() if last else length
             if length:
@@ -211,7 +243,7 @@ class LineReader:
             pending, offset = data[length:], offset + length
             if len(pending) > MAX_RECORD_BYTES:
                 raise BadInput(
-                    f"{self.piece.path} has a line of over {format_size(MAX_RECORD_BYTES)}, the "
+                    f"{self.name} has a line of over {format_size(MAX_RECORD_BYTES)}, the "
                     f"limit for one record, at offset {offset}. If its records end in some other "
                     "way, say how with Text(line_end=...), or write an InputFormat."
                 )

@@ -43,6 +43,10 @@ class InputFormat:
         """Cut a file into pieces of about `size_bytes`."""
         return pieces_at(file, [])
 
+    def find_overlap(self, fs: FileSystem, piece: Piece) -> int:
+        """How many bytes at a piece's start belong to the record before it. This may be slow."""
+        return 0
+
     def settle_batch_types(self, fs: FileSystem, files: Sequence[FileStatus]) -> None:
         """Learn column types from all files that `@batch` mappers will read, before any is cut."""
 
@@ -129,13 +133,20 @@ class Generated(FilelessInput):
         stats.bytes_read += piece.size_bytes
 
 
-def even_cuts(fs: FileSystem, file: FileStatus, size_bytes: int) -> list[int]:
-    """The offsets inside a file at which to cut it: none if it is small or compressed.
+def is_cuttable(path: str, is_lines: bool) -> bool:
+    """Of compressed files, only lines in bz2 can be read from the middle."""
+    return compression_of(path) in ((None, "bz2") if is_lines else (None,))
+
+
+def even_cuts(
+    fs: FileSystem, file: FileStatus, size_bytes: int, is_lines: bool = False
+) -> list[int]:
+    """The offsets inside a file at which to cut it: none if it is small or cannot be cut.
 
     Each block is cut evenly. With blocks of 64 and 30 MiB, a size of 20 MiB cuts the first into
     four and the second into two: at 16, 32, 48, 64 and 79 MiB.
     """
-    if file.size_bytes <= size_bytes or compression_of(file.path):
+    if file.size_bytes <= size_bytes or not is_cuttable(file.path, is_lines):
         return []
     [blocks] = fs.locations([file.path])
     cuts: list[int] = []

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from howdah_engine.formats import BadRecord, Csv
 from howdah_engine.formats.arrow.escape import restore
 from howdah_engine.formats.base import ReadStats
-from howdah_engine.formats.csv import quoting, reader
+from howdah_engine.formats.csv import cutting, quoting, reader
 from howdah_engine.formats.errors import BadInput, UnwritableRecord
 from howdah_engine.formats.lines import line_reader
 from tests.engine.formats.helpers import (
@@ -77,7 +77,7 @@ def test_any_text_gives_one_result_at_every_size(tmp_path, monkeypatch, header, 
         whole = result()
     with monkeypatch.context() as patch:
         patch.setattr(line_reader, "_PROBE_BYTES", 3)
-        patch.setattr(reader, "_SCAN_BYTES", step)
+        patch.setattr(cutting, "LOOK_BACK_BYTES", step)
         patch.setattr(quoting, "_TAIL_BYTES", step)
         assert result(size, batch_bytes=step) == whole
     if isinstance(whole, tuple) and not any(isinstance(each, BadRecord) for each in whole[0]):
