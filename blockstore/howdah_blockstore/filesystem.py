@@ -19,6 +19,9 @@ class StoreFileSystem(RenamingFileSystem):
     def __init__(self, client: StoreClient) -> None:
         self.client = client
 
+    def close(self) -> None:
+        self.client.close()
+
     def status(self, path: str) -> FileStatus:
         return _status(self.client.status(path))
 

@@ -1,6 +1,7 @@
 """What a TaskTracker says to its attempts' processes, and to reducers on other nodes."""
 
 import struct
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated
 
@@ -78,11 +79,22 @@ class Orders(Message):
 
     @property
     def job(self) -> JobFolder:
-        return JobFolder(Path(self.job_folder))
+        return _job_folder(self.job_folder)
 
     @property
     def folder(self) -> AttemptFolder:
-        return self.job.attempt(self.assignment.attempt_id)
+        return _attempt_folder(self.job_folder, self.assignment.attempt_id)
+
+
+# An attempt asks for its folders many times, and each has several paths to make.
+@lru_cache(64)
+def _job_folder(path: str) -> JobFolder:
+    return JobFolder(Path(path))
+
+
+@lru_cache(64)
+def _attempt_folder(job_folder: str, attempt_id: str) -> AttemptFolder:
+    return _job_folder(job_folder).attempt(attempt_id)
 
 
 class Report(Message):

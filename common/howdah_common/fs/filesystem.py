@@ -120,6 +120,9 @@ class FileSystem(ABC):
     def read_ahead(self, spans: Sequence[Span], memory_bytes: int = 0) -> None:  # noqa: B027
         """These spans are about to be read, in this order. So much memory may hold them."""
 
+    def close(self) -> None:  # noqa: B027 - Most hold nothing.
+        """Let go of connections and threads."""
+
     def find(self, path: str) -> FileStatus | None:
         try:
             return self.status(path)

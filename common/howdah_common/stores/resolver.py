@@ -34,6 +34,10 @@ class Resolver(FileSystem):
                 self._by_root[root] = _connect(root)
             return self._by_root[root]
 
+    def close(self) -> None:
+        for fs in (self.own, *self._by_root.values()):
+            fs.close()
+
     def status(self, path: str) -> FileStatus:
         return self.of(path).status(path)
 

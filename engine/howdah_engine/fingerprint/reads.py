@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, wraps
 from itertools import takewhile
-from pathlib import PurePath
 from types import FrameType
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from howdah_engine.fingerprint import audit
 from howdah_engine.fingerprint.digests import digest_of, version_of
 from howdah_engine.fingerprint.surroundings import (
     ABSOLUTE_PATH,
@@ -78,7 +78,6 @@ def changed_read(reads: Reads, assignment: Assignment, host: Host) -> str:
 
 @contextmanager
 def recording(assignment: Assignment, host: Host) -> Iterator["Recorder"]:
-    """Only for a process that ends with its attempt, since an audit hook cannot be removed."""
     recorder = Recorder(assignment, host)
     with recorder.watching():
         yield recorder
@@ -131,7 +130,6 @@ class Recorder:
         self._busy: set[int] = set()  # These threads are noting a read, and so read by themselves.
         folders = (host.package_folder, host.scratch_folder, os.getcwd())
         self._own_folders = tuple(f"{f(p)}/" for p in folders for f in (str, os.path.realpath))
-        self._above_own = {str(p) for folder in self._own_folders for p in PurePath(folder).parents}
         self._last_module = next(reversed(sys.modules))
         self._split = assignment.split
         self._made: set[str] = set()
@@ -152,10 +150,6 @@ class Recorder:
             "os.fork": self._lose_track,
         }
 
-        def hook(event: str, arguments: tuple[Any, ...]) -> None:
-            if event in handlers and self._is_watching:
-                handlers[event](*arguments)
-
         with ExitStack() as undo:
 
             def replace(holder: Any, name: str, value: Any) -> None:
@@ -163,12 +157,12 @@ class Recorder:
                 setattr(holder, name, value)
 
             for name in ("stat", "lstat", "access"):
-                replace(os, name, self._wrapped_look(getattr(os, name)))
+                replace(os, name, self._wrapped_look(getattr(os, name), undo))
             replace(os.path, "expanduser", self._wrapped_expansion(os.path.expanduser))
             replace(os.environ, "__class__", self._noting_variables())
             for name, value in self._task_properties().items():
                 replace(Task, name, value)
-            sys.addaudithook(hook)
+            undo.enter_context(audit.auditing(handlers))
             self._is_watching = True
             undo.callback(setattr, self, "_is_watching", False)
             yield
@@ -223,7 +217,7 @@ class Recorder:
         if not self._is_watching or self._has_lost_track or threading.get_ident() in self._busy:
             return False
         frame: FrameType | None = sys._getframe()
-        while frame and frame.f_code.co_filename == __file__:
+        while frame and frame.f_code.co_filename in (__file__, audit.__file__):
             frame = frame.f_back
         if frame and frame.f_code.co_filename.startswith("<frozen importlib"):
             return False
@@ -233,7 +227,7 @@ class Recorder:
             if module.startswith("howdah_common."):  # A job's format is handed a file system.
                 is_howdahs = True
             elif is_howdahs_module(module):
-                if module != __name__:
+                if module not in (__name__, audit.__name__):
                     return module.startswith(callers) and not is_howdahs
             elif not is_installed(frame.f_code.co_filename):
                 return True
@@ -301,20 +295,22 @@ class Recorder:
                 for name in re.findall(r"\$\{?([A-Za-z_]\w*)", text):
                     os.environ.get(name)
 
-    def _wrapped_look(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def _wrapped_look(self, function: Callable[..., Any], undo: ExitStack) -> Callable[..., Any]:
         @wraps(function)
         def look(path: Any, *more: Any, **options: Any) -> Any:
             self._looked(path)
             return function(path, *more, **options)
 
-        for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            able.update([look] * (function in able))
-        os.supports_effective_ids.update([look] * (function in os.supports_effective_ids))
+        for option in ("dir_fd", "fd", "follow_symlinks", "effective_ids"):
+            if function in (able := getattr(os, f"supports_{option}")):
+                able.add(look)
+                undo.callback(able.discard, look)
         return look
 
     def _looked(self, path: Any) -> None:
         # To resolve one of the attempt's own paths is to look at each folder above it.
-        if not (isinstance(path, str) and path in self._above_own):
+        above = isinstance(path, str) and f"{path.removesuffix('/')}/"
+        if not (above and any(own.startswith(above) for own in self._own_folders)):
             self._path("file", path)
 
     def _wrapped_expansion(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -52,6 +52,10 @@ def has_run(path: Path) -> bool:
     return path.read_bytes() in _sources_run
 
 
+def has_run_any() -> bool:
+    return bool(_sources_run)
+
+
 def real_module(module: ModuleType) -> ModuleType:
     real: ModuleType = vars(module)[REAL]() if REAL in vars(module) else module
     return real

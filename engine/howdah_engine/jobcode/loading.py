@@ -32,8 +32,8 @@ from howdah_engine.jobcode.library_settings import LibrarySettings, repeat_setti
 from howdah_engine.jobcode.module_data import ModuleData, Restorer
 from howdah_engine.jobcode.process_settings import write_settings
 from howdah_engine.jobcode.randomness import seed_task
+from howdah_engine.jobcode.self_contained import Footprint, NotingUnpickler
 from howdah_engine.jobcode.task_variables import set_listed_variables, set_variables
-from howdah_engine.protocol import renamed
 from howdah_engine.protocol.messages import Kind
 from howdah_engine.protocol.package import CODE, FILES, PICKLE, PackageManifest, refusal_of_driver
 
@@ -60,6 +60,7 @@ class Shipped:
 
 
 _shipped: WeakKeyDictionary[Job, Shipped] = WeakKeyDictionary()
+footprint = Footprint()  # That of the pickled job which this process loaded last.
 
 
 def shipped_with(job: Job) -> Shipped:
@@ -130,17 +131,21 @@ def _check_side_files(job: Job, package_folder: Path) -> None:
 def _unpickle(
     package_folder: Path, job_file: Path | None, runs_file: bool, warn: Callable[[str], None]
 ) -> Definition:
+    global footprint
+    footprint = Footprint()
     if job_file and MODULE_NAME not in sys.modules:
         sys.modules[MODULE_NAME] = _stand_in(MODULE_NAME, partial(import_job_file, job_file))
     with (package_folder / PICKLE).open("rb") as file:
         try:
-            unpickler = renamed.Unpickler(file)
+            unpickler = NotingUnpickler(file, footprint)
             definition, _further_classes, shipped = (unpickler.load() for _ in range(3))
             if not (isinstance(definition, Definition) and isinstance(shipped, Shipped)):
                 raise pickle.UnpicklingError("it holds no job")
         except (pickle.UnpicklingError, EOFError) as error:
             raise UsageError(f"The job's pickle is broken ({error}). Submit it again.") from None
     _shipped[definition.job] = shipped
+    footprint.functions = [f.__code__ for f, *_ in shipped.objects if isinstance(f, FunctionType)]
+    footprint.sets_up_libraries = bool(shipped.libraries)
     for name, lines in shipped.sources.items():
         linecache.cache[name] = (0, None, lines, name)
     for item, qualname, is_global in shipped.objects:

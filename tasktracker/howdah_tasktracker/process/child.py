@@ -1,6 +1,6 @@
 """The life of an attempt's process: it takes its orders, runs the engine and reports.
 
-One that only reused kept work has run none of the job's code, and so takes the job's next attempt.
+If the attempt has left no trace, the process *stays*, and takes the job's next attempt.
 """
 
 import contextlib
@@ -24,6 +24,7 @@ from howdah_common.messages import Message
 from howdah_common.stores.shared_folders import refuse_escape
 from howdah_engine.attempt import preloading
 from howdah_engine.attempt.run import run_attempt
+from howdah_engine.attempt.traces import Traces
 from howdah_engine.protocol.messages import Outcome, Progress
 from howdah_tasktracker.process.failures import setup_failure
 from howdah_tasktracker.process.host import prepare_host
@@ -35,6 +36,11 @@ from howdah_tasktracker.process.process_tree import (
     peak_bytes,
 )
 from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, framed
+
+# A process stays only within these. The threads are howdah's own, on their way out.
+MAX_GROWTH_BYTES = 64 << 20
+MAX_OPEN_FILES = 32
+MAX_THREADS = 32
 
 
 def preload(has_store: bool) -> None:
@@ -66,12 +72,8 @@ class _Channel:
     ) -> None:
         if os.getpid() != self._pid:  # The job's code has forked, and this is its copy.
             return
-        peak = max(
-            peak_bytes(resource.getrusage(who))
-            for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-        )
         frame = framed(
-            Report(progress=progress, outcome=outcome, peak_memory_bytes=peak, stays=stays)
+            Report(progress=progress, outcome=outcome, peak_memory_bytes=_peak_bytes(), stays=stays)
         )
         try:
             with self._lock:
@@ -89,16 +91,35 @@ def main(connection: socket.socket) -> NoReturn:
     sys.stdout, sys.stderr = streams
     channel = _Channel(connection)
 
-    stays, is_first = True, True
-    while stays and (orders := channel.read_orders()):
-        outcome, is_first = _run(orders, channel, is_first), False
+    orders = channel.read_orders()
+    if orders and orders.environment:
+        Environment(Path(orders.environment)).enter()
+    traces, most_bytes = Traces(), _peak_bytes() + MAX_GROWTH_BYTES
+    while orders:
+        outcome = _run(orders, channel)
+        stays = not (outcome.failure or outcome.requirements) and _is_lean(most_bytes)
+        if stays := stays and traces.clear():
+            os.chdir(orders.job.path)  # The attempt's own folder is about to be removed.
         for stream in streams:
             with contextlib.suppress(OSError, ValueError):  # The job's code may have closed it.
                 stream.flush()
-        if stays := bool(outcome.memo and outcome.memo.is_reused) and threading.active_count() == 1:
-            os.chdir(orders.job.path)  # The attempt's own folder is about to be removed.
         channel.report(outcome=outcome, stays=stays)
+        orders = channel.read_orders() if stays else None
     os._exit(0 if has_children() else EXIT_CHILDLESS)
+
+
+def _peak_bytes() -> int:
+    whose = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+    return max(peak_bytes(resource.getrusage(who)) for who in whose)
+
+
+def _is_lean(most_bytes: int) -> bool:
+    """Whether the process holds so little that it takes nothing from another attempt."""
+    try:
+        is_small = _peak_bytes() <= most_bytes and len(os.listdir("/dev/fd")) <= MAX_OPEN_FILES
+    except OSError:
+        return False
+    return is_small and threading.active_count() <= MAX_THREADS and not has_children()
 
 
 def _open_log(descriptor: int) -> TextIO:
@@ -106,7 +127,7 @@ def _open_log(descriptor: int) -> TextIO:
     return open(descriptor, "w", 1, encoding="utf-8", errors="backslashreplace", closefd=False)
 
 
-def _run(orders: Orders, channel: _Channel, is_first: bool) -> Outcome:
+def _run(orders: Orders, channel: _Channel) -> Outcome:
     assignment, folder = orders.assignment, orders.folder
     try:
         permit = partial(refuse_escape, assignment.shared_folders)
@@ -120,11 +141,10 @@ def _run(orders: Orders, channel: _Channel, is_first: bool) -> Outcome:
             os.chdir(folder.work)
     except HowdahError as error:
         return Outcome(failure=setup_failure(error, orders))
-    if orders.environment and is_first:
-        Environment(Path(orders.environment)).enter()
     os.environ["PWD"] = str(folder.work)
     sys.breakpointhook = _refuse_breakpoint
-    return run_attempt(assignment, host)
+    with contextlib.closing(fs):
+        return run_attempt(assignment, host)
 
 
 def _open_private(path: str, flags: int) -> int:

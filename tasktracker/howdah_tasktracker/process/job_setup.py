@@ -22,6 +22,8 @@ from howdah_tasktracker.local.packages import install_package
 from howdah_tasktracker.process.fork_link import ForkLink, inheritable_variables
 from howdah_tasktracker.process.processes import AttemptProcess, Processes
 
+MAX_IDLE_S = 2.0  # A process holds its memory while it waits for the job's next attempt.
+
 
 class JobSetup:
     def __init__(
@@ -39,7 +41,7 @@ class JobSetup:
         self._package: asyncio.Future[None] | None = None
         self._libraries: dict[str, asyncio.Future[Libraries | None]] = {}
         self._own_servers: dict[Path, Processes] = {}
-        self._idle: list[AttemptProcess] = []
+        self._idle: dict[AttemptProcess, asyncio.TimerHandle] = {}
         self._is_closed = False
 
     async def prepare(self, planned: Pins | None, own: tuple[str, ...]) -> Libraries | None:
@@ -58,7 +60,9 @@ class JobSetup:
     def take_process(self, libraries: Libraries | None, uses_s3: bool) -> AttemptProcess:
         """Libraries that only add to the node's are put on the path after the fork."""
         while self._idle:
-            if not (process := self._idle.pop()).ended.is_set():
+            process, timer = self._idle.popitem()
+            timer.cancel()
+            if not process.ended.is_set():
                 return process
         if not (libraries and libraries.needs_own_server):
             return self._processes.take(uses_s3)
@@ -71,17 +75,15 @@ class JobSetup:
         return self._own_servers[python].take(uses_s3)
 
     def give_back(self, process: AttemptProcess) -> None:
-        """It has run none of the job's code, and saves the next attempt a fork."""
-        if self._is_closed:
-            process.kill()
-        else:
-            self._idle.append(process)
+        """Its attempt has left no trace in it, so it saves the job's next attempt a fork."""
+        wait_s = 0 if self._is_closed else MAX_IDLE_S
+        self._idle[process] = asyncio.get_running_loop().call_later(wait_s, self._dismiss, process)
 
     def close(self) -> None:
         """Stop any installation and fork server, and let the cache have the libraries back."""
         self._is_closed = True
-        while self._idle:
-            self._idle.pop().kill()
+        for process in list(self._idle):
+            self._dismiss(process)
         while self._own_servers:
             self._own_servers.popitem()[1].close()
         for libraries in self._libraries.values():
@@ -92,6 +94,10 @@ class JobSetup:
         for work in filter(None, [self._package, *self._libraries.values()]):
             with contextlib.suppress(HowdahError):  # Its attempts have reported that.
                 await work
+
+    def _dismiss(self, process: AttemptProcess) -> None:
+        self._idle.pop(process).cancel()
+        process.dismiss()
 
     def _install_libraries(self, planned: Pins | None, own: tuple[str, ...]) -> Libraries | None:
         caller = Caller(inheritable_variables(self._config.access.token), self._note_wait)

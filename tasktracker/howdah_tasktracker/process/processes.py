@@ -48,6 +48,11 @@ class AttemptProcess:
         self._unsent = memoryview(framed(orders))
         self._send()
 
+    def dismiss(self) -> None:
+        """End one that waits for orders. After a kill, its server would search for orphans."""
+        with contextlib.suppress(OSError):  # It has ended.
+            self._channel.shutdown(socket.SHUT_WR)
+
     def abort(self) -> None:
         """Have it dump its stack and die. Only `kill` is sure to work."""
         if self.pid:

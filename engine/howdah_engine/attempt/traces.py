@@ -1,0 +1,50 @@
+"""Clears what an attempt has left in its process, if it can, so that the next may run there.
+
+A new process costs several times what a small task does: most of that is for the pages that it
+copies from its parent, one fault at a time.
+"""
+
+import gc
+import locale
+import os
+import sys
+from itertools import takewhile
+
+from howdah_engine.fingerprint.surroundings import is_howdahs_module, is_installed
+from howdah_engine.jobcode import loading
+from howdah_engine.jobcode.job_file import REAL, has_run_any
+from howdah_engine.jobcode.task_variables import set_variables
+
+
+class Traces:
+    """Make this before the process's first attempt."""
+
+    def __init__(self) -> None:
+        self._variables = dict(os.environ)
+        self._finders = list(sys.meta_path)
+        self._locale = locale.setlocale(locale.LC_ALL)
+        self._last_module = next(reversed(sys.modules))
+
+    def clear(self) -> bool:
+        """Return whether another attempt of the same job would now run as in a new process."""
+        if (
+            has_run_any()
+            or self._has_imported_jobs_code()
+            or not loading.footprint.is_self_contained()
+        ):
+            return False
+        sys.meta_path[:] = self._finders
+        set_variables(dict.fromkeys(os.environ) | self._variables)
+        gc.collect()  # What the job's objects do as they go must not count for the next attempt.
+        return locale.setlocale(locale.LC_ALL) == self._locale
+
+    def _has_imported_jobs_code(self) -> bool:
+        """As when its input holds pickles. Such a module's globals would outlast the attempt."""
+        for name in list(takewhile(self._last_module.__ne__, reversed(sys.modules))):
+            names = getattr(sys.modules[name], "__dict__", {})
+            if REAL in names and names[REAL].cache_info().currsize:
+                return True
+            file = names.get("__file__")
+            if isinstance(file, str) and not (is_installed(file) or is_howdahs_module(name)):
+                return True
+        return False
