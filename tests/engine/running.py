@@ -65,6 +65,7 @@ class Run:
             plan = self.plan
             fields |= {"conf": plan.conf, "overrides": {}, "shared": plan.shared}
             fields |= {"maps": len(plan.splits), "reducers": plan.reducers}
+            fields["combining"] = plan.combining
             fields["input_types"] = plan.input_types if kind is Kind.REDUCE else b""
             fields["split"] = plan.splits[index] if kind is Kind.MAP else None
 

@@ -14,7 +14,7 @@ from howdah_engine.runtime import heap
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.shuffle.merge import RunMerger
-from howdah_engine.shuffle.stages import Stages
+from howdah_engine.shuffle.stages import SortedInput, Stages
 
 
 def fetch_segments(context: Context) -> list[Segment]:
@@ -41,28 +41,34 @@ def run_reduce(
     counters.show(
         Counter.REDUCE_INPUT_GROUPS, Counter.REDUCE_INPUT_RECORDS, Counter.REDUCE_OUTPUT_RECORDS
     )
-    progress.start_phase("sort")
-    merge = RunMerger(segments, context.budget, context.scratch, counters, progress)
-    batches = merge.batches(context.budget.batch_cost)
-    progress.start_phase("reduce", lambda: (2 + merge.fraction) / 3)
+
+    def merged() -> Iterator[PairBatch]:
+        progress.start_phase("sort")
+        merge = RunMerger(segments, context.budget, context.scratch, counters, progress)
+        batches = merge.batches(context.budget.batch_cost)
+        progress.start_phase("reduce", lambda: (2 + merge.fraction) / 3)
+        return batches
+
     stages = make_stages()
-    stages.reduce(_counted(batches, stages, counters))
+    stages.reduce(SortedInput(merged, _InputCounter(stages, counters).note))
 
 
-def _counted(
-    batches: Iterator[PairBatch], stages: Stages, counters: AttemptCounters
-) -> Iterator[PairBatch]:
-    """Count keys and records as they pass, and find the key that has the most records."""
-    last_key, last_count, most = None, 0, 0
-    for batch in batches:
-        counts = stages.records_per_key(batch)
-        counters.add(Counter.REDUCE_INPUT_RECORDS, int(counts.sum()))
-        continues_key = batch.keys.bytes_at(0) == last_key
-        counts[0] += last_count if continues_key else 0
-        last_key, last_count = batch.keys.bytes_at(len(counts) - 1), int(counts[-1])
-        if counts[largest := int(counts.argmax())] > most:
-            most = int(counts[largest])
-            counters.hot_key = HotKey(key=show(batch.keys.key_at(largest), 80), records=most)
-        counters.add(Counter.REDUCE_INPUT_GROUPS, len(counts) - continues_key)
-        yield batch
+class _InputCounter:
+    """Counts keys and records as they pass, and finds the key that has the most records."""
+
+    def __init__(self, stages: Stages, counters: AttemptCounters) -> None:
+        self._stages, self._counters = stages, counters
+        self._last_key: bytes | None = None
+        self._last_count = self._most = 0
+
+    def note(self, batch: PairBatch) -> None:
         heap.collect_cycles()
+        counts, counters = self._stages.records_per_key(batch), self._counters
+        counters.add(Counter.REDUCE_INPUT_RECORDS, int(counts.sum()))
+        continues_key = batch.keys.bytes_at(0) == self._last_key
+        counts[0] += self._last_count if continues_key else 0
+        self._last_key, self._last_count = batch.keys.bytes_at(len(counts) - 1), int(counts[-1])
+        if counts[largest := int(counts.argmax())] > self._most:
+            self._most = int(counts[largest])
+            counters.hot_key = HotKey(key=show(batch.keys.key_at(largest), 80), records=self._most)
+        counters.add(Counter.REDUCE_INPUT_GROUPS, len(counts) - continues_key)

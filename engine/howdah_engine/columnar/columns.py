@@ -185,6 +185,10 @@ def holds_tuples(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.StructType) and kind.names != _MAKER_FIELDS
 
 
+def holds_pickles(kind: pa.DataType) -> bool:
+    return any(leaf == PICKLES for _, leaf in leaves_of(kind))
+
+
 def leaves_of(kind: pa.DataType) -> list[tuple[tuple[int, ...], pa.DataType]]:
     """The path and type of each plain array in a column. A path means the same in every column."""
     if pa.types.is_union(kind):

@@ -6,7 +6,6 @@
 
 The result has what the function returns in each lane, or for a generator a `Lists` of what it
 yields. `run.marked` then has the rows for the interpreter, and `run.counts` the counts to make.
-To compile more kinds of statement, override `Translator.statement`, and pass the subclass.
 """
 
 import ast
@@ -65,11 +64,14 @@ class Compiled:
         return all(_is_same(look_up(), found) for look_up, found in self.shared.bindings)
 
 
-def compile_function(function: Any, translator: "type[Translator] | None" = None) -> Compiled:
-    """Compile a function or a bound method, while its task runs. Raises `Refused`."""
+def compile_function(function: Any, tree: Tree | None = None) -> Compiled:
+    """Compile a function or a bound method, while its task runs. Raises `Refused`.
+
+    A `tree` takes the place of the function's own, and has the same names from outside.
+    """
     shared = Shared()
     try:
-        compiled = (translator or Translator).compile(function, shared)
+        compiled = Translator.compile(function, shared, tree)
     except RecursionError:
         raise Refused("it is nested too deeply") from None
     kinds = set().union(*filter(None, shared.types.values()))
@@ -82,11 +84,11 @@ class Translator(Calls):
     tree: Tree
 
     @classmethod
-    def compile(cls, callee: Any, shared: Shared) -> Compiled:
+    def compile(cls, callee: Any, shared: Shared, part: Tree | None = None) -> Compiled:
         function = callee.__func__ if type(callee) is MethodType else callee
         if type(function) is not FunctionType:
             raise Refused(f"it is a {type(function).__name__}, and not a plain function")
-        tree = tree_of(function)
+        tree = part or tree_of(function)
         body, given = body_of(tree), tree.args
         names = [each.arg for each in (*given.posonlyargs, *given.args, *given.kwonlyargs)]
         stored = stored_names(*body)
@@ -108,7 +110,7 @@ class Translator(Calls):
                 for n, v in defaults.items()
             },
             self.block(body),
-            inspect.isgeneratorfunction(function),
+            _yields(part) if part else inspect.isgeneratorfunction(function),
             shared,
         )
         shared.callers.pop()
@@ -339,6 +341,10 @@ def _unchangeable(name: str) -> Expression:
         return value
 
     return read
+
+
+def _yields(tree: Tree) -> bool:
+    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(tree))
 
 
 def _stored(node: ast.AST) -> str | None:

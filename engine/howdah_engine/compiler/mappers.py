@@ -17,6 +17,7 @@ from howdah_engine.compiler.expressions import as_lists
 from howdah_engine.compiler.functions import compile_function
 from howdah_engine.compiler.lanes import Run
 from howdah_engine.compiler.operations import OPERATIONS
+from howdah_engine.compiler.source import Tree
 from howdah_engine.compiler.values import Constant, Dicts, Lists, Text, Tuples, Value, from_objects
 from howdah_engine.formats.base import Batch, Column, Lines
 from howdah_engine.kernels.arrays import Numbers
@@ -51,9 +52,9 @@ class Mapped:
 
 
 class MapperProgram:
-    def __init__(self, mapper: Any) -> None:
+    def __init__(self, mapper: Any, tree: Tree | None = None) -> None:
         """Raises `Refused`."""
-        self.compiled = compile_function(mapper)
+        self.compiled = compile_function(mapper, tree)
 
     def map(self, records: "Value | Parsed") -> Mapped:
         """Raises `TooLarge`."""

@@ -36,6 +36,7 @@ class Sides:
         shuffle = {
             "the number of reducers": str(plan.reducers),
             "the ranges": digest_of(plan.shared),
+            "what the reducer folds": digest_of(plan.combining and plan.combining.pack()),
         }
         types = {"the input's schema": digest_of(plan.input_types)}
         return (

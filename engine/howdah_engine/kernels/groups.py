@@ -32,16 +32,23 @@ def may_overflow(integers: Numbers) -> bool:
     return max(int(integers.max()), -int(integers.min())) * len(integers) >= 2**63
 
 
-def best_rows(fields: Sequence[Field], groups: Numbers, most: int, are_largest: bool) -> Numbers:
-    """Each group's `most` least or largest rows, the best first. Of equal rows the earlier wins."""
+def best_rows(
+    fields: Sequence[Field], groups: Numbers, most: int, are_largest: bool, last_wins: bool = False
+) -> Numbers:
+    """Each group's `most` least or largest rows, the best first. Of equal rows the first wins."""
     starts = starts_from(np.bincount(groups))
     counts = np.minimum(np.diff(starts), min(most, len(groups)))
-    if not are_largest:
-        return sort_rows([groups, *fields]).rows.take(ranges(starts[:-1], counts))
-    # The sort is stable, so it takes the rows backwards, and its result is read backwards.
-    backwards = np.arange(len(groups))[::-1]
-    order = sort_rows([rows_of(field, backwards) for field in (groups, *fields)]).rows
-    return backwards.take(order.take(-ranges(1 - starts[1:], counts)))
+    rows = np.arange(len(groups))
+    if most == 1 and isinstance(first := fields[0], np.ndarray):
+        # Only the rows that tie for the best first field need sorting.
+        best = fold_numbers(np.maximum if are_largest else np.minimum, first, groups, len(counts))
+        rows = np.flatnonzero(first == best.take(groups))
+        starts = starts_from(np.bincount(groups.take(rows)))
+    # The sort is stable, and the largest are read from its end.
+    rows = rows[::-1] if are_largest != last_wins else rows
+    order = sort_rows([rows_of(field, rows) for field in (groups, *fields)]).rows
+    places = -ranges(1 - starts[1:], counts) if are_largest else ranges(starts[:-1], counts)
+    return rows.take(order.take(places))
 
 
 def distinct_rows(fields: Sequence[Field], groups: Numbers) -> Numbers:

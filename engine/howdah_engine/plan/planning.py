@@ -48,8 +48,8 @@ def make_plan(context: Context, make_stages: Callable[[], Stages]) -> Plan:
         _settle_batch_types(fs, definition, listings)
         splits = make_splits(fs, inputs, assignment.conf, listings)
     reducers = EngineSettings.from_conf(assignment.conf).reducers
+    size_bytes = sum(split.size_bytes for split in splits)
     if reducers is None:
-        size_bytes = sum(split.size_bytes for split in splits)
         reducers = default_reducers(size_bytes) if job.needs_reducers else 0
     job.check_reducers(reducers)
     shared = b""
@@ -62,6 +62,7 @@ def make_plan(context: Context, make_stages: Callable[[], Stages]) -> Plan:
         reducers=reducers,
         skip_bad_records=job.skip_bad_records,
         shared=shared,
+        combining=make_stages().infer_combining(size_bytes) if reducers else None,
         input_types=schema_for_reducers(context, splits) if reducers else b"",
         table_types=table.types,
         table_schema=table.schema,

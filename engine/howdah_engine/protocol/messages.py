@@ -58,6 +58,21 @@ class Split(Message):
     identity: str = ""  # Equal for splits that hold the same records.
 
 
+# A fold, and the path within a tuple to the field that it takes. An empty path is the whole value.
+FieldFold = tuple[Literal["count", "sum", "min", "max"], list[int]]
+
+
+class Combining(Message):
+    """How maps combine for a Python function that is provably a fold.
+
+    The plan settles it, since tasks that disagreed would misread each other's values.
+    """
+
+    is_combiner: bool = False  # If so, the builtin `sum` stands for the job's combiner.
+    folds: list[FieldFold] = []  # Otherwise these are the aggregates of its reducer.
+    are_ones: bool = False  # Whether every value is 1.
+
+
 class Plan(Message):
     name: str
     conf: Conf  # The job's settings, with every override applied.
@@ -65,6 +80,7 @@ class Plan(Message):
     reducers: int  # 0: the maps write the output.
     skip_bad_records: int = 0
     shared: bytes = b""  # What every task needs, such as the bounds of range partitions.
+    combining: Combining | None = None
     input_types: bytes = b""  # The input's column types, for reducers that write Parquet.
     libraries: Pins | None = None  # Those of an uploaded job, whose package has no pins.
     # Where the job replaces partitions of a Parquet table: that table's types, and its schema.
@@ -113,6 +129,7 @@ class Assignment(Message):
     maps: int = 0
     reducers: int = 0
     shared: bytes = b""
+    combining: Combining | None = None
     input_types: bytes = b""  # Only a reduce gets these.
     libraries: Pins | None = None  # The plan's.
     table_schema: bytes = b""

@@ -10,6 +10,8 @@ from howdah_engine.job import Function
 from howdah_engine.protocol.errors import JobMistake, show
 
 PairStream = Iterator[Any]  # Its items have not yet been checked to be pairs.
+# It calls a function with each key and its values.
+Caller = Callable[[Function, Iterator[tuple[Any, Any]]], PairStream]
 
 
 def instantiate(function: Function) -> tuple[Function, Callable[[], Any] | None]:

@@ -6,11 +6,14 @@ from howdah_engine.protocol.settings import EngineSettings
 from howdah_engine.runtime.context import Context
 
 
+def is_compiling(context: Context, input_bytes: int) -> bool:
+    settings = EngineSettings.from_conf(context.assignment.conf)
+    return settings.compiles and input_bytes >= settings.compile_min_bytes
+
+
 def may_compile(context: Context, input_bytes: int) -> bool:
     """A careful attempt never does: it must tell which record a crash was on."""
-    settings = EngineSettings.from_conf(context.assignment.conf)
-    is_large = input_bytes >= settings.compile_min_bytes
-    return settings.compiles and is_large and not context.assignment.careful
+    return is_compiling(context, input_bytes) and not context.assignment.careful
 
 
 def must_pay(context: Context) -> bool:

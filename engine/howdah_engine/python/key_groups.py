@@ -4,7 +4,9 @@ A key may span batches. From [a: 1 2, b: 3] and [b: 4, c: 5] the reducer gets a 
 with 3, 4, then c with 5. The second batch is fetched only when b's iterator has passed the 3.
 """
 
-from collections.abc import Iterator
+import heapq
+import sys
+from collections.abc import Callable, Iterator
 from itertools import chain
 from operator import length_hint
 from typing import Any, NoReturn
@@ -25,12 +27,21 @@ class OnePassValues(chain):  # type: ignore[type-arg]
     _parts: Any  # This yields the values' iterator and then (), so it is empty once they are read.
 
     def __iter__(self) -> "OnePassValues":
-        if self._parts.__length_hint__():
+        if self._parts.__length_hint__() or self._is_in_heapq():
             return self
         raise JobMistake(
             "A key's values can be read only once, since they may not fit in memory. To read them "
             "again, write first: values = list(values)"
         )
+
+    def _is_in_heapq(self) -> bool:
+        """`nlargest(3, values)` reads three, and then loops on even if there were fewer.
+
+        By then it holds the values twice: as its argument, and as the iterator that it made.
+        """
+        caller = sys._getframe(2)
+        is_held_twice = sum(each is self for each in caller.f_locals.values()) > 1
+        return is_held_twice and caller.f_globals is vars(heapq)
 
     def __reduce__(self) -> NoReturn:
         raise JobMistake("A key's values are an iterator, not data. Write: list(values)")
@@ -49,14 +60,16 @@ def one_pass(values: Iterator[Any]) -> OnePassValues:
 class KeyGroups:
     """Gives a reducer's keys a batch at a time. Use up each batch before asking for the next."""
 
-    def __init__(self, context: Context, batches: Iterator[PairBatch], role: str) -> None:
+    def __init__(
+        self, context: Context, batches: Iterator[PairBatch], role: str, first: int = 0
+    ) -> None:
         self._context = context
         self._batches = batches
         self._role = role
         self._is_careful = context.assignment.careful and context.assignment.kind is Kind.REDUCE
         self._next = next(batches, None)
         self._batch: PairBatch | None = None
-        self._first = 0  # The position of the batch's first key.
+        self._first = first  # The position of the batch's first key.
         self._keys: Iterator[Any] = iter(())
         self._values: Iterator[Any] = iter(())
 
@@ -65,7 +78,9 @@ class KeyGroups:
         while (batch := self._next) is not None:
             self._batch, self._keys = batch, iter(values_of(batch.keys.column))
             groups = self._groups(batch, values_of(batch.values))
-            yield self._noting_positions(groups) if self._is_careful else groups
+            if self._is_careful:
+                groups = noting_positions(self._context, groups, self._first, self.culprit)
+            yield groups
             self._first += len(batch.keys)
 
     def probe(self) -> object:
@@ -76,8 +91,7 @@ class KeyGroups:
         batch = self._batch
         assert batch is not None
         index = max(0, len(batch.keys) - length_hint(self._keys) - 1)
-        start, end = (index, index + 1) if batch.starts is None else batch.starts[index : index + 2]
-        call = Call(self._role, batch.keys.key_at(index), values_of(batch.values[start:end]))
+        call = Call(self._role, batch.keys.key_at(index), values_at(batch, index))
         position = self._first + index if self._role == "reducer" else NOWHERE
         return culprit_for_key(position, call)
 
@@ -128,11 +142,21 @@ class KeyGroups:
                 return
             yield batch.values
 
-    def _noting_positions(self, groups: Iterator[Any]) -> Iterator[Any]:
-        note, suspects = self._context.position_note, self._context.skipping.suspects
-        for position, group in enumerate(groups, self._first):
-            if position in suspects:
-                note.describe(self.culprit())
-            note.cell[0] = position
-            yield group
-            note.cell[0] = NOWHERE
+
+def noting_positions(
+    context: Context, groups: Iterator[Any], first: int, culprit: Callable[[], Culprit]
+) -> Iterator[Any]:
+    """Note each key's position while it is reduced, as a careful attempt does."""
+    note, suspects = context.position_note, context.skipping.suspects
+    for position, group in enumerate(groups, first):
+        if position in suspects:
+            note.describe(culprit())
+        note.cell[0] = position
+        yield group
+        note.cell[0] = NOWHERE
+
+
+def values_at(batch: PairBatch, index: int) -> list[Any]:
+    """Those values of one key that the batch holds."""
+    start, end = (index, index + 1) if batch.starts is None else batch.starts[index : index + 2]
+    return values_of(batch.values[start:end])

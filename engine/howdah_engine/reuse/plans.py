@@ -54,12 +54,20 @@ class PlanWork:
         with context.progress.watching(lambda: int(time.process_time())):
             sides = Sides(context)
         plan = make_plan()
-        map_side, reduce_side = sides.of(plan)
-        now, files = _Version(map=map_side, reduce=reduce_side), dict[str, int]()
-        splits = [_identified(split, orders.origins, files) for split in plan.splits]
         name = work_name(orders.lineage, Kind.PLAN, 0)
         entry = cache.get(digest(assignment.user, name)) if orders.resume else None
         last = _Run.unpack(entry.record) if entry else None
+        if last and plan.combining:
+            # A reducer that has become a fold is no reason to run finished maps again.
+            plain = plan.model_copy(update={"combining": None})
+            keys_of = (
+                each.key(orders.resume is True)
+                for each in (sides.of(plain)[0], last.versions[0].map)
+            )
+            plan = plain if len(set(keys_of)) == 1 else plan
+        map_side, reduce_side = sides.of(plan)
+        now, files = _Version(map=map_side, reduce=reduce_side), dict[str, int]()
+        splits = [_identified(split, orders.origins, files) for split in plan.splits]
         # The promise of --keep-finished covers the edit since the last run, and no earlier one.
         is_promised = last and (orders.resume == "keep-finished" or last.versions[0] == now)
         older = [v for v in last.versions if v.key() != now.key()] if last and is_promised else []

@@ -16,6 +16,9 @@ class AttemptCounters:
     def add(self, counter: Counter, amount: int) -> None:
         self._counts[counter.value] = self._counts.get(counter.value, 0) + amount
 
+    def count_of(self, counter: Counter) -> int:
+        return self._counts.get(counter.value, 0)
+
     def show(self, *counters: Counter) -> None:
         """Report these even if they stay at 0."""
         for counter in counters:

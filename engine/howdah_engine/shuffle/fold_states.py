@@ -141,7 +141,7 @@ class Extreme(Fold):
     def _merge_others(self, states: Grouped, is_last: bool) -> Grouped:
         if sorts_as_python(states.column):
             return _best(states, 1, self._builtin is max)
-        if _is_ordered(states.column):
+        if is_ordered(states.column):
             return Grouped(columns.column_of(self._each(self._builtin, states.lists())))
         return self._chosen(partial(self._candidates, is_last), states)
 
@@ -246,7 +246,7 @@ def numbers_of(column: pa.Array) -> Numbers | None:
 
 def sorts_as_python(column: pa.Array) -> bool:
     """Whether `sort_fields` takes the column, and compares any two rows as Python does."""
-    return is_regular(column.type) and column.type != pa.null() and _is_ordered(column)
+    return is_regular(column.type) and column.type != pa.null() and is_ordered(column)
 
 
 def _best(states: Grouped, most: int, are_largest: bool) -> Grouped:
@@ -266,7 +266,7 @@ def _packed(states: Grouped) -> pa.Array:
 
 
 def _unpacked(states: Grouped) -> Grouped:
-    if all(leaf != columns.PICKLES for _, leaf in columns.leaves_of(states.column.type)):
+    if not columns.holds_pickles(states.column.type):
         return states
     lists = [each if type(each) is Rows else [each] for each in columns.values_of(states.column)]
     starts = starts_from(np.fromiter(map(len, lists), np.int64))
@@ -275,15 +275,15 @@ def _unpacked(states: Grouped) -> Grouped:
     return Grouped(columns.column_of(list(chain.from_iterable(lists))), starts.take(states.bounds))
 
 
-def _is_ordered(column: pa.Array) -> bool:
+def is_ordered(column: pa.Array) -> bool:
     """Whether the column holds no NaN, and no object whose comparisons are its own."""
     kind = column.type
     if pa.types.is_union(kind):
-        return all(map(_is_ordered, columns.variants_of(column)[1].values()))
+        return all(map(is_ordered, columns.variants_of(column)[1].values()))
     if columns.holds_makers(kind):
-        return _is_ordered(column.field(1))
+        return is_ordered(column.field(1))
     if pa.types.is_struct(kind):
-        return all(map(_is_ordered, columns.fields_of(column)))
+        return all(map(is_ordered, columns.fields_of(column)))
     if pa.types.is_floating(kind):
         return not np.isnan(column.to_numpy()).any()
     return bool(kind != columns.PICKLES)

@@ -9,6 +9,7 @@ number. Here the numbers are 0, 1, 0:
 (['b', 'a'], [4, 2])
 """
 
+import builtins
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -26,6 +27,7 @@ from howdah_engine.kernels.arrays import Numbers, starts_from, to_arrow
 from howdah_engine.kernels.groups import distinct_rows
 from howdah_engine.kernels.sort_rows import distinct, hashed
 from howdah_engine.protocol.errors import BadKey, JobMistake, show
+from howdah_engine.protocol.messages import FieldFold
 from howdah_engine.shuffle.fold_states import (
     BadValues,
     Count,
@@ -211,6 +213,38 @@ class DistinctFolder(Folder):
                 yield PairBatch(
                     keys.slice(0, len(starts) - 1), columns.struct_of(fields), None, starts
                 )
+
+
+class InferredFolder(Folder):
+    """For the aggregates of a Python reducer. A state also counts its values, for the counters."""
+
+    def __init__(self, aggregates: Sequence[FieldFold]) -> None:
+        self._aggregates = aggregates
+        self._others = [each for each in aggregates if each[0] != "count"]
+        others = [_fold_of(getattr(builtins, name)) for name, _ in self._others]
+        super().__init__(Fields([Count(), *others]) if others else Count())
+
+    def start(self, batch: PairBatch) -> PairBatch:
+        if self._others:
+            fields = [_field_at(batch.values, path) for _, path in self._others]
+            batch = replace(batch, values=columns.struct_of([pa.nulls(len(batch)), *fields]))
+        return super().start(batch)
+
+    def counts(self, states: pa.Array) -> Numbers:
+        return (states.field(0) if self._others else states).to_numpy()  # type: ignore[no-any-return]
+
+    def aggregates(self, results: pa.Array) -> list[pa.Array]:
+        counts, *others = columns.fields_of(results) if self._others else [results]
+        return [counts if name == "count" else others.pop(0) for name, _ in self._aggregates]
+
+
+def _field_at(values: pa.Array, path: list[int]) -> pa.Array:
+    for place in path:
+        if columns.holds_tuples(values.type):
+            values = values.field(place)
+        else:
+            values = columns.column_of([value[place] for value in columns.values_of(values)])
+    return values
 
 
 def folder_of(declared: Any) -> Folder:

@@ -24,8 +24,8 @@ from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.runtime.progress import ProgressMeter
 from howdah_engine.shuffle.merge import RunMerger
 from howdah_engine.shuffle.runs import RunWriter
-from howdah_engine.shuffle.sorted_batch import SortedBatch
-from howdah_engine.shuffle.stages import Stages
+from howdah_engine.shuffle.sorted_batch import Reader, SortedBatch
+from howdah_engine.shuffle.stages import SortedInput, Stages
 from howdah_engine.shuffle.tally import Tally
 
 # The keys of pairs of this cost fit in the CPU's cache, where folding is twice as fast. So they
@@ -129,23 +129,21 @@ class MapBuffer:
         partitioner = self._stages.partition if self._reducers > 1 else None
         pairs = SortedBatch(self._take_from(0), partitioner, are_distinct=self._is_sum)
         if self._stages.has_combiner:
-            for partition, batches in pairs.partitions(self._budget.batch_cost):
-                writer.write(partition, self._combined(batches))
+            for partition, read in pairs.partitions(self._budget.batch_cost):
+                writer.write(partition, self._combined(read))
                 self._progress.tick()
         else:
             for stretch in pairs.stretches(self._budget.stored_batch_cost, self._budget.batch_cost):
                 writer.write_stretch(stretch)
                 self._progress.tick()
 
-    def _combined(self, batches: Iterator[PairBatch]) -> Iterator[PairBatch]:
-        def counted() -> Iterator[PairBatch]:
-            for batch in batches:
-                records = int(self._stages.records_per_key(batch).sum())
-                self._counters.add(Counter.COMBINE_INPUT_RECORDS, records)
-                yield batch
+    def _combined(self, read: Reader) -> Iterator[PairBatch]:
+        def count(batch: PairBatch) -> None:
+            records = int(self._stages.records_per_key(batch).sum())
+            self._counters.add(Counter.COMBINE_INPUT_RECORDS, records)
 
         combined: list[PairBatch] = []
-        self._stages.combine(counted(), combined.append)
+        self._stages.combine(SortedInput(read, count), combined.append)
         self._counters.add(Counter.COMBINE_OUTPUT_RECORDS, sum(map(len, combined)))
         if combined:
             pairs = SortedBatch(PairBatch.concat(combined))

@@ -11,6 +11,7 @@ first in a row of `_firsts`, [1, 0], and its pairs start in `_rows` at one of `_
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ _UNEVEN = 4  # A pair that costs this many times the mean is not counted as an a
 
 # A partitioner gives each of some distinct, ascending keys its partition.
 Partitioner = Callable[[Keys], Numbers]
+Reader = Callable[[], Iterator[PairBatch]]
 
 
 class Stretch(NamedTuple):
@@ -69,10 +71,10 @@ class SortedBatch:
             self._rows = self._rows.take(sort_rows(fields).rows)
         self._costs = self._running_costs()
 
-    def partitions(self, batch_cost: int) -> Iterator[tuple[int, Iterator[PairBatch]]]:
-        """Each partition that has pairs, with its batches."""
+    def partitions(self, batch_cost: int) -> Iterator[tuple[int, Reader]]:
+        """Each partition that has pairs, with what gives its batches."""
         for partition, (start, end) in zip(self._partitions, pairwise(self._cuts), strict=True):
-            yield partition, self._batches(start, end, batch_cost)
+            yield partition, partial(self._batches, start, end, batch_cost)
 
     def stretches(self, batch_cost: int, stretch_cost: int) -> Iterator[Stretch]:
         """The batches of `partitions`, with small ones moved together."""

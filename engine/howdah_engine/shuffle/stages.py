@@ -7,10 +7,35 @@ from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch
 from howdah_engine.kernels.arrays import Numbers
+from howdah_engine.protocol.messages import Combining
 from howdah_engine.shuffle.folds import Folder
 from howdah_engine.shuffle.partitions import by_hash
 
 Emit = Callable[[PairBatch], None]
+
+
+class SortedInput(Iterator[PairBatch]):
+    """The sorted batches for a combiner or a reducer. `note` sees each once, when first read."""
+
+    def __init__(
+        self, read: Callable[[], Iterator[PairBatch]], note: Callable[[PairBatch], None]
+    ) -> None:
+        self._read, self._note = read, note
+        self._batches, self._noted = enumerate(read()), 0
+
+    def __next__(self) -> PairBatch:
+        number, batch = next(self._batches)
+        if number == self._noted:
+            self._noted += 1
+            self._note(batch)
+        return batch
+
+    def rewind(self, number: int) -> None:
+        """Go back to the batch of this number. That takes as long as it took to get there."""
+        self._batches = enumerate(())  # This frees the old merge's memory for the new.
+        self._batches = enumerate(self._read())
+        for _ in range(number):
+            next(self)
 
 
 class Stages(ABC):
@@ -26,11 +51,15 @@ class Stages(ABC):
     def map(self, input_index: int, batches: Iterator[Batch], emit: Emit | None) -> None:
         """Emit a split's pairs, without `starts`. With no `emit`, write the job's output."""
 
+    def infer_combining(self, input_bytes: int) -> Combining | None:
+        """The plan asks this of a job that has reducers."""
+        return None
+
     def partition(self, keys: Keys) -> Numbers:
         """The partition of each of some distinct, ascending keys."""
         return by_hash(keys, self.reducers)
 
-    def combine(self, batches: Iterator[PairBatch], emit: Emit) -> None:
+    def combine(self, batches: SortedInput, emit: Emit) -> None:
         """Combine one partition of one spill. What it emits stays there, and is sorted again."""
         raise NotImplementedError
 
@@ -39,5 +68,5 @@ class Stages(ABC):
         return batch.counts()
 
     @abstractmethod
-    def reduce(self, batches: Iterator[PairBatch]) -> None:
+    def reduce(self, batches: SortedInput) -> None:
         """Reduce a whole partition, which may be empty, into the job's output."""

@@ -144,6 +144,7 @@ def _assignment(cluster: ClusterState, attempt: Attempt) -> Assignment:
         maps=len(job.maps.tasks),
         reducers=len(job.reduces.tasks),
         shared=job.plan.shared if job.plan else b"",
+        combining=job.plan.combining if job.plan else None,
         input_types=job.plan.input_types if job.plan and task.kind is Kind.REDUCE else b"",
         table_schema=job.plan.table_schema if job.plan else b"",
         libraries=job.plan.libraries if job.plan else None,

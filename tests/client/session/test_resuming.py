@@ -76,6 +76,19 @@ def kept_files(cache):
     return sorted(cache.glob("work-*/*.*"))
 
 
+def test_maps_are_reused_only_if_they_combined_as_the_reducer_needs(run, write, tmp_path):
+    options = A_MAP_PER_FILE, "--resume", "-Dhowdah.compile.min.bytes=0"
+
+    def rerun(result, output, **expected):
+        write({"job.py": code().replace("sum(counts)", result)})
+        return run("job.py", "in", output, *options, **expected)
+
+    rerun("sum(counts) / 0", "other", code=1)
+    assert "what the reducer folds changed" in rerun("len([*counts])", "other").stderr
+    assert reused(rerun("sum(counts)", "out")) == [(4, 0)]
+    assert all(sorted(output_lines(tmp_path / name)) == COUNTS for name in ("other", "out"))
+
+
 def test_a_fix_to_the_reducer_runs_no_map(run, write, tmp_path, cache):
     job = "job.py", "in", "out", A_MAP_PER_FILE
     write({"job.py": code(reduce="1 / 0")})

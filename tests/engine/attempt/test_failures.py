@@ -135,7 +135,7 @@ def test_a_reducer_that_swallows_a_disk_error_still_fails(tmp_path):
             yield key, 0
 
     job = Job(lambda line: (("k", number) for number in range(50_000)), reducer)
-    done = planned(tmp_path, job, "x\n", conf={SORT_MB: 1})
+    done = planned(tmp_path, job, "x\n", conf={SORT_MB: 1, "howdah.compile": "false"})
     done.attempt(Kind.MAP)
     failure = done.attempt(Kind.REDUCE, params={"file": str(done.folder / "map0")}).failure
     assert failure.cause is Cause.NODE

@@ -1,0 +1,119 @@
+"""The series of items that a reducer draws from its values, and the names that it gives them."""
+
+import ast
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn
+
+from howdah_engine.compiler.constants import MISSING, attribute, outer_variable
+from howdah_engine.compiler.source import Refused, Tree, body_of, stored_names
+
+ITEM = ".value"  # No source can spell this name, nor that of a result.
+
+
+@dataclass(eq=False, frozen=True)
+class Stream:
+    """What `body` yields for each `ITEM` of `source`. With no source, the values themselves."""
+
+    source: "Stream | None" = None
+    body: Sequence[ast.stmt] = ()
+
+
+class Names:
+    """Tells what a function's names mean."""
+
+    def __init__(self, function: FunctionType, tree: Tree) -> None:
+        self._function = function
+        self.locals = bound_names(tree.args, *body_of(tree))
+
+    def refuse(self, node: ast.AST, why: str) -> NoReturn:
+        code = self._function.__code__
+        raise Refused.at(code, getattr(node, "lineno", code.co_firstlineno), why)
+
+    def outer(self, node: ast.AST) -> Any:
+        """What a global, a builtin or a module's attribute holds, or else `MISSING`."""
+        if isinstance(node, ast.Attribute) and type(home := self.outer(node.value)) is ModuleType:
+            return attribute(home, node.attr)
+        is_outer = isinstance(node, ast.Name) and node.id not in self.locals
+        return outer_variable(self._function, node.id) if is_outer else MISSING  # type: ignore[attr-defined]
+
+    def constant(self, node: ast.AST | None) -> Any:
+        """The value of a literal such as `-1` or `float("inf")`, or of a global, or `MISSING`."""
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.UnaryOp(ast.USub(), operand) if type(n := self.constant(operand)) in (
+                int,
+                float,
+            ):
+                return -n
+            case ast.Call(function, [ast.Constant(str(text))], []) if self.outer(function) is float:
+                with suppress(ValueError):
+                    return float(text)
+        return MISSING if node is None else self.outer(node)
+
+
+def bound_names(*nodes: ast.AST) -> set[str]:
+    """Every name that anything within these nodes binds, in whatever scope."""
+    return {name for node in walk(nodes) for name in bound_by(node)}
+
+
+def bound_by(node: ast.AST) -> list[str]:
+    match node:
+        case ast.Name(name, ast.Store() | ast.Del()) | ast.arg(name):
+            return [name]
+        case ast.alias(name, other):
+            return [other or name.partition(".")[0]]
+    return list(filter(None, (getattr(node, field, None) for field in ("name", "rest"))))
+
+
+def free_names(body: Sequence[ast.stmt]) -> list[ast.Name]:
+    """Where these statements read a name that they do not assign."""
+
+    def within(node: ast.AST, own: frozenset[str]) -> Iterable[ast.Name]:
+        if isinstance(node, ast.Name) and node.id not in own:
+            yield node
+        if loops := getattr(node, "generators", None):
+            yield from within(loops[0].iter, own)
+            own |= stored_names(*(loop.target for loop in loops))
+        for child in ast.iter_child_nodes(node):
+            yield from within(child, own)
+
+    own = stored_names(*body) | {ITEM}
+    return [name for statement in body for name in within(statement, own)]
+
+
+def walk(nodes: Iterable[ast.AST]) -> Iterable[ast.AST]:
+    return (inner for node in nodes for inner in ast.walk(node))
+
+
+def result_name(number: int) -> str:
+    """The variable in which a tail finds an aggregate's result."""
+    return f".result{number}"
+
+
+def load(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def assign(target: str | ast.expr, value: ast.expr) -> ast.Assign:
+    return ast.Assign([ast.Name(target, ast.Store()) if isinstance(target, str) else target], value)
+
+
+def tuple_of(*fields: ast.expr) -> ast.Tuple:
+    return ast.Tuple(list(fields), ast.Load())
+
+
+def yielding(value: ast.expr) -> ast.stmt:
+    return ast.Expr(ast.Yield(value))
+
+
+def function_of(
+    parameters: Sequence[str], body: Sequence[ast.stmt], place: ast.AST
+) -> ast.FunctionDef:
+    """Its tree. What has no place in the source yet is put at `place`."""
+    tree: Any = ast.parse("def part(): pass").body[0]
+    tree.args.args, tree.body = list(map(ast.arg, parameters)), list(body)
+    return ast.fix_missing_locations(ast.copy_location(tree, place))  # type: ignore[no-any-return]
