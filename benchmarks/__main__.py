@@ -12,6 +12,8 @@ from benchmarks.harness import RESULTS
 ROOT = Path(__file__).parent.parent
 TOPICS = (
     "versus",
+    "plain_python",
+    "everyday",
     "streaming",
     "wide",
     "formats",

@@ -62,6 +62,15 @@ def report(topic: str, label: str, value: float, unit: str, target: str = "") ->
 Run = Callable[[Path, Path], float]  # Turns a source into an output, and returns the seconds.
 
 
+def timed(function: Callable[..., object], *first: object) -> Run:
+    def run(source: Path, output: Path) -> float:
+        with stopwatch() as watch:
+            function(*first, source, output)
+        return watch.seconds
+
+    return run
+
+
 @dataclass
 class Work:
     topic: str

@@ -14,6 +14,7 @@ from benchmarks.harness import WORK, time_command
 
 GCIDE = Path("/usr/share/dictd/gcide.dict.dz")
 SORT_RECORDS = 10_000_000
+TO_ASCII = bytes(range(128)).ljust(256, b"?")
 
 
 def made_once(make: Callable[..., None]) -> Callable[..., Path]:
@@ -52,9 +53,8 @@ def text(folder: Path, scale: int = 1) -> None:
 @made_once
 def ascii_text(folder: Path) -> None:
     """`text` for DuckDB, which refuses its few bytes that are not UTF-8."""
-    to_ascii = bytes(range(128)).ljust(256, b"?")
     for file in text().iterdir():
-        (folder / file.name).write_bytes(file.read_bytes().translate(to_ascii))
+        (folder / file.name).write_bytes(file.read_bytes().translate(TO_ASCII))
 
 
 @made_once

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import howdah
 from benchmarks import answers, inputs
-from benchmarks.harness import CORES, WORK, Run, Work, report, stopwatch, time_command
+from benchmarks.harness import CORES, WORK, Run, Work, report, stopwatch, time_command, timed
 from benchmarks.peers import dask_bag, duck, hadoop, spark
 from howdah.address import require_cluster
 from howdah.examples import wordcount
@@ -26,15 +26,6 @@ from howdah.launch.lasting import start_cluster, stop_cluster
 from howdah_jobtracker.client import JobClient
 
 JOBS = Path(__file__).with_name("jobs")
-
-
-def timed(function: Callable[..., object], *first: object) -> Run:
-    def run(source: Path, output: Path) -> float:
-        with stopwatch() as watch:
-            function(*first, source, output)
-        return watch.seconds
-
-    return run
 
 
 def embedded(job: str | Path) -> Run:
@@ -115,7 +106,7 @@ def word_count() -> None:
     with dask_bag.session() as pool:
         bag = peers.time("Dask bag", timed(dask_bag.word_count, pool), runs=3)
     ascii_only = Work(ours.topic, inputs.ascii_text(), answers.check_word_count)
-    duckdb = ascii_only.time("DuckDB", timed(duck.word_count), runs=3)
+    duckdb = ascii_only.time("DuckDB", timed(duck.plain_job, "word_count"), runs=3)
     ours.ratio("Hadoop Java / howdah", java / record, "at least 3")
     ours.ratio("best of Hadoop, RDD and bag / howdah", min(java, rdd, bag) / record, "at least 3")
     ours.ratio("Hadoop Java / @batch", java / batch, "at least 7")

@@ -22,6 +22,7 @@ def everyday_jobs() -> list[EverydayJob]:
     return [
         EverydayJob(name, name.partition("_")[0], module.name, job)
         for module in pkgutil.iter_modules(__path__)
+        if not module.name.startswith("_")
         for name, job in vars(importlib.import_module(f"{__name__}.{module.name}")).items()
         if isinstance(job, Job)
     ]

@@ -4,8 +4,10 @@ It has no writer of plain lines, so it writes Parquet.
 """
 
 import contextlib
+import json
 import logging
 import os
+import pickle
 import secrets
 import tempfile
 from collections.abc import Iterator
@@ -16,14 +18,16 @@ import ray
 
 from benchmarks.harness import CORES
 from benchmarks.peers import words
+from benchmarks.plain.functions import TASKS
 
 OBJECT_STORE_BYTES = 6 << 30  # So that the sort does not spill.
+TOKEN = secrets.token_hex(16)  # Ray keeps the first that a process gives it.
 
 
 @contextlib.contextmanager
 def session() -> Iterator[None]:
     os.environ.update(RAY_USAGE_STATS_ENABLED="0", PYTHONPATH=str(Path(__file__).parents[2]))
-    os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(16)  # Or Ray would store one in the home.
+    os.environ["RAY_AUTH_TOKEN"] = TOKEN  # Or Ray would store one in the home.
     with (
         tempfile.TemporaryDirectory(prefix="ray-") as folder,
         ray.init(
@@ -55,3 +59,27 @@ def word_count(source: str, output: str) -> None:
 
 def sort(source: str, output: str) -> None:
     ray.data.read_text(source).sort("text").write_parquet(output)
+
+
+def plain_job(name: str, source: Path, output: Path) -> None:
+    task = TASKS[name]
+
+    def group(batch: pa.Table) -> pa.Table:
+        records = batch.to_pylist() if task.columns else batch["text"].to_pylist()
+        groups = task.group(map(json.loads, records) if task.format == "json" else records)
+        if task.reducer:
+            return pa.table({"groups": [pickle.dumps(list(groups.items()))]})
+        return pa.table({"key": list(groups), "sum": list(groups.values())})
+
+    data = ray.data
+    read = {"csv": data.read_csv, "parquet": data.read_parquet}.get(task.format, data.read_text)
+    records = read(str(source))
+    records = records.select_columns(list(task.columns)) if task.columns else records
+    groups = records.map_batches(group, batch_format="pyarrow", batch_size=None)
+    if task.reducer:
+        items = (item for row in groups.iter_rows() for item in pickle.loads(row["groups"]))
+    else:
+        sums = groups.groupby("key", num_partitions=CORES).sum("sum")
+        tables = sums.iter_batches(batch_format="pyarrow", batch_size=None)
+        items = (item for table in tables for item in zip(*table.to_pydict().values(), strict=True))
+    task.finish(items, output)

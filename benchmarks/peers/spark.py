@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
 from benchmarks.harness import CORES, WORK
+from benchmarks.plain.functions import TASKS, as_line
 
 
 @contextlib.contextmanager
@@ -57,6 +59,22 @@ def rdd_job(name: str, spark: SparkSession, source: Path, output: Path) -> None:
     if order:
         groups = groups.mapValues(lambda values: sorted(values, key=order))
     _save(groups.flatMap(lambda group: reducer(*group)), output)
+
+
+def rdd_plain_job(name: str, spark: SparkSession, source: Path, output: Path) -> None:
+    task = TASKS[name]
+    if task.columns:
+        reader = spark.read.format(task.format).option("header", True)
+        records = reader.load(str(source)).select(*task.columns).rdd
+    else:
+        records = spark.sparkContext.textFile(str(source))
+        records = records.map(json.loads) if task.format == "json" else records
+    pairs, reducer = records.flatMap(task.mapper), task.reducer
+    if reducer:
+        pairs = pairs.groupByKey(CORES).flatMap(lambda group: reducer(*group))
+    else:
+        pairs = pairs.reduceByKey(add, CORES)
+    pairs.map(as_line).saveAsTextFile(str(output))
 
 
 def rdd_pagerank(spark: SparkSession, source: Path, output: Path) -> None:

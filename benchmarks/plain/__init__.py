@@ -1,0 +1,1 @@
+"""The jobs and inputs of the topic `plain_python`."""
