@@ -22,12 +22,12 @@ TOPIC = "everyday"
 DRIVER = Path(__file__).with_name("driver.py")
 # The release takes a second or two for so many, on two cores.
 RECORDS = {
-    "text": 800_000,
-    "log": 1_000_000,
-    "ratings": 2_000_000,
-    "weather": 2_500_000,
-    "sales": 800_000,
-    "events": 600_000,
+    "text": 1_000_000,
+    "log": 2_000_000,
+    "ratings": 2_500_000,
+    "weather": 3_500_000,
+    "sales": 1_000_000,
+    "events": 900_000,
     "trips": 1_000_000,
 }
 RECORD_COUNTERS = ("MAP_INPUT_RECORDS", "MAP_OUTPUT_RECORDS", "REDUCE_OUTPUT_RECORDS")
