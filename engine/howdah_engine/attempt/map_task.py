@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 
 from howdah_engine.formats.base import Batch, Piece
 from howdah_engine.plan import read_ahead
@@ -24,7 +25,7 @@ def run_map(context: Context, make_stages: Callable[[], Stages]) -> int | None:
     assert split is not None
     indexed = read_split(split)
     input_index, pieces = indexed[0][0], [piece for _, piece in indexed]
-    total_bytes = sum(piece.size_bytes for piece in pieces) or 1
+    total_bytes = cursor.total_bytes = sum(piece.size_bytes for piece in pieces) or 1
     cursor.move_to(pieces[0])  # A mapper may ask for its file before it has had a record.
     context.progress.start_phase("map", lambda: cursor.bytes_mapped() / total_bytes)
     counters.show(Counter.MAP_INPUT_RECORDS, Counter.MAP_OUTPUT_RECORDS)
@@ -70,6 +71,9 @@ def _doubting_start(context: Context, input_index: int, first: Piece) -> Iterato
 def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[Batch]:
     fs, cursor = context.host.fs, context.input
     format = context.definition.input_format(input_index)
+    if cursor.needed_columns is not None:
+        format = copy(format)
+        format.needed_columns = cursor.needed_columns
     fs.expect([piece.path for piece in pieces])
     read_ahead.before_reading(fs, format, pieces, context.budget.read_ahead_bytes)
     for piece in pieces:

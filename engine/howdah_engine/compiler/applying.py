@@ -91,7 +91,7 @@ class Operation:
         for start in range(0, len(firsts), _CALLS_AT_ONCE):
             own = firsts[start : start + _CALLS_AT_ONCE]
             some = [each.take(own) for each in arguments]
-            lanes.run.python_values += sum(each.weight() for each in some)
+            lanes.run.lose(sum(each.weight() for each in some))
             results += _results(self.python, [each.objects() for each in some], len(own))
             size_bytes += 16 * sum(map(sys.getsizeof, results[start::16])) * bool(varying)
             require_room(size_bytes // 2)
@@ -107,7 +107,7 @@ class Operation:
         if not results:
             return []
         value = from_objects(results) if varying else Constant(results[0], 1)
-        lanes.run.python_values += value.weight()
+        lanes.run.lose(value.weight())
         lanes.run.operations += 4
         return [(places, value.take(codes))]
 

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from howdah_engine.columnar import columns
-from howdah_engine.compiler.room import require_room
 from howdah_engine.compiler.values import (
     Array,
     Constant,
     Dicts,
     Lists,
     Mixed,
+    Objects,
     Text,
     Tuples,
     Value,
@@ -84,6 +84,40 @@ def to_column(value: Value) -> Column:
     return value.objects() if column is None else column
 
 
+def holds_objects(value: Value) -> bool:
+    """Whether the value may hold objects of any other than the plainest types."""
+    match value:
+        case Tuples(parts) | Mixed(parts):
+            return any(map(holds_objects, parts))
+        case Dicts(names, field):
+            return any(map(holds_objects, map(field, names)))
+        case Lists(items):
+            return holds_objects(items)
+        case Constant(tuple(items)) if value.kind is tuple:
+            return not set(map(type, items)) <= columns.PLAIN
+    return isinstance(value, Constant | Objects) and value.kind not in columns.PLAIN
+
+
+def size_bytes(value: Value) -> int:
+    """Roughly what the value takes as a column, in which lanes no longer share their bytes."""
+    match value:
+        case Text():
+            return int(value.sizes.sum())
+        case Tuples(fields):
+            return sum(map(size_bytes, fields))
+        case Dicts(names, field):
+            return sum(map(size_bytes, map(field, names)))
+        case Lists():
+            return size_bytes(value.flat)
+        case Mixed():
+            return sum(size_bytes(part) for _, part in value.parts())
+        case Constant(str() | bytes() as text):
+            return len(value) * len(text)
+        case Constant(tuple() | list() as items):
+            return len(value) * size_bytes(from_objects(items))
+    return 8 * len(value)
+
+
 def _column(value: Value, depth: int) -> "pa.Array | None":
     match value:
         case Text():
@@ -91,9 +125,8 @@ def _column(value: Value, depth: int) -> "pa.Array | None":
         case Array() if value.kind in columns.PLAIN:
             return to_arrow(value.data) if value.kind in (int, float) else pa.array(value.data)
         case Constant(constant) if value.kind in columns.PLAIN:
-            require_room(len(value) * len(constant) if value.kind in (str, bytes) else 0)
             return columns.repeated(constant, len(value))
-        case Constant() if value.kind is tuple:
+        case Constant(tuple(own)) if value.kind is tuple and 0 < len(own) <= columns.MAX_FIELDS:
             return _column(value.spread(), depth)
         case Tuples(own) if depth < columns.MAX_DEPTH and len(own) <= columns.MAX_FIELDS:
             fields = [_column(field, depth + 1) for field in own]

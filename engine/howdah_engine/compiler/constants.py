@@ -11,6 +11,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Hashable
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from functools import cache
 from itertools import chain
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from typing import Any
@@ -23,7 +24,7 @@ IMMUTABLE = {type(None), bool, int, float, str, bytes, Decimal, date, datetime, 
 _SCALARS = {*IMMUTABLE, timezone, ZoneInfo, range, re.Pattern, re.RegexFlag}
 _DICTS = {dict, Counter, OrderedDict}
 _CONTAINERS = {tuple, list, set, frozenset, *_DICTS}
-_CALLABLES = {type, BuiltinFunctionType, FunctionType, MethodDescriptorType}
+_CALLABLES = {type, BuiltinFunctionType, FunctionType, MethodDescriptorType, type(cache(len))}
 _MAX_DEPTH = 8
 
 

@@ -120,11 +120,12 @@ class Translator(Calls):
         return self.compile(function, self.shared)
 
     def block(self, nodes: list[ast.stmt]) -> Statement:
-        statements = list(map(self.statement, nodes))
+        statements = [((self.function.__code__, n.lineno), self.statement(n)) for n in nodes]
 
         def run(lanes: Lanes) -> Lanes:
-            for statement in statements:
+            for line, statement in statements:
                 if len(lanes := lanes.unmarked()):
+                    lanes.run.line = line
                     lanes = statement(lanes)
             return lanes
 

@@ -13,12 +13,15 @@ value until their statement ends, and are then dropped. Whoever runs the functio
 row's pairs and counts, and give it to the interpreter.
 """
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from types import CodeType
 
 import numpy as np
 
+from howdah_engine.compiler.source import Refused
 from howdah_engine.compiler.values import Constant, Parts, Value, concat, merge
 from howdah_engine.kernels.arrays import Numbers
 
@@ -36,6 +39,17 @@ class Run:
         self.operations = 0
         self.lane_operations = 0  # The interpreter would have taken so many steps.
         self.python_values = 0  # So many values went to or came from Python's own functions.
+        self.line: tuple[CodeType, int] | None = None  # That of the running statement.
+        self._losses: Counter[tuple[CodeType, int] | None] = Counter()
+
+    def lose(self, values: int) -> None:
+        self.python_values += values
+        self._losses[self.line] += values
+
+    def worst_line(self) -> str:
+        """Name the line that has left the most to Python."""
+        worst = max(self._losses, key=self._losses.__getitem__, default=None) or self.line
+        return str(Refused.at(*worst, "too much of it needs Python") if worst else "")
 
     def lanes(self) -> "Lanes":
         """One lane for each row, with no variables yet."""
@@ -117,7 +131,8 @@ class Lanes:
 
     def mark(self, places: Numbers | slice = slice(None)) -> None:
         """Leave the rows of these lanes, or of some of them, to the interpreter."""
-        self.run.marked[self.rows[places]] = True
+        self.run.marked[rows := self.rows[places]] = True
+        self.run.lose(len(rows))
         self.run.marks += 1
 
     def unmarked(self) -> "Lanes":

@@ -2,30 +2,60 @@
 
 import ast
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from howdah_engine.compiler.applying import Operation, Result, distinct
-from howdah_engine.compiler.arrow import from_arrow
+from howdah_engine.compiler.arrow import from_arrow, size_bytes
 from howdah_engine.compiler.calls import json_parser
+from howdah_engine.compiler.constants import types_in
 from howdah_engine.compiler.expressions import as_lists
 from howdah_engine.compiler.functions import compile_function
 from howdah_engine.compiler.lanes import Run
 from howdah_engine.compiler.operations import OPERATIONS
 from howdah_engine.compiler.source import Tree
-from howdah_engine.compiler.values import Constant, Dicts, Lists, Text, Tuples, Value, from_objects
-from howdah_engine.formats.base import Batch, Column, Lines
+from howdah_engine.compiler.room import require_room, room_for
+from howdah_engine.compiler.values import (
+    Constant,
+    Dicts,
+    Lists,
+    Text,
+    Tuples,
+    Value,
+    concat,
+    from_objects,
+)
+from howdah_engine.formats.base import BadRecord, Batch, Column, Lines
 from howdah_engine.kernels.arrays import Numbers
 
 # What things cost, in steps of the interpreter, which take some 40 ns.
 _OPERATION_STEPS = 500
+_VALUE_STEPS = 1.5
 _PAIR_STEPS = 3
 _MARKED_ROW_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Records:
+    value: Value
+    parse_json: Callable[[str], Any] | None = None  # If it is given, the value has their lines.
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def take(self, rows: Numbers) -> "Records":
+        return Records(self.value.take(rows), self.parse_json)
+
+    def at(self, rows: Numbers) -> list[Any]:
+        """Some records, as the interpreter takes them."""
+        with room_for(None):
+            objects = self.value.take(rows).objects() if len(rows) else []
+        return list(map(self.parse_json, objects)) if self.parse_json else objects
 
 
 @dataclass(frozen=True)
@@ -36,7 +66,6 @@ class Mapped:
     rows: Numbers  # The row that each pair came from.
     keys: Value
     values: Value
-    gain: float  # How many steps of the interpreter's this has saved. It may be below 0.
 
     def counts(self, end: int) -> dict[str, int]:
         """What the rows before `end` add to each counter."""
@@ -50,21 +79,38 @@ class Mapped:
                     totals[name] += amount * times
         return totals
 
+    def steps(self) -> tuple[float, float, float]:
+        """What this saved the interpreter, what it cost for its rows, and what it cost anyway."""
+        run, marked = self.run, int(np.count_nonzero(self.run.marked))
+        saved = run.lane_operations * (1 - marked / len(run.marked)) + _PAIR_STEPS * len(self.rows)
+        spent = _VALUE_STEPS * run.python_values + _MARKED_ROW_STEPS * marked
+        return saved, spent, _OPERATION_STEPS * run.operations
+
+    def with_pairs(self, end: int, rows: list[int], keys: list[Any], values: list[Any]) -> "Mapped":
+        """The pairs of the rows before `end`, with those that marked `rows` gave."""
+        if not rows and end == len(self.run.marked):
+            return self
+        every = np.concatenate([self.rows, np.array(rows, np.intp)])
+        order = every.argsort(kind="stable")[: np.count_nonzero(every < end)]
+        sides = (self.keys, keys), (self.values, values)
+        both = [concat([own, from_objects(more)]).take(order) for own, more in sides]
+        return Mapped(self.run, every.take(order), *both)
+
 
 class MapperProgram:
     def __init__(self, mapper: Any, tree: Tree | None = None) -> None:
         """Raises `Refused`."""
         self.compiled = compile_function(mapper, tree)
 
-    def map(self, records: "Value | Parsed") -> Mapped:
+    def map(self, records: Records) -> Mapped:
         """Raises `TooLarge`."""
-        compiled, run = self.compiled, Run(len(records))
+        compiled, run, value = self.compiled, Run(len(records)), records.value
         lanes = run.lanes()
-        if isinstance(records, Parsed):
-            records = json_parser(records.parse, compiled.shared.names)(lanes, records.lines)
-        elif isinstance(records, Dicts):
-            run.lane_operations += records.weight()
-        result = compiled(lanes, {compiled.parameters[0]: records})
+        if records.parse_json:
+            parse = partial(_good_record, records.parse_json)
+            value = json_parser(parse, compiled.shared.names)(lanes, value)
+        run.lane_operations += records.value.weight()  # The interpreter's records must be made.
+        result = compiled(lanes, {compiled.parameters[0]: value})
         lists = as_lists(lanes, result if compiled.is_generator else _RETURNED(lanes, result))
         pairs, rows = lists.flat, lists.owners()
         keys = values = pairs
@@ -76,29 +122,11 @@ class MapperProgram:
             )
         if run.marks and len(kept := np.flatnonzero(~run.marked.take(rows))) < len(rows):
             rows, keys, values = rows.take(kept), keys.take(kept), values.take(kept)
-        marked = np.count_nonzero(run.marked)
-        saved = (run.lane_operations + _PAIR_STEPS * len(rows)) * (1 - marked / len(lanes))
-        spent = (
-            _OPERATION_STEPS * run.operations + 2 * run.python_values + _MARKED_ROW_STEPS * marked
-        )
-        return Mapped(run, rows, keys, values, saved - spent)
+        require_room(size_bytes(keys) + size_bytes(values))
+        return Mapped(run, rows, keys, values)
 
 
-@dataclass(frozen=True)
-class Parsed:
-    """Records that are yet to be parsed from JSON."""
-
-    lines: Value
-    parse: Any
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def take(self, rows: Numbers) -> "Parsed":
-        return Parsed(self.lines.take(rows), self.parse)
-
-
-def records_of(batch: Batch) -> "Value | Parsed | None":
+def records_of(batch: Batch) -> Records | None:
     """A batch's records, if its format has them as columns."""
     records = cache(batch.records)
 
@@ -108,17 +136,25 @@ def records_of(batch: Batch) -> "Value | Parsed | None":
         except (ValueError, pa.ArrowException):
             return from_objects([record[name] for record in records()])
 
-    match batch.columns():
-        case Lines(lines, None):
-            return Text.of(lines)
-        case Lines(lines, parse):
-            return Parsed(Text.of(lines), parse)
-        case tuple(pair):
-            return Tuples([column(number, data) for number, data in enumerate(pair)])
-        case Mapping() as table if table:
-            fields = {name: column(name, data) for name, data in table.items()}
-            return Dicts(tuple(fields), fields.__getitem__, len(batch))
+    with room_for(None):  # They are in memory already.
+        match batch.columns():
+            case Lines(lines, parse_json):
+                return Records(Text.of(lines), parse_json)
+            case tuple(pair):
+                return Records(Tuples([column(number, data) for number, data in enumerate(pair)]))
+            case Mapping() as table if table:
+                # A function in a format's `types` may give objects of the job's own classes.
+                if not all(types_in(data) for data in table.values() if isinstance(data, list)):
+                    return None
+                fields = {name: column(name, data) for name, data in table.items()}
+                return Records(Dicts(tuple(fields), fields.__getitem__, len(batch)))
     return None
+
+
+def _good_record(parse: Callable[[str], Any], line: str) -> Any:
+    if type(record := parse(line)) is BadRecord:
+        raise ValueError(record.message)
+    return record
 
 
 def _returned_pairs(result: Any) -> list[Any]:

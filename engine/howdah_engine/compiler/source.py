@@ -27,16 +27,27 @@ class Refused(Exception):
 def tree_of(function: FunctionType) -> Tree:
     """Raises `Refused`."""
     code = function.__code__
-    source = "".join(linecache.getlines(code.co_filename))
     flags = code.co_flags & __future__.annotations.compiler_flag
-    if module := _parsed(source):
+    if module := module_of(code):
         for statement in module.body:
             if trees := [node for node in ast.walk(statement) if _may_be(node, code)]:
                 # A notebook compiles each statement alone, which can give other bytecode.
                 units = module, ast.Module([statement], [])
-                if any(code in _codes_in(unit, flags) for unit in units):
+                if any(code in _compiled(unit, flags) for unit in units):
                     return trees[-1]  # type: ignore[return-value]
     raise Refused.at(code, code.co_firstlineno, "its source is missing, or has changed")
+
+
+def module_of(code: CodeType) -> ast.Module | None:
+    return _parsed("".join(linecache.getlines(code.co_filename)))
+
+
+def codes_in(code: CodeType) -> Iterator[CodeType]:
+    """A code object, and all those that are nested in it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from codes_in(constant)
 
 
 def body_of(tree: Tree) -> list[ast.stmt]:
@@ -68,16 +79,10 @@ def _parsed(source: str) -> ast.Module | None:
 
 
 @lru_cache(8)
-def _codes_in(module: ast.Module, flags: int) -> list[CodeType]:
-    def nested(code: CodeType) -> Iterator[CodeType]:
-        yield code
-        for constant in code.co_consts:
-            if isinstance(constant, CodeType):
-                yield from nested(constant)
-
+def _compiled(module: ast.Module, flags: int) -> list[CodeType]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return list(nested(compile(module, "", "exec", flags, dont_inherit=True)))
+            return list(codes_in(compile(module, "", "exec", flags, dont_inherit=True)))
     except (SyntaxError, RecursionError):
         return []
 

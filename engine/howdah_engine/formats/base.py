@@ -66,7 +66,7 @@ class Lines:
     """Records that are an array's strings, in UTF-8 with `surrogatepass`, or their JSON values."""
 
     array: pa.Array
-    parse_json: Callable[[str], Any] | None = None  # It raises `ValueError` for a bad record.
+    parse_json: Callable[[str], Any] | None = None  # It may give a `BadRecord`.
 
 
 @dataclass
@@ -105,6 +105,10 @@ class Batch:
         Where the format can, each call makes them afresh, since a mapper may change them.
         """
         raise NotImplementedError
+
+    def whole_record(self, index: int) -> Any:
+        """A record with all its columns, if `records` may lack some. Otherwise None."""
+        return None
 
     def bad_records(self) -> Mapping[int, BadRecord]:
         return {}

@@ -30,7 +30,6 @@ from howdah_engine.columnar.snapshots import (
 from howdah_engine.formats.base import Column
 from howdah_engine.python.calls import PairStream, check_pair
 from howdah_engine.python.shapes import FieldLists, Shape, Shapes, loop_for, shape_of
-from howdah_engine.python.yields import Yields
 
 _MAX_SHAPES = 4
 _SAMPLE_SIZE = 32
@@ -48,6 +47,14 @@ class Collected(NamedTuple):
     keys: list[Any]
     values: list[Any]
     has_more: bool
+    room: int  # So many bytes of it are left.
+
+
+class Yields(NamedTuple):
+    """What a function's source proves of its pairs, which then need no checks."""
+
+    are_pairs: bool = False  # Whether everything that is yielded is a tuple of two.
+    values: tuple[Any, ...] = ()  # This holds the value of every pair, if that is one constant.
 
 
 def collect_objects(
@@ -80,8 +87,8 @@ def collect_objects(
         keys.append(key)
         values.append(value)
         if room < 0:
-            return Collected(keys, values, True)
-    return Collected(keys, values, len(keys) == count)
+            return Collected(keys, values, True, room)
+    return Collected(keys, values, len(keys) == count, room)
 
 
 class ColumnCollector:

@@ -87,6 +87,8 @@ class Mapper:
         raise NotImplementedError
 
     def _culprit(self, batch: Batch, index: int, record: Any, argument: Any) -> Culprit:
+        if (whole := batch.whole_record(index)) is not None:
+            record = argument = whole
         call = Call("mapper", argument, None, self._input_index, self._context.task.input_path)
         is_bad = isinstance(record, BadRecord)
         return Culprit(
@@ -141,8 +143,12 @@ class RecordMapper(Mapper):
                     else typed_column(values, False, is_key=False),
                 )
             return
-        records = batch.records()
-        context, rest = self._context, iter(records)
+        self._run_records(batch, 0)
+
+    def _run_records(self, batch: Batch, start: int) -> None:
+        """Only the fast way can start within a batch."""
+        bad, records = batch.bad_records(), batch.records()
+        context, rest = self._context, iter(records[start:] if start else records)
 
         def last() -> int:
             return max(0, len(records) - length_hint(rest) - 1)
@@ -152,7 +158,7 @@ class RecordMapper(Mapper):
             return self._culprit(batch, last(), record, record)
 
         def readable() -> Iterator[Any]:
-            for index, record in enumerate(rest):
+            for index, record in enumerate(rest, start):
                 if index in bad:
                     self._skip_unreadable(batch, index, bad[index])
                 else:

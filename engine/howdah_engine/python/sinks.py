@@ -18,8 +18,7 @@ from howdah_engine.protocol.errors import BadKey
 from howdah_engine.protocol.messages import Culprit
 from howdah_engine.protocol.position import NOWHERE
 from howdah_engine.python.calls import PairStream
-from howdah_engine.python.collector import Collected, ColumnCollector, collect_objects
-from howdah_engine.python.yields import Yields
+from howdah_engine.python.collector import Collected, ColumnCollector, Yields, collect_objects
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import INTERRUPTS, Blamed, Failed
 from howdah_engine.shuffle.stages import Emit

@@ -1,5 +1,6 @@
 """The stages of a job that is written in Python."""
 
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from howdah_common.messages import unpack
 from howdah_engine.columnar.columns import values_of
 from howdah_engine.columnar.keys import Keys
+from howdah_engine.formats import InputFormat
 from howdah_engine.formats.base import Batch
 from howdah_engine.job import Definition, Function, is_batch
 from howdah_engine.kernels.arrays import Numbers
@@ -16,10 +18,11 @@ from howdah_engine.python.batch_mapper import BatchMapper
 from howdah_engine.python.calls import (
     instantiate,
 )
-from howdah_engine.python.record_mapper import RecordMapper, default_mapper
+from howdah_engine.python.collector import Yields
+from howdah_engine.python.compiling import log_reason, may_compile
+from howdah_engine.python.record_mapper import Mapper, RecordMapper, default_mapper
 from howdah_engine.python.reduce_stages import ReduceStages
 from howdah_engine.python.sinks import OutputSink, PairSink, ShuffleSink, Unsortable
-from howdah_engine.python.yields import yields_of
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import INTERRUPTS, Blamed, Call, culprit_for_key
 from howdah_engine.shuffle.partitions import by_choice, by_range
@@ -40,14 +43,19 @@ class PythonStages(ReduceStages):
         mapper = mapper_of(context.definition, input_index)
         with context.timer.user_code():
             function, close = instantiate(mapper)
+        input_format = context.definition.input_format(input_index)
+        input_bytes = context.input.total_bytes if input_format.reads_files else sys.maxsize
+        is_studied = mapper is not default_mapper and not is_batch(mapper)
+        is_studied = is_studied and may_compile(context, input_bytes)
+        yields = _study(context, input_format, mapper, function) if is_studied else Yields()
         sink: PairSink = (
-            ShuffleSink(context, "mapper", emit, self._order_by, yields_of(mapper))
+            ShuffleSink(context, "mapper", emit, self._order_by, yields)
             if emit
             else OutputSink(context, "mapper")
         )
-        runner = (BatchMapper if is_batch(mapper) else RecordMapper)(
-            context, input_index, function, sink
-        )
+        parts = context, input_index, function, sink
+        runner = _compiled(*parts) if is_studied and input_format.has_columns else None
+        runner = runner or (BatchMapper if is_batch(mapper) else RecordMapper)(*parts)
         try:
             self._position = runner.run(batches, self._position)
             if close:
@@ -81,3 +89,24 @@ class PythonStages(ReduceStages):
             return by_choice(choices, self.reducers)
         except BadKey as error:
             raise BadKey(f"What a partitioner returns is hashed as a key is. {error}") from None
+
+
+def _study(context: Context, format: InputFormat, mapper: Function, function: Function) -> Yields:
+    """Use what the mapper's source proves. `function` is what is called for each record."""
+    from howdah_engine.compiler.facts import columns_read, yielded_values
+
+    if format.narrows:
+        context.input.needed_columns = columns_read(function)
+    values = yielded_values(mapper)
+    return Yields() if values is None else Yields(True, values)
+
+
+def _compiled(context: Context, index: int, function: Function, sink: PairSink) -> Mapper | None:
+    from howdah_engine.compiler.source import Refused
+    from howdah_engine.python.compiled_mapper import CompiledMapper
+
+    try:
+        return CompiledMapper(context, index, function, sink)
+    except Refused as reason:
+        log_reason("mapper", reason)
+        return None

@@ -19,6 +19,12 @@ from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import is_about_one_record
 
 
+def can_undo(error: Exception) -> bool:
+    return is_about_one_record(error) and not (
+        isinstance(error, MemoryError) or is_transient(error)
+    )
+
+
 def map_undoing(
     context: Context,
     mapper: Function,
@@ -39,7 +45,7 @@ def map_undoing(
     carried: PairStream | None = iter(())  # The next stream starts with these, if there is one.
 
     def skip(error: Exception) -> None:
-        if not is_about_one_record(error) or isinstance(error, MemoryError) or is_transient(error):
+        if not can_undo(error):
             raise error
         task.drop()
         task.hold()

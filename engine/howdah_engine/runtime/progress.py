@@ -52,6 +52,8 @@ class InputCursor:
     def __init__(self, task: TaskState) -> None:
         self._task = task
         self.piece: Piece | None = None
+        self.total_bytes = 0  # The size of all its pieces.
+        self.needed_columns: frozenset[object] | None = None  # The mapper reads no others.
         self.stats = ReadStats()  # The input's format keeps these up to date.
         self._bytes_before_batch = 0
         self._share: Callable[[], float] = lambda: 0

@@ -67,7 +67,9 @@ class MapBuffer:
         self._batches.append(batch)
         self._cost += batch.cost()
         if self._folds_early and self._cost - self._folded_cost >= _EARLY_FOLD_COST:
-            self._folds_early = self._fold(self._folded_batches) < 0.6
+            # Floats are added to the totals so far, so that it does not matter where batches end.
+            has_floats = "double" in str(batch.values.type)
+            self._folds_early = self._fold(0 if has_floats else self._folded_batches) < 0.6
         if self._cost >= self._budget.buffer_cost:
             self._fold_all()
             if self._cost >= self._budget.buffer_cost // 2:

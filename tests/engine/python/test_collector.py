@@ -11,9 +11,8 @@ from howdah_engine.columnar import columns
 from howdah_engine.columnar.keys import Keys
 from howdah_engine.columnar.snapshots import snapshot
 from howdah_engine.protocol.errors import BadKey, JobMistake
-from howdah_engine.python.collector import MAX_KEY_ARRAYS, MAX_VALUE_ARRAYS, ColumnCollector
+from howdah_engine.python.collector import MAX_KEY_ARRAYS, MAX_VALUE_ARRAYS, ColumnCollector, Yields
 from howdah_engine.python.shapes import loop_for
-from howdah_engine.python.yields import Yields, yields_of
 from tests.engine import strategies
 from tests.engine.strategies import Point
 
@@ -183,30 +182,3 @@ def test_a_snapshot_shares_nothing_that_can_change(value):
     copy, _ = snapshot(value)
     assert repr(copy) == repr(value)
     assert not set(changeable(copy)) & set(changeable(value))
-
-
-@pytest.mark.parametrize(
-    ("body", "expected"),
-    [
-        ("for word in x: yield word, 1", Yields(True, (1,))),
-        ("yield x, None; yield (x, x), None", Yields(True, (None,))),
-        ("yield x, 1; yield x, 1.0", Yields(True)),
-        ("yield x, 1; yield x, True", Yields(True)),
-        ("yield x, 1; yield x, x", Yields(True)),
-        ("yield x, 2 if x else 1", Yields(True)),
-        ("yield x, x or 1", Yields(True)),
-        ("yield x, 'text'", Yields(True)),
-        ("yield x, 1; yield x", Yields()),
-        ("yield x if x else (x, 1)", Yields()),
-        ("yield x or (x, 1)", Yields()),
-        ("yield x, 1; yield from x", Yields()),
-        ("yield [x, 1]", Yields()),
-        ("yield x, x, 1", Yields()),
-        ("yield *x, 1", Yields()),
-        ("return x, 1", Yields()),
-    ],
-)
-def test_only_what_a_mappers_code_proves_goes_unchecked(body, expected):
-    scope = {}
-    exec(f"def mapper(x):\n {body}", scope)
-    assert repr(yields_of(scope["mapper"])) == repr(expected)

@@ -37,6 +37,8 @@ class Csv(CsvOptions):
             `column=value` of its own value.
     """
 
+    has_columns = narrows = True
+
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         [whole] = pieces_at(file, [])
         if self.charset.transcoded or not (cuts := even_cuts(fs, file, size_bytes)):

@@ -4,6 +4,7 @@ import csv
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from copy import copy
+from datetime import date
 from functools import cached_property, lru_cache
 from itertools import chain, islice, repeat
 from typing import Any
@@ -26,6 +27,7 @@ from howdah_engine.formats.lines.line_reader import MAX_RECORD_BYTES, Chunk, Lin
 from howdah_engine.formats.reading.batches import record_batch
 from howdah_engine.formats.tables.cells import CELL_ERRORS, CellType
 from howdah_engine.kernels.arrays import binary_scalar, offsets_of, take
+from howdah_engine.kernels.parse_numbers import parse_numbers
 
 _HEADER_BYTES = 16 << 10
 _WORTH_ARROW_BYTES = 2048  # Starting Arrow's parser costs as much as parsing this much without.
@@ -108,6 +110,8 @@ class _Parser:
         # A record whose cells are all empty is written as `"",,` to tell it from an empty row.
         self._empty_record = 2 * quote + header.separator * (header.width - 1)
         self._header_cells = self._fields(header.line) or []
+        needed, names = format.needed_columns, header.names
+        self.needed = [n for n in names if needed is None or n in needed] or list(names[:1])
         self.types = {
             name: CellType(kind, format.decimal)
             for name, kind in format.types.items()
@@ -146,7 +150,7 @@ class _Parser:
                 columns[name] = list(map(unguarded, array.to_pylist()))
         try:
             for name, cell_type in self.types.items():
-                columns[name] = cell_type.parse_all(as_list(columns[name]))
+                columns[name] = _typed(cell_type, columns[name])
         except CELL_ERRORS:
             return None
         return columns
@@ -247,6 +251,21 @@ class _Parser:
         return record
 
 
+def _typed(cell_type: CellType, cells: Column) -> Column:
+    """A column's values. Raises `CELL_ERRORS`."""
+    if not isinstance(cells, list) and len(cells):
+        if cell_type.kind is date:  # Few days are distinct.
+            days = pc.dictionary_encode(cells)
+            return pa.array(cell_type.parse_all(as_list(days.dictionary)), pa.date32()).take(
+                days.indices
+            )
+        if cell_type.is_plain_number:
+            numbers, is_odd = parse_numbers(cells, cell_type.kind)
+            if not np.diff(offsets_of(cells))[is_odd].any():  # An empty cell is None.
+                return pa.array(numbers, mask=is_odd if is_odd.any() else None)
+    return cell_type.parse_all(as_list(cells))
+
+
 class _CsvBatch(Batch):
     def __init__(self, parser: _Parser, reader: LineReader, chunk: Chunk) -> None:
         self._parser, self._reader, self._chunk = parser, reader, chunk
@@ -272,8 +291,17 @@ class _CsvBatch(Batch):
     def records(self) -> list[Any]:
         if not self._columns:
             return [record.copy() if type(record) is dict else record for _, record in self._parsed]
-        rows = zip(*map(as_list, self._columns.values()), strict=True)
-        return list(map(dict, map(zip, repeat(self._parser.header.names), rows)))
+        names = self._parser.needed
+        rows = zip(*(as_list(self._columns[name]) for name in names), strict=True)
+        return list(map(dict, map(zip, repeat(names), rows)))
+
+    def whole_record(self, index: int) -> Any:
+        if not self._columns or len(self._columns) == len(self._parser.needed):
+            return None
+        return {name: as_list(each[index : index + 1])[0] for name, each in self._columns.items()}
+
+    def columns(self) -> dict[Any, Column] | None:
+        return self._columns and {name: self._columns[name] for name in self._parser.needed}
 
     def bad_records(self) -> Mapping[int, BadRecord]:
         return {} if self._columns else bad_among([record for _, record in self._parsed])

@@ -27,7 +27,7 @@ class JsonLines(LineFormat, TableFormat):
     """
 
     extension = ".jsonl"
-    reads_folder_columns = True
+    reads_folder_columns = has_columns = True
     floats: tuple[str, ...] = ()
     _float_fields: frozenset[str] | None = None  # The plan sets it, and pieces carry it to maps.
 

@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.json
 from pydantic_core import from_json
 
+from howdah_engine.columnar.columns import column_of_kind
 from howdah_engine.formats.arrow.casting import conform, leaves
 from howdah_engine.formats.arrow.escape import may_hold_escapes
 from howdah_engine.formats.arrow.inference import to_array
-from howdah_engine.formats.base import BadRecord, Batch, bad_among
+from howdah_engine.formats.base import BadRecord, Batch, Lines, bad_among
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.json.numbers import number_types, with_doubles
 from howdah_engine.formats.lines.batch import TextBatch
@@ -46,7 +47,7 @@ class _JsonBatch(Batch):
         self._unclaimed: list[Any] | None = None
 
     def __len__(self) -> int:
-        return len(self._table or self._lines)
+        return self._chunk.line_count if self._are_objects else len(self._lines)
 
     def expect_arrow(self) -> None:
         if not self.schema and len(self) > 2 * _SAMPLE_LINES:
@@ -62,6 +63,11 @@ class _JsonBatch(Batch):
 
     def bad_records(self) -> Mapping[int, BadRecord]:
         return self._bad
+
+    def columns(self) -> Lines:
+        lines = self._text.columns() if self._are_objects else None
+        array = lines.array if isinstance(lines, Lines) else column_of_kind(self._lines, str)
+        return Lines(array, parse_line)
 
     def place(self, index: int) -> str:
         return self._reader.place(self._chunk, self._line_numbers[index])
@@ -125,7 +131,15 @@ class _JsonBatch(Batch):
 
     @cached_property
     def _lines(self) -> list[str]:
-        return list(filter(str.strip, self._text.records()))
+        lines = self._text.records()
+        return lines if self._are_objects else list(filter(str.strip, lines))
+
+    @cached_property
+    def _are_objects(self) -> bool:
+        """Whether each line starts with a brace, so that none is blank."""
+        view = np.frombuffer(self._chunk.data, np.uint8)
+        starts = np.append(0, np.flatnonzero(view[:-1] == ord("\n")) + 1)
+        return len(starts) == self._chunk.line_count and bool((view[starts] == ord("{")).all())
 
     @cached_property
     def _line_numbers(self) -> list[int]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from howdah_engine.formats.arrow.escape import escape, may_hold_escapes
-from howdah_engine.formats.base import BadRecord, Batch, Column
+from howdah_engine.formats.base import BadRecord, Batch, Column, Lines
 from howdah_engine.formats.lines.line_reader import Chunk, LineEnds, LineReader
 from howdah_engine.kernels.arrays import binary_parts, cut_ranges
 
@@ -35,17 +35,23 @@ class TextBatch(Batch):
         return self._bad
 
     def arrow(self) -> pa.Array:
-        ends = self._reader.ends
         if self.is_plain:
-            return ends.to_array(self._chunk.data).view(pa.string())
+            return self._reader.ends.to_array(self._chunk.data).view(pa.string())
         text = self._unified_text()
         # Escaping is slow, and passes over the many slices that are plain ASCII.
         slices = [text[at : at + _SLICE_LENGTH] for at in range(0, len(text), _SLICE_LENGTH)]
         if (escaped := list(map(escape, slices))) != slices:
             self._reader.stats.escaped = True
-        if self._end.encode() != ends.end:
-            ends = LineEnds(self._end.encode())
-        return ends.to_array(b"".join(map(str.encode, escaped))).view(pa.string())
+        return self._to_array(b"".join(map(str.encode, escaped)))
+
+    def columns(self) -> Lines | tuple[Column, Column] | None:
+        if self.is_plain or self._bad:
+            return None if self._bad else Lines(self.arrow())
+        return Lines(self._to_array(self._unified_text().encode(errors="surrogatepass")))
+
+    def _to_array(self, utf8: bytes) -> pa.Array:
+        ends, end = self._reader.ends, self._end.encode()
+        return (ends if end == ends.end else LineEnds(end)).to_array(utf8).view(pa.string())
 
     def pairs(self) -> tuple[Column, Column] | None:
         if self._bad:
@@ -135,3 +141,6 @@ class KeyValueLines(TextBatch):
             return None
         keys, values = self.arrow().columns
         return keys, values
+
+    def columns(self) -> tuple[Column, Column] | None:
+        return self.pairs()

@@ -36,7 +36,7 @@ class Parquet(InputFormat, TableFormat):
     extension = ".parquet"
     compresses_inside = True
     reads_folder_columns = True
-    takes_rows = True
+    takes_rows = has_columns = narrows = True
 
     def __init__(
         self,
@@ -81,7 +81,7 @@ class Parquet(InputFormat, TableFormat):
     ) -> Iterator[Batch]:
         from howdah_engine.formats.parquet.reader import read_batches
 
-        return read_batches(fs, piece, self.columns, batch_bytes, stats)
+        return read_batches(fs, piece, self.columns, batch_bytes, stats, self.needed_columns)
 
     def layout(self, scratch_folder: Path | None, input_type: InputType | None) -> Layout:
         from howdah_engine.formats.parquet.writer import ParquetLayout

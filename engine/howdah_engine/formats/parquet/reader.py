@@ -1,7 +1,7 @@
 """Reads the row groups that start in a piece, with the columns that its folders' names hold."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Generator, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import accumulate, repeat
@@ -65,8 +65,14 @@ def group_offsets(parquet: pq.ParquetFile, file_bytes: int) -> list[int]:
 
 
 def read_batches(
-    fs: FileSystem, piece: Piece, wanted: Sequence[str] | None, batch_bytes: int, stats: ReadStats
-) -> Iterator[Batch]:
+    fs: FileSystem,
+    piece: Piece,
+    wanted: Sequence[str] | None,
+    batch_bytes: int,
+    stats: ReadStats,
+    needed: Set[Any] | None = None,
+) -> "Generator[_RowBatch, None, None]":
+    """A record has the `wanted` columns, but the mapper reads only those that are `needed`."""
     reach = stats.meter(piece)
     with ExitStack() as files:
         file = files.enter_context(fs.open(piece.path, piece.version))
@@ -75,6 +81,11 @@ def read_batches(
         if may_hold_nanoseconds(parquet):
             fine = files.enter_context(_as_parquet(file, piece.path, "ns"))
         names, constants, casts = _columns(parquet, piece, wanted)
+        whole = None
+        if needed is not None and len(some := _narrowed(names, constants, needed)) < len(names):
+            names, casts = some, {name: casts[name] for name in casts if name in some}
+            whole = _WholeRows(partial(read_batches, fs, piece, wanted, batch_bytes, ReadStats()))
+            files.callback(whole.close)
         stored = [name for name in names if name not in constants]
         stated = stated_fields(parquet)
         before = 0
@@ -99,12 +110,19 @@ def read_batches(
                         arrays[names.index(name)] = _as_in_folders(batch[name], kind, name, piece)
                     schema = pa.schema(map(_field, names, arrays, map(stated.get, names)))
                     batch = pa.RecordBatch.from_arrays(arrays, schema=schema)
-                    yield _RowBatch(batch, numbered(piece.path, done, "row"))
+                    yield _RowBatch(batch, piece.path, done, whole)
                     done += len(batch)
                 if done != before + rows:
                     raise OSError(f"a row group of {rows} rows gave {done - before}")
             before += rows
     reach(piece.end)
+
+
+def _narrowed(names: list[str], constants: Container[str], needed: Set[Any]) -> list[str]:
+    """One stored column stays, since the rows must be counted."""
+    stored = [name for name in names if name not in constants]
+    kept = {*needed, *stored[:1]} if needed.isdisjoint(stored) else needed
+    return [name for name in names if name in kept] or names
 
 
 def _column_ranges(
@@ -220,9 +238,31 @@ def _to_list(array: pa.Array) -> Any:
     return array.to_pylist(maps_as_pydicts="strict" if "map<" in str(array.type) else None)
 
 
+class _WholeRows:
+    """Reads a piece again with all its columns, as far as the rows that a report shows."""
+
+    def __init__(self, read: "Callable[[], Generator[_RowBatch, None, None]]") -> None:
+        self._read, self._batches = read, read()
+        self._batch: _RowBatch | None = None
+
+    def row(self, number: int) -> Any:
+        if self._batch and number < self._batch.first:
+            self.close()
+            self._batches, self._batch = self._read(), None
+        while not self._batch or number >= self._batch.first + len(self._batch):
+            self._batch = next(self._batches)
+        return self._batch.record(number - self._batch.first)
+
+    def close(self) -> None:
+        self._batches.close()
+
+
 class _RowBatch(Batch):
-    def __init__(self, batch: pa.RecordBatch, place: Callable[[int], str]) -> None:
-        self._batch, self.place = batch, place
+    def __init__(
+        self, batch: pa.RecordBatch, path: str, first: int, whole: _WholeRows | None = None
+    ) -> None:
+        self._batch, self._path, self._whole = batch, path, whole
+        self.first, self.place = first, numbered(path, first, "row")
         self._is_for_arrow = False  # Then `records` only serves to show a row in a report.
 
     def __len__(self) -> int:
@@ -232,6 +272,15 @@ class _RowBatch(Batch):
         names = self._batch.schema.names
         columns = list(map(self._values, names))
         return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+
+    def record(self, index: int) -> Any:
+        return _RowBatch(self._batch.slice(index, 1), self._path, self.first + index).records()[0]
+
+    def whole_record(self, index: int) -> Any:
+        return self._whole and self._whole.row(self.first + index)
+
+    def columns(self) -> dict[str, pa.Array]:
+        return dict(zip(self._batch.schema.names, self._batch.columns, strict=True))
 
     def expect_arrow(self) -> None:
         self._is_for_arrow = True

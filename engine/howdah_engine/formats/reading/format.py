@@ -27,6 +27,9 @@ class InputFormat:
     shares_splits = True  # Small pieces are gathered into one split.
     may_reorder = False  # Another attempt may get a piece's records in another order.
     reads_folder_columns = False  # Its pieces get what the `column=value` folders say.
+    has_columns = False  # Its batches have `columns`, for a compiled mapper.
+    narrows = False  # Its records may lack the columns that are not among these:
+    needed_columns: frozenset[Any] | None = None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -34,6 +37,9 @@ class InputFormat:
         if "read" in vars(cls) and "batches" not in vars(cls):
             cls.pieces = InputFormat.pieces  # type: ignore[method-assign]
             cls.batches = InputFormat.batches  # type: ignore[method-assign]
+        if "batches" in vars(cls):  # Its own code may look at any column.
+            cls.narrows = vars(cls).get("narrows", False)
+            cls.has_columns = vars(cls).get("has_columns", False)
 
     def read(self, file: BinaryIO) -> Iterable[Any]:
         """Yield the records of one whole file, which is already decompressed."""

@@ -17,6 +17,7 @@ class CellType:
     def __init__(self, kind: Any, decimal: str) -> None:
         self.kind, self._decimal = kind, decimal
         self._parse: Callable[[str], Any] = kind
+        self.is_plain_number = kind is int or (kind is float and decimal == ".")
         if kind in (date, datetime, time):
             self._parse = lambda text: kind.fromisoformat(text.strip())
         elif kind is bool:

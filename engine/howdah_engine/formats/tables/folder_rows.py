@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
-from howdah_engine.formats.base import BadRecord, Batch, FolderColumn, Piece, ReadStats
+from howdah_engine.formats.base import BadRecord, Batch, Column, FolderColumn, Piece, ReadStats
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.reading.batches import record_batch
 from howdah_engine.formats.tables.cells import CELL_ERRORS, CellType
@@ -33,7 +33,18 @@ class _FolderBatch(Batch):
         return len(self._batch)
 
     def records(self) -> list[Any]:
-        records = self._batch.records()
+        return self._filled(self._batch.records())
+
+    def whole_record(self, index: int) -> Any:
+        return self._filled([self._batch.whole_record(index)])[0]
+
+    def columns(self) -> Mapping[Any, Column] | None:
+        if not isinstance(table := self._batch.columns(), Mapping):
+            return None
+        lacking = (name for name in self._columns if name not in table)
+        return {**table, **{name: [self._value(name)] * len(self) for name in lacking}}
+
+    def _filled(self, records: list[Any]) -> list[Any]:
         for name in self._columns:
             if lacking := [row for row in records if type(row) is dict and name not in row]:
                 value = self._value(name)

@@ -28,6 +28,7 @@ class Text(LineFormat, OutputFormat):
     """
 
     separator = "\t"
+    has_columns = True
 
     def __init__(
         self,
