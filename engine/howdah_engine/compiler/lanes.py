@@ -133,7 +133,7 @@ class Lanes:
         """Leave the rows of these lanes, or of some of them, to the interpreter."""
         self.run.marked[rows := self.rows[places]] = True
         self.run.lose(len(rows))
-        self.run.marks += 1
+        self.run.marks += len(rows)
 
     def unmarked(self) -> "Lanes":
         if self._marks == self.run.marks:

@@ -79,12 +79,16 @@ class Mapped:
                     totals[name] += amount * times
         return totals
 
-    def steps(self) -> tuple[float, float, float]:
-        """What this saved the interpreter, what it cost for its rows, and what it cost anyway."""
+    def saved(self) -> float:
+        """How many steps the interpreter would have taken for the rows that are not marked."""
+        share = 1 - int(np.count_nonzero(self.run.marked)) / len(self.run.marked)
+        return share * self.run.lane_operations + _PAIR_STEPS * len(self.rows)
+
+    def gain(self, scale: float = 1) -> float:
+        """The steps that were saved, less those spent, had there been `scale` times the rows."""
         run, marked = self.run, int(np.count_nonzero(self.run.marked))
-        saved = run.lane_operations * (1 - marked / len(run.marked)) + _PAIR_STEPS * len(self.rows)
         spent = _VALUE_STEPS * run.python_values + _MARKED_ROW_STEPS * marked
-        return saved, spent, _OPERATION_STEPS * run.operations
+        return scale * (self.saved() - spent) - _OPERATION_STEPS * run.operations
 
     def with_pairs(self, end: int, rows: list[int], keys: list[Any], values: list[Any]) -> "Mapped":
         """The pairs of the rows before `end`, with those that marked `rows` gave."""

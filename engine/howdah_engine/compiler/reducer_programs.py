@@ -21,7 +21,7 @@ from howdah_engine.columnar.pair_batch import COST_PER_BYTE, COST_PER_PAIR, Pair
 from howdah_engine.compiler.arrow import from_column, to_column
 from howdah_engine.compiler.functions import Compiled, compile_function
 from howdah_engine.compiler.lanes import Run
-from howdah_engine.compiler.mappers import MapperProgram
+from howdah_engine.compiler.mappers import MapperProgram, Records
 from howdah_engine.compiler.reducer_aggregates import Aggregate, Count, Unsure
 from howdah_engine.compiler.reducer_streams import Stream, free_names
 from howdah_engine.compiler.reducers import SplitReducer
@@ -103,11 +103,11 @@ class ReducerProgram:
             return None
         try:
             results = Tuples(list(map(from_column, folded.results)))
-            mapped = self._tail.map(Tuples([from_column(folded.keys), results]))
+            mapped = self._tail.map(Records(Tuples([from_column(folded.keys), results])))
             if mapped.run.marks or mapped.run.counts:
                 self._tail = None if self._must_pay else self._tail
                 return None
-            if self._must_pay and mapped.gain < 0:
+            if self._must_pay and mapped.gain() < 0:
                 self._tail = None
             return (
                 (to_column(mapped.keys), to_column(mapped.values)) if len(mapped.rows) else ([], [])

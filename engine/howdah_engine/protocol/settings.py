@@ -29,7 +29,7 @@ class EngineSettings(Settings):
     )
     compile_min_bytes: int = setting(
         "howdah.compile.min.bytes",
-        256 << 10,
+        1 << 20,
         "A task with less input than this compiles nothing, since that would not pay. With 0, "
         "a task compiles all that it can, even if that is slower.",
         ge=0,

@@ -118,12 +118,13 @@ class CompiledMapper(RecordMapper):
 
     def _book(self, mapped: Mapped, scale: float) -> bool:
         """Book a gain, which may be that of a probe. Return whether the pairs are worth having."""
-        saved, spent, fixed = mapped.steps()
         marked, size = int(np.count_nonzero(mapped.run.marked)), len(mapped.run.marked)
-        gain = saved - spent - fixed / scale
-        self._steps_per_row, self._is_proven = saved / max(1, size - marked), gain > 0
-        self._balance = min(self._balance + gain - (gain < 0) * fixed, _MAX_BALANCE_STEPS)
-        if gain < 0:
+        self._steps_per_row = mapped.saved() / max(1, size - marked)
+        self._is_proven = mapped.gain(scale) > 0
+        if self._is_proven:
+            self._balance = min(self._balance + max(0, mapped.gain()), _MAX_BALANCE_STEPS)
+        else:
+            self._balance += mapped.gain()
             self._reason = mapped.run.worst_line()
         return 2 * marked < size
 

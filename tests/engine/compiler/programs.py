@@ -23,7 +23,8 @@ from urllib.parse import parse_qs, unquote, unquote_plus, urlparse, urlsplit
 from howdah import task
 STOP = frozenset({"a", "the", "", "é", "\\udc80"})
 NAMES = {"a": "x", "b": 1, "": None, 1: "one", "the": (1, 2.5)}
-WORD, RUN, PAIR = re.compile(r"[\\w']+"), re.compile(r"[^a-z]", re.I), re.compile(r"(?P<k>\\w*)(.)?")
+WORD, RUN = re.compile(r"[\\w']+"), re.compile(r"[^a-z]", re.I)
+PAIR = re.compile(r"(?P<k>\\w*)(.)?")
 TABLE = str.maketrans("ab", "b ", string.punctuation)
 def grade(x, limit=3):
     for step in (0, 1, limit):
@@ -37,7 +38,16 @@ def letters(text):
         yield from word[1:3]
 """
 STRINGS = ["", " ", "a", "b", "the", "a b", "  The cat's  hat ", "a,b,,c", ",", "aaa", "a::b:::c"]
-STRINGS += ["x\ty\x1cz\x1f", "É", "é a", "ß ǅ İ", "a\xa0b\x85", "\u2003a\u3000", "’q’", "\udc80 a"]
+STRINGS += [
+    "x\ty\x1cz\x1f",
+    "É",
+    "é a",
+    "ß ǅ İ",
+    "a\xa0b\x85",
+    "\u2003a\u3000",
+    "\u2019q",
+    "\udc80 a",
+]
 STRINGS += [
     "\0a\0",
     "😀 b",
@@ -216,7 +226,7 @@ BLOCKS = [
     "for S in ('a', 'é'):\n@",
     "for E in <J>['l']:\n    yield E.get('b'), E['f']",
     "K = 0\nwhile K < len(<L>[:4]):\n    K += 1\n    if <B>: continue\n    yield K, <X>",
-    "try:\n@\nexcept (ValueError, TypeError) as error:\n    task.count('bad')\n    yield 0, str(error)",
+    "try:\n@\nexcept (ValueError, TypeError) as e:\n    task.count('bad')\n    yield 0, str(e)",
 ]
 _numbers = itertools.count()
 
