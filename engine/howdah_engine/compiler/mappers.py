@@ -18,8 +18,8 @@ from howdah_engine.compiler.expressions import as_lists
 from howdah_engine.compiler.functions import compile_function
 from howdah_engine.compiler.lanes import Run
 from howdah_engine.compiler.operations import OPERATIONS
-from howdah_engine.compiler.source import Tree
 from howdah_engine.compiler.room import require_room, room_for
+from howdah_engine.compiler.source import Tree
 from howdah_engine.compiler.values import (
     Constant,
     Dicts,

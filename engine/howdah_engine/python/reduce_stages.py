@@ -27,10 +27,10 @@ from howdah_engine.python.calls import (
     instantiate,
     pairs_in,
 )
+from howdah_engine.python.collector import Yields
 from howdah_engine.python.compiling import is_compiling, may_compile
 from howdah_engine.python.key_groups import KeyGroups
 from howdah_engine.python.sinks import OutputSink, PairSink, ShuffleSink, Unsortable
-from howdah_engine.python.collector import Yields
 from howdah_engine.runtime.context import Context
 from howdah_engine.shuffle.folds import InferredFolder, folder_of
 from howdah_engine.shuffle.stages import Emit, SortedInput, Stages
