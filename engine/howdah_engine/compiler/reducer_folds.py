@@ -16,11 +16,11 @@ from howdah_engine.columnar.columns import MAX_FIELDS
 from howdah_engine.compiler.reducer_aggregates import Aggregate, Best, Count, Total
 from howdah_engine.compiler.reducer_programs import ReducerProgram
 from howdah_engine.compiler.reducer_streams import (
-    ITEM,
     Names,
     Stream,
     bound_by,
     bound_names,
+    given_by,
     result_name,
     walk,
 )
@@ -111,17 +111,10 @@ def _only_gives_result(split: SplitReducer) -> bool:
                 pass
             case _:
                 return False
-    match _given_by(last):
+    match given_by(last):
         case ast.Tuple([ast.Name(key), ast.Name(value)]):
             return key == split.key not in bound_names(*before) and value in results
     return False
-
-
-def _given_by(statement: ast.AST) -> ast.expr | None:
-    match statement:
-        case ast.Expr(ast.Yield(given)) | ast.Return(given):
-            return given
-    return None
 
 
 def _cannot_fail(split: SplitReducer) -> bool:
@@ -150,7 +143,7 @@ def _cannot_fail(split: SplitReducer) -> bool:
 
     def all_safe(body: Sequence[ast.stmt], numbers: set[str]) -> bool:
         for statement in body:
-            match statement, _given_by(statement):
+            match statement, given_by(statement):
                 case ast.Assign(targets, value), _ if is_number(value, numbers):
                     if not all(isinstance(target, ast.Name) for target in targets):
                         return False
@@ -181,33 +174,7 @@ def _chosen(stream: Stream, shape: Shape) -> "Shape | None":
     """The part of each value that is the stream's item, if the stream does no more than pick it."""
     if stream.source is None:
         return shape
-    known: dict[str, Shape | None] = {ITEM: _chosen(stream.source, shape)}
-
-    def part(node: ast.expr | None) -> "Shape | None":
-        match node:
-            case ast.Name(name):
-                return known.get(name)
-            case ast.Constant(one) if type(one) is int and one == 1:
-                return Leaf(is_one=True)
-            case ast.Subscript(whole, ast.Constant(int(place))):
-                fields = part(whole)
-                return fields[place] if isinstance(fields, list) and place < len(fields) else None
-        return None
-
-    def binds(target: ast.expr, own: "Shape | None") -> bool:
-        if isinstance(target, ast.Name):
-            known[target.id] = own
-            return own is not None
-        fits = isinstance(target, ast.Tuple) and isinstance(own, list)
-        return fits and len(target.elts) == len(own) and all(map(binds, target.elts, own))  # type: ignore[attr-defined, arg-type]
-
-    *before, last = stream.body
-    for statement in before:
-        match statement:
-            case ast.Assign([target], value) if binds(target, part(value)):
-                continue
-        return None
-    return part(_given_by(last))
+    return stream.picked(_chosen(stream.source, shape), Leaf(is_one=True))  # type: ignore[no-any-return]
 
 
 def _shapes_of(mapper: Any) -> Iterator[Shape]:

@@ -27,12 +27,17 @@ from howdah_engine.compiler.reducer_streams import Stream, free_names
 from howdah_engine.compiler.reducers import SplitReducer
 from howdah_engine.compiler.room import TooLarge
 from howdah_engine.compiler.source import Refused
-from howdah_engine.compiler.values import Lists, Tuples, Value
+from howdah_engine.compiler.values import Lists, Tuples
 from howdah_engine.formats.base import Column
-from howdah_engine.kernels.arrays import Numbers
+from howdah_engine.kernels.arrays import Numbers, to_arrow
 from howdah_engine.shuffle.fold_states import Grouped
 
 _FEW_ROWS = 400
+
+
+class Items(NamedTuple):
+    column: pa.Array
+    groups: Numbers  # Each item's key, by its place in the batch.
 
 
 class Folded(NamedTuple):
@@ -71,31 +76,19 @@ class ReducerProgram:
         """Whether Python is the quicker for so few."""
         return self._must_pay and rows < _FEW_ROWS
 
-    def items(self, batch: PairBatch) -> list[tuple[pa.Array, Numbers]]:
-        """Each aggregate's items, and the key of each. Raises `Unsure`."""
-        root, groups = self.split.streams[0], Grouped(batch.values, batch.starts).groups()
-        found: dict[Stream, tuple[Value, Numbers]] = {}
+    def items(self, batch: PairBatch) -> list[Items]:
+        """Each aggregate's items. Raises `Unsure`."""
+        root = self.split.streams[0]
+        found = {root: Items(batch.values, Grouped(batch.values, batch.starts).groups())}
         try:
-            if self._steps:
-                if self._must_pay and columns.holds_pickles(batch.values.type):
-                    raise Unsure
-                found[root] = from_column(batch.values), groups
-                keys = from_column(batch.keys.column) if self._reads_key else None
-            for stream, step in self._steps.items():
-                assert stream.source
-                found[stream] = self._stepped(step, *found[stream.source], keys)
-            items = []
-            for aggregate, stream in self.split.aggregates:
-                own = groups if stream is root else found[stream][1]
-                if type(aggregate) is Count or not len(own):
-                    items.append((columns.repeated(1, len(own)), own))
-                else:
-                    items.append(
-                        (batch.values if stream is root else _column(found[stream][0]), own)
-                    )
+            for stream in self._steps:
+                found[stream] = self._stepped(stream, found[stream.source or root], batch)
         except TooLarge:
             raise Unsure from None
-        return items
+        return [
+            _ones(found[stream].groups) if type(aggregate) is Count else found[stream]
+            for aggregate, stream in self.split.aggregates
+        ]
 
     def pairs(self, folded: Folded) -> tuple[Column, Column] | None:
         """What the tail gives for these keys, unless Python is to run it."""
@@ -115,18 +108,26 @@ class ReducerProgram:
         except TooLarge:
             return None
 
-    def _stepped(
-        self, step: Compiled, items: Value, groups: Numbers, keys: Value | None
-    ) -> tuple[Value, Numbers]:
+    def _stepped(self, stream: Stream, items: Items, batch: PairBatch) -> Items:
+        column, groups = items
         if not len(groups):
-            return items, groups
-        run, own_keys = Run(len(groups)), items if keys is None else keys.take(groups)
-        lists = step(run.lanes(), dict(zip(step.parameters, (own_keys, items), strict=True)))
+            return items
+        if (picked := stream.picked(_nested(column), 1)) is not None and type(picked) is not list:
+            return Items(picked, groups) if isinstance(picked, pa.Array) else _ones(groups)
+        if self._must_pay and columns.holds_pickles(column.type):
+            raise Unsure
+        run, step, values = Run(len(groups)), self._steps[stream], from_column(column)
+        keys = from_column(batch.keys.column).take(groups) if self._reads_key else values
+        lists = step(run.lanes(), dict(zip(step.parameters, (keys, values), strict=True)))
         is_slow = self._must_pay and run.python_values > run.lane_operations
         if run.marks or run.counts or is_slow:
             raise Unsure
         assert isinstance(lists, Lists)
-        return lists.flat, np.repeat(groups, lists.sizes)
+        if not len(groups := np.repeat(groups, lists.sizes)):
+            return _ones(groups)
+        if isinstance(result := to_column(lists.flat), list):
+            raise Unsure
+        return Items(result, groups)
 
 
 class OpenKey:
@@ -165,7 +166,10 @@ def _is_fixed(found: Any) -> bool:
     return found is math or found is sys
 
 
-def _column(value: Value) -> pa.Array:
-    if isinstance(column := to_column(value), list):
-        raise Unsure
-    return column
+def _ones(groups: Numbers) -> Items:
+    return Items(to_arrow(np.ones(len(groups), np.int64)), groups)
+
+
+def _nested(column: pa.Array) -> Any:
+    is_tuple = columns.holds_tuples(column.type)
+    return list(map(_nested, columns.fields_of(column))) if is_tuple else column

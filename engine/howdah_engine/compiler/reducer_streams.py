@@ -20,6 +20,40 @@ class Stream:
     source: "Stream | None" = None
     body: Sequence[ast.stmt] = ()
 
+    def picked(self, item: Any, one: Any) -> Any:
+        """The part of `item` that the body yields, or `one` for a 1. If it does more, None.
+
+        A list stands for a tuple here, and anything else for a value that cannot be taken apart.
+        """
+        known = {ITEM: item}
+
+        def part(node: ast.expr | None) -> Any:
+            match node:
+                case ast.Name(name):
+                    return known.get(name)
+                case ast.Constant(1) if type(node.value) is int:
+                    return one
+                case ast.Subscript(whole, ast.Constant(int(place))):
+                    fields = part(whole)
+                    return fields[place] if type(fields) is list and place < len(fields) else None
+            return None
+
+        def binds(target: ast.expr, own: Any) -> bool:
+            match target:
+                case ast.Name(name):
+                    known[name] = own
+                    return own is not None
+                case ast.Tuple(targets) if type(own) is list and len(own) == len(targets):
+                    return all(map(binds, targets, own))
+            return False
+
+        for statement in self.body[:-1]:
+            match statement:
+                case ast.Assign([target], value) if binds(target, part(value)):
+                    continue
+            return None
+        return part(given_by(self.body[-1]))
+
 
 class Names:
     """Tells what a function's names mean."""
@@ -67,6 +101,13 @@ def bound_by(node: ast.AST) -> list[str]:
         case ast.alias(name, other):
             return [other or name.partition(".")[0]]
     return list(filter(None, (getattr(node, field, None) for field in ("name", "rest"))))
+
+
+def given_by(statement: ast.stmt) -> ast.expr | None:
+    match statement:
+        case ast.Expr(ast.Yield(given)) | ast.Return(given):
+            return given
+    return None
 
 
 def free_names(body: Sequence[ast.stmt]) -> list[ast.Name]:

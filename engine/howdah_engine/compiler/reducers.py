@@ -128,8 +128,8 @@ class _Splitter(ast.NodeTransformer):
             if used := self._gone & {getattr(node, "id", ""), *bound_names(node)}:
                 own = (n for n in ast.walk(node) if getattr(n, "id", "") in used)
                 self._names.refuse(next(own, node), f"this does more with {min(used)} than to fold")
-        if not self._aggregates:
-            self._names.refuse(self._tree, "it does not fold its values")
+        if not self._aggregates:  # It ignores its values, as one that drops duplicates does.
+            self._result(Count(), self._streams[0], self._tree)
         parts = self._streams, self._aggregates, self._constants, body
         return SplitReducer(self._function, self._tree, self._names, self._key, *parts)
 

@@ -10,8 +10,8 @@ from tests.engine.compiler.reducer_programs import HEAD, job_and_pairs
 from tests.engine.running import SORT_MB, SPLIT_SIZE, Run, pairs_file
 
 COMPILED = {"howdah.compile.min.bytes": 0, SORT_MB: 1}
-# To try more, set this to "FIRST,END".
-SEEDS = range(*map(int, os.environ.get("HOWDAH_TEST_SEEDS", "0,50").split(",")))
+# HOWDAH_SEEDS=0-5000 runs more of them.
+SEEDS = range(*map(int, os.environ.get("HOWDAH_SEEDS", "0-50").split("-")))
 SAME_COUNTERS = ["MAP_OUTPUT_RECORDS", "REDUCE_INPUT_GROUPS", "REDUCE_OUTPUT_RECORDS", "keys"]
 
 
@@ -66,6 +66,7 @@ LOOP = "n = total = 0\n    for a, b in values:\n        n += 1\n        total +=
         ("yield key, sum(values)", "1", "combined"),
         ("yield key, 1 / (sum(values) - 71)", "1", "combined"),
         ("yield key, len(list(values))", "str(value)", "combined"),
+        ("yield key, None", "None", "combined"),
         ("yield key, max(values)", "len(str(value)) - 1", "combined"),
         (LOOP + "if n > LIMIT:\n        yield key, (n, total)", "(int(value), value)", "combined"),
         (LOOP + "yield key, round(total / n, 2)", "(int(value), value)", "compiled"),
