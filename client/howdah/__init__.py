@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from howdah.session.cluster import Cluster, connect
     from howdah.session.handle import JobHandle
     from howdah.session.inputs import Input
+    from howdah.session.memory import Records
     from howdah.session.report import JobFailed
     from howdah.session.result import Result
     from howdah_common.errors import HowdahError
@@ -51,6 +52,7 @@ __all__ = [
     "Pairs",
     "Parquet",
     "PartWriter",
+    "Records",
     "Result",
     "Sql",
     "Text",
@@ -71,6 +73,7 @@ _MODULES = {
     "Job": "howdah_engine.job",
     "JobFailed": "howdah.session.report",
     "JobHandle": "howdah.session.handle",
+    "Records": "howdah.session.memory",
     "Result": "howdah.session.result",
     "batch": "howdah_engine.job",
     "connect": "howdah.session.cluster",

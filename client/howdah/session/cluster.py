@@ -12,13 +12,14 @@ from typing import IO, TYPE_CHECKING, Any, Self
 from howdah.launch.borrowed.loan import loan_of
 from howdah.session.backends import choose_backend
 from howdah.session.display import choose_display
-from howdah.session.handle import JobHandle
-from howdah.session.inputs import Inputs, Temp, sources_of
+from howdah.session.handle import JobHandle, Watcher
+from howdah.session.inputs import Inputs, Source, Temp, sources_of
+from howdah.session.notebook import Notebook, is_in_notebook
 from howdah.session.result import Result
 from howdah.session.submitter import Session, Submission
 from howdah_common.conf.properties import Conf, normalize
-from howdah_common.errors import UsageError
-from howdah_engine.formats import Pairs
+from howdah_common.errors import PathNotFound, UsageError
+from howdah_engine.formats import Pairs, Text
 from howdah_engine.job import Definition, InputOverride, Job
 from howdah_engine.packaging.build import package_job
 from howdah_engine.packaging.source import JobSource
@@ -61,6 +62,7 @@ class Cluster:
         self._overrides = overrides
         self._source = source
         self._job_numbers = itertools.count()
+        self._text_outputs: set[str] = set()  # Where this connection's jobs have written `Text`.
 
     def run(
         self,
@@ -74,8 +76,9 @@ class Cluster:
 
         Args:
             job: The job to run.
-            input: A path or a glob, an earlier job's result, an `Input`, or a list of these. It
-                is None for a format that reads no files.
+            input: A path or a glob, an earlier job's result, a data frame, `Records`, an
+                `Input`, or a list of these. Any other list holds the records themselves. It is
+                None for a format that reads no files.
             output: The folder to write, or `cluster.temp()`. It appears only if the job succeeds.
             overwrite: Whether to replace an earlier job's output that lies there. With
                 `"partitions"`, only the `partition_by` folders that this job writes are replaced.
@@ -106,7 +109,7 @@ class Cluster:
         if not isinstance(output, str | os.PathLike):
             raise UsageError(f"The output is a path or cluster.temp(), not {output!r:.100}.")
         overrides = self._overrides
-        sources = sources_of(input, job)
+        sources = list(map(self._stored, sources_of(input, job)))
         job = replace(
             job,
             name=job.name or self._default_name(job),
@@ -115,13 +118,14 @@ class Cluster:
             archives=[*job.archives, *overrides.archives],
         )
         definition = Definition(job, [InputOverride(s.format, s.mapper) for s in sources])
+        conf = {**job.conf, **overrides.conf}  # The plan attempt needs the job's conf too.
         submission = Submission(
             write_package=partial(self._write_package, definition, next(self._job_numbers)),
             inputs=[source.path for source in sources],
             output=os.fspath(output),
             name=job.name,
             overwrite=_overwrite(job, output, overwrite, overrides.overwrite),
-            conf={**job.conf, **overrides.conf},  # The plan attempt needs the job's conf too.
+            conf=conf,
             params=overrides.params,
             python=f"{sys.version_info.major}.{sys.version_info.minor}",
             output_reader=job.output_format.reader,
@@ -129,8 +133,18 @@ class Cluster:
             resume=overrides.resume if resume is None else resume and (overrides.resume or True),
             family=self._family(job),
             is_temporary=isinstance(output, Temp),
+            advice=self._advice(sources, job, conf),
         )
-        return self._session.submit(submission)
+        try:
+            handle = self._session.submit(submission)
+        except PathNotFound as error:
+            if self._session.keeper.has_one_job or not isinstance(input, list):
+                raise
+            advice = "If the list holds records, not paths, write howdah.Records(items)."
+            raise PathNotFound(f"{error} {advice}") from None
+        if type(job.output_format) is Text:
+            self._text_outputs.add(self._session.locate(output, conf).path)
+        return handle
 
     def temp(self) -> Temp:
         """Return a new output path, in `Pairs()` format, that goes when this connection closes."""
@@ -162,6 +176,24 @@ class Cluster:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         is_clean_exit = error is None or (isinstance(error, SystemExit) and not error.code)
         self._session.close(kill_jobs=not is_clean_exit)
+
+    def _stored(self, source: Source) -> Source:
+        if source.data is None:
+            return source
+        return Source(*self._session.store(source.data), source.mapper)
+
+    def _advice(self, sources: list[Source], job: Job, conf: Conf) -> str:
+        """A driver that has swapped `temp()` for a path now gets lines where it got pairs."""
+        for source in sources if self._text_outputs else ():
+            is_text = source.path and type(source.format or job.input_format) is Text
+            if is_text and self._session.locate(source.path, conf).path in self._text_outputs:
+                return (
+                    f"An earlier job wrote {source.path} as text, so this job's records are "
+                    "lines, not (key, value) pairs. To keep pairs and their types, give that "
+                    "job output_format=Pairs(), or cluster.temp() as its output, and pass its "
+                    "result to this one."
+                )
+        return ""
 
     def _family(self, job: Job) -> str:
         source = self._source
@@ -200,7 +232,7 @@ def connect(
     token: str | None = None,
     conf: Mapping[str, Any] | None = None,
     local: bool = False,
-    progress: bool = False,
+    progress: bool | None = None,
     resume: bool = False,
     on: Any = None,
     workers: int | None = None,
@@ -214,7 +246,8 @@ def connect(
             `HOWDAH_TOKEN_FILE`, or else `HOWDAH_TOKEN`.
         conf: Properties, such as `{"mapreduce.job.reduces": 4}`. They override each job's own.
         local: Whether to run the tasks in this process, one at a time, so that a debugger works.
-        progress: Whether to report each job's progress on stderr, as `howdah run` does.
+        progress: Whether to report each job's progress on stderr, as `howdah run` does. A
+            notebook shows it in the cell, and does so by default.
         resume: Whether jobs reuse the kept work that is still valid, and keep their own.
         on: The system to borrow machines from until the connection closes: "slurm", "ray",
             "spark", "spark://HOST:7077" or a SparkSession.
@@ -223,7 +256,9 @@ def connect(
         worker_options: What to ask that system for, such as `{"partition": "short"}`.
     """
     settings = normalize(conf or {})
-    watcher = choose_display() if progress else None
+    watcher: Watcher | None = choose_display() if progress else None
+    if progress is not False and is_in_notebook():
+        watcher = Notebook(shows_link=bool(progress))  # Saved notebooks get passed around.
     backend = choose_backend(cluster, token, settings, local, loan_of(on, workers, worker_options))
     session = Session(backend, settings, watcher)
     try:

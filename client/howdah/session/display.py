@@ -17,6 +17,14 @@ def choose_display(allow_bars: bool = True) -> "Lines":
     return Bars() if allow_bars and sys.stderr.isatty() else Lines()
 
 
+def phases_of(status: JobStatus) -> list[tuple[str, float, int, int]]:
+    """Each phase's name, its progress, and how many of how many tasks are done."""
+    phases = [("map", status.map_progress, status.maps_done, status.maps)]
+    if status.reduces:
+        phases.append(("reduce", status.reduce_progress, status.reduces_done, status.reduces))
+    return phases
+
+
 class Lines(Watcher):
     poll_s = 1.0
 
@@ -27,6 +35,9 @@ class Lines(Watcher):
 
     def started(self, status: JobStatus, address: Address) -> None:
         self.warn(f"Running {status.name} ({status.id})")
+        self.show_link(address)
+
+    def show_link(self, address: Address) -> None:
         if address.info.namenode is None and not self._has_shown_link:
             self._has_shown_link = True
             self.warn(f"Dashboard: {address.dashboard_link()}")
@@ -57,13 +68,10 @@ class Bars(Lines):
         self._rows: dict[str, dict[str, TaskID]] = {}
 
     def moved(self, status: JobStatus) -> None:
-        phases = [("map", status.map_progress, status.maps_done, status.maps)]
-        if status.reduces:
-            phases.append(("reduce", status.reduce_progress, status.reduces_done, status.reduces))
         with self._lock:
             progress = self._progress = self._progress or _start_progress()
             rows = self._rows.setdefault(status.id, {})
-            for phase, fraction, done, count in phases:
+            for phase, fraction, done, count in phases_of(status):
                 if phase not in rows:
                     label = printable(f"{status.name:.30} {phase}")
                     rows[phase] = progress.add_task(label, total=1.0, tasks="")

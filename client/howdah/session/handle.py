@@ -75,6 +75,7 @@ class Submitted:
     kill_inline: Callable[[str], JobStatus] | None
     keeper: Keeper
     run: Run
+    advice: str
 
 
 class JobHandle:
@@ -167,5 +168,5 @@ class JobHandle:
             if refusal.startswith(OUT_OF_DATE):
                 raise PathExists(refusal.replace("The output", submitted.typed_output, 1))
             replay_file = save_replay(status, submitted.request, submitted.package)
-            raise JobFailed.of(status, replay_file, submitted.keeper.report())
+            raise JobFailed.of(status, replay_file, submitted.keeper.report(), submitted.advice)
         return submitted.result_of(Counter(status.counters))

@@ -3,15 +3,22 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
+from howdah.session.handle import JobHandle
+from howdah.session.memory import Records, has_arrow_stream
 from howdah.session.result import Result
 from howdah_common.errors import UsageError
 from howdah_engine.formats import InputFormat, KeyValue, Pairs, Text
 from howdah_engine.formats.lines.format import LineFormat
 from howdah_engine.job import Job, check_format, check_function
 
-Inputs: TypeAlias = "str | os.PathLike[str] | Result | Input | Sequence[Inputs] | None"
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Inputs: TypeAlias = "str | os.PathLike[str] | Input | Records | ArrowStream | Sequence[Any] | None"
 
 
 class Temp(str):
@@ -48,11 +55,16 @@ class Source:
     path: str  # It is empty for a format that reads no files.
     format: InputFormat | None
     mapper: Any
+    data: Any = None  # `Records` or an Arrow stream, which has yet to get a path and a format.
 
 
 def sources_of(inputs: Inputs, job: Job) -> list[Source]:
     sources = list(_flatten(inputs, Source("", None, None), job))
     for source in sources:
+        if source.data is not None:
+            if source.format:
+                raise UsageError("Data in memory has no format. Remove format= from its Input.")
+            continue
         input_format = source.format or job.input_format
         if input_format.reads_files and not source.path:
             raise UsageError("The job needs an input: give a file, a folder or a glob.")
@@ -66,7 +78,7 @@ def sources_of(inputs: Inputs, job: Job) -> list[Source]:
 
 def _flatten(inputs: Inputs, given: Source, job: Job) -> Iterator[Source]:
     match inputs:
-        case None | [] | "":
+        case None | []:
             yield given
         case Input(path, own_format, mapper):
             inner = Source("", own_format or given.format, mapper or given.mapper)
@@ -77,14 +89,35 @@ def _flatten(inputs: Inputs, given: Source, job: Job) -> Iterator[Source]:
             yield replace(given, path=str(inputs), format=given.format or Pairs())
         case str() | os.PathLike():
             yield replace(given, path=os.fspath(inputs))
-        case [*items]:
+        case _ if isinstance(inputs, Records) or has_arrow_stream(inputs):
+            yield replace(given, data=inputs)
+        case [*items] if not any(map(_is_input, items)):
+            yield replace(given, data=Records(items))
+        case [*items] if all(item is None or _is_input(item) for item in items):
             for item in items:
                 yield from _flatten(item, given, job)
+        case [*items]:
+            raise UsageError(
+                f"The input is a list of both paths and records: {items!r:.100}. If all are "
+                "records, write howdah.Records(items)."
+            )
+        case JobHandle():
+            raise UsageError("For a job that is still running, pass handle.wait() as the input.")
         case _:
             raise UsageError(
-                f"An input is a path, an earlier job's result, an Input or a list of these, not "
-                f"{inputs!r:.100}. For a job that is still running, pass handle.wait()."
+                "An input is a path, an earlier job's result, a data frame, an Input, or a list of "
+                f"these or of records, not the {type(inputs).__name__} {inputs!r:.100}. For the "
+                "records of any iterable, write howdah.Records(items)."
             )
+
+
+def _is_input(item: object) -> bool:
+    """Whether an item of a list is an input itself, and so no record. A tuple is a record."""
+    if isinstance(item, list):
+        return bool(item) and all(map(_is_input, item))
+    return isinstance(item, str | os.PathLike | Input | Records | JobHandle) or has_arrow_stream(
+        item
+    )
 
 
 def _format_of(result: Result, job: Job) -> InputFormat:

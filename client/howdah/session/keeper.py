@@ -109,6 +109,11 @@ class Keeper:
             if (path := mirror + file.path) in versions
         }
 
+    def note_data(self, file: FileStatus, content: str) -> None:
+        """This file holds data from memory, which is the same wherever its `content` is."""
+        origin = Origin(version=file.version, name=f"memory:{content}", identity=content)
+        self._origins[file.path] = {file.path: origin}
+
     def origins_of(self, inputs: Sequence[str]) -> dict[str, Origin]:
         found: dict[str, Origin] = {}
         for folder, origins in list(self._origins.items()):

@@ -11,7 +11,7 @@ from typing import Self
 from howdah_common.errors import HowdahError
 from howdah_common.sizes import format_size
 from howdah_engine.protocol.counters import Counter, by_group, is_standard
-from howdah_engine.protocol.messages import Counters
+from howdah_engine.protocol.messages import Cause, Counters
 from howdah_engine.protocol.resuming import Kept, Reuse
 from howdah_jobtracker.resources import FailureReport, JobState, JobStatus
 
@@ -26,8 +26,10 @@ class JobFailed(HowdahError):
     kept: str  # The end of the report, which says what is kept.
 
     @classmethod
-    def of(cls, status: JobStatus, replay_file: Path | None, kept: str = "") -> Self:
-        parts = filter(None, [*_failure_parts(status, replay_file), kept])
+    def of(
+        cls, status: JobStatus, replay_file: Path | None, kept: str = "", advice: str = ""
+    ) -> Self:
+        parts = filter(None, [*_failure_parts(status, replay_file, advice), kept])
         error = cls(printable("\n\n".join(parts)))
         error.job, error.kept = status, kept
         return error
@@ -136,11 +138,13 @@ def _tasks(status: JobStatus, counts: Tally[str]) -> str:
     return text
 
 
-def _failure_parts(status: JobStatus, replay_file: Path | None) -> Iterator[str]:
+def _failure_parts(status: JobStatus, replay_file: Path | None, advice: str) -> Iterator[str]:
     verb = "was killed" if status.state == JobState.KILLED else "failed"
     yield f"{_title(status)} {verb}. {status.error or ''}".rstrip()
     if status.failure:
         yield from _attempt_parts(status.failure, status.error or "")
+        if status.maps and status.failure.failure.cause in (Cause.EXCEPTION, Cause.JOB):
+            yield advice
     if replay_file:
         command = f"howdah replay {shlex.quote(str(replay_file))}"
         yield f"To run just this record under pdb:\n    {command}"

@@ -6,6 +6,7 @@ cannot outlive it.
 
 import atexit
 import contextlib
+import hashlib
 import itertools
 import os
 import secrets
@@ -15,7 +16,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import IO
+from typing import IO, Any
 
 from howdah.address import Address
 from howdah.paths import Location, check_can_make, current_folder_lock, locate
@@ -23,6 +24,7 @@ from howdah.session.backends import Backend, LastingCluster
 from howdah.session.handle import JobHandle, Submitted, Watcher
 from howdah.session.keeper import Keeper, Run
 from howdah.session.libraries import Libraries
+from howdah.session.memory import write_data
 from howdah.session.result import Result
 from howdah.session.transfer import copy_in, copy_out
 from howdah.store.names import cluster_names
@@ -63,6 +65,7 @@ class Submission:
     resume: Resume = False
     family: str = ""  # What the job is known by, from one version of its code to the next.
     is_temporary: bool = False
+    advice: str = ""  # What to add to the report, if the job's code fails.
 
 
 class Session:
@@ -136,9 +139,26 @@ class Session:
     def has_scratch(self) -> bool:
         return "_scratch_folder" in vars(self)
 
-    def submit(self, submission: Submission) -> JobHandle:
+    def store(self, data: Any) -> tuple[str, InputFormat]:
+        """Write data from memory to a scratch file. Return its path, and its format."""
+        self._check_open()
+        path, content = self.scratch_path("data"), hashlib.sha256()
+        with self.fs.create(path) as file:
+
+            def write(part: Any) -> None:
+                content.update(part)
+                file.write(part)
+
+            format = write_data(data, write)
+        self.keeper.note_data(self.fs.status(path), content.hexdigest())
+        return path, format
+
+    def _check_open(self) -> None:
         if self._is_closed:
             raise UsageError("This connection is closed. Run jobs inside its `with` block.")
+
+    def submit(self, submission: Submission) -> JobHandle:
+        self._check_open()
         inputs = [
             self.locate(typed, submission.conf) if typed else None for typed in submission.inputs
         ]
@@ -217,6 +237,7 @@ class Session:
             kill_inline=getattr(self.backend, "kill_job", None),
             keeper=self.keeper,
             run=run,
+            advice=submission.advice,
         )
         handle = JobHandle(status, submitted, self.jobs, self.address, self.watcher)
         self._handles.append(handle)

@@ -26,7 +26,7 @@ from howdah_common.errors import LimitExceeded, UsageError
 from howdah_common.fs.filesystem import BlockLocation, FileStatus, FileSystem
 from howdah_common.fs.urls import common_folder
 from howdah_common.sizes import format_size
-from howdah_engine.formats.base import FolderFile, Piece, ReadStats
+from howdah_engine.formats.base import Batch, FolderFile, Piece, ReadStats
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.reading.format import SLOP, FilelessInput, InputFormat, is_cuttable
 from howdah_engine.formats.settings import SplitSettings
@@ -134,7 +134,24 @@ def read_split(split: Split) -> list[tuple[int, Piece]]:
 
 
 def read_records(fs: FileSystem, path: str, format: InputFormat) -> Iterator[Any]:
-    """All records under a path, in this process."""
+    """All records under a path, in this process. A bad one raises when its turn comes."""
+    for batch in _all_batches(fs, path, format):
+        yield from batch.records()[: min(batch.bad_records(), default=None)]
+        _refuse_bad_records(batch)
+
+
+def read_batches(fs: FileSystem, path: str, format: InputFormat) -> Iterator[Batch]:
+    for batch in _all_batches(fs, path, format):
+        _refuse_bad_records(batch)
+        yield batch
+
+
+def _refuse_bad_records(batch: Batch) -> None:
+    for index, bad in batch.bad_records().items():
+        raise BadInput(f"{batch.place(index)}: {bad.message}")
+
+
+def _all_batches(fs: FileSystem, path: str, format: InputFormat) -> Iterator[Batch]:
     [listing] = survey(fs, [(path, format)])
     pieces = [
         piece
@@ -143,10 +160,7 @@ def read_records(fs: FileSystem, path: str, format: InputFormat) -> Iterator[Any
     ]
     read_ahead.before_reading(fs, format, pieces)
     for piece in pieces:
-        for batch in format.batches(fs, piece, READ_BATCH_BYTES, ReadStats()):
-            for index, bad in batch.bad_records().items():
-                raise BadInput(f"{batch.place(index)}: {bad.message}")
-            yield from batch.records()
+        yield from format.batches(fs, piece, READ_BATCH_BYTES, ReadStats())
 
 
 def _check_path(path: str, format: InputFormat) -> None:

@@ -1,6 +1,7 @@
 """`Pairs`: keys and values with their Python types, as they pass between chained jobs."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_engine.formats.base import Batch, PartWriter, Piece, ReadStats, Sink, numbered
@@ -44,3 +45,33 @@ class Pairs(InputFormat, OutputFormat):
         from howdah_engine.formats.pairs.file import PairsWriter
 
         return PairsWriter(self, sink)
+
+
+class StoredRecords(Pairs):
+    """Reads the records of `howdah.Records`, which are stored as the values of small frames."""
+
+    def __init__(self, code: Sequence[Any]) -> None:
+        """`code` has the classes of the records, so that the job's package has them too."""
+        super().__init__()
+        self.code = code
+
+    def batches(
+        self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
+    ) -> Iterator[Batch]:
+        from howdah_engine.formats.pairs.file import PairsFile
+        from howdah_engine.formats.reading.batches import ListBatch
+
+        reach, end = stats.meter(piece), 0
+        records: list[Any] = []
+        with fs.open(piece.path, piece.version) as stored:
+            start = piece.start
+            for before, decode in PairsFile(stored, piece.path).read(piece.start, piece.end):
+                records += (values := decode()[1])
+                end = before + len(values)
+                if stored.tell() - start >= batch_bytes:
+                    reach(start := stored.tell())
+                    yield ListBatch(records, numbered("the input", end - len(records)), stats)
+                    records = []
+        reach(piece.end)
+        if records:
+            yield ListBatch(records, numbered("the input", end - len(records)), stats)
