@@ -11,7 +11,7 @@ import numpy as np
 
 import howdah
 from benchmarks.harness import report
-from howdah import Generated, Job
+from howdah import Generated, Job, folds
 from howdah.launch.embedded import EmbeddedCluster
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.client import JobClient
@@ -58,6 +58,11 @@ def one_key(count: int) -> Iterator[tuple[str, int]]:
         yield "hot", number
 
 
+def distinct_pairs(count: int) -> Iterator[tuple[str, tuple[int, int]]]:
+    for number in range(count // 5):
+        yield "hot", (number, number)
+
+
 def add_up(key: str, values: Iterable[int]) -> tuple[str, int]:
     return key, sum(values)
 
@@ -73,6 +78,13 @@ def cases(setting_mb: int) -> Iterator[tuple[str, Job, tuple[str, Any]]]:
         yield f"ten times the setting in {label}", job, ("records", records.count)
     job = Job(one_key, add_up, reducers=1, input_format=OneRecord())
     yield "one key with 50 M values", job, ("hot", HOT_VALUES * (HOT_VALUES - 1) // 2)
+    count = HOT_VALUES // 5
+    for label, reducer, answer in (
+        ("folds.distinct", folds.distinct, count),
+        ("a tuple of folds", (folds.distinct, folds.top(1)), (count, [count - 1])),
+    ):
+        job = Job(distinct_pairs, reducer, reducers=1, input_format=OneRecord())
+        yield f"one key with 10 M values in {label}", job, ("hot", answer)
 
 
 def main() -> None:

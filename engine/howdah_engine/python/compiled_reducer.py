@@ -17,6 +17,7 @@ from howdah_engine.columnar.pair_batch import COST_PER_BYTE, COST_PER_PAIR, Pair
 from howdah_engine.compiler.reducer_aggregates import Unsure
 from howdah_engine.compiler.reducer_programs import Folded, OpenKey, ReducerProgram
 from howdah_engine.compiler.reducers import split_reducer
+from howdah_engine.compiler.room import room_for
 from howdah_engine.compiler.source import Refused
 from howdah_engine.kernels.arrays import Numbers
 from howdah_engine.protocol.counters import Counter
@@ -33,6 +34,7 @@ from howdah_engine.shuffle.folds import InferredFolder
 from howdah_engine.shuffle.stages import SortedInput
 
 _KEPT_BATCHES = 4
+_ROOM_PER_COST = 8
 
 
 def program_of(context: Context, role: str, function: object) -> ReducerProgram | None:
@@ -91,7 +93,8 @@ class CompiledReducer:
                 if not index and self._role == "combiner" and self._program.is_small(len(batch)):
                     raise Unsure
                 is_new = opened is not None and opened.keys.bytes_at(0) != batch.keys.bytes_at(0)
-                items, last = self._program.items(batch), len(batch.keys) - 1
+                with room_for(_ROOM_PER_COST * budget.batch_cost):
+                    items, last = self._program.items(batch), len(batch.keys) - 1
                 results, count = [], last + is_new
                 for state, (column, groups) in zip(states, items, strict=True):
                     cut = int(groups.searchsorted(last))
@@ -133,7 +136,9 @@ class CompiledReducer:
         self.position += len(folded.keys)
         context.progress.tick()
         is_careful = context.assignment.careful
-        if not is_careful and (pairs := self._program.pairs(folded)):
+        with room_for(_ROOM_PER_COST * context.budget.batch_cost):
+            pairs = None if is_careful else self._program.pairs(folded)
+        if pairs:
             if len(pairs[0]):
                 self._sink.put_columns(*pairs)
             return
