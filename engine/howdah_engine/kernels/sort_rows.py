@@ -13,6 +13,7 @@ that tie on that integer are sorted again, by the bits that are left.
 [1, 2, 0]
 """
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
@@ -51,7 +52,7 @@ class Distinct(NamedTuple):
 
 def sort_rows(fields: Sequence[Field], are_distinct: bool = False) -> SortedRows:
     """Sort by each field in turn. There is at least one field, and one row."""
-    remaining = deque(fields)
+    remaining = deque(map(_short_codes_as_numbers, fields))
     are_distinct = are_distinct and len(fields) == 1
     if not isinstance(first := remaining.popleft(), pa.Array):
         order = sort_packed(_pack(first, remaining))
@@ -70,6 +71,9 @@ def sort_rows(fields: Sequence[Field], are_distinct: bool = False) -> SortedRows
 
 def distinct(fields: Sequence[Field]) -> Distinct:
     """The distinct rows, in any order."""
+    fields = list(map(_short_codes_as_numbers, fields))
+    if found := _distinct_by_table(fields):
+        return found
     is_one_column = len(fields) == 1 and isinstance(fields[0], pa.Array)
     if not (is_one_column and _repeats_often(fields[0])):
         order = sort_bytes(fields[0]) if is_one_column else sort_rows(fields)
@@ -100,6 +104,34 @@ def hashed(column: pa.Array) -> tuple[pa.Array, Numbers]:
         found.append(encoded.dictionary)
         count += len(encoded.dictionary)
     return pa.concat_arrays(found), numbers
+
+
+def _short_codes_as_numbers(field: Field) -> Field:
+    """Strings that all have one byte, or all two, as flags and countries do, need no ranks."""
+    if isinstance(field, pa.Array) and len(field) >= _FEW_ROWS:
+        offsets, (width, rest) = offsets_of(field), divmod(data_bytes(field), len(field))
+        if width in (1, 2) and not rest and np.diff(offsets).max() == width:
+            codes = data_of(field)[offsets[0] : offsets[-1]].view(f">u{width}")
+            return codes.astype(np.uint16)
+    return field
+
+
+def _distinct_by_table(fields: Sequence[Field]) -> Distinct | None:
+    """If the fields are numbers with few combinations, each has a slot, and nothing is sorted."""
+    if any(isinstance(field, pa.Array) for field in fields):
+        return None
+    count, spans = len(fields[0]), [(field.min(), field.max()) for field in fields]
+    sizes = [int(most) - int(least) + 1 for least, most in spans]
+    if math.prod(sizes) > count:
+        return None
+    slots = np.zeros(count, np.intp)
+    for field, size, (least, _) in zip(fields, sizes, spans, strict=True):
+        slots *= size
+        slots += np.subtract(field, least, dtype=np.uint64, casting="unsafe").view(np.intp)
+    firsts = np.full(math.prod(sizes), count)
+    np.minimum.at(firsts, slots, np.arange(count))
+    is_used = firsts < count
+    return Distinct(firsts[is_used], (np.cumsum(is_used, dtype=np.int32) - 1).take(slots))
 
 
 def _pack(first: Numbers, remaining: deque[Field], rows: Numbers | None = None) -> Numbers:
