@@ -129,7 +129,7 @@ class Quoting:
                 text = reader.charset.decode(last.data, "", 0, ReadStats())
                 [(_, record)] = deque(self.records(text), 1)
                 if not self.swallows_rows(record, is_sound=False):
-                    raise self._unclosed(reader, held[0], "before the end of the file")
+                    raise self._unclosed(reader, last, "before the end of the file")
             yield last
 
     def ends_in_quotes(self, lines: bytes, starts_in_quotes: bool) -> bool:

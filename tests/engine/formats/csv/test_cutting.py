@@ -72,3 +72,10 @@ def test_a_job_is_right_though_a_long_field_looks_like_rows(tmp_path, monkeypatc
             counters = result.counters
             assert (counters["MAP_INPUT_RECORDS"], counters["SKIPPED_RECORDS"]) == (30_003, 0)
             assert counters["NUM_FAILED_MAPS"] == 0
+
+
+@pytest.mark.parametrize("size", [None, 2])
+def test_the_quote_that_is_never_closed_is_the_one_that_is_named(tmp_path, size):
+    path = saved(tmp_path, 'a,b\n1,2\n"x\ny","\nz\nz\n')
+    with pytest.raises(BadInput, match="line 4: a quote opens"):
+        read(path, Csv(), size, batch_bytes=1)
