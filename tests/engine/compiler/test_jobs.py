@@ -47,18 +47,25 @@ def both(tmp_path, job, source, conf=ALWAYS):
     return compiled
 
 
+@pytest.fixture(scope="module", params=[0, 0.05], ids=["clean", "dirty"])
+def dirt(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
-def inputs(tmp_path_factory):
+def inputs(tmp_path_factory, dirt):
     folders = {name: tmp_path_factory.mktemp(name) for name in GENERATORS}
     for name, make in GENERATORS.items():
-        make(folders[name], 600, 0 if name == "sales" else 0.05)
+        make(folders[name], 600, dirt)
     return folders
 
 
 @pytest.mark.parametrize("each", everyday_jobs(), ids=lambda each: each.name)
-def test_everyday_jobs_give_the_same_on_dirty_input(tmp_path, inputs, each, monkeypatch):
+def test_everyday_jobs_give_the_same(tmp_path, inputs, dirt, each, monkeypatch):
+    """A reducer may fail on what a dirty record gave it, and must then fail alike."""
     monkeypatch.setattr(each.job, "skip_bad_records", 1000)
-    assert both(tmp_path, each.job, [inputs[each.input]]).outcomes
+    compiled = both(tmp_path, each.job, [inputs[each.input]])
+    assert dirt or (compiled.records() and not compiled.counters["SKIPPED_RECORDS"])
 
 
 def numbers(line):
