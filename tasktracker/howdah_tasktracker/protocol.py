@@ -68,6 +68,7 @@ class Orders(Message):
     ca_file: str | None
     environment: str | None = None  # The folder with the job's libraries.
     cache: CacheAccess | None = None
+    is_for_template: bool = False  # The process is only to load the job, and then fork on request.
 
     @property
     def access(self) -> Access:
@@ -104,3 +105,4 @@ class Report(Message):
     outcome: Outcome | None = None
     peak_memory_bytes: int = 0
     stays: bool = False  # After this outcome, the process waits for more orders.
+    loads_slowly: bool = False  # A template would save the job's further attempts much.

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from time import process_time
 
 from howdah_engine.formats.csv.format import for_copying
 from howdah_engine.job import Definition
@@ -18,11 +19,18 @@ from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.host import Host
 from howdah_engine.shuffle.stages import Stages
 
+Loaded = tuple[Definition, Callable[[Context], Stages]]
+Loader = Callable[[Assignment, Host, Callable[[str], None]], Loaded]
 
-def prepare(assignment: Assignment, host: Host) -> tuple[Context, Callable[[], Stages]]:
+
+def prepare(
+    assignment: Assignment, host: Host, loader: Loader | None = None
+) -> tuple[Context, Callable[[], Stages]]:
     """The attempt's parts, and a function that makes its stages. This runs the job's file."""
     warnings: list[str] = []
-    definition, make_stages = _load(assignment, host, warnings.append)
+    start_s = process_time()
+    definition, make_stages = (loader or load)(assignment, host, warnings.append)
+    host.note_load(process_time() - start_s)
     if assignment.kind is Kind.PLAN:
         conf = job_conf(assignment, definition.job)
         assignment = assignment.model_copy(update={"conf": conf, "careful": True})
@@ -34,9 +42,7 @@ def prepare(assignment: Assignment, host: Host) -> tuple[Context, Callable[[], S
     return context, partial(make_stages, context)
 
 
-def _load(
-    assignment: Assignment, host: Host, warn: Callable[[str], None]
-) -> tuple[Definition, Callable[[Context], Stages]]:
+def load(assignment: Assignment, host: Host, warn: Callable[[str], None]) -> Loaded:
     manifest = PackageManifest.read(host.package_folder)
     conf, kind = {**host.node_conf, **assignment.conf}, assignment.kind
     if manifest.streaming:

@@ -77,8 +77,13 @@ def changed_read(reads: Reads, assignment: Assignment, host: Host) -> str:
 
 
 @contextmanager
-def recording(assignment: Assignment, host: Host) -> Iterator["Recorder"]:
-    recorder = Recorder(assignment, host)
+def recording(
+    assignment: Assignment, host: Host, begun: "Recorder | None" = None
+) -> Iterator["Recorder"]:
+    """`begun` has watched the job load, in the process that this one was forked from."""
+    if begun:
+        begun.move_to(assignment, host)
+    recorder = begun or Recorder(assignment, host)
     with recorder.watching():
         yield recorder
     recorder.finish()
@@ -124,16 +129,20 @@ class Recorder:
     def __init__(self, assignment: Assignment, host: Host) -> None:
         self.reads: Reads | None = None  # It stays None if the attempt may have read unseen.
         self._found: Reads = {}
-        self._states, self._package = _States(assignment, host), host.package_folder
         self._start_ns, self._branches = time.time_ns(), randomness.branches
         self._is_watching = self._has_lost_track = False
         self._busy: set[int] = set()  # These threads are noting a read, and so read by themselves.
+        self._last_module = next(reversed(sys.modules))
+        self._made: set[str] = set()
+        self.move_to(assignment, host)
+
+    def move_to(self, assignment: Assignment, host: Host) -> None:
+        self._states, self._package = _States(assignment, host), host.package_folder
         folders = (host.package_folder, host.scratch_folder, os.getcwd())
         self._own_folders = tuple(f"{f(p)}/" for p in folders for f in (str, os.path.realpath))
-        self._last_module = next(reversed(sys.modules))
         self._split = assignment.split
-        self._made: set[str] = set()
         self._settled: set[tuple[str, Any]] = set()
+        vars(self).pop("_inputs", None)
 
     @contextmanager
     def watching(self) -> Iterator[None]:

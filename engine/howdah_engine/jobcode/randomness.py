@@ -16,6 +16,7 @@ from howdah_engine.jobcode.import_hook import when_loaded
 MODULES = ("random", "numpy.random")
 _TWISTER_WORDS, _TOP_BIT = 624, 1 << 31
 _stream = ""  # This text tells the task from all other tasks of all jobs.
+_origins: dict[str, str] = {}  # With that stream, these seeded the modules' generators.
 branches = 0  # This many generators were given that stream.
 
 
@@ -75,10 +76,18 @@ def seed_task(seeds: Mapping[str, str], task_name: str, modules: Sequence[str] =
     _stream = f"{seeds.get('job', os.urandom(16).hex())} {task_name}"
 
     def seed(module: ModuleType) -> None:
-        client = seeds.get(module.__name__) or os.urandom(16).hex()
+        client = _origins[module.__name__] = seeds.get(module.__name__) or os.urandom(16).hex()
         _seed(shared_generator(module.__name__), client)
 
     when_loaded(modules, seed)
+
+
+def are_as_seeded() -> bool:
+    """Whether the modules' generators are as `seed_task` left them. Afterwards they are."""
+    states = shared_states()
+    for name, origin in _origins.items():
+        _seed(shared_generator(name), origin)
+    return shared_states() == states
 
 
 def branch(pickled: bytes) -> Any:

@@ -14,7 +14,7 @@ from time import monotonic
 
 from howdah_common.kept.cache import Entry
 from howdah_common.messages import Message
-from howdah_engine.fingerprint.reads import changed_read, recording
+from howdah_engine.fingerprint.reads import Recorder, changed_read, recording
 from howdah_engine.plan.growing import types_if_alike
 from howdah_engine.protocol.counters import Counter, without_times
 from howdah_engine.protocol.kept_tasks import MAP_OUTPUT, FinishedTask, kept_in
@@ -75,11 +75,11 @@ class TaskWork:
         return None
 
     @contextmanager
-    def recording(self) -> Iterator[None]:
+    def recording(self, begun: Recorder | None) -> Iterator[None]:
         if not self._keys:
             yield
             return
-        with recording(self._assignment, self.host) as recorder:
+        with recording(self._assignment, self.host, begun) as recorder:
             yield
         self._reads = recorder.reads
 

@@ -29,3 +29,6 @@ class Host:
     node_conf: Conf = field(default_factory=dict)  # Defaults for the job's own.
     cache: WorkCache | None = None  # With none, no work is kept or reused.
     held_folder: Path = Path()  # For notes of finished tasks. It lasts as long as the job.
+    note_load: Callable[[float], None] = lambda _: (
+        None
+    )  # It hears the CPU seconds of the job's load.

@@ -1,6 +1,7 @@
 """The life of an attempt's process: it takes its orders, runs the engine and reports.
 
 If the attempt has left no trace, the process *stays*, and takes the job's next attempt.
+A process may instead become a job's *template*: it loads the job, and forks attempts that need not.
 """
 
 import contextlib
@@ -11,6 +12,8 @@ import resource
 import socket
 import sys
 import threading
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn, TextIO
@@ -18,15 +21,21 @@ from typing import NoReturn, TextIO
 from howdah_blockstore.mount import mount
 from howdah_common.conf.settings import Settings
 from howdah_common.errors import HowdahError, UsageError
+from howdah_common.fs.filesystem import FileSystem
+from howdah_common.fs.local import LocalFileSystem
 from howdah_common.fs.os_errors import translating
 from howdah_common.libraries.environment import Environment
 from howdah_common.messages import Message
+from howdah_common.startup import freeze_heap
 from howdah_common.stores.shared_folders import refuse_escape
 from howdah_engine.attempt import preloading
 from howdah_engine.attempt.run import run_attempt
+from howdah_engine.attempt.template import Template
 from howdah_engine.attempt.traces import Traces
-from howdah_engine.protocol.messages import Outcome, Progress
+from howdah_engine.protocol.messages import Outcome
+from howdah_engine.runtime.host import Host
 from howdah_tasktracker.process.failures import setup_failure
+from howdah_tasktracker.process.forking import ForkServer
 from howdah_tasktracker.process.host import prepare_host
 from howdah_tasktracker.process.process_tree import (
     EXIT_CHILDLESS,
@@ -41,6 +50,7 @@ from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, framed
 MAX_GROWTH_BYTES = 64 << 20
 MAX_OPEN_FILES = 32
 MAX_THREADS = 32
+SLOW_LOAD_S = 0.03
 
 
 def preload(has_store: bool) -> None:
@@ -57,27 +67,29 @@ def preload(has_store: bool) -> None:
 
 
 class _Channel:
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
+    def __init__(self, connection: socket.socket, streams: Sequence[TextIO]) -> None:
+        self.connection, self.streams = connection, streams
         self._lock = threading.Lock()
         self._pid = os.getpid()
 
     def read_orders(self) -> Orders | None:
-        with self._connection.makefile("rb") as stream:
+        with self.connection.makefile("rb") as stream:
             header = stream.read(FRAME_HEADER.size)
             return Orders.unpack(stream.read(*FRAME_HEADER.unpack(header))) if header else None
 
-    def report(
-        self, progress: Progress | None = None, outcome: Outcome | None = None, stays: bool = False
-    ) -> None:
+    def end_attempt(self, report: Report) -> None:
+        for stream in self.streams:
+            with contextlib.suppress(OSError, ValueError):  # The job's code may have closed it.
+                stream.flush()
+        self.send(report)
+
+    def send(self, report: Report) -> None:
         if os.getpid() != self._pid:  # The job's code has forked, and this is its copy.
             return
-        frame = framed(
-            Report(progress=progress, outcome=outcome, peak_memory_bytes=_peak_bytes(), stays=stays)
-        )
+        frame = framed(report.model_copy(update={"peak_memory_bytes": _peak_bytes()}))
         try:
             with self._lock:
-                self._connection.sendall(frame)
+                self.connection.sendall(frame)
         except ConnectionError:  # The tracker is gone, and its fork server may be too.
             kill_group(self._pid)
 
@@ -89,22 +101,51 @@ def main(connection: socket.socket) -> NoReturn:
         numpy_random.seed()
     streams = _open_log(1), _open_log(2)
     sys.stdout, sys.stderr = streams
-    channel = _Channel(connection)
+    sys.breakpointhook = _refuse_breakpoint
+    channel = _Channel(connection, streams)
 
     orders = channel.read_orders()
     if orders and orders.environment:
         Environment(Path(orders.environment)).enter()
-    traces, most_bytes = Traces(), _peak_bytes() + MAX_GROWTH_BYTES
+    if orders and orders.is_for_template:
+        _be_template(orders, channel)
+    traces, most_bytes, is_warm = Traces(), _peak_bytes() + MAX_GROWTH_BYTES, False
     while orders:
-        outcome = _run(orders, channel)
+        outcome, load_s = _run(orders, channel)
         stays = not (outcome.failure or outcome.requirements) and _is_lean(most_bytes)
-        if stays := stays and traces.clear():
+        stays = stays and traces.clear()
+        # A first load also imports modules, which a process that stays then has.
+        loads_slowly = load_s >= SLOW_LOAD_S and (is_warm or not stays)
+        if stays := stays and not loads_slowly:
             os.chdir(orders.job.path)  # The attempt's own folder is about to be removed.
-        for stream in streams:
-            with contextlib.suppress(OSError, ValueError):  # The job's code may have closed it.
-                stream.flush()
-        channel.report(outcome=outcome, stays=stays)
-        orders = channel.read_orders() if stays else None
+        channel.end_attempt(Report(outcome=outcome, stays=stays, loads_slowly=loads_slowly))
+        orders, is_warm = channel.read_orders() if stays else None, is_warm or load_s > 0
+    _exit()
+
+
+def _be_template(orders: Orders, channel: _Channel) -> NoReturn:
+    """If the job's load can be shared, say so with an outcome, and then serve as a fork server."""
+
+    def run_fork(connection: socket.socket) -> NoReturn:
+        adopt_orphans()
+        own = _Channel(connection, channel.streams)
+        if given := own.read_orders():
+            own.end_attempt(Report(outcome=_run(given, own, template)[0]))
+        _exit()
+
+    host = _enter(orders, LocalFileSystem(), channel)
+    if (template := Template.make(orders.assignment, host)) and not has_children():
+        freeze_heap()
+        channel.end_attempt(Report(outcome=Outcome()))
+        server = ForkServer(channel.connection, run_fork)
+        try:
+            server.serve()
+        finally:
+            server.kill_all()
+    _exit()
+
+
+def _exit() -> NoReturn:
     os._exit(0 if has_children() else EXIT_CHILDLESS)
 
 
@@ -127,24 +168,33 @@ def _open_log(descriptor: int) -> TextIO:
     return open(descriptor, "w", 1, encoding="utf-8", errors="backslashreplace", closefd=False)
 
 
-def _run(orders: Orders, channel: _Channel) -> Outcome:
-    assignment, folder = orders.assignment, orders.folder
+def _run(
+    orders: Orders, channel: _Channel, template: Template | None = None
+) -> tuple[Outcome, float]:
+    """Return the outcome, and the CPU seconds that it took to load the job."""
+    assignment, loads = orders.assignment, list[float]()
     try:
         permit = partial(refuse_escape, assignment.shared_folders)
         fs = mount(
             orders.namenode, orders.access, assignment.user, orders.conf, orders.node, permit
         )
-        host = prepare_host(orders, fs, channel.report)
-        with translating(folder.path):
-            # It holds the file open, until it is given the next.
-            faulthandler.enable(open(folder.stack_dump, "wb", 0, opener=_open_private))  # noqa: SIM115
-            os.chdir(folder.work)
+        host = replace(_enter(orders, fs, channel), note_load=loads.append)
     except HowdahError as error:
-        return Outcome(failure=setup_failure(error, orders))
-    os.environ["PWD"] = str(folder.work)
-    sys.breakpointhook = _refuse_breakpoint
+        return Outcome(failure=setup_failure(error, orders)), 0.0
     with contextlib.closing(fs):
-        return run_attempt(assignment, host)
+        return run_attempt(assignment, host, template), sum(loads)
+
+
+def _enter(orders: Orders, fs: FileSystem, channel: _Channel) -> Host:
+    """Make the attempt's folders, and go to the one that it works in."""
+    folder = orders.folder
+    host = prepare_host(orders, fs, lambda progress: channel.send(Report(progress=progress)))
+    with translating(folder.path):
+        # It holds the file open, until it is given the next.
+        faulthandler.enable(open(folder.stack_dump, "wb", 0, opener=_open_private))  # noqa: SIM115
+        os.chdir(folder.work)
+    os.environ["PWD"] = str(folder.work)
+    return host
 
 
 def _open_private(path: str, flags: int) -> int:

@@ -74,6 +74,9 @@ class ForkLink:
             self.socket.sendall(LOAD_S3)
         self.has_s3 = True
 
+    def last_words(self) -> str:
+        return self.log_file.read_text(errors="replace").strip().rpartition("\n")[2]
+
     def stop(self) -> int:
         """End the server and its processes, and return its exit code. A repeat does no harm."""
         self._process.terminate()

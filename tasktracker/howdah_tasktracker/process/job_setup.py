@@ -12,15 +12,19 @@ from pathlib import Path
 from typing import BinaryIO
 
 from howdah_common.errors import HowdahError, Unavailable, UsageError
+from howdah_common.fs.urls import scheme_of
 from howdah_common.http.daemon import DaemonConfig
 from howdah_common.libraries.caller import Caller
 from howdah_common.libraries.pins import Pins
 from howdah_common.threads import in_thread
+from howdah_engine.protocol.messages import Assignment
 from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.local.libraries import Libraries, install_libraries
 from howdah_tasktracker.local.packages import install_package
 from howdah_tasktracker.process.fork_link import ForkLink, inheritable_variables
 from howdah_tasktracker.process.processes import AttemptProcess, Processes
+from howdah_tasktracker.process.templates import Templates
+from howdah_tasktracker.protocol import Orders
 
 MAX_IDLE_S = 2.0  # A process holds its memory while it waits for the job's next attempt.
 
@@ -34,6 +38,7 @@ class JobSetup:
         open_package: Callable[[], BinaryIO],
     ) -> None:
         self.waiting_for = ""  # It is set while libraries are resolved or installed.
+        self.templates = Templates()
         self._job = job
         self._config = config
         self._processes = processes
@@ -57,13 +62,18 @@ class JobSetup:
             self._libraries[key] = asyncio.wrap_future(in_thread(provide))
         return await asyncio.shield(self._libraries[key])
 
-    def take_process(self, libraries: Libraries | None, uses_s3: bool) -> AttemptProcess:
-        """Libraries that only add to the node's are put on the path after the fork."""
+    def take_process(self, orders: Orders, libraries: Libraries | None) -> AttemptProcess:
         while self._idle:
             process, timer = self._idle.popitem()
             timer.cancel()
             if not process.ended.is_set():
                 return process
+        fork = partial(self._fork, libraries, orders.assignment)
+        return self.templates.take(orders, fork) or fork()
+
+    def _fork(self, libraries: Libraries | None, assignment: Assignment) -> AttemptProcess:
+        """Libraries that only add to the node's are put on the path after the fork."""
+        uses_s3 = "s3" in map(scheme_of, (*assignment.inputs, assignment.output))
         if not (libraries and libraries.needs_own_server):
             return self._processes.take(uses_s3)
         python, config = libraries.environment.python, self._config
@@ -82,6 +92,7 @@ class JobSetup:
     def close(self) -> None:
         """Stop any installation and fork server, and let the cache have the libraries back."""
         self._is_closed = True
+        self.templates.close()
         for process in list(self._idle):
             self._dismiss(process)
         while self._own_servers:

@@ -12,15 +12,28 @@ import signal
 import socket
 from collections import deque
 from collections.abc import Callable
+from typing import Protocol
 
 from howdah_common.errors import UsageError
-from howdah_tasktracker.process.fork_link import EVENT, ForkLink, blocking_pair
+from howdah_tasktracker.process.fork_link import EVENT, blocking_pair
 from howdah_tasktracker.process.process_tree import kill_group
 from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, framed
 
 log = logging.getLogger(__name__)
 
 _READ_BYTES = 64 << 10  # What a pipe holds, so that one read empties it.
+
+
+class Link(Protocol):
+    """See `ForkLink`."""
+
+    socket: socket.socket
+    has_s3: bool
+
+    def start(self) -> None: ...
+    def load_s3(self) -> None: ...
+    def stop(self) -> int: ...
+    def last_words(self) -> str: ...
 
 
 class AttemptProcess:
@@ -52,6 +65,14 @@ class AttemptProcess:
         """End one that waits for orders. After a kill, its server would search for orphans."""
         with contextlib.suppress(OSError):  # It has ended.
             self._channel.shutdown(socket.SHUT_WR)
+
+    def hand_over(self) -> socket.socket:
+        """Give up the channel, on which the process is to serve as a fork server."""
+        self._loop.remove_reader(self._channel.fileno())
+        taken, (self._channel, far_end) = self._channel, blocking_pair()
+        far_end.close()
+        taken.setblocking(True)
+        return taken
 
     def abort(self) -> None:
         """Have it dump its stack and die. Only `kill` is sure to work."""
@@ -132,7 +153,7 @@ class AttemptProcess:
 
 
 class Processes:
-    def __init__(self, link: ForkLink) -> None:
+    def __init__(self, link: Link) -> None:
         self._link = link
         self._loop = asyncio.get_running_loop()
         self._events = b""
@@ -175,8 +196,7 @@ class Processes:
         exit_code = self._link.stop()
         for process in self._starting:
             if exit_code > 0:
-                lines = self._link.log_file.read_text(errors="replace").strip().splitlines()
-                process.fork_error = lines[-1] if lines else f"status {exit_code}"
+                process.fork_error = self._link.last_words() or f"status {exit_code}"
         for process in [*self._starting, *self._living.values()]:
             process.on_end(None, 0)
         self._events = b""

@@ -10,7 +10,6 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from howdah_common.errors import DiskFull, HowdahError
-from howdah_common.fs.urls import scheme_of
 from howdah_engine.protocol.messages import LIBRARIES_PHASE, Cause, Failure, Kind, Outcome, Progress
 from howdah_engine.protocol.settings import EngineSettings
 from howdah_tasktracker.local.leftovers import remove_tree
@@ -120,9 +119,8 @@ class RunningAttempt:
         if own:
             assignment = self.assignment.model_copy(update=resolved)
             orders = orders.model_copy(update={"assignment": assignment})
-        paths = (*self.assignment.inputs, self.assignment.output)
         try:
-            process = self._setup.take_process(libraries, "s3" in map(scheme_of, paths))
+            process = self._setup.take_process(orders, libraries)
         except OSError as error:
             return Outcome(failure=failures.fork_failure(str(error), orders.node))
         outcome = await self._run_process(process, orders, log)
@@ -198,6 +196,7 @@ class RunningAttempt:
         self._note_memory(report.peak_memory_bytes)
         if report.outcome and not self._decided.is_set():
             self._reported, self._process_stays = report.outcome, report.stays
+            self._setup.templates.is_worthwhile |= report.loads_slowly
             self._decided.set()
 
     def _note_memory(self, used_bytes: int) -> None:
