@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 REPLY_PATIENCE_S = 10.0  # This comes on top of the time for which a heartbeat may be held.
 MAX_RETRY_PAUSE_S = 1.0
 NO_NEWS_PAUSE_S = 0.1
+# A small attempt ends within this time, so one heartbeat tells of both its start and its end.
+LAUNCH_PAUSE_S = 0.01
 LIMITS_INTERVAL_S = 0.1
 CHECKS_PER_SCAN = 10  # Finding attempts' children means a look at every process on the machine.
 
@@ -159,6 +161,8 @@ class Incarnation:
             # A reply that is neither held nor has news must not set off a spin.
             has_news = instructions or reply.acknowledged
             pause_s = 0.0 if has_news else sent + NO_NEWS_PAUSE_S - time.monotonic()
+            if reply.launch and has_news:
+                pause_s = LAUNCH_PAUSE_S
         if pause_s > 0 and heartbeat.sequence == self._latest:
             await asyncio.sleep(pause_s)
         if heartbeat.sequence == self._latest:

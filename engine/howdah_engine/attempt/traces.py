@@ -10,6 +10,7 @@ import os
 import sys
 from itertools import takewhile
 
+from howdah_common.startup import freeze_heap
 from howdah_engine.fingerprint.surroundings import is_howdahs_module, is_installed
 from howdah_engine.jobcode import loading
 from howdah_engine.jobcode.job_file import REAL, has_run_any
@@ -24,6 +25,7 @@ class Traces:
         self._finders = list(sys.meta_path)
         self._locale = locale.setlocale(locale.LC_ALL)
         self._last_module = next(reversed(sys.modules))
+        self._is_warm = False
 
     def clear(self) -> bool:
         """Return whether another attempt of the same job would now run as in a new process."""
@@ -36,6 +38,9 @@ class Traces:
         sys.meta_path[:] = self._finders
         set_variables(dict.fromkeys(os.environ) | self._variables)
         gc.collect()  # What the job's objects do as they go must not count for the next attempt.
+        if not self._is_warm:  # Or each collection would go through all that the first imported.
+            self._is_warm = True
+            freeze_heap()
         return locale.setlocale(locale.LC_ALL) == self._locale
 
     def _has_imported_jobs_code(self) -> bool:

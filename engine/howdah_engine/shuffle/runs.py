@@ -33,6 +33,7 @@ from howdah_engine.shuffle.stored_batches import HEADER, decode, encode
 
 _TRAILER = struct.Struct("<Q?")
 _WRITE_BUFFER_BYTES = 256 << 10
+_READ_BUFFER_BYTES = 32 << 10
 
 
 class RunWriter:
@@ -167,19 +168,22 @@ class _SmallRuns:
 
 
 def _read_all(ranges: Sequence[tuple[Path, int, int]]) -> list[bytes]:
-    """Read each file's ranges in one visit, since opening it costs more than a small one does."""
+    """Read each file's ranges in one pass, through a buffer: a call costs more than they do."""
     by_path, found = defaultdict(list), [b""] * len(ranges)
     for number, (path, start, size) in enumerate(ranges):
-        by_path[path].append((number, start, size))
+        by_path[path].append((start, size, number))
     for path, wanted in by_path.items():
-        with on_local_disk(path), io.FileIO(path) as file:
-            for number, start, size in wanted:
-                found[number] = _read(file, start, size)
+        with on_local_disk(path), path.open("rb", _READ_BUFFER_BYTES) as file:
+            for start, size, number in sorted(wanted):
+                file.seek(max(0, start))
+                found[number] = data = file.read(size)
+                if len(data) != size:
+                    raise _damaged(path)
     return found
 
 
 def _read(file: io.FileIO, start: int, size: int) -> bytes:
-    data = os.pread(file.fileno(), size, start) if start >= 0 else b""
+    data = os.pread(file.fileno(), size, start)
     if len(data) != size:
         raise _damaged(file.name)
     return data
