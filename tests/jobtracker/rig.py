@@ -155,7 +155,9 @@ class Rig:
             self.now += TICK_S
             self.handle(events.Tick())
 
-    def submit(self, maps=1, reducers=0, skip_bad_records=0, own_conf=None, **fields):
+    def submit(
+        self, maps=1, reducers=0, skip_bad_records=0, own_conf=None, combining=None, **fields
+    ):
         """`maps` is a number, or a list with each split's nodes or its `Split`."""
         name = f"/staging/{len(self.plans)}"
         splits = [
@@ -170,6 +172,7 @@ class Rig:
             splits=splits,
             reducers=reducers,
             skip_bad_records=skip_bad_records,
+            combining=combining,
         )
         defaults = {"request_id": name, "package": name, "inputs": ["/in"], "user": "ada"}
         request = JobRequest(**defaults | {"output": f"/out{len(self.plans)}"} | fields)

@@ -301,7 +301,10 @@ class _Splitter(ast.NodeTransformer):
         if key:
             target, rank = self._applied(key)
             stream = self._step(stream, target, [yielding(tuple_of(rank, load(ITEM)))])
-        return self._result(replace(best, is_ranked=key is not None), stream, node)
+        result = self._result(replace(best, is_ranked=key is not None), stream, node)
+        # Each use makes a list of its own, which the tail may change.
+        copy = ast.copy_location(ast.Subscript(result, ast.Slice(), ast.Load()), node)
+        return result if best.most is None else copy
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         called, options = self._names.outer(node.func), {k.arg: k.value for k in node.keywords}

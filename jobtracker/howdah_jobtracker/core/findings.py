@@ -72,6 +72,8 @@ def _size(attempt: Attempt) -> int:
 
 
 def _hot_key(job: Job, reduces: list[Attempt]) -> Iterator[Finding]:
+    if job.plan and job.plan.combining and job.plan.combining.folds:
+        return  # The counts are of values that the maps have already combined.
     hottest = max(reduces, key=lambda attempt: attempt.hot_key_records, default=None)
     if not (hottest and (hot := (outcome := outcome_of(hottest)).hot_key)):
         return

@@ -76,6 +76,8 @@ def job_and_pairs(seed):
         tails = ["yield key, ({first}, {last})" if is_tuple else "yield key, {first}"] * 6
         source += _function("combiner", _body(dice, is_tuple, terms, [*tails, "yield 0, {first}"]))
         options = "combiner=combiner, "
+    if dice.random() < 0.1:
+        options += "order_values_by=repr, "
     source += f"job = Job(mapper, reducer, {options}input_format=Pairs(), output_format=Pairs())\n"
     return source, _pairs(dice, is_tuple)
 

@@ -45,7 +45,9 @@ def both_ways(tmp_path, source, pairs, conf=None, **options):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_generated_reducers_give_what_the_interpreter_gives(tmp_path, seed):
-    both_ways(tmp_path, *job_and_pairs(seed), {SPLIT_SIZE: 20_000})
+    # With a least size of 1, the task gives up whatever does not pay.
+    conf = {SPLIT_SIZE: 20_000, "howdah.compile.min.bytes": int(seed % 4 == 0)}
+    both_ways(tmp_path, *job_and_pairs(seed), conf)
 
 
 def source_of(body, value="value", options=""):
@@ -89,6 +91,21 @@ def test_how_far_a_reducer_compiles(tmp_path, body, value, way):
     is_compiled = done.outcomes[-1].counters.get("COMPILED_REDUCES")
     found = "combined" if done.plan.combining else "compiled" if is_compiled else "interpreted"
     assert found == way
+
+
+def test_a_lambda_with_a_closure_keeps_its_traceback(tmp_path):
+    source = source_of("pass") + (
+        "def make(part):\n    return lambda key, values: (key, part / (max(values) - 10))\n"
+        "job.reducer = make(2)\n"
+    )
+    done = both_ways(tmp_path, source, PAIRS)
+    assert "in <lambda>" in done.failure.traceback
+    assert done.outcomes[-1].counters["COMPILED_REDUCES"] == 1
+
+
+def test_each_use_of_the_first_few_is_a_new_list(tmp_path):
+    body = "v = list(values)\n    sorted(v)[:2].pop()\n    yield key, sorted(v)[:2]"
+    assert both_ways(tmp_path, source_of(body), PAIRS).counters["COMPILED_REDUCES"] == 1
 
 
 def test_a_combiner_that_only_adds_integers_becomes_a_fold(tmp_path):

@@ -1,4 +1,4 @@
-from howdah_engine.protocol.messages import HotKey, Kind, Split
+from howdah_engine.protocol.messages import Combining, HotKey, Kind, Split
 from tests.cluster.rig import NO_BACKUPS
 from tests.jobtracker.rig import TICK_S, Rig
 
@@ -7,10 +7,12 @@ def split(label="in", size_bytes=100, **fields):
     return Split(label=label, size_bytes=size_bytes, data=b"", **fields)
 
 
-def findings(maps, reducers=0, seconds=lambda *_: 1, outcome=lambda _: {}, nodes=2, **facts):
+def findings(
+    maps, reducers=0, seconds=lambda *_: 1, outcome=lambda _: {}, nodes=2, combining=None, **facts
+):
     """Run a job in which each attempt works for `seconds(assignment, node)`."""
     rig = Rig(NO_BACKUPS | {"mapreduce.job.reduce.slowstart.completedmaps": 1}, nodes, **facts)
-    job, ends = rig.submit(maps, reducers), {}
+    job, ends = rig.submit(maps, reducers, combining=combining), {}
     while running := rig.running():
         for attempt in running:
             node = rig.node_of(attempt).name
@@ -39,12 +41,15 @@ def test_a_quick_job_has_none():
 
 
 def test_a_hot_key_is_named_only_if_it_cost_time():
-    [found] = findings(
-        2, 4, lambda a, _: 9 if (a.kind, a.index) == ("reduce", 0) else 1, hot_reduce
-    )
+    def seconds(attempt, _):
+        return 9 if (attempt.kind, attempt.index) == ("reduce", 0) else 1
+
+    [found] = findings(2, 4, seconds, hot_reduce)
     assert "The key 'the' is hot: it has 8,000 records, 80% of all" in found
     assert "against 1.1 s for a typical one" in found
     assert findings(2, 4, outcome=hot_reduce) == []
+    combined = findings(2, 4, seconds, hot_reduce, combining=Combining(folds=[("count", [])]))
+    assert "is hot" not in "".join(combined)
 
 
 def test_a_slow_node_is_named():
