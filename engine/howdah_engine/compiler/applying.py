@@ -86,6 +86,8 @@ class Operation:
     def _in_python(self, lanes: Lanes, places: Numbers, arguments: Sequence[Value]) -> Parts:
         varying = [each for each in arguments if not isinstance(each, Constant)]
         firsts, codes = distinct(varying, len(places))
+        # Finding the distinct values takes time, and no step of the interpreter's is saved.
+        lanes.run.lose(len(places) * len(varying) // 3 + len(firsts) * (self.cost - 1))
         results: list[Any] = []
         size_bytes = 0
         for start in range(0, len(firsts), _CALLS_AT_ONCE):

@@ -93,9 +93,11 @@ def holds_objects(value: Value) -> bool:
             return any(map(holds_objects, map(field, names)))
         case Lists(items):
             return holds_objects(items)
+        case Objects(items):
+            return not set(map(type, items)) <= columns.PLAIN
         case Constant(tuple(items)) if value.kind is tuple:
             return not set(map(type, items)) <= columns.PLAIN
-    return isinstance(value, Constant | Objects) and value.kind not in columns.PLAIN
+    return isinstance(value, Constant) and value.kind not in columns.PLAIN
 
 
 def size_bytes(value: Value) -> int:
@@ -122,6 +124,8 @@ def _column(value: Value, depth: int) -> "pa.Array | None":
     match value:
         case Text():
             return value.binary.view(pa.string())
+        case Objects() if not holds_objects(value):
+            return columns.column_of(value.objects())
         case Array() if value.kind in columns.PLAIN:
             return to_arrow(value.data) if value.kind in (int, float) else pa.array(value.data)
         case Constant(constant) if value.kind in columns.PLAIN:

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import csv
 import inspect
 import json
 import logging
@@ -14,7 +15,7 @@ from typing import Any
 
 from howdah_engine.compiler.applying import Operation
 from howdah_engine.compiler.constants import MISSING, key_of
-from howdah_engine.compiler.expressions import Expression, Expressions, constant
+from howdah_engine.compiler.expressions import Expression, Expressions, apply, constant
 from howdah_engine.compiler.kernels import documents
 from howdah_engine.compiler.lanes import Lanes
 from howdah_engine.compiler.operations import OPERATIONS
@@ -32,7 +33,8 @@ _KEYWORDS |= {datetime.fromtimestamp: ["", "tz"], ".rsplit()": ["", "sep", "maxs
 
 
 def json_parser(loads: Any, names: set[str]) -> Operation:
-    return Operation(loads, partial(documents.parse, loads, names), cost=documents.PARSE_WEIGHT)
+    kernel = partial(documents.parse, loads, documents.Fields(names))
+    return Operation(loads, kernel, cost=documents.PARSE_WEIGHT)
 
 
 def leave_to_interpreter(lanes: Lanes) -> Value:
@@ -52,6 +54,10 @@ class Calls(Expressions):
             raise self.refuse(node)
         if (callee is map or callee is filter) and may_be_lazy:
             return self._mapped(node, callee is filter)
+        match node:
+            case ast.Call(_, [ast.Call(reader, [ast.List([line])], [])], []) if callee is next:
+                if self.resolve(reader) is csv.reader:
+                    return apply("next(csv.reader([line]))", self.expression(line))
         if function is Task.count:
             return self._count(node, callee)
         if self._has_only_effects(node, function):

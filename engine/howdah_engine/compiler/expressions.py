@@ -64,7 +64,10 @@ def as_lists(lanes: Lanes, value: Value) -> Lists:
     """The items that iterating over `value` gives."""
     value = OPERATIONS[list](lanes, value)
     value = value.spread() if isinstance(value, Constant) else value
-    return value if isinstance(value, Lists) else Lists.of(value, np.zeros(len(lanes), np.intp))
+    if isinstance(value, Lists):
+        return value
+    lanes.mark()  # Every lane has raised.
+    return Lists.of(Constant(None, 0), np.zeros(len(lanes), np.intp))
 
 
 def tuple_of(lanes: Lanes, fields: list[Value]) -> Value:

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from functools import lru_cache
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -84,12 +85,20 @@ def _fixed_global(function: FunctionType, node: ast.expr) -> Any:
     for code in codes_in(function.__code__):
         if node.id in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
             return None
-    for other in ast.walk(module_of(function.__code__) or node):
-        match other:
-            case ast.Global(names) if node.id in names:
-                return None
+    changed = _changed_names(module_of(function.__code__))
+    return None if changed is None or node.id in changed else function.__globals__.get(node.id)
+
+
+@lru_cache(8)
+def _changed_names(module: ast.Module | None) -> set[str] | None:
+    """The globals that a module's functions may replace, or None if they may replace any."""
+    changed = set()
+    for node in ast.walk(module) if module else ():
+        match node:
             case ast.Name(name) | ast.Attribute(_, name) if name in _PRYING or name == "setattr":
                 return None
-            case ast.Attribute(_, node.id, ast.Store()):
-                return None
-    return function.__globals__.get(node.id)
+            case ast.Global(names):
+                changed.update(names)
+            case ast.Attribute(_, name, ast.Store()):
+                changed.add(name)
+    return changed

@@ -17,6 +17,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from howdah_engine.compiler.appending import Gather, without_appends
 from howdah_engine.compiler.calls import Calls
 from howdah_engine.compiler.constants import IMMUTABLE
 from howdah_engine.compiler.expressions import (
@@ -55,8 +56,7 @@ class Compiled:
             inner.write(name, arguments[name] if name in arguments else self.defaults[name](inner))
         rest = self.body(inner)
         if self.is_generator:
-            owners, items = inner.scope.all_yielded()
-            return Lists.of(items, np.diff(owners.searchsorted(np.arange(len(lanes) + 1))))
+            return _all_yielded(inner)
         return inner.merge([*inner.scope.returned, (rest.indexes, Constant(None, len(rest)))])
 
     def is_current(self) -> bool:
@@ -102,6 +102,7 @@ class Translator(Calls):
         places = reversed(names[: function.__code__.co_argcount])
         defaults = dict(zip(places, reversed(function.__defaults__ or ()), strict=False))
         defaults |= function.__kwdefaults__ or {}
+        is_generator = _yields(part) if part else inspect.isgeneratorfunction(function)
         shared.callers.append(function)
         compiled = Compiled(
             names[has_self:],
@@ -109,8 +110,8 @@ class Translator(Calls):
                 n: self.constant(ast.copy_location(ast.Name(n), tree), v)
                 for n, v in defaults.items()
             },
-            self.block(body),
-            _yields(part) if part else inspect.isgeneratorfunction(function),
+            self.block(body if is_generator else without_appends(body)),
+            is_generator,
             shared,
         )
         shared.callers.pop()
@@ -175,6 +176,8 @@ class Translator(Calls):
                     self._check_errors(handler.type or ast.Constant(None))
                     self.block(handler.body)
                 return self.block(body + other)
+            case Gather(name=name):
+                return _then(_all_yielded, lambda lanes, value: lanes.write(name, value))
             case ast.For():
                 return self._for(node)
             case ast.While(test, body, other):
@@ -318,6 +321,12 @@ def _branch(test: Test, body: Statement, other: Statement) -> Statement:
 
 def _yield(lanes: Lanes, value: Value) -> None:
     lanes.scope.yielded.append((lanes.indexes, value))
+
+
+def _all_yielded(lanes: Lanes) -> Value:
+    owners, items = lanes.scope.all_yielded()
+    lists = Lists.of(items, np.diff(owners.searchsorted(np.arange(lanes.scope.size + 1))))
+    return lists if len(lanes) == len(lists) else lists.take(lanes.indexes)
 
 
 def _yield_from(lanes: Lanes, value: Value) -> None:

@@ -191,6 +191,7 @@ class Lanes:
     def merge(self, parts: Parts) -> Value:
         """One value from parts at rising places. Any lane that they leave out must be marked."""
         parts = [(places, part) for places, part in parts if len(places)]
+        assert all(len(places) == len(part) for places, part in parts)
         if not parts:
             return Constant(None, len(self))
         if len(parts[0][0]) == len(self):

@@ -35,7 +35,8 @@ from howdah_engine.kernels.arrays import Numbers
 
 # What things cost, in steps of the interpreter, which take some 40 ns.
 _OPERATION_STEPS = 500
-_VALUE_STEPS = 1.5
+_LANE_STEPS = 0.3
+_VALUE_STEPS = 2
 _PAIR_STEPS = 3
 _MARKED_ROW_STEPS = 40
 
@@ -88,6 +89,7 @@ class Mapped:
         """The steps that were saved, less those spent, had there been `scale` times the rows."""
         run, marked = self.run, int(np.count_nonzero(self.run.marked))
         spent = _VALUE_STEPS * run.python_values + _MARKED_ROW_STEPS * marked
+        spent += _LANE_STEPS * run.lane_operations
         return scale * (self.saved() - spent) - _OPERATION_STEPS * run.operations
 
     def with_pairs(self, end: int, rows: list[int], keys: list[Any], values: list[Any]) -> "Mapped":
@@ -105,14 +107,15 @@ class MapperProgram:
     def __init__(self, mapper: Any, tree: Tree | None = None) -> None:
         """Raises `Refused`."""
         self.compiled = compile_function(mapper, tree)
+        names = self.compiled.shared.names
+        self._parser = cache(lambda parse: json_parser(partial(_good_record, parse), names))
 
     def map(self, records: Records) -> Mapped:
         """Raises `TooLarge`."""
         compiled, run, value = self.compiled, Run(len(records)), records.value
         lanes = run.lanes()
         if records.parse_json:
-            parse = partial(_good_record, records.parse_json)
-            value = json_parser(parse, compiled.shared.names)(lanes, value)
+            value = self._parser(records.parse_json)(lanes, value)
         run.lane_operations += records.value.weight()  # The interpreter's records must be made.
         result = compiled(lanes, {compiled.parameters[0]: value})
         lists = as_lists(lanes, result if compiled.is_generator else _RETURNED(lanes, result))
@@ -142,8 +145,8 @@ def records_of(batch: Batch) -> Records | None:
 
     with room_for(None):  # They are in memory already.
         match batch.columns():
-            case Lines(lines, parse_json):
-                return Records(Text.of(lines), parse_json)
+            case Lines(data, starts, ends, parse_json):
+                return Records(Text(np.frombuffer(data, np.uint8), starts, ends), parse_json)
             case tuple(pair):
                 return Records(Tuples([column(number, data) for number, data in enumerate(pair)]))
             case Mapping() as table if table:

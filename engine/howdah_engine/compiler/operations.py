@@ -7,6 +7,7 @@ other operations. So `append` and `pop` can never be here.
 """
 
 import ast
+import csv
 import json
 import math
 import operator
@@ -128,7 +129,7 @@ _STRING_TESTS = ("alnum", "alpha", "decimal", "lower", "upper", "title")
 _FIELDS = ("year", "month", "day", "hour", "minute", "second", "days", "seconds")
 _METHODS: dict[str, Kernel | None] = {
     **dict.fromkeys(
-        """casefold center encode decode expandtabs format isascii isidentifier isprintable isspace
+        """casefold center encode decode expandtabs isascii isidentifier isprintable isspace
         ljust rjust splitlines zfill keys values items most_common union intersection difference
         issubset issuperset isdisjoint is_integer bit_length quantize isoformat isocalendar time
         timestamp toordinal astimezone match search fullmatch group groups groupdict start end
@@ -136,12 +137,15 @@ _METHODS: dict[str, Kernel | None] = {
     ),
     **{
         name: partial(strings.by_arrow, f"ascii_{name}")
-        for name in ("lower", "upper", "title", "capitalize", "swapcase")
+        for name in ("title", "capitalize", "swapcase")
     },
     **{f"is{name}": partial(strings.by_arrow, f"ascii_is_{name}") for name in _STRING_TESTS},
     **dict.fromkeys(["isdigit", "isnumeric"], partial(strings.by_arrow, "ascii_is_decimal")),
     **{n: partial(times.field, n) for n in ("weekday", "isoweekday", "date", "total_seconds")},
-    "split": partial(strings.split, False),
+    "lower": partial(strings.change_case, "A"),
+    "upper": partial(strings.change_case, "a"),
+    "format": partial(strings.fill, "{}"),
+    "split": _first(partial(strings.split, False), partial(_on_pattern, strings.split_at_runs)),
     "rsplit": partial(strings.split, True),
     "partition": partial(strings.partition, False),
     "rpartition": partial(strings.partition, True),
@@ -171,7 +175,7 @@ _FUNCTIONS: dict[Callable[..., Any], Kernel | None] = {
     **dict.fromkeys([math.sin, math.cos, math.tan, math.asin, math.acos, math.atan, math.atan2]),
     **dict.fromkeys([math.radians, math.degrees, math.fabs, math.isinf, math.isfinite]),
     **dict.fromkeys([date, datetime, timedelta, date.fromtimestamp]),
-    **dict.fromkeys([re.compile, re.match, re.search, re.fullmatch, re.split, json.dumps]),
+    **dict.fromkeys([re.compile, re.match, re.search, re.fullmatch, json.dumps]),
     **dict.fromkeys([os.path.basename, os.path.dirname, os.path.splitext]),
     **dict.fromkeys([urllib.parse.urlparse, urllib.parse.urlsplit, urllib.parse.parse_qs]),
     **dict.fromkeys([urllib.parse.unquote, urllib.parse.unquote_plus]),
@@ -191,6 +195,7 @@ _FUNCTIONS: dict[Callable[..., Any], Kernel | None] = {
     math.sqrt: numbers.square_root,
     math.isnan: numbers.is_nan,
     re.findall: strings.find_all,
+    re.split: strings.split_at_runs,
     re.sub: strings.substitute,
     datetime.strptime: times.strptime,
     datetime.fromisoformat: partial(times.from_iso, datetime),
@@ -232,7 +237,7 @@ OPERATIONS: dict[Any, Operation] = {
     ast.Mult: _arithmetic(operator.mul),
     ast.Div: _arithmetic(operator.truediv),
     ast.FloorDiv: _arithmetic(operator.floordiv),
-    ast.Mod: _arithmetic(operator.mod),
+    ast.Mod: _arithmetic(operator.mod, partial(strings.fill, "%s")),
     ast.Pow: Operation(_bounded(operator.pow, 64)),
     ast.LShift: Operation(_bounded(operator.lshift, 256)),
     ast.RShift: Operation(operator.rshift),
@@ -244,6 +249,7 @@ OPERATIONS: dict[Any, Operation] = {
     ast.Subscript: Operation(operator.getitem, containers.item),
     ast.Slice: Operation(lambda value, *bounds: value[slice(*bounds)], containers.sliced),
     ast.JoinedStr: Operation(lambda *parts: "".join(parts), strings.concatenate),
+    "next(csv.reader([line]))": Operation(lambda line: next(csv.reader([line])), strings.csv_row),
     # For an assignment to `count` targets, beside one with a star if it `has_star`.
     ast.Starred: Operation(_unpacked, _unpack),
 }

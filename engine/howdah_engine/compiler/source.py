@@ -30,6 +30,8 @@ def tree_of(function: FunctionType) -> Tree:
     flags = code.co_flags & __future__.annotations.compiler_flag
     if module := module_of(code):
         for statement in module.body:
+            if (statement.end_lineno or 0) < code.co_firstlineno:
+                continue
             if trees := [node for node in ast.walk(statement) if _may_be(node, code)]:
                 # A notebook compiles each statement alone, which can give other bytecode.
                 units = module, ast.Module([statement], [])

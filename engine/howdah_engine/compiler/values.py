@@ -187,6 +187,7 @@ class Lists(Value):
     def of(items: Value, sizes: Numbers) -> "Lists":
         """The first list has the first `sizes[0]` items, and so on."""
         offsets = starts_from(sizes)
+        assert offsets[-1] == len(items)
         lists = Lists(items, offsets[:-1], offsets[1:])
         vars(lists).update(flat=items, sizes=sizes)
         return lists
@@ -237,6 +238,9 @@ class Tuples(Value):
 
     def objects(self) -> list[Any]:
         return list(zip(*(field.objects() for field in self.fields), strict=True))
+
+    def weight(self) -> int:
+        return len(self) + sum(field.weight() for field in self.fields)
 
     def shape(self) -> Hashable:
         return tuple, len(self.fields)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from howdah_common.fs.filesystem import FileStatus
+    from howdah_engine.kernels.arrays import Numbers
     from howdah_engine.protocol.messages import StrayBytes
 
 # Keys or values: a list of Python objects, or an Arrow array without nulls that stands for one.
@@ -63,9 +64,11 @@ class BadRecord:
 
 @dataclass(frozen=True, slots=True)
 class Lines:
-    """Records that are an array's strings, in UTF-8 with `surrogatepass`, or their JSON values."""
+    """Records that are ranges of UTF-8 with `surrogatepass`, or the JSON values of those."""
 
-    array: pa.Array
+    data: bytes
+    starts: Numbers
+    ends: Numbers
     parse_json: Callable[[str], Any] | None = None  # It may give a `BadRecord`.
 
 

@@ -59,7 +59,9 @@ class CompiledMapper(RecordMapper):
         if 2 * self._compiled_rows > end - position:
             self._context.counters.add(Counter.COMPILED_MAPS, 1)
         elif end > position:
-            log_reason("mapper", self._reason or "Its records do not come as columns.")
+            log_reason(
+                "mapper", self._reason or "Too little of its input could be read as columns."
+            )
         return end
 
     def _run_batch(self, batch: Batch) -> None:

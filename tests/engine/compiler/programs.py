@@ -14,7 +14,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 HEADER = """
-import json, math, os.path, re, string, sys
+import csv, json, math, os.path, re, string, sys
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -32,12 +32,34 @@ def grade(x, limit=3):
             return step
     if x > 100:
         return "high"
+def longer(text, least):
+    found = []
+    for word in text.split():
+        if len(word) > least:
+            found.append(word)
+    if not least:
+        return None
+    found.append(text)
+    return found[::-1] if least < 0 else found
 def letters(text):
     for word in text.split():
         yield word[0]
         yield from word[1:3]
 """
-STRINGS = ["", " ", "a", "b", "the", "a b", "  The cat's  hat ", "a,b,,c", ",", "aaa", "a::b:::c"]
+STRINGS = [
+    "",
+    " ",
+    "a",
+    "b",
+    "the",
+    "a b",
+    "  The cat's  hat ",
+    '"a,b",c',
+    "a,b,,c",
+    ",",
+    "aaa",
+    "a::b:::c",
+]
 STRINGS += [
     "x\ty\x1cz\x1f",
     "É",
@@ -109,6 +131,7 @@ TEMPLATES = {
         *("re.sub(r'[^\\w\\s]', '', <S>)", "re.sub(r'\\s+', <P>, <S>)", "PAIR.match(<S>).group(1)"),
         *("<W>.strftime('%Y-%m-%d %H')", "<W>.strftime('%a %M')", "f'{(<W>):%b %S}'"),
         *("<W>.strftime('%y%j')", "<D>.strftime('%Y')", "min(<L>)", "max(<L>, key=len)"),
+        *("'%s-%s' % (<S>, <I>)", "'%s' % <X>", "'<{}>{}'.format(<I>, <S>)", "<S> % <S>"),
         *("task.params['p']", "NAMES.get(<S>, 'other')", "<J>['b']", "<J>['o'].get('b', 'none')"),
     ],
     "L": [
@@ -122,6 +145,13 @@ TEMPLATES = {
         *("re.findall(r'\\b\\w+\\b', <S>)", "re.findall('[a-z]+', <S>)", "re.split(',', <S>)"),
         *("[<S> for S in <L> if <B>]", "[S for T in <L> for S in T if <B>]", "list(letters(<S>))"),
         *("list(map(str.upper, <L>))", "list(filter(None, <L>))", "sorted({<S> for S in <L>})"),
+        *("[len(S[:K].split()[-1:]) for K in (2, 4, 9)]", "[S[K:].split() for K in range(3)]"),
+        *(
+            "re.split(r'\\W+', <S>)",
+            "WORD.split(<S>)",
+            "next(csv.reader([<S>]))",
+            "longer(<S>, <K>)",
+        ),
         *("re.compile('a+').findall(<S>)", "list(Counter(<L>).keys())"),
     ],
     "M": ["[<I> for S in <L>]", "list(range(<K>))", "list(range(<K>, len(<S>)))", "[<I>, <K>]"],
@@ -214,7 +244,12 @@ STATEMENTS = [
     *_each("$ = <$>", "S I F L W"),
     *("I += <I>", "S += <S>", "F *= <F>", "S, T = <L>", "S, *L = <L>", "*L, S, T = <L>"),
     *("I, X = map(int, <L>)", "task.count('a')", "task.count(<P> + 'n', <K>)", "assert <B>"),
-    *("yield from ((S, <I>) for S in <L>)", "yield from Counter(<L>).items()", "if <B>: return"),
+    *(
+        "yield from ((S, <I>) for S in <L>)",
+        "yield from Counter(<L>).items()",
+        "if <B>: yield from <I>",
+        "if <B>: return",
+    ),
     *("if <B>: raise ValueError(<S>)", "if <B>: yield <X>"),
 ]
 BLOCKS = [

@@ -93,7 +93,9 @@ def test_the_programs_use_the_whole_table():
     nodes = {type(node) for tree in trees for node in ast.walk(tree)}
 
     def is_used(key):
-        name = key.removesuffix(")") if isinstance(key, str) else f"{key.__name__}("
+        name = (
+            key.removesuffix(")").partition("[")[0] if isinstance(key, str) else f"{key.__name__}("
+        )
         return key in nodes or name in text
 
     assert [key for key in OPERATIONS if not is_used(key)] == []

@@ -60,6 +60,10 @@ def results(function, items):
         "try: int(x)\nfinally: pass",
         "for c in (d for d in x if d > y): y = c",
         "import os",
+        "y = []; z = y; y.append(x); return z",
+        "y = []\nfor c in x: y.append(len(y))",
+        "y = []; y.append(x); yield y, 1",
+        "y = []; y.append(x); y = ITEMS; y.append(x)",
     ],
 )
 def test_what_may_change_a_constant_or_keep_state_is_refused_by_its_line(body):

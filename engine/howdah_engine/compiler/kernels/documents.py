@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,16 @@ _SLICES = 16  # One line that Arrow refuses leaves only its own slice to Python.
 _MAX_DEPTH = 8
 _TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 _LONG_NUMBER = 600  # Python may refuse an integer with more digits than this.
-# Some versions of Arrow take these, and Python does not.
+_BLOCK_BYTES = 256 << 10  # Arrow is quickest with what fits in the CPU's cache.
 _NOT_JSON = re.compile(rb"NaN|Inf(?:inity)?[^a-z]")
+
+
+@dataclass
+class Fields:
+    """What one call of a parser keeps from batch to batch."""
+
+    names: set[str]  # These are parsed, at any depth. One that is missed is added.
+    schema: "pa.Schema | None" = None  # It is found anew once it has not fitted.
 
 
 @dataclass(eq=False)
@@ -45,14 +53,14 @@ class _Lines:
     """One batch's lines, end to end."""
 
     data: bytes
-    names: set[str]  # The fields to parse. One that is missed is added, for later batches.
+    fields: Fields
 
     @cached_property
     def _spells_names_out(self) -> bool:
         return b"\\" not in self.data or not re.search(rb"\\u00[2-7]", self.data)
 
     def search(self, name: str, value: bytes) -> re.Match[bytes] | None:
-        quoted = re.escape(f'"{name}"'.encode(errors="surrogatepass"))
+        quoted = re.escape(f'{name}"'.encode(errors="surrogatepass"))
         return re.search(rb"%s\s*+:\s*+%s" % (quoted, value), self.data)
 
     def never_has(self, name: str, value: bytes) -> bool:
@@ -111,7 +119,7 @@ class _Node:
             numbers = (at - result.starts.take(owners)).tolist()
             return list(map(list.__getitem__, self.exact(places.take(owners)), numbers))
 
-        result = Lists.of(Constant(None, 0), sizes)
+        result = Lists.of(Constant(None, int(sizes.sum())), sizes)
         items = _Node(self.lines, lists.flatten(), "", exact)
         return Lists.of(items.value(np.arange(len(items.array))), sizes)
 
@@ -148,8 +156,11 @@ class Documents(Value):
         """A field's values, and masks of the lanes that lack it and of those that may."""
         lines, none = self.node.lines, np.zeros(len(self), bool)
         if name not in self.node.array.type.names:
-            lines.names.add(name)
-            return (Constant(None, len(self)), ~none, none) if lines.never_has(name, b"") else None
+            if lines.never_has(name, b""):
+                return Constant(None, len(self)), ~none, none
+            lines.fields.names.add(name)
+            lines.fields.schema = None
+            return None
         child = self.node.child(name)
         value, is_null = child.value(self.places), child.is_null.take(self.places)
         is_sure = null_is_missing or not is_null.any() or lines.never_has(name, b"n")
@@ -162,7 +173,7 @@ class Documents(Value):
         return Constant(True, len(self)), is_empty
 
 
-def parse(loads: Callable[[str], Any], names: set[str], *arguments: Value) -> Result:
+def parse(loads: Callable[[str], Any], fields: Fields, *arguments: Value) -> Result:
     """`loads` is Python's parser."""
     if len(arguments) != 1 or not isinstance(text := arguments[0], Text):
         return None
@@ -176,15 +187,17 @@ def parse(loads: Callable[[str], Any], names: set[str], *arguments: Value) -> Re
     if not len(lanes := np.flatnonzero(is_object)):
         return None
     objects = text if len(lanes) == len(text) else text.take(lanes)
-    data, offsets = binary_parts(joined(objects.binary, b"\n"))
-    lines = _Lines(bytes(data), names)
-    schema = pa.schema(_type_of(_sample(loads, lines, objects, offsets), names, 0) or [])
-    if (whole := _by_arrow(lines.data, len(lanes), schema)) is not None:
+    data, offsets = _with_line_ends(objects)
+    lines = _Lines(data, fields)
+    if (schema := fields.schema) is None:
+        kind = _type_of(_sample(loads, lines, objects, offsets), fields.names, 0)
+        schema = fields.schema = pa.schema(kind or [])
+    if (whole := _by_arrow(data, offsets, schema)) is not None:
         arrays = [whole]
     else:
-        arrays, slices = [], np.array_split(np.arange(len(lanes)), min(_SLICES, len(lanes)))
-        for own in slices:
-            part = _by_arrow(lines.data[offsets[own[0]] : offsets[own[-1] + 1]], len(own), schema)
+        arrays, fields.schema = [], None
+        for own in np.array_split(np.arange(len(lanes)), min(_SLICES, len(lanes))):
+            part = _by_arrow(data, offsets[own[0] : own[-1] + 2], schema)
             is_object[lanes.take(own)] = part is not None
             arrays += [] if part is None else [part]
         if not arrays:
@@ -195,9 +208,19 @@ def parse(loads: Callable[[str], Any], names: set[str], *arguments: Value) -> Re
     return Documents(root, np.cumsum(is_object) - 1), ~is_object
 
 
+def _with_line_ends(text: Text) -> tuple[bytes, Numbers]:
+    """The lanes as lines, and where each starts and the last ends."""
+    offsets = np.append(text.starts, text.ends[-1] + 1)
+    is_whole = (offsets[0], offsets[-1]) == (0, len(text.data))
+    if is_whole and (offsets[1:] == text.ends + 1).all() and (text.data[text.ends] == 10).all():
+        return text.data.tobytes(), offsets
+    data, offsets = binary_parts(joined(text.binary, b"\n"))
+    return bytes(data), offsets
+
+
 def _sample(loads: Callable[[str], Any], lines: _Lines, text: Text, offsets: Numbers) -> list[Any]:
     """Some objects, with one for each field that may be rare."""
-    found = filter(None, (lines.search(name, rb"[^n\s]") for name in lines.names))
+    found = filter(None, (lines.search(name, rb"[^n\s]") for name in lines.fields.names))
     lanes = [int(offsets.searchsorted(match.start(), "right")) - 1 for match in found]
     lanes += range(0, len(text), 1 + len(text) // _SAMPLE_LINES)
     sample = []
@@ -226,16 +249,32 @@ def _type_of(values: list[Any], names: set[str], depth: int) -> "pa.DataType | N
     return _TYPES.get(kinds.pop())
 
 
-def _by_arrow(data: bytes, count: int, schema: pa.Schema) -> "pa.StructArray | None":
-    if (b"NaN" in data or b"Inf" in data) and _NOT_JSON.search(data):
+def _by_arrow(data: bytes, offsets: Numbers, schema: pa.Schema) -> "pa.StructArray | None":
+    """The lines between some offsets, if Arrow reads each as one object."""
+    own = memoryview(data)[offsets[0] : offsets[-1]]
+    if _takes_more_than_python() and _NOT_JSON.search(own):
         return None
+    table = _table(own, max(_BLOCK_BYTES, 2 * int(np.diff(offsets).max())), schema)
+    is_whole = table is not None and len(table) == len(offsets) - 1
+    return table.to_struct_array().combine_chunks() if is_whole else None
+
+
+def _table(data: Any, block_bytes: int, schema: pa.Schema) -> Any:
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=block_bytes),
             pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
         )
         table.validate(full=True)
     except pa.ArrowException:
         return None
-    return table.to_struct_array().combine_chunks() if len(table) == count else None
+    return table
+
+
+@cache
+def _takes_more_than_python() -> bool:
+    """Some versions of Arrow take these words, whether they read their field or not."""
+    lines = (b'{"a": %s}\n' % word for word in (b"Inf", b"-Inf", b"-NaN"))
+    schemas = pa.schema([]), pa.schema({"a": pa.float64()})
+    return any(_table(line, 64, schema) is not None for line in lines for schema in schemas)

@@ -45,11 +45,31 @@ def bytes_at(text: Text, places: Numbers) -> Numbers:
     return text.data.take(places, mode="clip") if len(text.data) else np.zeros(len(text), np.uint8)
 
 
+def spans(text: Text, places: Numbers, size: int = 1) -> tuple[Numbers, Numbers]:
+    """Of some rising places, the first and how many at which each lane has `size` bytes."""
+    padded = np.concatenate([[-len(text.data) - size], places, [len(text.data) + 1]])
+
+    def ranks(bounds: Numbers, guesses: Numbers) -> Numbers:
+        """To check a guess is several times as fast as to search."""
+        wrong = np.flatnonzero(
+            (padded.take(guesses) >= bounds) | (padded[1:].take(guesses) < bounds)
+        )
+        guesses[wrong] = places.searchsorted(bounds.take(wrong))
+        return guesses
+
+    each, rest = divmod(len(places), len(text))
+    firsts = (
+        places.searchsorted(text.starts)
+        if rest
+        else ranks(text.starts, np.arange(len(text)) * each)
+    )
+    lasts = ranks(text.ends - (size - 1), np.append(firsts[1:], len(places)))
+    return firsts, np.maximum(lasts - firsts, 0)
+
+
 def count_within(text: Text, places: Numbers) -> Numbers:
     """How many of some rising places lie in each lane."""
-    if not len(places):
-        return np.zeros(len(text), np.intp)
-    return places.searchsorted(text.ends) - places.searchsorted(text.starts)
+    return spans(text, places)[1] if len(places) else np.zeros(len(text), np.intp)
 
 
 def is_wide(text: Text) -> Numbers:
@@ -91,13 +111,13 @@ class Matches:
         places = np.flatnonzero(text.data[: max(0, len(text.data) - len(rest))] == first)
         for number, byte in enumerate(rest, 1):
             places = places[text.data.take(places + number) == byte]
-        self.places, self.firsts = places, places.searchsorted(text.starts)
-        self.counts = np.maximum(places.searchsorted(text.ends - len(rest)) - self.firsts, 0)
+        self.places = places
+        self.firsts, self.counts = spans(text, places, self.size)
 
     def overlap(self) -> Numbers:
         """Whether matches may overlap in each lane, as those of "aa" do in "aaa"."""
-        is_close = np.diff(self.places) < self.size
-        return count_within(self.text, self.places[:-1][is_close]) > 0
+        places = self.places[: len(self.places) * (self.size > 1)]
+        return count_within(self.text, places[:-1][np.diff(places) < self.size]) > 0
 
     def place(self, from_right: bool) -> Numbers:
         """The place of each lane's first or last match, if it has any."""
@@ -120,17 +140,23 @@ class Matches:
         return Lists.of(Text(text.data, starts, ends), counts + 1)
 
 
-def runs(text: Text, table: bytes) -> Lists:
-    """The longest runs of a class's bytes in each lane of a `packed` text."""
-    inside = in_class(table, text.data)
-    # Entry `i` is about the gap before byte `i`. No run goes on from one lane into the next.
-    is_start, is_end = np.zeros((2, len(inside) + 1), bool)
-    is_start[:-1], is_end[1:] = inside, inside
-    is_joint = is_start & is_end
-    is_joint[text.starts] = False
-    is_start ^= is_joint
-    is_end ^= is_joint
-    require_room(BYTES_PER_LANE * np.count_nonzero(is_start) // 2)
-    starts, ends = np.flatnonzero(is_start), np.flatnonzero(is_end)
-    sizes = np.diff(starts.searchsorted(text.starts), append=len(starts))
-    return Lists.of(Text(text.data, starts, ends), sizes)
+def runs(text: Text, is_inside: Callable[[Numbers], Numbers]) -> Lists:
+    """Each lane's longest runs of the bytes that pass a test."""
+    if (text.starts[1:] < text.ends[:-1]).any():
+        text = packed(text)  # One lane's end must not cut a run of another's.
+    inside = np.zeros(len(text.data) + 2, bool)  # Entry `i` is about the byte before place `i`.
+    inside[1:-1] = is_inside(text.data)
+    is_edge = inside[1:] != inside[:-1]
+    require_room(BYTES_PER_LANE * np.count_nonzero(is_edge) // 4)
+    edges = np.flatnonzero(is_edge)
+    # No run goes on beyond its lane, so one that would is cut there.
+    bounds = np.concatenate([text.starts, text.ends])
+    if len(cuts := bounds[inside.take(bounds) & inside[1:].take(bounds)]):
+        cuts = np.flatnonzero(np.bincount(cuts))
+        edges = np.sort(np.concatenate([edges, cuts, cuts]), kind="stable")
+    starts, ends = edges.reshape(-1, 2).T.copy()
+    firsts, counts = spans(text, starts)
+    items = Text(text.data, starts, ends)
+    if np.array_equal(starts_from(counts), np.append(firsts, len(starts))):
+        return Lists.of(items, counts)
+    return Lists(items, firsts, firsts + counts)

@@ -1,8 +1,11 @@
 """Kernels for `str` and `re`. They know ASCII's case and classes, so other lanes may be odd."""
 
+import csv
 import operator
 import re
 from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -29,7 +32,6 @@ from howdah_engine.compiler.room import require_room
 from howdah_engine.compiler.values import Array, Constant, Lists, Text, Tuples, Value
 from howdah_engine.kernels.arrays import Numbers, binary_scalar, joined, starts_from, to_arrow
 
-_NOT_SPACE = bytes(code > 127 or not chr(code).isspace() for code in range(256))
 _MAX_STRIPPED = 64
 _MAX_SET = 2000
 _COMPARISONS = {operator.eq: "equal", operator.ne: "not_equal", operator.lt: "less"}
@@ -37,13 +39,14 @@ _COMPARISONS |= {operator.le: "less_equal", operator.gt: "greater", operator.ge:
 # A pattern for one character of a class, or for a run of them, such as [a-z']+ or \b\w+\b.
 _CLASS = r"(\[\^?(?:[^][\\]|\\.)+\]|\\[wWdDsS])"
 _ONE_OR_RUN, _RUN = re.compile(rf"{_CLASS}\+?"), re.compile(rf"{_CLASS}\+|\\b(\\w)\+\\b")
+_PLAIN_RUN = re.compile(rf"{_CLASS}\+")
 
 
 def split(from_right: bool, *arguments: Value) -> Result:
     match arguments:
         case [Text() as text] | [Text() as text, Constant(None)]:
-            text = packed(text)
-            return runs(text, _NOT_SPACE), has_wide_space(text)
+            text = dense(text)
+            return runs(text, _is_not_space), has_wide_space(text)
         case [Text() as text, Constant(str(separator))] if separator:
             most = -1
         case [Text() as text, Constant(str(separator)), Constant(int(most))] if separator:
@@ -130,13 +133,23 @@ def strip(sides: tuple[int, ...], *arguments: Value) -> Result:
     return Text(text.data, *bounds), is_odd
 
 
+def change_case(first: str, *arguments: Value) -> Result:
+    """Change the case of the 26 letters from `first` on."""
+    match arguments:
+        case [Text() as text]:
+            text = dense(text)
+            flips = (text.data - ord(first) < 26).view(np.uint8) * 32
+            return Text(text.data ^ flips, text.starts, text.ends), is_wide(text)
+    return None
+
+
 def by_arrow(name: str, *arguments: Value) -> Result:
     """A method without arguments, for which Arrow has a function that is right for ASCII."""
     match arguments:
         case [Text() as text]:
             result = pc.call_function(name, [text.binary.view(pa.string())])
             value = _bools(result) if result.type == pa.bool_() else Text.of(result)
-            return value, is_wide(packed(text))
+            return value, is_wide(text)
     return None
 
 
@@ -161,9 +174,46 @@ def translate(*arguments: Value) -> Result:
 def find_all(*arguments: Value) -> Result:
     match arguments:
         case [Constant(pattern), Text() as text] if has := _class_of(pattern, _RUN):
-            text = packed(text)
-            return runs(text, byte_class(has)), is_wide(text)
+            text = dense(text)
+            return runs(text, partial(in_class, byte_class(has))), is_wide(text)
     return None
+
+
+def split_at_runs(*arguments: Value) -> Result:
+    """`re.split`."""
+    match arguments:
+        case [Constant(pattern), Text() as text] if has := _class_of(pattern, _PLAIN_RUN):
+            text = packed(text)
+            gaps = runs(text, partial(in_class, byte_class(has)))
+            items: Any = gaps.flat
+            offsets = starts_from(gaps.sizes)
+            starts = np.insert(items.ends, offsets[:-1], text.starts)
+            ends = np.insert(items.starts, offsets[1:], text.ends)
+            return Lists.of(Text(text.data, starts, ends), gaps.sizes + 1), is_wide(text)
+    return None
+
+
+def csv_row(*arguments: Value) -> Result:
+    """`next(csv.reader([line]))`, which for a line without quotes is a split at commas."""
+    if not isinstance(text := arguments[0], Text):
+        return None
+    special = np.flatnonzero((text.data == ord('"')) | (text.data <= ord("\r")))
+    is_odd = (text.sizes == 0) | (text.sizes >= csv.field_size_limit())
+    return Matches(text, ",").pieces(-1, False), is_odd | (count_within(text, special) > 0)
+
+
+def fill(mark: str, form: Value, *values: Value) -> Result:
+    """`%` or `format`, if the form has no marks but plain ones: "%s" or "{}"."""
+    if mark == "%s" and isinstance(values[0], Tuples):
+        values = tuple(values[0].fields)
+    if not (isinstance(form, Constant) and form.kind is str):
+        return None
+    first, *pieces = form.value.split(mark)
+    texts = [value if value.kind is str else to_str(value) for value in values]
+    if len(pieces) != len(texts) or None in texts or set("%{}") & set("".join([first, *pieces])):
+        return None
+    parts: Any = zip(texts, (Constant(piece, len(form)) for piece in pieces), strict=True)
+    return concatenate(Constant(first, len(form)), *chain.from_iterable(parts))
 
 
 def substitute(*arguments: Value) -> Result:
@@ -172,7 +222,6 @@ def substitute(*arguments: Value) -> Result:
             has = _class_of(pattern, _ONE_OR_RUN)
             # A run would become one space, and not one for each character.
             if has and not (new and _class_of(pattern, _RUN)):
-                text = packed(text)
                 value = _translated(text, {ord(each): new for each in ASCII if has(each)})
                 return value and (value, is_wide(text))
     return None
@@ -226,6 +275,10 @@ def lengths(text: Text) -> Numbers:
     return text.sizes - count_within(text, np.flatnonzero(text.data >> 6 == 2))
 
 
+def _is_not_space(data: Numbers) -> Numbers:
+    return (data - 9 > 4) & (data - 28 > 4)  # Bytes wrap around, so these are 9-13 and 28-32.
+
+
 def _cell(value: Any) -> Any:
     return value.binary if isinstance(value, Text) else encoded(value.value)
 
@@ -254,9 +307,9 @@ def _translated(text: Text, table: dict[int, Any]) -> Text | None:
         return None
     if max(map(len, results)) > 1 or not "".join(results).isascii():
         return None
-    text = packed(text)
-    mapping = bytes(ord(result or "\0") for result in results) + bytes(range(128, 256))
     dropped = bytes(code for code, result in enumerate(results) if not result)
+    text = packed(text) if dropped else dense(text)
+    mapping = bytes(ord(result or "\0") for result in results) + bytes(range(128, 256))
     data = np.frombuffer(text.data.tobytes().translate(mapping, dropped), np.uint8)
     if len(data) == len(text.data):
         return Text(data, text.starts, text.ends)

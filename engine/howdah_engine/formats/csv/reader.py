@@ -118,13 +118,17 @@ class _Parser:
             if kind is not str and name in header.names
         }
 
-    def columns(self, utf8: bytes) -> dict[Any, Column] | None:
-        """The rows' columns, unless some row is bad or needs a closer look."""
+    def columns(self, utf8: bytes, needs_all: bool = False) -> dict[Any, Column] | None:
+        """At least the `needed` columns, unless some row is bad or needs a closer look."""
         # Arrow drops a byte-order mark at the start of whatever it is given.
         if utf8.startswith(UTF8_MARK) or b"\0" in utf8 or not self.quoting.is_regular(utf8):
             return None
+        names = self.header.names
+        # The first two show a repeated header, and those with a type or no name a bad row.
+        wanted = {*names[:2], *self.needed, *self.types, *(names if needs_all else ())}
+        numbers = [n for n in range(self.header.width) if n >= len(names) or names[n] in wanted]
         try:
-            arrays = self._parse_with_arrow(utf8)
+            arrays = self._parse_with_arrow(utf8, numbers)
         except pa.ArrowInvalid:
             return None
         has_quotes = self._quote and self._quote.encode() in utf8
@@ -136,11 +140,13 @@ class _Parser:
             arrays = [pc.ascii_ltrim(array, " ") for array in arrays]
         if self._may_repeat_header(utf8, arrays):
             return None
-        names = self.header.names
+        is_narrow, names = len(numbers) < self.header.width, tuple(n for n in names if n in wanted)
         filled = [np.diff(offsets_of(array)) > 0 for array in arrays]
         if np.any(filled[len(names) :]):
             return None
         if not (kept := np.any(filled, axis=0)).all():
+            if is_narrow:
+                return self.columns(utf8, needs_all=True)
             if has_quotes and self._empty_record.encode() in utf8:
                 return None
             arrays = [take(array, np.flatnonzero(kept)) for array in arrays]
@@ -202,7 +208,7 @@ class _Parser:
         separators = utf8.count(self.header.separator.encode()) - rows * (self.header.width - 1)
         return separators >= len(self.header.names) - 1 and len(utf8.splitlines()) > rows
 
-    def _parse_with_arrow(self, utf8: bytes) -> list[pa.Array]:
+    def _parse_with_arrow(self, utf8: bytes, numbers: list[int]) -> list[pa.Array]:
         names = [str(number) for number in range(self.header.width)]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(utf8),
@@ -214,7 +220,10 @@ class _Parser:
                 quote_char=self._quote or False,
                 newlines_in_values=True,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=list(map(str, numbers)),
+            ),
         )
         if not table.num_rows:
             raise pa.ArrowInvalid("no rows")
@@ -296,9 +305,8 @@ class _CsvBatch(Batch):
         return list(map(dict, map(zip, repeat(names), rows)))
 
     def whole_record(self, index: int) -> Any:
-        if not self._columns or len(self._columns) == len(self._parser.needed):
-            return None
-        return {name: as_list(each[index : index + 1])[0] for name, each in self._columns.items()}
+        is_narrow = self._columns and len(self._parser.needed) < len(self._parser.header.names)
+        return self._parsed[index][1].copy() if is_narrow else None
 
     def columns(self) -> dict[Any, Column] | None:
         return self._columns and {name: self._columns[name] for name in self._parser.needed}

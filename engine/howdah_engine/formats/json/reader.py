@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.json
 from pydantic_core import from_json
 
-from howdah_engine.columnar.columns import column_of_kind
 from howdah_engine.formats.arrow.casting import conform, leaves
 from howdah_engine.formats.arrow.escape import may_hold_escapes
 from howdah_engine.formats.arrow.inference import to_array
@@ -64,10 +63,11 @@ class _JsonBatch(Batch):
     def bad_records(self) -> Mapping[int, BadRecord]:
         return self._bad
 
-    def columns(self) -> Lines:
-        lines = self._text.columns() if self._are_objects else None
-        array = lines.array if isinstance(lines, Lines) else column_of_kind(self._lines, str)
-        return Lines(array, parse_line)
+    def columns(self) -> Lines | None:
+        if not isinstance(lines := self._text.columns(), Lines):
+            return None
+        kept = slice(None) if self._are_objects else self._line_numbers
+        return Lines(lines.data, lines.starts[kept], lines.ends[kept], parse_line)
 
     def place(self, index: int) -> str:
         return self._reader.place(self._chunk, self._line_numbers[index])

@@ -42,16 +42,17 @@ class TextBatch(Batch):
         slices = [text[at : at + _SLICE_LENGTH] for at in range(0, len(text), _SLICE_LENGTH)]
         if (escaped := list(map(escape, slices))) != slices:
             self._reader.stats.escaped = True
-        return self._to_array(b"".join(map(str.encode, escaped)))
+        return self._utf8_ends().to_array(b"".join(map(str.encode, escaped))).view(pa.string())
 
     def columns(self) -> Lines | tuple[Column, Column] | None:
-        if self.is_plain or self._bad:
-            return None if self._bad else Lines(self.arrow())
-        return Lines(self._to_array(self._unified_text().encode(errors="surrogatepass")))
+        if self.is_plain:
+            return Lines(*self._reader.ends.to_ranges(self._chunk.data))
+        utf8 = self._unified_text().encode(errors="surrogatepass")
+        return None if self._bad else Lines(*self._utf8_ends().to_ranges(utf8))
 
-    def _to_array(self, utf8: bytes) -> pa.Array:
+    def _utf8_ends(self) -> LineEnds:
         ends, end = self._reader.ends, self._end.encode()
-        return (ends if end == ends.end else LineEnds(end)).to_array(utf8).view(pa.string())
+        return ends if end == ends.end else LineEnds(end)
 
     def pairs(self) -> tuple[Column, Column] | None:
         if self._bad:

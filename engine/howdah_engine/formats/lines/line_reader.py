@@ -33,7 +33,7 @@ from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.lines.bz2_blocks import Blocks
 from howdah_engine.formats.lines.decoding import UTF8_MARK, Charset, Transcoded
 from howdah_engine.formats.lines.signatures import refuse_other_formats
-from howdah_engine.kernels.arrays import binary_array, cut_ranges
+from howdah_engine.kernels.arrays import Numbers, cut_ranges
 
 MAX_RECORD_BYTES = 256 << 20
 _PROBE_BYTES = 16 << 10
@@ -70,14 +70,19 @@ class LineEnds:
 
     def to_array(self, data: bytes) -> pa.Array:
         """Whole lines as a binary array, without their ends."""
+        return cut_ranges(*self.to_ranges(data))
+
+    def to_ranges(self, data: bytes) -> tuple[bytes, Numbers, Numbers]:
+        """Some bytes, and where in them each of the whole lines starts and ends."""
         if len(self.end) > 1:
             lines = self.split(data)
-            return binary_array(b"".join(lines), np.cumsum([0, *map(len, lines)]))
+            offsets = np.cumsum([0, *map(len, lines)])
+            return b"".join(lines), offsets[:-1], offsets[1:]
         data = self._unify(data)
         if not data.endswith(self.end) and data:
             data += self.end
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == self.end[0])
-        return cut_ranges(data, np.append(0, ends + 1)[:-1], ends)
+        return data, np.append(0, ends + 1)[:-1], ends
 
     def _unify(self, data: bytes) -> bytes:
         if self.custom or b"\r" not in data:

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Container, Generator, Iterator, Sequence, Set
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate, repeat
 from typing import Any, BinaryIO
 
@@ -274,7 +274,11 @@ class _RowBatch(Batch):
         return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
 
     def record(self, index: int) -> Any:
-        return _RowBatch(self._batch.slice(index, 1), self._path, self.first + index).records()[0]
+        row = self._batch.slice(index, 1)
+        with suppress(ValueError, OverflowError):
+            if self._is_plain:
+                return row.to_pylist()[0]
+        return _RowBatch(row, self._path, self.first + index).records()[0]
 
     def whole_record(self, index: int) -> Any:
         return self._whole and self._whole.row(self.first + index)
@@ -292,6 +296,12 @@ class _RowBatch(Batch):
 
     def rows(self) -> pa.StructArray:
         return self._batch.to_struct_array()
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        """Whether Arrow's own conversion gives what `_values` would, which is slow for one row."""
+        kinds = str(self._batch.schema.types)
+        return "[ns" not in kinds and "map<" not in kinds
 
     def _values(self, name: str) -> Any:
         try:
