@@ -36,13 +36,14 @@ def run_map(context: Context, make_stages: Callable[[], Stages]) -> int | None:
     cursor.stats.overrun_bytes = context.assignment.overlap_bytes
     with _doubting_start(context, input_index, pieces[0]):
         stages.map(input_index, _read(context, input_index, pieces), buffer.add if buffer else None)
+        context.progress.start_phase("sort")
+        checksum = buffer.finish(context.host.map_output) if buffer else None
     counters.add(Counter.SPLIT_RAW_BYTES, len(split.data))
     if pieces[0].path:
         by_scheme = _READ_FROM.get(context.host.fs.of(pieces[0].path).scheme)
         for counter in filter(None, (Counter.BYTES_READ, by_scheme)):
             counters.add(counter, cursor.stats.bytes_read)
-    context.progress.start_phase("sort")
-    return buffer.finish(context.host.map_output) if buffer else None
+    return checksum
 
 
 @contextmanager
@@ -61,11 +62,10 @@ def _doubting_start(context: Context, input_index: int, first: Piece) -> Iterato
         check()
     try:
         yield
-    except Exception:
-        check()
+    except Exception as error:
+        if not (isinstance(error, Failed) and error.failure.batch_limits):  # Those cost no attempt.
+            check()
         raise
-    if context.skipping.count:
-        check()
 
 
 def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[Batch]:

@@ -82,6 +82,7 @@ class ReadStats:
     # Some `Batch.arrow()` has escaped a string, so what a mapper returns needs `escape.restore`.
     escaped: bool = False
     warnings: list[str] = field(default_factory=list)
+    skips: bool = False  # Bad records will be skipped, so their places must be cheap to name.
 
     def meter(self, piece: Piece) -> Callable[[int], None]:
         """A function to call with each offset that reading `piece` reaches."""

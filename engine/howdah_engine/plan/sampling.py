@@ -10,7 +10,7 @@ prefixes that part the ranges: "c" and "d".
 """
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import groupby, islice, takewhile
 from operator import eq, itemgetter
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ import numpy as np
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch, Piece
 from howdah_engine.formats.compression import compression_of
+from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.reading.format import FilelessInput
 from howdah_engine.plan import read_ahead
 from howdah_engine.plan.listing import Listing
@@ -107,11 +108,13 @@ def _read(
 ) -> Iterator[tuple[Batch, float]]:
     """Yield some of a piece's batches, each with the number of batches that it stands for."""
     stats, piece = context.input.stats, sampled.piece
-    before = stats.bytes_read
+    before, stats.overrun_bytes = stats.bytes_read, 0
     context.input.move_to(piece)
     format = context.definition.input_format(sampled.input_index)
     reader: Any = format.batches(context.host.fs, piece, _BATCH_BYTES, stats)
-    with closing(reader):
+    # A piece may start within a record, and so seem broken. The maps report what really is.
+    is_guessed = format.guesses_cuts and piece.start > 0
+    with closing(reader), suppress(*[BadInput] * is_guessed):
         if sampled.is_small:
             for batch in islice(reader, 1):
                 share = max(1, stats.bytes_read - before) / max(1, piece.size_bytes)

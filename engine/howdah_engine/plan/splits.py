@@ -255,6 +255,7 @@ def _split(index: int, group: list[_LocatedPiece], format: InputFormat, size_byt
         size_bytes=total_bytes,
         nodes=_nearest_nodes(group),
         unsplittable=format.reads_files and total_bytes > 2 * size_bytes,
+        is_guessed=format.guesses_cuts and first.start > 0,
         data=pickle.dumps([(index, *_PIECE_FIELDS(piece)) for piece in pieces]),
     )
 

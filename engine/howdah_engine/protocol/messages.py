@@ -54,6 +54,7 @@ class Split(Message):
     size_bytes: int
     nodes: list[str] = []  # Nodes that hold most of it.
     unsplittable: bool = False  # Larger than the split size, since its file cannot be cut.
+    is_guessed: bool = False  # It may start within a record of the split before it.
     data: bytes
     identity: str = ""  # Equal for splits that hold the same records.
 

@@ -54,6 +54,7 @@ class Context:
             assignment.attempt_id, task_conf(assignment), assignment.params, job, folder, write
         )
         self.input: Final = InputCursor(self.task)
+        self.input.stats.skips = self.skipping.is_on
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:

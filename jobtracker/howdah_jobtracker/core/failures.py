@@ -6,7 +6,7 @@ is tried for ever.
 
 from math import isqrt
 
-from howdah_engine.protocol.messages import BatchLimit, Cause, Failure, Kind, Outcome
+from howdah_engine.protocol.messages import MISCUT, BatchLimit, Cause, Failure, Kind, Outcome
 from howdah_engine.protocol.transient import pause_s
 from howdah_jobtracker.core import attempts, lifecycle
 from howdah_jobtracker.core.model import Attempt, ClusterState, Job, Strikes, Task
@@ -31,7 +31,11 @@ def attempt_failed(cluster: ClusterState, attempt: Attempt, outcome: Outcome) ->
         count_node_fault(cluster, attempt, failure)
         if failure.transient:
             _pause(cluster, task, task.retry_state.node_faults.count(attempt.node))
-    elif outcome.last_skipped and _is_past_skip_limit(task, outcome.skipped):
+    elif (
+        outcome.last_skipped
+        and not failure.batch_limits  # Such an attempt has not checked where it started.
+        and _is_past_skip_limit(task, outcome.skipped)
+    ):
         fail_for_skips(cluster, attempt, outcome.last_skipped)
     elif failure.cause is Cause.JOB:
         lifecycle.fail_with(cluster, attempt, failure, failure.message)
@@ -163,18 +167,35 @@ def _skip_limit(job: Job) -> int:
 
 def _is_past_skip_limit(task: Task, skipped: int) -> bool:
     """With `skipped` in place of what `task`'s stale winner skipped."""
-    counted = attempts.outcome_of(task.winner).skipped if task.winner else 0
-    return task.job.totals.skipped - counted + skipped > _skip_limit(task.job)
+    job = task.job
+    if job.totals.skipped + skipped <= _skip_limit(job):
+        return False
+    return sum((_sure_skips(job) | {task.index: skipped}).values()) > _skip_limit(job)
+
+
+def _sure_skips(job: Job) -> dict[int, int]:
+    """By map. One whose start is still a guess may have taken a field's text for bad records."""
+    skips, is_sure = {}, True
+    for task in job.maps.tasks:
+        is_sure = is_sure or not (task.split and task.split.is_guessed)
+        is_sure = is_sure and bool(task.winner) and task.retry_state.rejection != MISCUT
+        if is_sure and task.index in job.totals.skipped_by:
+            skips[task.index] = job.totals.skipped_by[task.index]
+    return skips
 
 
 def _can_skip(task: Task) -> bool:
     return task.kind is Kind.MAP and _skip_limit(task.job) > 0
 
 
-def check_skips(cluster: ClusterState, winner: Attempt, outcome: Outcome) -> None:
-    if outcome.skipped and winner.task.job.totals.skipped > _skip_limit(winner.task.job):
+def check_skips(cluster: ClusterState, won: Task) -> None:
+    """Call this after any win, since that may also confirm where later maps started."""
+    job, limit = won.job, _skip_limit(won.job)
+    if job.totals.skipped > limit and sum((skips := _sure_skips(job)).values()) > limit:
+        winner = job.maps.tasks[won.index if won.index in skips else max(skips)].winner
+        assert winner
         unnamed = Failure(cause=Cause.EXCEPTION, message="A record was bad.")
-        fail_for_skips(cluster, winner, outcome.last_skipped or unnamed)
+        fail_for_skips(cluster, winner, attempts.outcome_of(winner).last_skipped or unnamed)
 
 
 def fail_for_skips(cluster: ClusterState, attempt: Attempt, last: Failure) -> None:

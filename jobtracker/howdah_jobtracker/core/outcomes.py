@@ -48,7 +48,7 @@ def _win(cluster: ClusterState, attempt: Attempt, outcome: Outcome) -> None:
         shuffle.offer_output(cluster, attempt)
     if task.kind is Kind.MAP and task.index + 1 < len(job.maps.tasks):
         _move_start(cluster, job.maps.tasks[task.index + 1], outcome.overrun_bytes)
-    failures.check_skips(cluster, attempt, outcome)
+    failures.check_skips(cluster, task)
 
 
 def _move_start(cluster: ClusterState, task: Task, overlap_bytes: int) -> None:
@@ -71,3 +71,5 @@ def _move_start(cluster: ClusterState, task: Task, overlap_bytes: int) -> None:
         attempts.stop(cluster, attempt, MISCUT)
     if task.winner:
         attempts.run_again(cluster, task, MISCUT)
+        for attempt in list(task.job.reduces.running.values()):  # They could fail on its pairs.
+            attempts.stop(cluster, attempt, f"The output of {task.name} was withdrawn.")

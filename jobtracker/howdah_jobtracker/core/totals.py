@@ -12,6 +12,7 @@ class JobTotals:
     def __init__(self) -> None:
         self.counters: Counters = {}
         self.skipped = 0
+        self.skipped_by: dict[int, int] = {}  # By the task's place in the job.
         self._columns: dict[str, Counter[bytes]] = {}  # How many winners have each, by output.
         self._stray_bytes: dict[int, StrayBytes] = {}
         self._warnings: dict[str, None] = {}
@@ -27,6 +28,8 @@ class JobTotals:
             else:
                 self.warn(f"The job has over {MAX_COUNTERS:,} counters. The others are left out.")
         self.skipped += outcome.skipped
+        if outcome.skipped:
+            self.skipped_by[order] = outcome.skipped
         for output, columns in outcome.columns.items():
             self._columns.setdefault(output, Counter())[columns.written] += 1
         if outcome.stray_bytes:
@@ -37,7 +40,7 @@ class JobTotals:
     def remove(self, outcome: Outcome, order: int) -> None:
         for name in outcome.counters.keys() & self.counters.keys():
             self.counters[name] -= outcome.counters[name]
-        self.skipped -= outcome.skipped
+        self.skipped -= self.skipped_by.pop(order, 0)
         for output, columns in outcome.columns.items():
             self._columns[output] -= Counter([columns.written])
         self._stray_bytes.pop(order, None)

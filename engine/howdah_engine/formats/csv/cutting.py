@@ -18,6 +18,7 @@ from howdah_common.fs.filesystem import Span
 from howdah_common.fs.urls import is_url
 from howdah_engine.formats.csv.header import Header
 from howdah_engine.formats.csv.quoting import Quoting
+from howdah_engine.formats.lines import line_reader
 from howdah_engine.formats.lines.line_reader import Chunk, LineReader
 
 LOOK_BACK_BYTES = 64 << 10
@@ -52,17 +53,20 @@ def record_start(
         start = max(known, offset - reach)
         in_quotes = [False] if start == known else [False, True]
         end, lines, separators = 0, 0, 0
+        # Quotes that were open at `start` and never closed would make a record too long to read.
+        never_closes = start != known and reach > line_reader.MAX_RECORD_BYTES
         chunks = reader.lines_from(start, min(reach + LOOK_BACK_BYTES // 4, _SCAN_BYTES))
         with closing(chunks):
             for chunk in _cut_at(offset, reader, chunks):
                 if chunk.offset < offset:
                     in_quotes = [quoting.ends_in_quotes(chunk.data, each) for each in in_quotes]
+                    never_closes = never_closes and quoting.rest_of_record(chunk.data) is None
                     lines += chunk.line_count
                     separators += chunk.data.count(header.separator.encode()) if may_guess else 0
                 elif all(in_quotes):
                     if (length := quoting.rest_of_record(chunk.data)) is not None:
                         return chunk.offset + length
-                elif not any(in_quotes):
+                elif not any(in_quotes) or (never_closes and not in_quotes[0]):
                     return chunk.offset
                 else:
                     due = lines * (header.width - 1)
@@ -76,7 +80,7 @@ def record_start(
                     return end  # No record starts before the file's end.
         if start == known:  # The file has no more lines.
             return offset
-        reach *= _WIDENING
+        reach *= _WIDENING if reach < line_reader.MAX_RECORD_BYTES else 2
 
 
 def _cut_at(offset: int, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[Chunk]:

@@ -37,7 +37,7 @@ class Csv(CsvOptions):
             `column=value` of its own value.
     """
 
-    has_columns = narrows = True
+    has_columns = narrows = guesses_cuts = True
 
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         [whole] = pieces_at(file, [])

@@ -315,6 +315,8 @@ class _CsvBatch(Batch):
         return {} if self._columns else bad_among([record for _, record in self._parsed])
 
     def place(self, index: int) -> str:
+        if self._columns and len(self) == self._chunk.line_count:  # This spares a second parse.
+            return self._reader.place(self._chunk, index)
         offset, _ = self._parsed[index]
         return self._reader.place(self._chunk, bisect_right(self._line_starts, offset))
 

@@ -20,6 +20,7 @@ import sys
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import BinaryIO
 
 import numpy as np
@@ -36,6 +37,8 @@ from howdah_engine.formats.lines.signatures import refuse_other_formats
 from howdah_engine.kernels.arrays import Numbers, cut_ranges
 
 MAX_RECORD_BYTES = 256 << 20
+# If every map may have lines to name, counting those before it would take quadratic time.
+MAX_COUNTED_BYTES = 64 << 20
 _PROBE_BYTES = 16 << 10
 _COUNT_BYTES = 1 << 20
 
@@ -54,6 +57,12 @@ class LineEnds:
         """Whole lines, without their ends."""
         lines = self._unify(data).split(self.end)
         return lines if lines[-1] else lines[:-1]
+
+    def starts(self, data: bytes) -> list[int]:
+        """Where each of these whole lines starts."""
+        lines = data.split(self.custom) if self.custom else data.splitlines(keepends=True)
+        gap = len(self.custom or b"")
+        return list(accumulate((len(line) + gap for line in lines), initial=0))
 
     def count(self, data: bytes) -> int:
         data = self._unify(data)
@@ -132,6 +141,7 @@ class LineReader:
         self.ends = _line_ends(charset, line_end)
         self._line_end = line_end
         self._first_offset = 0
+        self._located: tuple[Chunk | None, list[int]] = None, []  # A chunk, and its lines' starts.
         self._stop: int | None = None  # The piece's last line starts before this, if it is set.
         self._counts_afresh = bool(piece.start and compression_of(piece.path))
         self.name = piece.path + f" (the part from byte {piece.start})" * self._counts_afresh
@@ -167,7 +177,11 @@ class LineReader:
         return self.charset.decode(data, self.name, offset, self.stats)
 
     def place(self, chunk: Chunk, line: int) -> str:
-        """Where a chunk's line lies. A piece that starts mid-file reads all before it, once."""
+        """Where a chunk's line lies. To number it, a piece reads all that is before it, once."""
+        if self.stats.skips and self.piece.start > MAX_COUNTED_BYTES and not self._counts_afresh:
+            if self._located[0] is not chunk:
+                self._located = chunk, self.ends.starts(chunk.data)
+            return f"{self.name}, the line at offset {chunk.offset + self._located[1][line]}"
         return f"{self.name}, line {self._lines_before + chunk.lines_before + line + 1}"
 
     @cached_property

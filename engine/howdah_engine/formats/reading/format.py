@@ -26,6 +26,7 @@ class InputFormat:
     reads_files = True
     shares_splits = True  # Small pieces are gathered into one split.
     may_reorder = False  # Another attempt may get a piece's records in another order.
+    guesses_cuts = False  # A piece may start within a record, which the piece before it finds out.
     reads_folder_columns = False  # Its pieces get what the `column=value` folders say.
     has_columns = False  # Its batches have `columns`, for a compiled mapper.
     narrows = False  # Its records may lack the columns that are not among these:

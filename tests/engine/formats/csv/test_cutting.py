@@ -10,6 +10,7 @@ from howdah_engine.formats import Csv
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.csv import cutting
 from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.lines import line_reader
 from howdah_engine.job import Job
 from howdah_engine.plan.splits import read_split
 from tests.engine.formats.helpers import FS, SPLIT_SIZE, read, saved, splits_of
@@ -79,3 +80,22 @@ def test_the_quote_that_is_never_closed_is_the_one_that_is_named(tmp_path, size)
     path = saved(tmp_path, 'a,b\n1,2\n"x\ny","\nz\nz\n')
     with pytest.raises(BadInput, match="line 4: a quote opens"):
         read(path, Csv(), size, batch_bytes=1)
+
+
+@pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="It needs Linux's count of reads.")
+@pytest.mark.parametrize("row", ["1,plain\n", '1,""\n'])
+def test_a_start_is_proved_from_no_further_back_than_a_record_can_reach(tmp_path, monkeypatch, row):
+    monkeypatch.setattr(line_reader, "MAX_RECORD_BYTES", cutting.LOOK_BACK_BYTES)
+    path = saved(tmp_path, "id,note\n" + row * (8_000_000 // len(row)))
+    [(_, piece)] = read_split(splits_of(path, Csv(), 2 << 20)[-1])
+    before = bytes_read_so_far()
+    assert Csv().find_overlap(FS, piece) == 0
+    assert bytes_read_so_far() - before < 1 << 20
+
+
+def test_a_sample_that_starts_within_a_field_fails_no_job(tmp_path):
+    """To a piece that starts inside the field, its closing quote opens one that never closes."""
+    path = saved(tmp_path, f'id,note\n2,"{TABLE_IN_A_FIELD}"\n' + "1,a\n" * 3 + "x,y\n\n" * 9)
+    job = Job(lambda row: (row["id"], 1), sum, input_format=Csv(), total_order=True, reducers=2)
+    with howdah.connect(local=True) as cluster:
+        assert list(cluster.run(job, str(path), str(tmp_path / "out"))) == ["1\t3", "2\t1", "x\t9"]
