@@ -16,6 +16,7 @@ TOPICS = (
     "everyday",
     "streaming",
     "wide",
+    "many_tasks",
     "formats",
     "object_store",
     "interfaces",

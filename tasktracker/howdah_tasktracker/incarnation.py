@@ -211,7 +211,8 @@ class Incarnation:
         if attempt.process:
             await attempt.process.ended.wait()
         files = attempt.files if outcome.failure else [attempt.folder.path]
-        await asyncio.to_thread(remove_paths, files)
+        if any(map(os.path.lexists, files)):
+            await asyncio.to_thread(remove_paths, files)
         if self._logs.note_end(attempt_id):
             await asyncio.to_thread(self._logs.sweep, set(self.running))
         del self._uncleared[attempt]

@@ -30,7 +30,7 @@ def keep(task: FinishedTask, memo: Memo, assignment: Assignment, host: Host) -> 
                 return memo
             folder.rename(held)
             task = task.model_copy(update={"folder": str(held)})
-        held.with_suffix(".note").write_bytes(task.pack())
+        task.leave_note(host.held_folder)
         return memo.model_copy(update={"is_held": True})
     return memo
 

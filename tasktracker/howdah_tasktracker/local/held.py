@@ -1,23 +1,18 @@
 """Puts a job's finished tasks into the cache, from the notes that their attempts have left."""
 
-from contextlib import suppress
-
 from howdah_blockstore.mount import mount
-from howdah_common.errors import HowdahError
 from howdah_common.fs.local import LocalFileSystem
 from howdah_common.http.daemon import DaemonConfig
 from howdah_common.kept.cache import WorkCache
-from howdah_engine.protocol.kept_tasks import FinishedTask
+from howdah_engine.protocol.kept_tasks import read_notes
 from howdah_engine.protocol.resuming import Kept
 from howdah_tasktracker.local.folders import JobFolder
 
 
 def keep_held(job: JobFolder, cache: WorkCache, config: DaemonConfig, if_due: bool = False) -> Kept:
-    tasks: dict[str, FinishedTask] = {}
-    for note in sorted(job.held.glob("*.note")):
-        with suppress(OSError, HowdahError):  # Its attempt was killed as it wrote this.
-            task = FinishedTask.unpack(note.read_bytes())
-            tasks[task.key] = task
+    # A folder is named for its attempt, so of a task's attempts the last one counts.
+    notes = sorted(read_notes(job.held), key=lambda task: task.folder)
+    tasks = {task.key: task for task in notes}
     kept = Kept()
     if not any(task.is_due or not if_due for task in tasks.values()):
         return kept

@@ -118,6 +118,9 @@ def main(connection: socket.socket) -> NoReturn:
         loads_slowly = load_s >= SLOW_LOAD_S and (is_warm or not stays)
         if stays := stays and not loads_slowly:
             os.chdir(orders.job.path)  # The attempt's own folder is about to be removed.
+            with contextlib.suppress(OSError):
+                if orders.folder.is_as_new():
+                    orders.folder.path.rename(_spare_folder(orders))
         channel.end_attempt(Report(outcome=outcome, stays=stays, loads_slowly=loads_slowly))
         orders, is_warm = channel.read_orders() if stays else None, is_warm or load_s > 0
     _exit()
@@ -188,13 +191,20 @@ def _run(
 def _enter(orders: Orders, fs: FileSystem, channel: _Channel) -> Host:
     """Make the attempt's folders, and go to the one that it works in."""
     folder = orders.folder
+    with contextlib.suppress(OSError):  # There is none.
+        _spare_folder(orders).rename(folder.path)
     host = prepare_host(orders, fs, lambda progress: channel.send(Report(progress=progress)))
     with translating(folder.path):
         # It holds the file open, until it is given the next.
-        faulthandler.enable(open(folder.stack_dump, "wb", 0, opener=_open_private))  # noqa: SIM115
+        faulthandler.enable(open(folder.stack_dump, "ab", 0, opener=_open_private))  # noqa: SIM115
         os.chdir(folder.work)
     os.environ["PWD"] = str(folder.work)
     return host
+
+
+def _spare_folder(orders: Orders) -> Path:
+    """An unused folder waits here for the process's next attempt, which saves a tenth of it."""
+    return orders.job.path / f"spare-{os.getpid()}"
 
 
 def _open_private(path: str, flags: int) -> int:

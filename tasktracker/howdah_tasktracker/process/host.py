@@ -13,10 +13,10 @@ from howdah_tasktracker.shuffle.fetcher import Fetcher
 
 
 def prepare_host(orders: Orders, fs: FileSystem, report: Callable[[Progress], None]) -> Host:
-    """Make the attempt's folders. The caller then runs it in `orders.folder.work`."""
+    """Make the attempt's folders, if need be. The caller then runs it in `orders.folder.work`."""
     settings, folder = AttemptSettings.from_conf(orders.conf), orders.folder
     with translating(folder.path):
-        for path in (folder.path, folder.work, folder.scratch):
+        for path in () if folder.path.exists() else (folder.path, folder.work, folder.scratch):
             path.mkdir()
         fill_work_folder(orders.job.package, folder.work)
     return Host(
