@@ -4,7 +4,8 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, overload
 
 from howdah_common.conf.properties import normalize
 from howdah_common.errors import UsageError
@@ -26,7 +27,11 @@ _PARAMETERS = {
 }
 
 
-def batch(mapper: FunctionT) -> FunctionT:
+@overload
+def batch(mapper: FunctionT, *, size: int | None = None) -> FunctionT: ...
+@overload
+def batch(*, size: int | None = None) -> Callable[[FunctionT], FunctionT]: ...
+def batch(mapper: Any = None, *, size: int | None = None) -> Any:
     """Mark a mapper that takes many records at once, or a reducer that takes many keys.
 
         @batch
@@ -36,22 +41,36 @@ def batch(mapper: FunctionT) -> FunctionT:
     Args:
         mapper: A function or a class. It gets an Arrow string array for text, and a record batch
             for tables. It returns `(keys, values)`, each an Arrow or NumPy array, or None for no
-            pairs. `values` may also be one value, which every key then gets. A reducer gets an
-            Arrow array of keys and a list array of each one's values, and returns the same way.
+            pairs. `values` may also be one value, which every key then gets, or a table (Arrow,
+            pandas or Polars). A table alone gives its rows, with None as their key. A reducer gets
+            an Arrow array of keys and a list array of each one's values, and returns the same way.
+        size: How many records a call gets, as in `@batch(size=64)`. The last call for a file or a
+            split gets the rest. A reducer gets at most so many keys.
     """
-    mapper._howdah_batch = True  # type: ignore[attr-defined]
+    if size is not None and (type(size) is not int or size < 1):
+        raise UsageError(f"size is how many records a call gets, not {size!r}. Write: size=64")
+    if mapper is None:
+        return partial(batch, size=size)
+    if not callable(mapper):
+        raise UsageError(f"@batch marks a function, not {mapper!r:.100}. Write: @batch(size=64)")
+    mapper._howdah_batch = size or True
     return mapper
 
 
 def is_batch(mapper: object) -> bool:
-    return any(
-        getattr(marked, "_howdah_batch", False) is True
-        for marked in (
-            mapper,
-            getattr(mapper, "func", None),
-            inspect.getattr_static(mapper, "__call__", None),
-        )
-    )
+    return _batch_mark(mapper) is not None
+
+
+def batch_size(mapper: object) -> int | None:
+    return None if (mark := _batch_mark(mapper)) is True else mark
+
+
+def _batch_mark(mapper: object) -> int | None:
+    """The size, or True for a `@batch` that has none."""
+    call = inspect.getattr_static(mapper, "__call__", None)
+    holders = mapper, getattr(mapper, "func", None), call
+    marks = (getattr(holder, "_howdah_batch", None) for holder in holders)
+    return next((mark for mark in marks if isinstance(mark, int)), None)
 
 
 @dataclass(eq=False)

@@ -9,22 +9,28 @@ and 6-7 (good). The next attempt calls the mapper with 0-4, with 5, which it ski
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from howdah_engine.formats.base import Batch
-from howdah_engine.job import Function
+from howdah_engine.formats.base import Batch, Piece
+from howdah_engine.job import Function, batch_size
 from howdah_engine.protocol.messages import BatchLimit, Cause, Culprit, Failure, Kind
 from howdah_engine.protocol.position import NOWHERE
 from howdah_engine.python.arrow_rows import arrow_rows
 from howdah_engine.python.calls import pairs_in
 from howdah_engine.python.record_mapper import Mapper
 from howdah_engine.python.sinks import PairSink
-from howdah_engine.python.user_arrays import count_pairs, is_columns, typed_columns
+from howdah_engine.python.user_arrays import (
+    count_pairs,
+    is_batch_result,
+    typed_columns,
+    without_tables,
+)
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import Blamed, Failed, describe_failure, is_about_one_record
 
@@ -38,6 +44,38 @@ _CAUSES = {
 }
 
 
+class _Source(NamedTuple):
+    first: int  # The position of the batch's first record.
+    batch: Batch
+    records: Callable[[], list[Any]]
+
+
+@dataclass
+class _Rows:
+    """Good records of one piece. With a `size`, those that fill no call wait for the next batch."""
+
+    data: Data
+    positions: Sequence[int]
+    sources: list[_Source]
+    piece: Piece | None
+
+    def fits(self, later: "_Rows") -> bool:
+        is_table = isinstance(self.data, pa.RecordBatch)
+        types = [rows.data.schema if is_table else rows.data.type for rows in (self, later)]
+        return later.piece is self.piece and types[0] == types[1]
+
+    def joined(self, later: "_Rows") -> "_Rows":
+        join = pa.concat_batches if isinstance(self.data, pa.RecordBatch) else pa.concat_arrays
+        data, positions = join([self.data, later.data]), [*self.positions, *later.positions]
+        return _Rows(data, positions, self.sources + later.sources, self.piece)
+
+    def after(self, count: int) -> "_Rows | None":
+        if not (positions := self.positions[count:]):
+            return None
+        sources = [each for each in self.sources if each.first + len(each.batch) > positions[0]]
+        return _Rows(self.data.slice(count), positions, sources, self.piece)
+
+
 class BatchMapper(Mapper):
     def __init__(
         self, context: Context, input_index: int, function: Function, sink: PairSink
@@ -47,9 +85,12 @@ class BatchMapper(Mapper):
         self._found: list[BatchLimit] = []  # These let the next attempt avoid that failure.
         self._blamed = 0
         self._batch_end = 0
+        self._size = batch_size(context.definition.mapper(input_index))
+        self._waiting: _Rows | None = None
 
     def run(self, batches: Iterator[Batch], position: int) -> int:
         position = super().run(batches, position)
+        self._run_waiting()
         if self._failure:
             raise self._start_again()
         lasting = [limit for limit in self._context.assignment.batch_limits if limit.end is None]
@@ -63,14 +104,14 @@ class BatchMapper(Mapper):
     def finish(self, close: Function) -> None:
         with self._context.timer.user_code():
             result = close()
-        if isinstance(result, tuple) and result and is_columns(result[0]):
+        if is_batch_result(result):
             self._put(result)
         else:
             self._sink.drain(iter(pairs_in(result, "mapper's close()")))
 
     def _run_batch(self, batch: Batch) -> None:
         batch.expect_arrow()
-        bad, first, skipping = batch.bad_records(), self._first, self._skipping
+        bad, first = batch.bad_records(), self._first
         for index in sorted(bad):
             self._skip_unreadable(batch, index, bad[index])
         self._batch_end = first + len(batch)
@@ -79,13 +120,43 @@ class BatchMapper(Mapper):
             positions = [position for position in positions if position - first not in bad]
         if not positions:
             return
-        data, records = batch.arrow(), cache(batch.records)
+        source = _Source(first, batch, cache(batch.records))
+        rows = _Rows(batch.arrow(), positions, [source], self._context.input.piece)
+        if self._waiting and self._waiting.fits(rows):
+            rows = self._waiting.joined(rows)
+        else:
+            self._run_waiting()
+        count = len(rows.positions)
+        count -= count % (self._size or 1)
+        self._waiting = rows.after(count)
+        if count:
+            self._run_first(rows, count)
+
+    def _run_waiting(self) -> None:
+        """Reading may have gone on to the next file, which the mapper must not see yet."""
+        rows, self._waiting, cursor = self._waiting, None, self._context.input
+        if rows:
+            current = cursor.piece
+            if rows.piece:
+                cursor.move_to(rows.piece)
+            self._run_first(rows, len(rows.positions))
+            if current:
+                cursor.move_to(current)
+
+    def _run_first(self, given: _Rows, count: int) -> None:
+        data, positions, skipping = given.data, given.positions[:count], self._skipping
 
         def culprit(row: int) -> Culprit:
-            index = positions[row] - first
-            return self._culprit(batch, index, records()[index], data.take([row]))
+            position = positions[row]
+            first, batch, records = [each for each in given.sources if each.first <= position][-1]
+            index = position - first
+            found = self._culprit(batch, index, records()[index], data.take([row]))
+            return found.model_copy(update={"position": position})
 
+        done = 0
+        self._context.input.start_batch(lambda: done / count)
         for rows in self._calls(positions):
+            done = rows.start
             if positions[rows.start] in skipping.fatal:
                 skipping.skip_fatal(culprit(rows.start), self._may_reorder)
                 continue
@@ -97,14 +168,15 @@ class BatchMapper(Mapper):
         """Yield the rows for each call: as many as the limits allow, but a suspect row alone."""
         limits = self._context.assignment.batch_limits
         alone = (*self._skipping.suspects, *self._skipping.fatal)
-        if not (limits or alone):
+        size = self._size or len(positions)
+        if not (limits or alone) and size >= len(positions):
             yield range(len(positions))
             return
         spans = [(limit.start, limit.end or self._batch_end, limit.rows) for limit in limits]
         spans += [(position, position + 1, 1) for position in alone]
-        places, most = np.array(positions), np.full(len(positions), len(positions))
+        places, most = np.array(positions), np.full(len(positions), size)
         for start, end, rows in spans:
-            if start < self._batch_end and end > self._first:
+            if start < self._batch_end and end > positions[0]:
                 own = most[slice(*places.searchsorted([start, end]))]
                 np.minimum(own, rows, out=own)
         for start, end in pairwise([0, *(np.flatnonzero(np.diff(most)) + 1).tolist(), len(most)]):
@@ -190,6 +262,7 @@ class BatchMapper(Mapper):
         return None
 
     def _put(self, result: Any) -> None:
+        result = without_tables(result)
         if not count_pairs(result):
             return
         (keys, values), is_escaped = result, self._context.input.stats.escaped

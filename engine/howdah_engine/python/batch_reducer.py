@@ -4,6 +4,7 @@ From [a: 1 2, b: 3] and [b: 4, c: 5] it gets [a] with [[1, 2]], then [b] with [[
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,19 @@ from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.arrow import escape
 from howdah_engine.formats.arrow.inference import to_array
 from howdah_engine.formats.arrow.schemas import tuple_names
-from howdah_engine.job import Function
+from howdah_engine.job import Function, batch_size
 from howdah_engine.kernels.arrays import binary_parts, starts_from, to_arrow
 from howdah_engine.protocol.errors import JobMistake, show
 from howdah_engine.python.arrow_rows import arrow_rows
 from howdah_engine.python.calls import pairs_in
 from howdah_engine.python.sinks import OutputSink
-from howdah_engine.python.user_arrays import count_pairs, is_columns, typed_columns, with_strings
+from howdah_engine.python.user_arrays import (
+    count_pairs,
+    is_batch_result,
+    typed_columns,
+    with_strings,
+    without_tables,
+)
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import Blamed, Call, culprit_for_key, is_about_one_record
 
@@ -30,12 +37,13 @@ _SURROGATE_LEAD = 0xED  # In UTF-8, a character that needs an escape starts with
 class BatchReducer:
     def __init__(self, context: Context, function: Function) -> None:
         self._context, self._function = context, function
+        self._size = batch_size(context.job.reducer)
         self._sink = OutputSink(context, "reducer")
         self._arrays = UserArrays()
 
     def run(self, batches: Iterator[PairBatch]) -> None:
         position = 0
-        for batch in whole_groups(batches, self._context.budget.buffer_cost // 2):
+        for batch in self._calls(batches):
             keys, values = self._arrays.of(batch)
             try:
                 result = self._call(keys, values)
@@ -49,10 +57,18 @@ class BatchReducer:
     def finish(self, close: Function) -> None:
         with self._context.timer.user_code():
             result = close()
-        if isinstance(result, tuple) and result and is_columns(result[0]):
+        if is_batch_result(result):
             self._put(result)
         else:
             self._sink.drain(iter(pairs_in(result, "reducer's close()")))
+
+    def _calls(self, batches: Iterator[PairBatch]) -> Iterator[PairBatch]:
+        for batch in whole_groups(batches, self._context.budget.buffer_cost // 2):
+            if self._size is None:
+                yield batch
+            else:
+                ends = batch.counts().cumsum()[self._size - 1 : -1 : self._size].tolist()
+                yield from starmap(batch.slice, pairwise([0, *ends, len(batch)]))
 
     def _call(self, keys: pa.Array, values: pa.Array) -> Any:
         self._context.progress.tick()
@@ -75,6 +91,7 @@ class BatchReducer:
         return Blamed(error, culprit_for_key(position, call))
 
     def _put(self, result: Any) -> None:
+        result = without_tables(result, "reducer")
         if not count_pairs(result, "reducer"):
             return
         (keys, values), output = result, self._context.output

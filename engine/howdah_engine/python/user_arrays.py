@@ -1,5 +1,6 @@
 """Makes typed columns of the Arrow and NumPy arrays that a job's own code returns."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,7 +14,8 @@ from howdah_engine.columnar.key_bytes import plain_key
 from howdah_engine.formats.arrow import escape
 from howdah_engine.formats.arrow.casting import has_nanosecond_times
 from howdah_engine.formats.arrow.schemas import family
-from howdah_engine.protocol.errors import JobMistake, show
+from howdah_engine.kernels.arrays import show_pandas_to_arrow
+from howdah_engine.protocol.errors import JobMistake
 
 _ARRAYS = (pa.Array, pa.ChunkedArray, np.ndarray)
 _WIDE_TYPES = {
@@ -22,15 +24,71 @@ _WIDE_TYPES = {
 }
 
 
+def is_batch_result(result: Any) -> bool:
+    """Whether it is meant as columns. A `close()` may instead give pairs one by one."""
+    if not (isinstance(result, tuple) and result):
+        return _is_table(result)
+    return is_columns(result[0]) or (_is_stream(result[0]) and _is_table(result[-1]))
+
+
+def without_tables(result: Any, role: str = "mapper") -> Any:
+    """Turn `table` or `(keys, table)` into two arrays. Any other result stays as it is."""
+    if _is_table(result):
+        keys, table = None, result
+    elif isinstance(result, tuple) and len(result) == 2 and _is_table(result[1]):
+        keys, table = result
+    else:
+        return result
+    try:
+        rows = _rows_of(table)
+        if _is_stream(keys) and not is_columns(keys):  # It is a Series, or a table of its own.
+            keys = _rows_of(keys) if _is_table(keys) else _column_of(keys)
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+        raise JobMistake(
+            f"Give each column of the @batch {role}'s table one name and one type that Arrow "
+            f"has. Its {type(table).__name__} cannot be converted: {str(error)[:300]}"
+        ) from None
+    return pa.nulls(len(rows)) if keys is None else keys, rows
+
+
+def _is_stream(data: Any) -> bool:
+    return hasattr(type(data), "__arrow_c_stream__")
+
+
+def _is_table(data: Any) -> bool:
+    return _is_stream(data) and hasattr(type(data), "columns")
+
+
+def _is_pandas(data: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    if is_pandas := bool(pandas and isinstance(data, pandas.DataFrame | pandas.Series)):
+        show_pandas_to_arrow()
+    return is_pandas
+
+
+def _column_of(series: Any) -> "pa.Array | pa.ChunkedArray":
+    return pa.array(series) if _is_pandas(series) else pa.chunked_array(series)
+
+
+def _rows_of(data: Any) -> "pa.Array | pa.ChunkedArray":
+    if _is_pandas(data):  # An index with no name only numbers the rows.
+        has_name = any(name is not None for name in data.index.names)
+        data = pa.Table.from_pandas(data, preserve_index=has_name, nthreads=1)
+    table = pa.table(data)
+    if len(set(table.column_names)) < table.num_columns:
+        raise ValueError(f"its columns are {table.column_names}")
+    return table.to_struct_array() if table.num_columns and table.num_rows else pa.nulls(0)
+
+
 def count_pairs(result: Any, role: str = "mapper") -> int:
     """Count a `@batch` function's pairs, and raise unless it returned keys and values, or None."""
     if result is None:
         return 0
     if not (isinstance(result, tuple) and len(result) == 2 and is_columns(result[0])):
-        what = "is a generator" if isinstance(result, Iterator) else f"returned {show(result)}"
         raise JobMistake(
-            f"The @batch {role} {what}. It must return an Arrow or NumPy array of keys, and one "
-            "of values or a single value. Write: return keys, values"
+            f"A @batch {role} returns a table, or an Arrow or NumPy array of keys and then their "
+            "values: an array, a table or a single value. Write: return keys, values. "
+            f"This one {_describe(result)}."
         )
     keys, values = result
     lengths = {*_lengths(keys), *(_lengths(values) if is_columns(values) else ())}
@@ -42,6 +100,14 @@ def count_pairs(result: Any, role: str = "mapper") -> int:
     if (count := lengths.pop()) and not is_columns(values):
         _refuse_arrays_in(values, role)
     return count
+
+
+def _describe(result: Any) -> str:
+    if isinstance(result, Iterator):
+        return "is a generator"
+    if isinstance(result, tuple):
+        return f"returned ({', '.join(type(item).__name__ for item in result[:8])})"
+    return f"returned one {type(result).__name__}"
 
 
 def typed_columns(keys: Any, values: Any, is_escaped: bool) -> tuple[pa.Array, pa.Array]:
@@ -74,9 +140,9 @@ def _refuse_arrays_in(scalar: Any, role: str) -> None:
         hasattr(scalar, "__array__") and getattr(scalar, "ndim", 1) > 0
     ):
         raise JobMistake(
-            f"The @batch {role}'s values hold the {type(scalar).__name__} {show(scalar, 60)}, but "
-            "are not an Arrow or NumPy array, nor a tuple of such arrays. Make each one, as with "
-            "series.to_numpy(), table.to_struct_array() or np.full(len(keys), 1)."
+            f"A @batch {role}'s values are an Arrow or NumPy array, a tuple of such arrays, or a "
+            "table. Make one, as with series.to_numpy(), pa.table(columns) or "
+            f"np.full(len(keys), 1). These hold the {type(scalar).__name__}."
         )
 
 

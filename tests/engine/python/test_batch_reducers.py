@@ -77,7 +77,7 @@ def test_values_of_no_one_type_and_wrong_results_are_explained(tmp_path):
     failure = reduced(tmp_path, as_lists, [("a", 1), ("a", "b")], attempt=fail)
     assert "from the key 'a'" in failure.message
     failure = reduced(tmp_path, batch(lambda keys, values: keys), [("a", 1)], attempt=fail)
-    assert "The @batch reducer returned" in failure.message
+    assert "A @batch reducer returns a table, or" in failure.message
 
 
 def test_a_failure_names_its_key_and_can_be_replayed(tmp_path):

@@ -355,7 +355,6 @@ def test_a_batch_mapper_may_fill_the_same_array_again(tmp_path):
         (lambda lines: (lines, np.arange(5)), "different lengths: [1, 5]"),
         (lambda lines: (pc.split_pattern(lines, " "), 1), "Use a tuple"),
         (lambda lines: (lines, (np.ones(1), 1)), "np.full(len(keys), 1)"),
-        (lambda lines: (lines, pa.table({"line": lines})), "to_struct_array()"),
         (lambda lines: (lines, {"line": lines}), "the StringArray"),
         (lambda lines: (lines, range(1)), "the range"),
         (lambda lines: (lines, lines.to_pandas()), "series.to_numpy()"),
