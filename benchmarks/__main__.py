@@ -14,6 +14,7 @@ TOPICS = (
     "versus",
     "plain_python",
     "everyday",
+    "joins",
     "streaming",
     "wide",
     "many_tasks",

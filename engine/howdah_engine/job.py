@@ -12,11 +12,13 @@ from howdah_common.errors import UsageError
 from howdah_engine.columnar.columns import MAX_FIELDS
 from howdah_engine.folds import is_builtin_fold, is_fold, top
 from howdah_engine.formats import InputFormat, OutputFormat, Text
+from howdah_engine.joins import argument_order
 
 Function = Callable[..., Any]
 FunctionT = TypeVar("FunctionT", bound=Function)
 
 MAX_REDUCERS = 100_000
+_MAX_INPUTS = 100
 
 _PARAMETERS = {
     "mapper": ("record",),
@@ -92,7 +94,8 @@ class Job:
         reducer: `reducer(key, values)`, where `values` is an iterator that is good for one pass.
             It may be a fold, which then also combines: the builtin `sum`, `min` or `max`, one of
             `howdah.folds`, or a tuple of these for values that are tuples. With no reducer the
-            job is map-only, unless it asks for an order or for reducers. See also `batch`.
+            job is map-only, unless it asks for an order or for reducers. See also `batch`, and for
+            a join, `Input`.
         combiner: Like a reducer, but run in the maps, zero or more times. It must keep the key.
         partitioner: `partitioner(key)` returns what to hash in the key's place, such as a URL's
             host. An `int` is the partition's number, modulo `reducers`.
@@ -208,6 +211,7 @@ class InputOverride:
 
     format: InputFormat | None = None
     mapper: Any = None
+    name: str = ""  # Each input of a join has one. Several paths may share it.
 
 
 @dataclass(frozen=True)
@@ -217,6 +221,26 @@ class Definition:
     job: Job
     inputs: list[InputOverride] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        job, names = self.job, self.joined
+        is_python = callable(job.reducer) and not (is_fold(job.reducer) or is_batch(job.reducer))
+        if names and not (is_python and job.combiner is None):
+            raise UsageError(
+                "A join by named inputs takes no fold, combiner or @batch reducer. It needs: "
+                f"def reducer(key, {', '.join(names)}):"
+            )
+        check_function("reducer", job.reducer, ("key", *(names or ["values"])))
+        if names:
+            self.argument_order()
+
+    @property
+    def joined(self) -> list[str]:
+        """The names of a join's inputs, in their order. Any other job has none."""
+        return list(dict.fromkeys(each.name for each in self.inputs if each.name))
+
+    def argument_order(self) -> list[int]:
+        return argument_order(self.job.reducer, self.joined)
+
     def input_format(self, input_index: int) -> InputFormat:
         return (self.inputs[input_index].format if self.inputs else None) or self.job.input_format
 
@@ -225,10 +249,13 @@ class Definition:
         return self.job.mapper if own is None else own
 
     @property
-    def readers(self) -> list[tuple[int, int]]:
-        """A label for each input. Inputs with the same format and mapper get equal labels."""
+    def readers(self) -> list[tuple[int, int, str]]:
+        """A label for each input. Those with one format, mapper and name get equal labels."""
         job = self.job
-        return [(id(i.format or job.input_format), id(i.mapper or job.mapper)) for i in self.inputs]
+        return [
+            (id(i.format or job.input_format), id(i.mapper or job.mapper), i.name)
+            for i in self.inputs
+        ]
 
 
 def check_format(argument: str, value: object, kind: type) -> None:
@@ -240,9 +267,13 @@ def check_format(argument: str, value: object, kind: type) -> None:
         )
 
 
-def check_function(role: str, function: object) -> None:
-    """Raise unless the engine can call `function` as the job's `role`."""
-    parameters = _PARAMETERS[role]
+def check_function(role: str, function: object, parameters: Sequence[str] = ()) -> None:
+    """Raise unless the engine can call `function` as the job's `role`.
+
+    A reducer's `parameters` follow from its inputs. Until those are known, it may have more.
+    """
+    most_extra = _MAX_INPUTS if role == "reducer" and not parameters else 0
+    parameters = parameters or _PARAMETERS[role]
     if function is None or (role in ("reducer", "combiner") and _check_fold(role, function)):
         return
     line = f"def {role}({', '.join(parameters)}):"
@@ -268,7 +299,7 @@ def check_function(role: str, function: object) -> None:
         function, line = function.__call__, method
     if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
         raise UsageError(f"The {role} {name} cannot be async. Write: {line}")
-    if not _accepts(function, len(parameters)):
+    if not any(_accepts(function, len(parameters) + extra) for extra in range(most_extra + 1)):
         raise UsageError(
             f"The {role} {name}{inspect.signature(function)} has the wrong parameters. "
             f"Write: {line}"

@@ -20,3 +20,10 @@ def blocks_of(page):
 
 def python_of(page):
     return [block.code for block in blocks_of(page) if block.language == "python"]
+
+
+def python_under(page, heading):
+    """The first Python block after a heading."""
+    blocks = blocks_of(page)
+    start = next(n for n, block in enumerate(blocks) if f"# {heading}\n" in block.lead_in)
+    return next(block.code for block in blocks[start:] if block.language == "python")

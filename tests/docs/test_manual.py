@@ -9,7 +9,7 @@ import pytest
 from howdah.launch.lasting import stop_cluster
 from tests.commandline import HOWDAH, environment, howdah, output_lines, write_files
 from tests.docs import settings_page
-from tests.docs.pages import ROOT, blocks_of, python_of
+from tests.docs.pages import ROOT, blocks_of, python_of, python_under
 
 PAGES = sorted(
     str(page.relative_to(ROOT)) for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -42,9 +42,10 @@ def test_the_tutorial_prints_what_it_shows(tmp_path):
     assert (done.returncode, done.stdout.splitlines()) == (0, shown), done.stderr
 
 
+JOIN = python_under("docs/writing-jobs.md", "Joins")  # It runs with the recipes.
 COUNTS = ["a\t1", "bb\t2"]
 JOBS = zip(
-    [*python_of("README.md"), *python_of("docs/writing-jobs.md")],
+    [*python_of("README.md"), *(c for c in python_of("docs/writing-jobs.md") if c != JOIN)],
     [
         COUNTS,
         COUNTS,

@@ -13,7 +13,7 @@ from howdah.launch.borrowed.loan import loan_of
 from howdah.session.backends import choose_backend
 from howdah.session.display import choose_display
 from howdah.session.handle import JobHandle, Watcher
-from howdah.session.inputs import Inputs, Source, Temp, sources_of
+from howdah.session.inputs import Inputs, NamedInputs, Source, Temp, sources_of
 from howdah.session.notebook import Notebook, is_in_notebook
 from howdah.session.result import Result
 from howdah.session.submitter import Session, Submission
@@ -67,7 +67,7 @@ class Cluster:
     def run(
         self,
         job: Job,
-        input: Inputs,
+        input: "Inputs | NamedInputs",
         output: str | os.PathLike[str],
         overwrite: Overwrite = False,
         resume: bool | None = None,
@@ -78,7 +78,7 @@ class Cluster:
             job: The job to run.
             input: A path or a glob, an earlier job's result, a data frame, `Records`, an
                 `Input`, or a list of these. Any other list holds the records themselves. It is
-                None for a format that reads no files.
+                None for a format that reads no files. A dict names the inputs of a join.
             output: The folder to write, or `cluster.temp()`. It appears only if the job succeeds.
             overwrite: Whether to replace an earlier job's output that lies there. With
                 `"partitions"`, only the `partition_by` folders that this job writes are replaced.
@@ -98,7 +98,7 @@ class Cluster:
     def submit(
         self,
         job: Job,
-        input: Inputs,
+        input: "Inputs | NamedInputs",
         output: str | os.PathLike[str],
         overwrite: Overwrite = False,
         resume: bool | None = None,
@@ -117,7 +117,7 @@ class Cluster:
             files=[*job.files, *overrides.files],
             archives=[*job.archives, *overrides.archives],
         )
-        definition = Definition(job, [InputOverride(s.format, s.mapper) for s in sources])
+        definition = Definition(job, [InputOverride(s.format, s.mapper, s.name) for s in sources])
         conf = {**job.conf, **overrides.conf}  # The plan attempt needs the job's conf too.
         submission = Submission(
             write_package=partial(self._write_package, definition, next(self._job_numbers)),
@@ -180,7 +180,7 @@ class Cluster:
     def _stored(self, source: Source) -> Source:
         if source.data is None:
             return source
-        return Source(*self._session.store(source.data), source.mapper)
+        return Source(*self._session.store(source.data), source.mapper, name=source.name)
 
     def _advice(self, sources: list[Source], job: Job, conf: Conf) -> str:
         """A driver that has swapped `temp()` for a path now gets lines where it got pairs."""

@@ -1,7 +1,7 @@
 """The ways to name a job's input, brought to one form."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
@@ -12,6 +12,7 @@ from howdah_common.errors import UsageError
 from howdah_engine.formats import InputFormat, KeyValue, Pairs, Text
 from howdah_engine.formats.lines.format import LineFormat
 from howdah_engine.job import Job, check_format, check_function
+from howdah_engine.joins import ByColumn
 
 
 class ArrowStream(Protocol):
@@ -19,6 +20,7 @@ class ArrowStream(Protocol):
 
 
 Inputs: TypeAlias = "str | os.PathLike[str] | Input | Records | ArrowStream | Sequence[Any] | None"
+NamedInputs: TypeAlias = "Mapping[str, Inputs]"
 
 
 class Temp(str):
@@ -29,25 +31,50 @@ class Temp(str):
 
 @dataclass(frozen=True)
 class Input:
-    """An input with a format or a mapper of its own, which is how two sources are joined.
+    """An input with a format, a mapper or a key of its own. Inputs with names are joined:
 
-        cluster.run(job, [Input("users/", Csv(), by_id), Input("visits/", mapper=by_user)], "out/")
+        users, visits = Input("users/", Csv(), key="id"), Input("visits/", Csv(), key="user")
+        cluster.run(job, {"users": users, "visits": visits}, "out/")
+
+    That job's reducer is `reducer(key, users, visits)`. It gets a list of each input's values for
+    the key, but an iterator for the last input, which should be the large one.
 
     Args:
         path: Anything that `Cluster.run` takes as its input.
         format: The format to read it in. The default is the job's `input_format`, or for an
             earlier job's result, the format that wrote it.
         mapper: The mapper for its records. The default is the job's `mapper`.
+        key: In a join, and in place of a mapper: the column to join on, or a list of columns. The
+            values are whole rows. A row whose key is or holds `None` reaches the reducer alone.
     """
 
     path: Inputs = None
     format: InputFormat | None = None
     mapper: Any = None
+    key: str | int | Sequence[str | int] | None = None
 
     def __post_init__(self) -> None:
         if self.format is not None:
             check_format("format", self.format, InputFormat)
         check_function("mapper", self.mapper)
+        if self.key is None:
+            return
+        names = self.key if isinstance(self.key, list | tuple) else [self.key]
+        if not (names and all(isinstance(name, str | int) for name in names)):
+            raise UsageError(
+                f"key= is a column's name, or a list of them, not {self.key!r:.100}. To work a key "
+                "out, give a mapper= that returns (key, value)."
+            )
+        if self.mapper is not None:
+            raise UsageError("An Input has key= or mapper=, not both. Remove one of the two.")
+
+
+def _mapper_of(input: Input) -> Any:
+    if input.key is None:
+        return input.mapper
+    if isinstance(input.key, str | int):
+        return ByColumn(input.key)
+    return ByColumn(tuple(input.key) if len(input.key) > 1 else input.key[0])
 
 
 @dataclass(frozen=True)
@@ -56,11 +83,23 @@ class Source:
     format: InputFormat | None
     mapper: Any
     data: Any = None  # `Records` or an Arrow stream, which has yet to get a path and a format.
+    name: str = ""
 
 
-def sources_of(inputs: Inputs, job: Job) -> list[Source]:
-    sources = list(_flatten(inputs, Source("", None, None), job))
+def sources_of(inputs: "Inputs | NamedInputs", job: Job) -> list[Source]:
+    example = '{"users": Input(a, Csv(), key="id"), "visits": Input(b, Csv(), key="user")}'
+    if not isinstance(inputs, Mapping):
+        inputs = {"": inputs}
+    elif not (inputs and all(name and isinstance(name, str) for name in inputs)):
+        raise UsageError(f"A dict as the input names the inputs of a join, as in {example}.")
+    sources = [
+        source
+        for name, own in inputs.items()
+        for source in _flatten(own, Source("", None, None, name=name), job)
+    ]
     for source in sources:
+        if isinstance(source.mapper, ByColumn) and not source.name:
+            raise UsageError(f"key= is for the named inputs of a join, as in {example}.")
         if source.data is not None:
             if source.format:
                 raise UsageError("Data in memory has no format. Remove format= from its Input.")
@@ -78,10 +117,13 @@ def sources_of(inputs: Inputs, job: Job) -> list[Source]:
 
 def _flatten(inputs: Inputs, given: Source, job: Job) -> Iterator[Source]:
     match inputs:
+        case [] if given.name:  # One side of a join may well have no records.
+            yield replace(given, data=Records([]))
         case None | []:
             yield given
-        case Input(path, own_format, mapper):
-            inner = Source("", own_format or given.format, mapper or given.mapper)
+        case Input(path, own_format):
+            mapper = _mapper_of(inputs) or given.mapper
+            inner = replace(given, format=own_format or given.format, mapper=mapper)
             yield from _flatten(path, inner, job)
         case Result():
             yield replace(given, path=inputs.path, format=given.format or _format_of(inputs, job))

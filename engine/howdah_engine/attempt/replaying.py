@@ -66,7 +66,10 @@ def _run(definition: Definition, call: Call, is_shuffled: bool) -> list[tuple[An
             starts = np.array([0, len(call.values)])
             group = PairBatch(Keys.of([call.argument]), column_of(call.values), starts=starts)
             return _batch_pairs(function(*UserArrays().of(group)), call.role)
-        result = function(call.argument, one_pass(iter(call.values)))
+        inputs: list[Any] = call.values if definition.joined else [call.values]
+        inputs[-1] = one_pass(iter(inputs[-1]))
+        order = definition.argument_order() if definition.joined else [0]
+        result = function(call.argument, *(inputs[number] for number in order))
     pairs = []
     for pair in pairs_in(result, call.role):
         check_pair(pair, call.role)

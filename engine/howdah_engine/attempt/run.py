@@ -105,6 +105,7 @@ def _outcome(context: Context, **fields: Any) -> Outcome:
         overrun_bytes=context.input.stats.overrun_bytes,
         stray_bytes=context.input.stats.stray_bytes,
         hot_key=context.counters.hot_key,
+        key_kinds={name: sorted(kinds) for name, kinds in context.key_kinds.items()},
         warnings=[*context.input.stats.warnings, *context.warnings],
         **fields,
     )

@@ -28,7 +28,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.columnar.makers import makers_and_arguments
+from howdah_engine.columnar.makers import maker_of, makers_and_arguments
 from howdah_engine.columnar.snapshots import (
     NUMPY_NUMBERS,
     PickledValue,
@@ -205,11 +205,18 @@ def leaves_of(kind: pa.DataType) -> list[tuple[tuple[int, ...], pa.DataType]]:
 def makers_of(column: pa.Array) -> tuple[list[Any], Numbers]:
     """The distinct makers, and each row's position among them."""
     encoded = pc.dictionary_encode(column.field(0))
-    return values_of(encoded.dictionary), encoded.indices.to_numpy()
+    return list(map(maker_of, values_of(encoded.dictionary))), encoded.indices.to_numpy()
 
 
 def struct_of(fields: Sequence[pa.Array]) -> pa.Array:
     return pa.StructArray.from_arrays(fields, names=[str(n) for n in range(len(fields))])
+
+
+def dicts_of(fields: dict[Any, pa.Array]) -> pa.Array:
+    """A column of dicts, from a column for each of their fields."""
+    arguments = struct_of(list(fields.values()))
+    makers = repeated(pickle_value(tuple(fields)), len(arguments))
+    return pa.StructArray.from_arrays([makers, arguments], _MAKER_FIELDS)
 
 
 def fields_of(tuples: pa.Array) -> list[pa.Array]:

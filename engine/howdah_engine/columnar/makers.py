@@ -30,6 +30,11 @@ def makers_and_arguments(values: Sequence[Any], kind: type) -> tuple[list[bytes]
     return [pickle_value(maker)] * len(values), arguments
 
 
+def maker_of(stored: Any) -> Any:
+    """The maker of dicts is stored as just their names, which is short enough for every row."""
+    return partial(_dict, stored) if type(stored) is tuple else stored
+
+
 def makes_tuples(maker: object) -> bool:
     return isinstance(maker, partial) and maker.func is _named_tuple
 
@@ -48,6 +53,10 @@ def _zone_makers(times: Sequence[Any]) -> list[bytes]:
 
 def _time(zone: tzinfo | None, state: Any) -> datetime:
     return datetime(state, zone)  # type: ignore[call-arg, arg-type]  # As its pickle would.
+
+
+def _dict(names: tuple[Any, ...], fields: tuple[Any, ...]) -> dict[Any, Any]:
+    return dict(zip(names, fields))  # noqa: B905 (a keyword doubles the call's cost)
 
 
 def _span(parts: tuple[int, int, int]) -> timedelta:

@@ -13,6 +13,7 @@ from howdah_engine.formats import Pairs
 from howdah_engine.formats.reading.format import FilelessInput, Generated
 from howdah_engine.job import Definition
 from howdah_engine.jobcode.loading import shipped_with
+from howdah_engine.joins import ByColumn
 from howdah_engine.protocol.fingerprints import Fingerprint
 from howdah_engine.protocol.messages import Plan
 from howdah_engine.protocol.package import FILES, PackageManifest
@@ -87,6 +88,9 @@ def _python_sides(
 
     common.add("the parameters", context.task.params)
     common.add("the named outputs", job.outputs)
+    if definition.joined:  # These are no code, so `--keep-finished` does not cover them.
+        keys = [i.mapper.key if isinstance(i.mapper, ByColumn) else None for i in definition.inputs]
+        common.add("the join's inputs or keys", ([each.name for each in definition.inputs], keys))
     common.add("the process settings", surroundings.process_settings(code.shipped.settings or {}))
     common.add_code("the modules' top-level code", lambda reach: reach.effects())
     libraries = sorted((code.shipped.libraries or {}).items())
@@ -120,7 +124,7 @@ def _python_sides(
 
 def _has_overrides(definition: Definition) -> bool:
     """If it has none, a further input leaves the other inputs' maps as they are."""
-    return any(each.mapper is not None or each.format for each in definition.inputs)
+    return any(each.mapper is not None or each.format or each.name for each in definition.inputs)
 
 
 class _Parts:

@@ -16,6 +16,10 @@ class BadKey(JobMistake):
     pass
 
 
+class UnreadableRecord(Exception):
+    """A record cannot be parsed, or lacks the column that its input is joined on."""
+
+
 class LocalDiskError(StorageError):
     """The node's own disk failed or is full."""
 

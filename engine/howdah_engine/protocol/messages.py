@@ -19,6 +19,8 @@ LIBRARIES_PHASE = "libraries"
 Overwrite = bool | Literal["partitions"]
 # Each column's type, by the output's name and the column's. A nested field counts as a column.
 TableTypes = dict[str, dict[str, str]]
+# It stands for the kinds of a join's keys, where they are too many to list.
+ANY_KIND = "any"
 
 
 class Kind(StrEnum):
@@ -233,6 +235,7 @@ class Outcome(Message):
     columns: dict[str, Columns] = {}  # By the output's name, which is "" for the main one.
     stray_bytes: StrayBytes | None = None
     hot_key: HotKey | None = None  # A reduce's largest group.
+    key_kinds: dict[str, list[str]] = {}  # Each map of a join gives these, by its input's name.
     memo: Memo | None = None
     warnings: list[str] = []
 

@@ -11,7 +11,7 @@ from howdah_engine.protocol.errors import JobMistake, show
 
 PairStream = Iterator[Any]  # Its items have not yet been checked to be pairs.
 # It calls a function with each key and its values.
-Caller = Callable[[Function, Iterator[tuple[Any, Any]]], PairStream]
+Caller = Callable[[Function, Iterator[tuple[Any, ...]]], PairStream]
 
 
 def instantiate(function: Function) -> tuple[Function, Callable[[], Any] | None]:
@@ -38,13 +38,13 @@ def call_with_records(mapper: Function, records: Iterator[Any]) -> PairStream:
     return results()
 
 
-def call_with_groups(reducer: Function, groups: Iterator[tuple[Any, Any]]) -> PairStream:
+def call_with_groups(reducer: Function, groups: Iterator[tuple[Any, ...]]) -> PairStream:
     if inspect.isgeneratorfunction(reducer):
         return chain.from_iterable(starmap(reducer, groups))
 
     def results() -> PairStream:
-        for key, values in groups:
-            result = reducer(key, values)
+        for group in groups:
+            result = reducer(*group)
             if type(result) is tuple:
                 yield result
             elif result is not None:

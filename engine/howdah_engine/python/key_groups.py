@@ -19,6 +19,8 @@ from howdah_engine.protocol.position import NOWHERE
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import Call, culprit_for_key
 
+Group = tuple[Any, ...]  # The arguments of one call: a key, and its values.
+
 
 class OnePassValues(chain):  # type: ignore[type-arg]
     """A key's values. As a `chain` it steps without running any Python."""
@@ -73,11 +75,11 @@ class KeyGroups:
         self._keys: Iterator[Any] = iter(())
         self._values: Iterator[Any] = iter(())
 
-    def __iter__(self) -> Iterator[Iterator[tuple[Any, OnePassValues]]]:
+    def __iter__(self) -> Iterator[Iterator[Group]]:
         """Give the keys that start in each batch. The last one's values may go on in others."""
         while (batch := self._next) is not None:
             self._batch, self._keys = batch, iter(values_of(batch.keys.column))
-            groups = self._groups(batch, values_of(batch.values))
+            groups = self._groups(batch)
             if self._is_careful:
                 groups = noting_positions(self._context, groups, self._first, self.culprit)
             yield groups
@@ -91,11 +93,14 @@ class KeyGroups:
         batch = self._batch
         assert batch is not None
         index = max(0, len(batch.keys) - length_hint(self._keys) - 1)
-        call = Call(self._role, batch.keys.key_at(index), values_at(batch, index))
         position = self._first + index if self._role == "reducer" else NOWHERE
-        return culprit_for_key(position, call)
+        return culprit_for_key(position, self._call(batch, index))
 
-    def _groups(self, batch: PairBatch, values: list[Any]) -> Iterator[tuple[Any, OnePassValues]]:
+    def _call(self, batch: PairBatch, index: int) -> Call:
+        return Call(self._role, batch.keys.key_at(index), values_at(batch, index))
+
+    def _groups(self, batch: PairBatch) -> Iterator[Group]:
+        values = values_of(batch.values)
         ends = range(1, len(batch)) if batch.starts is None else batch.starts[1:-1].tolist()
         start, new = 0, OnePassValues.from_iterable
         group: Any
@@ -108,8 +113,12 @@ class KeyGroups:
             start = end
 
         values = values[start:]  # Free the others now, so that Python's gc need not scan them.
-        last_key = batch.keys.bytes_at(len(batch.keys) - 1)
-        later = self._later_values(last_key)
+        later = self._later_values(batch.keys.bytes_at(len(batch.keys) - 1))
+        for group in self._lazily(values, later):
+            yield next(self._keys), group
+
+    def _lazily(self, values: list[Any], later: Iterator[Any]) -> Iterator[OnePassValues]:
+        """Yield one iterator over `values` and the `later` columns. Then pass what it has left."""
         was_cut = False
 
         def lists() -> Iterator[Iterator[Any]]:
@@ -124,7 +133,7 @@ class KeyGroups:
                     "keep them, write: values = list(values)"
                 )
 
-        yield next(self._keys), one_pass(chain.from_iterable(lists()))
+        yield one_pass(chain.from_iterable(lists()))
         for _ in later:
             was_cut = True
 
@@ -158,5 +167,9 @@ def noting_positions(
 
 def values_at(batch: PairBatch, index: int) -> list[Any]:
     """Those values of one key that the batch holds."""
+    return values_of(column_at(batch, index))
+
+
+def column_at(batch: PairBatch, index: int) -> Any:
     start, end = (index, index + 1) if batch.starts is None else batch.starts[index : index + 2]
-    return values_of(batch.values[start:end])
+    return batch.values[start:end]

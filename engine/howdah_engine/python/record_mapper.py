@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from howdah_engine.formats.base import BadRecord, Batch
 from howdah_engine.job import Function
-from howdah_engine.protocol.errors import show
+from howdah_engine.protocol.errors import UnreadableRecord, show
 from howdah_engine.protocol.messages import Culprit, Kind
 from howdah_engine.protocol.position import NOWHERE
 from howdah_engine.protocol.settings import EngineSettings
@@ -38,7 +38,6 @@ from howdah_engine.runtime.failures import (
     MAX_RECORD_CHARACTERS,
     Blamed,
     Call,
-    UnreadableRecord,
     is_about_one_record,
 )
 from howdah_engine.runtime.spool import Spool

@@ -29,6 +29,7 @@ from howdah_engine.python.calls import (
 )
 from howdah_engine.python.collector import Yields
 from howdah_engine.python.compiling import is_compiling, may_compile
+from howdah_engine.python.join_groups import JoinGroups
 from howdah_engine.python.key_groups import KeyGroups
 from howdah_engine.python.sinks import OutputSink, PairSink, ShuffleSink, Unsortable
 from howdah_engine.runtime.context import Context
@@ -64,7 +65,7 @@ class ReduceStages(Stages):
         function = job.reducer if job.combiner is None else job.combiner
         if not (inspect.isfunction(function) and is_compiling(self._context, input_bytes)):
             return None
-        if is_batch(job.reducer) or is_fold(function):
+        if is_batch(job.reducer) or is_fold(function) or definition.joined:
             return None
         from howdah_engine.compiler.reducer_folds import infer_combining
 
@@ -131,13 +132,18 @@ class ReduceStages(Stages):
 
             compiled = CompiledReducer(self._context, program, role, sink, call)
             rest, position = compiled.run(batches), compiled.position
-        groups = KeyGroups(self._context, rest, role, position)
+        groups: KeyGroups
+        if self._context.definition.joined:
+            groups = JoinGroups(self._context, rest)
+        else:
+            groups = KeyGroups(self._context, rest, role, position)
         with self._context.progress.watching(groups.probe):
             for some in groups:
                 sink.drain(call(function(), some), groups.culprit)
 
     def _program(self, role: str, function: object, input_bytes: int) -> "ReducerProgram | None":
-        if is_fold(function) or not may_compile(self._context, input_bytes):
+        is_join = self._context.definition.joined
+        if is_fold(function) or is_join or not may_compile(self._context, input_bytes):
             return None
         from howdah_engine.python.compiled_reducer import program_of
 

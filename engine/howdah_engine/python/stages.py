@@ -11,6 +11,7 @@ from howdah_engine.columnar.keys import Keys
 from howdah_engine.formats import InputFormat
 from howdah_engine.formats.base import Batch
 from howdah_engine.job import Definition, Function, is_batch
+from howdah_engine.joins import ByColumn
 from howdah_engine.kernels.arrays import Numbers
 from howdah_engine.protocol.errors import BadKey
 from howdah_engine.protocol.position import NOWHERE
@@ -20,6 +21,7 @@ from howdah_engine.python.calls import (
 )
 from howdah_engine.python.collector import Yields
 from howdah_engine.python.compiling import log_reason, may_compile
+from howdah_engine.python.join_maps import ColumnMapper, tagging
 from howdah_engine.python.record_mapper import Mapper, RecordMapper, default_mapper
 from howdah_engine.python.reduce_stages import ReduceStages
 from howdah_engine.python.sinks import OutputSink, PairSink, ShuffleSink, Unsortable
@@ -45,7 +47,10 @@ class PythonStages(ReduceStages):
             function, close = instantiate(mapper)
         input_format = context.definition.input_format(input_index)
         input_bytes = context.input.total_bytes if input_format.reads_files else sys.maxsize
-        is_studied = mapper is not default_mapper and not is_batch(mapper)
+        if emit and context.definition.joined:
+            emit = tagging(context, input_index, emit)
+        is_keyed = isinstance(mapper, ByColumn)
+        is_studied = mapper is not default_mapper and not (is_batch(mapper) or is_keyed)
         is_studied = is_studied and may_compile(context, input_bytes)
         yields = _study(context, input_format, mapper, function) if is_studied else Yields()
         sink: PairSink = (
@@ -55,6 +60,8 @@ class PythonStages(ReduceStages):
         )
         parts = context, input_index, function, sink
         runner = _compiled(*parts) if is_studied and input_format.has_columns else None
+        if is_keyed and input_format.has_columns and may_compile(context, input_bytes):
+            runner = ColumnMapper(*parts)
         runner = runner or (BatchMapper if is_batch(mapper) else RecordMapper)(*parts)
         try:
             self._position = runner.run(batches, self._position)

@@ -36,6 +36,7 @@ class Context:
         self.definition: Final = definition
         self.job: Final = job
         self.warnings: Final = warnings
+        self.key_kinds: Final[dict[str, set[str]]] = {}  # See `Outcome`.
         self.budget: Final = Budget.of(settings, assignment.kind, assignment.maps)
         self.counters: Final = AttemptCounters()
         self.progress: Final = ProgressMeter()

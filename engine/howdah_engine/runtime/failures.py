@@ -11,7 +11,7 @@ from howdah_common.errors import DiskFull, HowdahError, StorageError, Unavailabl
 from howdah_common.fs.reserves import disk_advice
 from howdah_engine.columnar.snapshots import pickle_value
 from howdah_engine.protocol import renamed
-from howdah_engine.protocol.errors import JobMistake, LocalDiskError, show
+from howdah_engine.protocol.errors import JobMistake, LocalDiskError, UnreadableRecord, show
 from howdah_engine.protocol.map_output import DamagedMapOutput
 from howdah_engine.protocol.messages import Cause, Culprit, Failure
 from howdah_engine.protocol.package import CODE
@@ -55,10 +55,6 @@ class Blamed(Exception):
 
     def __init__(self, error: BaseException, culprit: Culprit, skippable: bool = False) -> None:
         self.error, self.culprit, self.skippable = error, culprit, skippable
-
-
-class UnreadableRecord(Exception):
-    """An input format could not parse a record."""
 
 
 class Failed(Exception):

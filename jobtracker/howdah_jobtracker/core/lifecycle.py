@@ -16,7 +16,7 @@ from howdah_common.errors import Conflict, PathExists, Unavailable, UsageError
 from howdah_common.fs.filesystem import is_within
 from howdah_engine.protocol.messages import Failure, JobRequest, Kind, Plan
 from howdah_jobtracker import ids
-from howdah_jobtracker.core import attempts, findings, merging, resuming, views
+from howdah_jobtracker.core import attempts, findings, joins, merging, resuming, views
 from howdah_jobtracker.core.events import (
     CleanUp,
     FileStep,
@@ -226,6 +226,8 @@ def _follow_maps(cluster: ClusterState, job: Job) -> None:
     elif job.maps_done_at is None:
         job.maps_done_at = cluster.now
         cluster.has_new_work = True
+        if error := joins.mismatch(job):
+            fail(cluster, job, error)
 
 
 def _order_step(cluster: ClusterState, job: Job, step: FileStep) -> None:

@@ -1,0 +1,131 @@
+"""Runs each recipe as it is printed, and compares its output with a plain computation."""
+
+import gzip
+import json
+import random
+from collections import Counter, defaultdict
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.commandline import howdah, output_lines, write_files
+from tests.docs.pages import ROOT, python_under
+
+PAGE = "docs/recipes.md"
+USERS = "id,country\nann,NZ\nbo,PE\ncy,NZ\n"
+COUNTRIES = {"ann": "NZ", "bo": "PE", "cy": "NZ"}
+_random = random.Random(1)
+VISITS = [
+    {
+        "user": _random.choice([*COUNTRIES, "di"]),
+        "page": _random.choice(["/", "/a", "/b"]),
+        "time": _random.randrange(200_000),
+        "ms": _random.randrange(80),
+    }
+    for _ in range(400)
+]
+
+
+def json_lines(rows):
+    return "".join(f"{json.dumps(row)}\n" for row in rows)
+
+
+def rows_in(folder):
+    return list(map(json.loads, output_lines(folder)))
+
+
+def grouped(column):
+    groups = defaultdict(list)
+    for visit in VISITS:
+        groups[visit[column]].append(visit)
+    return sorted(groups.items())
+
+
+@pytest.fixture
+def on_visits(tmp_path):
+    def run(heading, *options):
+        files = {"visits": json_lines(VISITS), "users.csv": USERS}
+        write_files(tmp_path, {"job.py": python_under(PAGE, heading), **files})
+        howdah("run", "job.py", "visits", "out", "--local", *options, cwd=tmp_path)
+        return rows_in(tmp_path / "out")
+
+    return run
+
+
+def test_the_manuals_join(tmp_path):
+    source = python_under("docs/writing-jobs.md", "Joins")
+    write_files(tmp_path, {"job.py": source, "users": "id,name\n1,Ann\n2,Bo\n"})
+    pq.write_table(pa.table({"user": [2, None, 3, 2]}), tmp_path / "visits")
+    howdah("run", "job.py", "users", "visits", "out", "--local", cwd=tmp_path)
+    assert output_lines(tmp_path / "out") == ["Ann\t0", "Bo\t2"]
+
+
+def test_a_broadcast_join(on_visits):
+    expected = [visit | {"country": COUNTRIES.get(visit["user"])} for visit in VISITS]
+    assert on_visits("A broadcast join", "--file", "users.csv") == expected
+
+
+def test_sessions(on_visits):
+    expected = []
+    for user, visits in grouped("user"):
+        times = np.sort([visit["time"] for visit in visits])
+        for own in np.split(times, np.flatnonzero(np.diff(times) > 1800) + 1):
+            expected.append({"user": user, "start": own[0], "end": own[-1]})
+    assert on_visits("Sessions") == expected
+
+
+def test_top_k(on_visits):
+    assert on_visits("Top-k per group") == [
+        {"key": page, "value": sorted(([v["ms"], v["user"]] for v in visits), reverse=True)[:3]}
+        for page, visits in grouped("page")
+    ]
+
+
+def test_percentiles(on_visits):
+    def percentile(visits, p):
+        return np.percentile([visit["ms"] for visit in visits], p, method="inverted_cdf")
+
+    assert on_visits("Percentiles") == [
+        {"page": page} | {f"p{p}": percentile(visits, p) for p in (50, 95, 99)}
+        for page, visits in grouped("page")
+    ]
+
+
+def test_a_daily_table(tmp_path):
+    lines, expected, users = ["not a line of a log"], defaultdict(Counter), defaultdict(set)
+    for visit in VISITS:
+        user, page, size = visit["user"].replace("di", "-"), visit["page"], visit["ms"]
+        day, hour, status = 4 + visit["time"] % 2, visit["time"] // 2 % 24, 500 if size < 9 else 200
+        time = f"0{day}/Jan/2027:{hour:02}:00:00 +0100"
+        lines.append(f'192.0.2.7 - {user} [{time}] "GET {page}?q HTTP/1.1" {status} {size or "-"}')
+        if (day := day - (hour == 0)) > 3:
+            key = f"2027-01-0{day}", COUNTRIES.get(user, "unknown"), page
+            users[key] |= {user} - {"-"}
+            expected[key].update(hits=1, errors=int(status == 500), bytes=size)
+            expected[key]["users"] = len(users[key])
+    source, log = python_under(PAGE, "A daily table"), gzip.compress("\n".join(lines).encode())
+    write_files(tmp_path, {"daily.py": source, "users.csv": USERS, "logs/a.gz": log})
+    for day in ("2027-01-04", "2027-01-05"):
+        howdah("run", "daily.py", day, "logs", "users.csv", "traffic", cwd=tmp_path)
+    rows = pq.read_table(tmp_path / "traffic").to_pylist()
+    assert {(row.pop("day"), row.pop("country"), row.pop("page")): row for row in rows} == expected
+    assert len(rows) == len(expected) and len(source.splitlines()) < 60
+
+
+def test_near_duplicates(tmp_path):
+    rng = random.Random(2)
+    texts = [[f"w{rng.randrange(5000)}" for _ in range(200)] for _ in range(40)]
+    kept = [*texts, texts[0][:100] + texts[1][100:]]  # Half of a text is no copy of it.
+    near = [[*words[:90], "changed", *words[91:], "more"] for words in texts[:20]]
+    same = [[word.upper() + " " for word in words] for words in texts[15:25]]
+    documents = [
+        {"id": number, "text": " ".join(words)}
+        for number, words in enumerate([*kept, *near, *same, *near[:2], ["too", "short"]])
+    ]
+    write_files(tmp_path, {"crawl": json_lines(documents)})
+    options = "--split-size", "32k"
+    howdah("run", "examples:clean_corpus", "crawl", "clean", *options, cwd=tmp_path)
+    assert sorted(rows_in(tmp_path / "clean"), key=lambda row: row["id"]) == documents[: len(kept)]
+    assert len((ROOT / "client/howdah/examples/clean_corpus.py").read_text().splitlines()) < 60
