@@ -1,7 +1,8 @@
 """What kept work saves and costs in a three-job pipeline: `python -m benchmarks.resume [SCALE]`.
 
-The input is 100 days of logs, 5.6 GB in all, and the settings are the defaults. A scale such as
-0.05 shrinks the files, and the split size with them, for a quick try.
+The input is 100 days of logs, 4.8 GB in all, and the settings are the defaults. The first mapper
+calls a library, so it stays in Python and takes most of the time. A scale such as 0.05 shrinks the
+files, and the split size with them, for a quick try.
 """
 
 import json
@@ -20,8 +21,9 @@ from benchmarks.harness import WORK, report, stopwatch, warm
 TOPIC = "resume"
 DRIVER = Path(__file__).with_name("jobs") / "traffic.py"
 DAYS = 100
-DAY_BYTES = 56_000_000
+DAY_BYTES = 48_000_000
 DEFAULT_SPLIT_BYTES = 64 << 20
+LOOPBACK = "127.0.0.1"
 AGENTS = ("Mozilla/5.0 (X11; Linux x86_64) Firefox/131.0", "Mozilla/5.0 (compatible; Examplebot)")
 
 
@@ -40,7 +42,7 @@ class Pipeline:
         requests = [
             {
                 "time": 1_700_000_000 + day * 86_400 + number,
-                "user": f"user{rng.randrange(10**6)}",
+                "client": f"192.0.2.{rng.randrange(256)}" if number % 100 else LOOPBACK,
                 "url": f"https://example.org/section{rng.randrange(50)}/page{rng.randrange(40)}",
                 "status": rng.choice([200] * 18 + [404, 503]),
                 "ms": rng.randrange(2000),
@@ -52,7 +54,8 @@ class Pipeline:
         repeats = max(1, round(DAY_BYTES * self._scale / len(text)))
         (self.logs / f"day-{day:03}.jsonl").write_bytes(text * repeats)
         for request in requests:
-            if request["status"] != 503 and request["agent"] == AGENTS[0]:
+            is_visitor = request["agent"] == AGENTS[0] and request["client"] != LOOPBACK
+            if is_visitor and request["status"] != 503:
                 self._section_ms[request["url"].split("/")[3]] += request["ms"] * repeats
 
     def run(self, output: str, *options: str) -> tuple[float, int]:

@@ -1,6 +1,7 @@
 """Three jobs that rank a site's sections by their time: howdah run traffic.py LOGS OUT"""
 
 import json
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from howdah import Job
@@ -8,6 +9,8 @@ from howdah import Job
 
 def read_request(line):
     request = json.loads(line)
+    if ip_address(request["client"]).is_loopback:  # The site's own health checks.
+        return
     if request["status"] < 500 and "bot" not in request["agent"]:
         _, section, page = urlsplit(request["url"]).path.split("/")
         yield (section, page), request["ms"]
