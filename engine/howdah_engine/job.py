@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar, overload
 
-from howdah_common.conf.properties import normalize
+from howdah_common.conf.properties import Conf, normalize
 from howdah_common.errors import UsageError
 from howdah_engine.columnar.columns import MAX_FIELDS
 from howdah_engine.folds import is_builtin_fold, is_fold, top
 from howdah_engine.formats import InputFormat, OutputFormat, Text
 from howdah_engine.joins import argument_order
+from howdah_engine.protocol.settings import GPUS, REUSE
 
 Function = Callable[..., Any]
 FunctionT = TypeVar("FunctionT", bound=Function)
@@ -115,6 +116,9 @@ class Job:
         conf: Properties, such as `{"mapreduce.task.timeout": 60000}`.
         requirements: The libraries that tasks need, such as `["tokenizers>=0.20"]`. Each node
             installs them once, in an environment that it keeps for later jobs.
+        reuse: Whether a slot's process serves task after task of this job, and keeps its globals.
+            A loader with `functools.cache` then runs once in each slot.
+        gpus: How many GPUs each attempt has to itself, in `CUDA_VISIBLE_DEVICES`.
     """
 
     mapper: Function | None = None
@@ -134,6 +138,8 @@ class Job:
     archives: Sequence[str | os.PathLike[str]] = ()
     conf: Mapping[str, Any] = field(default_factory=dict)
     requirements: Sequence[str] = ()
+    reuse: bool = False
+    gpus: int = 0
 
     def __post_init__(self) -> None:
         for role in _PARAMETERS:
@@ -158,7 +164,18 @@ class Job:
         functions = (self.reducer, self.combiner, self.partitioner, self.order_values_by)
         return self.total_order or any(function is not None for function in functions)
 
+    @property
+    def properties(self) -> Conf:
+        """`conf`, with the arguments that daemons must know of."""
+        own = {REUSE: self.reuse, GPUS: self.gpus}
+        return normalize({**self.conf, **{name: value for name, value in own.items() if value}})
+
     def _check_options(self) -> None:
+        _check_type("reuse", self.reuse, bool, "True")
+        if type(self.gpus) is not int or self.gpus < 0:
+            raise UsageError(
+                f"gpus is how many whole GPUs each task needs, not {self.gpus!r}. Write: gpus=1"
+            )
         if (
             self.combiner is not None
             and is_fold(self.reducer)

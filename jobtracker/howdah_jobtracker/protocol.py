@@ -41,6 +41,7 @@ class Heartbeat(Message):
     python: str
     map_slots: int  # A plan attempt takes a map slot.
     reduce_slots: int
+    gpus: int = 0
     attempts: list[AttemptReport] = []  # All that are running, or ended and not acknowledged.
     jobs: list[str] = []  # Jobs whose package or map output is on this tracker.
     kept: dict[str, Kept | None] = {}  # By job, for each that it is to keep. None: under way.

@@ -9,6 +9,7 @@ from pydantic import BeforeValidator
 from howdah_common.conf.settings import Limit, Milliseconds, Settings, Share, setting, unset_by
 from howdah_common.errors import UsageError
 from howdah_common.fs.urls import is_url, normal_url, split_root
+from howdah_engine.protocol.settings import ProcessSettings
 from howdah_jobtracker.resources import Priority
 
 ALLOWED_URLS = "howdah.allowed.urls"
@@ -122,7 +123,7 @@ class JobTrackerSettings(Settings):
     )
 
 
-class JobSettings(Settings):
+class JobSettings(ProcessSettings):
     priority: Annotated[Priority, unset_by("DEFAULT")] = setting(
         "mapreduce.job.priority",
         Priority.NORMAL,
@@ -136,6 +137,14 @@ class JobSettings(Settings):
     )
     max_reduce_attempts: int = setting(
         "mapreduce.reduce.maxattempts", 4, "Failed attempts of one reduce that fail the job.", ge=1
+    )
+    running_maps: int = setting(
+        "mapreduce.job.running.map.limit",
+        0,
+        "How many of the job's maps may run at once. 0 or less means no limit.",
+    )
+    running_reduces: int = setting(
+        "mapreduce.job.running.reduce.limit", 0, "The same for the job's reduces."
     )
     keep_work: bool = setting(
         "howdah.resume.keep", True, "Whether finished work is kept, for a later `--resume`."

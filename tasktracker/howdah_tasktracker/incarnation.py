@@ -27,6 +27,7 @@ from howdah_tasktracker.local.held import keep_held
 from howdah_tasktracker.local.leftovers import remove_paths, remove_tree
 from howdah_tasktracker.local.logs import Logs
 from howdah_tasktracker.local.reserve import Reserve, size_bytes
+from howdah_tasktracker.process.gpus import Gpus
 from howdah_tasktracker.process.job_setup import JobSetup
 from howdah_tasktracker.process.process_tree import descendants
 from howdah_tasktracker.process.processes import Processes
@@ -44,7 +45,9 @@ LIMITS_INTERVAL_S = 0.1
 CHECKS_PER_SCAN = 10  # Finding attempts' children means a look at every process on the machine.
 
 
-def new_identity(config: DaemonConfig, map_slots: int, reduce_slots: int) -> Heartbeat:
+def new_identity(
+    config: DaemonConfig, map_slots: int, reduce_slots: int, gpus: int = 0
+) -> Heartbeat:
     """The fields that all heartbeats of a new incarnation share."""
     return Heartbeat(
         node=config.node,
@@ -55,6 +58,7 @@ def new_identity(config: DaemonConfig, map_slots: int, reduce_slots: int) -> Hea
         python=f"{sys.version_info.major}.{sys.version_info.minor}",
         map_slots=map_slots,
         reduce_slots=reduce_slots,
+        gpus=gpus,
     )
 
 
@@ -83,6 +87,7 @@ class Incarnation:
         identity: Heartbeat,
         folder: Path,
         processes: Processes,
+        gpus: Gpus,
         logs: Logs,
         reserve: Reserve,
         endings: Counter[str],
@@ -95,6 +100,7 @@ class Incarnation:
         self._config = config
         self._core = TaskTrackerCore(identity)
         self._processes = processes
+        self._gpus = gpus
         self._logs = logs
         self._reserve = reserve
         self._uncleared: dict[RunningAttempt, asyncio.Task[None]] = {}  # Until their files go.
@@ -188,7 +194,9 @@ class Incarnation:
         job = self.job_folder(job_id)
         if job_id not in self._setups:
             open_package = partial(self._open_package, assignment)
-            self._setups[job_id] = JobSetup(job, self._config, self._processes, open_package)
+            self._setups[job_id] = JobSetup(
+                job, self._config, self._processes, self._gpus, open_package
+            )
         if assignment.resuming and assignment.resuming.resume and self._config.namenode:
             self._resuming.add(job_id)
         orders = orders_for(assignment, self._config, job, self._cache)

@@ -68,6 +68,7 @@ class Orders(Message):
     ca_file: str | None
     environment: str | None = None  # The folder with the job's libraries.
     cache: CacheAccess | None = None
+    gpus: list[str] = []  # The devices that the process has to itself.
     is_for_template: bool = False  # The process is only to load the job, and then fork on request.
 
     @property
@@ -105,4 +106,5 @@ class Report(Message):
     outcome: Outcome | None = None
     peak_memory_bytes: int = 0
     stays: bool = False  # After this outcome, the process waits for more orders.
+    is_resident: bool = False  # It keeps the job loaded, for tasks of this one's kind.
     loads_slowly: bool = False  # A template would save the job's further attempts much.

@@ -23,6 +23,7 @@ from howdah_tasktracker.local.leftovers import remove_tree
 from howdah_tasktracker.local.logs import Logs
 from howdah_tasktracker.local.reserve import Reserve
 from howdah_tasktracker.process.fork_link import ForkLink
+from howdah_tasktracker.process.gpus import Gpus
 from howdah_tasktracker.process.processes import Processes
 from howdah_tasktracker.protocol import (
     MAX_SHUFFLE_REQUEST_BYTES,
@@ -30,7 +31,7 @@ from howdah_tasktracker.protocol import (
     CacheAccess,
     ShuffleRequest,
 )
-from howdah_tasktracker.settings import TaskTrackerSettings, core_count
+from howdah_tasktracker.settings import TaskTrackerSettings, core_count, gpu_devices
 from howdah_tasktracker.shuffle.serving import ShuffleResponse, ShuffleTraffic
 
 LOAD_INTERVAL_S = 3.0
@@ -49,6 +50,7 @@ class TaskTracker(Daemon):
         self._cores = core_count()
         self._map_slots = self._cores if settings.map_slots is None else settings.map_slots
         self._reduce_slots = self._cores if settings.reduce_slots is None else settings.reduce_slots
+        self._gpus = Gpus(gpu_devices(settings.gpus))
         self._local = config.folder.absolute() / "local"
         if config.namenode:  # A lasting cluster keeps work on its nodes.
             cache = CacheAccess(location=str(config.folder.absolute()), secret=config.access.token)
@@ -111,13 +113,16 @@ class TaskTracker(Daemon):
         return fs.open(assignment.package)
 
     def _incarnate(self, processes: Processes) -> Incarnation:
-        identity = new_identity(self.config, self._map_slots, self._reduce_slots)
+        identity = new_identity(
+            self.config, self._map_slots, self._reduce_slots, len(self._gpus.devices)
+        )
         folder = self._local / identity.incarnation
         return Incarnation(
             self.config,
             identity,
             folder,
             processes,
+            self._gpus,
             self._logs,
             self._reserve,
             self._endings,

@@ -3,6 +3,8 @@
 import contextlib
 import math
 import os
+import re
+from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -14,9 +16,12 @@ from howdah_common.conf.settings import (
     negative_means,
     setting,
 )
+from howdah_engine.protocol.settings import VISIBLE_GPUS
 
 MAP_SLOTS = "mapreduce.tasktracker.map.tasks.maximum"
 REDUCE_SLOTS = "mapreduce.tasktracker.reduce.tasks.maximum"
+NODE_GPUS = "howdah.tasktracker.gpus"
+_DEVICE = r"\d+|(GPU|MIG)-[\w/-]+"
 
 
 def core_count() -> int:
@@ -27,6 +32,14 @@ def core_count() -> int:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def gpu_devices(listed: str | None) -> list[str]:
+    """The devices that are `listed`, or else that this process may use."""
+    if listed is None and (listed := os.environ.get(VISIBLE_GPUS)) is None:
+        return [str(number) for number, _ in enumerate(Path("/dev").glob("nvidia[0-9]*"))]
+    # CUDA stops at the first name that is no device's, so "-1" and "NoDevFiles" mean none.
+    return list(takewhile(re.compile(_DEVICE).fullmatch, map(str.strip, listed.split(","))))
 
 
 class TaskTrackerSettings(Settings):
@@ -41,6 +54,13 @@ class TaskTrackerSettings(Settings):
         None,
         "How many reduces a node runs at once. By default, its share of the machine's cores.",
         ge=0,
+    )
+    gpus: str | None = setting(
+        NODE_GPUS,
+        None,
+        "A node's GPUs, by number or UUID, such as `0,1`. By default those in its "
+        "`CUDA_VISIBLE_DEVICES`, or else all of NVIDIA's.",
+        pattern=rf"^(({_DEVICE})( *, *({_DEVICE}))*)?$",
     )
     shuffle_streams: int = setting(
         "mapreduce.tasktracker.http.threads",

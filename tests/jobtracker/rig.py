@@ -37,10 +37,10 @@ def failure(cause=Cause.EXCEPTION, message="ValueError: bad", at=None, **fields)
 class Node:
     """Like a real tracker, it always has a heartbeat waiting. Plans and kills take no time."""
 
-    def __init__(self, rig, name, map_slots=1, reduce_slots=1, rack="/rack", python="3.11"):
+    def __init__(self, rig, name, map_slots=1, reduce_slots=1, rack="/rack", python="3.11", gpus=0):
         self.rig, self.name = rig, name
         self.facts = {"map_slots": map_slots, "reduce_slots": reduce_slots, "python": python}
-        self.facts |= {"node": name, "rack": rack, "url": f"http://{name}"}
+        self.facts |= {"node": name, "rack": rack, "url": f"http://{name}", "gpus": gpus}
         self.is_silent = False
         self.runs_plans = True
         self.incarnations = 0

@@ -14,7 +14,7 @@ PORT = 6379
 
 @contextmanager
 def ray(python=sys.executable, **variables):
-    """Each node has one CPU, runs `python`, and has `variables`."""
+    """Each node has one CPU and two pretended GPUs, runs `python`, and has `variables`."""
     need(find_spec("ray"), "Ray")
     with new_system() as system:
         system.on = "ray"
@@ -26,7 +26,7 @@ def ray(python=sys.executable, **variables):
         }
         start = [python, "-m", "ray.scripts.scripts", "start", "--block", "--num-cpus=1"]
         start += [f"--node-ip-address={ADDRESS}", "--object-store-memory=80000000"]
-        start += [f"--plasma-directory={system.folder}", "--disable-usage-stats"]
+        start += [f"--plasma-directory={system.folder}", "--disable-usage-stats", "--num-gpus=2"]
         roles = {
             "head": ["--head", f"--port={PORT}", "--include-dashboard=false"],
             "node": [

@@ -42,6 +42,7 @@ from howdah_tasktracker.protocol import Orders
 
 NODE = "local"
 IDLE_WAIT_S = 0.05
+ANY_GPUS = 1000  # Tasks run one at a time, and see whatever devices the client does.
 INTERRUPTED = Outcome(failure=Failure(cause=Cause.KILLED, message="The task was interrupted."))
 YEAR_MS = 365 * 24 * 3600 * 1000
 INLINE_CONF = {
@@ -87,7 +88,7 @@ class InlineCluster:
         self._tracker = DaemonConfig(
             folder, "", access, self._conf, NODE, namenode=namenode, jobtracker=url
         )
-        self._core = TaskTrackerCore(new_identity(self._tracker, map_slots=1, reduce_slots=1))
+        self._core = TaskTrackerCore(new_identity(self._tracker, 1, 1, gpus=ANY_GPUS))
         self._heartbeat()
         return Address(url, access, known_namenode=namenode)
 

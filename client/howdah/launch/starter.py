@@ -25,7 +25,7 @@ from howdah_common.fs.os_errors import translating
 from howdah_common.http.access import Access
 from howdah_common.startup import loading
 from howdah_tasktracker.process.fork_link import inheritable_variables
-from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS, core_count
+from howdah_tasktracker.settings import MAP_SLOTS, NODE_GPUS, REDUCE_SLOTS, core_count, gpu_devices
 
 LOG_BYTES = 16 << 20
 OLD_LOGS = 2
@@ -60,9 +60,12 @@ def _become_daemon(cluster: ClusterFile, member: Member, listener: int) -> NoRet
 
     code, urls = 1, urls_in(member.cluster_folder, cluster)
     conf = cluster.conf
-    if member.role == "tasktracker":  # The nodes share this machine's cores.
-        slots = str(max(1, core_count() // sum(other.role == member.role for other in urls)))
+    if member.role == "tasktracker":  # The nodes share this machine's cores and GPUs.
+        nodes = [other for other in urls if other.role == member.role]
+        slots = str(max(1, core_count() // len(nodes)))
         conf = {MAP_SLOTS: slots, REDUCE_SLOTS: slots, **conf}
+        if gpus := gpu_devices(conf.get(NODE_GPUS)):
+            conf[NODE_GPUS] = ",".join(gpus[nodes.index(member) :: len(nodes)])
     try:
         os.setsid()
         os.chdir("/")

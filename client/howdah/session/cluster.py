@@ -118,7 +118,7 @@ class Cluster:
             archives=[*job.archives, *overrides.archives],
         )
         definition = Definition(job, [InputOverride(s.format, s.mapper, s.name) for s in sources])
-        conf = {**job.conf, **overrides.conf}  # The plan attempt needs the job's conf too.
+        conf = {**job.properties, **overrides.conf}  # The plan attempt needs the job's conf too.
         submission = Submission(
             write_package=partial(self._write_package, definition, next(self._job_numbers)),
             inputs=[source.path for source in sources],

@@ -14,6 +14,7 @@ from howdah_engine.plan.input_types import task_input_type
 from howdah_engine.plan.planning import job_conf
 from howdah_engine.protocol.messages import Assignment, Kind
 from howdah_engine.protocol.package import PackageManifest
+from howdah_engine.protocol.settings import VISIBLE_GPUS
 from howdah_engine.python.stages import PythonStages
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.host import Host
@@ -45,6 +46,9 @@ def prepare(
 def load(assignment: Assignment, host: Host, warn: Callable[[str], None]) -> Loaded:
     manifest = PackageManifest.read(host.package_folder)
     conf, kind = {**host.node_conf, **assignment.conf}, assignment.kind
+    if host.gpus:  # As a listed variable, it wins over what the job's file and its client have set.
+        side = "reduce" if kind is Kind.REDUCE else "map"
+        conf[f"mapreduce.{side}.env.{VISIBLE_GPUS}"] = ",".join(host.gpus)
     if manifest.streaming:
         # Python jobs do not pay for importing Streaming.
         from howdah_engine.streaming.job import load_streaming_job

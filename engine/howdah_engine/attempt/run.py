@@ -15,7 +15,7 @@ from howdah_engine.attempt.reduce_task import fetch_segments, run_reduce
 from howdah_engine.attempt.reporter import reporting
 from howdah_engine.attempt.rewriting import rewrite_earlier
 from howdah_engine.attempt.side_files import SideFiles
-from howdah_engine.attempt.template import Template
+from howdah_engine.attempt.template import Resident, Template
 from howdah_engine.plan.planning import make_plan
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import Assignment, Kind, Outcome
@@ -29,7 +29,9 @@ from howdah_engine.runtime.host import Host
 from howdah_engine.task import running
 
 
-def run_attempt(assignment: Assignment, host: Host, template: Template | None = None) -> Outcome:
+def run_attempt(
+    assignment: Assignment, host: Host, template: Template | Resident | None = None
+) -> Outcome:
     """A failure is returned, not raised. Only Ctrl-C and quitting the debugger are raised."""
     start_s, start_cpu_s = perf_counter(), _cpu_s()
     context, spool, waiting_s = None, None, 0.0

@@ -1,14 +1,14 @@
-"""A job that one process has loaded, for the attempts that it then forks.
+"""A job that one process has loaded: for the attempts that it forks, or that it runs in turn.
 
-Each fork gets what its own load would have given it: the job's variables, what loading printed,
-warned of and read, and seeds of its own.
+Each gets what its own load would have given it: the job's variables, what loading warned of and
+read, and seeds of its own. A fork also gets what loading printed.
 """
 
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Self
 
@@ -47,14 +47,10 @@ class Template:
         side_files.check_unchanged()
         if not watch.is_shareable() or _own_files() != files:
             return None
-        changed = {name for name, _ in variables.items() ^ os.environ.items()}
-        template = cls(recorder, loaded, {n: os.environ.get(n) for n in changed}, warnings, printed)
-        # An attempt checks kept work against the variables from before its job was loaded.
-        set_variables({name: variables.get(name) for name in changed})
-        return template
+        return cls(recorder, loaded, _take_back(variables), warnings, printed)
 
     def load(self, assignment: Assignment, host: Host, warn: Callable[[str], None]) -> Loaded:
-        """Call this once, in a fork."""
+        """Call this once for each attempt."""
         set_variables(self._variables)
         seeds = PackageManifest.read(host.package_folder).seeds
         seed_task(seeds, f"{assignment.kind} {assignment.index}")
@@ -63,6 +59,41 @@ class Template:
         for warning in self._warnings:
             warn(warning)
         return self._loaded
+
+
+class Resident:
+    """With `reuse`, the job stays loaded, with all that its attempts leave in its globals.
+
+    So one recorder watches them all: what an attempt has read may shape every later one's result.
+    """
+
+    def __init__(self, assignment: Assignment, host: Host) -> None:
+        self.recorder = Recorder(assignment, host, is_lasting=True)
+        self._template: Template | None = None
+        self._variables: dict[str, str] | None = None  # From before the running attempt's load.
+
+    def load(self, assignment: Assignment, host: Host, warn: Callable[[str], None]) -> Loaded:
+        self._variables = dict(os.environ)
+        if self._template:
+            return self._template.load(assignment, host, warn)
+        warnings: list[str] = []
+        loaded = load(assignment, host, warnings.append)
+        self._template = Template(self.recorder, loaded, {}, warnings, b"")
+        for warning in warnings:
+            warn(warning)
+        return loaded
+
+    def end_attempt(self) -> None:
+        if self._template and self._variables is not None:  # One that found kept work has no load.
+            self._template = replace(self._template, _variables=_take_back(self._variables))
+        self._variables = None
+
+
+def _take_back(before: dict[str, str]) -> dict[str, str | None]:
+    """Undo and return the changes to the variables: kept work is checked against those `before`."""
+    changes = {name: os.environ.get(name) for name, _ in before.items() ^ os.environ.items()}
+    set_variables({name: before.get(name) for name in changes})
+    return changes
 
 
 @contextmanager

@@ -80,7 +80,7 @@ def changed_read(reads: Reads, assignment: Assignment, host: Host) -> str:
 def recording(
     assignment: Assignment, host: Host, begun: "Recorder | None" = None
 ) -> Iterator["Recorder"]:
-    """`begun` has watched the job load, in the process that this one was forked from."""
+    """`begun` has watched the job load, or this process's earlier attempts too."""
     if begun:
         begun.move_to(assignment, host)
     recorder = begun or Recorder(assignment, host)
@@ -126,7 +126,9 @@ class _States:
 
 
 class Recorder:
-    def __init__(self, assignment: Assignment, host: Host) -> None:
+    def __init__(self, assignment: Assignment, host: Host, is_lasting: bool = False) -> None:
+        """One that lasts notes a read of the attempt's input too, which no later split covers."""
+        self._is_lasting = is_lasting
         self.reads: Reads | None = None  # It stays None if the attempt may have read unseen.
         self._found: Reads = {}
         self._start_ns, self._branches = time.time_ns(), randomness.branches
@@ -140,7 +142,9 @@ class Recorder:
         self._states, self._package = _States(assignment, host), host.package_folder
         folders = (host.package_folder, host.scratch_folder, os.getcwd())
         self._own_folders = tuple(f"{f(p)}/" for p in folders for f in (str, os.path.realpath))
-        self._split = assignment.split
+        self._split = None if self._is_lasting else assignment.split
+        for name in [name for name in self._found if name.startswith("task ")]:
+            self._found[name] = self._states.of(*name.split(" "))
         self._settled: set[tuple[str, Any]] = set()
         vars(self).pop("_inputs", None)
 
@@ -156,7 +160,7 @@ class Recorder:
             "sqlite3.connect": self._connected,
             "subprocess.Popen": self._started,
             "os.system": lambda command: self._started("sh", ["sh", command]),
-            "os.fork": self._lose_track,
+            "os.fork": self.lose_track,
         }
 
         with ExitStack() as undo:
@@ -180,7 +184,7 @@ class Recorder:
         # To look at the fork server's modules would copy their pages into this process.
         for name in list(takewhile(self._last_module.__ne__, reversed(sys.modules))):
             if name.startswith("multiprocessing.popen_"):
-                self._lose_track()
+                self.lose_track()
             file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
             if isinstance(file, str) and not (is_installed(file) or is_howdahs_module(name)):
                 self._imported(file)
@@ -191,7 +195,7 @@ class Recorder:
         if drawn and PackageManifest.read(self._package).may_seed:
             for kind, subject in [("task", _POSITION), *(("seed", name) for name in drawn)]:
                 self._note(kind, subject)
-        self.reads = None if self._has_lost_track else self._found
+        self.reads = None if self._has_lost_track else dict(self._found)
 
     def _imported(self, file: str) -> None:
         """An editable library's module, which may have been edited since it was imported."""
@@ -207,7 +211,7 @@ class Recorder:
             with self._reading():
                 self._found[name] = self._states.of(kind, subject)
         except (OSError, ValueError):
-            self._lose_track()
+            self.lose_track()
         self._has_lost_track |= len(self._found) > MAX_FILES
 
     @contextmanager
@@ -218,7 +222,7 @@ class Recorder:
         finally:
             self._busy.discard(threading.get_ident())
 
-    def _lose_track(self) -> None:
+    def lose_track(self) -> None:
         self._has_lost_track = True
 
     def _is_jobs(self, callers: tuple[str, ...] = _CALLERS_OF_JOBS) -> bool:

@@ -25,10 +25,10 @@ MAX_FILES = 10_000
 SYSTEM_FOLDERS = ("/dev/", "/proc/", "/sys/")
 # These say how and where a job runs, or show in its plan. Any other may shape its results.
 _OPERATIONAL = re.compile(
-    r"(howdah|dfs|fs|hadoop|yarn)\."
+    r"(howdah|dfs|fs|hadoop|yarn)\.(?!job\.(reuse|gpus)$)"  # Those two can change a result.
     r"|mapreduce\.(jobtracker|tasktracker|jobhistory|task\.(timeout|userlog|io\.sort))"
     r"|mapreduce\.(map|reduce)\.(memory|maxattempts|speculative|shuffle|java|cpu)"
-    r"|mapreduce\.job\.(name|priority|queuename|reduces|userlog|max\.map|maxtaskfailures)"
+    r"|mapreduce\.job\.(name|priority|queuename|reduces|running|userlog|max\.map|maxtaskfailures)"
     r"|mapreduce\.job\.reduce\.slowstart|mapreduce\.input\.fileinputformat\.split\."
 )
 # What follows a `>` is written, and what follows a `#!` is an interpreter.

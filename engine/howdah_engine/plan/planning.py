@@ -26,7 +26,7 @@ MAX_WARNINGS = 10
 
 def job_conf(assignment: Assignment, job: Job) -> Conf:
     """The request's settings override the job's own, which override the cluster's defaults."""
-    own = normalize(job.conf)
+    own = job.properties
     if job.reducers is not None:
         own["mapreduce.job.reduces"] = str(job.reducers)
     return {**normalize(assignment.conf), **own, **normalize(assignment.overrides)}

@@ -63,6 +63,20 @@ class EngineSettings(Settings):
     )
 
 
+REUSE = "howdah.job.reuse"
+GPUS = "howdah.job.gpus"
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+
+
+class ProcessSettings(Settings):
+    reuse: bool = setting(
+        REUSE, False, "Whether a slot's process serves task after task, as with `Job(reuse=True)`."
+    )
+    gpus: int = setting(
+        GPUS, 0, "How many GPUs each attempt has to itself, as with `Job(gpus=1)`.", ge=0
+    )
+
+
 class VariableSettings(Settings):
     map_env: str = setting(
         "mapreduce.map.env",

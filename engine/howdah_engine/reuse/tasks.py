@@ -77,6 +77,8 @@ class TaskWork:
     @contextmanager
     def recording(self, begun: Recorder | None) -> Iterator[None]:
         if not self._keys:
+            if begun:  # A later attempt in this process may depend on what this one reads.
+                begun.lose_track()
             yield
             return
         with recording(self._assignment, self.host, begun) as recorder:

@@ -1,6 +1,6 @@
 """What the engine is handed by whoever runs an attempt: a tracker's child, or `--local`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +29,7 @@ class Host:
     node_conf: Conf = field(default_factory=dict)  # Defaults for the job's own.
     cache: WorkCache | None = None  # With none, no work is kept or reused.
     held_folder: Path = Path()  # For notes of finished tasks. It lasts as long as the job.
+    gpus: Sequence[str] = ()  # The devices that this attempt has to itself.
     note_load: Callable[[float], None] = lambda _: (
         None
     )  # It hears the CPU seconds of the job's load.

@@ -34,6 +34,11 @@ from howdah_jobtracker.settings import JobSettings
 # How long the clean-up waits for killed attempts, whose tracker may be paused or gone.
 KILL_GRACE_S = 3.0
 MAX_FAILED_COMMITS = 4
+JOINING_S = 1.0  # Workers that were started together, with and without GPUs, join within this.
+GPU_ADVICE = (
+    "Name this machine's in CUDA_VISIBLE_DEVICES, or ask for them with --worker-option gpus=1 on "
+    "Slurm or num_gpus=1 on Ray. To run without any, pass -D howdah.job.gpus=0."
+)
 
 
 def find_request(cluster: ClusterState, request_id: str) -> Job | None:
@@ -154,6 +159,15 @@ def fail(cluster: ClusterState, job: Job, error: str, report: FailureReport | No
         _decide(cluster, job, Verdict(state=JobState.FAILED, error=error, failure=report))
 
 
+def fail_for_lack_of_gpus(cluster: ClusterState) -> None:
+    """No other kind of node joins a cluster that lives in its client. A lasting one's jobs wait."""
+    for job in cluster.jobs.values() if cluster.is_embedded and cluster.trackers else ():
+        if job.settings.gpus and cluster.now - job.submitted_at >= JOINING_S:
+            trackers = (*cluster.trackers.values(), *cluster.lost.values())
+            if lack := views.lack_of_gpus(job, trackers):
+                fail(cluster, job, f"{lack} {GPU_ADVICE}")
+
+
 def fail_with(cluster: ClusterState, attempt: Attempt, failure: Failure, error: str) -> None:
     task = attempt.task
     report = FailureReport(
@@ -216,9 +230,8 @@ def _winners(job: Job) -> list[Attempt]:
 def _follow_maps(cluster: ClusterState, job: Job) -> None:
     maps = job.maps
     # Lost maps go first: reduces that started now would only wait, or have to start again.
-    may_start = not job.stale_maps and maps.done >= math.ceil(
-        job.settings.slow_start * len(maps.tasks)
-    )
+    share = 1 if job.settings.gpus else job.settings.slow_start  # No GPU is held just to wait.
+    may_start = not job.stale_maps and maps.done >= math.ceil(share * len(maps.tasks))
     cluster.has_new_work |= may_start and not job.reduces_may_start
     job.reduces_may_start = may_start
     if not maps.is_done:

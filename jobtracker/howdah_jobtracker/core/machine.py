@@ -66,6 +66,7 @@ class JobTrackerCore:
         match event:
             case events.Tick():
                 membership.expire(cluster)
+                lifecycle.fail_for_lack_of_gpus(cluster)
                 failures.end_pauses(cluster)
                 speculation.find_stragglers(cluster)
                 heartbeats.end_holds(cluster)
@@ -110,6 +111,7 @@ class JobTrackerCore:
         self._review_jobs()
         if cluster.has_new_work:
             cluster.has_new_work = False
+            placement.free_gpus_for_maps(cluster)
             placement.fill_slots(cluster, list(cluster.held.values()))
             placement.make_room_for_reduces(cluster)
             self._review_jobs()

@@ -157,6 +157,7 @@ class Tracker:
     python: str
     slots: dict[Kind, int]
     heard_at: float
+    gpus: int = 0
     sequence: int = -1
     load: NodeLoad = field(default_factory=NodeLoad)
     jobs: list[str] = field(default_factory=list)
@@ -173,11 +174,24 @@ class Tracker:
     def of(cls, told: Heartbeat | TrackerRecord, retired: list[str], now: float) -> Tracker:
         slots = {Kind.MAP: told.map_slots, Kind.REDUCE: told.reduce_slots}
         return cls(
-            told.node, told.incarnation, retired, told.url, told.rack, told.python, slots, now
+            told.node,
+            told.incarnation,
+            retired,
+            told.url,
+            told.rack,
+            told.python,
+            slots,
+            now,
+            told.gpus,
         )
 
     def free(self, slot_kind: Kind) -> int:
         return self.slots[slot_kind] - self.busy[slot_kind]
+
+    def has_free_gpus(self, job: Job) -> bool:
+        """A dying process's count as free: the tracker itself waits for them."""
+        held = (attempt.task.job.settings.gpus for attempt in self.attempts.values())
+        return not job.settings.gpus or job.settings.gpus <= self.gpus - sum(held)
 
 
 class Peer(NamedTuple):
@@ -293,7 +307,16 @@ class Job:
         if self.plan and self.staged_version is None and self.must_prepare_first:
             return 0
         pending = self.stage_for(slot_kind).pending
-        return len(pending) - len(pending.paused)
+        return self.within_limit(slot_kind, len(pending) - len(pending.paused))
+
+    def within_limit(self, slot_kind: Kind, attempts: int) -> int:
+        """How many of so many further `attempts` the job's limit allows."""
+        settings = self.settings
+        limit = settings.running_maps if slot_kind is Kind.MAP else settings.running_reduces
+        if limit <= 0:
+            return attempts
+        dying = sum(SLOT_FOR[ids.kind_of(attempt_id)] is slot_kind for attempt_id in self.dying)
+        return max(0, min(attempts, limit - len(self.stage_for(slot_kind).running) - dying))
 
     def running(self) -> Iterator[Attempt]:
         for stage in self.stages.values():

@@ -35,10 +35,13 @@ def _fill_slot(cluster: ClusterState, tracker: Tracker, slot_kind: Kind) -> bool
     jobs = _in_order(cluster, slot_kind)
     if slot_kind is Kind.REDUCE:  # A reduce that would only wait takes no slot from one with work.
         jobs = [job for job in jobs if job.maps.is_done] or jobs
-    is_wanted = False
+    is_wanted = are_gpus_promised = False
     for job in jobs:
         if may_use(cluster, job, tracker, slot_kind):
             is_wanted = True
+            if job.settings.gpus and (are_gpus_promised or not tracker.has_free_gpus(job)):
+                are_gpus_promised = True  # Or jobs that need fewer would keep this one out.
+                continue
             if task := _choose(cluster, job, tracker, slot_kind, is_contested=len(jobs) > 1):
                 attempts.start(cluster, task, tracker)
                 return True
@@ -62,7 +65,8 @@ def _in_order(cluster: ClusterState, slot_kind: Kind) -> list[Job]:
 
 
 def _can_run(job: Job, tracker: Tracker, slot_kind: Kind) -> bool:
-    return tracker.slots[slot_kind] > 0 and job.request.python in (None, tracker.python)
+    has_room = tracker.slots[slot_kind] > 0 and tracker.gpus >= job.settings.gpus
+    return has_room and job.request.python in (None, tracker.python)
 
 
 def _is_trusted(cluster: ClusterState, job: Job, tracker: Tracker) -> bool:
@@ -139,6 +143,8 @@ def _speculate(cluster: ClusterState, tracker: Tracker, slot_kind: Kind) -> bool
         stragglers = job.stages[slot_kind].stragglers
         if not (stragglers and _can_run(job, tracker, slot_kind)):
             continue
+        if not (job.within_limit(slot_kind, 1) and tracker.has_free_gpus(job)):
+            continue
         if slot_kind is Kind.REDUCE and (job.gone or not job.maps.is_done):
             continue
         for straggler in stragglers if _is_trusted(cluster, job, tracker) else ():
@@ -170,7 +176,7 @@ def make_room_for_reduces(cluster: ClusterState) -> None:
         usable = {
             tracker.node: tracker
             for tracker in cluster.trackers.values()
-            if may_use(cluster, ready, tracker, Kind.REDUCE)
+            if may_use(cluster, ready, tracker, Kind.REDUCE) and tracker.has_free_gpus(ready)
         }
         lacking = ready.wants(Kind.REDUCE) - sum(map(_reduce_slots_to_come, usable.values()))
         has_waited = cluster.now - ready.maps_done_at >= GIVE_WAY_AFTER_S
@@ -184,6 +190,15 @@ def make_room_for_reduces(cluster: ClusterState) -> None:
         waiting.sort(key=lambda attempt: -attempt.started_at)  # The youngest have fetched least.
         for attempt in waiting[: max(lacking, 0)]:
             attempts.stop(cluster, attempt, f"It gave way to {ready.id} while it waited for maps.")
+
+
+def free_gpus_for_maps(cluster: ClusterState) -> None:
+    """Reduces that wait for a map which must run again may hold all the GPUs that it could use."""
+    for job in cluster.jobs.values():
+        if job.settings.gpus and job.maps.pending and not job.maps.running:
+            for attempt in list(job.reduces.running.values()):
+                if attempt.progress.phase in ("", "shuffle"):
+                    attempts.stop(cluster, attempt, "It gave its GPU to a map that it waited for.")
 
 
 def _reduce_slots_to_come(tracker: Tracker) -> int:

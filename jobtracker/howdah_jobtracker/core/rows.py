@@ -82,6 +82,7 @@ class TrackerRecord(Message):
     map_slots: int
     reduce_slots: int
     is_lost: bool
+    gpus: int = 0
 
 
 class JobRow(NamedTuple):

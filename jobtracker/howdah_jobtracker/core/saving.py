@@ -88,5 +88,6 @@ def _tracker_record(cluster: ClusterState, node: str) -> TrackerRecord | None:
         python=tracker.python,
         map_slots=tracker.slots[Kind.MAP],
         reduce_slots=tracker.slots[Kind.REDUCE],
+        gpus=tracker.gpus,
         is_lost=node in cluster.lost,
     )

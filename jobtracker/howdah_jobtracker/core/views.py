@@ -1,5 +1,7 @@
 """The core's state as the REST API shows it. Nothing here changes it."""
 
+from collections.abc import Sequence
+
 from howdah_common.messages import unpack
 from howdah_engine.protocol.messages import LIBRARIES_PHASE, Counters, Kind, Outcome
 from howdah_jobtracker import ids
@@ -123,9 +125,21 @@ def _lack_of_trackers(cluster: ClusterState, job: Job, kind: Kind) -> str | None
         return cluster.without_trackers
     if not able:
         return f"No TaskTracker runs Python {python}. The job goes on when one joins."
-    if not any(tracker.slots[kind] for tracker in able):
+    if not (able := [tracker for tracker in able if tracker.slots[kind]]):
         return f"No TaskTracker has a {kind} slot. The job goes on when one joins."
+    if lack := lack_of_gpus(job, able):
+        return f"{lack} The job goes on when one with enough joins (howdah.tasktracker.gpus)."
+    if not any(tracker.has_free_gpus(job) for tracker in able):
+        return "Waiting for a GPU."
     return None
+
+
+def lack_of_gpus(job: Job, trackers: Sequence[Tracker]) -> str | None:
+    needed, most = job.settings.gpus, max(tracker.gpus for tracker in trackers)
+    if most >= needed:
+        return None
+    have = f"more than {most}" if most else "any"
+    return f"Each task needs {needed} GPU{'s' * (needed > 1)}, and no TaskTracker has {have}."
 
 
 def attempt_status(row: AttemptRow, running: Attempt | None = None) -> AttemptStatus:

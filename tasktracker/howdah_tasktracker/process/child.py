@@ -1,6 +1,7 @@
 """The life of an attempt's process: it takes its orders, runs the engine and reports.
 
-If the attempt has left no trace, the process *stays*, and takes the job's next attempt.
+If the attempt has left no trace, or succeeded in a job with `reuse`, the process *stays*, and takes
+the job's next attempt.
 A process may instead become a job's *template*: it loads the job, and forks attempts that need not.
 """
 
@@ -12,7 +13,7 @@ import resource
 import socket
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,9 +31,9 @@ from howdah_common.startup import freeze_heap
 from howdah_common.stores.shared_folders import refuse_escape
 from howdah_engine.attempt import preloading
 from howdah_engine.attempt.run import run_attempt
-from howdah_engine.attempt.template import Template
+from howdah_engine.attempt.template import Resident, Template
 from howdah_engine.attempt.traces import Traces
-from howdah_engine.protocol.messages import Outcome
+from howdah_engine.protocol.messages import Assignment, Outcome
 from howdah_engine.runtime.host import Host
 from howdah_tasktracker.process.failures import setup_failure
 from howdah_tasktracker.process.forking import ForkServer
@@ -111,17 +112,20 @@ def main(connection: socket.socket) -> NoReturn:
         _be_template(orders, channel)
     traces, most_bytes, is_warm = Traces(), _peak_bytes() + MAX_GROWTH_BYTES, False
     while orders:
-        outcome, load_s = _run(orders, channel)
-        stays = not (outcome.failure or outcome.requirements) and _is_lean(most_bytes)
-        stays = stays and traces.clear()
+        outcome, load_s = _run(orders, channel, traces.resident_for)
+        is_resident = traces.resident is not None
+        stays = not (outcome.failure or outcome.requirements)
+        stays = stays and (is_resident or _is_lean(most_bytes)) and traces.clear()
         # A first load also imports modules, which a process that stays then has.
-        loads_slowly = load_s >= SLOW_LOAD_S and (is_warm or not stays)
+        loads_slowly = load_s >= SLOW_LOAD_S and (is_warm or not stays) and not is_resident
         if stays := stays and not loads_slowly:
             os.chdir(orders.job.path)  # The attempt's own folder is about to be removed.
             with contextlib.suppress(OSError):
                 if orders.folder.is_as_new():
                     orders.folder.path.rename(_spare_folder(orders))
-        channel.end_attempt(Report(outcome=outcome, stays=stays, loads_slowly=loads_slowly))
+        channel.end_attempt(
+            Report(outcome=outcome, stays=stays, is_resident=is_resident, loads_slowly=loads_slowly)
+        )
         orders, is_warm = channel.read_orders() if stays else None, is_warm or load_s > 0
     _exit()
 
@@ -133,7 +137,7 @@ def _be_template(orders: Orders, channel: _Channel) -> NoReturn:
         adopt_orphans()
         own = _Channel(connection, channel.streams)
         if given := own.read_orders():
-            own.end_attempt(Report(outcome=_run(given, own, template)[0]))
+            own.end_attempt(Report(outcome=_run(given, own, lambda *_: template)[0]))
         _exit()
 
     host = _enter(orders, LocalFileSystem(), channel)
@@ -172,7 +176,9 @@ def _open_log(descriptor: int) -> TextIO:
 
 
 def _run(
-    orders: Orders, channel: _Channel, template: Template | None = None
+    orders: Orders,
+    channel: _Channel,
+    find_loaded: Callable[[Assignment, Host], Template | Resident | None],
 ) -> tuple[Outcome, float]:
     """Return the outcome, and the CPU seconds that it took to load the job."""
     assignment, loads = orders.assignment, list[float]()
@@ -185,7 +191,7 @@ def _run(
     except HowdahError as error:
         return Outcome(failure=setup_failure(error, orders)), 0.0
     with contextlib.closing(fs):
-        return run_attempt(assignment, host, template), sum(loads)
+        return run_attempt(assignment, host, find_loaded(assignment, host)), sum(loads)
 
 
 def _enter(orders: Orders, fs: FileSystem, channel: _Channel) -> Host:

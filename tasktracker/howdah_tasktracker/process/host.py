@@ -30,4 +30,5 @@ def prepare_host(orders: Orders, fs: FileSystem, report: Callable[[Progress], No
         node_conf=orders.node_conf,
         cache=orders.cache.open() if orders.cache else None,
         held_folder=orders.job.held,
+        gpus=orders.gpus,
     )

@@ -18,15 +18,19 @@ from howdah_common.libraries.caller import Caller
 from howdah_common.libraries.pins import Pins
 from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Assignment
+from howdah_engine.protocol.settings import ProcessSettings
 from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.local.libraries import Libraries, install_libraries
 from howdah_tasktracker.local.packages import install_package
 from howdah_tasktracker.process.fork_link import ForkLink, inheritable_variables
+from howdah_tasktracker.process.gpus import Gpus
 from howdah_tasktracker.process.processes import AttemptProcess, Processes
 from howdah_tasktracker.process.templates import Templates
 from howdah_tasktracker.protocol import Orders
 
 MAX_IDLE_S = 2.0  # A process holds its memory while it waits for the job's next attempt.
+# With `reuse` a new one is dear, so this outlasts a task's longest wait for a better node.
+MAX_RESIDENT_IDLE_S = 15.0
 
 
 class JobSetup:
@@ -35,6 +39,7 @@ class JobSetup:
         job: JobFolder,
         config: DaemonConfig,
         processes: Processes,
+        gpus: Gpus,
         open_package: Callable[[], BinaryIO],
     ) -> None:
         self.waiting_for = ""  # It is set while libraries are resolved or installed.
@@ -42,6 +47,7 @@ class JobSetup:
         self._job = job
         self._config = config
         self._processes = processes
+        self._gpus = gpus
         self._open_package = open_package
         self._package: asyncio.Future[None] | None = None
         self._libraries: dict[str, asyncio.Future[Libraries | None]] = {}
@@ -62,14 +68,22 @@ class JobSetup:
             self._libraries[key] = asyncio.wrap_future(in_thread(provide))
         return await asyncio.shield(self._libraries[key])
 
-    def take_process(self, orders: Orders, libraries: Libraries | None) -> AttemptProcess:
-        while self._idle:
-            process, timer = self._idle.popitem()
-            timer.cancel()
-            if not process.ended.is_set():
-                return process
-        fork = partial(self._fork, libraries, orders.assignment)
-        return self.templates.take(orders, fork) or fork()
+    def take_process(self, orders: Orders, libraries: Libraries | None) -> AttemptProcess | None:
+        """Return None while other processes still hold the GPUs that the attempt needs."""
+        assignment = orders.assignment
+        settings = ProcessSettings.from_conf(assignment.conf)
+        # A careful attempt blames records for crashes, so no earlier task may have a part in those.
+        for kind in (None,) if assignment.careful else (assignment.kind, None):
+            for process in reversed(self._idle):
+                suits = process.resident_for is kind and len(process.gpus) == settings.gpus
+                if suits and process.is_idle and not process.ended.is_set():
+                    process.is_idle = False
+                    self._idle.pop(process).cancel()
+                    return process
+        fork = partial(self._fork, libraries, assignment)
+        if settings.gpus:
+            return self._gpus.lend(settings.gpus, fork)
+        return fork() if settings.reuse else self.templates.take(orders, fork) or fork()
 
     def _fork(self, libraries: Libraries | None, assignment: Assignment) -> AttemptProcess:
         """Libraries that only add to the node's are put on the path after the fork."""
@@ -85,8 +99,10 @@ class JobSetup:
         return self._own_servers[python].take(uses_s3)
 
     def give_back(self, process: AttemptProcess) -> None:
-        """Its attempt has left no trace in it, so it saves the job's next attempt a fork."""
-        wait_s = 0 if self._is_closed else MAX_IDLE_S
+        """It saves the job's next attempt a fork, and with `reuse` a load."""
+        process.is_idle = not process.is_leaving
+        idle_s = MAX_RESIDENT_IDLE_S if process.resident_for else MAX_IDLE_S
+        wait_s = 0 if self._is_closed else idle_s
         self._idle[process] = asyncio.get_running_loop().call_later(wait_s, self._dismiss, process)
 
     def close(self) -> None:
@@ -108,7 +124,10 @@ class JobSetup:
 
     def _dismiss(self, process: AttemptProcess) -> None:
         self._idle.pop(process).cancel()
-        process.dismiss()
+        if process.resident_for:  # The job's own threads may keep it from reading its channel.
+            process.kill()
+        else:
+            process.dismiss()
 
     def _install_libraries(self, planned: Pins | None, own: tuple[str, ...]) -> Libraries | None:
         caller = Caller(inheritable_variables(self._config.access.token), self._note_wait)

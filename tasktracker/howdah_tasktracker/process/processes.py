@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from howdah_common.errors import UsageError
+from howdah_engine.protocol.messages import Kind
 from howdah_tasktracker.process.fork_link import EVENT, blocking_pair
 from howdah_tasktracker.process.process_tree import kill_group
 from howdah_tasktracker.protocol import FRAME_HEADER, Orders, Report, framed
@@ -42,6 +43,10 @@ class AttemptProcess:
         self.exit_code: int | None = None  # It stays None if its fork server died first.
         self.peak_memory_bytes = 0
         self.fork_error = ""  # Why it was never forked.
+        self.gpus: list[str] = []
+        self.resident_for: Kind | None = None  # With `reuse`, it serves only tasks of this kind.
+        self.is_idle = False  # It waits for its job's next attempt.
+        self.is_leaving = False  # It is about to end.
         self.ended = asyncio.Event()
         self.on_report: Callable[[Report], None] = lambda _: None
         self.on_output: Callable[[bytes], None] = lambda _: None
@@ -57,12 +62,15 @@ class AttemptProcess:
         self._loop.add_reader(self._channel.fileno(), self._read_reports)
 
     def give(self, orders: Orders) -> None:
+        if self.gpus:
+            orders = orders.model_copy(update={"gpus": self.gpus})
         self._loop.add_reader(self._output, self._read_output)
         self._unsent = memoryview(framed(orders))
         self._send()
 
     def dismiss(self) -> None:
         """End one that waits for orders. After a kill, its server would search for orphans."""
+        self.is_idle, self.is_leaving = False, True
         with contextlib.suppress(OSError):  # It has ended.
             self._channel.shutdown(socket.SHUT_WR)
 
@@ -81,7 +89,7 @@ class AttemptProcess:
                 os.kill(self.pid, signal.SIGABRT)
 
     def kill(self) -> None:
-        self._is_doomed = True
+        self.is_idle, self.is_leaving, self._is_doomed = False, True, True
         if self.pid:
             kill_group(self.pid)
 
@@ -148,6 +156,7 @@ class AttemptProcess:
                 continue
             if report.outcome:
                 self._read_output()  # What it printed came first, and belongs with the outcome.
+                self.is_leaving |= not report.stays
             self.on_report(report)
         return bool(data)
 

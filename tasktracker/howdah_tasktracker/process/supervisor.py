@@ -24,6 +24,7 @@ from howdah_tasktracker.protocol import Orders, Report
 from howdah_tasktracker.settings import AttemptSettings
 
 STACK_DUMP_GRACE_S = 1.0
+GPU_POLL_S = 0.02
 # Slurm and systemd signal all of a tracker's processes, in any order. If the tracker's own turn
 # comes within this time, the attempt is lost with it, and its task is not blamed.
 SHUTDOWN_GRACE_S = 1.0
@@ -120,7 +121,10 @@ class RunningAttempt:
             assignment = self.assignment.model_copy(update=resolved)
             orders = orders.model_copy(update={"assignment": assignment})
         try:
-            process = self._setup.take_process(orders, libraries)
+            while not (process := self._setup.take_process(orders, libraries)):
+                await asyncio.sleep(GPU_POLL_S)
+                if self._imposed:
+                    return Outcome(failure=self._imposed)
         except OSError as error:
             return Outcome(failure=failures.fork_failure(str(error), orders.node))
         outcome = await self._run_process(process, orders, log)
@@ -196,6 +200,8 @@ class RunningAttempt:
         self._note_memory(report.peak_memory_bytes)
         if report.outcome and not self._decided.is_set():
             self._reported, self._process_stays = report.outcome, report.stays
+            if report.is_resident and self.process:
+                self.process.resident_for = self.assignment.kind
             self._setup.templates.is_worthwhile |= report.loads_slowly
             self._decided.set()
 

@@ -32,10 +32,11 @@ from howdah_common.http.rpc import CONNECT_TIMEOUT_S, Client
 from howdah_common.http.serving import Certificate, DaemonThread, listen, url_of
 from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Assignment
+from howdah_engine.protocol.settings import VISIBLE_GPUS
 from howdah_tasktracker.process.fork_link import ForkLink
 from howdah_tasktracker.protocol import CacheAccess
 from howdah_tasktracker.server import TaskTracker
-from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS
+from howdah_tasktracker.settings import MAP_SLOTS, NODE_GPUS, REDUCE_SLOTS, gpu_devices
 
 OWN_MEMORY_MB = 192  # The tracker and its fork server.
 LEAST_TASK_MEMORY_MB = 256
@@ -168,6 +169,9 @@ def work(grant: argparse.Namespace, stack: ExitStack, end: Ending) -> None:
 
     listener = listen(own_address)
     conf = {MAP_SLOTS: str(slots), REDUCE_SLOTS: str(slots)} | welcome.conf
+    # Slurm and Ray name the GPUs that they grant. The machine's other ones are not this worker's.
+    granted = gpu_devices(os.environ.get(VISIBLE_GPUS, ""))
+    conf.setdefault(NODE_GPUS, ",".join(granted[grant.place :: grant.sharers]))
     own_url = url_of(listener, tls=True)
     config = DaemonConfig(folder / "tasktracker", own_url, access, conf, node, jobtracker=url)
     tls = Certificate(str(certificate), str(certificate))
@@ -192,6 +196,8 @@ def main() -> NoReturn:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cores", type=int, required=True)
     parser.add_argument("--memory-mb", type=int, default=0, help="0 means no limit.")
+    parser.add_argument("--sharers", type=int, default=1, help="Workers that see the same GPUs.")
+    parser.add_argument("--place", type=int, default=0, help="This one's number among those.")
     parser.add_argument("--scratch", default="", help="The system's folder for temporary files.")
     parser.add_argument("--attached", action="store_true", help="End when stdin closes.")
     end = Ending()

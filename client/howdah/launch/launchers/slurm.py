@@ -211,6 +211,7 @@ class Steps(Launcher):
         whole = (f"--cpus-per-task={cores}", "--cpu-bind=none", "--mpi=none", "--export=ALL")
         srun = ["srun", "--quiet", "--job-name=howdah", *place, *whole, *self._flags]
         worker = [sys.executable, *WORKER, f"--cores={share}", f"--memory-mb={memory_mb}"]
+        worker += [f"--sharers={sharers}", f"--place={self._seats[:seat].count(node)}"]
         started: Future[subprocess.Popen[str]] = Future()
         ended = in_thread(lambda: run_attached([*srun, *worker], ticket, started.set_result))
         return Lease(ended, lambda: _end_step(started.result()))

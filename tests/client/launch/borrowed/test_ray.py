@@ -22,19 +22,21 @@ def test_a_connections_life(system, tmp_path):
     assert "/cache/libraries-" in facts["log"]
 
 
-def test_a_command_runs_with_the_jobs_libraries_and_the_memory_that_was_granted(system, tmp_path):
+def test_a_command_runs_with_the_jobs_libraries_and_what_was_granted(system, tmp_path):
     job = """
         from howdah import Job, task
 
         def mapper(line):
-            import tiny
+            import os, tiny
+            assert os.environ["CUDA_VISIBLE_DEVICES"] in ("0", "1")
             yield tiny.VERSION, int(task.conf["mapreduce.map.memory.mb"])
 
-        job = Job(mapper=mapper, reducer=max)
+        job = Job(mapper=mapper, reducer=max, gpus=1)
     """
     wheel = make_wheel(system.unshared, "tiny", "7.0")
     write_files(tmp_path, {"job.py": job, "needs.txt": str(wheel), **BOOKS})
     options = ["--on", "ray", "--requirements", "needs.txt", "--worker-option", f"memory={1 << 30}"]
+    options += ["--worker-option", "num_gpus=1"]
     variables = system.variables | own_settings(tmp_path)
     told = howdah("run", "job.py", "in", "out", *options, cwd=tmp_path, **variables)
     assert output_lines(tmp_path / "out") == ["7.0\t832"]
