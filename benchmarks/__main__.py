@@ -24,6 +24,7 @@ TOPICS = (
     "libraries",
     "borrowed",
     "resume",
+    "trial",
     "memory",
     "blockstore",
     "files",

@@ -46,7 +46,9 @@ def _head_start(name: str, args: list[str]) -> AbstractContextManager[None]:
 
 def _fix_hash_seed(args: list[str]) -> None:
     """Restart with the tasks' hash seed if tasks will run here: it decides the order of a set."""
-    runs_tasks = args[:1] == ["replay"] or (args[:1] in (["run"], ["jar"]) and "--local" in args)
+    runs_tasks = args[:1] in (["replay"], ["try"]) or (
+        args[:1] in (["run"], ["jar"]) and "--local" in args
+    )
     is_under_a_tool = len(sys.orig_argv) > len(sys.argv) + 2  # A debugger would lose its hold.
     if runs_tasks and not is_under_a_tool and os.environ.get("PYTHONHASHSEED") != "0":
         command = [sys.executable, *sys.orig_argv[1:]]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from howdah.commands import cache, cluster, daemons, dashboard, head, replay, run, shim
+from howdah.commands import cache, cluster, daemons, dashboard, head, replay, run, shim, trial
 from howdah_common import VERSION
 
 EXAMPLES = """\b
@@ -28,6 +28,7 @@ def run_app(args: list[str], hadoop_commands: Mapping[str, str]) -> int:
     app.callback()(_options)
     app.command("run", epilog=run.EXAMPLES)(run.run)
     app.command("jar", hidden=True, epilog=run.EXAMPLES)(run.run)
+    app.command("try", epilog=trial.EXAMPLES)(trial.try_job)
     app.command("head", epilog=head.EXAMPLES)(head.head)
     app.command("replay", epilog=replay.EXAMPLES)(replay.replay)
     app.command("dashboard", epilog=dashboard.EXAMPLES)(dashboard.dashboard)

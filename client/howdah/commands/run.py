@@ -17,7 +17,7 @@ from howdah.launch.borrowed.loan import loan_of
 from howdah.launch.embedded import EmbeddedCluster
 from howdah.session.backends import Backend, LastingCluster, choose_backend
 from howdah.session.going_on import command_that_goes_on, resume_of
-from howdah_common.conf.properties import normalize, split_assignment
+from howdah_common.conf.properties import Conf, normalize, split_assignment
 from howdah_common.errors import HowdahError, PathExists, PathNotFound, UsageError
 from howdah_common.sizes import parse_size
 from howdah_common.startup import loading
@@ -34,12 +34,38 @@ Examples:
   howdah run pipeline.py --overwrite -- --day 2027-01-02
 """
 
+# `howdah try` takes these too.
+JobFile = Annotated[
+    str,
+    typer.Argument(help="A .py file, a folder or .zip with __main__.py, or examples:NAME."),
+]
+Reducers = Annotated[int | None, typer.Option(min=0, help="How many reduce tasks.")]
+SplitSize = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="The input of one map, such as 1m.")
+]
+Files = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH[#NAME]", help="A side file for the tasks' working folder."),
+]
+Archives = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH[#NAME]", help="A zip or tar file to unpack there."),
+]
+Requirements = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="The libraries that the job needs, listed as for pip."),
+]
+Params = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Sets task.params[NAME].")
+]
+Defines = Annotated[
+    list[str] | None,
+    typer.Option("-D", metavar="NAME=VALUE", help="Sets a property, by its old or new name."),
+]
+
 
 def run(
-    job: Annotated[
-        str,
-        typer.Argument(help="A .py file, a folder or .zip with __main__.py, or examples:NAME."),
-    ],
+    job: JobFile,
     args: Annotated[
         list[str] | None,
         typer.Argument(
@@ -47,10 +73,8 @@ def run(
             help="Inputs and output, or a driver's arguments (put its options after --).",
         ),
     ] = None,
-    reducers: Annotated[int | None, typer.Option(min=0, help="How many reduce tasks.")] = None,
-    split_size: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="The input of one map, such as 1m.")
-    ] = None,
+    reducers: Reducers = None,
+    split_size: SplitSize = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace an earlier job's output, on success.")
     ] = False,
@@ -86,32 +110,14 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="What to ask that system for: partition=short."),
     ] = None,
-    file: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATH[#NAME]", help="A side file for the tasks' working folder."),
-    ] = None,
-    archive: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATH[#NAME]", help="A zip or tar file to unpack there."),
-    ] = None,
-    requirements: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="The libraries that the job needs, listed as for pip."),
-    ] = None,
-    param: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Sets task.params[NAME].")
-    ] = None,
-    define: Annotated[
-        list[str] | None,
-        typer.Option("-D", metavar="NAME=VALUE", help="Sets a property, by its old or new name."),
-    ] = None,
+    file: Files = None,
+    archive: Archives = None,
+    requirements: Requirements = None,
+    param: Params = None,
+    define: Defines = None,
 ) -> None:
     """Run a job. With no HOWDAH_CLUSTER set, it runs on local files, on an embedded cluster."""
-    conf = normalize(map(split_assignment, define or []))
-    if reducers is not None:
-        conf["mapreduce.job.reduces"] = str(reducers)
-    if split_size is not None:
-        conf["mapreduce.input.fileinputformat.split.maxsize"] = str(_size(split_size))
+    conf = conf_of(define, reducers, split_size)
     params = dict(split_assignment(text, "--param") for text in param or [])
     loan = loan_of(on, workers, worker_option)
     if overwrite and overwrite_partitions:
@@ -162,6 +168,15 @@ def run(
                 cluster.run(the_job, inputs, output)
         except (PathNotFound, PathExists) as error:
             raise UsageError(str(error)) from None
+
+
+def conf_of(define: Defines, reducers: Reducers, split_size: SplitSize) -> Conf:
+    conf = normalize(map(split_assignment, define or []))
+    if reducers is not None:
+        conf["mapreduce.job.reduces"] = str(reducers)
+    if split_size is not None:
+        conf["mapreduce.input.fileinputformat.split.maxsize"] = str(_size(split_size))
+    return conf
 
 
 def _size(text: str) -> int:

@@ -26,6 +26,7 @@ from howdah_common.libraries.caller import Caller
 from howdah_common.users import current_user
 from howdah_engine.attempt.run import run_attempt
 from howdah_engine.protocol.messages import Assignment, Cause, Failure, Kind, Outcome
+from howdah_engine.runtime.host import Host
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.protocol import HEARTBEAT
 from howdah_jobtracker.resources import JobStatus
@@ -57,6 +58,8 @@ INLINE_CONF = {
 
 
 class InlineCluster:
+    task_conf: Conf = {"howdah.compile": "false"}  # A compiled function would pass breakpoints.
+
     def __init__(self, store: Address | None, conf: Conf) -> None:
         """With a `store`, paths lie in that cluster's block store."""
         self._store = store
@@ -121,6 +124,9 @@ class InlineCluster:
                         current_folder_lock.release()
             return killed.result()
 
+    def run_attempt(self, assignment: Assignment, host: Host) -> Outcome:
+        return run_attempt(assignment, host)
+
     def _heartbeat(self) -> None:
         heartbeat = self._core.heartbeat().model_copy(update={"hold_s": 0.0})
         reply = self._rpc.call(HEARTBEAT, heartbeat)
@@ -144,9 +150,7 @@ class InlineCluster:
     def _run_next(self) -> None:
         # Maps go first, since a reduce waits for its maps.
         assignment = min(self._waiting.values(), key=lambda each: each.kind is Kind.REDUCE)
-        # A compiled function would pass its breakpoints.
-        conf = {**assignment.conf, "howdah.compile": "false"}
-        assignment = assignment.model_copy(update={"conf": conf})
+        assignment = assignment.model_copy(update={"conf": assignment.conf | self.task_conf})
         job = JobFolder(self._tracker.folder / assignment.job_id)
         orders = orders_for(assignment, self._tracker, job)
         outcome = INTERRUPTED
@@ -171,4 +175,4 @@ class InlineCluster:
             return Outcome(failure=setup_failure(error, orders))
         variables = self._variables | {"PWD": str(work)}
         with contextlib.chdir(work), isolated(orders.job.package, variables), in_environment:
-            return run_attempt(assignment, host)
+            return self.run_attempt(assignment, host)

@@ -76,6 +76,7 @@ class Submitted:
     keeper: Keeper
     run: Run
     advice: str
+    saves_replay: bool
 
 
 class JobHandle:
@@ -167,6 +168,8 @@ class JobHandle:
             refusal = status.failure.failure.message if status.failure and not status.maps else ""
             if refusal.startswith(OUT_OF_DATE):
                 raise PathExists(refusal.replace("The output", submitted.typed_output, 1))
-            replay_file = save_replay(status, submitted.request, submitted.package)
+            replay_file = None
+            if submitted.saves_replay:
+                replay_file = save_replay(status, submitted.request, submitted.package)
             raise JobFailed.of(status, replay_file, submitted.keeper.report(), submitted.advice)
         return submitted.result_of(Counter(status.counters))

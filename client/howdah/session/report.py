@@ -71,10 +71,10 @@ def summary(status: JobStatus, typed_output: str) -> str:
         rows.append(("Replaced", f"{each.partition}: {sizes}"))
     if skipped := counts[Counter.SKIPPED_RECORDS]:
         where = f"{typed_output.rstrip('/')}/_skipped"
-        rows.append(("Skipped", f"{_plural(skipped, 'bad record')}, listed in {where}"))
+        rows.append(("Skipped", f"{plural(skipped, 'bad record')}, listed in {where}"))
     if guarded := counts[Counter.GUARDED_CELLS]:
         how = "written after an apostrophe; see Csv(guard_formulas=)"
-        rows.append(("Guarded", f"{_plural(guarded, 'cell')} that a spreadsheet would run, {how}"))
+        rows.append(("Guarded", f"{plural(guarded, 'cell')} that a spreadsheet would run, {how}"))
     own = sorted(name for name in counts if not is_standard(name))
     rows += [("Counted", f"{name} = {counts[name]:,}") for name in own]
     rows += [("Warning", warning) for warning in status.warnings]
@@ -88,11 +88,11 @@ def reuse_rows(status: JobStatus) -> list[tuple[str, str]]:
     if not reuse:
         return []
     counts = Tally(status.counters)
-    text = f"{counts[Counter.REUSED_MAPS]:,} of {_plural(status.maps, 'map')}"
+    text = f"{counts[Counter.REUSED_MAPS]:,} of {plural(status.maps, 'map')}"
     if status.reduces:
-        text += f", {counts[Counter.REUSED_REDUCES]:,} of {_plural(status.reduces, 'reduce')}"
+        text += f", {counts[Counter.REUSED_REDUCES]:,} of {plural(status.reduces, 'reduce')}"
     if reuse.earlier_code:
-        text += f"; {_plural(reuse.earlier_code, 'task')} finished under earlier code"
+        text += f"; {plural(reuse.earlier_code, 'task')} finished under earlier code"
     rows = [("Reused", text)]
     if reuse.reasons:
         rows.append(("Ran", f"the rest, since {'; '.join(reuse.reasons)}"))
@@ -103,7 +103,7 @@ def kept_report(kept: Kept, jobs: int, command: str, is_lasting: bool) -> str:
     """The end of a failed run's report. It is empty if there was nothing to keep."""
     lines = list(kept.problems)
     counts = {"finished job": jobs, "finished task": kept.tasks}
-    if what := " and ".join(_plural(count, noun) for noun, count in counts.items() if count):
+    if what := " and ".join(plural(count, noun) for noun, count in counts.items() if count):
         size = f" ({format_size(kept.size_bytes)})" if kept.size_bytes else ""
         nodes = "on the cluster's nodes, " if is_lasting and kept.tasks else ""
         days = f"{kept.days:g} day{'s' * (kept.days != 1)}"
@@ -119,22 +119,22 @@ def _title(status: JobStatus) -> str:
     return f"{status.name} ({status.id})"
 
 
-def _plural(count: int, noun: str) -> str:
+def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _amount(records: int, size_bytes: int) -> str:
-    return f"{_plural(records, 'record')} ({format_size(size_bytes)})"
+    return f"{plural(records, 'record')} ({format_size(size_bytes)})"
 
 
 def _tasks(status: JobStatus, counts: Tally[str]) -> str:
-    text = _plural(status.maps, "map")
+    text = plural(status.maps, "map")
     local = counts[Counter.DATA_LOCAL_MAPS]
     if placed := local + counts[Counter.RACK_LOCAL_MAPS] + counts[Counter.OTHER_LOCAL_MAPS]:
         text += f" ({local / placed:.0%} data-local)"
-    text += f", {_plural(status.reduces, 'reduce')}"
+    text += f", {plural(status.reduces, 'reduce')}"
     if failed := counts[Counter.NUM_FAILED_MAPS] + counts[Counter.NUM_FAILED_REDUCES]:
-        text += f"; {_plural(failed, 'attempt')} failed and ran again"
+        text += f"; {plural(failed, 'attempt')} failed and ran again"
     return text
 
 

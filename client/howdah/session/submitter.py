@@ -69,6 +69,8 @@ class Submission:
 
 
 class Session:
+    saves_replays = True
+
     def __init__(
         self,
         backend: Backend,
@@ -237,6 +239,7 @@ class Session:
             kill_inline=getattr(self.backend, "kill_job", None),
             keeper=self.keeper,
             run=run,
+            saves_replay=self.saves_replays,
             advice=submission.advice,
         )
         handle = JobHandle(status, submitted, self.jobs, self.address, self.watcher)

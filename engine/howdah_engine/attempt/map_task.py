@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 
+from howdah_engine.columnar.pair_batch import PairBatch
+from howdah_engine.formats import InputFormat
 from howdah_engine.formats.base import Batch, Piece
 from howdah_engine.plan import read_ahead
 from howdah_engine.plan.splits import read_split
@@ -34,8 +36,17 @@ def run_map(context: Context, make_stages: Callable[[], Stages]) -> int | None:
     if context.assignment.reducers:
         buffer = MapBuffer(stages, context.budget, context.scratch, counters, context.progress)
     cursor.stats.overrun_bytes = context.assignment.overlap_bytes
+    trial = context.host.trial
+    batches = trial.batches(context) if trial else _read(context, input_index, pieces)
+
+    def emit(pairs: PairBatch) -> None:
+        assert buffer
+        if trial:
+            trial.shuffled(pairs)
+        buffer.add(pairs)
+
     with _doubting_start(context, input_index, pieces[0]):
-        stages.map(input_index, _read(context, input_index, pieces), buffer.add if buffer else None)
+        stages.map(input_index, batches, emit if buffer else None)
         context.progress.start_phase("sort")
         checksum = buffer.finish(context.host.map_output) if buffer else None
     counters.add(Counter.SPLIT_RAW_BYTES, len(split.data))
@@ -68,12 +79,17 @@ def _doubting_start(context: Context, input_index: int, first: Piece) -> Iterato
         raise
 
 
-def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[Batch]:
-    fs, cursor = context.host.fs, context.input
+def format_for(context: Context, input_index: int) -> InputFormat:
+    """An input's format, which reads only the columns that the mapper needs."""
     format = context.definition.input_format(input_index)
-    if cursor.needed_columns is not None:
+    if context.input.needed_columns is not None:
         format = copy(format)
-        format.needed_columns = cursor.needed_columns
+        format.needed_columns = context.input.needed_columns
+    return format
+
+
+def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[Batch]:
+    fs, cursor, format = context.host.fs, context.input, format_for(context, input_index)
     fs.expect([piece.path for piece in pieces])
     read_ahead.before_reading(fs, format, pieces, context.budget.read_ahead_bytes)
     for piece in pieces:

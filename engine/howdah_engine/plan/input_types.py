@@ -48,7 +48,7 @@ def _fields(context: Context, splits: list[Split]) -> list[pa.Field]:
     files = {(index, piece.path): piece for split in splits for index, piece in read_split(split)}
     fields: dict[str, pa.Field] = {}
     formats = context.definition.input_format
-    footers = [piece for (index, _), piece in files.items() if _is_parquet(formats(index))]
+    footers = [piece for (index, _), piece in files.items() if is_parquet(formats(index))]
     if context.assignment.kind is Kind.PLAN:  # A map has announced its own pieces.
         read_ahead.before_reading(context.host.fs, Parquet(), footers)
     for (index, _), piece in files.items():
@@ -59,7 +59,7 @@ def _fields(context: Context, splits: list[Split]) -> list[pa.Field]:
     return list(fields.values())
 
 
-def _is_parquet(format: InputFormat) -> bool:
+def is_parquet(format: InputFormat) -> bool:
     return type(format).batches is Parquet.batches
 
 
@@ -67,7 +67,7 @@ def _stated(fs: FileSystem, format: InputFormat, piece: Piece) -> list[pa.Field]
     if isinstance(format, Csv):
         types = {str(name): kind for name, kind in format.types.items() if isinstance(kind, type)}
         return [pa.field(n, SIMPLE_TYPES[t]) for n, t in types.items() if t in SIMPLE_TYPES]
-    if _is_parquet(format):
+    if is_parquet(format):
         # Only a job that reads Parquet pays for importing Arrow's reader.
         from howdah_engine.formats.parquet.reader import schema_of
 

@@ -99,6 +99,8 @@ class CompiledMapper(RecordMapper):
             mapped = self._program.map(records)
         if self._must_pay and not self._book(mapped, 1 if self._is_proven else len(batch) / size):
             return start
+        if not self._must_pay and mapped.run.marked.any():
+            self._reason = mapped.run.worst_line()
         counts = mapped.counts(size)
         new = counts.keys() - context.task.counts.keys()
         if len(context.task.counts) + len(new) > self._max_counters or not all(map(_is_name, new)):

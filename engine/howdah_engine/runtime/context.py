@@ -64,6 +64,8 @@ class Context:
     def write(self, keys: Column, values: Column) -> None:
         """Write records to the job's main output, and count them."""
         assert self.output
+        if self.host.trial:
+            self.host.trial.wrote(keys, values)
         self.output.write(keys, values)
         is_map = self.assignment.kind is Kind.MAP
         counter = Counter.MAP_OUTPUT_RECORDS if is_map else Counter.REDUCE_OUTPUT_RECORDS

@@ -1,14 +1,26 @@
 """What the engine is handed by whoever runs an attempt: a tracker's child, or `--local`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Protocol
 
 from howdah_common.conf.properties import Conf
 from howdah_common.fs.filesystem import FileSystem
 from howdah_common.kept.cache import WorkCache
+from howdah_engine.formats.base import Batch, Column
 from howdah_engine.protocol.map_output import Segment
 from howdah_engine.protocol.messages import Progress
+
+
+class Trial(Protocol):
+    """Gives a map a sample in place of its split, and sees what each attempt makes of it."""
+
+    def batches(self, context: Any) -> Iterator[Batch]: ...
+
+    def shuffled(self, pairs: Any) -> None: ...
+
+    def wrote(self, keys: Column, values: Column) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -33,3 +45,4 @@ class Host:
     note_load: Callable[[float], None] = lambda _: (
         None
     )  # It hears the CPU seconds of the job's load.
+    trial: Trial | None = None

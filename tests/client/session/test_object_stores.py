@@ -51,6 +51,13 @@ def parts(s3, folder):
     ]
 
 
+def test_head_and_try_read_a_url(s3, tmp_path):
+    url = s3.put("peek/a.csv", "n\n1\n1\n")
+    assert commandline.howdah("head", url).stdout == "n\n1\n1\n"
+    told = commandline.howdah("try", "examples:wordcount", url, cwd=tmp_path)
+    assert "  1    2\n" in told.stdout
+
+
 @pytest.mark.parametrize("mode", [[], ["--local"]])
 def test_a_job_mixes_urls_and_local_files(s3, run, write, tmp_path, mode):
     write({"words.py": WORDS, "here.txt": "local the\n"})

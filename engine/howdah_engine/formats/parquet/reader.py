@@ -64,6 +64,13 @@ def group_offsets(parquet: pq.ParquetFile, file_bytes: int) -> list[int]:
     return [start * file_bytes // total for start in starts]
 
 
+def count_rows(fs: FileSystem, piece: Piece) -> int:
+    with open_parquet(fs, piece.path, piece.version) as parquet:
+        offsets = enumerate(group_offsets(parquet, piece.detail))
+        own = (number for number, offset in offsets if piece.start <= offset < piece.end)
+        return sum(parquet.metadata.row_group(number).num_rows for number in own)
+
+
 def read_batches(
     fs: FileSystem,
     piece: Piece,

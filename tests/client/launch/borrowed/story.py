@@ -71,6 +71,8 @@ CLIENT = """
         count = Job(mapper=words, reducer=sum)
         needy = Job(mapper=words_by_library, reducer=sum, requirements=[wheel])
         cluster.run(Job(reducer=sum), cluster.run(needy, "in", cluster.temp()), "chained")
+        lines = howdah.Records(["to be", "to"])
+        assert dict(cluster.run(count, lines, cluster.temp())) == {"be": 1, "to": 2}
         failed = report_of(Job(mapper=failing), "in/a", "failed")
         say(
             unseen_input=str(report_of(count, f"{unshared}/in", "unseen")),
