@@ -46,7 +46,7 @@ def grouped(column):
 @pytest.fixture
 def on_visits(tmp_path):
     def run(heading, *options):
-        files = {"visits": json_lines(VISITS), "users.csv": USERS}
+        files = {"visits": json_lines(VISITS), "users.csv": f"\ufeff{USERS}"}  # As Excel saves it.
         write_files(tmp_path, {"job.py": python_under(PAGE, heading), **files})
         howdah("run", "job.py", "visits", "out", "--local", *options, cwd=tmp_path)
         return rows_in(tmp_path / "out")

@@ -106,6 +106,11 @@ def sources_of(inputs: "Inputs | NamedInputs", job: Job) -> list[Source]:
             continue
         input_format = source.format or job.input_format
         if input_format.reads_files and not source.path:
+            if len(sources) > 1:
+                raise UsageError(
+                    "One of the inputs is None or empty. If the list holds records, not paths, "
+                    "write howdah.Records(items)."
+                )
             raise UsageError("The job needs an input: give a file, a folder or a glob.")
         if source.path and not input_format.reads_files:
             raise UsageError(

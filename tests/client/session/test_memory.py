@@ -65,6 +65,7 @@ def test_the_mapper_gets_the_records(local, data, records):
         (["a.txt", 1], "both paths and records"),
         ((n for n in range(3)), r"howdah.Records\(items\)"),
         (Input([1], Csv()), "has no format"),
+        (["a", None], "One of the inputs is None"),
         ([threading.Lock()], "cannot be pickled"),
         (pd.DataFrame({"n": [1, "a"]}), "DataFrame cannot be a job's input"),
         (pa.table([[1], [2]], ["n", "n"]), "the same name"),
