@@ -15,6 +15,7 @@ TOPICS = (
     "plain_python",
     "everyday",
     "joins",
+    "inference",
     "streaming",
     "wide",
     "many_tasks",

@@ -3,15 +3,19 @@
 import gzip
 import json
 import random
+import subprocess
+import sys
 from collections import Counter, defaultdict
+from importlib.util import find_spec
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.commandline import howdah, output_lines, write_files
+from tests.commandline import environment, howdah, output_lines, write_files
 from tests.docs.pages import ROOT, python_under
+from tests.needs import need
 
 PAGE = "docs/recipes.md"
 USERS = "id,country\nann,NZ\nbo,PE\ncy,NZ\n"
@@ -129,3 +133,38 @@ def test_near_duplicates(tmp_path):
     howdah("run", "examples:clean_corpus", "crawl", "clean", *options, cwd=tmp_path)
     assert sorted(rows_in(tmp_path / "clean"), key=lambda row: row["id"]) == documents[: len(kept)]
     assert len((ROOT / "client/howdah/examples/clean_corpus.py").read_text().splitlines()) < 60
+
+
+def test_a_model(tmp_path):
+    source = python_under(PAGE, "A model")
+    need(all(map(find_spec, ["huggingface_hub", "onnxruntime", "tokenizers"])), "ONNX Runtime")
+    fetch = """if True:
+        from huggingface_hub import hf_hub_download
+        for name in ("tokenizer.json", "onnx/model.onnx"):
+            hf_hub_download("Xenova/all-MiniLM-L6-v2", name)
+    """
+    env = environment(HF_HUB_DISABLE_TELEMETRY=1)
+    fetched = subprocess.run([sys.executable, "-c", fetch], env=env, capture_output=True, text=True)
+    need(not fetched.returncode, f"a model from Hugging Face: {fetched.stderr[-300:]}")
+
+    topics = ["A cat sleeps on the rug.", "The kitten is napping.", "Interest rates rose again."]
+    example = "This is an example sentence"
+    texts = [*topics, example, None, " ", "word " * 100 + example, *topics * 20, example]
+    documents = [{"id": number, "text": text} for number, text in enumerate(texts)]
+    write_files(tmp_path, {"embed.py": source, "documents": json_lines(documents)})
+    options = "--split-size", "1k", "-D", "mapreduce.job.running.map.limit=1"
+    howdah("run", "embed.py", "documents", "vectors", *options, cwd=tmp_path)
+
+    table = pq.read_table(tmp_path / "vectors")
+    assert table.schema.field("embedding").type == pa.list_(pa.float32(), 384)
+    places = [(n, 0) for n in range(len(texts)) if n not in (4, 5)]
+    assert [(row["id"], row["start"]) for row in table.to_pylist()] == sorted([*places, (6, 100)])
+    vectors = defaultdict(list)
+    for row in table.to_pylist():
+        vectors[row["text"]].append(row["embedding"])
+    for own in vectors.values():  # A passage's neighbours in its batch make no difference.
+        assert np.allclose(own, own[0], atol=1e-5)
+    assert vectors[example][0][:3] == pytest.approx([0.0677, 0.0635, 0.0487], abs=1e-4)
+    cat, kitten, rates = (np.array(vectors[text][0]) for text in topics)
+    assert cat @ kitten > 0.4 > 0.1 > cat @ rates
+    assert len(source.splitlines()) < 60
