@@ -17,8 +17,8 @@ from tests.docs.pages import python_under
 
 RECIPE = WORK / "embed.py"
 BARE = Path(__file__).parent / "bare_embed.py"
-DOCUMENTS_PER_CORE, DOCUMENT_WORDS = 96, 300
-SPLIT_SIZE = "24k"  # Each slot gets about eight maps, as it would of a larger input.
+DOCUMENTS_PER_CORE, DOCUMENT_WORDS = 192, 300
+SPLIT_SIZE = "48k"  # Each slot gets about eight maps, as it would of a larger input.
 
 
 @inputs.made_once

@@ -7,6 +7,7 @@ from benchmarks import answers, inputs
 from benchmarks.harness import Run, Work, time_command
 
 JOBS = Path(__file__).parent / "jobs"
+NAMED = "named_join.py"
 
 
 @inputs.made_once
@@ -24,10 +25,13 @@ def running(job: str, *words: str) -> Run:
 
 def main() -> None:
     work = Work("joins", two_tables(), functools.partial(answers.check_job, "join"))
-    tagged = work.time("tagged by hand", running("join.py"), runs=3)
-    for by in ("mapper", "key"):
-        named = work.time(f"named inputs with {by}=", running("named_join.py", by), runs=3)
-        work.ratio(f"tagged / named with {by}=", tagged / named, "at least 1")
+    fields = work.time("some fields, tagged by hand", running("join.py"), runs=3)
+    mapper = work.time("some fields, named, with mapper=", running(NAMED, "mapper"), runs=3)
+    work.ratio("some fields: tagged / named", fields / mapper, "at least 1")
+    rows = work.time("whole rows, tagged by hand", running(NAMED, "tags"), runs=3)
+    key = work.time("whole rows, named, with key=", running(NAMED, "key"), runs=3)
+    work.ratio("whole rows: tagged / named", rows / key, "at least 1")
+    work.ratio("some fields tagged / whole rows named", fields / key)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""The join of `join.py` by named inputs: howdah run named_join.py mapper|key IN OUT"""
+"""The join of `join.py` by named inputs: howdah run named_join.py mapper|key|tags IN OUT
+
+With `key` the values are whole rows. `tags` joins the same rows, tagged by hand.
+"""
 
 from howdah import Csv, Input, Job
 
@@ -25,14 +28,37 @@ def join_rows(key, customers, orders):
         yield name, f"{key[0]} {row[3]} {row[4]}"
 
 
+def tag_customer(row):
+    return (row[1], row[2]), ("customer", row)
+
+
+def tag_order(row):
+    return (row[1], row[2]), ("order", row)
+
+
+def join_tagged_rows(key, values):
+    name = "unknown"
+    for tag, row in values:
+        if tag == "customer":
+            name = row[3]
+        else:
+            yield name, f"{key[0]} {row[3]} {row[4]}"
+
+
 def main(cluster, args):
     by, source, output = args
-    customers, orders = f"{source}/customers", f"{source}/orders"
+    customers = f"{source}/customers", Csv(header=False, types={2: int})
+    orders = f"{source}/orders", Csv(header=False, types={2: int, 4: float})
     if by == "mapper":
-        job = Job(reducer=join_values)
-        customers, orders = Input(customers, mapper=customer), Input(orders, mapper=order)
+        reducer = join_values
+        inputs = {
+            "customers": Input(customers[0], mapper=customer),
+            "orders": Input(orders[0], mapper=order),
+        }
+    elif by == "key":
+        reducer = join_rows
+        inputs = {"customers": Input(*customers, key=[1, 2]), "orders": Input(*orders, key=[1, 2])}
     else:
-        job = Job(reducer=join_rows)
-        customers = Input(customers, Csv(header=False, types={2: int}), key=[1, 2])
-        orders = Input(orders, Csv(header=False, types={2: int, 4: float}), key=[1, 2])
-    cluster.run(job, {"customers": customers, "orders": orders}, output)
+        reducer = join_tagged_rows
+        inputs = [Input(*customers, tag_customer), Input(*orders, tag_order)]
+    cluster.run(Job(reducer=reducer), inputs, output)

@@ -34,14 +34,14 @@ def bands(pair: tuple[bytes, Any]) -> Iterator[tuple[bytes, tuple[bytes, bytes]]
         yield band.tobytes(), (pair[0], sketch)
 
 
-def copies(band: bytes, sketches: Iterator[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, None]]:
+def copies(band: bytes, sketches: Iterator[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, int]]:
     original, first = next(sketches)  # Values keep the input's order, so the earliest copy stays.
     for digest, sketch in sketches:
         if digest != original and sum(map(int.__eq__, first, sketch)) >= SIMILARITY * len(first):
-            yield digest, None
+            yield digest, 1
 
 
-def keep(digest: bytes, marks: list[None], documents: Iterator[Any]) -> Iterator[tuple[None, Any]]:
+def keep(digest: bytes, marks: list[int], documents: Iterator[Any]) -> Iterator[tuple[None, Any]]:
     for number, document in enumerate(documents):
         if marks or number:
             task.count("duplicates" if number else "near duplicates")
@@ -54,5 +54,6 @@ def main(cluster: Any, args: list[str]) -> None:
         sys.exit(__doc__)
     documents = cluster.run(Job(mapper=clean, input_format=JsonLines()), args[:-1], cluster.temp())
     marks = cluster.run(Job(mapper=bands, reducer=copies), documents, cluster.temp())
+    marks = cluster.run(Job(reducer=sum), marks, cluster.temp())  # A text may have millions.
     job = Job(reducer=keep, output_format=JsonLines())
     cluster.run(job, {"marks": marks, "documents": documents}, args[-1])

@@ -11,6 +11,7 @@ from howdah.session.result import Result
 from howdah_common.errors import UsageError
 from howdah_engine.formats import InputFormat, KeyValue, Pairs, Text
 from howdah_engine.formats.lines.format import LineFormat
+from howdah_engine.formats.tables.format import TableFormat
 from howdah_engine.job import Job, check_format, check_function
 from howdah_engine.joins import ByColumn
 
@@ -100,6 +101,11 @@ def sources_of(inputs: "Inputs | NamedInputs", job: Job) -> list[Source]:
     for source in sources:
         if isinstance(source.mapper, ByColumn) and not source.name:
             raise UsageError(f"key= is for the named inputs of a join, as in {example}.")
+        if source.name and source.mapper is None and job.mapper is None and _has_rows(source, job):
+            raise UsageError(
+                f"The input {source.name!r} has rows, and nothing says what to join them on. Give "
+                f"it a key= or a mapper=, as in {example}."
+            )
         if source.data is not None:
             if source.format:
                 raise UsageError("Data in memory has no format. Remove format= from its Input.")
@@ -118,6 +124,12 @@ def sources_of(inputs: "Inputs | NamedInputs", job: Job) -> list[Source]:
                 f"it was given {source.path}."
             )
     return sources
+
+
+def _has_rows(source: Source, job: Job) -> bool:
+    if source.data is not None:
+        return has_arrow_stream(source.data)
+    return isinstance(source.format or job.input_format, TableFormat)
 
 
 def _flatten(inputs: Inputs, given: Source, job: Job) -> Iterator[Source]:

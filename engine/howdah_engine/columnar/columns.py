@@ -28,7 +28,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from howdah_engine.columnar.makers import maker_of, makers_and_arguments
+from howdah_engine.columnar.makers import make_dicts, maker_of, makers_and_arguments, makes_dicts
 from howdah_engine.columnar.snapshots import (
     NUMPY_NUMBERS,
     PickledValue,
@@ -131,6 +131,8 @@ def values_of(column: pa.Array) -> list[Any]:
         return values.tolist()
     if holds_makers(kind):
         makers, numbers = makers_of(column)
+        if len(makers) == 1 and makes_dicts(makers[0]) and holds_tuples(column.field(1).type):
+            return make_dicts(makers[0], list(map(values_of, fields_of(column.field(1)))))
         arguments = values_of(column.field(1))
         return list(map(call, map(makers.__getitem__, numbers.tolist()), arguments))
     if pa.types.is_struct(kind):

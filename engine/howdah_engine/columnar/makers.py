@@ -7,7 +7,7 @@ all. Pickling each value would take five times as long, most of it to name the c
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, timezone, tzinfo
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -35,6 +35,16 @@ def maker_of(stored: Any) -> Any:
     return partial(_dict, stored) if type(stored) is tuple else stored
 
 
+def make_dicts(maker: object, fields: Sequence[list[Any]]) -> list[dict[Any, Any]]:
+    """What a maker of dicts gives for each row, from a list for each field."""
+    assert isinstance(maker, partial)
+    return _dicts_loop(len(fields))(*maker.args[0], zip(*fields, strict=True))
+
+
+def makes_dicts(maker: object) -> bool:
+    return isinstance(maker, partial) and maker.func is _dict
+
+
 def makes_tuples(maker: object) -> bool:
     return isinstance(maker, partial) and maker.func is _named_tuple
 
@@ -57,6 +67,14 @@ def _time(zone: tzinfo | None, state: Any) -> datetime:
 
 def _dict(names: tuple[Any, ...], fields: tuple[Any, ...]) -> dict[Any, Any]:
     return dict(zip(names, fields))  # noqa: B905 (a keyword doubles the call's cost)
+
+
+@cache
+def _dicts_loop(count: int) -> Callable[..., list[dict[Any, Any]]]:
+    """A display, as in `{k0: v0, k1: v1}`, makes a dict in a third of the time that `zip` takes."""
+    names, values = ("".join(f"{letter}{n}, " for n in range(count)) for letter in "kv")
+    display = ", ".join(f"k{n}: v{n}" for n in range(count))
+    return eval(f"lambda {names}rows: [{{{display}}} for {values}in rows]")  # type: ignore[no-any-return]
 
 
 def _span(parts: tuple[int, int, int]) -> timedelta:

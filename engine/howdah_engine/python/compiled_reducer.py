@@ -144,13 +144,16 @@ class CompiledReducer:
             return
         keys = iter(columns.values_of(folded.keys))
 
+        def position() -> int:
+            return first + max(0, len(folded.keys) - length_hint(keys) - 1)
+
         def culprit() -> Culprit:
-            row = max(0, len(folded.keys) - length_hint(keys) - 1)
+            row = position() - first
             call = Call(self._role, columns.value_at(folded.keys, row), values(row))
             return culprit_for_key(first + row if self._role == "reducer" else NOWHERE, call)
 
         results = zip(*map(columns.values_of, folded.results), strict=True)
         calls: Iterator[Any] = zip(keys, results, strict=True)
-        calls = noting_positions(context, calls, first, culprit) if is_careful else calls
+        calls = noting_positions(context, calls, position, culprit) if is_careful else calls
         with context.progress.watching(lambda: (first, length_hint(keys))):
             self._sink.drain(self._call(self._program.python_tail, calls), culprit)

@@ -101,7 +101,7 @@ class JoinGroups(KeyGroups):
         held: list[Run] = []
         lists: list[Any] = [[] for _ in range(self._last)]
         lazy = iter([one_pass(iter(()))])
-        room = most_bytes = self._context.budget.buffer_cost // 2
+        sizes, most_bytes = [0] * self._last, self._context.budget.buffer_cost // 2
         runs = chain(first, later)
         for tag, column in runs:
             if tag in self._keyed and _is_missing(key):
@@ -113,10 +113,12 @@ class JoinGroups(KeyGroups):
                 lazy = self._lazily(columns.values_of(column), rest)
                 break
             lists[tag] += (values := columns.values_of(column))
+            sizes[tag] += _size_of(values, column)
             # One run of each input is in memory in any case, however large its values are.
-            if (room := room - _size_of(values, column)) < 0 and len(held) > self._last:
+            if sum(sizes) > most_bytes and len(held) > self._last:
+                largest = self._names[sizes.index(max(sizes))]
                 raise JobMistake(
-                    f"The values of the key {show(key)} in the input {self._names[tag]!r} do not "
+                    f"The values of the key {show(key)} in the input {largest!r} do not "
                     f"fit in {most_bytes / 2**20:.3g} MiB. A join holds each key's values in "
                     "memory, except those of its last input, so put the large input last. If two "
                     "are large, raise mapreduce.task.io.sort.mb."

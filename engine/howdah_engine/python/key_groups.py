@@ -81,7 +81,7 @@ class KeyGroups:
             self._batch, self._keys = batch, iter(values_of(batch.keys.column))
             groups = self._groups(batch)
             if self._is_careful:
-                groups = noting_positions(self._context, groups, self._first, self.culprit)
+                groups = noting_positions(self._context, groups, self._position, self.culprit)
             yield groups
             self._first += len(batch.keys)
 
@@ -90,11 +90,15 @@ class KeyGroups:
 
     def culprit(self) -> Culprit:
         """The key that was handed out last, with those of its values that its batch holds."""
-        batch = self._batch
-        assert batch is not None
-        index = max(0, len(batch.keys) - length_hint(self._keys) - 1)
-        position = self._first + index if self._role == "reducer" else NOWHERE
-        return culprit_for_key(position, self._call(batch, index))
+        assert self._batch is not None
+        position = self._position()
+        call = self._call(self._batch, position - self._first)
+        return culprit_for_key(position if self._role == "reducer" else NOWHERE, call)
+
+    def _position(self) -> int:
+        """That of the key that was handed out last. In a join, one key may have many calls."""
+        assert self._batch is not None
+        return self._first + max(0, len(self._batch.keys) - length_hint(self._keys) - 1)
 
     def _call(self, batch: PairBatch, index: int) -> Call:
         return Call(self._role, batch.keys.key_at(index), values_at(batch, index))
@@ -153,12 +157,15 @@ class KeyGroups:
 
 
 def noting_positions(
-    context: Context, groups: Iterator[Any], first: int, culprit: Callable[[], Culprit]
+    context: Context,
+    groups: Iterator[Any],
+    locate: Callable[[], int],
+    culprit: Callable[[], Culprit],
 ) -> Iterator[Any]:
     """Note each key's position while it is reduced, as a careful attempt does."""
     note, suspects = context.position_note, context.skipping.suspects
-    for position, group in enumerate(groups, first):
-        if position in suspects:
+    for group in groups:
+        if (position := locate()) in suspects:
             note.describe(culprit())
         note.cell[0] = position
         yield group

@@ -1,5 +1,6 @@
 """Joins by named inputs, as a driver writes them."""
 
+import os
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -117,6 +118,45 @@ def test_a_record_without_the_column_may_be_skipped():
     assert testing.run(Job(reducer=count, skip_bad_records=1), inputs) == COUNTS
 
 
+@pytest.mark.parametrize("bad", [None, 2])
+def test_a_crash_names_its_key_after_rows_that_came_alone(embedded, bad):
+    def reducer(key, a, b):
+        if key == bad and list(b):
+            os._exit(3)
+
+    rows = Input([{"id": own} for own in (None, None, 1, 2, 3)], key="id")
+    with pytest.raises(howdah.JobFailed, match=f"Where: +the key {bad}"):
+        embedded.run(Job(reducer=reducer), {"a": rows, "b": rows}, embedded.temp())
+
+
+def test_resumed_maps_still_tell_the_kinds_of_their_keys(embedded, write, tmp_path):
+    write({"users": "id\n1\n"})
+
+    def join(reducer, types):
+        users = Input(tmp_path / "users", Csv(types=types), key="id")
+        inputs = {"users": users, "visits": Input(VISITS, key="user")}
+        return embedded.run(Job(reducer=reducer), inputs, embedded.temp(), resume=True)
+
+    for _ in range(2):
+        with pytest.raises(howdah.JobFailed, match="cannot be joined"):
+            join(count, {})
+    join(lambda key, users, visits: None, {"id": int})
+    result = join(lambda key, users, visits: (key, len(users)), {"id": int})
+    assert (list(result), result.counters["REUSED_MAPS"]) == ([(1, 1), (2, 0), (3, 0)], 2)
+
+
+def test_a_file_joins_with_itself_and_its_bad_rows_are_skipped(embedded, write, tmp_path):
+    write({"staff": "id,boss\n1,2\nx,2\n2,\n"})
+    staff = tmp_path / "staff", Csv(types={"id": int, "boss": int})
+    inputs = {"bosses": Input(*staff, key="id"), "staff": Input(*staff, key="boss")}
+    job = Job(
+        reducer=lambda key, bosses, staff: [(row["id"], len(bosses)) for row in staff],
+        skip_bad_records=2,
+        conf={"howdah.compile.min.bytes": 0},
+    )
+    assert list(embedded.run(job, inputs, embedded.temp())) == [(2, 0), (1, 1)]
+
+
 BOTH = {"users": "a", "visits": "b"}
 
 
@@ -131,6 +171,8 @@ BOTH = {"users": "a", "visits": "b"}
         (Job(reducer=lambda key, visits, people: None), BOTH, "in the place of the input 'users'"),
         (Job(reducer=count), ["a", "b"], r"def reducer\(key, values\)"),
         (Job(), Input("a", key="id"), "named inputs"),
+        (Job(reducer=count), BOTH | {"visits": Input("b", Csv())}, "'visits' has rows.*key="),
+        (Job(reducer=count), BOTH | {"users": pd.DataFrame(USERS)}, "'users' has rows.*key="),
         (Job(), {}, "names the inputs"),
     ],
 )

@@ -104,6 +104,16 @@ def test_only_the_last_input_may_be_too_large_for_memory(tmp_path):
     assert "'hot' in the input 'large'" in message and "put the large input last" in message
 
 
+def test_the_input_that_takes_most_of_the_memory_is_named(tmp_path):
+    """Either fits, so it is the smaller one that fills the memory."""
+    large, small = [("hot", "x" * 1000)] * 50, [("hot", "y" * 1000)] * 25
+    job = job_of(lambda key, *inputs: (key, len(inputs[0])))
+    alone = named(tmp_path, large=large, last=small)
+    assert run(tmp_path, job, **alone).records() == [("hot", 50)]
+    both = named(tmp_path, large=large, small=small, last=small)
+    assert "'hot' in the input 'large'" in fail(tmp_path, job, **both).message
+
+
 def test_the_last_input_may_be_left_unread_but_not_read_twice(tmp_path):
     arguments = named(tmp_path, a=[(1, "x"), (1, "y")], b=[(1, 0)] * 3000 + [(2, 0)])
     job = job_of(lambda key, a, b: (key, a))
