@@ -53,8 +53,10 @@ class Traces:
             return False
         sys.meta_path[:] = self._finders
         set_variables(dict.fromkeys(os.environ) | self._variables)
+        loading.unload()
         self._collect()
-        return locale.setlocale(locale.LC_ALL) == self._locale
+        # The next load would reuse a class that is still alive, with all that was set on it.
+        return not loading.footprint.classes and locale.setlocale(locale.LC_ALL) == self._locale
 
     def _collect(self) -> None:
         gc.collect()  # What the job's objects do as they go must not count for the next attempt.

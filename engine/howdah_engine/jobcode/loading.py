@@ -68,6 +68,13 @@ def shipped_with(job: Job) -> Shipped:
     return _shipped.get(job) or Shipped([], {}, {})
 
 
+def unload() -> None:
+    """Let go of the last job."""
+    _shipped.clear()
+    for module, name in footprint.globals:
+        vars(_module(module)).pop(name, None)
+
+
 def load_definition(
     package_folder: Path,
     conf: Conf | None = None,
@@ -153,6 +160,9 @@ def _unpickle(
             item.__qualname__ = qualname
         if is_global:  # Values go by plain pickle, which is faster, and looks classes up by name.
             vars(_module(item.__module__))[qualname] = item
+            footprint.globals.append((item.__module__, qualname))
+        if isinstance(item, type) and item.__module__ != "builtins":
+            footprint.classes.add(item)
         if job_file and isinstance(item, FunctionType) and item.__module__ == MODULE_NAME:
             item.__globals__["__file__"] = str(job_file)
     if MODULE_NAME in shipped.module_data:  # The job file runs first: it may change other modules.

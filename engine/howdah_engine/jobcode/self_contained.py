@@ -13,6 +13,7 @@ from functools import lru_cache
 from itertools import pairwise
 from types import CodeType
 from typing import IO, Any
+from weakref import WeakSet
 
 from howdah_engine.protocol import renamed
 
@@ -27,9 +28,10 @@ _STATELESS = re.compile(
 )
 # These reach other modules or attributes by name, or change a setting of the modules above.
 _WITH_EFFECTS = re.compile(
-    r"__(import|builtins|dict|del)__|eval|exec|vars|(set|del)attr|os|sys|connect|tzset"
-    r"|(un)?register.*|(en|dis)able_.*|set(_|err|context|first|buf).*|getcontext|DefaultContext"
-    r"|field_size_limit|urlopen|uses_.*|start_new_thread|pickle|dispatch_table"
+    r"__(import|builtins|dict|del|setattr)__|eval|exec|vars|(set|del)attr|os|sys|connect|tzset"
+    r"|(un)?register.*|(en|dis)able_.*|set(_|err|context|first|buf).*|getcontext|entities"
+    r"|(Default|Basic|Extended)Context|field_size_limit|urlopen|uses_.*|start_new_thread|pickle"
+    r"|dispatch_table"
 )
 _ATTRIBUTE_CHANGES = ("STORE_ATTR", "DELETE_ATTR")
 
@@ -41,6 +43,8 @@ class Footprint:
     modules: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)  # Of the things that it takes from modules.
     functions: list[CodeType] = field(default_factory=list)
+    classes: WeakSet[type] = field(default_factory=WeakSet)
+    globals: list[tuple[str, str]] = field(default_factory=list)  # Modules, and names put in them.
     sets_up_libraries: bool = False
 
     def is_self_contained(self) -> bool:

@@ -1,5 +1,6 @@
 """Attempts that share a process, or a loaded job, behave as if each had started afresh."""
 
+import enum
 import json
 import os
 import random
@@ -63,6 +64,24 @@ def test_a_self_contained_job_shares_a_process_but_no_objects(run):
     pairs = run(Counting)
     assert processes(pairs) == 1
     assert [value for _, value in pairs] == [(1, 1, 1, 1)] * MAPS
+
+
+def test_each_attempt_in_a_process_gets_new_classes(run):
+    class Kinds(enum.Enum):
+        SEEN = []
+
+    class Marking:
+        @classmethod
+        def mark(self):
+            self.marks = getattr(self, "marks", 0) + 1
+            return self.marks
+
+        def __call__(self, line):
+            Kinds.SEEN.value.append(line)
+            yield process(), (self.mark(), len(Kinds.SEEN.value))
+
+    pairs = run(Marking)
+    assert processes(pairs) == 1 and {value for _, value in pairs} == {(1, 1)}
 
 
 def test_attempts_in_one_process_have_their_own_numbers_folders_and_side_files(run, tmp_path):
