@@ -1,8 +1,9 @@
 """Tells whether a job, once loaded, would serve a process's forks as well as a load of their own.
 
-It would not if loading started a thread or a process, left a descriptor open, or made or used a
-random generator, all of which forks would lack or share. Nor if the job's files asked for what
-differs from task to task, such as the working folder or the time. When in doubt, it would not.
+It would not if loading started a thread or a process, left a descriptor open, mapped memory, or
+made or used a random generator, all of which forks would lack or share. Nor if the job's files
+asked for what differs from task to task, such as the working folder or the time. When in doubt, it
+would not.
 """
 
 import gc
@@ -10,6 +11,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from mmap import mmap
 from types import FrameType
 from typing import Any
 
@@ -22,6 +24,9 @@ _PER_PROCESS = frozenset(
         *("getcwd", "getcwdb", "chdir", "mkdir", "getpid", "getppid"),
         *("urandom", "getrandom", "random", "getrandbits", "seed", "now", "utcnow", "today"),
         *("time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns"),
+        *("localtime", "gmtime", "strftime", "ctime", "asctime", "generate_time_safe"),
+        *("process_time", "process_time_ns", "thread_time", "thread_time_ns", "clock_gettime"),
+        *("clock_gettime_ns", "get_native_id", "getpgrp", "getpgid"),
         *("signal", "setitimer", "alarm", "fork", "fork_exec", "posix_spawn", "system"),
     }
 )
@@ -59,7 +64,7 @@ class LoadWatch:
             or sys.modules.keys() & _HIDE_GENERATORS
             or randomness.branches != self._branches
             or not randomness.are_as_seeded()
-            or any(_is_own_generator(item, shared) for item in gc.get_objects())
+            or any(isinstance(x, mmap) or _is_own_generator(x, shared) for x in gc.get_objects())
         )
 
 

@@ -143,6 +143,9 @@ def test_kept_work_of_a_fork_depends_on_what_the_template_read(rig):
         "import uuid; uuid.uuid4()",
         "os.path.abspath('work')",
         "open('made', 'w').close()",
+        "import mmap; sys.kept = mmap.mmap(-1, 8)",
+        "time.strftime('%H:%M:%S')",
+        "time.process_time()",
     ],
 )
 def test_a_load_that_forks_would_share_wrongly_is_repeated(rig, more):
