@@ -4,9 +4,11 @@ import io
 import json
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tarfile
+from contextlib import closing
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -102,6 +104,9 @@ def test_all_that_the_release_stored_opens(stored):
     shim = [stored / "hadoop/bin/hadoop", "fs", "-cat", "/words"]
     assert subprocess.check_output(shim, env=commandline.environment()) == FILES["/words"]
     stop_cluster(folder)
+    [database] = folder.rglob("jobtracker.db")
+    with closing(sqlite3.connect(database)) as upgraded:  # The release refuses all above 1.
+        assert upgraded.execute("PRAGMA user_version").fetchone() == (2,)
 
     replay = re.search(r"howdah replay (\S+)", (stored / "report").read_text())[1]
     session = commandline.howdah("replay", replay, stdin="p line\nq\n", code=1)

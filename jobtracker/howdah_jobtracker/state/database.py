@@ -72,7 +72,10 @@ MIGRATIONS = [
         split_bytes, unsplittable, hot_key_records
     );
     CREATE TABLE trackers (node TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID
-    """
+    """,
+    # The packed rows gained fields, such as where a map must start. Earlier rows get the defaults,
+    # but an earlier howdah would drop those fields and go on.
+    "",
 ]
 # Deleting more at once would hold up the commits that heartbeats wait for.
 ROWS_PER_PRUNING = 5000
