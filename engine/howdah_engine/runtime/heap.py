@@ -4,6 +4,7 @@ import ctypes
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import pyarrow as pa
 
@@ -29,6 +30,7 @@ def tuned_for(budget: Budget) -> Iterator[None]:
         pa.set_memory_pool(pool)
 
 
+@cache
 def _reuse_freed_memory() -> None:
     """glibc gives NumPy's temporary arrays back at once, and faulting them in again costs 10%."""
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
