@@ -32,6 +32,7 @@ from howdah_tasktracker.process.job_setup import JobSetup
 from howdah_tasktracker.process.process_tree import descendants
 from howdah_tasktracker.process.processes import Processes
 from howdah_tasktracker.process.supervisor import RunningAttempt
+from howdah_tasktracker.process.templates import TemplateRoom, Templates
 from howdah_tasktracker.protocol import CacheAccess, Orders
 
 log = logging.getLogger(__name__)
@@ -101,6 +102,7 @@ class Incarnation:
         self._core = TaskTrackerCore(identity)
         self._processes = processes
         self._gpus = gpus
+        self._template_room = TemplateRoom(identity.map_slots + identity.reduce_slots)
         self._logs = logs
         self._reserve = reserve
         self._uncleared: dict[RunningAttempt, asyncio.Task[None]] = {}  # Until their files go.
@@ -194,8 +196,9 @@ class Incarnation:
         job = self.job_folder(job_id)
         if job_id not in self._setups:
             open_package = partial(self._open_package, assignment)
+            templates = Templates(self._template_room)
             self._setups[job_id] = JobSetup(
-                job, self._config, self._processes, self._gpus, open_package
+                job, self._config, self._processes, self._gpus, templates, open_package
             )
         if assignment.resuming and assignment.resuming.resume and self._config.namenode:
             self._resuming.add(job_id)

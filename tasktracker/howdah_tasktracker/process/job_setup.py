@@ -40,10 +40,11 @@ class JobSetup:
         config: DaemonConfig,
         processes: Processes,
         gpus: Gpus,
+        templates: Templates,
         open_package: Callable[[], BinaryIO],
     ) -> None:
         self.waiting_for = ""  # It is set while libraries are resolved or installed.
-        self.templates = Templates()
+        self.templates = templates
         self._job = job
         self._config = config
         self._processes = processes

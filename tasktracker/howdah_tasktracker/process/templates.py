@@ -16,9 +16,25 @@ from howdah_tasktracker.protocol import Orders, Report
 MIN_TASKS_LEFT = 6  # A template is one more load, and the attempts that start meanwhile gain none.
 
 
+class TemplateRoom:
+    """A template holds as much memory as an attempt, so a node has at most one for each slot."""
+
+    def __init__(self, slots: int) -> None:
+        self._slots = slots
+        self._living: list[AttemptProcess] = []
+
+    def admit(self, fork: Callable[[], AttemptProcess]) -> AttemptProcess | None:
+        self._living = [process for process in self._living if not process.ended.is_set()]
+        if len(self._living) >= self._slots:
+            return None
+        self._living.append(process := fork())
+        return process
+
+
 class Templates:
-    def __init__(self) -> None:
+    def __init__(self, room: TemplateRoom) -> None:
         self.is_worthwhile = False
+        self._room = room
         # The keys are sides. One template serves both, unless they may have different variables.
         self._started: dict[str, AttemptProcess] = {}
         self._ready: dict[str, Processes] = {}
@@ -35,8 +51,8 @@ class Templates:
                 return self._ready[side].take()
         tasks = assignment.maps if assignment.kind is Kind.MAP else assignment.reducers
         is_due = self.is_worthwhile and tasks - assignment.index > MIN_TASKS_LEFT
-        if is_due and side not in self._started:
-            process = self._started[side] = fork()
+        if is_due and side not in self._started and (process := self._room.admit(fork)):
+            self._started[side] = process
             process.on_report = partial(self._on_report, side)
             own = assignment.model_copy(update={"attempt_id": f"template-{side}"})
             changes = {"assignment": own, "is_for_template": True, "token": None, "cache": None}

@@ -15,10 +15,11 @@ import howdah
 from howdah import Job, task
 from howdah.launch.embedded import EmbeddedCluster
 from howdah_jobtracker.client import JobClient
-from tests.gates import wait_until_gone
+from tests.gates import wait_until, wait_until_gone
 
 MAPS = 8
-ONE_SLOT = {"mapreduce.tasktracker.map.tasks.maximum": 1, "mapreduce.map.speculative": False}
+ONE_SLOT = {f"mapreduce.tasktracker.{kind}.tasks.maximum": 1 for kind in ("map", "reduce")}
+ONE_SLOT["mapreduce.map.speculative"] = False
 # The client's copy of a module wins, so what a task's own load did is kept outside its globals.
 MODULE = """
 import os, random, sys, time
@@ -67,12 +68,12 @@ class Rig:
     def __init__(self, address, cluster, folder):
         self.address, self.cluster, self.folder = address, cluster, folder
 
-    def job(self, more="", also=lambda: None):
+    def job(self, more="", also=lambda: None, **options):
         name = f"slow_module_{next(_numbers)}"
         (self.folder / f"{name}.py").write_text(MODULE.format(more=textwrap.indent(more, "    ")))
         module = __import__(name)
         conf = {"mapreduce.input.fileinputformat.split.maxsize": 3}
-        return Job(mapper=lambda _: (also(), look(module)), conf=conf)
+        return Job(mapper=lambda _: (also(), look(module)), conf=conf, **options)
 
     def submit(self, job, **options):
         return self.cluster.submit(job, str(self.folder / "in"), self.cluster.temp(), **options)
@@ -151,6 +152,28 @@ def test_kept_work_of_a_fork_depends_on_what_the_template_read(rig):
 def test_a_load_that_forks_would_share_wrongly_is_repeated(rig, more):
     pairs = list(rig.submit(rig.job(more)).wait())
     assert column(pairs, "loaded by") == column(pairs, "pid")
+
+
+def test_a_node_holds_no_more_templates_than_it_has_slots(rig):
+    go = rig.folder / "go"
+
+    def held_up(key, values):
+        while not go.exists():
+            time.sleep(0.005)
+        yield key, len({facts["loaded by"] for facts in values})
+
+    waiting = []
+    for _ in range(2):
+        waiting.append(rig.submit(rig.job(reducer=held_up, reducers=1)))
+        wait_until(lambda: waiting[-1].status().maps_done == MAPS)
+    third = rig.job()
+    slow = third.mapper
+    third.mapper = lambda _: (slow and None, os.path.exists("../../template-both"))
+    try:
+        assert list(rig.submit(third).wait()) == [(None, False)] * MAPS
+    finally:
+        go.touch()
+    assert [list(handle.wait()) for handle in waiting] == [[(None, 2)]] * 2
 
 
 def test_a_job_outlives_its_template(rig):
