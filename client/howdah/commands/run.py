@@ -156,7 +156,7 @@ def run(
             until_connected.pop_all()
         try:
             if driver:
-                _drive(driver, cluster, args or [])
+                drive(driver, cluster, args or [])
                 return
             the_job = job_of(source.module, job)
             if len(args or []) < 1 + the_job.input_format.reads_files:
@@ -201,7 +201,7 @@ def _check_detachable(backend: Backend, is_driver: bool, paths: list[str]) -> No
         )
 
 
-def _drive(driver: Callable[..., Any], cluster: "Cluster", args: list[str]) -> None:
+def drive(driver: Callable[..., Any], cluster: "Cluster", args: list[str]) -> None:
     if iscoroutinefunction(driver) or isgeneratorfunction(driver):
         raise UsageError("main(cluster, args) must be a plain function, with no async or yield.")
     try:

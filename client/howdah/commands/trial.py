@@ -23,14 +23,19 @@ EXAMPLES = """\b
 Examples:
   howdah try wordcount.py books/
   howdah try pipeline.py logs/ --job by_page
+  howdah try --main pipeline.py logs/ users.csv out/
 """
 
 
 def try_job(
     job: run.JobFile,
-    inputs: Annotated[
-        list[str] | None, typer.Argument(metavar="IN...", help="The inputs. There is no output.")
+    args: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="IN...", help="The inputs, or with --main, a driver's arguments."),
     ] = None,
+    main: Annotated[
+        bool, typer.Option("--main", help="Call a driver's main, and try each job that it runs.")
+    ] = False,
     name: Annotated[
         str | None,
         typer.Option("--job", metavar="NAME", help="Which of a driver's top-level jobs to try."),
@@ -44,26 +49,41 @@ def try_job(
     define: run.Defines = None,
 ) -> None:
     """Run a job on a sample from all over its input, check it, and forecast the whole job."""
+    if main and name is not None:
+        raise UsageError(
+            "--main tries all of a driver's jobs, and --job one. Pass only one of them."
+        )
     conf = run.conf_of(define, reducers, split_size)
     params = dict(split_assignment(text, "--param") for text in param or [])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     faulthandler.enable(sys.__stderr__ or sys.stderr)  # A crash in the job ends this very process.
     with loading():
         from howdah.session.cluster import Overrides
+        from howdah.trial.cluster import TryingCluster
         from howdah.trial.session import TrialSession
+        from howdah_engine.jobcode.job_file import driver_of
         from howdah_engine.packaging.source import open_source
 
     with ExitStack() as stack:
-        session = TrialSession(inputs or [], conf)
+        session = TrialSession(args or [], conf)
         stack.callback(session.close, kill_jobs=True)
         take_libraries = partial(session.libraries.give_every_job, requirements or [])
         source = stack.enter_context(open_source(examples.resolve(job), take_libraries))
         overrides = Overrides(conf, params, file or [], archive or [])
+        cluster, driver = TryingCluster(session, overrides, source), driver_of(source.module)
+        if main and not driver:
+            raise UsageError(f"{job} has no main(cluster, args). Leave out --main.")
         try:
-            is_sound = session.try_job(_chosen(source.module, job, name), overrides, source)
+            if main and driver:
+                run.drive(driver, cluster, args or [])
+            else:
+                cluster.run(_chosen(source.module, job, name), args, session.scratch_path("output"))
         except PathNotFound as error:
             raise UsageError(str(error)) from None
-    if not is_sound:
+        except SystemExit as exit:
+            if exit.code:
+                raise
+    if not cluster.is_sound:
         raise typer.Exit(1)
 
 
@@ -78,6 +98,9 @@ def _chosen(module: ModuleType, typed: str, name: str | None) -> "Job":
         return jobs[name]
     problem = f"{typed} has no job {name!r} at its top level."
     if name is None:
-        problem = f"{typed} is a driver. A trial never calls its main(), which may write files."
-    advice = f"Name one of its jobs with --job: {', '.join(jobs)}."
-    raise UsageError(f"{problem} {advice if jobs else 'Define a Job at its top level, for --job.'}")
+        problem = (
+            f"{typed} is a driver, and its main() may write files of its own. To call it all the "
+            "same, and try each job that it runs, add --main and give it its usual arguments."
+        )
+    advice = f" To try one job alone, name it with --job: {', '.join(jobs)}."
+    raise UsageError(problem + advice * bool(jobs))

@@ -108,11 +108,27 @@ class Cluster:
             raise UsageError(f"Expected a Job, not {job!r:.100}. Write: Job(mapper=..., ...)")
         if not isinstance(output, str | os.PathLike):
             raise UsageError(f"The output is a path or cluster.temp(), not {output!r:.100}.")
-        overrides = self._overrides
         sources = list(map(self._stored, sources_of(input, job)))
+        job = replace(job, name=job.name or self._default_name(job))
+        try:
+            return self._submit(job, sources, output, overwrite, resume)
+        except PathNotFound as error:
+            if self._session.keeper.has_one_job or not isinstance(input, list):
+                raise
+            advice = "If the list holds records, not paths, write howdah.Records(items)."
+            raise PathNotFound(f"{error} {advice}") from None
+
+    def _submit(
+        self,
+        job: Job,
+        sources: list[Source],
+        output: str | os.PathLike[str],
+        overwrite: Overwrite,
+        resume: bool | None,
+    ) -> JobHandle:
+        overrides = self._overrides
         job = replace(
             job,
-            name=job.name or self._default_name(job),
             output_format=Pairs() if isinstance(output, Temp) else job.output_format,
             files=[*job.files, *overrides.files],
             archives=[*job.archives, *overrides.archives],
@@ -135,13 +151,7 @@ class Cluster:
             is_temporary=isinstance(output, Temp),
             advice=self._advice(sources, job, conf),
         )
-        try:
-            handle = self._session.submit(submission)
-        except PathNotFound as error:
-            if self._session.keeper.has_one_job or not isinstance(input, list):
-                raise
-            advice = "If the list holds records, not paths, write howdah.Records(items)."
-            raise PathNotFound(f"{error} {advice}") from None
+        handle = self._session.submit(submission)
         if type(job.output_format) is Text:
             self._text_outputs.add(self._session.locate(output, conf).path)
         return handle

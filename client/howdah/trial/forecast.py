@@ -15,18 +15,28 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from howdah.trial.runs import Map, Run
+from howdah.trial.runs import Map, Run, record_s, records_in
 from howdah.trial.trying import Trial
+from howdah_common.conf.properties import Conf
 from howdah_engine.protocol.counters import Counter
+from howdah_engine.protocol.settings import ProcessSettings
+from howdah_jobtracker.settings import JobSettings
 
 _START_S = 0.4  # Starting, planning and committing a job take about this long.
 _TASK_S = 0.01
+_SHUFFLED = Counter.MAP_OUTPUT_MATERIALIZED_BYTES
 _LEAST_REPEATS = 10  # Fewer keys than this that repeat say nothing about the rest.
 
 
 class Slots(NamedTuple):
     maps: int
     reduces: int
+
+    def within_limits(self, conf: Conf) -> "Slots":
+        """Those that a job with these properties may use at once."""
+        settings = JobSettings.from_conf(conf)
+        limits = zip(self, (settings.running_maps, settings.running_reduces), strict=True)
+        return Slots(*(min(slots, limit) if limit > 0 else slots for slots, limit in limits))
 
 
 @dataclass(frozen=True)
@@ -91,31 +101,36 @@ class KeyCounts:
         return self.distinct + unseen
 
 
-def forecast(
-    trial: Trial, keys: KeyCounts, scale: float, maps: int, reducers: int, slots: Slots
-) -> Forecast:
-    """`scale` is how many times the sample the input is, and `keys` are the sample's."""
-    run, smaller = trial.sample, trial.smaller
-    shuffle_scale = output_scale = scale
+def forecast(trial: Trial, keys: KeyCounts, reducers: int, slots: Slots) -> Forecast:
+    """`keys` are those of the sample's `sampled` maps."""
+    run, smaller, maps = trial.sample, trial.smaller, len(trial.plan.splits)
+    shuffle_scale = output_scale = scale = trial.scale(run.sampled)
+    shuffle_bytes = trial.in_all(_SHUFFLED)
     if keys.pairs:
-        fewer = keys if smaller is run else KeyCounts(list(smaller.maps.values()))
+        fewer = keys if smaller is run else KeyCounts(smaller.sampled)
         pairs = fewer.pairs, keys.pairs, keys.pairs * scale
         distinct = fewer.distinct, keys.distinct, keys.distinct_at(scale)
         output_scale = _growth(trial, Counter.BYTES_WRITTEN, distinct, pairs)
         if run.counters[Counter.COMBINE_INPUT_RECORDS]:  # Each map then sends each key once.
             sent = _sent(smaller, fewer), _sent(run, keys), maps * keys.distinct_at(scale / maps)
-            shuffle_scale = _growth(trial, Counter.MAP_OUTPUT_MATERIALIZED_BYTES, sent, pairs)
+            shuffle_bytes = run.counters[_SHUFFLED] * _growth(trial, _SHUFFLED, sent, pairs)
+        shuffle_scale = shuffle_bytes / (run.counters[_SHUFFLED] or 1)
 
     setup_s = min(
-        each.setup_s - sum(each.batch_records[:1]) * run.record_s for each in run.maps.values()
+        each.setup_s - sum(each.batch_records[:1]) * record_s(run.maps_of(each.input))
+        for each in run.maps.values()
     )
-    map_s = maps * (_TASK_S + max(0, setup_s)) + trial.record_s * run.records * scale
+    is_reused = ProcessSettings.from_conf(trial.plan.conf).reuse
+    map_s = maps * _TASK_S + max(0, setup_s) * (min(maps, slots.maps) if is_reused else maps)
+    for input in trial.places:
+        own = run.maps_of(input)
+        map_s += trial.record_s(input) * records_in(own) * trial.scale(own)
     map_s += shuffle_scale * sum(each.sorting_s for each in run.maps.values())
     # A reduce's time goes into taking values and into writing results, in unknown shares.
     reduce_s = reducers * _TASK_S + run.reducing_s * (shuffle_scale + output_scale) / 2
     return Forecast(
         _START_S + map_s / min(maps, slots.maps) + reduce_s / max(1, min(reducers, slots.reduces)),
-        run.counters[Counter.MAP_OUTPUT_MATERIALIZED_BYTES] * shuffle_scale,
+        shuffle_bytes,
         run.counters[Counter.BYTES_WRITTEN] * output_scale,
     )
 

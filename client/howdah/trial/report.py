@@ -14,10 +14,8 @@ from howdah.trial.trying import Trial
 from howdah_common.durations import format_duration
 from howdah_common.sizes import format_size
 from howdah_engine.job import Job
-from howdah_engine.plan.places import Places
 from howdah_engine.protocol.counters import Counter, is_standard
 from howdah_engine.protocol.errors import show
-from howdah_engine.protocol.messages import Plan
 
 SHOWN_LINES = 10
 _WHY_PYTHON = re.compile(r"howdah: the (\w+) runs in Python\. (.*)\n")
@@ -28,18 +26,9 @@ _COMPILED = {"mapper": Counter.COMPILED_MAPS, "reducer": Counter.COMPILED_REDUCE
 class Report:
     job: Job
     trial: Trial
-    plan: Plan
-    places: Places
     reducers: int
     slots: Slots
-
-    @property
-    def scale(self) -> float:
-        return (
-            1
-            if self.trial.sample.is_whole
-            else self.places.records / max(1, self.trial.sample.records)
-        )
+    follows_a_sample: bool = False  # It has read what an earlier job made of a sample.
 
     def problems(self) -> Iterator[str]:
         """What would fail the whole job, or make its answer wrong."""
@@ -49,10 +38,9 @@ class Report:
                 "A combiner runs any number of times, on any part of a key's values, so the "
                 "reducer must give the same either way."
             )
-        skipped = self.trial.sample.counters[Counter.SKIPPED_RECORDS]
-        if skipped * self.scale > self.job.skip_bad_records:
+        if (skipped := self.trial.in_all(Counter.SKIPPED_RECORDS)) > self.job.skip_bad_records:
             yield (
-                f"At the sample's rate, about {skipped * self.scale:,.0f} records are bad, which "
+                f"At the sample's rate, about {skipped:,.0f} records are bad, which "
                 f"is more than skip_bad_records={self.job.skip_bad_records} allows."
             )
 
@@ -62,23 +50,26 @@ class Report:
         rows = rows_of_pairs([key for key, _ in results], [value for _, value in results])
         yield from _section("First results", text_table(rows) if rows else ["There are none."])
         yield from prints(run)
-        yield f"Tried {self.plan.name} on {self._amount()}"
+        yield f"Tried {self.trial.plan.name} on {self._amount()}"
         rows_of_findings = [*self._findings(), *(("Problem", text) for text in self.problems())]
         yield from (f"  {label:<8} {text}" for label, text in rows_of_findings)
 
     def _amount(self) -> str:
         records = plural(self.trial.sample.records, "record")
-        size = format_size(sum(split.size_bytes for split in self.plan.splits))
+        size = format_size(sum(split.size_bytes for split in self.trial.plan.splits))
+        if self.follows_a_sample:
+            return f"{records}, from what an earlier job made of its sample"
         if self.trial.sample.is_whole:
             return f"all of its input: {records}"
-        places = plural(min(len(self.places.spread), self.trial.sample.records), "place")
+        count = sum(len(places.spread) for places in self.trial.places.values())
+        places = plural(min(count, self.trial.sample.records), "place")
         of = f"in {size}" if self.job.input_format.reads_files else "of its input"
         return f"{records}, from {places} {of}"
 
     def _findings(self) -> Iterator[tuple[str, str]]:
         trial, counters = self.trial, self.trial.sample.counters
-        keys = KeyCounts(list(trial.sample.maps.values()))
-        if trial.sample.records:
+        keys = KeyCounts(trial.sample.sampled)
+        if trial.sample.records and not self.follows_a_sample:
             yield from self._forecast(keys)
         yield from self._hot_key(keys)
         if trial.mapper_change:
@@ -94,29 +85,37 @@ class Report:
         for name in sorted(name for name in counters if not is_standard(name)):
             yield "Counted", f"{name} = {counters[name]:,}"
         yield from (("Warning", warning) for warning in trial.sample.warnings)
-        if any(split.unsplittable for split in self.plan.splits):
+        if any(split.unsplittable for split in self.trial.plan.splits):
             yield "Warning", "Large files that cannot be cut were sampled only at their starts."
 
     def _compiling(self) -> Iterator[tuple[str, str]]:
         for role in ("mapper", "combiner", "reducer"):
             run = self.trial.pace if role == "mapper" else self.trial.sample
-            reasons = dict(_WHY_PYTHON.findall(run.printed.getvalue()))
-            if role in reasons:
-                yield "Python", f"The {role} runs in Python. {reasons[role]}"
-            elif run.counters[_COMPILED.get(role, "")]:
+            found = _WHY_PYTHON.findall(run.printed.getvalue())
+            reasons = list(dict.fromkeys(reason for whose, reason in found if whose == role))
+            for reason in reasons[-len(self.trial.places) :]:  # Each input may have its own mapper.
+                yield "Python", f"The {role} runs in Python. {reason}"
+            if not reasons and run.counters[_COMPILED.get(role, "")]:
                 yield "Compiled", f"The {role} runs as column operations."
 
     def _forecast(self, keys: KeyCounts) -> Iterator[tuple[str, str]]:
-        if not all(place.is_counted for place in self.places.spread):
+        trial = self.trial
+        if not all(place.is_counted for own in trial.places.values() for place in own.spread):
             yield "Forecast", "none, since only reading all of this input would tell its size"
             return
-        maps = len(self.plan.splits)
-        whole = forecast(self.trial, keys, self.scale, maps, self.reducers, self.slots)
+        maps, slots = len(trial.plan.splits), self.slots.within_limits(trial.plan.conf)
+        whole = forecast(trial, keys, self.reducers, slots)
         tasks = f"{plural(maps, 'map')} and {plural(self.reducers, 'reduce')}"
         took = format_duration(1000 * whole.seconds)
-        yield "Time", f"about {took}, for {tasks} on {plural(self.slots.maps, 'slot')}"
+        yield "Time", f"about {took}, for {tasks} on {plural(slots.maps, 'slot')}"
         yield "Shuffle", f"about {format_size(whole.shuffle_bytes)}" if self.reducers else "none"
-        yield "Output", f"about {format_size(whole.output_bytes)}"
+        if trial.is_join and sum(not each.is_whole for each in trial.sample.maps.values()) > 1:
+            yield (
+                "Output",
+                "unknown, since the sample of a join of large inputs misses most partners",
+            )
+        else:
+            yield "Output", f"about {format_size(whole.output_bytes)}"
 
     def _hot_key(self, keys: KeyCounts) -> Iterator[tuple[str, str]]:
         """A key is hot if it has well over a reduce's share, and stands out from the others."""

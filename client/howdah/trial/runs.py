@@ -1,25 +1,29 @@
 """Runs a job on a sample, as `--local` runs it on everything, and notes what its attempts do.
 
 The job is planned once, for its whole input. Each run then gets that plan with only a few maps,
-which read the sample in place of their splits.
+which read the sample in place of their splits. An *input* is here all the paths that have one
+format, mapper and name. Each has its own places, and its own maps.
 """
 
 import io
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from time import perf_counter
 from typing import Any
 
 from howdah.address import Address
 from howdah.launch.inline import InlineCluster
+from howdah.session.handle import JobHandle
 from howdah_common.conf.properties import Conf
 from howdah_engine.attempt.map_task import format_for
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch, Column
 from howdah_engine.plan.places import LEAST_BATCH_BYTES, Places, Take, find_places, taken
-from howdah_engine.protocol.messages import Assignment, Kind, Manifest, Outcome, Plan
+from howdah_engine.plan.splits import read_split
+from howdah_engine.protocol.messages import Assignment, Kind, Manifest, Outcome, Plan, Split
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.host import Host
 
@@ -29,7 +33,11 @@ class Map:
     """What one map of a run did. Its first batch counts as setting up, as it may load a model."""
 
     pairs: list[tuple[int, PairBatch]] = field(default_factory=list)  # With the batch they are of.
+    input: int = 0
+    is_whole: bool = False  # It has read all of its input, or its part of all.
     batch_records: list[int] = field(default_factory=list)
+    counters: Counter[str] = field(default_factory=Counter)
+    most_reading_s: float = 0.0  # To take a few records, a format may have to decode very many.
     setup_s: float = 0.0
     reading_s: float = 0.0
     mapping_s: float = 0.0
@@ -38,10 +46,10 @@ class Map:
 
 @dataclass
 class Run:
-    """One run of the job. `sample` gives what a map is to read, from that map's number."""
+    """One run of the job. `sample` gives what a map is to read, from its number in its input."""
 
-    sample: Callable[[Places, int], Iterable[Take]]
-    map_count: int = 1
+    sample: Callable[[Places, int, Map], Iterable[Take]]
+    map_count: int = 1  # For each input.
     reducers: int = 1  # The most that it has.
     conf: Conf = field(default_factory=dict)
     only_maps: bool = False
@@ -49,14 +57,14 @@ class Run:
     maps: dict[int, Map] = field(default_factory=dict)
     output: dict[tuple[str, int], list[tuple[Column, Column]]] = field(default_factory=dict)
     reducing_s: float = 0.0
-    most_reading_s: float = 0.0  # To take a few records, a format may have to decode very many.
+    handle: JobHandle | None = None
     printed: io.StringIO = field(default_factory=io.StringIO)
     counters: Counter[str] = field(default_factory=Counter)
     warnings: list[str] = field(default_factory=list)
 
     @property
     def records(self) -> int:
-        return sum(sum(each.batch_records) for each in self.maps.values())
+        return records_in(self.maps.values())
 
     @property
     def pairs(self) -> list[PairBatch]:
@@ -67,22 +75,41 @@ class Run:
         return [columns for task in sorted(self.output) for columns in self.output[task]]
 
     @property
-    def record_s(self) -> float:
-        """The time that reading and mapping one record takes."""
-        maps = self.maps.values()
-        records = max(1, sum(sum(each.batch_records[1:]) for each in maps))
-        reading_s = min(self.most_reading_s, sum(each.reading_s for each in maps) / records)
-        return reading_s + sum(each.mapping_s for each in maps) / records
+    def sampled(self) -> list[Map]:
+        """The maps whose figures stand for more. A join may read its small inputs whole."""
+        return [each for each in self.maps.values() if self.is_whole or not each.is_whole]
+
+    def maps_of(self, input: int) -> list[Map]:
+        return [each for each in self.maps.values() if each.input == input]
 
 
-class TrialCluster(InlineCluster):
+def records_in(maps: Iterable[Map]) -> int:
+    return sum(sum(each.batch_records) for each in maps)
+
+
+def record_s(maps: Sequence[Map]) -> float:
+    """The time that reading and mapping one record takes."""
+    records = max(1, sum(sum(each.batch_records[1:]) for each in maps))
+    most_reading_s = max((each.most_reading_s for each in maps), default=0)
+    reading_s = min(most_reading_s, sum(each.reading_s for each in maps) / records)
+    return reading_s + sum(each.mapping_s for each in maps) / records
+
+
+class TrialBackend(InlineCluster):
     task_conf: Conf = {}  # Its tasks compile, as the whole job's will.
 
     def __init__(self, store: Address | None, conf: Conf) -> None:
         super().__init__(store, conf)
+        self.readers: Sequence[
+            Hashable
+        ] = ()  # The job's paths that are read alike have equal ones.
+        self.start_trial()
+
+    def start_trial(self) -> None:
         self.plan: Plan | None = None  # It is the whole job's.
-        self.places: Places | None = None
-        self.run = Run(lambda places, number: ())
+        self.splits: list[list[Split]] = []  # These are by input.
+        self.places: dict[int, Places] = {}
+        self.run = Run(lambda *_: ())
 
     def run_attempt(self, assignment: Assignment, host: Host) -> Outcome:
         run = self.run
@@ -93,7 +120,7 @@ class TrialCluster(InlineCluster):
         observer = _Observer(self, assignment)
         with redirect_stdout(run.printed), redirect_stderr(run.printed):
             outcome = super().run_attempt(assignment, replace(host, trial=observer))
-        observer.finish()
+        observer.finish(outcome)
         # No map goes on where another has stopped, so none can have overrun its split.
         return outcome.model_copy(update={"overrun_bytes": 0})
 
@@ -104,33 +131,41 @@ class TrialCluster(InlineCluster):
             if not outcome.plan:
                 return outcome
             self.plan = outcome.plan
+            inputs = groupby(self.plan.splits, lambda split: self.readers[_path_number(split)])
+            self.splits = [list(own) for _, own in inputs]
         plan, run = self.plan, self.run
         changes = {
-            "splits": plan.splits[:1] * run.map_count,
+            "splits": [own[0] for own in self.splits for _ in range(run.map_count)],
             "reducers": min(plan.reducers, run.reducers),
             "conf": plan.conf | run.conf,
         }
         return Outcome(plan=plan.model_copy(update=changes))
 
 
+def _path_number(split: Split) -> int:
+    return read_split(split)[0][0]
+
+
 class _Observer:
     """Stands by one attempt. What it notes replaces what an earlier attempt of the task did."""
 
-    def __init__(self, cluster: TrialCluster, assignment: Assignment) -> None:
-        self._cluster, self._run, self._index = cluster, cluster.run, assignment.index
+    def __init__(self, backend: TrialBackend, assignment: Assignment) -> None:
+        self._backend, self._run = backend, backend.run
+        input, self._number = divmod(assignment.index, self._run.map_count)
         self._is_map = assignment.kind is Kind.MAP
-        self._map, self._since = Map(), perf_counter()
+        self._map, self._since = Map(input=input), perf_counter()
         self._written = self._run.output[assignment.kind, assignment.index] = []
         if self._is_map:
             self._run.maps[assignment.index] = self._map
 
     def batches(self, context: Context) -> Iterator[Batch]:
-        cluster, fs, own = self._cluster, context.host.fs, self._map
-        assert cluster.plan
-        format, stats = format_for(context, 0), context.input.stats
-        cluster.places = cluster.places or find_places(fs, format, cluster.plan.splits)
-        self._run.most_reading_s = cluster.places.reading_s
-        for take in self._run.sample(cluster.places, self._index):
+        fs, own, found = context.host.fs, self._map, self._backend.places
+        splits = self._backend.splits[own.input]
+        format, stats = format_for(context, _path_number(splits[0])), context.input.stats
+        if own.input not in found:
+            found[own.input] = find_places(fs, format, splits)
+        own.most_reading_s = found[own.input].reading_s
+        for take in self._run.sample(found[own.input], self._number, own):
             size_bytes = context.budget.batch_bytes
             if take.stop is not None:  # What is read but not taken would count as mapping.
                 wanted = max(
@@ -157,8 +192,9 @@ class _Observer:
     def wrote(self, keys: Column, values: Column) -> None:
         self._written.append((keys[:], values[:]))
 
-    def finish(self) -> None:
+    def finish(self, outcome: Outcome) -> None:
         if self._is_map:
+            self._map.counters.update(outcome.counters)
             self._map.sorting_s = self._lap()
         else:
             self._run.reducing_s += self._lap()

@@ -1,37 +1,23 @@
-"""A trial from start to end: where it reads, the runs that it makes, and what it prints."""
+"""A trial's session: where its paths lie, and the slots that the whole job would have."""
 
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
-
-from howdah.address import Address, find_cluster
+from howdah.address import find_cluster
 from howdah.paths import FILE_PREFIX
-from howdah.session.cluster import Cluster, Overrides
-from howdah.session.handle import Watcher
-from howdah.session.report import JobFailed, printable
-from howdah.session.submitter import Session
+from howdah.session.handle import JobHandle, Watcher
+from howdah.session.submitter import Session, Submission
 from howdah.trial.forecast import Slots
-from howdah.trial.report import Report, prints
-from howdah.trial.runs import TrialCluster
-from howdah.trial.trying import Runner
+from howdah.trial.runs import TrialBackend
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
-from howdah_engine.job import Job
-from howdah_engine.packaging.source import JobSource
-from howdah_engine.plan.places import Places
-from howdah_engine.plan.planning import default_reducers
-from howdah_engine.protocol.messages import Kind
-from howdah_engine.protocol.settings import EngineSettings
+from howdah_common.fs.store_paths import STORE_PREFIX
+from howdah_common.fs.urls import is_url
 from howdah_jobtracker.resources import JobStatus
 from howdah_tasktracker.settings import TaskTrackerSettings, core_count
-
-_REDUCES = "mapreduce.job.reduces"
 
 
 class _KeepsWarnings(Watcher):
     """Each run would repeat a job's warnings, so they are kept for the report."""
 
-    def __init__(self, trials: TrialCluster) -> None:
+    def __init__(self, trials: TrialBackend) -> None:
         super().__init__()
         self._trials = trials
 
@@ -42,53 +28,31 @@ class _KeepsWarnings(Watcher):
 class TrialSession(Session):
     saves_replays = False  # A trial writes nothing.
 
-    def __init__(self, inputs: list[str], conf: Conf) -> None:
-        self._inputs, self._cluster_address = inputs, find_cluster()
-        is_local = [bool(FILE_PREFIX.match(path)) for path in inputs]
-        if self._cluster_address and any(is_local) and not all(is_local):
-            raise UsageError("With a cluster set, try file:// inputs apart from the others.")
+    def __init__(self, args: list[str], conf: Conf) -> None:
+        self._cluster_address = find_cluster()
         # A job on a cluster would copy all of its local input into the block store.
-        self._trials = TrialCluster(None if all(is_local) else self._cluster_address, conf)
-        super().__init__(self._trials, conf, _KeepsWarnings(self._trials))
+        is_local = any(map(FILE_PREFIX.match, args))
+        self.trials = TrialBackend(None if is_local else self._cluster_address, conf)
+        super().__init__(self.trials, conf, _KeepsWarnings(self.trials))
         self.keeper.has_one_job = True
 
-    def try_job(self, job: Job, overrides: Overrides, source: JobSource) -> bool:
-        """Print the report, and return whether the job is sound. A failure is raised."""
-        own = {_REDUCES: str(job.reducers)} if job.reducers else {}
-        reducers = EngineSettings.from_conf({**job.conf, **own, **overrides.conf}).reducers
-        if job.total_order and reducers != 0:  # To find its ranges, the plan would map much more.
-            overrides = replace(overrides, conf=overrides.conf | {_REDUCES: "1"})
-        cluster, trials = Cluster(self, overrides, source), self._trials
+    def submit(self, submission: Submission) -> JobHandle:
+        for typed in filter(None, submission.inputs) if self._cluster_address else ():
+            is_anywhere = is_url(typed) and not STORE_PREFIX.match(typed)
+            is_anywhere |= self.has_scratch and typed.startswith(self._scratch_folder)
+            if self.has_store if FILE_PREFIX.match(typed) else not (self.has_store or is_anywhere):
+                raise UsageError(
+                    "A trial reads either the block store, or the file:// paths among its "
+                    f"arguments, so it cannot read {typed}. Put all inputs in one of the two."
+                )
+        self.trials.readers = submission.readers
+        return super().submit(submission)
 
-        def run_job(job: Job) -> Counter[str]:
-            return cluster.run(job, self._inputs, self.scratch_path("output")).counters
-
-        try:
-            trial = Runner(trials, job, run_job).try_job()
-        except JobFailed as failed:
-            _print(prints(trials.run))
-            if (Kind.REDUCE, 0) in trials.run.output and not trials.run.is_whole:
-                failed.args = (f"{failed}\n\nA reducer gets only the sample's values of a key.",)
-            raise
-        plan = trials.plan
-        assert plan
-        size_bytes = sum(split.size_bytes for split in plan.splits)
-        reducers = (reducers or default_reducers(size_bytes)) if job.total_order else plan.reducers
-        slots = _slots(self._cluster_address, self.conf)
-        report = Report(job, trial, plan, trials.places or Places([], True), reducers, slots)
-        _print(report.lines())
-        return not any(report.problems())
-
-
-def _slots(address: Address | None, conf: Conf) -> Slots:
-    if address:
-        with address.asking() as client:
-            live = [tracker for tracker in client.trackers() if tracker.state == "live"]
-        return Slots(sum(t.map_slots for t in live) or 1, sum(t.reduce_slots for t in live) or 1)
-    settings = TaskTrackerSettings.from_conf(conf)
-    return Slots(settings.map_slots or core_count(), settings.reduce_slots or core_count())
-
-
-def _print(lines: Iterable[str]) -> None:
-    for line in lines:
-        print(printable(line), flush=True)
+    def slots(self) -> Slots:
+        if self._cluster_address:
+            with self._cluster_address.asking() as client:
+                live = [tracker for tracker in client.trackers() if tracker.state == "live"]
+            maps, reduces = sum(t.map_slots for t in live), sum(t.reduce_slots for t in live)
+            return Slots(maps or 1, reduces or 1)
+        settings = TaskTrackerSettings.from_conf(self.conf)
+        return Slots(settings.map_slots or core_count(), settings.reduce_slots or core_count())

@@ -73,7 +73,10 @@ class Places:
             self.spread[: min(ceil(records), most_places)], key=lambda place: place.number
         )
         share = records / (sum(place.records for place in chosen) or 1)
-        return [Take(place, 0, ceil(share * place.records)) for place in chosen]
+        takes = [Take(place, 0, ceil(share * place.records)) for place in chosen]
+        if len(takes) == 1 and (half := (takes[0].stop or 0) // 2):  # A first batch is not timed.
+            return [takes[0]._replace(stop=half), takes[0]._replace(start=half)]
+        return takes
 
     def everything(self) -> list[Take]:
         return [Take(place, 0, None) for place in sorted(self.spread, key=lambda p: p.number)]
