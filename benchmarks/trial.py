@@ -6,12 +6,17 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import howdah
 from benchmarks import inputs
 from benchmarks.harness import WORK, report, stopwatch, time_command, warm
+from benchmarks.jobs import named_join
+from benchmarks.joins import two_tables
+from howdah import Cluster, Result
 from howdah_common.sizes import parse_size
 
 TOPIC = "trial"
@@ -24,31 +29,38 @@ JOBS = {
     "dedupe": ("benchmarks.jobs", inputs.dedupe),
     "secondary_sort": ("benchmarks.jobs", inputs.secondary_sort),
 }
+COUNTERS = {"Shuffle": "MAP_OUTPUT_MATERIALIZED_BYTES", "Output": "BYTES_WRITTEN"}
 SECONDS = {"ms": 0.001, "s": 1, "min": 60}
 
 
-def forecast_of(job_file: str, source: Path) -> tuple[float, int, int]:
-    told = subprocess.check_output(["howdah", "try", job_file, source], text=True)
+def compare(name: str, arguments: list[str | Path], run: Callable[[Cluster], Result]) -> None:
+    told = subprocess.check_output(["howdah", "try", *arguments], text=True)
     rows = dict(re.findall(r"^  (Time|Shuffle|Output) +about ([^,\n]*)", told, re.M))
-    parts = re.findall(r"([\d.]+) (\w+)", rows["Time"])
-    seconds = sum(float(number) * SECONDS[unit] for number, unit in parts)
-    return seconds, parse_size(rows["Shuffle"]), parse_size(rows["Output"])
+    parts = re.findall(r"([\d.]+) (\w+)", rows.pop("Time"))
+    with stopwatch() as watch, howdah.connect() as cluster:
+        counters = run(cluster).counters
+    ratios = {"Time": sum(float(number) * SECONDS[unit] for number, unit in parts) / watch.seconds}
+    ratios |= {row: parse_size(size) / counters[COUNTERS[row]] for row, size in rows.items()}
+    for row, ratio in ratios.items():
+        report(TOPIC, f"{name}: {row.lower()}, forecast / actual", ratio, "x", "0.5 to 2")
 
 
-def compare(name: str, folder: Path) -> None:
+def compare_job(name: str, folder: Path) -> None:
     package, make_input = JOBS[name]
     module, source = import_module(f"{package}.{name}"), make_input()
     warm(source)
-    forecast = forecast_of(module.__file__, source)
-    with stopwatch() as watch, howdah.connect() as cluster:
-        counters = cluster.run(module.job, source, folder / "out").counters
-    actual = watch.seconds, counters["MAP_OUTPUT_MATERIALIZED_BYTES"], counters["BYTES_WRITTEN"]
-    for what, told, found in zip(("time", "shuffle", "output"), forecast, actual, strict=True):
-        report(TOPIC, f"{name}: {what}, forecast / actual", told / found, "x", "0.5 to 2")
+    compare(name, [module.__file__, source], lambda c: c.run(module.job, source, folder / "out"))
+
+
+def compare_named_join(folder: Path) -> None:
+    warm(source := two_tables())
+    args = ["key", source, folder / "out"]
+    run = partial(named_join.main, args=args)
+    compare("named_join", ["--main", named_join.__file__, *args], run)
 
 
 def time_on_10_gb(folder: Path) -> None:
-    """The input is links to a copy of one text, so it lies in the page cache."""
+    """The input is hard links to a copy of one text, so it lies in the page cache."""
     text = folder / "_text"
     text.write_bytes(min(inputs.text().iterdir()).read_bytes())
     for number in range(10**10 // text.stat().st_size + 1):
@@ -60,12 +72,13 @@ def time_on_10_gb(folder: Path) -> None:
 
 def main(names: list[str]) -> None:
     WORK.mkdir(parents=True, exist_ok=True)
-    for name in names or [*JOBS, "large"]:
+    parts = {name: partial(compare_job, name) for name in JOBS}
+    parts |= {"named_join": compare_named_join, "large": time_on_10_gb}
+    if unknown := set(names) - parts.keys():
+        sys.exit(f"There is no {min(unknown)}. Choose from: {', '.join(parts)}.")
+    for name in names or parts:
         with tempfile.TemporaryDirectory(dir=WORK) as folder:
-            if name == "large":
-                time_on_10_gb(Path(folder))
-            else:
-                compare(name, Path(folder))
+            parts[name](Path(folder))
 
 
 if __name__ == "__main__":

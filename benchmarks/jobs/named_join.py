@@ -61,4 +61,4 @@ def main(cluster, args):
     else:
         reducer = join_tagged_rows
         inputs = [Input(*customers, tag_customer), Input(*orders, tag_order)]
-    cluster.run(Job(reducer=reducer), inputs, output)
+    return cluster.run(Job(reducer=reducer), inputs, output)

@@ -79,7 +79,8 @@ def try_job(
             else:
                 cluster.run(_chosen(source.module, job, name), args, session.scratch_path("output"))
         except PathNotFound as error:
-            raise UsageError(str(error)) from None
+            may_be_output = not main and len(args or []) > 1
+            raise UsageError(f"{error}{' A trial takes no output.' * may_be_output}") from None
         except SystemExit as exit:
             if exit.code:
                 raise

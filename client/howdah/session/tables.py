@@ -31,7 +31,9 @@ def as_rows(records: Sequence[Any], format: InputFormat) -> list[Row]:
 
 def rows_of_pairs(keys: list[Any], values: list[Any]) -> list[Row]:
     try:
-        return rows_of(keys, values)
+        rows = rows_of(keys, values)
+        has_keys = any(key is not None for key in keys)
+        return [{"key": None, **row} for row in rows] if has_keys and keys[0] is None else rows
     except ValueError:  # A value has a field that is called `key`.
         return [{"key": key, "value": value} for key, value in zip(keys, values, strict=True)]
 

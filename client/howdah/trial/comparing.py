@@ -1,10 +1,12 @@
 """Finds a difference between two runs on one sample. Each function words it, or returns ""."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import zip_longest
+from functools import partial
+from itertools import starmap, zip_longest
+from math import isclose
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -15,9 +17,12 @@ from howdah_engine.formats.base import Column, as_list
 from howdah_engine.protocol.errors import show
 
 Columns = list[tuple[Column, Column]]
+Shape = tuple[
+    str, list[float], Any
+]  # A pair's text without its floats, those floats, and the pair.
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+>")
-_FRACTION = re.compile(r"-?\d+\.\d+(?:e[-+]\d+)?")
+_FRACTION = re.compile(r"-?\d+(?:(?:\.\d+)?e[-+]\d+|\.\d+)")
 _NOTHING = "nothing"
 
 
@@ -40,12 +45,9 @@ def written(first: Run, second: Run) -> str:
     if _are_equal(first.written, second.written):
         return ""
     sides = list(zip(*_unequal(first, second), strict=True)) or [(), ()]
-    one, other = (Counter(map(_rounded, side)) for side in sides)
-    odd = [
-        next((pair for pair in side if _rounded(pair) in extra), _NOTHING)
-        for side, extra in zip(sides, (one - other, other - one), strict=True)
-    ]
-    return _worded(*odd) if one != other else ""
+    one, other = (sorted(map(_shape, side), key=itemgetter(0, 1)) for side in sides)
+    odd = ((a[2], b[2]) for a, b in zip(one, other, strict=True) if not _are_close(a, b))
+    return next(starmap(_worded, odd), "")
 
 
 def pairs_of(columns: Columns) -> Iterable[tuple[Any, Any]]:
@@ -85,8 +87,14 @@ def _text(pair: Any) -> str:
     return _ADDRESS.sub(">", repr(pair))
 
 
-def _rounded(pair: Any) -> str:
-    return _FRACTION.sub(lambda match: f"{round(float(match[0]), 12) + 0.0:.9g}", _text(pair))
+def _shape(pair: Any) -> Shape:
+    text = _text(pair)
+    return _FRACTION.sub("0.0", text), list(map(float, _FRACTION.findall(text))), pair
+
+
+def _are_close(one: Shape, other: Shape) -> bool:
+    is_close = partial(isclose, rel_tol=1e-9, abs_tol=1e-9)
+    return one[0] == other[0] and all(map(is_close, one[1], other[1]))
 
 
 def _worded(one: Any, other: Any) -> str:

@@ -117,7 +117,7 @@ def forecast(trial: Trial, keys: KeyCounts, reducers: int, slots: Slots) -> Fore
         shuffle_scale = shuffle_bytes / (run.counters[_SHUFFLED] or 1)
 
     setup_s = min(
-        each.setup_s - sum(each.batch_records[:1]) * record_s(run.maps_of(each.input))
+        each.setup_s - each.setup_records * record_s(run.maps_of(each.input))
         for each in run.maps.values()
     )
     is_reused = ProcessSettings.from_conf(trial.plan.conf).reuse

@@ -61,14 +61,14 @@ class Report:
             return f"{records}, from what an earlier job made of its sample"
         if self.trial.sample.is_whole:
             return f"all of its input: {records}"
-        count = sum(len(places.spread) for places in self.trial.places.values())
-        places = plural(min(count, self.trial.sample.records), "place")
+        maps = self.trial.sample.maps.values()
+        places = plural(len({(m.input, place) for m in maps for place in m.places}), "place")
         of = f"in {size}" if self.job.input_format.reads_files else "of its input"
         return f"{records}, from {places} {of}"
 
     def _findings(self) -> Iterator[tuple[str, str]]:
         trial, counters = self.trial, self.trial.sample.counters
-        keys = KeyCounts(trial.sample.sampled)
+        keys = KeyCounts(maps := trial.sample.sampled)
         if trial.sample.records and not self.follows_a_sample:
             yield from self._forecast(keys)
         yield from self._hot_key(keys)
@@ -85,7 +85,7 @@ class Report:
         for name in sorted(name for name in counters if not is_standard(name)):
             yield "Counted", f"{name} = {counters[name]:,}"
         yield from (("Warning", warning) for warning in trial.sample.warnings)
-        if any(split.unsplittable for split in self.trial.plan.splits):
+        if any(trial.places[m.input].has_uncut_files for m in maps if not m.is_whole):
             yield "Warning", "Large files that cannot be cut were sampled only at their starts."
 
     def _compiling(self) -> Iterator[tuple[str, str]]:

@@ -21,21 +21,27 @@ from howdah_common.conf.properties import Conf
 from howdah_engine.attempt.map_task import format_for
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.formats.base import Batch, Column
+from howdah_engine.job import batch_size
 from howdah_engine.plan.places import LEAST_BATCH_BYTES, Places, Take, find_places, taken
 from howdah_engine.plan.splits import read_split
 from howdah_engine.protocol.messages import Assignment, Kind, Manifest, Outcome, Plan, Split
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.host import Host
 
+_MOST_UNIT = 4096  # A place seldom has more records.
+
 
 @dataclass
 class Map:
-    """What one map of a run did. Its first batch counts as setting up, as it may load a model."""
+    """What one map of a run did. Its first call of the mapper, which may load a model, is setup."""
 
     pairs: list[tuple[int, PairBatch]] = field(default_factory=list)  # With the batch they are of.
     input: int = 0
     is_whole: bool = False  # It has read all of its input, or its part of all.
-    batch_records: list[int] = field(default_factory=list)
+    places: set[int] = field(default_factory=set)
+    batches: int = 0
+    records: int = 0
+    setup_records: int = 0
     counters: Counter[str] = field(default_factory=Counter)
     most_reading_s: float = 0.0  # To take a few records, a format may have to decode very many.
     setup_s: float = 0.0
@@ -84,12 +90,12 @@ class Run:
 
 
 def records_in(maps: Iterable[Map]) -> int:
-    return sum(sum(each.batch_records) for each in maps)
+    return sum(each.records for each in maps)
 
 
 def record_s(maps: Sequence[Map]) -> float:
     """The time that reading and mapping one record takes."""
-    records = max(1, sum(sum(each.batch_records[1:]) for each in maps))
+    records = max(1, sum(each.records - each.setup_records for each in maps))
     most_reading_s = max((each.most_reading_s for each in maps), default=0)
     reading_s = min(most_reading_s, sum(each.reading_s for each in maps) / records)
     return reading_s + sum(each.mapping_s for each in maps) / records
@@ -163,31 +169,37 @@ class _Observer:
         splits = self._backend.splits[own.input]
         format, stats = format_for(context, _path_number(splits[0])), context.input.stats
         if own.input not in found:
-            found[own.input] = find_places(fs, format, splits)
-        own.most_reading_s = found[own.input].reading_s
-        for take in self._run.sample(found[own.input], self._number, own):
+            size = batch_size(context.definition.mapper(_path_number(splits[0]))) or 1
+            unit = size if size <= _MOST_UNIT else 1
+            found[own.input] = replace(find_places(fs, format, splits), unit=unit)
+        places = found[own.input]
+        own.most_reading_s = places.reading_s
+        for take in self._run.sample(places, self._number, own):
             size_bytes = context.budget.batch_bytes
             if take.stop is not None:  # What is read but not taken would count as mapping.
                 wanted = max(
                     LEAST_BATCH_BYTES // 4, round(1.05 * take.stop * take.place.record_bytes)
                 )
                 size_bytes = min(size_bytes, wanted)
+            own.places.add(take.place.number)
             context.input.move_to(take.place.piece)
             stats.overrun_bytes = 0
             reader: Any = format.batches(fs, take.place.piece, size_bytes, stats)
             with closing(reader):
                 for batch in taken(take, reader):
-                    own.batch_records.append(len(batch))
+                    own.batches += 1
+                    own.records += len(batch)
                     reading_s = self._lap()
                     yield batch
-                    if len(own.batch_records) == 1:
-                        own.setup_s = reading_s + self._lap()
+                    if own.setup_records < places.unit:
+                        own.setup_records = own.records
+                        own.setup_s += reading_s + self._lap()
                     else:
                         own.reading_s += reading_s
                         own.mapping_s += self._lap()
 
     def shuffled(self, pairs: PairBatch) -> None:
-        self._map.pairs.append((len(self._map.batch_records), pairs))
+        self._map.pairs.append((self._map.batches, pairs))
 
     def wrote(self, keys: Column, values: Column) -> None:
         self._written.append((keys[:], values[:]))

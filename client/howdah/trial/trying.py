@@ -182,8 +182,9 @@ class Runner:
 def _doubling(places: Places, own: Map) -> Iterator[Take]:
     used = Counter[int]()
     for power, place in zip(count(), cycle(places.spread)):
-        size = 1 << power
-        if size > min(_MOST_PROBED_RECORDS, 2 * places.records) or own.mapping_s > _PROBE_S:
+        size = places.unit << power
+        most = min(max(_MOST_PROBED_RECORDS, 2 * places.unit), 2 * places.records)
+        if (power and size > most) or own.mapping_s > _PROBE_S:
             return
         yield Take(place, used[place.number], used[place.number] + size)
         used[place.number] += size

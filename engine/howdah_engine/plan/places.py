@@ -15,6 +15,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 from math import ceil
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -38,6 +39,7 @@ _MAX_INPUTS = 16  # Up to so many inputs each get a place, however small they ar
 _PIECES_PER_PLACE = 8
 _LEAST_PIECE_BYTES = 512 << 10
 _GOLDEN_RATIO = 0.6180339887
+_NUMBER = attrgetter("number")
 
 
 @dataclass(frozen=True)
@@ -62,24 +64,27 @@ class Places:
     spread: list[Place]  # However few of the first are taken, they lie all over the input.
     are_everything: bool  # Their pieces make up the whole input.
     reading_s: float = 0.0  # Reading a record takes no longer than this.
+    has_uncut_files: bool = False  # Of some large files, a sample has only the start.
+    unit: int = (
+        1  # Takes are multiples of this, so that a `@batch(size=)` mapper gets full batches.
+    )
 
     @property
     def records(self) -> float:
         return sum(place.records for place in self.spread)
 
     def sample(self, records: float, most_places: int = sys.maxsize) -> list[Take]:
-        """About so many records, in the input's order."""
-        chosen = sorted(
-            self.spread[: min(ceil(records), most_places)], key=lambda place: place.number
-        )
-        share = records / (sum(place.records for place in chosen) or 1)
-        takes = [Take(place, 0, ceil(share * place.records)) for place in chosen]
-        if len(takes) == 1 and (half := (takes[0].stop or 0) // 2):  # A first batch is not timed.
-            return [takes[0]._replace(stop=half), takes[0]._replace(start=half)]
-        return takes
+        """About so many records, in the input's order. A first take is not timed, so two come."""
+        units = records / self.unit
+        chosen = sorted(self.spread[: min(max(2, ceil(units)), most_places)], key=_NUMBER)
+        share = units / (sum(place.records for place in chosen) or 1)
+        if len(chosen) == 1:
+            half = self.unit * ceil(units / 2)
+            return [Take(chosen[0], 0, half), Take(chosen[0], half, 2 * half)]
+        return [Take(place, 0, self.unit * ceil(share * place.records)) for place in chosen]
 
     def everything(self) -> list[Take]:
-        return [Take(place, 0, None) for place in sorted(self.spread, key=lambda p: p.number)]
+        return [Take(place, 0, None) for place in sorted(self.spread, key=_NUMBER)]
 
 
 def find_places(fs: FileSystem, format: InputFormat, splits: Sequence[Split]) -> Places:
@@ -107,7 +112,10 @@ def find_places(fs: FileSystem, format: InputFormat, splits: Sequence[Split]) ->
     are_everything = is_all and len(places) == len(pieces) and all(p.is_counted for p in places)
     spread = [replace(place, records=place.records * grown) for place in places]
     reading_s = _reading_s(fs, format, places[0].piece) if places else 0
-    return Places(spread, are_everything, reading_s)
+    firsts = (p.piece for p in places if p.piece.path and not p.piece.start)
+    large = (piece for piece in firsts if piece.size_bytes > 2 * _LEAST_PIECE_BYTES)
+    has_uncut_files = any(fs.status(piece.path).size_bytes == piece.size_bytes for piece in large)
+    return Places(spread, are_everything, reading_s, has_uncut_files)
 
 
 def _reading_s(fs: FileSystem, format: InputFormat, piece: Piece) -> float:
