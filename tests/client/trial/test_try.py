@@ -1,7 +1,9 @@
 """`howdah try`, from its arguments to what it prints."""
 
+import bz2
 import gzip
 import os
+import random
 import re
 import signal
 import tempfile
@@ -13,6 +15,8 @@ import pytest
 
 from howdah import JobFailed
 from howdah.__main__ import run
+from howdah.trial.comparing import written
+from howdah.trial.runs import Run
 from howdah_common.errors import UsageError
 from howdah_common.sizes import parse_size
 from tests import commandline
@@ -159,11 +163,85 @@ def test_inputs_with_no_records_no_files_or_no_end(trial, write):
     """
     assert "all of its input: 6 records" in trial("input_format=Numbers(2)", "--", above=above)
     assert "Forecast none" in trial("input_format=Numbers(2)", "--param=endless=1", above=above)
-    with pytest.raises(UsageError, match="nowhere does not exist"):
-        trial(WORDS, "nowhere")
+    with pytest.raises(UsageError, match=r"out does not exist.* A trial takes no output"):
+        trial(WORDS, "in.txt", "out")
 
 
-def test_a_drivers_main_is_never_called(trial):
+@pytest.mark.parametrize("name", ["a.gz", "a.bz2"])
+def test_a_compressed_file_is_sampled_all_over_or_with_a_warning(trial, write, name):
+    dice = random.Random(1)
+    text = "".join(f"{n // 2000} {dice.randbytes(80).hex()}\n" for n in range(16_000)).encode()
+    write({name: {"a.gz": gzip, "a.bz2": bz2}[name].compress(text, 1)})
+    mapper = "lambda line: (time.sleep(1e-4) or line[0], line)"  # It is too slow to run whole.
+    told = trial(f"{mapper}, reducers=1", name, above="import time")
+    assert 0.7 < size_of("Output", told) / len(text) < 1.4
+    assert ("from 1 place" in told) == ("only at their starts" in told) == (name == "a.gz")
+
+
+def test_a_mapper_with_a_batch_size_gets_full_batches(trial, large):
+    job = "batch(lambda lines: (lines, 1 // (len(lines) == 50)), size=50), reuse=True"
+    told = trial(job, large, "-D", "mapreduce.job.running.map.limit=1")
+    assert "on 1 slot\n" in told
+
+
+def test_floats_that_only_round_differently_are_the_same_answer():
+    def run(*values):
+        return Run(None, output={("reduce", 0): [(["k"] * len(values), list(values))]})
+
+    halfway = 123.45 / 256  # Its tenth digit is a 5, and its last.
+    assert not written(run(halfway * (1 - 1e-15), 1e-17), run(0.0, halfway * (1 + 1e-15)))
+    assert written(run(1.0, 2.0), run(2.0, 1.001)) == "('k', 1.0), and then ('k', 1.001)"
+    assert written(run(1.0), run()) == "('k', 1.0), and then nothing"
+
+
+JOIN = """
+    def visit(line):
+        return int(line) % 500 if int(line) % 3 else 7, line
+
+    def name_visits(key, users, visits):
+        return [(users[0]["name"], visit) for visit in visits]
+
+    def main(cluster, args):
+        users = Input("users.csv", Csv(types={"id": eval(args[1])}), key="id")
+        inputs = {"users": users, "visits": Input(args[0], mapper=visit)}
+        cluster.run(Job(reducer=name_visits), inputs, "named", overwrite=True)
+        firsts = Job(lambda line: (line.split()[0], 1), sum, name="count")
+        print(cluster.run(firsts, "named/part-*", "out").head(1))
+"""
+
+
+def test_with_main_a_join_and_the_jobs_after_it_are_tried(trial, large, write):
+    users = "id,name\n" + "".join(f"{n},user{n:03}\n" for n in range(500))
+    write({"users.csv": users, "named/_SUCCESS": ""})
+    join, count = trial("", "--main", large, "int", above=JOIN).split("\nFirst results")
+    # The small input is read whole, so that each visit finds its user.
+    assert 0.9 < size_of("Output", join) / (72 * LINES) < 1.1
+    assert 1 < size_of("Shuffle", join) / (63 * LINES) < 1.5
+    assert re.search(r"Hot key +7 has 3\d%", join)
+    assert "what an earlier job made of its sample" in count and "Time" not in count
+    assert "['user000" in count
+    assert sorted(os.listdir()) == ["in.txt", "job.py", "named", "users.csv"]
+    assert os.listdir("named") == ["_SUCCESS"]
+    with pytest.raises(JobFailed, match="cannot be joined"):
+        trial("", "--main", large, "str", above=JOIN)
+
+
+def test_a_driver_can_neither_remove_files_through_the_cluster_nor_hide_a_problem(trial):
+    above = "def main(cluster, args): cluster.fs.exists('in.txt') and cluster.fs.rm('in.txt')"
+    with pytest.raises(UsageError, match=r"has no cluster\.fs\.rm"):
+        trial("", "--main", above=above)
+    assert os.path.exists("in.txt")
+    above = """
+        def main(cluster, args):
+            count = lambda key, values: (key, len(list(values)))
+            job = Job(lambda n: (0, n), count, combiner=count)
+            cluster.run(job, list(range(40)), cluster.temp())
+            raise SystemExit
+    """
+    assert "The combiner changes the answer" in trial("", "--main", above=above, code=1)
+
+
+def test_a_drivers_main_is_not_called_unasked(trial):
     above = f"words = Job({WORDS}, sum)\ndef main(cluster, args): open('ran', 'w')"
     with pytest.raises(UsageError, match=r"is a driver.* --job: words, job\."):
         trial("", above=above)
@@ -178,4 +256,13 @@ def test_on_a_cluster_it_reads_the_block_store(trial, howdah_cluster, monkeypatc
     monkeypatch.setenv("HOWDAH_TOKEN", address.access.token)
     assert "  far  2\n" in trial(f"{WORDS}, sum", "/tried")
     assert "  b    5\n" in trial(f"{WORDS}, sum", "file://./in.txt")
+    with pytest.raises(UsageError, match="cannot read /tried"):
+        trial("", "file://./in.txt", "/tried")
+    above = f"""
+        def main(cluster, args):
+            cluster.run(Job({WORDS}, sum), args[0], "counts")
+            cluster.run(Job(), "counts", args[1])
+    """
+    for source in "/tried", "file://./in.txt":
+        assert trial("", "--main", source, "/out", above=above).count("Tried") == 2
     assert howdah_cluster.fs.find("/") == before
