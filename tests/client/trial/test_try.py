@@ -179,9 +179,15 @@ def test_a_compressed_file_is_sampled_all_over_or_with_a_warning(trial, write, n
 
 
 def test_a_mapper_with_a_batch_size_gets_full_batches(trial, large):
-    job = "batch(lambda lines: (lines, 1 // (len(lines) == 50)), size=50), reuse=True"
-    told = trial(job, large, "-D", "mapreduce.job.running.map.limit=1")
-    assert "on 1 slot\n" in told
+    above = """
+        import time
+        @batch(size=50)
+        def model(lines):
+            time.sleep(0.1)
+            assert len(lines) == 50
+    """
+    told = trial("model", large, "-D", "mapreduce.job.running.map.limit=1", above=above)
+    assert re.search(r"on [1-3][05]0 records", told) and "on 1 slot\n" in told
 
 
 def test_floats_that_only_round_differently_are_the_same_answer():
