@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import sys
 from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
@@ -49,6 +50,10 @@ def write_data(data: Any, sink: Sink) -> InputFormat:
     import pyarrow as pa
 
     try:
+        # pandas leaves an index of evenly spaced integers out of its stream, even one with a name.
+        pandas = sys.modules.get("pandas")
+        if pandas and isinstance(data, pandas.DataFrame) and data.index.name is not None:
+            return _write_rows(pa.Table.from_pandas(data, preserve_index=True).to_reader(), sink)
         try:
             reader = pa.RecordBatchReader.from_stream(data)
         except pa.ArrowInvalid as error:

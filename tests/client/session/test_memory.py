@@ -49,6 +49,8 @@ def records_of(cluster, data, **options):
         (pl.DataFrame({"c": ["a"]}, {"c": pl.Categorical}), [{"c": "a"}]),
         (pd.DataFrame(COLUMNS).iloc[[2, 0, 1]], [ROWS[2], ROWS[0], ROWS[1]]),
         (pd.DataFrame({"id": ["k"], "n": [1]}).set_index("id"), [{"id": "k", "n": 1}]),
+        (pd.DataFrame({"n": [5]}).rename_axis("id"), [{"id": 0, "n": 5}]),
+        (pd.DataFrame({"id": [3, 4]}).set_index("id", drop=False), [{"id": 3}, {"id": 4}]),
         (pd.DataFrame(), []),
         (pd.Series(["a", "b"]), ["a", "b"]),
         ([Records(["a"]), pd.DataFrame({"n": [1]})], ["a", {"n": 1}]),
