@@ -243,8 +243,8 @@ class Definition:
         is_python = callable(job.reducer) and not (is_fold(job.reducer) or is_batch(job.reducer))
         if names and not (is_python and job.combiner is None):
             raise UsageError(
-                "A join by named inputs takes no fold, combiner or @batch reducer. It needs: "
-                f"def reducer(key, {', '.join(names)}):"
+                "A dict of inputs makes a join, which takes no fold, combiner or @batch reducer. "
+                f"It needs: def reducer(key, {', '.join(names)}):"
             )
         check_function("reducer", job.reducer, ("key", *(names or ["values"])))
         if names:

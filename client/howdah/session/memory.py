@@ -49,6 +49,8 @@ def write_data(data: Any, sink: Sink) -> InputFormat:
         return _write_records(data.items, sink)
     import pyarrow as pa
 
+    from howdah_engine.python.user_arrays import column_of_series, refuse_periods
+
     try:
         # pandas leaves an index of evenly spaced integers out of its stream, even one with a name.
         pandas = sys.modules.get("pandas")
@@ -59,7 +61,8 @@ def write_data(data: Any, sink: Sink) -> InputFormat:
         except pa.ArrowInvalid as error:
             if "non-struct" not in str(error):
                 raise
-            return _write_records(pa.chunked_array(data).to_pylist(), sink)  # It is one column.
+            return _write_records(column_of_series(data).to_pylist(), sink)
+        refuse_periods(reader.schema)
         return _write_rows(reader, sink)
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise UsageError(

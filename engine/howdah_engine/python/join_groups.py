@@ -22,7 +22,14 @@ from howdah_engine.columnar import columns
 from howdah_engine.columnar.pair_batch import PairBatch
 from howdah_engine.joins import ByColumn
 from howdah_engine.protocol.errors import JobMistake, show
-from howdah_engine.python.key_groups import Group, KeyGroups, OnePassValues, column_at, one_pass
+from howdah_engine.python.key_groups import (
+    Group,
+    KeyGroups,
+    NoValues,
+    OnePassValues,
+    column_at,
+    one_pass,
+)
 from howdah_engine.runtime.context import Context
 from howdah_engine.runtime.failures import Call
 
@@ -80,11 +87,12 @@ class JoinGroups(KeyGroups):
         return [*parts[:-1], self._iterators(parts[-1])]
 
     def _iterators(self, lists: Iterator[list[Any]]) -> Iterator[OnePassValues]:
-        new = OnePassValues.from_iterable
+        some, none = OnePassValues.from_iterable, NoValues.from_iterable
         group: Any
-        for self._values in map(iter, lists):
+        for values in lists:
             # This is `one_pass`, without the cost of a call for each key.
-            group = new(parts := iter((self._values, ())))
+            self._values = iter(values)
+            group = (some if values else none)(parts := iter((self._values, ())))
             group._parts = parts
             yield group
 
@@ -100,7 +108,7 @@ class JoinGroups(KeyGroups):
         """The calls for a key whose runs are `first`, in its batch, and then `later`."""
         held: list[Run] = []
         lists: list[Any] = [[] for _ in range(self._last)]
-        lazy = iter([one_pass(iter(()))])
+        lazy = iter([one_pass(iter(()), NoValues)])
         sizes, most_bytes = [0] * self._last, self._context.budget.buffer_cost // 2
         runs = chain(first, later)
         for tag, column in runs:
@@ -133,7 +141,7 @@ class JoinGroups(KeyGroups):
         self._shown = lambda: [(tag, column.slice(len(column) - length_hint(rows) - 1, 1))]
         for row in rows:
             inputs: list[Any] = [[row] if n == tag else [] for n in range(len(self._names))]
-            inputs[-1] = one_pass(iter(inputs[-1]))
+            inputs[-1] = one_pass(iter(inputs[-1]), OnePassValues if inputs[-1] else NoValues)
             yield key, *map(inputs.__getitem__, self._order)
 
 

@@ -52,9 +52,21 @@ class OnePassValues(chain):  # type: ignore[type-arg]
         return "<a key's values: an iterator>"
 
 
-def one_pass(values: Iterator[Any]) -> OnePassValues:
+class NoValues(OnePassValues):
+    """What a join's last input has for a key that it lacks. It tests as an empty list does."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other == []
+
+
+def one_pass(values: Iterator[Any], kind: type[OnePassValues] = OnePassValues) -> OnePassValues:
     parts = iter((values, ()))
-    result: Any = OnePassValues.from_iterable(parts)
+    result: Any = kind.from_iterable(parts)
     result._parts = parts
     return result  # type: ignore[no-any-return]
 

@@ -1,7 +1,7 @@
 """Makes typed columns of the Arrow and NumPy arrays that a job's own code returns."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MappingView, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -28,27 +28,31 @@ def is_batch_result(result: Any) -> bool:
     """Whether it is meant as columns. A `close()` may instead give pairs one by one."""
     if not (isinstance(result, tuple) and result):
         return _is_table(result)
-    return is_columns(result[0]) or (_is_stream(result[0]) and _is_table(result[-1]))
+    return is_columns(result[0]) or _is_stream(result[0])
 
 
 def without_tables(result: Any, role: str = "mapper") -> Any:
-    """Turn `table` or `(keys, table)` into two arrays. Any other result stays as it is."""
+    """Turn the tables and Series in a result into arrays. `table` alone is `(None, table)`."""
     if _is_table(result):
-        keys, table = None, result
-    elif isinstance(result, tuple) and len(result) == 2 and _is_table(result[1]):
-        keys, table = result
-    else:
+        result = None, result
+    if not (isinstance(result, tuple) and len(result) == 2):
         return result
+    keys, values = (_as_array(data, role) for data in result)
+    if keys is None and is_columns(values):
+        keys = pa.nulls(_lengths(values)[0])
+    return keys, values
+
+
+def _as_array(data: Any, role: str) -> Any:
+    if is_columns(data) or not _is_stream(data):
+        return data
     try:
-        rows = _rows_of(table)
-        if _is_stream(keys) and not is_columns(keys):  # It is a Series, or a table of its own.
-            keys = _rows_of(keys) if _is_table(keys) else _column_of(keys)
+        return _rows_of(data) if _is_table(data) else column_of_series(data)
     except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
         raise JobMistake(
             f"Give each column of the @batch {role}'s table one name and one type that Arrow "
-            f"has. Its {type(table).__name__} cannot be converted: {str(error)[:300]}"
+            f"has. Its {type(data).__name__} cannot be converted: {str(error)[:300]}"
         ) from None
-    return pa.nulls(len(rows)) if keys is None else keys, rows
 
 
 def _is_stream(data: Any) -> bool:
@@ -66,8 +70,17 @@ def _is_pandas(data: Any) -> bool:
     return is_pandas
 
 
-def _column_of(series: Any) -> "pa.Array | pa.ChunkedArray":
-    return pa.array(series) if _is_pandas(series) else pa.chunked_array(series)
+def column_of_series(series: Any) -> "pa.Array | pa.ChunkedArray":
+    column = pa.array(series) if _is_pandas(series) else pa.chunked_array(series)
+    refuse_periods(pa.schema({"values": column.type}))
+    return column
+
+
+def refuse_periods(schema: pa.Schema) -> None:
+    """Arrow holds a pandas Period as a bare count, such as 648 for January 2024."""
+    for field in schema:
+        if getattr(field.type, "extension_name", None) == "pandas.period":
+            raise ValueError(f"{field.name!r} holds Periods, which need .astype(str) first")
 
 
 def _rows_of(data: Any) -> "pa.Array | pa.ChunkedArray":
@@ -77,6 +90,7 @@ def _rows_of(data: Any) -> "pa.Array | pa.ChunkedArray":
     table = pa.table(data)
     if len(set(table.column_names)) < table.num_columns:
         raise ValueError(f"its columns are {table.column_names}")
+    refuse_periods(table.schema)
     return table.to_struct_array() if table.num_columns and table.num_rows else pa.nulls(0)
 
 
@@ -136,7 +150,7 @@ def _refuse_arrays_in(scalar: Any, role: str) -> None:
     if isinstance(scalar, tuple | dict):
         for field in scalar.values() if isinstance(scalar, dict) else scalar:
             _refuse_arrays_in(field, role)
-    elif isinstance(scalar, range) or (
+    elif isinstance(scalar, range | Iterator | MappingView) or (
         hasattr(scalar, "__array__") and getattr(scalar, "ndim", 1) > 0
     ):
         raise JobMistake(

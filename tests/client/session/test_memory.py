@@ -71,6 +71,8 @@ def test_the_mapper_gets_the_records(local, data, records):
         ([threading.Lock()], "cannot be pickled"),
         (pd.DataFrame({"n": [1, "a"]}), "DataFrame cannot be a job's input"),
         (pa.table([[1], [2]], ["n", "n"]), "the same name"),
+        (pd.DataFrame({"month": [pd.Period("2024-01")]}), "'month' holds Periods"),
+        (pd.Series([pd.Period("2024-01")]), "holds Periods"),
     ],
     ids=lambda value: type(value).__name__,
 )

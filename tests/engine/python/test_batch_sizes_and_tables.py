@@ -155,3 +155,9 @@ def test_a_bad_size_is_refused(size):
         batch(size=size)
     with pytest.raises(howdah.HowdahError, match="size=64"):
         batch(size)
+
+
+@pytest.mark.parametrize("series", [pd.Series, pl.Series])
+def test_a_series_is_an_array(series):
+    job = Job(batch(lambda lines: (series(["a", "b"]), series([1, 2]))))
+    assert testing.run(job, ["x", "y"]) == [("a", 1), ("b", 2)]

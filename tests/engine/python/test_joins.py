@@ -88,6 +88,14 @@ def test_rows_join_by_column_and_those_with_no_key_come_alone(tmp_path, key, car
     assert sorted(done.records(), key=order) == sorted(pairs, key=order)
 
 
+def test_a_last_input_without_the_key_is_false(tmp_path):
+    users, visits = ([{"id": n} for n in ids] for ids in ([None, 1, 2, 3, 9], [None, 1, 3]))
+    job = job_of(lambda key, users, visits: (key, (bool(visits), visits != [])))
+    records = run(tmp_path, job, **named(tmp_path, "id", users=users, visits=visits)).records()
+    has_visits = [(None, False), (None, True), (1, True), (2, False), (3, True), (9, False)]
+    assert records == [(key, (has, has)) for key, has in has_visits]
+
+
 def test_a_batch_mapper_may_feed_a_join(tmp_path):
     arguments = named(tmp_path, "id", a=[{"id": 1}], b=[{"id": 1}, {"id": 2}])
     arguments["overrides"][1] = InputOverride(Parquet(), batch(lambda t: (t["id"], 7)), "b")

@@ -357,7 +357,8 @@ def test_a_batch_mapper_may_fill_the_same_array_again(tmp_path):
         (lambda lines: (lines, (np.ones(1), 1)), "np.full(len(keys), 1)"),
         (lambda lines: (lines, {"line": lines}), "the StringArray"),
         (lambda lines: (lines, range(1)), "the range"),
-        (lambda lines: (lines, lines.to_pandas()), "series.to_numpy()"),
+        (lambda lines: (lines, (lines.to_pandas(), 1)), "series.to_numpy()"),
+        (lambda lines: (lines, map(len, lines.to_pylist())), "These hold the map"),
     ],
 )
 def test_a_wrong_batch_result_is_explained(tmp_path, mapper, advice):
