@@ -77,6 +77,12 @@ class PairBatch:
             self.keys.slice(first, last), self.values.slice(start, end - start), order, starts
         )
 
+    def starting_with(self, key: Keys) -> "PairBatch":
+        """Show the first key as an equal one: it may be 1 in one batch and 1.0 in the next."""
+        count = len(self.keys)
+        keys = Keys.concat([key, self.keys.slice(1, count)]) if count > 1 else key
+        return PairBatch(keys, self.values, self.order, self.starts)
+
     def value_arrays(self) -> list[pa.Array]:
         return [self.values] if self.order is None else [self.values, *self.order.arrays()]
 

@@ -31,7 +31,7 @@ from howdah_engine.compiler.expressions import (
 from howdah_engine.compiler.lanes import Lanes
 from howdah_engine.compiler.operations import OPERATIONS
 from howdah_engine.compiler.room import BYTES_PER_LANE, require_room
-from howdah_engine.compiler.source import Refused, Tree, body_of, stored_names, tree_of
+from howdah_engine.compiler.source import Refused, Tree, body_of, names_in, stored_names, tree_of
 from howdah_engine.compiler.values import Constant, Lists, Tuples, Value
 
 # It gives the lanes that go on to the next statement, and is never called with none.
@@ -213,9 +213,11 @@ class Translator(Calls):
         body, other = self.block(node.body), self.block(node.orelse)
         targets, stored = stored_names(node.target), stored_names(*node.body)
         for inner in ast.walk(node.iter):
-            used = {each.id for each in ast.walk(inner) if isinstance(each, ast.Name)}
-            if isinstance(inner, ast.GeneratorExp) and used & stored:
-                raise self.refuse(node, "the loop changes what its generator reads")
+            if isinstance(inner, ast.GeneratorExp):
+                # Only a generator's first source is worked out before the loop starts.
+                early = set(ast.walk(inner.generators[0].iter))
+                if {each.id for each in names_in(inner) if each not in early} & (stored | targets):
+                    raise self.refuse(node, "the loop changes what its generator reads")
         leaves = any(isinstance(n, ast.Break | ast.Return) for s in node.body for n in ast.walk(s))
 
         def run(lanes: Lanes) -> Lanes:

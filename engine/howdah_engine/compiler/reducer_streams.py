@@ -8,7 +8,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from howdah_engine.compiler.constants import MISSING, attribute, outer_variable
-from howdah_engine.compiler.source import Refused, Tree, body_of, stored_names
+from howdah_engine.compiler.source import Refused, Tree, body_of, names_in, stored_names
 
 ITEM = ".value"  # No source can spell this name, nor that of a result.
 
@@ -112,18 +112,8 @@ def given_by(statement: ast.stmt) -> ast.expr | None:
 
 def free_names(body: Sequence[ast.stmt]) -> list[ast.Name]:
     """Where these statements read a name that they do not assign."""
-
-    def within(node: ast.AST, own: frozenset[str]) -> Iterable[ast.Name]:
-        if isinstance(node, ast.Name) and node.id not in own:
-            yield node
-        if loops := getattr(node, "generators", None):
-            yield from within(loops[0].iter, own)
-            own |= stored_names(*(loop.target for loop in loops))
-        for child in ast.iter_child_nodes(node):
-            yield from within(child, own)
-
     own = stored_names(*body) | {ITEM}
-    return [name for statement in body for name in within(statement, own)]
+    return [name for statement in body for name in names_in(statement, own)]
 
 
 def walk(nodes: Iterable[ast.AST]) -> Iterable[ast.AST]:

@@ -71,6 +71,17 @@ def stored_names(*nodes: ast.AST) -> frozenset[str]:
     return frozenset(names)
 
 
+def names_in(node: ast.AST, ignored: frozenset[str] = frozenset()) -> Iterator[ast.Name]:
+    """Where a node uses a name, unless that is a comprehension's own."""
+    if isinstance(node, ast.Name) and node.id not in ignored:
+        yield node
+    if isinstance(node, COMPREHENSIONS):
+        yield from names_in(node.generators[0].iter, ignored)
+        ignored |= stored_names(*(loop.target for loop in node.generators))
+    for child in ast.iter_child_nodes(node):
+        yield from names_in(child, ignored)
+
+
 @lru_cache(8)
 def _parsed(source: str) -> ast.Module | None:
     try:

@@ -29,6 +29,7 @@ from howdah_engine.python.record_mapper import RecordMapper
 from howdah_engine.python.sinks import PairSink, Unsortable
 from howdah_engine.python.undoing import can_undo
 from howdah_engine.runtime.context import Context
+from howdah_engine.runtime.failures import INTERRUPTS
 
 _ROOM_PER_BATCH_BYTE = 16
 _BYTES_PER_PAIR = 64
@@ -150,9 +151,11 @@ class CompiledMapper(RecordMapper):
                 stream = iter(pairs_in(self._function(record), "mapper"))
                 most = max(1, room // _BYTES_PER_PAIR)
                 own = collect_objects(stream, most, room, "mapper", snapshot, snapshot)
-            except Exception as error:  # noqa: BLE001 (the job's own code)
+            except INTERRUPTS:
+                raise
+            except BaseException as error:  # noqa: BLE001 (the job's own code)
                 task.drop()
-                if not (self._skipping.is_on and can_undo(error)):
+                if not (self._skipping.is_on and isinstance(error, Exception) and can_undo(error)):
                     return row, pairs
                 self._skipping.skip(error, self._culprit(batch, start + row, record, record))
                 continue

@@ -93,8 +93,9 @@ class CompiledReducer:
                 if not index and self._role == "combiner" and self._program.is_small(len(batch)):
                     raise Unsure
                 is_new = opened is not None and opened.keys.bytes_at(0) != batch.keys.bytes_at(0)
+                shown = batch.starting_with(opened.keys) if opened and not is_new else batch
                 with room_for(_ROOM_PER_COST * budget.batch_cost):
-                    items, last = self._program.items(batch), len(batch.keys) - 1
+                    items, last = self._program.items(shown), len(batch.keys) - 1
                 results, count = [], last + is_new
                 for state, (column, groups) in zip(states, items, strict=True):
                     cut = int(groups.searchsorted(last))

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -162,14 +161,13 @@ class ReduceStages(Stages):
 
 
 def _with_first_keys(batches: Iterator[PairBatch]) -> Iterator[PairBatch]:
-    """Show a key that spans batches as it first came: it may be 1 in one and 1.0 in the next."""
+    """Show a key that spans batches as it first came."""
     last: Keys | None = None
     for batch in batches:
-        keys, count = batch.keys, len(batch.keys)
-        if last and last.bytes_at(0) == keys.bytes_at(0):
-            keys = Keys.concat([last, keys.slice(1, count)]) if count > 1 else last
-        last = keys.slice(count - 1, count)
-        yield replace(batch, keys=keys)
+        goes_on = last and last.bytes_at(0) == batch.keys.bytes_at(0)
+        shown = batch.starting_with(last) if last and goes_on else batch
+        last = shown.keys.slice(len(shown.keys) - 1, len(shown.keys))
+        yield shown
 
 
 def _combined(combiner: Function, groups: Iterator[tuple[Any, Any]]) -> PairStream:

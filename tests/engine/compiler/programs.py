@@ -256,6 +256,7 @@ BLOCKS = [
     *["if <B>:\n@", "if <X>:\n@\nelif <B>:\n@\nelse:\n@", "for S in <L>:\n@"] * 2,
     "for K, S in enumerate(<L>):\n    if <B>: continue\n@",
     "for S in <L>:\n@\n    if <B>: break\nelse:\n@",
+    "for S in (S[1:] for S in <L>):\n    yield S, <I>",
     "for I in range(len(<L>)):\n@",
     "for X in (<X>, 1):\n@",
     "for S in ('a', 'é'):\n@",

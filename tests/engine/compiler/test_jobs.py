@@ -106,6 +106,12 @@ def bad_counter(line):
     task.count("" if line == "k3 353" else "fine")
 
 
+def leaving(line):
+    if line == "k3 353":
+        raise SystemExit
+    yield line, 1
+
+
 def long_row(line):
     for number in range(70_000 if line == "k3 353" else 1):
         yield number % 2, number
@@ -117,7 +123,7 @@ def long_row(line):
     [
         *[(numbers, skips) for skips in (0, 3, 100)],
         *[(each, 0) for each in (forgiving, bad_key, bad_pair, unpicklable, long_row)],
-        *[(each, 5) for each in (many_counters, bad_counter)],
+        *[(each, 5) for each in (many_counters, bad_counter, leaving)],
     ],
 )
 def test_odd_rows_fail_or_take_their_places_as_in_python(tmp_path, mapper, skips, reducers):
@@ -156,6 +162,14 @@ def test_json_lines_that_arrow_would_misread(tmp_path, skips):
     job = Job(mapper, input_format=JsonLines(), output_format=Pairs(), skip_bad_records=skips)
     run = both(tmp_path, job, "\n".join(lines))
     assert run.counters["COMPILED_MAPS"] if skips else run.failure
+
+
+@pytest.mark.parametrize("unread", ["[" * 20_000 + "]" * 20_000, "9" * 5000], ids=len)
+def test_json_that_python_refuses_is_bad_even_in_a_field_that_nothing_reads(tmp_path, unread):
+    lines = ['{"a": 1}'] * 300
+    lines[101] = f'{{"a": 2, "x": {unread}}}'
+    job = Job(lambda event: (event["a"], 1), input_format=JsonLines(), skip_bad_records=1)
+    assert both(tmp_path, job, "\n".join(lines)).counters["COMPILED_MAPS"]
 
 
 def ratio(row):

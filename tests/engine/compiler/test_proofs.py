@@ -59,6 +59,7 @@ def results(function, items):
         "try: int(x)\nexcept ValueError: ITEMS.pop()",
         "try: int(x)\nfinally: pass",
         "for c in (d for d in x if d > y): y = c",
+        "for y in (y + c for c in x): pass",
         "import os",
         "y = []; z = y; y.append(x); return z",
         "y = []\nfor c in x: y.append(len(y))",

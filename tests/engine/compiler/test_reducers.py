@@ -108,6 +108,16 @@ def test_each_use_of_the_first_few_is_a_new_list(tmp_path):
     assert both_ways(tmp_path, source_of(body), PAIRS).counters["COMPILED_REDUCES"] == 1
 
 
+def test_a_key_that_spans_batches_keeps_the_type_that_it_first_had(tmp_path):
+    source = source_of("yield key, sum(len(str(key)) + v for v in values)")
+    assert both_ways(tmp_path, source, [(1, 0), *[(1.0, 0)] * 9000]).records() == [(1, 9001)]
+
+
+def test_a_result_that_cannot_be_kept_names_its_key(tmp_path):
+    source = "import re\n" + source_of("yield sum(values), re.match('354', str(key))")
+    assert both_ways(tmp_path, source, PAIRS).failure.culprit.record == "(354, [2])"
+
+
 def test_a_combiner_that_only_adds_integers_becomes_a_fold(tmp_path):
     source = source_of("yield key, sum(values)", "1", "combiner=reducer, ")
     assert both_ways(tmp_path, source, PAIRS).plan.combining.is_combiner
