@@ -221,15 +221,22 @@ def _as_in_folders(array: pa.Array, kind: pa.DataType, name: str, piece: Piece) 
 def _group_batches(
     parquet: pq.ParquetFile, number: int, columns: list[str], batch_bytes: int
 ) -> Iterator[pa.RecordBatch]:
-    batches = partial(parquet.iter_batches, row_groups=[number], columns=columns, use_threads=False)
-    # The stored size says little: one large value, repeated, is stored once.
-    probe, group = next(batches(_PROBE_ROWS), None), parquet.metadata.row_group(number)
-    if probe and len(probe) == group.num_rows:
-        yield probe
-    elif probe:
-        stored_bytes = len(columns) / len(parquet.schema_arrow) * group.total_byte_size
-        row_bytes = max(1, probe.nbytes / len(probe), stored_bytes / group.num_rows)
-        yield from batches(max(1, min(_MAX_BATCH_ROWS, int(batch_bytes / row_bytes))))
+    batches = partial(parquet.iter_batches, row_groups=[number], use_threads=False)
+    group, schema = parquet.metadata.row_group(number), parquet.schema_arrow
+    if group.num_rows <= _PROBE_ROWS:
+        yield from batches(_PROBE_ROWS, columns=columns)
+        return
+    # The stored size says little: one large value, repeated, is stored once. A probe decodes each
+    # column's first page, so it leaves out those whose size is known.
+    fixed = (each for each in schema if pa.types.is_primitive(each.type) and each.type != pa.null())
+    bits = {each.name: each.type.bit_width for each in fixed}
+    row_bytes = sum(bits.get(name, 0) for name in columns) / 8
+    others = [name for name in columns if name not in bits]
+    if others and (probe := next(batches(_PROBE_ROWS, columns=others), None)):
+        row_bytes += probe.nbytes / len(probe)
+    stored_bytes = len(columns) / len(schema) * group.total_byte_size
+    row_bytes = max(1, row_bytes, stored_bytes / group.num_rows)
+    yield from batches(max(1, min(_MAX_BATCH_ROWS, int(batch_bytes / row_bytes))), columns=columns)
 
 
 def _to_list(array: pa.Array) -> Any:
