@@ -37,8 +37,9 @@ def from_arrow(array: pa.Array) -> Value:
     if types.is_dictionary(kind):
         return from_arrow(array.dictionary).take(array.indices.to_numpy())
     if holds_strings(array):
-        array.validate(full=True)
-        return Text.of(array.cast(pa.string()))
+        text = Text.of(array if kind == pa.string() else array.cast(pa.string()))
+        array.validate(full=text.data.max(initial=0) > 127)  # Parquet may hold bad UTF-8.
+        return text
     if types.is_boolean(kind):
         return Array(array.to_numpy(zero_copy_only=False))
     if types.is_integer(kind):

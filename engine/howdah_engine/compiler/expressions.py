@@ -239,7 +239,7 @@ class Expressions:
 
         def evaluate(lanes: Lanes) -> Value:
             lists = as_lists(lanes, source(lanes))
-            items, owners = lists.flat, lists.owners()
+            items, owners = lists.flat, lists.owners
             kept = lanes.enter(owners, names | later)
             if len(kept):
                 assign(kept, items)
@@ -247,13 +247,11 @@ class Expressions:
                 kept = kept.where(test(kept)) if len(kept) else kept
             if not len(kept):
                 return Constant([], len(lanes))
-            items, sizes = inner(kept), None
+            items, owners = inner(kept), kept.pick(owners)
             if loops[1:]:
                 lists = as_lists(kept, items)
-                items, sizes = lists.flat, lists.sizes
-            return Lists.of(
-                items, np.bincount(kept.pick(owners), sizes, len(lanes)).astype(np.intp)
-            )
+                items, owners = lists.flat, owners.take(lists.owners)
+            return Lists.owned(items, owners, len(lanes))
 
         return evaluate
 

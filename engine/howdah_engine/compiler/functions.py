@@ -231,7 +231,7 @@ class Translator(Calls):
             if leaves or any(map(lanes.scope.has, stored - targets)):
                 return _loop(lanes, _over_items(lanes, lists, assign), body, other)
             # No turn of the loop depends on another, so each is a lane of its own.
-            items, owners = lists.flat, lists.owners()
+            items, owners = lists.flat, lists.owners
             if len(turns := lanes.enter(owners, stored | targets)):
                 assign(turns, items)
                 body(turns)
@@ -327,13 +327,13 @@ def _yield(lanes: Lanes, value: Value) -> None:
 
 def _all_yielded(lanes: Lanes) -> Value:
     owners, items = lanes.scope.all_yielded()
-    lists = Lists.of(items, np.diff(owners.searchsorted(np.arange(lanes.scope.size + 1))))
+    lists = Lists.owned(items, owners, lanes.scope.size)
     return lists if len(lanes) == len(lists) else lists.take(lanes.indexes)
 
 
 def _yield_from(lanes: Lanes, value: Value) -> None:
     if len(items := (lists := as_lists(lanes, value)).flat):
-        lanes.scope.yielded.append((lanes.indexes.take(lists.owners()), items))
+        lanes.scope.yielded.append((lanes.indexes.take(lists.owners), items))
 
 
 def _return(lanes: Lanes, value: Value) -> None:

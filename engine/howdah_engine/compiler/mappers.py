@@ -119,7 +119,7 @@ class MapperProgram:
         run.lane_operations += records.value.weight()  # The interpreter's records must be made.
         result = compiled(lanes, {compiled.parameters[0]: value})
         lists = as_lists(lanes, result if compiled.is_generator else _RETURNED(lanes, result))
-        pairs, rows = lists.flat, lists.owners()
+        pairs, rows = lists.flat, lists.owners
         keys = values = pairs
         if len(pairs):
             each = lanes.enter(rows)

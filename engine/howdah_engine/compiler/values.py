@@ -192,6 +192,13 @@ class Lists(Value):
         vars(lists).update(flat=items, sizes=sizes)
         return lists
 
+    @staticmethod
+    def owned(items: Value, owners: Numbers, size: int) -> "Lists":
+        """`owners` has each item's lane, of `size`, and never falls."""
+        lists = Lists.of(items, np.bincount(owners, minlength=size))
+        vars(lists)["owners"] = owners
+        return lists
+
     def __len__(self) -> int:
         return len(self.starts)
 
@@ -205,6 +212,7 @@ class Lists(Value):
         require_room(BYTES_PER_LANE * int(self.sizes.sum()))
         return self.items.take(ranges(self.starts, self.sizes))
 
+    @cached_property
     def owners(self) -> Numbers:
         """The lane that each item of `flat` belongs to."""
         return np.repeat(np.arange(len(self)), self.sizes)

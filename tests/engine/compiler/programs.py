@@ -94,6 +94,8 @@ STAMPS += [f"1999-12-31T23:59:59{end}" for end in ("Z", "+02:00", "-00:30", ".25
 STAMPS += [
     f"{d}/2023:13:55:36 {z}" for d in ("10/Oct", "31/Apr", "01/oct") for z in ("+0000", "-0700")
 ]
+GOOD_STAMPS = ["2024-02-29", "0001-01-01", "9999-12-31", "20240229", "1969-12-31T23:59:59"]
+GOOD_STAMPS += ["2024-02-29T09:30:59.250Z", "10/Oct/2023:13:55:36 -0700"]
 BAD_JSON = ['{"a": 1', '{"a": 1} {"a": 2}', '{"a": 1, "a": 2}', '{"x": tru}', '{"x": Inf}', "{}}"]
 BAD_JSON += ['{"a": -0}', '{"\\u0061": 3}', '{"a": NaN}', "[1]", "7", '{"x": ' + "9" * 5000 + "}"]
 BAD_JSON += ['{"a": 1E2}', '{"b": "\\ud800"}', '{"b": "\udc80"}', '{"a" : null , "b":"x"}']
@@ -322,6 +324,8 @@ class Dice(random.Random):
             name: self.sample(pool, self.randint(1, min(len(pool), 9)))
             for name, pool in POOLS.items()
         }
+        # A kernel reads times only if one of the first few is good.
+        pools["T"] += [self.choice(GOOD_STAMPS)] * 3
         pools["L"] = [self.choices(pools["S"], k=self.randrange(4)) for _ in range(5)]
         pools["X"] = self.sample(ODD + INTS + FLOATS + STRINGS, 6)
         pools["J"] = self.json_lines()

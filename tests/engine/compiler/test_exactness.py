@@ -1,13 +1,13 @@
 """Compiled programs against the interpreter. HOWDAH_SEEDS=0-5000 runs more of them."""
 
-import ast
+import json
 import os
-import re
 import sys
 import warnings
 from collections import Counter
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 
@@ -87,18 +87,33 @@ def test_whole_programs_give_what_python_does(seed, tmp_path):
     assert good - left > 500
 
 
-def test_the_programs_use_the_whole_table():
-    text = " ".join(ALL_TEMPLATES + STATEMENTS)
-    trees = [ast.parse(re.sub(r"<([A-Z])>", r"\1", each)) for each in ALL_TEMPLATES + STATEMENTS]
-    nodes = {type(node) for tree in trees for node in ast.walk(tree)}
+def test_the_programs_run_every_operation_and_every_kernel(tmp_path, monkeypatch):
+    ran, answered = set(), set()
 
-    def is_used(key):
-        name = (
-            key.removesuffix(")").partition("[")[0] if isinstance(key, str) else f"{key.__name__}("
-        )
-        return key in nodes or name in text
+    def noting(key, found, function):
+        def call(*arguments, **keywords):
+            result = function(*arguments, **keywords)
+            found.update([key] * (found is ran or result is not None))
+            return result
 
-    assert [key for key in OPERATIONS if not is_used(key)] == []
+        return call
+
+    for key, each in OPERATIONS.items():
+        kernel = each.kernel and noting(key, answered, each.kernel)
+        noted = replace(each, python=noting(key, ran, each.python), kernel=kernel)
+        monkeypatch.setitem(OPERATIONS, key, noted)
+    with_kernels = {key for key, each in OPERATIONS.items() if each.kernel}
+    # Its parser is made for each function, so the table's own entry never runs.
+    others = OPERATIONS.keys() - with_kernels - {json.loads}
+    dice = Dice(0)
+    for template in (STATEMENTS + ALL_TEMPLATES) * 4:
+        if answered == with_kernels and others <= ran:
+            break
+        line = dice.fill(template, 0)
+        body = [line, "yield 0, 0"] if template in STATEMENTS else [f"yield 0, ({line})"]
+        with suppress(Refused):
+            compare(dice.source(body), dice.records(12), tmp_path)
+    assert (with_kernels - answered, others - ran) == (set(), set())
 
 
 def test_the_kernels_know_all_of_pythons_white_space():

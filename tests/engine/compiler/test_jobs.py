@@ -164,7 +164,9 @@ def test_json_lines_that_arrow_would_misread(tmp_path, skips):
     assert run.counters["COMPILED_MAPS"] if skips else run.failure
 
 
-@pytest.mark.parametrize("unread", ["[" * 20_000 + "]" * 20_000, "9" * 5000], ids=len)
+@pytest.mark.parametrize(
+    "unread", [*("[" * n + "]" * n for n in (1000, 20_000)), "9" * 5000], ids=len
+)
 def test_json_that_python_refuses_is_bad_even_in_a_field_that_nothing_reads(tmp_path, unread):
     lines = ['{"a": 1}'] * 300
     lines[101] = f'{{"a": 2, "x": {unread}}}'

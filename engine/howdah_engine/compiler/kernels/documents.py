@@ -17,7 +17,7 @@ import pyarrow.json
 
 from howdah_engine.compiler.applying import Result
 from howdah_engine.compiler.arrow import from_arrow
-from howdah_engine.compiler.kernels.searching import bytes_at
+from howdah_engine.compiler.kernels.searching import bytes_at, count_within
 from howdah_engine.compiler.values import (
     Array,
     Constant,
@@ -35,7 +35,7 @@ _SAMPLE_LINES = 32
 _SLICES = 16  # One line that Arrow refuses leaves only its own slice to Python.
 _MAX_DEPTH = 8
 _TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
-_LONG_NUMBER = 600  # Python may refuse an integer with more digits than this.
+_TOO_MANY = 600  # Python may refuse an integer with more digits, or lists with more levels.
 _BLOCK_BYTES = 256 << 10  # Arrow is quickest with what fits in the CPU's cache.
 _NOT_JSON = re.compile(rb"NaN|Inf(?:inity)?[^a-z]")
 
@@ -115,7 +115,7 @@ class _Node:
         sizes = np.diff(lists.offsets.to_numpy()).astype(np.intp)
 
         def exact(at: Numbers) -> list[Any]:
-            owners = result.owners().take(at)
+            owners = result.owners.take(at)
             numbers = (at - result.starts.take(owners)).tolist()
             return list(map(list.__getitem__, self.exact(places.take(owners)), numbers))
 
@@ -180,10 +180,7 @@ def parse(loads: Callable[[str], Any], fields: Fields, *arguments: Value) -> Res
     # Arrow ignores line ends. If braces open and close each line, no object can span two.
     is_object = (bytes_at(text, text.starts) == ord("{")) & (text.sizes > 1)
     is_object &= bytes_at(text, text.ends - 1) == ord("}")
-    for lane in np.flatnonzero(text.sizes > _LONG_NUMBER):
-        own = text.data[text.starts[lane] : text.ends[lane]]
-        gaps = np.diff(np.flatnonzero(own - 48 > 9))
-        is_object[lane] &= gaps.max(initial=0) < _LONG_NUMBER
+    is_object &= ~_may_be_too_much(text)
     if not len(lanes := np.flatnonzero(is_object)):
         return None
     objects = text if len(lanes) == len(text) else text.take(lanes)
@@ -206,6 +203,18 @@ def parse(loads: Callable[[str], Any], fields: Fields, *arguments: Value) -> Res
     array = pa.concat_arrays(arrays) if len(arrays) > 1 else arrays[0]
     root = _Node(lines, array, "", lambda at: list(map(loads, objects.take(at).objects())))
     return Documents(root, np.cumsum(is_object) - 1), ~is_object
+
+
+def _may_be_too_much(text: Text) -> Numbers:
+    """Whether each lane may hold a longer integer, or nest more deeply, than Python reads."""
+    if text.sizes.max() <= _TOO_MANY:
+        return np.zeros(len(text), bool)
+    # So many digits in a row must fill a block of half that size.
+    size = _TOO_MANY // 2
+    blocks = text.data[: len(text.data) // size * size].reshape(-1, size)
+    numbers = size * np.flatnonzero((blocks - 48).max(axis=1) < 10)
+    brackets = np.flatnonzero(text.data | 32 == ord("{"))  # This takes "[" too.
+    return (count_within(text, numbers) > 0) | (count_within(text, brackets) > _TOO_MANY)
 
 
 def _with_line_ends(text: Text) -> tuple[bytes, Numbers]:
