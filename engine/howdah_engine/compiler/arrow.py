@@ -1,12 +1,14 @@
 """Values from and to Arrow: the arrays of an input, and the engine's own columns."""
 
 from datetime import date, datetime
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
 from howdah_engine.columnar import columns
 from howdah_engine.compiler.values import (
+    CHANGEABLE,
     Array,
     Constant,
     Dicts,
@@ -34,6 +36,8 @@ def from_arrow(array: pa.Array) -> Value:
         is_null = array.is_null().to_numpy(zero_copy_only=False)
         nulls = np.flatnonzero(is_null), Constant(None, array.null_count)
         return merge(len(array), [(np.flatnonzero(~is_null), from_arrow(array.drop_null())), nulls])
+    if types.is_nested(kind) and "[ns" in str(kind):  # A record has these as pandas's times.
+        raise ValueError(kind)
     if types.is_dictionary(kind):
         return from_arrow(array.dictionary).take(array.indices.to_numpy())
     if holds_strings(array):
@@ -99,6 +103,33 @@ def holds_objects(value: Value) -> bool:
         case Constant(tuple(items)) if value.kind is tuple:
             return not set(map(type, items)) <= columns.PLAIN
     return isinstance(value, Constant) and value.kind not in columns.PLAIN
+
+
+def may_share(value: Value) -> bool:
+    """Whether a lane may hold two lists, sets or dicts. Columns forget if those are one object."""
+    return _changeables(value) > 1
+
+
+def _changeables(value: Value) -> int:
+    """How many a lane may hold side by side, where 2 stands for any more."""
+    match value:
+        case Mixed(variants):
+            return max(map(_changeables, variants))
+        case Tuples(fields):
+            return sum(map(_changeables, fields))
+        case Dicts(names, field):
+            return max(1, sum(map(_changeables, map(field, names))))
+        case Lists(items):
+            return max(1, 2 * _changeables(items))
+        case Objects() | Constant():
+            objects = [value.value] if isinstance(value, Constant) else value.objects()
+            groups = [each for each in objects if isinstance(each, (tuple, *CHANGEABLE))]
+            if not groups:
+                return 0
+            inner = (each.values() if isinstance(each, dict) else each for each in groups)
+            own = any(isinstance(each, CHANGEABLE) for each in groups)
+            return max(own, 2 * _changeables(Objects.of(list(chain.from_iterable(inner)))))
+    return value.kind is dict  # A JSON object is parsed anew for each use.
 
 
 def size_bytes(value: Value) -> int:

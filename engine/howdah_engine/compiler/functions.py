@@ -31,15 +31,22 @@ from howdah_engine.compiler.expressions import (
 from howdah_engine.compiler.lanes import Lanes
 from howdah_engine.compiler.operations import OPERATIONS
 from howdah_engine.compiler.room import BYTES_PER_LANE, require_room
-from howdah_engine.compiler.source import Refused, Tree, body_of, names_in, stored_names, tree_of
-from howdah_engine.compiler.values import Constant, Lists, Tuples, Value
+from howdah_engine.compiler.source import (
+    Refused,
+    Tree,
+    body_of,
+    bound_by,
+    names_in,
+    stored_names,
+    tree_of,
+)
+from howdah_engine.compiler.values import CHANGEABLE, Constant, Lists, Tuples, Value
 
 # It gives the lanes that go on to the next statement, and is never called with none.
 Statement: TypeAlias = Callable[[Lanes], Lanes]
 
 _MAX_STEPS = 256  # A loop that runs step by step marks the lanes that need more.
 _MAX_UNROLLED = 32
-_CHANGEABLE = (list, set, dict)
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ def compile_function(function: Any, tree: Tree | None = None) -> Compiled:
     except RecursionError:
         raise Refused("it is nested too deeply") from None
     kinds = set().union(*filter(None, shared.types.values()))
-    if shared.in_place and any(issubclass(kind, _CHANGEABLE) for kind in kinds):
+    if shared.in_place and any(issubclass(kind, CHANGEABLE) for kind in kinds):
         raise shared.in_place[0]
     return compiled
 
@@ -104,18 +111,11 @@ class Translator(Calls):
         defaults |= function.__kwdefaults__ or {}
         is_generator = _yields(part) if part else inspect.isgeneratorfunction(function)
         shared.callers.append(function)
-        compiled = Compiled(
-            names[has_self:],
-            {
-                n: self.constant(ast.copy_location(ast.Name(n), tree), v)
-                for n, v in defaults.items()
-            },
-            self.block(body if is_generator else without_appends(body)),
-            is_generator,
-            shared,
-        )
+        for name, value in defaults.items():
+            defaults[name] = self.constant(ast.copy_location(ast.Name(name), tree), value)
+        block = self.block(body if is_generator else without_appends(body))
         shared.callers.pop()
-        return compiled
+        return Compiled(names[has_self:], defaults, block, is_generator, shared)
 
     def helper(self, function: FunctionType | MethodType) -> Compiled:
         return self.compile(function, self.shared)
@@ -191,7 +191,7 @@ class Translator(Calls):
 
     def _is_fresh(self, name: str) -> bool:
         """Whether a variable never holds a list, set or dict that is also a constant."""
-        stores = [n for n in ast.walk(self.tree) if name in (getattr(n, "arg", 0), _stored(n))]
+        stores = [node for node in ast.walk(self.tree) if name in bound_by(node)]
         for node in ast.walk(self.tree):
             match node:
                 case ast.AugAssign(target):
@@ -347,8 +347,8 @@ def _unchangeable(name: str) -> Expression:
         value = lanes.read(name)
         for places, part in [] if value.kind in IMMUTABLE else value.parts():
             if part.kind is object:
-                lanes.mark(places[[isinstance(each, _CHANGEABLE) for each in part.objects()]])
-            elif issubclass(part.kind, _CHANGEABLE):
+                lanes.mark(places[[isinstance(each, CHANGEABLE) for each in part.objects()]])
+            elif issubclass(part.kind, CHANGEABLE):
                 lanes.mark(places)
         return value
 
@@ -357,10 +357,6 @@ def _unchangeable(name: str) -> Expression:
 
 def _yields(tree: Tree) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(tree))
-
-
-def _stored(node: ast.AST) -> str | None:
-    return node.id if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) else None
 
 
 def _is_same(now: Any, before: Any) -> bool:

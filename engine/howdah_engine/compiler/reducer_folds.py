@@ -18,14 +18,14 @@ from howdah_engine.compiler.reducer_programs import ReducerProgram
 from howdah_engine.compiler.reducer_streams import (
     Names,
     Stream,
-    bound_by,
+    assigned_by,
     bound_names,
     given_by,
     result_name,
     walk,
 )
 from howdah_engine.compiler.reducers import SCOPES, SplitReducer, split_reducer
-from howdah_engine.compiler.source import Refused, body_of, tree_of
+from howdah_engine.compiler.source import Refused, body_of, bound_by, tree_of
 from howdah_engine.job import Job
 from howdah_engine.protocol.messages import Combining, FieldFold
 
@@ -144,18 +144,10 @@ def _cannot_fail(split: SplitReducer) -> bool:
     def all_safe(body: Sequence[ast.stmt], numbers: set[str]) -> bool:
         for statement in body:
             match statement, given_by(statement):
-                case ast.Assign(targets, value), _ if is_number(value, numbers):
-                    if not all(isinstance(target, ast.Name) for target in targets):
+                case ast.Assign(), _ if pairs := assigned_by(statement):
+                    if not all(is_number(value, numbers) for _, value in pairs):
                         return False
-                    numbers = numbers | bound_names(*targets)
-                case ast.Assign([ast.Tuple(targets)], ast.Tuple(own)), _ if len(targets) == len(
-                    own
-                ):
-                    if not all(isinstance(target, ast.Name) for target in targets):
-                        return False
-                    if not all(is_number(value, numbers) for value in own):
-                        return False
-                    numbers = numbers | bound_names(*targets)
+                    numbers = numbers | {name for name, _ in pairs}
                 case ast.If(test, first, other), _ if is_safe(test, numbers):
                     if not (all_safe(first, numbers) and all_safe(other, numbers)):
                         return False

@@ -14,7 +14,14 @@ from types import NoneType
 from typing import Any
 
 from howdah_engine.compiler.reducer_aggregates import Aggregate, Best, Total
-from howdah_engine.compiler.reducer_streams import Names, assign, load, tuple_of, yielding
+from howdah_engine.compiler.reducer_streams import (
+    Names,
+    assign,
+    assigned_by,
+    load,
+    tuple_of,
+    yielding,
+)
 
 _FLIPPED = {ast.Gt: ast.Lt, ast.GtE: ast.LtE, ast.Lt: ast.Gt, ast.LtE: ast.GtE}
 
@@ -108,28 +115,17 @@ class Loop:
 
     def _conditional_best(self, test: ast.expr, body: list[ast.stmt]) -> Update | None:
         """As in `if best is None or price > best: best, shop = price, name`."""
-        pairs: list[tuple[ast.expr, ast.expr]] = []
-        for statement in body:
-            match statement:
-                case ast.Assign([ast.Tuple(targets)], ast.Tuple(own)) if len(targets) == len(own):
-                    pairs += zip(targets, own, strict=True)
-                case ast.Assign([target], value):
-                    pairs.append((target, value))
-                case _:
-                    return None
-        items = {target.id: value for target, value in pairs if isinstance(target, ast.Name)}
+        assigned = list(map(assigned_by, body))
+        items = dict(pair for pairs in assigned for pair in pairs)
+        if not all(assigned) or len(items) < sum(map(len, assigned)):
+            return None
         guarded = None
         match test:
             case ast.BoolOp(ast.Or(), [ast.Compare(first, [ast.Is()], [ast.Constant(None)]), rest]):
                 guarded, test = first, rest
         match test:
-            case ast.Compare(left, [op], [right]) if type(op) in _FLIPPED and len(items) == len(
-                pairs
-            ):
-                for item, rival, beats in (
-                    (left, right, type(op)),
-                    (right, left, _FLIPPED[type(op)]),
-                ):
+            case ast.Compare(left, [op], [right]) if (kind := type(op)) in _FLIPPED:
+                for item, rival, beats in (left, right, kind), (right, left, _FLIPPED[kind]):
                     name = rival.id if isinstance(rival, ast.Name) else ""
                     is_kept = name in items and ast.dump(items[name]) == ast.dump(item)
                     if is_kept and (guarded is None or _is(guarded, name)):

@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.pair_batch import COST_PER_BYTE, COST_PER_PAIR, PairBatch
-from howdah_engine.compiler.arrow import from_column, holds_objects, to_column
+from howdah_engine.compiler.arrow import from_column, holds_objects, may_share, to_column
 from howdah_engine.compiler.functions import Compiled, compile_function
 from howdah_engine.compiler.lanes import Run
 from howdah_engine.compiler.mappers import MapperProgram, Records
@@ -99,7 +99,7 @@ class ReducerProgram:
             mapped = self._tail.map(Records(Tuples([from_column(folded.keys), results])))
             # Python's pairs are checked one by one, so that an object that is bad names its key.
             has_objects = holds_objects(mapped.keys) or holds_objects(mapped.values)
-            if mapped.run.marks or mapped.run.counts or has_objects:
+            if mapped.run.marks or mapped.run.counts or has_objects or may_share(mapped.values):
                 self._tail = None if self._must_pay else self._tail
                 return None
             if self._must_pay and mapped.gain() < 0:

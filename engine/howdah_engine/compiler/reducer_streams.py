@@ -8,9 +8,10 @@ from types import FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from howdah_engine.compiler.constants import MISSING, attribute, outer_variable
-from howdah_engine.compiler.source import Refused, Tree, body_of, names_in, stored_names
+from howdah_engine.compiler.source import Refused, Tree, body_of, bound_by, names_in, stored_names
 
 ITEM = ".value"  # No source can spell this name, nor that of a result.
+NUMBERS = int, float
 
 
 @dataclass(eq=False, frozen=True)
@@ -78,10 +79,7 @@ class Names:
         match node:
             case ast.Constant(value):
                 return value
-            case ast.UnaryOp(ast.USub(), operand) if type(n := self.constant(operand)) in (
-                int,
-                float,
-            ):
+            case ast.UnaryOp(ast.USub(), operand) if type(n := self.constant(operand)) in NUMBERS:
                 return -n
             case ast.Call(function, [ast.Constant(str(text))], []) if self.outer(function) is float:
                 with suppress(ValueError):
@@ -94,13 +92,18 @@ def bound_names(*nodes: ast.AST) -> set[str]:
     return {name for node in walk(nodes) for name in bound_by(node)}
 
 
-def bound_by(node: ast.AST) -> list[str]:
-    match node:
-        case ast.Name(name, ast.Store() | ast.Del()) | ast.arg(name):
-            return [name]
-        case ast.alias(name, other):
-            return [other or name.partition(".")[0]]
-    return list(filter(None, (getattr(node, field, None) for field in ("name", "rest"))))
+def assigned_by(statement: ast.stmt) -> list[tuple[str, ast.expr]]:
+    """Each variable with its value, if this is as plain as `a = b = 0` or `a, b = 0, x`."""
+    pairs: list[tuple[ast.expr, ast.expr]] = []
+    match statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+            pairs = list(zip(targets, values, strict=True))
+        case ast.Assign(targets, value):
+            pairs = [(target, value) for target in targets]
+        case ast.AnnAssign(target, _, value) if value:
+            pairs = [(target, value)]
+    named = [(n.id, v) for n, v in pairs if isinstance(n, ast.Name) and type(v) is not ast.Starred]
+    return named if len(named) == len(pairs) else []
 
 
 def given_by(statement: ast.stmt) -> ast.expr | None:

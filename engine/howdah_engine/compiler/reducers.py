@@ -26,6 +26,7 @@ from howdah_engine.compiler.reducer_streams import (
     Names,
     Stream,
     assign,
+    assigned_by,
     bound_names,
     free_names,
     function_of,
@@ -138,30 +139,18 @@ class _Splitter(ast.NodeTransformer):
         kept = self._without_streams(statement)
         for name in bound_names(statement):
             self._starts.pop(name, None)
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
-            targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-            for target in targets:
-                self._note_start(target, statement.value)
-            match targets:
-                case [ast.Name(name)] if (kind := self._empty(statement.value)) and self._fills(
-                    name
-                ):
-                    self._starts[name] = kind()
-                    self._gone.add(name)
-                    self._held.pop(name, None)
-                    return []
+        pairs = assigned_by(statement)
+        for name, value in pairs:
+            start = self._names.constant(value)
+            self._start_nodes[name] = value
+            self._starts[name] = MISSING if type(start) in (list, set) else start
+        match pairs:
+            case [(name, value)] if (kind := self._empty(value)) and self._fills(name):
+                self._starts[name] = kind()
+                self._gone.add(name)
+                self._held.pop(name, None)
+                return []
         return kept
-
-    def _note_start(self, target: ast.expr, value: ast.expr) -> None:
-        match target, value:
-            case ast.Name(name), _:
-                start = self._names.constant(value)
-                self._start_nodes[name] = value
-                self._starts[name] = MISSING if type(start) in (list, set) else start
-            case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
-                if not any(isinstance(each, ast.Starred) for each in (*targets, *values)):
-                    for pair in zip(targets, values, strict=True):
-                        self._note_start(*pair)
 
     def _empty(self, node: ast.expr) -> type | None:
         match node:
@@ -252,10 +241,8 @@ class _Splitter(ast.NodeTransformer):
             case ast.Name(name) if name in self._held and self._held[name][0] is not object:
                 return self._held[name]
             case ast.ListComp() | ast.SetComp():
-                kind, stream = (
-                    list if type(node) is ast.ListComp else set,
-                    self._comprehension(node),
-                )
+                kind = list if type(node) is ast.ListComp else set
+                stream = self._comprehension(node)
             case ast.Call(function, [items], []):
                 called = self._names.outer(function)
                 if called is list or called is tuple or called is set:

@@ -71,6 +71,16 @@ def stored_names(*nodes: ast.AST) -> frozenset[str]:
     return frozenset(names)
 
 
+def bound_by(node: ast.AST) -> list[str]:
+    """The names that this very node binds."""
+    match node:
+        case ast.Name(name, ast.Store() | ast.Del()) | ast.arg(name):
+            return [name]
+        case ast.alias(name, other):
+            return [other or name.partition(".")[0]]
+    return list(filter(None, (getattr(node, field, None) for field in ("name", "rest"))))
+
+
 def names_in(node: ast.AST, ignored: frozenset[str] = frozenset()) -> Iterator[ast.Name]:
     """Where a node uses a name, unless that is a comprehension's own."""
     if isinstance(node, ast.Name) and node.id not in ignored:

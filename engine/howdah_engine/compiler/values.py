@@ -35,6 +35,7 @@ from howdah_engine.kernels.arrays import (
 
 Parts: TypeAlias = Sequence[tuple[Numbers, Any]]  # Values, each with the lanes that it fills.
 
+CHANGEABLE = (list, set, dict)
 _KINDS = {"bool": bool, "int64": int, "float64": float}
 _KINDS |= {"datetime64[D]": date, "datetime64[us]": datetime, "timedelta64[us]": timedelta}
 _TYPES = {np.dtype(name): kind for name, kind in _KINDS.items()}

@@ -8,13 +8,14 @@ Compiling can lose time. Each batch's gain or loss is booked, and while the bala
 the interpreter takes whole batches, which slowly earn another try.
 """
 
+import math
 from collections.abc import Iterator
 from operator import length_hint
 
 import numpy as np
 
 from howdah_engine.columnar.snapshots import snapshot
-from howdah_engine.compiler.arrow import holds_objects, to_column
+from howdah_engine.compiler.arrow import holds_objects, may_share, to_column
 from howdah_engine.compiler.mappers import Mapped, MapperProgram, Records, records_of
 from howdah_engine.compiler.room import TooLarge, room_for
 from howdah_engine.formats.base import BadRecord, Batch
@@ -98,6 +99,9 @@ class CompiledMapper(RecordMapper):
             records = records.take(np.arange(start, start + size))
         with context.timer.user_code():
             mapped = self._program.map(records)
+        if may_share(mapped.values):
+            self._balance, self._reason = -math.inf, "Its values hold several lists, sets or dicts."
+            return start
         if self._must_pay and not self._book(mapped, 1 if self._is_proven else len(batch) / size):
             return start
         if not self._must_pay and mapped.run.marked.any():

@@ -159,6 +159,7 @@ def test_json_lines_that_arrow_would_misread(tmp_path, skips):
     ]
     lines = [json.dumps({"a": n, "b": n / 4, "c": [n]}) for n in range(300)]
     lines[100:250:22] = odd
+    lines[5:7] = '{"b": NaN}', '{"b": 7}'
     job = Job(mapper, input_format=JsonLines(), output_format=Pairs(), skip_bad_records=skips)
     run = both(tmp_path, job, "\n".join(lines))
     assert run.counters["COMPILED_MAPS"] if skips else run.failure
@@ -219,12 +220,30 @@ def test_parquets_types_reach_the_mapper_as_in_python(tmp_path):
         "coded": pa.array(["a", None]).dictionary_encode(),
         "lists": pa.array([[[1.5], None, []], None]),
         "struct": pa.array([{"a": None, "b": b"x"}, None]),
+        "inner nanos": pa.array([[moment], []], pa.list_(pa.timestamp("ns"))),
         "inner": pa.array([[{"a": True}], []]),
         "map": pa.array([[("k", 1)], []], pa.map_(pa.string(), pa.int64())),
     }
     pq.write_table(pa.table(columns), path := tmp_path / "t.parquet")
     job = Job(lambda row: (repr(row), row["utc"] and row["utc"].hour), input_format=Parquet())
     assert both(tmp_path, job, [path]).counters["COMPILED_MAPS"]
+
+
+@pytest.mark.parametrize(
+    "mapper",
+    [
+        lambda line: (line, [line.split()] * 2),
+        lambda line: (line, [json.loads(text) for text in (line[:0] + "[]", "[]")]),
+        lambda line: (line, dict(enumerate([line.split()] * 2))),
+    ],
+)
+def test_a_reducer_that_changes_a_list_sees_which_others_are_the_same(tmp_path, mapper):
+    def reducer(key, values):
+        for value in values:
+            value[0].append(key)
+            yield key, value
+
+    assert both(tmp_path, Job(mapper, reducer, output_format=Pairs()), LINES).records()
 
 
 def test_a_sum_of_floats_does_not_depend_on_where_batches_end(tmp_path):
