@@ -88,7 +88,7 @@ class Mapped:
     def gain(self, scale: float = 1) -> float:
         """The steps that were saved, less those spent, had there been `scale` times the rows."""
         run, marked = self.run, int(np.count_nonzero(self.run.marked))
-        spent = _VALUE_STEPS * run.python_values + _MARKED_ROW_STEPS * marked
+        spent: float = _VALUE_STEPS * run.python_values + _MARKED_ROW_STEPS * marked
         spent += _LANE_STEPS * run.lane_operations
         return scale * (self.saved() - spent) - _OPERATION_STEPS * run.operations
 
