@@ -131,6 +131,7 @@ TEMPLATES = {
             "os.path.splitext(<S>)[0]",
         ),
         *("re.sub(r'[^\\w\\s]', '', <S>)", "re.sub(r'\\s+', <P>, <S>)", "PAIR.match(<S>).group(1)"),
+        *("RUN.sub(' ', <S>)", "WORD.sub('', <S>)"),
         *("<W>.strftime('%Y-%m-%d %H')", "<W>.strftime('%a %M')", "f'{(<W>):%b %S}'"),
         *("<W>.strftime('%y%j')", "<D>.strftime('%Y')", "min(<L>)", "max(<L>, key=len)"),
         *("'%s-%s' % (<S>, <I>)", "'%s' % <X>", "'<{}>{}'.format(<I>, <S>)", "<S> % <S>"),

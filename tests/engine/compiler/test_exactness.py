@@ -106,7 +106,7 @@ def test_the_programs_run_every_operation_and_every_kernel(tmp_path, monkeypatch
     # Its parser is made for each function, so the table's own entry never runs.
     others = OPERATIONS.keys() - with_kernels - {json.loads}
     dice = Dice(0)
-    for template in (STATEMENTS + ALL_TEMPLATES) * 4:
+    for template in (STATEMENTS + ALL_TEMPLATES) * 8:
         if answered == with_kernels and others <= ran:
             break
         line = dice.fill(template, 0)

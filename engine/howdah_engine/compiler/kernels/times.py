@@ -169,11 +169,12 @@ def _parsed(text: Text, form: str, ending: str) -> tuple[Array, Numbers]:
             is_good &= found[name] == number
         else:
             micros = number * 10 ** (6 - width)
-    months = ((found["Y"] - 1970) * 12 + found["m"] - 1).view("M8[M]")
-    days = months.astype("M8[D]") + (found["d"] - 1)
-    is_good &= (days < (months + 1).astype("M8[D]")) & (text.sizes == at + len(encoded(ending)))
+    months = (found["Y"] - 1970) * 12 + found["m"] - 1
+    first, end = ((months + n).view("M8[M]").astype("M8[D]").view(np.int64) for n in (0, 1))
+    days = first + found["d"] - 1
+    is_good &= (days < end) & (text.sizes == at + len(encoded(ending)))
     micros += ((found["H"] * 60 + found["M"]) * 60 + found["S"]) * _SECOND
-    return Array(days.astype("M8[us]") + micros), ~is_good
+    return Array((days * _DAY + micros).view("M8[us]")), ~is_good
 
 
 def _data_of(value: Value) -> Any:
