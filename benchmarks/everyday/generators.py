@@ -187,13 +187,14 @@ def trips(folder: Path, records: int, dirt: float = 0) -> None:
     """Taxi rides. Damage is a null, which `passengers` also has when it is clean."""
     draw = Columns(records, 8)
     chance = draw.random
-    pickup = np.datetime64(START, "us") + np.sort(chance.integers(0, 90 * 86400, records)) * 10**6
+    second = np.timedelta64(1, "s")
+    pickup = np.datetime64(START, "us") + np.sort(chance.integers(0, 90 * 86400, records)) * second
     miles = chance.exponential(3, records).round(2)
     fare = (3 + 2.5 * miles + chance.integers(-3, 6, records)).round(2)
     columns = {
         "vendor": draw.skewed(["Yellow", "Green", "Checker"]),
         "pickup": pickup,
-        "dropoff": pickup + (miles * 200 + chance.integers(-20, 600, records)).astype(int) * 10**6,
+        "dropoff": pickup + (miles * 200 + chance.integers(-20, 600, records)).astype(int) * second,
         "passengers": draw.skewed([1, 1, 2, 3, 4, 0, None]),
         "miles": miles,
         "from_zone": draw.skewed(range(1, 120)),

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from howdah_common.errors import DiskFull
 from howdah_common.fs.reserves import TMPDIR_ADVICE
 from howdah_tasktracker.local import leftovers
-from howdah_tasktracker.process.fork_link import ForkLink
+from howdah_tasktracker.process.fork_link import LOAD_S3, ForkLink
 
 if TYPE_CHECKING:
     from howdah.address import Address
@@ -31,7 +31,7 @@ class EmbeddedCluster:
         self._stopping.callback(self._link.stop)
         # It then loads while this process does. A wrong guess costs only time.
         if any(word.startswith(("s3://", "s3a://", "s3n://")) for word in sys.argv):
-            self._link.load_s3()
+            self._link.load({LOAD_S3})
 
     def start(self) -> "Address":
         from howdah.launch.embedded_daemons import start_daemons

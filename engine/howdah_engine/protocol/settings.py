@@ -62,6 +62,9 @@ class EngineSettings(Settings):
         "A reduce that uses more MiB than this is killed. -1 and 0 are the default.",
     )
 
+    def compiles_for(self, input_bytes: int) -> bool:
+        return self.compiles and input_bytes >= self.compile_min_bytes
+
 
 REUSE = "howdah.job.reuse"
 GPUS = "howdah.job.gpus"

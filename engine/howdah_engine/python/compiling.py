@@ -1,4 +1,4 @@
-"""Whether a task tries the compiler. Only one that does may import it, since that takes time."""
+"""Whether a task tries the compiler. A fork server loads it for the first that does."""
 
 import sys
 
@@ -7,8 +7,7 @@ from howdah_engine.runtime.context import Context
 
 
 def is_compiling(context: Context, input_bytes: int) -> bool:
-    settings = EngineSettings.from_conf(context.assignment.conf)
-    return settings.compiles and input_bytes >= settings.compile_min_bytes
+    return EngineSettings.from_conf(context.assignment.conf).compiles_for(input_bytes)
 
 
 def may_compile(context: Context, input_bytes: int) -> bool:

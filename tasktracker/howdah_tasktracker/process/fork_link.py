@@ -2,7 +2,7 @@
 
 To ask for a process, send one byte with two descriptors: the process's channel and its log. The
 server answers with `EVENT` records. It ends, with all its processes, when the socket closes.
-`LOAD_S3` comes with no descriptors, and gets no answer.
+A request to load a part comes with no descriptors, and gets no answer.
 """
 
 import contextlib
@@ -18,7 +18,8 @@ from pathlib import Path
 # A fork that failed is a start with the pid 0, and the error's number in place of the exit code.
 EVENT = struct.Struct("<?iiQ")
 LOG_NAME = "forkserver.log"
-LOAD_S3 = b"s"
+# Parts that not every job needs. They would cost each process a quarter second, and 35 ms.
+LOAD_S3, LOAD_COMPILER = b"s", b"c"
 
 _DEFAULT_VARIABLES = {
     # No library may start threads before the fork, and there is a slot for each core anyway.
@@ -66,13 +67,15 @@ class ForkLink:
                 start_new_session=True,  # Out of reach of the terminal's Ctrl-C.
             )
         self.socket = ours
-        self.has_s3 = False
+        self._loaded: set[bytes] = set()
 
-    def load_s3(self) -> None:
-        """Have the server load S3's client, which saves each later process a quarter second."""
-        with contextlib.suppress(ConnectionError):  # The next fork finds the server dead.
-            self.socket.sendall(LOAD_S3)
-        self.has_s3 = True
+    def load(self, parts: set[bytes]) -> bool:
+        """Have the server load these for its later processes. Return whether any was new."""
+        if new := parts - self._loaded:
+            with contextlib.suppress(ConnectionError):  # The next fork finds the server dead.
+                self.socket.sendall(b"".join(new))
+            self._loaded |= new
+        return bool(new)
 
     def last_words(self) -> str:
         return self.log_file.read_text(errors="replace").strip().rpartition("\n")[2]

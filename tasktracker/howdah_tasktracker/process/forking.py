@@ -15,7 +15,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from howdah_common.startup import loading
-from howdah_tasktracker.process.fork_link import EVENT, LOAD_S3
+from howdah_tasktracker.process.fork_link import EVENT, LOAD_COMPILER, LOAD_S3
 from howdah_tasktracker.process.process_tree import (
     EXIT_CHILDLESS,
     adopt_orphans,
@@ -55,6 +55,8 @@ class ForkServer:
                     break
                 if request == LOAD_S3:
                     _load_s3()
+                elif request == LOAD_COMPILER:
+                    _load_compiler()
                 else:
                     self._fork(*descriptors)
         return True
@@ -127,6 +129,11 @@ class ForkServer:
     def _tell(self, event: bytes) -> None:
         with contextlib.suppress(ConnectionError):  # `serve` learns that the tracker is gone.
             self._control.sendall(event)
+
+
+def _load_compiler() -> None:
+    with loading():
+        from howdah_engine.python import compiled_mapper, compiled_reducer  # noqa: F401
 
 
 def _load_s3() -> None:

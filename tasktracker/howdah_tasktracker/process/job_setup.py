@@ -18,11 +18,16 @@ from howdah_common.libraries.caller import Caller
 from howdah_common.libraries.pins import Pins
 from howdah_common.threads import in_thread
 from howdah_engine.protocol.messages import Assignment
-from howdah_engine.protocol.settings import ProcessSettings
+from howdah_engine.protocol.settings import EngineSettings, ProcessSettings
 from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.local.libraries import Libraries, install_libraries
 from howdah_tasktracker.local.packages import install_package
-from howdah_tasktracker.process.fork_link import ForkLink, inheritable_variables
+from howdah_tasktracker.process.fork_link import (
+    LOAD_COMPILER,
+    LOAD_S3,
+    ForkLink,
+    inheritable_variables,
+)
 from howdah_tasktracker.process.gpus import Gpus
 from howdah_tasktracker.process.processes import AttemptProcess, Processes
 from howdah_tasktracker.process.templates import Templates
@@ -88,16 +93,21 @@ class JobSetup:
 
     def _fork(self, libraries: Libraries | None, assignment: Assignment) -> AttemptProcess:
         """Libraries that only add to the node's are put on the path after the fork."""
-        uses_s3 = "s3" in map(scheme_of, (*assignment.inputs, assignment.output))
+        parts = []
+        if "s3" in map(scheme_of, (*assignment.inputs, assignment.output)):
+            parts.append(LOAD_S3)
+        split = assignment.split
+        if split and EngineSettings.from_conf(assignment.conf).compiles_for(split.size_bytes):
+            parts.append(LOAD_COMPILER)
         if not (libraries and libraries.needs_own_server):
-            return self._processes.take(uses_s3)
+            return self._processes.take(parts)
         python, config = libraries.environment.python, self._config
         if python not in self._own_servers:
             link = ForkLink(
                 self._job.path, config.access.token, bool(config.namenode), python=str(python)
             )
             self._own_servers[python] = Processes(link)
-        return self._own_servers[python].take(uses_s3)
+        return self._own_servers[python].take(parts)
 
     def give_back(self, process: AttemptProcess) -> None:
         """It saves the job's next attempt a fork, and with `reuse` a load."""

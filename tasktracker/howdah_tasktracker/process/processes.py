@@ -11,7 +11,7 @@ import os
 import signal
 import socket
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 from howdah_common.errors import UsageError
@@ -29,10 +29,9 @@ class Link(Protocol):
     """See `ForkLink`."""
 
     socket: socket.socket
-    has_s3: bool
 
     def start(self) -> None: ...
-    def load_s3(self) -> None: ...
+    def load(self, parts: set[bytes]) -> bool: ...
     def stop(self) -> int: ...
     def last_words(self) -> str: ...
 
@@ -172,12 +171,11 @@ class Processes:
         self._attach()
         self._spare = self._fork()
 
-    def take(self, uses_s3: bool = False) -> AttemptProcess:
+    def take(self, parts: Iterable[bytes] = ()) -> AttemptProcess:
         """Return a process that waits for orders. Raises `OSError` if resources have run out."""
         if self._is_linked:
             self._read_events()
-        if uses_s3 and self._is_linked and not self._link.has_s3:
-            self._link.load_s3()
+        if self._is_linked and self._link.load(set(parts)):
             self._spare.kill()
             self._spare = self._fork()
         if self._spare.ended.is_set():

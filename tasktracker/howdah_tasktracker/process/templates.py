@@ -77,16 +77,14 @@ class Templates:
 class _TemplateLink:
     """The template ends, with all its forks, when the socket closes."""
 
-    has_s3 = True  # It has whatever its job needs.
-
     def __init__(self, channel: socket.socket) -> None:
         self.socket = channel
 
     def start(self) -> None:
         raise ProcessLookupError("The template has ended.")
 
-    def load_s3(self) -> None:
-        pass
+    def load(self, parts: set[bytes]) -> bool:
+        return False  # It has whatever its job needs.
 
     def last_words(self) -> str:
         return ""
