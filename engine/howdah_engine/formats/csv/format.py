@@ -28,6 +28,10 @@ class Csv(CsvOptions):
         encoding: Any text encoding that Python knows. Excel opens "utf-8-sig" best.
         quote: The character around a field that holds a separator or a line end, or `None` if
             quotes are plain text. "auto" is the double quote, but refuses a doubtful one.
+        escape: The character before a quote within a quoted field, such as Spark's backslash. By
+            default such a quote is doubled.
+        nulls: Texts that are read as `None` in any column, such as `["NA"]`. `None` is written as
+            the first.
         columns: The columns' names, in place of the header or of the written records' fields.
         guard_formulas: Whether a cell that a spreadsheet would run is written after an
             apostrophe, and read without it.

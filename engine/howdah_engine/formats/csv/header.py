@@ -4,13 +4,22 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from itertools import chain, dropwhile, islice
+from operator import not_
 from typing import NamedTuple
 
 from howdah_engine.formats.base import ReadStats
+from howdah_engine.formats.csv.escapes import Escapes
 from howdah_engine.formats.csv.formulas import unguarded
-from howdah_engine.formats.csv.options import CsvOptions
-from howdah_engine.formats.csv.quoting import LINE, Quoting, dialect_of, swallowed_rows_message
+from howdah_engine.formats.csv.options import CsvOptions, is_part
+from howdah_engine.formats.csv.quoting import (
+    LINE,
+    Quoting,
+    lines_in,
+    quote_advice,
+    swallowed_rows_message,
+)
 from howdah_engine.formats.errors import BadInput, shown
 from howdah_engine.formats.lines.line_reader import Chunk, LineReader
 from howdah_engine.formats.tables.folder_columns import folder_columns
@@ -18,6 +27,8 @@ from howdah_engine.formats.tables.folder_columns import folder_columns
 SEPARATORS = ",;\t|"
 _SAMPLE_LINES = 20
 _SAMPLE_BYTES = 1 << 20
+# A bar often parts a list within a cell, so it takes more lines to suggest a table.
+_LINES_OF_A_TABLE = {";": 2, "\t": 2, "|": 5}
 _LINE = re.compile(LINE.pattern.encode())
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r\n\x80-\U0010ffff])"?[\r\n]*')
 TITLE_ADVICE = "If a title stands above the header, pass skip_lines= with the number of its lines."
@@ -42,33 +53,39 @@ def read_header(format: CsvOptions, reader: LineReader, chunks: Iterator[Chunk])
     """The header at the start of `chunks`, or `None` if the file has no rows at all."""
     path, separator, quote = reader.piece.path, format.separator, format.quote_character
     lines: Iterator[_Line] = islice(_lines(reader, chunks), format.skip_lines, None)
-    sample = _sample(lines, separator, quote, format.header)
+    # Above a part's first row there is no empty row to pass over, but that row may be all nulls.
+    filler = "\r\n" if is_part(path) else f" \r\n{separator or SEPARATORS}" + quote * format.header
+    sample = _sample(lines, separator, quote, filler)
     if sample and (declared := _EXCEL_SEPARATOR_LINE.fullmatch(sample[0].text)):
         separator = separator or declared[1]
         lines = chain(sample[1:], lines)
-        sample = _sample(lines, separator, quote, format.header)
+        sample = _sample(lines, separator, quote, filler + separator)
     if not sample:
         return None
     texts = [line.text for line in sample]
-    separator = separator or _choose_separator(path, _masked("".join(texts), quote))
-    first_line = _masked(texts[0], quote)
+    text = "".join(texts)
+    if format.escape and quote:
+        text = Escapes(f"{separator or SEPARATORS} ", quote, format.escape).remove(text)
+    masked = _masked(text, quote)
+    separator = separator or _choose_separator(format, path, masked)
+    _, first_line = next(lines_in(masked))
     spaced = format.header and 0 < first_line.count(separator) == first_line.count(separator + " ")
-    rows = csv.reader(texts, dialect_of(separator, quote, spaced))
+    width = texts[0].count(separator) + 1
+    quoting = Quoting(separator, quote, spaced, width, width, format.escape)
+    plain = lines_in(quoting.unescaped("".join(texts)))
+    rows = csv.reader((line for _, line in plain), quoting.dialect)
     try:
         first_row = next(rows)
     except csv.Error:
         raise BadInput(
             f"In the first row of {path}, a quoted field is not closed, or text follows its "
-            f"closing quote. If quotes are plain text in this file, pass quote=None. {TITLE_ADVICE}"
+            f"closing quote. {quote_advice(texts[0], quote, format.escape)} {TITLE_ADVICE}"
         ) from None
-    width = texts[0].count(separator) + 1
     if (
         format.header
         and rows.line_num > 1
         and format.doubts_quotes(path, separator, width)
-        and Quoting(separator, quote, spaced, width, width).swallows_rows(
-            "".join(texts[: rows.line_num]), is_sound=True
-        )
+        and quoting.swallows_rows("".join(texts[: rows.line_num]), is_sound=True)
     ):
         raise BadInput(f"The header of {path} is ambiguous. {swallowed_rows_message(quote)}")
     if format.guard_formulas:
@@ -88,11 +105,8 @@ def _lines(reader: LineReader, chunks: Iterator[Chunk]) -> Iterator[_Line]:
             yield _Line(text, chunk.offset + line.start(), chunk.offset + line.end())
 
 
-def _sample(
-    lines: Iterator[_Line], separator: str | None, quote: str, is_header: bool
-) -> list[_Line]:
+def _sample(lines: Iterator[_Line], separator: str | None, quote: str, filler: str) -> list[_Line]:
     """The first line that is not an empty row, and enough after it to judge by."""
-    filler = f" \r\n{separator or SEPARATORS}" + quote * is_header
     sample: list[_Line] = []
     quotes = 0
     for line in dropwhile(lambda line: not line.text.strip(filler), lines):
@@ -114,22 +128,37 @@ def _masked(text: str, quote: str) -> str:
     return re.sub(rf"(?<![^{SEPARATORS} \r\n]){q}[^{q}]*(?:{q}{q}[^{q}]*)*(?:{q}|\Z)", "x", text)
 
 
-def _choose_separator(path: str, sample: str) -> str:
+def _choose_separator(format: CsvOptions, path: str, sample: str) -> str:
+    """One that the first line shows. The others only tell which, if it shows several."""
     first, *others = filter(None, sample.replace("\r", "\n").split("\n"))
     used = [separator for separator in SEPARATORS if separator in first]
     if not used:
-        # The first line may be a title. Its rows then have another width, which says so.
-        return max(SEPARATORS, key=lambda separator: sum(separator in row for row in others))
-    if len(used) == 1 or not others:
+        if format.header and not is_part(path):
+            _refuse_title(path, others)
+        return format.written_separator
+    if format.columns:
+        used = [each for each in used if first.count(each) == len(format.columns) - 1] or used
+    if len(used) == 1 or (format.header and not others):
         return max(used, key=first.count)
     fits = {each: sum(row.count(each) == first.count(each) for row in others) for each in used}
     (best, most), (_, next_most) = Counter(fits).most_common(2)
     if most == next_most:
         raise BadInput(
-            f"The header of {path} holds {' and '.join(map(repr, used))}. Say which parts its "
-            f"columns with separator=. {TITLE_ADVICE}"
+            f"The first line of {path} holds {' and '.join(map(repr, used))}. Say which parts its "
+            f"columns with separator=. {TITLE_ADVICE * format.header}".rstrip()
         )
     return best
+
+
+def _refuse_title(path: str, lines: list[str]) -> None:
+    """A line with no separator is the header of one column, unless a table seems to follow it."""
+    for separator, least in _LINES_OF_A_TABLE.items():
+        counts = list(dropwhile(not_, (line.count(separator) for line in lines)))
+        if len(counts) >= least and len(set(counts)) == 1:
+            raise BadInput(
+                f"The first line of {path} shows no separator, but {separator!r} parts those below "
+                f'it evenly. {TITLE_ADVICE} If the file has one column, pass separator=",".'
+            )
 
 
 def _names(format: CsvOptions, path: str, first_row: list[str]) -> tuple[str | int, ...]:
@@ -142,9 +171,13 @@ def _names(format: CsvOptions, path: str, first_row: list[str]) -> tuple[str | i
         names = list(range(len(first_row)))
     if len(set(names)) < len(names):
         repeated = next(name for name, count in Counter(names).items() if count > 1)
+        numbers = shown([number for number, name in enumerate(names, 1) if name == repeated])
+        fault = f"the column {repeated!r} more than once" if repeated else "columns with no name"
         raise BadInput(
-            f"The header of {path} has the column {repeated!r} more than once. Name the columns "
-            f"with columns=[...], or pass header=False if it has none. {TITLE_ADVICE}"
+            f"The header of {path} has {fault}, at the places {numbers}. Name all the columns with "
+            "columns=[...], or pass header=False if the file has no header."
+            + f" {TITLE_ADVICE}"
+            * (2 * names.count("") > len(names))
         )
     in_folders = [
         column.name for column in folder_columns(path, "")[1] if format.reads_folder_columns
@@ -152,6 +185,13 @@ def _names(format: CsvOptions, path: str, first_row: list[str]) -> tuple[str | i
     if missing := [name for name in format.types if name not in (*names, *in_folders)]:
         raise BadInput(
             f"types= names the column {missing[0]!r}, but the columns of {path} are "
-            f"{shown(names)}. {TITLE_ADVICE}"
+            f"{shown(names)}. {_advice_on_name(format, missing[0], names)}"
         )
     return tuple(names)
+
+
+def _advice_on_name(format: CsvOptions, wanted: object, names: Sequence[str | int]) -> str:
+    spellings = {str(name).casefold(): name for name in names}
+    if close := get_close_matches(str(wanted).casefold(), spellings, 1):
+        return f"Names must match exactly, also in case. Did you mean {spellings[close[0]]!r}?"
+    return TITLE_ADVICE if format.header and not format.columns else "Name them with columns=[...]."

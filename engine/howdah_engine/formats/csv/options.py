@@ -1,7 +1,7 @@
 """The arguments of `Csv`, which its reader and its writer both follow."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from howdah_engine.formats.errors import require, require_count
@@ -15,9 +15,16 @@ _PART_NAME = re.compile(r"/part-(m-)?\d{5}[^/]*\.csv[^/]*\Z")
 _TSV_NAME = re.compile(r"\.tsv(\.\w+)?\Z", re.IGNORECASE)
 
 
+def is_part(path: str) -> bool:
+    """Whether a job wrote the file, so that it has none of a spreadsheet's stray rows."""
+    return bool(_PART_NAME.search(path))
+
+
 class CsvOptions(LineFormat, TableFormat):
     extension = ".csv"
     quote: str | None = "auto"
+    escape = ""
+    nulls: tuple[str, ...] = ()
     keeps_apostrophes = False  # In a copy, cells' guards are neither removed nor doubled.
 
     def __init__(
@@ -30,6 +37,8 @@ class CsvOptions(LineFormat, TableFormat):
         encoding: str = "utf-8",
         *,
         quote: str | None = "auto",
+        escape: str | None = None,
+        nulls: str | Sequence[str] | None = None,
         columns: Sequence[str] | None = None,
         guard_formulas: bool = True,
         compression: str | None = None,
@@ -45,6 +54,18 @@ class CsvOptions(LineFormat, TableFormat):
             separator is None or (separator in _ASCII and separator != self.quote_character),
             f'separator= takes one ASCII character, such as ";", not {separator!r}.',
         )
+        require(
+            escape is None or (escape in _ASCII and escape not in (*",;\t| ", separator)),
+            f"escape= takes one ASCII character that is no separator, not {escape!r}.",
+        )
+        # A quote that escapes itself is the usual doubled one.
+        self.escape = "" if escape in (None, self.quote_character) else str(escape)
+        markers = [nulls] if isinstance(nulls, str) else [] if nulls is None else nulls
+        require(
+            isinstance(markers, Collection) and all(isinstance(each, str) for each in markers),
+            f'nulls= takes the texts that stand for no value, as in ["NA"], not {nulls!r}.',
+        )
+        self.nulls = tuple(markers)
         require(
             type(header) is bool,
             f"header= takes True or False, not {header!r}. To name columns, use columns=.",
@@ -79,7 +100,7 @@ class CsvOptions(LineFormat, TableFormat):
     def doubts_quotes(self, path: str, separator: str, width: int) -> bool:
         """Whether the file is of a kind that is often written with no quoting at all."""
         is_such = separator in "\t|" or (width == 1 and bool(_TSV_NAME.search(path)))
-        return self.quote == "auto" and is_such and not _PART_NAME.search(path)
+        return self.quote == "auto" and is_such and not is_part(path)
 
     def may_repeat_header(self, path: str, width: int) -> bool:
         """Whether a line that equals the header is a header again, as where `cat` joined files.
@@ -87,4 +108,4 @@ class CsvOptions(LineFormat, TableFormat):
         It is a row in a part, which one writer wrote, and in a file of one column, where a list of
         words under the header `word` may well hold that word.
         """
-        return self.header and width > 1 and not _PART_NAME.search(path)
+        return self.header and width > 1 and not is_part(path)

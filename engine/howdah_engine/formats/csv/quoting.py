@@ -20,6 +20,7 @@ import numpy as np
 
 from howdah_common.sizes import format_size
 from howdah_engine.formats.base import ReadStats
+from howdah_engine.formats.csv.escapes import Escapes, within_quotes
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.lines import line_reader
 from howdah_engine.formats.lines.line_reader import Chunk, LineReader
@@ -28,12 +29,14 @@ _TAIL_BYTES = 4096
 LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
-def dialect_of(separator: str, quote: str, spaced: bool = False) -> Any:
+def dialect_of(separator: str, quote: str, spaced: bool = False, escape: str = "") -> Any:
+    """That of text which `Escapes.remove` has seen."""
     return csv.reader(
         [],
         delimiter=separator,
         quotechar=quote or None,
         quoting=csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE,
+        escapechar=None if quote else escape or None,
         skipinitialspace=spaced,
         strict=True,
     ).dialect
@@ -47,6 +50,13 @@ def swallowed_rows_message(quote: str) -> str:
     )
 
 
+def quote_advice(text: str, quote: str, escape: str) -> str:
+    """What to try where the quotes of `text` do not add up."""
+    if not escape and f"\\{quote}" in text:
+        return 'If a backslash escapes a quote in this file, as in Spark\'s, pass escape="\\\\".'
+    return "If quotes are plain text in this file, pass quote=None."
+
+
 def lines_in(text: str) -> Iterator[tuple[int, str]]:
     """Each line's offset, and the line with its end."""
     return ((line.start(), line[0]) for line in LINE.finditer(text))
@@ -55,26 +65,35 @@ def lines_in(text: str) -> Iterator[tuple[int, str]]:
 class Quoting:
     """A row has from `least` to `most` fields. With an empty `quote`, every line is a record."""
 
-    def __init__(self, separator: str, quote: str, spaced: bool, least: int, most: int) -> None:
-        self.dialect = dialect_of(separator, quote, spaced)
+    def __init__(
+        self, separator: str, quote: str, spaced: bool, least: int, most: int, escape: str = ""
+    ) -> None:
+        self.dialect = dialect_of(separator, quote, spaced, escape)
+        self._escape = escape
+        edges = separator + " " * (spaced and bool(quote))
+        self._escapes = Escapes(edges, quote, escape) if escape else None
         self._separator, self._quote = separator, quote.encode()
         self._separator_counts = range(least - 1, most)
         if not quote:
             return
         q, edge = re.escape(quote), re.escape(separator + " " * spaced) + r"\r\n"
-        # The `(?!)` keeps Python before 3.11.5 from losing its place in a possessive group.
-        quoted = rf"(?<![^{edge}]){q}(?:[^{q}]++|{q}{q}|(?!))*+{q}"
+        quoted = rf"(?<![^{edge}]){q}{within_quotes(quote, escape)}{q}"
+        doubling = rf"(?<![^{edge}]){q}{within_quotes(quote, '')}{q}"
         plain = rf"(?<=[^{edge}]){q}|(?!)"
         quotes = f"{quoted}|{plain}"
         self._quoted = re.compile(quoted)
-        self._regular = re.compile(rf"(?:[^{q}]++|{quoted}(?![^{edge}])|{plain})*+".encode())
+        self._regular = re.compile(rf"(?:[^{q}]++|{doubling}(?![^{edge}])|{plain})*+".encode())
         record = rf"(?:[^{q}\r\n]++|{quotes})*+(?:\r\n?|\n|\Z)"
         self._record_text, self._record = re.compile(record), re.compile(record.encode())
         self._up_to_open_quote = re.compile(rf"(?:[^{q}]++|{quotes})*+".encode())
         # Such a quote either closes a field or is plain text: no quote is open after it.
-        self._never_opens = re.compile(rf"[^{q}{edge}]{q}(?!{q})".encode())
+        self._never_opens = re.compile(rf"[^{q}{re.escape(escape)}{edge}]{q}(?!{q})".encode())
         self._may_touch_quote = np.zeros(256, bool)
         self._may_touch_quote[list(f"{separator}\r\n{quote}".encode())] = True
+
+    def unescaped(self, text: str) -> str:
+        """Whole records, in the form that `dialect` and `is_regular` take."""
+        return self._escapes.remove(text) if self._escapes else text
 
     def swallows_rows(self, record: str, is_sound: bool) -> bool:
         """Whether a record's lines are whole rows: all of them or, if it is bad anyway, most."""
@@ -174,7 +193,10 @@ class Quoting:
     def _unclosed(self, reader: LineReader, chunk: Chunk, where: str) -> BadInput:
         quote = self._open_quote(chunk.data) or 0
         line = reader.ends.count(chunk.data[: quote + 1]) - 1
+        advice = quote_advice(
+            chunk.data[quote:].decode("latin-1"), self._quote.decode(), self._escape
+        )
         return BadInput(
             f"{reader.place(chunk, line)}: a quote opens a field, and nothing closes it {where}. "
-            "Mend the quote. If quotes are plain text in this file, pass quote=None."
+            f"Mend the quote. {advice}"
         )

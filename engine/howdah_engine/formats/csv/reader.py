@@ -19,8 +19,13 @@ from howdah_engine.formats.base import BATCH_RECORDS, BadRecord, Batch, Column, 
 from howdah_engine.formats.csv.cutting import cut_between_records, record_start
 from howdah_engine.formats.csv.formulas import unguarded
 from howdah_engine.formats.csv.header import TITLE_ADVICE, Header, read_header
-from howdah_engine.formats.csv.options import CsvOptions
-from howdah_engine.formats.csv.quoting import Quoting, lines_in, swallowed_rows_message
+from howdah_engine.formats.csv.options import CsvOptions, is_part
+from howdah_engine.formats.csv.quoting import (
+    Quoting,
+    lines_in,
+    quote_advice,
+    swallowed_rows_message,
+)
 from howdah_engine.formats.errors import shown
 from howdah_engine.formats.lines.decoding import UTF8_MARK
 from howdah_engine.formats.lines.line_reader import MAX_RECORD_BYTES, Chunk, LineReader
@@ -31,12 +36,11 @@ from howdah_engine.kernels.parse_numbers import parse_numbers
 
 _HEADER_BYTES = 16 << 10
 _WORTH_ARROW_BYTES = 2048  # Starting Arrow's parser costs as much as parsing this much without.
-_QUOTE_ADVICE = " If quotes are plain text in this file, pass quote=None."
 
 
 @lru_cache(64)
-def _quoting(header: Header, quote: str) -> Quoting:
-    return Quoting(header.separator, quote, header.spaced, len(header.names), header.width)
+def _quoting(header: Header, quote: str, escape: str) -> Quoting:
+    return Quoting(header.separator, quote, header.spaced, len(header.names), header.width, escape)
 
 
 def cut_file(
@@ -46,7 +50,7 @@ def cut_file(
     header, _ = _rows(format, reader, _HEADER_BYTES)
     if not header:
         return [], None
-    quoting = _quoting(header, format.quote_character)
+    quoting = _quoting(header, format.quote_character, format.escape)
     return cut_between_records(reader, header, quoting, cuts), header
 
 
@@ -54,7 +58,7 @@ def find_overlap(format: CsvOptions, reader: LineReader) -> int:
     start, header = reader.piece.start, reader.piece.detail
     if not (start and isinstance(header, Header)):
         return 0
-    quoting = _quoting(header, format.quote_character)
+    quoting = _quoting(header, format.quote_character, format.escape)
     return record_start(reader, header, quoting, header.rows_offset, start, may_guess=False) - start
 
 
@@ -104,7 +108,9 @@ def _below(offset: int, reader: LineReader, chunks: Iterator[Chunk]) -> Iterator
 class _Parser:
     def __init__(self, format: CsvOptions, header: Header, path: str) -> None:
         quote = self._quote = format.quote_character
-        self.header, self.quoting = header, _quoting(header, quote)
+        self.header, self.quoting = header, _quoting(header, quote, format.escape)
+        self._escape, self._nulls = format.escape, frozenset(format.nulls)
+        self._keeps_empty_rows = is_part(path)  # Spark writes a row of nulls as `,,`.
         self._doubts_quotes = format.doubts_quotes(path, header.separator, header.width)
         self._unguards = format.guard_formulas and not format.keeps_apostrophes
         # A record whose cells are all empty is written as `"",,` to tell it from an empty row.
@@ -120,6 +126,9 @@ class _Parser:
 
     def columns(self, utf8: bytes, needs_all: bool = False) -> dict[Any, Column] | None:
         """At least the `needed` columns, unless some row is bad or needs a closer look."""
+        as_stored = utf8
+        if self._escape and self._escape.encode() in utf8:
+            utf8 = self.quoting.unescaped(utf8.decode("latin-1")).encode("latin-1")
         # Arrow drops a byte-order mark at the start of whatever it is given.
         if utf8.startswith(UTF8_MARK) or b"\0" in utf8 or not self.quoting.is_regular(utf8):
             return None
@@ -138,22 +147,24 @@ class _Parser:
             if has_quotes:
                 return None
             arrays = [pc.ascii_ltrim(array, " ") for array in arrays]
-        if self._may_repeat_header(utf8, arrays):
+        if self._may_repeat_header(as_stored, arrays):
             return None
         is_narrow, names = len(numbers) < self.header.width, tuple(n for n in names if n in wanted)
         filled = [np.diff(offsets_of(array)) > 0 for array in arrays]
         if np.any(filled[len(names) :]):
             return None
-        if not (kept := np.any(filled, axis=0)).all():
+        if not self._keeps_empty_rows and not (kept := np.any(filled, axis=0)).all():
             if is_narrow:
-                return self.columns(utf8, needs_all=True)
+                return self.columns(as_stored, needs_all=True)
             if has_quotes and self._empty_record.encode() in utf8:
                 return None
             arrays = [take(array, np.flatnonzero(kept)) for array in arrays]
         columns = dict(zip(names, arrays, strict=False))
+        for name, array in columns.items() if self._nulls else ():
+            columns[name] = _with_nulls(array, self._nulls)
         for name, array in columns.items() if self._unguards and b"'" in utf8 else ():
             if pc.starts_with(array, "'").true_count:
-                columns[name] = list(map(unguarded, array.to_pylist()))
+                columns[name] = [cell and unguarded(cell) for cell in array.to_pylist()]
         try:
             for name, cell_type in self.types.items():
                 columns[name] = _typed(cell_type, columns[name])
@@ -187,7 +198,7 @@ class _Parser:
 
     def _fields(self, raw: str) -> list[str] | None:
         try:
-            return next(csv.reader([raw], self.quoting.dialect))
+            return next(csv.reader([self.quoting.unescaped(raw)], self.quoting.dialect))
         except csv.Error:
             return None
 
@@ -218,6 +229,7 @@ class _Parser:
             pyarrow.csv.ParseOptions(
                 delimiter=self.header.separator,
                 quote_char=self._quote or False,
+                escape_char=self.quoting.dialect.escapechar or False,
                 newlines_in_values=True,
             ),
             pyarrow.csv.ConvertOptions(
@@ -235,29 +247,41 @@ class _Parser:
         if row is None:
             return (
                 "A quoted field is not closed, or text follows its closing quote. A quote inside "
-                f"a quoted field is written twice: {q}say {q}{q}hi{q}{q}{q}.{_QUOTE_ADVICE}"
+                f"a quoted field is written twice: {q}say {q}{q}hi{q}{q}{q}. "
+                + quote_advice(raw, q, self._escape)
             )
         if not self._fits(row):
             if not any(map(str.strip, row)):
                 return None
-            has_quotes = q and q in raw
+            advice = f" {quote_advice(raw, q, self._escape)}" if q and q in raw else ""
             return (
                 f"The row has {len(row)} field{'s' * (len(row) > 1)} parted by "
                 f"{self.header.separator!r}, but the columns are {shown(list(names))}. "
-                f"{TITLE_ADVICE} If something else parts the fields, pass separator=."
-                f"{_QUOTE_ADVICE if has_quotes else ''}"
+                f"{TITLE_ADVICE} If something else parts the fields, pass separator=.{advice}"
             )
-        if not any(row) and not (q and raw.rstrip("\r\n") == self._empty_record):
+        if not (
+            any(row) or self._keeps_empty_rows or (q and raw.rstrip("\r\n") == self._empty_record)
+        ):
             return None
+        cells = [None if cell in self._nulls else cell for cell in row] if self._nulls else row
         if self._unguards and "'" in raw:
-            row = list(map(unguarded, row))
-        record: dict[Any, Any] = dict(zip(names, row, strict=False))
+            cells = [cell and unguarded(cell) for cell in cells]
+        record: dict[Any, Any] = dict(zip(names, cells, strict=False))
         for name, cell_type in self.types.items():
             try:
                 record[name] = cell_type.parse(record[name])
             except CELL_ERRORS as error:
                 return cell_type.complaint(name, record[name], error)
         return record
+
+
+def _with_nulls(cells: pa.Array, markers: frozenset[str]) -> pa.Array:
+    texts = pa.array([each.encode(errors="surrogatepass") for each in markers], pa.binary())
+    is_null = pc.is_in(cells.view(pa.binary()), texts)
+    if not is_null.true_count:
+        return cells
+    # Taking them leaves a null with no bytes, which is how numbers are parsed as missing.
+    return cells.take(pa.array(np.arange(len(cells)), mask=is_null.to_numpy(zero_copy_only=False)))
 
 
 def _typed(cell_type: CellType, cells: Column) -> Column:

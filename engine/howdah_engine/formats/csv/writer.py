@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import chain, islice, repeat
 from operator import is_not
@@ -15,10 +15,11 @@ import numpy as np
 
 from howdah_engine.formats.arrow.schemas import check_column_count
 from howdah_engine.formats.base import Column, PartWriter, Sink
+from howdah_engine.formats.csv.escapes import Escapes
 from howdah_engine.formats.csv.formulas import guarded, guarded_once, may_hold_formulas, unguarded
 from howdah_engine.formats.csv.header import SEPARATORS
 from howdah_engine.formats.csv.options import CsvOptions
-from howdah_engine.formats.csv.quoting import dialect_of
+from howdah_engine.formats.csv.quoting import Quoting, dialect_of
 from howdah_engine.formats.errors import convert_or_blame, shown
 from howdah_engine.formats.lines.line_reader import MAX_RECORD_BYTES
 from howdah_engine.formats.tables.format import Layout, Row, rows_of
@@ -64,11 +65,16 @@ class CsvLayout(Layout):
         format, names = self.format, pickle.loads(before.needed)
         csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
         text = io.TextIOWrapper(part, format.charset.encoding, format.charset.errors, newline="")
-        lines = csv.reader(text, dialect_of(format.written_separator, format.quote_character))
+        quoting = Quoting(
+            format.written_separator, format.quote_character, False, 1, 1, format.escape
+        )
+        lines = csv.reader(_unescaped(text, quoting) if format.escape else text, quoting.dialect)
         guards_again = format.guard_formulas and not format.keeps_apostrophes
         rows, start = [], 0
         for cells in islice(lines, int(format.header), None):
-            plain = map(unguarded, cells) if guards_again else cells
+            plain: Iterable[str | None] = map(unguarded, cells) if guards_again else cells
+            if format.nulls:
+                plain = [None if cell == format.nulls[0] else cell for cell in plain]
             rows.append(dict(zip(names, plain, strict=False)))  # Early rows lack later columns.
             if part.tell() - start >= _READ_BACK_BYTES:
                 yield [None] * len(rows), rows
@@ -87,6 +93,15 @@ class CsvLayout(Layout):
         check_column_count(len(self.names) + len(extra))
         self.names = tuple(dict.fromkeys(chain(self.names, *rows)))
         self.is_outgrown |= self._has_rows
+
+
+def _unescaped(lines: Iterable[str], quoting: Quoting) -> Iterator[str]:
+    record: list[str] = []
+    for line in lines:
+        record.append(line)
+        if not quoting.ends_in_quotes(line.encode(errors="surrogatepass"), len(record) > 1):
+            yield quoting.unescaped("".join(record))
+            record = []
 
 
 class _CsvWriter(PartWriter):
@@ -117,6 +132,11 @@ class _CsvWriter(PartWriter):
         return self._encoder.encode(self._text(columns, self._needs_header))
 
     def _cells(self, column: list[Any]) -> Sequence[Any]:
+        if nulls := self._format.nulls:
+            cells = [None if value is None else self._cell(value) for value in column]
+            if taken := set(filter(None, nulls)).intersection(cells):
+                raise ValueError(f"its cell {min(taken)!r} would be read as None, by nulls=")
+            return [nulls[0] if cell is None else cell for cell in cells]
         as_they_are = {str, int, bool, NoneType} | (
             {float} if self._format.decimal == "." else set()
         )
@@ -160,7 +180,9 @@ class _CsvWriter(PartWriter):
         filler = f"{separator} \r\n"
         if len(names) == 1 or not all(map(str.lstrip, lines, repeat(filler))):
             lines = [self._quote_if_ambiguous(line[:-2], filler) for line in lines]
-        return "\n".join(map(str.removesuffix, lines, repeat("\r\n"))) + "\n"
+        text = "\n".join(map(str.removesuffix, lines, repeat("\r\n"))) + "\n"
+        escape = self._format.escape
+        return Escapes(separator, quote, escape).add(text) if escape else text
 
     def _quote_if_ambiguous(self, line: str, filler: str) -> str:
         """Quotes tell a record from an empty row, and a lone cell from a row of several."""
@@ -174,8 +196,16 @@ class _CsvWriter(PartWriter):
 
     def _unquoted_line(self, row: Sequence[Any]) -> str:
         separator = self._format.written_separator
-        line = separator.join(["" if cell is None else str(cell) for cell in row])
-        if line.count(separator) >= len(row) or "\n" in line or "\r" in line:
+        cells = ["" if cell is None else str(cell) for cell in row]
+        if escape := self._format.escape:
+            cells = [
+                cell
+                if cell in self._format.nulls[:1]
+                else cell.replace(escape, 2 * escape).replace(separator, escape + separator)
+                for cell in cells
+            ]
+        line = separator.join(cells)
+        if (not escape and line.count(separator) >= len(row)) or "\n" in line or "\r" in line:
             raise ValueError(f"a cell holds {separator!r} or a line end, which quote=None forbids")
         if not line.strip(f"{separator} "):
             raise ValueError("its cells are all blank, and with quote=None that reads as no record")

@@ -25,17 +25,19 @@ class CellType:
         elif kind in (float, Decimal) and decimal == ",":
             self._parse = self._parse_with_comma
 
-    def parse(self, text: str) -> Any:
+    def parse(self, text: str | None) -> Any:
         """The cell's value. An empty cell is `None`."""
+        if text is None:
+            return None
         if self.kind is int:
             # Exports write 3 as 3.0. Three zeros are refused, since 1.000 may be a thousand.
             whole, _, fraction = text.partition(self._decimal)
             text = whole if whole.strip() and fraction in ("0", "00") else text
         return self._parse(text) if text.strip() else None
 
-    def parse_all(self, cells: list[str]) -> list[Any]:
+    def parse_all(self, cells: list[Any]) -> list[Any]:
         if self.kind in (int, float):  # These refuse an empty cell, so none needs a look first.
-            with suppress(ValueError):
+            with suppress(ValueError, TypeError):
                 return list(map(self._parse, cells))
         return list(map(self.parse, cells))
 
@@ -52,6 +54,8 @@ class CellType:
             advice = f"It takes {', '.join(_TRUTH)}."
         else:
             advice = f"{type(error).__name__}: {error}"
+        if not any(map(str.isdigit, text)):
+            advice = f"If that stands for no value, pass nulls=[{shown(text)}]. {advice}"
         return f"The column {column!r} holds {shown(text)}, which {name} cannot read. {advice}"
 
     def _parse_with_comma(self, text: str) -> Any:

@@ -125,6 +125,20 @@ def test_the_separator_is_the_one_that_the_rows_bear_out(tmp_path):
     assert "separator=" in complaint(saved(tmp_path, "a;b,c\n1;2,3\n"), Csv())
 
 
+@pytest.mark.parametrize("cells", [["A|B", "C|D"], ["a;b", "c"], ["a", "b\tc"]])
+def test_a_header_with_no_separator_has_one_column(tmp_path, cells):
+    path = saved(tmp_path, "\n".join(["genres", *cells]))
+    assert read(path, Csv()) == [{"genres": cell} for cell in cells]
+
+
+def test_one_row_does_not_tell_which_of_two_separators_is_meant(tmp_path):
+    path = saved(tmp_path, "1,Toy,A|B|C|D\n")
+    assert complaint(path, Csv(header=False)).endswith("with separator=.")
+    assert read(path, Csv(header=False, columns=list("abc"))) == [
+        {"a": "1", "b": "Toy", "c": "A|B|C|D"}
+    ]
+
+
 def test_a_file_with_no_header_has_numbered_or_given_columns(tmp_path):
     path = saved(tmp_path, "1;é\n2;b\n")
     assert read(path, Csv(header=False, types={0: int}), 2) == [{0: 1, 1: "é"}, {0: 2, 1: "b"}]
@@ -134,7 +148,10 @@ def test_a_file_with_no_header_has_numbered_or_given_columns(tmp_path):
 @pytest.mark.parametrize(
     ("text", "format", "words"),
     [
-        ("a,b,a\n1,2,3\n", Csv(), "'a' more than once"),
+        ("a,b,a\n1,2,3\n", Csv(), r"'a' more than once, at the places \[1, 3\].*no header.$"),
+        ("a,,,b\n1,2,3,4\n", Csv(), r"columns with no name, at the places \[2, 3\]"),
+        ("QTY,b\n1,2\n", Csv(types={"qty": int}), r"Did you mean 'QTY'\?$"),
+        ("1,2\n", Csv(header=False, types={"qty": int}), "Name them with columns="),
         ("a,b\n1,2\n", Csv(types={"c": int}), "names the column 'c'"),
         ('a,b\n1,"x\nyy\nzz\n', Csv(), "line 2: a quote opens a field"),
         ('a,b\n1,"x\n2,"y"\n', Csv(), "text follows its closing quote"),
