@@ -10,6 +10,9 @@ items:
     metadata: {name: howdah}
     spec:
       selector: {app: howdah-master}
+      # The masters call each other by this name, and some networks do not let a pod reach itself
+      # through a cluster IP.
+      clusterIP: None
       # So that one master that is down does not hide the other.
       publishNotReadyAddresses: true
       ports:

@@ -18,6 +18,7 @@ from howdah_common.http.replies import read_body
 from howdah_common.metrics import Metric
 from howdah_engine.protocol.messages import Assignment, Kind
 from howdah_jobtracker.protocol import READ_LOG, LogChunk, LogQuery, NodeLoad
+from howdah_tasktracker.capacity import core_count, default_slots
 from howdah_tasktracker.incarnation import Incarnation, new_identity
 from howdah_tasktracker.local.leftovers import remove_tree
 from howdah_tasktracker.local.logs import Logs
@@ -30,7 +31,7 @@ from howdah_tasktracker.protocol import (
     CacheAccess,
     ShuffleRequest,
 )
-from howdah_tasktracker.settings import TaskTrackerSettings, core_count
+from howdah_tasktracker.settings import TaskTrackerSettings
 from howdah_tasktracker.shuffle.serving import ShuffleResponse, ShuffleTraffic
 
 LOAD_INTERVAL_S = 3.0
@@ -47,8 +48,9 @@ class TaskTracker(Daemon):
         settings = TaskTrackerSettings.from_conf(config.conf)
         super().__init__(config)
         self._cores = core_count()
-        self._map_slots = self._cores if settings.map_slots is None else settings.map_slots
-        self._reduce_slots = self._cores if settings.reduce_slots is None else settings.reduce_slots
+        slots = default_slots(config.conf)
+        self._map_slots = slots if settings.map_slots is None else settings.map_slots
+        self._reduce_slots = slots if settings.reduce_slots is None else settings.reduce_slots
         self._local = config.folder.absolute() / "local"
         if config.namenode:  # A lasting cluster keeps work on its nodes.
             cache = CacheAccess(location=str(config.folder.absolute()), secret=config.access.token)

@@ -1,9 +1,5 @@
 """The properties that a TaskTracker reads: its own, and each job's limits on its attempts."""
 
-import contextlib
-import math
-import os
-from pathlib import Path
 from typing import Annotated
 
 from howdah_common.conf.settings import (
@@ -19,27 +15,17 @@ MAP_SLOTS = "mapreduce.tasktracker.map.tasks.maximum"
 REDUCE_SLOTS = "mapreduce.tasktracker.reduce.tasks.maximum"
 
 
-def core_count() -> int:
-    """The cores that this process may use, which in a container is fewer than the machine's."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # No control group, or one with no quota.
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores
-
-
 class TaskTrackerSettings(Settings):
     map_slots: int | None = setting(
         MAP_SLOTS,
         None,
-        "How many maps a node runs at once. By default, its share of the machine's cores.",
+        "How many maps a node runs at once. By default one for each core, if memory allows.",
         ge=0,
     )
     reduce_slots: int | None = setting(
         REDUCE_SLOTS,
         None,
-        "How many reduces a node runs at once. By default, its share of the machine's cores.",
+        "How many reduces a node runs at once. By default one for each core, if memory allows.",
         ge=0,
     )
     shuffle_streams: int = setting(

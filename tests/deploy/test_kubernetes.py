@@ -70,6 +70,7 @@ def applied(kubectl):
 
 def test_the_manifest_passes_a_strict_dry_run_and_its_pods_commands_run_a_job(applied, network):
     service, token, probes = applied.pop("howdah"), secrets.token_hex(), []
+    assert service["clusterIP"] == "None"  # So the name is the pod's own address, as it is below.
     secret = users_folder(network.folder / "secret")
     (secret / "token").write_text(token)
     for name, spec in applied.items():

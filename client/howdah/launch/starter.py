@@ -24,8 +24,9 @@ from howdah_common.errors import HowdahError
 from howdah_common.fs.os_errors import translating
 from howdah_common.http.access import Access
 from howdah_common.startup import loading
+from howdah_tasktracker.capacity import default_slots
 from howdah_tasktracker.process.fork_link import inheritable_variables
-from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS, core_count
+from howdah_tasktracker.settings import MAP_SLOTS, REDUCE_SLOTS
 
 LOG_BYTES = 16 << 20
 OLD_LOGS = 2
@@ -60,9 +61,6 @@ def _become_daemon(cluster: ClusterFile, member: Member, listener: int) -> NoRet
 
     code, urls = 1, urls_in(member.cluster_folder, cluster)
     conf = cluster.conf
-    if member.role == "tasktracker":  # The nodes share this machine's cores.
-        slots = str(max(1, core_count() // sum(other.role == member.role for other in urls)))
-        conf = {MAP_SLOTS: slots, REDUCE_SLOTS: slots, **conf}
     try:
         os.setsid()
         os.chdir("/")
@@ -72,6 +70,9 @@ def _become_daemon(cluster: ClusterFile, member: Member, listener: int) -> NoRet
                     os.dup2(log.fileno(), 1)
                     os.dup2(log.fileno(), 2)
                 log_to(RotatingFileHandler(member.log_file, "a", LOG_BYTES, OLD_LOGS, "utf-8"))
+                if member.role == "tasktracker":  # The nodes share this machine.
+                    slots = str(default_slots(conf, sum(each.role == member.role for each in urls)))
+                    conf = {MAP_SLOTS: slots, REDUCE_SLOTS: slots, **conf}
                 tls = TlsSettings.from_conf(conf)
                 certificate = check_tls(tls)
                 config = DaemonConfig(
