@@ -1,13 +1,17 @@
 """Writes that survive a power cut."""
 
 import contextlib
+import errno
 import fcntl
 import os
+import stat
 import sys
 import tempfile
 from pathlib import Path
 
 from howdah_common.fs.os_errors import translating
+
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
 
 
 def drop_from_cache(descriptor: int) -> None:
@@ -23,9 +27,18 @@ def drop_from_cache(descriptor: int) -> None:
 def sync(descriptor: int) -> None:
     # macOS's fsync leaves the data in the drive's cache.
     if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
-        fcntl.fcntl(descriptor, full_sync)
-    else:
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:  # Network file systems have only fsync.
+                raise
+    try:
         os.fsync(descriptor)
+    except OSError as error:
+        # Some of them have none for a folder, whose changes their server makes at once.
+        if error.errno not in _UNSUPPORTED or not stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise
 
 
 def sync_path(path: str | Path) -> None:

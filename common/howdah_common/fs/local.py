@@ -283,6 +283,9 @@ def _rename(source: str, target: str, exchange: bool) -> None:
     if sys.platform == "darwin":
         rename_swap, rename_excl = 2, 4
         failed = libc.renamex_np(*paths, rename_swap if exchange else rename_excl)
+    elif not hasattr(libc, "renameat2"):  # As in musl.
+        failed = True
+        ctypes.set_errno(errno.ENOSYS)
     else:
         at_cwd, rename_exchange, rename_noreplace = -100, 2, 1
         flag = rename_exchange if exchange else rename_noreplace

@@ -75,7 +75,8 @@ def memory_bytes(pids: Iterable[int], shared_once: bool = False) -> int:
             memory = process.memory_info()
             held = memory.rss - getattr(memory, "shared", 0)
             if shared_once:
-                full = process.memory_full_info()
-                held = min(held, getattr(full, "pss", full.uss))
+                with contextlib.suppress(psutil.AccessDenied):  # macOS tells only root.
+                    full = process.memory_full_info()
+                    held = min(held, getattr(full, "pss", full.uss))
             total += held
     return total
