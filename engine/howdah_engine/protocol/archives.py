@@ -6,6 +6,7 @@ import stat
 import tarfile
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from howdah_common.errors import LimitExceeded, UsageError
@@ -33,12 +34,12 @@ def unpack_archive(archive: Path, folder: Path, name: str, limit_bytes: int | No
         folder.mkdir(parents=True, exist_ok=True)
         try:
             unpack(archive, folder, _Allowance(name, limit_bytes or MAX_UNPACKED_BYTES))
-        except tarfile.FilterError as error:
-            raise UsageError(f"{name} is refused: {error}.") from None
         except _DAMAGE as error:
             raise UsageError(f"{name} is not a sound archive: {error}.") from None
         except (FileExistsError, NotADirectoryError, IsADirectoryError):
-            raise UsageError(f"{name} holds a file and a folder of one name.") from None
+            raise UsageError(
+                f"{name} holds a folder, and a file or link of the same name."
+            ) from None
 
 
 class _Allowance:
@@ -50,10 +51,16 @@ class _Allowance:
         self._entries = 0
         self._bytes = 0
 
-    def take(self, entry: str, size_bytes: int) -> None:
+    def refusal(self, entry: str, fault: str) -> UsageError:
+        return UsageError(f"{self.name} is refused: its entry {entry!r} {fault}.")
+
+    def check_inside(self, entry: str) -> None:
         path = PurePosixPath(entry)
         if path.is_absolute() or ".." in path.parts:
-            raise UsageError(f"{self.name} is refused: its entry {entry!r} leads outside it.")
+            raise self.refusal(entry, "leads outside it")
+
+    def take(self, entry: str, size_bytes: int) -> None:
+        self.check_inside(entry)
         self._entries += 1
         self._bytes += size_bytes
         if self._entries > MAX_ENTRIES or self._bytes > self._limit_bytes:
@@ -80,7 +87,52 @@ def _unpack_zip(archive: Path, folder: Path, allowance: _Allowance) -> None:
 
 
 def _unpack_tar(archive: Path, folder: Path, allowance: _Allowance) -> None:
+    """`tarfile`'s filters would do, but Python 3.11.2 lacks them, and they refuse `bin/python`.
+
+    Symbolic links are made last, in folders that exist by then, so nothing is written through one.
+    """
+    links: dict[Path, str] = {}
     with tarfile.open(archive) as entries:
         for entry in entries:
             allowance.take(entry.name, entry.size)
-            entries.extract(entry, folder, filter="data")
+            target = folder / entry.name
+            if entry.isdir():
+                target.mkdir(parents=True, exist_ok=True)
+                continue
+            if target.is_dir():
+                raise IsADirectoryError
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if entry.islnk() and folder / entry.linkname == target:  # A file was packed twice.
+                continue
+            target.unlink(missing_ok=True)  # A later entry replaces an earlier one.
+            links.pop(target, None)
+            if entry.issym():
+                links[target] = entry.linkname
+            elif entry.islnk():
+                allowance.check_inside(entry.linkname)
+                if (first := folder / entry.linkname) in links:
+                    links[target] = links[first]
+                elif first.is_file():
+                    os.link(first, target)
+                else:
+                    raise allowance.refusal(entry.name, "is a link to a file that it lacks")
+            elif source := entries.extractfile(entry):
+                with source, target.open("xb") as copy:
+                    shutil.copyfileobj(source, copy, 1 << 20)
+                target.chmod(entry.mode & (0o755 if entry.mode & stat.S_IXUSR else 0o644) | 0o600)
+                with suppress(OverflowError, ValueError):
+                    os.utime(target, (entry.mtime, entry.mtime))  # Bytecode is checked against it.
+            else:
+                raise allowance.refusal(entry.name, "is a device or a pipe")
+    _make_links(links, folder, allowance)
+
+
+def _make_links(links: dict[Path, str], folder: Path, allowance: _Allowance) -> None:
+    """Of what lies outside, a link may name only a file, as a virtual environment's Python is."""
+    for link, text in links.items():
+        link.symlink_to(text)
+    inside = os.path.realpath(folder)
+    for link in links:
+        end = os.path.realpath(link)
+        if not Path(end).is_relative_to(inside) and os.path.exists(end) and not os.path.isfile(end):
+            raise allowance.refusal(str(link.relative_to(folder)), "leads outside it")
