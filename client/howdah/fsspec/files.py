@@ -10,9 +10,11 @@ import gc
 import io
 import logging
 import sys
+import threading
 import weakref
 from typing import TYPE_CHECKING, Any, cast
 
+from fsspec.spec import AbstractBufferedFile
 from fsspec.transaction import Transaction
 
 from howdah_blockstore.client import FileWriter
@@ -28,14 +30,78 @@ log = logging.getLogger(__name__)
 _writers: "weakref.WeakSet[Writer]" = weakref.WeakSet()
 
 
-class Reader(io.BufferedReader):
+class _Described:
+    """What fsspec's own files tell of themselves."""
+
+    fs: Any  # Its connections close when it is collected.
+    path: str
+    blocksize: int = AbstractBufferedFile.DEFAULT_BLOCK_SIZE
+
+    @property
+    def full_name(self) -> str:
+        return str(self.fs.unstrip_protocol(self.path))
+
+    @property
+    def loc(self) -> int:
+        return cast(io.IOBase, self).tell()
+
+
+class Reader(_Described, io.BufferedReader):
+    """The usual reader. It is no `AbstractBufferedFile`, whose lines are read in Python."""
+
     mode = "rb"
 
-    def __init__(self, fs: object, raw: FileReader) -> None:
+    def __init__(self, fs: object, raw: FileReader, details: dict[str, Any]) -> None:
         super().__init__(raw)
-        self.fs = fs  # Its connections close when it is collected.
-        self.path = raw.entry.path
-        self.size = raw.entry.size_bytes
+        self.fs, self.details = fs, details
+        self.path, self.size = details["name"], details["size"]
+
+    def info(self) -> dict[str, Any]:
+        return self.details
+
+    def readuntil(self, char: bytes = b"\n", blocks: int | None = None) -> bytes:
+        start, data, found = self.tell(), bytearray(), -1
+        while found < 0 and (more := self.read(blocks or io.DEFAULT_BUFFER_SIZE)):
+            data += more
+            found = data.find(char, max(0, len(data) - len(more) - len(char)))
+        if found >= 0:
+            del data[found + len(char) :]
+            self.seek(start + len(data))
+        return bytes(data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.fs, self.path, self.blocksize, self.tell())
+
+
+def _reopen(fs: Any, path: str, block_size: int, offset: int) -> Any:
+    file = fs.open(path, block_size=block_size)
+    file.seek(offset)
+    return file
+
+
+class CachedReader(AbstractBufferedFile):  # type: ignore[misc]
+    """For a caller that chooses one of fsspec's caches, as `blockcache::` does."""
+
+    def __init__(self, reader: Reader, cache_type: str, cache_options: Any) -> None:
+        self._reader, self._lock = reader, threading.Lock()  # One cache fetches in a thread.
+        super().__init__(
+            reader.fs,
+            reader.path,
+            block_size=reader.blocksize,
+            cache_type=cache_type,
+            cache_options=cache_options,
+            size=reader.size,
+        )
+        self.details = reader.details
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        with self._lock:
+            self._reader.seek(start)
+            return self._reader.read(max(0, min(end, self.size) - start))
+
+    def close(self) -> None:
+        super().close()
+        self._reader.close()
 
 
 class _Layer(io.BufferedIOBase):
@@ -54,7 +120,7 @@ class _Layer(io.BufferedIOBase):
         return self._file.write(data)
 
 
-class Writer(_Layer):
+class Writer(_Described, _Layer):
     mode = "wb"
 
     def __init__(self, fs: object, file: FileWriter, autocommit: bool) -> None:

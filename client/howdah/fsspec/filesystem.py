@@ -22,7 +22,7 @@ from fsspec.core import get_compression
 from fsspec.utils import isfilelike, stringify_path
 
 from howdah.address import Address, require_cluster
-from howdah.fsspec.files import Reader, TextWriter, Writer, WriteTransaction
+from howdah.fsspec.files import CachedReader, Reader, TextWriter, Writer, WriteTransaction
 from howdah.store.connection import connect_store
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import Entry
@@ -249,7 +249,7 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
         **options: Any,
     ) -> Any:
         if "r" in mode:
-            return super().open(path, mode, compression=compression, **options)
+            return super().open(path, mode, block_size, cache_options, compression, **options)
         text = {name: options.pop(name, None) for name in ("encoding", "errors", "newline")}
         codec = get_compression(self._strip_protocol(path), compression)
         writer = super().open(path, mode.replace("t", "").replace("b", "") + "b", **options)
@@ -263,11 +263,18 @@ class HowdahFileSystem(AbstractFileSystem):  # type: ignore[misc]
         mode: str = "rb",
         autocommit: bool = True,
         replication: int | None = None,
+        block_size: int | str | None = None,
+        cache_type: str | None = None,
+        cache_options: Any = None,
         **_: Any,
-    ) -> Reader | Writer:
+    ) -> Reader | CachedReader | Writer:
         store = self._store
         if mode == "rb":
-            return Reader(self, store.open_unbuffered(path))
+            raw = store.open_unbuffered(path)
+            reader = Reader(self, raw, _info(raw.entry))
+            if block_size and isinstance(block_size, int):  # It may also be "default".
+                reader.blocksize = block_size
+            return CachedReader(reader, cache_type, cache_options) if cache_type else reader
         if mode not in ("wb", "xb", "ab"):
             raise UsageError(f"A file opens to read, write or append, not in mode {mode!r}.")
         if mode == "ab" and self.exists(path):
