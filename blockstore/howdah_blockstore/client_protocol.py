@@ -355,6 +355,7 @@ class Report(Message):
     free_bytes: int
     default_replication: int
     block_bytes: int
+    trash_minutes: float
     blocks: int
     under_replicated_blocks: int
     missing_blocks: int  # No good replica.

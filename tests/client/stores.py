@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import requests
+
 from howdah.cluster_file import ClusterFile
 
 TOKEN = "the-secret-token"
@@ -29,3 +31,12 @@ def stored(store, folder="."):
 def on_disk(folder="."):
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def delegation_token(cluster, user):
+    """What Hadoop's Java client takes as HADOOP_TOKEN."""
+    issued = requests.get(
+        f"{cluster.url}/webhdfs/v1/?op=GETDELEGATIONTOKEN&user.name={user}",
+        headers={"Authorization": f"Bearer {TOKEN}"},
+    )
+    return issued.json()["Token"]["urlString"]

@@ -1,13 +1,15 @@
 """The operations that the NameNode answers in one step. They block, so each runs in a thread."""
 
+import math
 import posixpath
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
+from howdah_blockstore.checksums import CHUNK_BYTES
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import MAX_REPLICATION, Entry, LocatedBlock
 from howdah_blockstore.webhdfs.query import LONG_MAX, Query, checked_path, invalid
-from howdah_blockstore.webhdfs.replies import Json, file_status
+from howdah_blockstore.webhdfs.replies import Json, file_status, located_block
 from howdah_common.errors import FolderNotEmpty, IsAFolder, NotAFolder, PathExists, PathNotFound
 from howdah_common.fs.filesystem import is_within
 from howdah_common.users import home_folder
@@ -21,9 +23,13 @@ def existing(store: StoreClient, path: str) -> Entry:
     raise PathNotFound(f"File does not exist: {path}")  # Luigi matches these words.
 
 
+def not_a_file(path: str) -> PathNotFound:
+    return PathNotFound(f"Path is not a file: {path}")  # Hadoop takes a folder for a missing file.
+
+
 def existing_file(store: StoreClient, path: str) -> Entry:
     if (entry := existing(store, path)).is_folder:
-        raise IsAFolder(f"Path is not a file: {path}")
+        raise not_a_file(path)
     return entry
 
 
@@ -84,6 +90,43 @@ def _get_block_locations(store: StoreClient, query: Query) -> Json:
             }
         )
     return {"BlockLocations": {"BlockLocation": locations}}
+
+
+def _get_located_blocks(store: StoreClient, query: Query) -> Json:
+    """Hadoop's client before 3.4 asks in this way, which the protocol's manual leaves out."""
+    entry = existing_file(store, query.path)
+    located = {
+        "fileLength": entry.size_bytes,
+        "isUnderConstruction": False,
+        "locatedBlocks": list(map(located_block, blocks_in_range(store, query))),
+        "lastLocatedBlock": None,
+        "isLastBlockComplete": True,
+    }
+    return {"LocatedBlocks": located}
+
+
+def _get_server_defaults(store: StoreClient, query: Query) -> Json:
+    report = store.report()
+    defaults = {
+        "blockSize": report.block_bytes,
+        "replication": report.default_replication,
+        "trashInterval": math.ceil(report.trash_minutes),
+        "bytesPerChecksum": CHUNK_BYTES,
+        "checksumType": 2,  # Hadoop's number for CRC32C.
+        "writePacketSize": 64 << 10,
+        "fileBufferSize": 4096,
+        "encryptDataTransfer": False,
+        "keyProviderUri": "",
+        "defaultStoragePolicyId": 7,  # Hadoop's number for plain disks.
+    }
+    return {"FsServerDefaults": defaults}
+
+
+def _get_quota_usage(store: StoreClient, query: Query) -> Json:
+    summary = _get_content_summary(store, query)["ContentSummary"]
+    usage = {name: summary[name] for name in ("quota", "spaceQuota", "spaceConsumed")}
+    count = summary["directoryCount"] + summary["fileCount"]
+    return {"QuotaUsage": {**usage, "fileAndDirectoryCount": count, "typeQuota": {}}}
 
 
 def _get_content_summary(store: StoreClient, query: Query) -> Json:
@@ -189,6 +232,10 @@ OPERATIONS: dict[tuple[str, str], Operation] = {
     ("GET", "LISTSTATUS_BATCH"): _list_status_batch,
     ("GET", "GETFILEBLOCKLOCATIONS"): _get_block_locations,
     ("GET", "GETCONTENTSUMMARY"): _get_content_summary,
+    ("GET", "GET_BLOCK_LOCATIONS"): _get_located_blocks,
+    ("GET", "GETFILELINKSTATUS"): _get_file_status,  # The store has no links.
+    ("GET", "GETQUOTAUSAGE"): _get_quota_usage,
+    ("GET", "GETSERVERDEFAULTS"): _get_server_defaults,
     ("GET", "GETSTATUS"): _get_status,
     ("GET", "CHECKACCESS"): _check_access,
     ("GET", "GETHOMEDIRECTORY"): lambda store, _: {"Path": home_folder(store.user)},

@@ -2,12 +2,13 @@
 
 import json
 from typing import Any
+from urllib.parse import urlsplit
 
 from starlette.requests import Request
 from starlette.responses import Response
 
 from howdah_blockstore import errors as store_errors
-from howdah_blockstore.client_protocol import Entry
+from howdah_blockstore.client_protocol import DataNodeRef, Entry, LocatedBlock
 from howdah_common import errors
 
 Json = dict[str, Any]
@@ -75,4 +76,32 @@ def file_status(entry: Entry, suffix: str = "") -> Json:
         "blockSize": entry.block_bytes,
         "replication": entry.replication,
         "fileId": entry.file_id,
+    }
+
+
+def located_block(block: LocatedBlock) -> Json:
+    nodes = block.nodes or block.damaged
+    return {
+        "startOffset": block.offset,
+        "block": {
+            "blockPoolId": "howdah",
+            "blockId": block.id,
+            "numBytes": block.size_bytes,
+            "generationStamp": 1,  # A block never changes.
+        },
+        "isCorrupt": not block.nodes,
+        "locations": list(map(_datanode_info, nodes)),
+        "storageTypes": ["DISK"] * len(nodes),
+        "cachedLocations": [],
+    }
+
+
+def _datanode_info(node: DataNodeRef) -> Json:
+    url = urlsplit(node.url)
+    return {
+        **dict.fromkeys(("ipAddr", "hostName"), url.hostname),
+        **dict.fromkeys(("xferPort", "infoPort", "ipcPort"), url.port),
+        "name": url.netloc,
+        "storageID": node.id,
+        "networkLocation": node.rack,
     }

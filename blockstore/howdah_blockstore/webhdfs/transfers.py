@@ -20,7 +20,7 @@ from howdah_blockstore.client import FileWriter, StoreClient
 from howdah_blockstore.client.reader import FileReader
 from howdah_blockstore.client_protocol import MAX_BLOCK_BYTES, MAX_REPLICATION, DataNodeRef
 from howdah_blockstore.errors import BlockMissing
-from howdah_blockstore.webhdfs.namespace import blocks_in_range, existing, existing_file
+from howdah_blockstore.webhdfs.namespace import blocks_in_range, existing, existing_file, not_a_file
 from howdah_blockstore.webhdfs.query import LONG_MAX, Query
 from howdah_blockstore.webhdfs.replies import fit_for_client, json_reply, remote_exception
 from howdah_common.errors import HowdahError, IsAFolder, PathExists, StorageError, Unavailable
@@ -181,7 +181,10 @@ class Download(Response):
 
     def _open(self) -> tuple[FileReader, int, memoryview]:
         length = self._query.number("length")
-        reader = self._store.open_unbuffered(self._query.path)
+        try:
+            reader = self._store.open_unbuffered(self._query.path)
+        except IsAFolder:
+            raise not_a_file(self._query.path) from None
         try:
             end = reader.seek(0, 2)
             offset = reader.seek(_check_offset(self._query, end))

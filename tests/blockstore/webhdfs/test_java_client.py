@@ -1,30 +1,13 @@
 """WebHDFS as Hadoop's own Java client uses it, under Spark, with a delegation token."""
 
-import json
-import shutil
-import subprocess
-import sys
+import pytest
 
-import requests
-
-from tests.client.stores import TOKEN, fill, stored
-from tests.commandline import environment
-from tests.needs import need
+from tests.client.stores import delegation_token, fill, stored
+from tests.outside.spark_scripts import VERSIONS, run_spark
 
 SPARK_JOB = """
-import json, sys
-from pyspark.sql import SparkSession
-
 root = sys.argv[1]
-spark = (
-    SparkSession.builder.master("local[1]")
-    .config("spark.ui.enabled", "false")
-    .config("spark.driver.host", "127.0.0.1")
-    .config("spark.driver.bindAddress", "127.0.0.1")
-    .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
-    .config("spark.sql.files.maxPartitionBytes", "4096")
-    .getOrCreate()
-)
+spark.conf.set("spark.sql.files.maxPartitionBytes", "4096")
 lines = spark.read.text(root + "/in")
 lines.selectExpr("value", "concat('k ', length(value)) as k").coalesce(1).write.partitionBy(
     "k"
@@ -49,33 +32,30 @@ listing, seen["listed"] = fs.listStatusIterator(Path("/java")), []
 while listing.hasNext():
     seen["listed"].append(listing.next().getPath().getName())
 seen["exists"] = fs.exists(odd)
-spark.stop()
+seen["blocks"] = [
+    [block.getOffset(), block.getLength(), len(block.getHosts())]
+    for block in fs.getFileBlockLocations(Path("/in/a b.txt"), 0, 1 << 30)
+]
+seen["used"] = fs.getQuotaUsage(Path("/java")).getFileAndDirectoryCount()
+seen["is link"] = fs.getFileLinkStatus(Path("/java")).isSymlink()
+
+stream = spark.readStream.text(root + "/in").writeStream.trigger(availableNow=True)
+stream.start(root + "/streamed", "text", checkpointLocation=root + "/state").awaitTermination()
+seen["streamed"] = spark.read.text(root + "/streamed").count()
 print(json.dumps(seen))
 """
 
 
-def test_spark_reads_and_writes(cluster, store, tmp_path):
-    need(shutil.which("java"), "Java")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_spark_reads_and_writes(cluster, store, version):
     lines = [f"line {number}" for number in range(1000)]
     fill(store, {"/in/a b.txt": "\n".join(lines).encode()})
-    issued = requests.get(
-        f"{cluster.url}/webhdfs/v1/?op=GETDELEGATIONTOKEN&user.name=spark",
-        headers={"Authorization": f"Bearer {TOKEN}"},
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", SPARK_JOB, cluster.url.replace("http", "webhdfs")],
-        env=environment(
-            HADOOP_TOKEN=issued.json()["Token"]["urlString"],
-            LC_ALL="C.UTF-8",
-            SPARK_LOCAL_IP="127.0.0.1",
-            SPARK_LOCAL_DIRS=tmp_path,
-            PYSPARK_PYTHON=sys.executable,
-        ),
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr[-5000:]
-    seen = json.loads(done.stdout.splitlines()[-1])
+    blocks = store.locate(["/in/a b.txt"])[0].blocks
+    root, token = cluster.url.replace("http", "webhdfs"), delegation_token(cluster, "spark")
+    seen = run_spark(version, SPARK_JOB, root, HADOOP_TOKEN=token)
+    assert seen.pop("blocks") == [
+        [each.offset, each.size_bytes, len(each.nodes)] for each in blocks
+    ]
     assert seen.pop("lines") == sorted(lines)
     assert seen.pop("checksum") == store.checksum("/java/c+d %42").algorithm
     assert seen == {
@@ -84,6 +64,9 @@ def test_spark_reads_and_writes(cluster, store, tmp_path):
         "renamed": True,
         "listed": ["c+d %42"],
         "exists": False,
+        "used": 2,
+        "is link": False,
+        "streamed": len(lines),
     }
     assert {path.split("/")[0] for path in stored(store, "/out")} == {
         "_SUCCESS",

@@ -49,6 +49,7 @@ def report(core: BlockManager) -> Report:
         capacity_bytes=sum(node.capacity_bytes for node in alive),
         used_bytes=sum(node.used_bytes for node in alive),
         free_bytes=sum(node.free_bytes for node in alive),
+        trash_minutes=core.settings.trash_minutes,
         default_replication=core.settings.replication or core.repair.default_replication,
         block_bytes=core.settings.block_bytes,
         blocks=core.map.committed,
