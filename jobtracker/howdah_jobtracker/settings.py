@@ -137,6 +137,20 @@ class JobSettings(Settings):
     max_reduce_attempts: int = setting(
         "mapreduce.reduce.maxattempts", 4, "Failed attempts of one reduce that fail the job.", ge=1
     )
+    max_failed_maps_percent: int = setting(
+        "mapreduce.map.failures.maxpercent",
+        0,
+        "What percentage of maps may fail for good, and be left out of a job that succeeds.",
+        ge=0,
+        le=100,
+    )
+    max_failed_reduces_percent: int = setting(
+        "mapreduce.reduce.failures.maxpercent",
+        0,
+        "What percentage of reduces may fail for good, and be left out of a job that succeeds.",
+        ge=0,
+        le=100,
+    )
     keep_work: bool = setting(
         "howdah.resume.keep", True, "Whether finished work is kept, for a later `--resume`."
     )

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import copy
+from dataclasses import replace
 
 from howdah_engine.formats.base import Batch, Piece
+from howdah_engine.formats.errors import BadInput
 from howdah_engine.plan import read_ahead
 from howdah_engine.plan.splits import read_split
 from howdah_engine.protocol.counters import Counter
@@ -33,6 +35,13 @@ def run_map(context: Context, make_stages: Callable[[], Stages]) -> int | None:
     stages, buffer = make_stages(), None
     if context.assignment.reducers:
         buffer = MapBuffer(stages, context.budget, context.scratch, counters, context.progress)
+    if context.assignment.left_out:
+        # The next map must still hear where this split's last record ends.
+        format, last = context.definition.input_format(input_index), pieces[-1]
+        with suppress(BadInput):
+            beyond = replace(last, start=last.end)
+            cursor.stats.overrun_bytes = format.find_overlap(context.host.fs, beyond)
+        return buffer.finish(context.host.map_output) if buffer else None
     cursor.stats.overrun_bytes = context.assignment.overlap_bytes
     with _doubting_start(context, input_index, pieces[0]):
         stages.map(input_index, _read(context, input_index, pieces), buffer.add if buffer else None)

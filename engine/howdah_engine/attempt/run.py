@@ -62,9 +62,11 @@ def run_attempt(assignment: Assignment, host: Host, template: Template | None = 
             if spool:
                 spool.stream_main_part(context)
             checksum = None
+            if assignment.left_out:
+                context.warnings.append(assignment.left_out)
             if assignment.kind is Kind.MAP:
                 checksum = run_map(context, make_stages)
-            else:
+            elif not assignment.left_out:
                 fetch_start_s = perf_counter()
                 segments = fetch_segments(context)
                 waiting_s = perf_counter() - fetch_start_s

@@ -142,6 +142,7 @@ class Assignment(Message):
     resuming: Resuming | None = None
     # Where this attempt alone writes its share of the output. The attempt makes the folder.
     attempt_output: str
+    left_out: str = ""  # The task was given up, so the attempt only gives this warning.
     careful: bool = False  # Note each record's position, so that a crash can be pinned on one.
     suspects: list[int] = []  # Positions at which an earlier attempt of this task died once.
     skips: dict[str, str] = {}  # By position, in decimal: how the record killed two attempts.

@@ -38,7 +38,7 @@ def attempt_failed(cluster: ClusterState, attempt: Attempt, outcome: Outcome) ->
     ):
         fail_for_skips(cluster, attempt, outcome.last_skipped)
     elif failure.cause is Cause.JOB:
-        lifecycle.fail_with(cluster, attempt, failure, failure.message)
+        _give_up(cluster, attempt, failure)
     elif limits := failure.batch_limits or _limits_after_death(failure):
         _cut_batches(cluster, task, limits)
     else:
@@ -81,7 +81,7 @@ def _count_own_failure(cluster: ClusterState, attempt: Attempt, failure: Failure
             return
         exception = f"{position}: {failure.message}"
         if exception in before.exceptions and not _is_patient(task, failure):
-            lifecycle.fail_with(cluster, attempt, failure, failure.message)
+            _give_up(cluster, attempt, failure)
             return
         exceptions = [*before.exceptions, exception]
         attempts.update_retry_state(
@@ -130,7 +130,7 @@ def _blame(cluster: ClusterState, attempt: Attempt, failure: Failure, position: 
     """Two processes have died at one record."""
     task, before = attempt.task, attempt.task.retry_state
     if position < 0 or not _can_skip(task):  # Below 0 it is a combiner's or partitioner's key.
-        lifecycle.fail_with(cluster, attempt, failure, failure.message)
+        _give_up(cluster, attempt, failure)
         return
     skips = before.skips | {str(position): failure.message}
     if failure.culprit and failure.culprit.record:
@@ -158,7 +158,36 @@ def _check_attempts_left(cluster: ClusterState, attempt: Attempt, failure: Failu
     task, settings = attempt.task, attempt.task.job.settings
     limit = settings.max_reduce_attempts if task.kind is Kind.REDUCE else settings.max_map_attempts
     if _attempts_used(task) >= limit:
+        _give_up(cluster, attempt, failure)
+
+
+def _give_up(cluster: ClusterState, attempt: Attempt, failure: Failure) -> None:
+    """Fail the job, unless it may do without the task.
+
+    One more attempt then runs none of the job's functions, and wins with an empty output. So the
+    shuffle, the commit and recovery meet a task like any other.
+    """
+    task, settings = attempt.task, attempt.task.job.settings
+    percent = {
+        Kind.MAP: settings.max_failed_maps_percent,
+        Kind.REDUCE: settings.max_failed_reduces_percent,
+    }.get(task.kind, 0)
+    if (
+        not percent
+        or task.retry_state.left_out
+        or task.retry_state.merge
+        or 100 * (1 + sum(bool(each.retry_state.left_out) for each in task.stage.tasks))
+        > percent * len(task.stage.tasks)
+    ):
         lifecycle.fail_with(cluster, attempt, failure, failure.message)
+        return
+    warning = (
+        f"The output lacks {task.name}, which failed, as mapreduce.{task.kind}.failures.maxpercent "
+        f"allows: {failure.message}"
+    )
+    attempts.update_retry_state(cluster, task, left_out=warning, skips={}, suspects=[])
+    for twin in task.running:
+        attempts.stop(cluster, twin, "Its task was given up.")
 
 
 def _skip_limit(job: Job) -> int:

@@ -153,6 +153,7 @@ def _assignment(cluster: ClusterState, attempt: Attempt) -> Assignment:
         overlap_bytes=task.retry_state.overlap_bytes,
         resuming=resuming.orders_for(task),
         attempt_output=attempt_folder(request.output, job.id, attempt.id),
+        left_out=task.retry_state.left_out,
         careful=attempt.careful,
         suspects=task.retry_state.suspects,
         skips=task.retry_state.skips,

@@ -29,7 +29,7 @@ _SLOT_TIMES = Counter.SLOTS_MILLIS_MAPS, Counter.SLOTS_MILLIS_REDUCES
 
 def orders_for(task: Task) -> Resuming | None:
     job, request, is_plan = task.job, task.job.request, task.kind is Kind.PLAN
-    if not (request.resume or job.settings.keep_work):
+    if task.retry_state.left_out or not (request.resume or job.settings.keep_work):
         return None
     used_ms = request.earlier_slot_ms + sum(job.counters[name] for name in _SLOT_TIMES)
     return Resuming(

@@ -69,6 +69,7 @@ class RetryState(Message):
     rejection: str = ""  # Why a stale map's files must not be published, if they must not.
     merge: Merge | None = None  # Its columns differed from other tasks'.
     merges: int = 0
+    left_out: str = ""  # Why the task was given up, if the job goes on without its work.
     overlap_bytes: int = 0
 
 
