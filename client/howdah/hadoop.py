@@ -1,4 +1,4 @@
-"""The shim's `hadoop`, `hdfs` and `mapred`: each call becomes one of the `howdah` command."""
+"""The shim's `hadoop`, `hdfs`, `mapred` and `yarn`, whose calls become the `howdah` command's."""
 
 import os
 import sys
@@ -6,13 +6,14 @@ import sys
 from howdah.__main__ import main as howdah_main
 from howdah.hadoop_cli import HADOOP_VERSION
 from howdah_common import VERSION
-from howdah_common.errors import UsageError
+from howdah_common.errors import HowdahError, UsageError
 
 _STORE = {"dfs": "fs", "fsck": "fsck", "dfsadmin": "dfsadmin", "balancer": "balancer"}
 COMMANDS = {
     "hadoop": {"fs": "fs", "jar": "run", "job": "job", **_STORE},
-    "hdfs": _STORE,
+    "hdfs": {**_STORE, "getconf": "getconf"},
     "mapred": {"job": "job", "streaming": "streaming"},
+    "yarn": {"jar": "run"},
 }
 _STREAMING_CLASS = "org.apache.hadoop.streaming."
 
@@ -56,6 +57,13 @@ def main() -> None:
         print(f"Hadoop {HADOOP_VERSION}\nThis is howdah {VERSION}, which stands in for it.")
     elif args in (["-h"], ["-help"], ["--help"]):
         print(_usage(program))
+    elif (program, *args[:1]) == ("hdfs", "getconf"):  # Only the shim has it.
+        from howdah.commands import getconf
+
+        try:
+            sys.exit(getconf.main(args[1:]))
+        except HowdahError as error:
+            sys.exit(f"getconf: {error}")
     else:
         try:
             sys.argv[1:] = howdah_arguments(program, args)

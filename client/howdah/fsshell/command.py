@@ -34,13 +34,16 @@ class Command:
     def parse(self, args: Sequence[str]) -> tuple[Flags, list[str]]:
         """Flags come first, and end at `--` or at the first other word."""
         takes_value = {name: bool(value) for name, value in _FLAG.findall(self.usage)}
-        expected = _FLAG.sub("", self.usage).split()
+        expected = _FLAG.sub("", self.usage.replace("[topax]", "")).split()
         flags, operands = {}, list(args)
         while operands and operands[0].startswith("-") and operands[0] != "-":
             name = operands[0][1:]
             if name == "-":
                 del operands[0]
                 break
+            if "[-p[topax]]" in self.usage and re.fullmatch("p[topax]*", name):
+                flags["p"] = operands.pop(0)[2:]
+                continue
             if name not in takes_value:
                 if expected[:1] == ["MODE"] or "[EXPRESSION...]" in expected:  # As in `-chmod -w`.
                     break

@@ -16,15 +16,15 @@ from howdah_common.errors import HowdahError, IsAFolder, PathNotFound, UsageErro
 from howdah_common.fs.copying import pump
 from howdah_common.stores.objects import in_parallel
 
-_PUT = "[-f] [-p] [-d] [-l] [-t THREADS] LOCAL... [TARGET]"
-_GET = "[-f] [-p] [-ignoreCrc] [-t THREADS] SOURCE... [LOCAL]"
+_PUT = "[-f] [-p] [-d] [-l] [-t THREADS] [-q QUEUE] LOCAL... [TARGET]"
+_GET = "[-f] [-p] [-crc] [-ignoreCrc] [-t THREADS] [-q QUEUE] SOURCE... [LOCAL]"
 
 
 @command("put", _PUT, example="books/ books")
 def put(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """Copy local files and directories into the store, or stdin if LOCAL is -. An existing
     directory receives them under their own names. -f replaces files, and -p keeps times, modes and
-    owners. -d, -l and -t are accepted and change nothing.
+    owners. -d, -l, -t and -q are accepted and change nothing.
     """
     sources, target = _sources_and_target(paths)
     if sources == ["-"]:
@@ -50,13 +50,18 @@ def move_from_local(shell: Shell, flags: Flags, paths: list[str]) -> None:
 @command("get", _GET, example="counts ./counts")
 def get(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """Copy files and directories out of the store, with the rules and flags of -put. Checksums are
-    always verified.
+    always verified. -crc also writes each file's .NAME.crc, which Hadoop checks local files by.
     """
     sources, target = _sources_and_target(paths)
     if target == "-":
         cat(shell, flags, sources)
     else:
-        _copy(shell, flags, pair_with_targets(shell, shell.expand(sources), target, local=True))
+        pairs = pair_with_targets(shell, shell.expand(sources), target, local=True)
+        for source, copy in _copy(shell, flags, pairs):
+            is_local_file = copy.volume is shell.local and not source.entry.is_folder
+            if "crc" in flags and is_local_file and not copy.is_stream:
+                with shell.about(copy.shown):
+                    shell.local.write_checksums(copy.path)
 
 
 @command("copyToLocal", _GET, example="counts/part-00000 .")
@@ -65,9 +70,15 @@ def copy_to_local(shell: Shell, flags: Flags, paths: list[str]) -> None:
     get(shell, flags, paths)
 
 
-@command("cp", "[-f] [-p] [-d] [-t THREADS] SOURCE... TARGET", example="counts backup/counts")
+@command(
+    "cp",
+    "[-f] [-p[topax]] [-d] [-t THREADS] [-q QUEUE] SOURCE... TARGET",
+    example="counts backup/counts",
+)
 def cp(shell: Shell, flags: Flags, paths: list[str]) -> None:
-    """Copy files and directories, with the rules and flags of -put."""
+    """Copy files and directories, with the rules and flags of -put. Letters after -p choose what
+    it keeps: t times, o owners, and p or a modes.
+    """
     _copy(shell, flags, pair_with_targets(shell, shell.expand(paths[:-1]), paths[-1]))
 
 
@@ -131,27 +142,28 @@ def _copy(shell: Shell, flags: Flags, pairs: list[Copy]) -> list[Copy]:
             shell.warn("-p changes nothing: an object has no owner, mode or time that can be set")
             break
         with shell.about(target.shown):
-            _preserve(source, target)
+            _preserve(source, target, flags["p"] or "top")
     return transfer.left_out + copied
 
 
-def _preserve(source: Item, target: Place) -> None:
+def _preserve(source: Item, target: Place, kept: str) -> None:
     entry, volume = source.entry, target.volume
     if target.is_stream:
         return
     if isinstance(source.volume, RemoteFiles):  # An object has only a time, and a folder none.
-        volume.set_attributes(target.path, modified_ms=entry.modified_ms or None)
+        if "t" in kept:
+            volume.set_attributes(target.path, modified_ms=entry.modified_ms or None)
         return
-    if isinstance(volume, StoreClient):
+    if "o" in kept and isinstance(volume, StoreClient):
         volume.set_attributes(target.path, owner=entry.owner, group=entry.group)
-    else:
+    elif "o" in kept:
         # As with cp -p, an owner that this machine lacks or forbids is no failure.
         with contextlib.suppress(HowdahError):
             volume.set_attributes(target.path, owner=entry.owner)
             volume.set_attributes(target.path, group=entry.group)
     volume.set_attributes(
         target.path,
-        permission=entry.permission & 0o1777,  # Never set-user-id.
-        modified_ms=max(entry.modified_ms, 0),
-        accessed_ms=max(entry.accessed_ms, 0),
+        permission=entry.permission & 0o1777 if {*"pa"} & {*kept} else None,  # Never set-user-id.
+        modified_ms=max(entry.modified_ms, 0) if "t" in kept else None,
+        accessed_ms=max(entry.accessed_ms, 0) if "t" in kept else None,
     )

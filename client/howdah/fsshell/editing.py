@@ -1,4 +1,4 @@
-"""The commands that start, extend or shorten a file: -touchz, -touch, -appendToFile, -truncate."""
+"""The commands that start, extend or shorten a file, such as -touch and -appendToFile."""
 
 import sys
 import time
@@ -9,6 +9,7 @@ from howdah.fsshell.copying import local_sources
 from howdah.fsshell.remote import RemoteFiles
 from howdah.fsshell.shell import Item, Place, Shell
 from howdah.fsshell.targets import refuse_overlap, require_parent
+from howdah_blockstore.client import StoreClient
 from howdah_common.errors import IsAFolder, UsageError
 from howdah_common.fs.copying import pump
 
@@ -65,10 +66,10 @@ def touch(shell: Shell, flags: Flags, paths: list[str]) -> None:
             )
 
 
-@command("appendToFile", "LOCAL... TARGET", example="today.log logs/all.log")
+@command("appendToFile", "[-n] LOCAL... TARGET", example="today.log logs/all.log")
 def append_to_file(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """Add local files, or stdin if LOCAL is -, to the end of a file, all in one step. A missing
-    file is made.
+    file is made. -n is accepted and changes nothing.
     """
     *typed_sources, typed = paths
     from_stdin = typed_sources == ["-"]
@@ -87,6 +88,19 @@ def append_to_file(shell: Shell, flags: Flags, paths: list[str]) -> None:
             with begin(target.path) as writer:
                 for reader in readers:
                     pump(reader, writer.write)
+
+
+@command("concat", "TARGET SOURCE...", example="logs/all.log 'logs/part-*'")
+def concat(shell: Shell, flags: Flags, paths: list[str]) -> None:
+    """Move the bytes of files in the store to the end of another, in one step and with no copy.
+    The sources are then gone.
+    """
+    target, sources = shell.place(paths[0]), shell.expand(paths[1:])
+    with shell.about(target.shown):
+        if any(not isinstance(place.volume, StoreClient) for place in (target, *sources)):
+            raise UsageError("Only files in the block store can be joined so. Use -getmerge")
+        if not shell.exit_code:
+            shell.store.concat(target.path, [source.path for source in sources])
 
 
 @command("truncate", "[-w] LENGTH PATH...", example="0 logs/all.log")

@@ -1,5 +1,6 @@
 """The commands that describe files one by one: -ls, -stat, -test, -find and -checksum."""
 
+import os
 import re
 import time
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from itertools import takewhile
 from stat import S_IFDIR, S_IFREG, filemode
 
 from howdah.fsshell.command import Flags, command
+from howdah.fsshell.local import LocalFiles
 from howdah.fsshell.shell import Item, Shell
 from howdah.fsshell.space import short_size
 from howdah_blockstore.client import StoreClient
@@ -132,25 +134,33 @@ def stat(shell: Shell, flags: Flags, words: list[str]) -> None:
     shell.each(words, show)
 
 
-_TESTS: dict[str, Callable[[Entry], bool]] = {
-    "e": lambda entry: True,
-    "d": lambda entry: entry.is_folder,
-    "f": lambda entry: not entry.is_folder,
-    "s": lambda entry: entry.size_bytes > 0,
-    "z": lambda entry: entry.size_bytes == 0,
+def _may(mode: int) -> Callable[[Item], bool]:
+    """Only this machine enforces modes."""
+    return lambda item: not isinstance(item.volume, LocalFiles) or os.access(item.path, mode)
+
+
+_TESTS: dict[str, Callable[[Item], bool]] = {
+    "e": lambda item: True,
+    "d": lambda item: item.entry.is_folder,
+    "f": lambda item: not item.entry.is_folder,
+    "s": lambda item: item.entry.size_bytes > 0,
+    "z": lambda item: item.entry.size_bytes == 0,
+    "r": _may(os.R_OK),
+    "w": _may(os.W_OK),
 }
 
 
-@command("test", "[-e] [-d] [-f] [-s] [-z] PATH", example="-e counts/_SUCCESS")
+@command("test", "[-e] [-d] [-f] [-s] [-z] [-r] [-w] PATH", example="-e counts/_SUCCESS")
 def test(shell: Shell, flags: Flags, paths: list[str]) -> None:
-    """Exit with 0 if the path exists (-e), is a directory (-d) or a file (-f), or has bytes (-s) or
-    none (-z), and otherwise with 1. The status is 255 if the store cannot be asked.
+    """Exit with 0 if the path exists (-e), is a directory (-d) or a file (-f), has bytes (-s) or
+    none (-z), or may be read (-r) or written (-w), and otherwise with 1. The status is 255 if the
+    store cannot be asked.
     """
     if len(flags) != 1:
-        raise UsageError("Give exactly one of -e, -d, -f, -s and -z")
+        raise UsageError("Give exactly one of -e, -d, -f, -s, -z, -r and -w")
     [flag] = flags
     matches = shell.matches(paths[0])
-    shell.exit_code = 0 if matches and all(_TESTS[flag](item.entry) for item in matches) else 1
+    shell.exit_code = 0 if matches and all(map(_TESTS[flag], matches)) else 1
 
 
 @command("find", "[PATH...] [EXPRESSION...]", example="logs -name '*.gz'")
@@ -181,17 +191,18 @@ def find(shell: Shell, flags: Flags, words: list[str]) -> None:
     shell.each(paths or ["."], search)
 
 
-@command("checksum", "PATH...", example="books/moby.txt")
+@command("checksum", "[-v] PATH...", example="books/moby.txt")
 def checksum(shell: Shell, flags: Flags, paths: list[str]) -> None:
-    """Print checksums, which are equal for equal bytes in equal blocks."""
+    """Print checksums, which are equal for equal bytes in equal blocks. -v adds the block size."""
 
     def show(item: Item) -> None:
         if item.entry.is_folder:
             raise IsAFolder
+        more = f"\tBlockSize={item.entry.block_bytes}" if "v" in flags else ""
         if not isinstance(item.volume, StoreClient):
-            print(f"{item.shown}\tNONE\t")
+            print(f"{item.shown}\tNONE\t{more}")
         else:
             found = item.volume.checksum(item.path)
-            print(f"{item.shown}\t{found.algorithm}\t{found.digest.hex()}")
+            print(f"{item.shown}\t{found.algorithm}\t{found.digest.hex()}{more}")
 
     shell.each(paths, show)

@@ -7,6 +7,7 @@ import pwd
 import secrets
 import shutil
 import stat
+import zlib
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import BinaryIO
@@ -17,6 +18,7 @@ from howdah_common.fs.durable import sync, sync_path
 from howdah_common.fs.local import LocalFileSystem
 from howdah_common.fs.os_errors import translating
 
+_SUMMED_BYTES = 512
 _STREAM_FOLDERS = ("/dev/std", "/dev/fd/", "/proc/")
 
 
@@ -139,6 +141,14 @@ class LocalFiles:
     def append(self, path: str) -> Iterator[BinaryIO]:
         with translating(path), open(path, "ab") as file:
             yield file
+
+    def write_checksums(self, path: str) -> None:
+        """Write the hidden file of CRC-32s that Hadoop's local file system keeps beside a file."""
+        folder, name = os.path.split(path)
+        with self.open(path) as file, self.create(f"{folder}/.{name}.crc", overwrite=True) as sums:
+            sums.write(b"crc\0" + _SUMMED_BYTES.to_bytes(4))
+            while chunk := file.read(_SUMMED_BYTES):
+                sums.write(zlib.crc32(chunk).to_bytes(4))
 
     def truncate(self, path: str, size_bytes: int) -> None:
         with translating(path):

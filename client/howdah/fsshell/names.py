@@ -1,6 +1,8 @@
 """The commands that make, move and remove names: -mkdir, -mv, -rm, -rmdir and -expunge."""
 
-from howdah.fsshell.command import Flags, command
+import sys
+
+from howdah.fsshell.command import Flags, command, whole_number
 from howdah.fsshell.copying import move_by_copying
 from howdah.fsshell.remote import RemoteFiles
 from howdah.fsshell.shell import Item, Shell
@@ -9,6 +11,8 @@ from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import IN_A_TRASH
 from howdah_common.errors import FolderNotEmpty, IsAFolder, NotAFolder, PathExists, UsageError
 from howdah_common.fs.urls import parent
+
+SAFE_FILES = "hadoop.shell.safely.delete.limit.num.files"
 
 
 @command("mkdir", "[-p] PATH...", example="-p logs/2024")
@@ -58,10 +62,11 @@ def _refuse_root(item: Item) -> None:
         raise UsageError("The root cannot be removed. Name what is in it")
 
 
-@command("rm", "[-f] [-r] [-R] [-skipTrash] PATH...", example="-r counts")
+@command("rm", "[-f] [-r] [-R] [-skipTrash] [-safely] PATH...", example="-r counts")
 def rm(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """Move files to the trash, .Trash in your home. -r takes directories too, -f accepts a missing
-    path, and -skipTrash deletes for good. Local files and object stores have no trash.
+    path, and -skipTrash deletes for good. Local files and object stores have no trash. -safely asks
+    before it deletes a directory of over 100 files for good.
     """
     recursive = "r" in flags or "R" in flags
 
@@ -69,6 +74,9 @@ def rm(shell: Shell, flags: Flags, paths: list[str]) -> None:
         if item.entry.is_folder and not recursive and not item.is_link:
             raise IsAFolder
         _refuse_root(item)
+        if "safely" in flags and not _is_confirmed(shell, item, "skipTrash" in flags):
+            print("Delete aborted at user request.", file=sys.stderr)
+            return
         kept = None
         if isinstance(item.volume, StoreClient) and "skipTrash" not in flags:
             kept = item.volume.trash(item.path, recursive=recursive)
@@ -100,10 +108,23 @@ def rm(shell: Shell, flags: Flags, paths: list[str]) -> None:
                     remove(item)
 
 
-@command("rmr", "[-f] [-skipTrash] PATH...", example="counts")
+@command("rmr", "[-f] [-skipTrash] [-safely] PATH...", example="counts")
 def rmr(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """The same as -rm -r."""
     rm(shell, flags | {"r": ""}, paths)
+
+
+def _is_confirmed(shell: Shell, item: Item, skips_trash: bool) -> bool:
+    limit = whole_number(shell.conf.get(SAFE_FILES, "100"), SAFE_FILES)
+    if not (item.entry.is_folder and limit) or item.is_link:
+        return True
+    may_be_kept = not (skips_trash or IN_A_TRASH.match(item.path))
+    if may_be_kept and isinstance(item.volume, StoreClient) and item.volume.report().trash_minutes:
+        return True
+    if (files := item.volume.summary(item.path).files) <= limit:
+        return True
+    print(f"Proceed deleting {files} files? (Y or N) ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _sparing_trash(shell: Shell, typed: str, items: list[Item]) -> list[Item]:

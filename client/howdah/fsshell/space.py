@@ -35,10 +35,10 @@ def _size_text(flags: Flags) -> Callable[[int], str]:
     return short_size if "h" in flags else str
 
 
-@command("du", "[-s] [-h] [-v] [PATH...]", example="-s -h logs")
+@command("du", "[-s] [-h] [-v] [-x] [PATH...]", example="-s -h logs")
 def du(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """Print the size of each child, without and with its replicas. -s prints one total for each
-    path, -h short sizes, and -v a header.
+    path, -h short sizes, and -v a header. -x, which leaves out snapshots, changes nothing.
     """
     size = _size_text(flags)
     rows = [["SIZE", "DISK_SPACE_CONSUMED_WITH_ALL_REPLICAS", "FULL_PATH_NAME"]] * ("v" in flags)
@@ -62,16 +62,16 @@ def dus(shell: Shell, flags: Flags, paths: list[str]) -> None:
     du(shell, flags | {"s": ""}, paths)
 
 
-@command("count", "[-q] [-h] [-v] [PATH...]", example="-h logs")
+@command("count", "[-q] [-u] [-h] [-v] [-x] [PATH...]", example="-h logs")
 def count(shell: Shell, flags: Flags, paths: list[str]) -> None:
     """Count the directories, files and bytes at or below each path. -q adds Hadoop's quota columns,
-    -h prints short numbers, and -v a header.
+    and -u prints only those. -h prints short numbers, and -v a header. -x changes nothing.
     """
     size = _size_text(flags)
 
     def print_row(quotas: list[str], *cells: str) -> None:
-        start = "{:>12} {:>15} {:>15} {:>15} ".format(*quotas) if "q" in flags else ""
-        print(start + "{:>12} {:>12} {:>18} {}".format(*cells))
+        start = "{:>12} {:>15} {:>15} {:>15} ".format(*quotas) if flags.keys() & {*"qu"} else ""
+        print(start + (cells[-1] if "u" in flags else "{:>12} {:>12} {:>18} {}".format(*cells)))
 
     def show(item: Item) -> None:
         summary = item.volume.summary(item.path)

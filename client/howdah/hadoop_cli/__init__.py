@@ -2,4 +2,4 @@
 
 # The version whose commands and log the shim follows. Tools choose their syntax by it.
 HADOOP_VERSION = "2.10.2"
-PROGRAMS = ("hadoop", "hdfs", "mapred")
+PROGRAMS = ("hadoop", "hdfs", "mapred", "yarn")

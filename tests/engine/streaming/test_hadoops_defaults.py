@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 from howdah import Job
-from howdah.session.known_properties import SETTINGS_MODULES
+from howdah.session.known_properties import SETTINGS_MODULES, ignored_properties
 from howdah_common.conf.settings import NO_LIMIT, Settings
 from howdah_common.errors import UsageError
 from howdah_common.users import current_user
@@ -151,3 +151,9 @@ def test_a_cluster_runs_with_them(site, defaults, tmp_path):
         howdah("fs", "-fs", "hdfs:///", "-put", tmp_path / "in", "/in", **variables)
         rig.cluster.run(Job(mapper=count_words, reducer=sum), "/in", "/out")
         assert rig.store.read("/out/part-00000") == b"a\t1\nb\t2\n"
+
+
+def test_no_property_of_hadoops_is_called_a_typo(defaults):
+    names = [*defaults, "mapreduce.map.java.opts", "mapreduce.reduce.memory.totalbytes"]
+    warnings = [text for name in names for text in ignored_properties([name], is_streaming=True)]
+    assert len(warnings) > 500 and [text for text in warnings if "nearest" in text] == []

@@ -237,3 +237,24 @@ def test_the_shim_replaces_only_itself(tmp_path, write):
     write({"real/bin/hdfs": "the real one"})
     assert "is not howdah's" in howdah("shim", tmp_path / "real", code=1).stderr
     assert [path.read_text() for path in tmp_path.glob("real/bin/*")] == ["the real one"]
+
+
+def test_a_script_may_ask_getconf_and_start_its_job_with_yarn(call, hadoop_home, tmp_path):
+    (tmp_path / "conf").mkdir()
+    (tmp_path / "conf/core-site.xml").write_text(
+        "<configuration><property><name>my.key</name><value>7</value></property></configuration>"
+    )
+    script = """
+        set -e; PATH=$HADOOP_HOME/bin:$PATH; root=$(hdfs getconf -confKey fs.defaultFS)
+        hdfs --config conf getconf -confKey my.key
+        hdfs getconf -confKey dfs.block.size
+        hdfs getconf -confKey mapreduce.map.speculative
+        hdfs getconf -confKey no.such.key || echo $?
+        echo word | hdfs dfs -put - $root/yarn-in
+        yarn jar $HADOOP_HOME/share/hadoop/tools/lib/*streaming*.jar \
+            -input $root/yarn-in -output /yarn-out -mapper cat
+        hdfs dfs -cat '/yarn-out/part*'
+    """
+    done = call("bash", "-c", script)
+    assert done.stdout.split() == ["7", str(64 << 20), "true", "255", "word"]
+    assert "Configuration no.such.key is missing." in done.stderr
