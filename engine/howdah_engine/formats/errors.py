@@ -22,6 +22,13 @@ class UnwritableRecord(HowdahError):
     status = 422
 
 
+def damaged(path: str, kind: str, reason: object) -> BadInput:
+    return BadInput(
+        f"{path} is truncated, damaged or not {kind} ({str(reason).strip(' .')}). Copy it again, "
+        "or leave it out of the input."
+    )
+
+
 def shown(value: Any) -> str:
     """A repr with room for a record, or for a table's columns."""
     return show(value, 400)

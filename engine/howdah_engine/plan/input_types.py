@@ -1,18 +1,20 @@
-"""The column types that a job's input states, for a Parquet output to keep.
+"""The column types that a job's input states, for a typed output to keep.
 
 A record's Python values do not show that a number was an int16, or that a dict was a map. So a
 column of the output takes the type of the input's column of that name, if its values fit.
 """
 
 from contextlib import suppress
+from typing import TypeGuard
 
 import pyarrow as pa
 
 from howdah_common.fs.filesystem import FileSystem
-from howdah_engine.formats import Csv, InputFormat, Parquet
+from howdah_engine.formats import Csv, InputFormat
 from howdah_engine.formats.arrow.inference import SIMPLE_TYPES
 from howdah_engine.formats.arrow.schemas import widen_fields
 from howdah_engine.formats.base import Piece
+from howdah_engine.formats.tables.typed_format import TypedFormat, TypedInput
 from howdah_engine.plan import read_ahead
 from howdah_engine.plan.splits import read_split
 from howdah_engine.protocol.messages import Kind, Split
@@ -22,7 +24,7 @@ from howdah_engine.runtime.context import Context
 def schema_for_reducers(context: Context, splits: list[Split]) -> bytes:
     """The input's schema, for reducers, which never see it. It is empty if none needs it."""
     outputs = (context.job.output_format, *context.job.outputs.values())
-    if not any(isinstance(output, Parquet) and output.schema is None for output in outputs):
+    if not any(isinstance(output, TypedFormat) and output.schema is None for output in outputs):
         return b""
     return bytes(pa.schema(_fields(context, splits)).serialize())
 
@@ -48,9 +50,9 @@ def _fields(context: Context, splits: list[Split]) -> list[pa.Field]:
     files = {(index, piece.path): piece for split in splits for index, piece in read_split(split)}
     fields: dict[str, pa.Field] = {}
     formats = context.definition.input_format
-    footers = [piece for (index, _), piece in files.items() if _is_parquet(formats(index))]
     if context.assignment.kind is Kind.PLAN:  # A map has announced its own pieces.
-        read_ahead.before_reading(context.host.fs, Parquet(), footers)
+        typed = [(f, p) for (index, _), p in files.items() if _is_typed(f := formats(index))]
+        read_ahead.before_opening(context.host.fs, typed)
     for (index, _), piece in files.items():
         for field in _stated(context.host.fs, formats(index), piece):
             with suppress(TypeError, ValueError):  # The mapper may yet make them agree.
@@ -59,17 +61,15 @@ def _fields(context: Context, splits: list[Split]) -> list[pa.Field]:
     return list(fields.values())
 
 
-def _is_parquet(format: InputFormat) -> bool:
-    return type(format).batches is Parquet.batches
+def _is_typed(format: InputFormat) -> TypeGuard[TypedInput]:
+    """A subclass that reads in its own way may give other columns than its files state."""
+    return type(format).batches is TypedInput.batches
 
 
 def _stated(fs: FileSystem, format: InputFormat, piece: Piece) -> list[pa.Field]:
     if isinstance(format, Csv):
         types = {str(name): kind for name, kind in format.types.items() if isinstance(kind, type)}
         return [pa.field(n, SIMPLE_TYPES[t]) for n, t in types.items() if t in SIMPLE_TYPES]
-    if _is_parquet(format):
-        # Only a job that reads Parquet pays for importing Arrow's reader.
-        from howdah_engine.formats.parquet.reader import schema_of
-
-        return list(schema_of(fs, piece))
+    if _is_typed(format):
+        return list(format.schema_of(fs, piece))
     return []

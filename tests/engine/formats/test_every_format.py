@@ -29,7 +29,7 @@ from howdah_engine.formats import (
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.errors import UnwritableRecord
 from howdah_engine.formats.lines import line_reader
-from howdah_engine.formats.parquet import writer
+from howdah_engine.formats.tables import typed_writer
 from howdah_engine.plan.splits import read_records
 from tests.engine.formats.helpers import (
     FS,
@@ -74,7 +74,7 @@ def test_records_are_the_same_at_every_split_size(
     tmp_path_factory, monkeypatch, name, data, size, step
 ):
     monkeypatch.setattr(line_reader, "_PROBE_BYTES", 16)
-    monkeypatch.setattr(writer, "ROW_GROUP_BYTES", 60)
+    monkeypatch.setattr(typed_writer, "ROW_GROUP_BYTES", 60)
     format, field, as_record = ROUND_TRIPS[name]
     format = cloudpickle.loads(cloudpickle.dumps(format))
     pairs = data.draw(st.lists(st.tuples(field, field), max_size=20))

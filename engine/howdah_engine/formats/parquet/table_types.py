@@ -9,7 +9,8 @@ from howdah_common.errors import FileChanged, PathNotFound
 from howdah_common.fs.filesystem import FileSystem
 from howdah_common.stores.objects import in_parallel
 from howdah_engine.formats.arrow.schemas import family, storage_type, widen_fields
-from howdah_engine.formats.parquet.reader import open_parquet, stated_fields
+from howdah_engine.formats.parquet.format import Parquet
+from howdah_engine.formats.tables.typed_reader import stated_fields
 from howdah_engine.protocol.messages import TableTypes
 from howdah_engine.protocol.tables import TablePart
 
@@ -29,9 +30,9 @@ def table_fields(
         path = f"{table}/{place}"
         with (
             suppress(PathNotFound, FileChanged),  # Another job is replacing it.
-            open_parquet(fs, path, fs.status(path).version) as parquet,
+            Parquet().open_path(fs, path, fs.status(path).version) as file,
         ):
-            return stated_fields(parquet).values()
+            return stated_fields(file.schema).values()
         return ()
 
     found: Fields = {}

@@ -12,7 +12,7 @@ import pytest
 from howdah_common.fs.local import LocalFileSystem
 from howdah_engine.formats import Parquet
 from howdah_engine.formats.errors import BadInput, UnwritableRecord
-from howdah_engine.formats.parquet import writer
+from howdah_engine.formats.tables import typed_writer
 from tests.engine.formats.helpers import (
     attempt,
     batches_of,
@@ -92,7 +92,7 @@ def test_values_keep_their_types(tmp_path):
 
 
 def test_the_schema_widens_and_the_bytes_do_not_depend_on_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(writer, "ROW_GROUP_BYTES", 400)
+    monkeypatch.setattr(typed_writer, "ROW_GROUP_BYTES", 400)
     pairs = rows(
         {"n": None, "l": [], "s": {"a": 1}},
         {"n": 1, "l": [None], "s": None},

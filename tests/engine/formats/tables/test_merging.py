@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from howdah import Csv, Generated, Job, Parquet, task
 from howdah_engine.formats.errors import UnwritableRecord
-from howdah_engine.formats.parquet import writer
+from howdah_engine.formats.tables import typed_writer
 from howdah_engine.protocol.messages import Kind, Merge
 from tests.commandline import howdah, write_files
 from tests.engine.formats.helpers import files_in, read, write
@@ -69,7 +69,7 @@ def test_an_empty_text_keeps_its_partition_when_it_is_rewritten(tmp_path):
 
 @pytest.mark.parametrize("format", [Parquet(), Csv(), Csv(compression="gzip", encoding="utf-16")])
 def test_late_columns_give_the_same_bytes_however_rows_arrive(tmp_path, monkeypatch, format):
-    monkeypatch.setattr(writer, "ROW_GROUP_BYTES", 100)
+    monkeypatch.setattr(typed_writer, "ROW_GROUP_BYTES", 100)
     pairs = [(None, row) for row in DIFFERING for _ in range(5)]
     for step in (1, 4, 100):
         output = write(tmp_path / str(step), format, pairs, step)
@@ -86,7 +86,7 @@ def test_a_subclass_with_its_own_writer_refuses_late_columns(tmp_path, monkeypat
         def writer(self, sink):
             return super().writer(sink)
 
-    monkeypatch.setattr(writer, "ROW_GROUP_BYTES", 1)
+    monkeypatch.setattr(typed_writer, "ROW_GROUP_BYTES", 1)
     with pytest.raises(UnwritableRecord, match=r"(schema|columns)="):
         write(tmp_path, Own(), [(None, {"a": 1}), (None, {"b": 1})], step=1)
 

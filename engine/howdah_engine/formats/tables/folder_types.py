@@ -1,4 +1,4 @@
-"""Settles one type for each column that the folders of a Parquet table hold.
+"""Settles one type for each column that the folders of a typed table hold.
 
 A folder's name is only text. The parts that `partition_by` wrote state the column's type, and other
 parts may have been added beside them by any program.
@@ -7,18 +7,23 @@ parts may have been added beside them by any program.
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 
 import pyarrow as pa
 
-from howdah_common.fs.filesystem import FileSystem
+from howdah_common.fs.filesystem import FileSystem, Span
 from howdah_engine.formats.base import FolderFile
-from howdah_engine.formats.parquet.footer import footer_span
-from howdah_engine.formats.parquet.reader import folder_value, open_parquet, stated_fields
+from howdah_engine.formats.tables.table_file import TableFile
+from howdah_engine.formats.tables.typed_reader import folder_value, stated_fields
 
 
 def folder_types(
-    fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]
+    fs: FileSystem,
+    files: Sequence[FolderFile],
+    warn: Callable[[str], None],
+    open_file: Callable[[str, str], AbstractContextManager[TableFile]],
+    schema_span: Callable[[str, str, int], Span],
 ) -> dict[str, pa.DataType]:
     """A column has the first stated type that holds all its folders' values, or else it is text.
 
@@ -46,12 +51,12 @@ def folder_types(
     by_folder = {posixpath.dirname(file.path): (file, found) for file, found in files if found}
     fs.expect([file.path for file, _ in by_folder.values()])
     files_seen = (file for file, _ in by_folder.values())
-    fs.read_ahead([footer_span(file.path, file.version, file.size_bytes) for file in files_seen])
+    fs.read_ahead([schema_span(f.path, f.version, f.size_bytes) for f in files_seen])
     for file, found in by_folder.values():
         if all(name in settled for name, _, _ in found):
             continue
-        with open_parquet(fs, file.path, file.version) as parquet:
-            own, fields = parquet.schema_arrow.names, stated_fields(parquet)
+        with open_file(file.path, file.version) as table:
+            own, fields = table.schema.names, stated_fields(table.schema)
         needed.update(name for name, _, _ in found if name not in own)
         for name, kind in ((c.name, fields[c.name].type) for c in found if c.name in fields):
             if kind != pa.null() and holds_all(name, kind):

@@ -1,4 +1,4 @@
-"""Writes rows as Parquet, under one schema.
+"""Writes rows under one schema, in a format whose files state their types.
 
 Without `schema=`, the schema widens with each record. A file's schema is fixed by its first row
 group, so rows that need a wider one go to a scratch file, and the part is then written again.
@@ -14,39 +14,56 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from howdah_engine.formats.arrow.casting import conform, items_of, numbers_of, struct_of, unwrap
 from howdah_engine.formats.arrow.inference import NO_HINT, SIMPLE_TYPES, array_of
 from howdah_engine.formats.arrow.schemas import Misfit, family, field_in, settle, widen
 from howdah_engine.formats.base import Column, PartWriter, Sink
-from howdah_engine.formats.compression import SinkFile
 from howdah_engine.formats.errors import UnwritableRecord, convert_or_blame
-from howdah_engine.formats.parquet.reader import FULL_SCHEMA
-from howdah_engine.formats.tables.format import InputType, Layout, Row, TableFormat, rows_of
+from howdah_engine.formats.tables.format import InputType, Layout, Row, rows_of
+from howdah_engine.formats.tables.typed_format import TypedFormat
+from howdah_engine.formats.tables.typed_reader import FULL_SCHEMA
 from howdah_engine.kernels.arrays import Numbers, starts_from
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.messages import Columns
 
 ROW_GROUP_BYTES = 16 << 20
-_PAGE_BYTES = 1 << 20
 _VALUE_BYTES = 8
-_ADVICE = "Make its values of one kind, or give every column its type with Parquet(schema=...)"
+_ADVICE = "Make its values of one kind, or give every column its type with {}(schema=...)"
 
 
-class ParquetLayout(Layout):
+class TableWriter:
+    """Writes one file, a group of rows at a time."""
+
+    def write(self, table: pa.Table) -> None:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+class TypedLayout(Layout):
     """Rows are struct arrays here. `arrow.schemas` explains needed and written types."""
 
     def __init__(
-        self, format: TableFormat, schema: Any, folder: Path | None, input_type: InputType | None
+        self, format: TypedFormat, folder: Path | None, input_type: InputType | None
     ) -> None:
-        self.format = format
+        self.format, self._name = format, type(format).__name__
+        self._mixed_advice = _ADVICE.format(self._name)
         self._scratch_folder, self._input_type = folder, input_type
-        self._declared = _declared(schema)
+        self._declared = _declared(format.schema)
         self._needed = pa.null() if self._declared is None else pa.struct(self._declared)
         self._known: list[pa.DataType] = []  # These give a type to a column that has only None.
         self._is_merged = False
         self._overflow: list[IO[bytes]] = []
+
+    def open(self, sink: Sink, schema: pa.Schema, row_bytes: float) -> TableWriter:
+        """It and its writer raise `Misfit` for what the format cannot hold."""
+        raise NotImplementedError
+
+    def stored_rows(self, part: IO[bytes]) -> Iterator[pa.RecordBatch]:
+        """What a writer wrote."""
+        raise NotImplementedError
 
     @property
     def schema(self) -> pa.Schema:
@@ -58,7 +75,7 @@ class ParquetLayout(Layout):
         self.convert(keys, values)
 
     def writer(self, sink: Sink) -> PartWriter:
-        return _ParquetWriter(self, sink)
+        return _TypedWriter(self, sink)
 
     def columns(self) -> Columns | None:
         if self._declared is not None or self._needed == pa.null():
@@ -71,7 +88,8 @@ class ParquetLayout(Layout):
             self._needed = reduce(widen, (_unpacked(each.needed) for each in tasks))
         except ValueError as error:
             raise UnwritableRecord(
-                f"The tasks' rows do not fit one Parquet schema: {error}. {_ADVICE}."
+                f"The tasks' rows do not fit one {self._name} schema: {error}. "
+                f"{self._mixed_advice}."
             ) from None
         self._known = [_unpacked(each.written) for each in tasks]
         self._is_merged = True
@@ -79,15 +97,15 @@ class ParquetLayout(Layout):
     def read_back(self, part: IO[bytes], before: Columns) -> Iterator[tuple[Column, Column]]:
         for file in (part, *self._overflow):
             with file:
-                parquet = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
-                for number in range(parquet.num_row_groups):
-                    for batch in parquet.read_row_group(number, use_threads=False).to_batches():
-                        yield pa.nulls(len(batch)), batch.to_struct_array()
+                for batch in self.stored_rows(file):
+                    yield pa.nulls(len(batch)), batch.to_struct_array()
 
     def overflow(self) -> Sink:
         """Where the rows go that have outgrown their part's schema."""
         if not (folder := self._scratch_folder):
-            raise UnwritableRecord(f"These rows need a wider schema than the first. {_ADVICE}.")
+            raise UnwritableRecord(
+                f"These rows need a wider schema than the first. {self._mixed_advice}."
+            )
         self.is_outgrown = True
         with on_local_disk(folder):
             self._overflow.append(file := tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
@@ -105,7 +123,7 @@ class ParquetLayout(Layout):
             try:
                 return values if self._is_merged else self._fit(values)
             except ValueError as error:
-                raise self._unwritable(error) from None
+                raise self.unwritable(error) from None
         if isinstance(keys, pa.Array) and isinstance(values, pa.Array):
             named = {"value": values} if keys.type == pa.null() else {"key": keys, "value": values}
             if all(self._agrees_with_hint(name, column) for name, column in named.items()):
@@ -116,17 +134,14 @@ class ParquetLayout(Layout):
     def tables(self, batches: list[pa.Array], schema: pa.Schema) -> Iterator[pa.Table]:
         """Rows that were converted before the type last widened, with the columns of `schema`."""
         kind = pa.struct(schema)
-        try:
-            if self._is_merged:
-                rows = [conform(_select(each, kind), kind) for each in batches]
-            else:
-                rows = [_select(conform(each, self._needed), kind) for each in batches]
-            with suppress(pa.ArrowInvalid):  # Dictionaries may be too large for one index.
-                rows = [pa.concat_arrays(rows)]
-            for each in rows:
-                yield pa.Table.from_arrays(conform(each, kind).flatten(), schema=schema)
-        except Misfit as error:
-            raise self._unwritable(error) from None
+        if self._is_merged:
+            rows = [conform(_select(each, kind), kind) for each in batches]
+        else:
+            rows = [_select(conform(each, self._needed), kind) for each in batches]
+        with suppress(pa.ArrowInvalid):  # Dictionaries may be too large for one index.
+            rows = [pa.concat_arrays(rows)]
+        for each in rows:
+            yield pa.Table.from_arrays(conform(each, kind).flatten(), schema=schema)
 
     @cached_property
     def _hint(self) -> pa.DataType:
@@ -159,16 +174,20 @@ class ParquetLayout(Layout):
 
     @property
     def _advice(self) -> str:
-        return _ADVICE if self._declared is None else "Convert the value, or change schema="
+        return (
+            self._mixed_advice if self._declared is None else "Convert the value, or change schema="
+        )
 
-    def _unwritable(self, error: ValueError) -> UnwritableRecord:
-        return UnwritableRecord(f"Parquet cannot write these rows: {error}. {self._advice}.")
+    def unwritable(self, error: Exception) -> UnwritableRecord:
+        reason = str(error).rstrip(". ")
+        return UnwritableRecord(f"{self._name} cannot write these rows: {reason}. {self._advice}.")
 
 
-class _ParquetWriter(PartWriter):
-    def __init__(self, layout: ParquetLayout, sink: Sink) -> None:
+class _TypedWriter(PartWriter):
+    def __init__(self, layout: TypedLayout, sink: Sink) -> None:
         self._layout, self._sink = layout, sink
-        self._file: pq.ParquetWriter | None = None
+        self._file: TableWriter | None = None
+        self._schema: pa.Schema = None
         self._pending: list[pa.Array] = []
         self._pending_bytes = 0
 
@@ -188,16 +207,21 @@ class _ParquetWriter(PartWriter):
     def close(self) -> None:
         self._write_group().close()
 
-    def _write_group(self) -> pq.ParquetWriter:
-        schema = self._stored_schema()
-        if self._file is None:
-            self._file = self._open(self._sink, schema)
-        elif schema != self._file.schema:
-            self._file.close()
-            self._file = self._open(self._layout.overflow(), schema)
-        pending, self._pending, self._pending_bytes = self._pending, [], 0
-        for table in self._layout.tables(pending, schema) if pending else ():
-            self._file.write_table(table, len(table))
+    def _write_group(self) -> TableWriter:
+        schema, pending = self._stored_schema(), self._pending
+        row_bytes = max(1, self._pending_bytes) / max(1, sum(map(len, pending)))
+        self._pending, self._pending_bytes = [], 0
+        try:
+            if self._file is None:
+                self._file = self._layout.open(self._sink, schema, row_bytes)
+            elif schema != self._schema:
+                self._file.close()
+                self._file = self._layout.open(self._layout.overflow(), schema, row_bytes)
+            self._schema = schema
+            for table in self._layout.tables(pending, schema) if pending else ():
+                self._file.write(table)
+        except (Misfit, pa.ArrowNotImplementedError) as error:
+            raise self._layout.unwritable(error) from None
         return self._file
 
     def _stored_schema(self) -> pa.Schema:
@@ -208,20 +232,6 @@ class _ParquetWriter(PartWriter):
             full = {FULL_SCHEMA: schema.serialize().hex()}
             return pa.schema(stored, {**(schema.metadata or {}), **full})
         return schema
-
-    def _open(self, sink: Sink, schema: pa.Schema) -> pq.ParquetWriter:
-        # Arrow looks at a page's size only after so many rows, which for large rows is too late.
-        page_rows = _PAGE_BYTES * sum(map(len, self._pending)) // max(1, self._pending_bytes)
-        try:
-            return pq.ParquetWriter(
-                SinkFile(sink),
-                schema,
-                compression=self._layout.format.compression or "snappy",
-                write_page_checksum=True,
-                write_batch_size=max(1, min(1024, page_rows)),
-            )
-        except pa.ArrowNotImplementedError as error:
-            raise UnwritableRecord(f"Parquet cannot write these rows: {error} {_ADVICE}.") from None
 
 
 def _unpacked(data: bytes) -> pa.DataType:

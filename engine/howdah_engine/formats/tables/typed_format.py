@@ -1,0 +1,112 @@
+"""What the formats share whose files state their columns' types, as Parquet's do."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from functools import partial
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from howdah_common.fs.filesystem import FileStatus, FileSystem, Span
+from howdah_engine.formats.base import Batch, FolderFile, Piece, ReadStats
+from howdah_engine.formats.errors import require
+from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at, snap
+from howdah_engine.formats.tables.format import TableFormat, column_names
+from howdah_engine.formats.tables.table_file import TableFile
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_PYTHON_TYPES = (bool, int, float, Decimal, str, bytes, date, datetime, time, timedelta)
+
+
+class TypedInput(InputFormat):
+    """A piece's `detail` is the size of its file."""
+
+    reads_folder_columns = has_columns = narrows = True
+    columns: tuple[str, ...] | None = None
+
+    def open(self, file: BinaryIO, path: str) -> AbstractContextManager[TableFile]:
+        """Errors that a damaged file causes within the block become `BadInput`."""
+        raise NotImplementedError
+
+    def schema_span(self, path: str, version: str, size_bytes: int) -> Span:
+        """Where `open` looks. Arrow reads this much, in the hope that it holds the whole footer."""
+        return Span(path, version, max(0, size_bytes - (64 << 10)), size_bytes)
+
+    @contextmanager
+    def open_path(self, fs: FileSystem, path: str, version: str) -> Iterator[TableFile]:
+        with fs.open(path, version) as stored, self.open(stored, path) as file:
+            yield file
+
+    def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
+        if cuts := even_cuts(fs, file, size_bytes):
+            with self.open_path(fs, file.path, file.version) as table:
+                cuts = snap(cuts, table.offsets(file.size_bytes))
+        return pieces_at(file, cuts, detail=file.size_bytes)
+
+    def folder_types(
+        self, fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]
+    ) -> Mapping[str, pa.DataType]:
+        from howdah_engine.formats.tables.folder_types import folder_types
+
+        return folder_types(fs, files, warn, partial(self.open_path, fs), self.schema_span)
+
+    def schema_of(self, fs: FileSystem, piece: Piece) -> pa.Schema:
+        """All columns of a piece's rows, going by its file and its folders."""
+        from howdah_engine.formats.tables.typed_reader import Selection
+
+        with self.open_path(fs, piece.path, piece.version) as file:
+            return Selection(file.schema, piece, None).schema
+
+    def batches(
+        self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
+    ) -> Iterator[Batch]:
+        from howdah_engine.formats.tables.typed_reader import read_batches
+
+        open_file = partial(self.open_path, fs, piece.path, piece.version)
+        return read_batches(open_file, piece, self.columns, batch_bytes, stats, self.needed_columns)
+
+
+class TypedFormat(TypedInput, TableFormat):
+    compresses_inside = takes_rows = True
+    compressions: tuple[str, ...]
+
+    def __init__(
+        self,
+        columns: Sequence[str] | None = None,
+        schema: pa.Schema | Mapping[str, Any] | None = None,
+        *,
+        compression: str | None = None,
+        partition_by: str | Sequence[str] | None = None,
+    ) -> None:
+        *others, last = self.compressions
+        require(
+            compression in (None, *self.compressions),
+            f"{type(self).__name__}'s compression= takes {', '.join(others)} or {last}, not "
+            f"{compression!r}.",
+        )
+        super().__init__(None, partition_by)
+        self.compression = compression
+        self.columns = column_names("columns", columns)
+        require(
+            schema is None or _is_schema(schema),
+            'schema= takes a pyarrow.Schema, or types by column name, as in {"name": str, "tags": '
+            f"pyarrow.list_(pyarrow.string())}}, not {schema!r}.",
+        )
+        self.schema = schema
+        self.writes_empty_parts = schema is not None
+
+
+def _is_schema(schema: object) -> bool:
+    arrow = sys.modules.get("pyarrow")  # Whoever holds one of its types has imported it.
+    if not isinstance(schema, Mapping):
+        return bool(arrow and isinstance(schema, arrow.Schema) and len(schema))
+    return bool(schema) and all(
+        isinstance(name, str)
+        and ((arrow and isinstance(kind, arrow.DataType)) or kind in _PYTHON_TYPES)
+        for name, kind in schema.items()
+    )
