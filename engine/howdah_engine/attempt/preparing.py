@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from time import process_time
 
+from howdah_engine.formats import JsonLines, Parquet
 from howdah_engine.formats.csv.format import for_copying
 from howdah_engine.job import Definition
 from howdah_engine.jobcode.loading import load_definition, set_job_variables
@@ -37,6 +38,9 @@ def prepare(
     elif not assignment.reducers and _only_copies(definition):
         job = copy(definition.job)
         job.input_format, job.output_format = for_copying(job.input_format, job.output_format)
+        if type(job.input_format) is JsonLines and type(job.output_format) is Parquet:
+            job.output_format = copy(job.output_format)
+            job.output_format.takes_json = True
         definition = replace(definition, job=job)
     context = Context(assignment, host, definition, warnings, task_input_type)
     return context, partial(make_stages, context)

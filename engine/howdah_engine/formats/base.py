@@ -33,6 +33,7 @@ class FolderColumn(NamedTuple):
     name: str
     text: str | None
     type: Any = None  # What the format's `folder_types` has settled for the whole table.
+    is_default: bool = False  # No folder gives it: it is null, for a file that lacks the column.
 
 
 FolderFile: TypeAlias = "tuple[FileStatus, tuple[FolderColumn, ...]]"
@@ -116,6 +117,10 @@ class Batch:
 
     def bad_records(self) -> Mapping[int, BadRecord]:
         return {}
+
+    def may_hold_surrogates(self) -> bool:
+        """Whether a record's text may have no UTF-8 form, as `"\\ud83d"` in JSON has none."""
+        return False
 
     def expect_arrow(self) -> None:
         """Announce that `arrow` will be called, so that the format need not make records."""

@@ -73,6 +73,21 @@ def convert_or_blame(
     raise unwritable(format, keys[good], values[good], _reason(failure))
 
 
+def invalid_text_in(value: Any) -> str:
+    """What is wrong with a string within `value` that has no UTF-8 form, if there is one."""
+    pending, seen = [value], set[int]()
+    while pending:
+        if isinstance(value := pending.pop(), str):
+            try:
+                value.encode()
+            except UnicodeEncodeError as error:
+                return _reason(error)
+        elif isinstance(value, dict | list | tuple) and id(value) not in seen:
+            seen.add(id(value))
+            pending += [*value, *value.values()] if isinstance(value, dict) else value
+    return ""
+
+
 def _reason(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "it holds itself, or is nested too deeply."
@@ -80,5 +95,7 @@ def _reason(error: Exception) -> str:
         character = error.object[error.start]
         if "\udc80" <= character <= "\udcff":
             return "it holds an input byte that is not UTF-8. Give the input its encoding=."
+        if "\ud800" <= character <= "\udfff":
+            return f"it holds {character!r}, half of a surrogate pair, which is no character."
         return f"{error.encoding} has no {character!r}. Choose another encoding=."
     return str(error).rstrip(".") + "."

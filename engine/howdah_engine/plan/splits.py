@@ -67,6 +67,8 @@ def survey(
     for path, format in inputs:
         _check_path(path, format)
     listings = list_inputs(fs, [path for path, _ in inputs], readers)
+    for (_, format), listing in zip(inputs, listings, strict=True):
+        _pass_over_leftovers(listing, format)
     # Several inputs may name parts of one table, and its columns still have one type each.
     tables: defaultdict[tuple[str, type], list[tuple[int, FolderFile]]] = defaultdict(list)
     for index, ((path, format), listing) in enumerate(zip(inputs, listings, strict=True)):
@@ -81,7 +83,33 @@ def survey(
         for index, (file, columns) in members:
             typed = (column._replace(type=types.get(column.name)) for column in columns)
             listings[index].folder_columns[file.path] = tuple(typed)
+    for format in {id(format): format for _, format in inputs}.values():
+        own = [each for (_, its), each in zip(inputs, listings, strict=True) if its is format]
+        _add_default_columns(fs, own, format)
     return listings
+
+
+def _pass_over_leftovers(listing: Listing, format: InputFormat) -> None:
+    """A file that is all of its input is read, so that its damage is told."""
+    kept = [file for file in listing.files if not format.passes_over(file)]
+    if 0 < len(kept) < len(listing.files):
+        first, *others = filter(format.passes_over, listing.files)
+        listing.warnings.append(
+            f"{first.path} is empty or still being copied, and is passed over"
+            + (f", with {len(others):,} more like it." if others else ".")
+        )
+        listing.files = kept
+
+
+def _add_default_columns(fs: FileSystem, listings: list[Listing], format: InputFormat) -> None:
+    found = (columns for listing in listings for columns in listing.folder_columns.values())
+    given = {column.name for columns in found for column in columns}
+    files = [file for listing in listings for file in listing.files]
+    if defaults := format.default_columns(fs, files, given):
+        for listing in listings:
+            for file in listing.files:
+                own = listing.folder_columns.get(file.path, ())
+                listing.folder_columns[file.path] = (*own, *defaults)
 
 
 def pieces_of(

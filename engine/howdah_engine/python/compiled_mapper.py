@@ -68,6 +68,8 @@ class CompiledMapper(RecordMapper):
         start = 0
         if not self._program.compiled.is_current():
             self._reason = "Other code of the job's has replaced something that it uses."
+        elif self._doubts_text(batch):
+            self._reason = "Its input has text that the output may not take."
         elif self._balance >= 0 and (records := records_of(batch)) is not None:
             while start < len(batch) and self._balance >= 0:
                 size = min(len(batch) - start, self._most_rows)

@@ -17,6 +17,7 @@ from typing import Any
 import pyarrow as pa
 
 from howdah_engine.formats.base import BadRecord, Batch
+from howdah_engine.formats.errors import invalid_text_in
 from howdah_engine.job import Function
 from howdah_engine.protocol.errors import UnreadableRecord, show
 from howdah_engine.protocol.messages import Culprit, Kind
@@ -148,6 +149,7 @@ class RecordMapper(Mapper):
         """Only the fast way can start within a batch."""
         bad, records = batch.bad_records(), batch.records()
         context, rest = self._context, iter(records[start:] if start else records)
+        mapper = _checking_text(self._function) if self._doubts_text(batch) else self._function
 
         def last() -> int:
             return max(0, len(records) - length_hint(rest) - 1)
@@ -168,18 +170,22 @@ class RecordMapper(Mapper):
         try:
             with context.progress.watching(lambda: length_hint(rest)):
                 if context.assignment.careful:
-                    self._sink.drain(self._carefully(batch, rest, bad), culprit)
+                    self._sink.drain(self._carefully(mapper, batch, rest, bad), culprit)
                 elif self._skipping.is_on:
-                    map_undoing(context, self._function, good, self._sink, culprit)
+                    map_undoing(context, mapper, good, self._sink, culprit)
                 else:
-                    self._sink.drain(call_with_records(self._function, good), culprit)
+                    self._sink.drain(call_with_records(mapper, good), culprit)
         except Unsortable as error:
             raise self._find_unsortable(batch, len(records) - length_hint(rest)) or error from None
 
+    def _doubts_text(self, batch: Batch) -> bool:
+        """A typed table takes only valid text, and its writer cannot name the record."""
+        return self._takes_rows and batch.may_hold_surrogates()
+
     def _carefully(
-        self, batch: Batch, records: Iterator[Any], bad: Mapping[int, BadRecord]
+        self, mapper: Function, batch: Batch, records: Iterator[Any], bad: Mapping[int, BadRecord]
     ) -> PairStream:
-        context, skipping, mapper = self._context, self._skipping, self._function
+        context, skipping = self._context, self._skipping
         task, noted, collect = context.task, context.position_note.cell, self._sink.collect
         held = Spool(context.host.scratch_folder, 0)
         for position, record in enumerate(records, self._first):
@@ -245,6 +251,17 @@ class RecordMapper(Mapper):
                 error.__suppress_context__ = True
                 return Blamed(error, self._culprit(batch, index, record, record))
         return None
+
+
+def _checking_text(mapper: Function) -> Function:
+    def checked(record: Any) -> Iterator[Any]:
+        for pair in pairs_in(mapper(record), "mapper"):
+            check_pair(pair, "mapper")
+            if fault := invalid_text_in(pair):
+                raise UnreadableRecord(f"The output cannot take this record's text: {fault}")
+            yield pair
+
+    return checked
 
 
 def _first_unsortable(pairs: Any, order_by: Function | None) -> Exception | None:

@@ -10,7 +10,7 @@ rows are shared among batches and tasks. `settle` then makes the type that is wr
     `settle` of that    n: double, tags: list<null>, at: struct<_1: string, _2: int64>
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import reduce
 
@@ -111,6 +111,15 @@ def list_like(kind: pa.DataType, item: pa.Field) -> pa.DataType:
         return pa.list_(item, kind.list_size)
     makers = (pa.list_, pa.large_list, pa.list_view, pa.large_list_view)
     return next(made for make in makers if (made := make(item)).id == kind.id)
+
+
+def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The same structs and lists, around other types."""
+    if types.is_struct(kind):
+        return pa.struct(field.with_type(with_leaves(field.type, change)) for field in kind)
+    if family(kind) == "list":
+        return list_like(kind, kind.value_field.with_type(with_leaves(kind.value_type, change)))
+    return change(kind)
 
 
 def type_text(kind: pa.DataType) -> str:

@@ -1,6 +1,7 @@
 """Parses lines as JSON values: with Arrow for a `@batch` mapper, where that changes no value."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
 from functools import cached_property
@@ -23,6 +24,9 @@ from howdah_engine.formats.lines.line_reader import Chunk, LineReader
 from howdah_engine.formats.reading.batches import records_to_arrow
 
 _SAMPLE_LINES = 100
+_LONE_SURROGATE = re.compile(
+    rb"\\u[dD](?:[89abAB]..(?!\\u[dD][c-fC-F])|[c-fC-F](?<![^\\]\\u[dD][89abAB]..\\u..))"
+)
 
 
 def read_batches(reader: LineReader, batch_bytes: int, floats: Set[str] | None) -> Iterator[Batch]:
@@ -62,6 +66,14 @@ class _JsonBatch(Batch):
 
     def bad_records(self) -> Mapping[int, BadRecord]:
         return self._bad
+
+    def may_hold_surrogates(self) -> bool:
+        data = self._chunk.data
+        if not self._reader.charset.is_utf8:
+            return True
+        if b"\\u" in data and _LONE_SURROGATE.search(data):
+            return True
+        return not data.isascii() and data.decode(errors="ignore").encode() != data
 
     def columns(self) -> Lines | None:
         if not isinstance(lines := self._text.columns(), Lines):

@@ -15,6 +15,7 @@ from howdah_common.stores.reading import ObjectReader
 from howdah_engine.formats.base import Piece, ReadStats
 from howdah_engine.formats.errors import damaged
 from howdah_engine.formats.parquet.int96 import may_hold_nanoseconds, with_nanoseconds
+from howdah_engine.formats.parquet.pandas_index import range_indexes
 from howdah_engine.formats.tables.table_file import MAX_BATCH_ROWS, TableFile
 
 _BUFFER_BYTES = 64 << 10
@@ -31,6 +32,9 @@ class ParquetFile(TableFile):
     def __init__(self, file: BinaryIO, path: str, parquet: pq.ParquetFile) -> None:
         self.name, self._file, self._parquet = path, file, parquet
         self.schema = parquet.schema_arrow.with_metadata(parquet.metadata.metadata or {})
+        self._indexes = range_indexes(self.schema, parquet.metadata.num_rows)
+        for name in self._indexes:
+            self.schema = self.schema.append(pa.field(name, pa.int64()))
 
     def offsets(self, file_bytes: int) -> list[int]:
         """Roughly where each row group starts, going by its share of the data.
@@ -48,6 +52,8 @@ class ParquetFile(TableFile):
         self, piece: Piece, names: list[str], batch_bytes: int, stats: ReadStats
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
         file, parquet, reach = self._file, self._parquet, stats.meter(piece)
+        indexes = {name: self._indexes[name] for name in names if name in self._indexes}
+        names = [name for name in names if name not in indexes]
         with ExitStack() as files:
             fine = None
             if may_hold_nanoseconds(parquet):
@@ -66,6 +72,9 @@ class ParquetFile(TableFile):
                             batches, (parquet, fine), number, names, piece.path, stats.warnings
                         )
                     for batch in batches:
+                        for name, numbers in indexes.items():
+                            own = pa.array(numbers[done : done + len(batch)], pa.int64())
+                            batch = batch.append_column(name, own)
                         yield done, batch
                         done += len(batch)
                     if done != before + rows:

@@ -5,14 +5,22 @@ the built-in formats define in order to work on columns.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, repeat
 from math import ceil
 from typing import Any, BinaryIO
 
 from howdah_common.errors import UsageError
 from howdah_common.fs.filesystem import FileStatus, FileSystem
-from howdah_engine.formats.base import Batch, Column, FolderFile, Piece, ReadStats, numbered
+from howdah_engine.formats.base import (
+    Batch,
+    Column,
+    FolderColumn,
+    FolderFile,
+    Piece,
+    ReadStats,
+    numbered,
+)
 from howdah_engine.formats.compression import compression_of, open_input
 from howdah_engine.formats.errors import require, require_count
 
@@ -56,6 +64,16 @@ class InputFormat:
 
     def settle_batch_types(self, fs: FileSystem, files: Sequence[FileStatus]) -> None:
         """Learn column types from all files that `@batch` mappers will read, before any is cut."""
+
+    def passes_over(self, file: FileStatus) -> bool:
+        """Whether a file in an input's folder is one that Spark takes for no part of a table."""
+        return False
+
+    def default_columns(
+        self, fs: FileSystem, files: Sequence[FileStatus], given: Container[str]
+    ) -> list[FolderColumn]:
+        """Columns that are null in those of the files that lack them. Folders hold the `given`."""
+        return []
 
     def folder_types(
         self, fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]

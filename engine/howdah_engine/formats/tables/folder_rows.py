@@ -55,12 +55,17 @@ class _FolderBatch(Batch):
     def bad_records(self) -> Mapping[int, BadRecord]:
         return self._batch.bad_records()
 
+    def may_hold_surrogates(self) -> bool:
+        return self._batch.may_hold_surrogates()
+
     def expect_arrow(self) -> None:
         self._batch.expect_arrow()
 
     def arrow(self) -> "pa.Array | pa.RecordBatch":
         table = self._batch.arrow()
-        for name, text, kind in self._columns.values() if isinstance(table, pa.RecordBatch) else ():
+        for name, text, kind, _ in (
+            self._columns.values() if isinstance(table, pa.RecordBatch) else ()
+        ):
             if name not in table.schema.names:
                 [one] = record_batch({name: [self._value(name)]}, self, self._stats).columns
                 if one.null_count:
@@ -73,7 +78,7 @@ class _FolderBatch(Batch):
         return table
 
     def _value(self, name: str) -> Any:
-        _, text, kind = self._columns[name]
+        _, text, kind, _ = self._columns[name]
         if text is None or kind in (None, str):
             return text
         try:

@@ -31,7 +31,7 @@ def folder_types(
     """
     texts = defaultdict[str, set[str]](set)
     for _, found in files:
-        for name, text, _ in found:
+        for name, text, *_ in found:
             texts[name].update(() if text is None else [text])
     misfits: dict[str, str] = {}
 
@@ -53,11 +53,11 @@ def folder_types(
     files_seen = (file for file, _ in by_folder.values())
     fs.read_ahead([schema_span(f.path, f.version, f.size_bytes) for f in files_seen])
     for file, found in by_folder.values():
-        if all(name in settled for name, _, _ in found):
+        if all(name in settled for name, *_ in found):
             continue
         with open_file(file.path, file.version) as table:
             own, fields = table.schema.names, stated_fields(table.schema)
-        needed.update(name for name, _, _ in found if name not in own)
+        needed.update(name for name, *_ in found if name not in own)
         for name, kind in ((c.name, fields[c.name].type) for c in found if c.name in fields):
             if kind != pa.null() and holds_all(name, kind):
                 (stored if name in own else settled).setdefault(name, kind)

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from howdah_engine.formats.arrow.casting import has_nanosecond_times
+from howdah_engine.formats.arrow.odd_values import to_python
 from howdah_engine.formats.base import Batch, numbered
-from howdah_engine.formats.errors import BadInput
 from howdah_engine.kernels.arrays import show_pandas_to_arrow
 
 
@@ -48,8 +48,14 @@ class WholeRows:
 
 class RowBatch(Batch):
     def __init__(
-        self, batch: pa.RecordBatch, path: str, first: int, whole: WholeRows | None = None
+        self,
+        batch: pa.RecordBatch,
+        path: str,
+        first: int,
+        whole: WholeRows | None,
+        warnings: list[str],
     ) -> None:
+        self._warnings = warnings
         self._batch, self._path, self._whole = batch, path, whole
         self.first, self.place = first, numbered(path, first, "row")
         self._is_for_arrow = False  # Then `records` only serves to show a row in a report.
@@ -67,7 +73,7 @@ class RowBatch(Batch):
         with suppress(ValueError, OverflowError):
             if self._is_plain:
                 return row.to_pylist()[0]
-        return RowBatch(row, self._path, self.first + index).records()[0]
+        return RowBatch(row, self._path, self.first + index, None, []).records()[0]
 
     def whole_record(self, index: int) -> Any:
         return self._whole and self._whole.row(self.first + index)
@@ -93,13 +99,15 @@ class RowBatch(Batch):
         return "[ns" not in kinds and "map<" not in kinds
 
     def _values(self, name: str) -> Any:
+        array = self._batch[name]
+        if not self._is_for_arrow and has_nanosecond_times(array):
+            warning = (
+                f"The times of day in the column {name!r} have nanoseconds, which Python's `time` "
+                "lacks, so they were cut to microseconds. A @batch mapper gets every digit."
+            )
+            if warning not in self._warnings:
+                self._warnings.append(warning)
         try:
-            if not self._is_for_arrow and has_nanosecond_times(self._batch[name]):
-                raise ValueError("a time of day with nanoseconds")
-            return _to_list(self._batch[name])
-        except (ValueError, OverflowError, KeyError) as error:
-            raise BadInput(
-                f"The rows from {self.place(0)} on hold a value that Python cannot "
-                f"({str(error).partition('. ')[0]}). "
-                f"Leave the column {name!r} out with columns=, or use a @batch mapper."
-            ) from None
+            return _to_list(array)
+        except (ValueError, OverflowError, KeyError, TypeError):
+            return list(map(to_python, array))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from howdah_common.fs.filesystem import FileStatus, FileSystem, Span
-from howdah_engine.formats.base import Batch, FolderFile, Piece, ReadStats
+from howdah_engine.formats.base import Batch, FolderColumn, FolderFile, Piece, ReadStats
 from howdah_engine.formats.errors import require
 from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at, snap
 from howdah_engine.formats.tables.format import TableFormat, column_names
@@ -74,6 +74,7 @@ class TypedInput(InputFormat):
 class TypedFormat(TypedInput, TableFormat):
     compresses_inside = takes_rows = True
     compressions: tuple[str, ...]
+    takes_json = False  # In a conversion from JSON, a field of mixed types becomes JSON text.
 
     def __init__(
         self,
@@ -99,6 +100,24 @@ class TypedFormat(TypedInput, TableFormat):
         )
         self.schema = schema
         self.writes_empty_parts = schema is not None
+
+    def passes_over(self, file: FileStatus) -> bool:
+        return not file.size_bytes or file.path.endswith("._COPYING_")
+
+    def default_columns(
+        self, fs: FileSystem, files: Sequence[FileStatus], given: Container[str]
+    ) -> list[FolderColumn]:
+        """Tables gain columns as they grow, so the search starts with the last file."""
+        from howdah_engine.formats.tables.typed_reader import stated_fields
+
+        wanted = [name for name in self.columns or () if name not in given]
+        fields: dict[str, pa.Field] = {}
+        for file in reversed(files) if wanted and len(files) > 1 else ():
+            with self.open_path(fs, file.path, file.version) as table:
+                fields |= {n: f for n, f in stated_fields(table.schema).items() if n not in fields}
+            if all(name in fields for name in wanted):
+                break
+        return [FolderColumn(n, None, fields[n].type, True) for n in wanted if n in fields]
 
 
 def _is_schema(schema: object) -> bool:

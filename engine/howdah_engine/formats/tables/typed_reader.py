@@ -35,7 +35,7 @@ def read_batches(
             again = partial(read_batches, open_file, piece, wanted, batch_bytes, ReadStats())
             files.callback((whole := WholeRows(again)).close)
         for before, batch in file.batches(piece, selection.stored, batch_bytes, stats):
-            yield RowBatch(selection.complete(batch), file.name, before, whole)
+            yield RowBatch(selection.complete(batch), file.name, before, whole, stats.warnings)
     reach(piece.end)
 
 
@@ -116,13 +116,14 @@ def _columns(
     if len(set(stored)) < len(stored):
         raise BadInput(f"{path} has two columns of one name, so its rows cannot be dicts.")
     # A piece that version 0.1 planned has only its path to go by.
-    folders = {c.name: c for c in piece.folder_columns or folder_columns(path, path)[1]}
+    found = piece.folder_columns or folder_columns(path, path)[1]
+    folders = {c.name: c for c in found if not (c.is_default and c.name in stored)}
     types = {n: f.type for n, f in stated_fields(schema).items() if n in folders or n in stored}
     names = list(types | folders)
     if missing := [name for name in wanted or () if name not in names]:
         raise BadInput(f"{path} has no column {missing[0]!r}. It has {shown(names)}.")
     names, constants, casts = list(wanted or names), {}, {}
-    for name, text, settled in (folders[name] for name in names if name in folders):
+    for name, text, settled, _ in (folders[name] for name in names if name in folders):
         kind = types.get(name, pa.string()) if settled is None else settled
         if name not in stored:
             constants[name] = folder_value(text, kind)

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from howdah_engine.formats.arrow import mixed
 from howdah_engine.formats.arrow.casting import conform, items_of, numbers_of, struct_of, unwrap
 from howdah_engine.formats.arrow.inference import NO_HINT, SIMPLE_TYPES, array_of
 from howdah_engine.formats.arrow.schemas import Misfit, family, field_in, settle, widen
@@ -55,6 +56,9 @@ class TypedLayout(Layout):
         self._needed = pa.null() if self._declared is None else pa.struct(self._declared)
         self._known: list[pa.DataType] = []  # These give a type to a column that has only None.
         self._is_merged = False
+        self._mixes = format.takes_json and self._declared is None
+        self._widen = mixed.widen if self._mixes else widen
+        self._conform = mixed.conform if self._mixes else conform
         self._overflow: list[IO[bytes]] = []
 
     def open(self, sink: Sink, schema: pa.Schema, row_bytes: float) -> TableWriter:
@@ -69,7 +73,8 @@ class TypedLayout(Layout):
     def schema(self) -> pa.Schema:
         if self._declared is not None:
             return self._declared
-        return pa.schema(reduce(settle, self._known or [NO_HINT], self._needed))
+        settled = reduce(settle, self._known or [NO_HINT], self._needed)
+        return pa.schema(mixed.unmarked(settled) if self._mixes else settled)
 
     def observe(self, keys: Column, values: Column) -> None:
         self.convert(keys, values)
@@ -85,7 +90,7 @@ class TypedLayout(Layout):
 
     def merge(self, tasks: Sequence[Columns]) -> None:
         try:
-            self._needed = reduce(widen, (_unpacked(each.needed) for each in tasks))
+            self._needed = reduce(self._widen, (_unpacked(each.needed) for each in tasks))
         except ValueError as error:
             raise UnwritableRecord(
                 f"The tasks' rows do not fit one {self._name} schema: {error}. "
@@ -135,9 +140,9 @@ class TypedLayout(Layout):
         """Rows that were converted before the type last widened, with the columns of `schema`."""
         kind = pa.struct(schema)
         if self._is_merged:
-            rows = [conform(_select(each, kind), kind) for each in batches]
+            rows = [self._conform(_select(each, kind), kind) for each in batches]
         else:
-            rows = [_select(conform(each, self._needed), kind) for each in batches]
+            rows = [_select(self._conform(each, self._needed), kind) for each in batches]
         with suppress(pa.ArrowInvalid):  # Dictionaries may be too large for one index.
             rows = [pa.concat_arrays(rows)]
         for each in rows:
@@ -157,6 +162,11 @@ class TypedLayout(Layout):
     def _convert_rows(self, keys: list[Any], values: list[Any]) -> pa.Array:
         rows = rows_of(keys, values)
         try:
+            if self._mixes:
+                # A table needs a column, also for rows that are all `{}`.
+                has_fields = any(rows) or self._needed.num_fields
+                rows = rows if has_fields else [{"value": None}] * len(rows)
+                return self._fit(mixed.array_of(rows, self._hint))
             try:
                 array = array_of(rows, self._hint)
             except TypeError:  # A column's name is no string, as with Csv(header=False).
@@ -166,10 +176,12 @@ class TypedLayout(Layout):
             raise ValueError(f"{error}. {self._advice}") from None
 
     def _fit(self, rows: pa.Array) -> pa.Array:
-        needed = self._needed if self._declared is not None else widen(self._needed, rows.type)
+        needed = (
+            self._needed if self._declared is not None else self._widen(self._needed, rows.type)
+        )
         if not needed.num_fields:
             raise ValueError("it has no fields")
-        rows, self._needed = conform(rows, needed), needed
+        rows, self._needed = self._conform(rows, needed), needed
         return rows
 
     @property

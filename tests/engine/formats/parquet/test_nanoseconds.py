@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import time
 
 import pyarrow as pa
@@ -6,6 +8,7 @@ import pytest
 
 from howdah import Job, batch
 from howdah_engine.formats import Parquet
+from tests.docs.pages import ROOT
 from tests.engine.running import fail, run
 
 TIME, SPAN = pa.time64("ns"), pa.duration("ns")
@@ -31,14 +34,30 @@ def by_record(row):
 
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
-def test_a_record_mapper_is_refused_a_time_of_day_that_python_would_cut(tmp_path, shape):
-    failure = fail(tmp_path, passing_on(mapper=by_record), stored(tmp_path, shape(TIME, 1001)))
-    assert "nanoseconds" in failure.message and "'t'" in failure.message
+def test_a_record_mapper_gets_a_time_of_day_and_the_job_tells_of_the_cut(tmp_path, shape):
+    done = run(tmp_path, passing_on(mapper=by_record), stored(tmp_path, shape(TIME, 1001)))
+    assert pq.read_table(done.output)["t"].to_pylist() == shape(TIME, 1000).to_pylist()
+    [warning] = done.outcomes[-1].warnings
+    assert "nanoseconds" in warning and "'t'" in warning
 
 
 def test_a_time_of_day_that_does_not_use_its_nanoseconds_is_read(tmp_path):
     done = run(tmp_path, passing_on(mapper=by_record), stored(tmp_path, pa.array([1000], TIME)))
-    assert done.records() == [{"t": time(microsecond=1)}]
+    assert done.records() == [{"t": time(microsecond=1)}] and not done.outcomes[-1].warnings
+
+
+def test_without_pandas_nanoseconds_are_numpys(tmp_path):
+    stored(tmp_path, pa.array([1001], pa.timestamp("ns")))
+    (tmp_path / "pandas.py").write_text("raise ImportError")
+    script = """if True:
+        import sys
+        sys.path.insert(0, sys.argv[1])
+        from tests.engine.formats.helpers import read
+        from howdah import Parquet
+        print(read(sys.argv[1] + "/in", Parquet())[0]["t"])
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path], cwd=ROOT)
+    assert printed == b"1970-01-01T00:00:00.000001001\n"
 
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
