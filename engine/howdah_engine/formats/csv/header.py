@@ -154,7 +154,8 @@ def _refuse_title(path: str, lines: list[str]) -> None:
     """A line with no separator is the header of one column, unless a table seems to follow it."""
     for separator, least in _LINES_OF_A_TABLE.items():
         counts = list(dropwhile(not_, (line.count(separator) for line in lines)))
-        if len(counts) >= least and len(set(counts)) == 1:
+        alike = max(Counter(filter(None, counts)).values(), default=0)
+        if alike >= least and 2 * alike > len(counts):
             raise BadInput(
                 f"The first line of {path} shows no separator, but {separator!r} parts those below "
                 f'it evenly. {TITLE_ADVICE} If the file has one column, pass separator=",".'

@@ -54,7 +54,7 @@ class CellType:
             advice = f"It takes {', '.join(_TRUTH)}."
         else:
             advice = f"{type(error).__name__}: {error}"
-        if not any(map(str.isdigit, text)):
+        if text.startswith("#") or not any(map(str.isdigit, text)):  # Excel has #DIV/0!.
             advice = f"If that stands for no value, pass nulls=[{shown(text)}]. {advice}"
         return f"The column {column!r} holds {shown(text)}, which {name} cannot read. {advice}"
 

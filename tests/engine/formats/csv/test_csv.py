@@ -150,6 +150,8 @@ def test_a_file_with_no_header_has_numbered_or_given_columns(tmp_path):
     [
         ("a,b,a\n1,2,3\n", Csv(), r"'a' more than once, at the places \[1, 3\].*no header.$"),
         ("a,,,b\n1,2,3,4\n", Csv(), r"columns with no name, at the places \[2, 3\]"),
+        ("Sales\nAll; 2024\na;b;c\n1;2;3\n", Csv(), "skip_lines="),
+        ("a\n#DIV/0!\n", Csv(types={"a": int}), r"nulls=\['#DIV/0!'\]"),
         ("QTY,b\n1,2\n", Csv(types={"qty": int}), r"Did you mean 'QTY'\?$"),
         ("1,2\n", Csv(header=False, types={"qty": int}), "Name them with columns="),
         ("a,b\n1,2\n", Csv(types={"c": int}), "names the column 'c'"),
