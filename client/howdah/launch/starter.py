@@ -24,8 +24,9 @@ from howdah_common.errors import HowdahError
 from howdah_common.fs.os_errors import translating
 from howdah_common.http.access import Access
 from howdah_common.startup import loading
+from howdah_tasktracker.capacity import default_slots
 from howdah_tasktracker.process.fork_link import inheritable_variables
-from howdah_tasktracker.settings import MAP_SLOTS, NODE_GPUS, REDUCE_SLOTS, core_count, gpu_devices
+from howdah_tasktracker.settings import MAP_SLOTS, NODE_GPUS, REDUCE_SLOTS, gpu_devices
 
 LOG_BYTES = 16 << 20
 OLD_LOGS = 2
@@ -60,12 +61,6 @@ def _become_daemon(cluster: ClusterFile, member: Member, listener: int) -> NoRet
 
     code, urls = 1, urls_in(member.cluster_folder, cluster)
     conf = cluster.conf
-    if member.role == "tasktracker":  # The nodes share this machine's cores and GPUs.
-        nodes = [other for other in urls if other.role == member.role]
-        slots = str(max(1, core_count() // len(nodes)))
-        conf = {MAP_SLOTS: slots, REDUCE_SLOTS: slots, **conf}
-        if gpus := gpu_devices(conf.get(NODE_GPUS)):
-            conf[NODE_GPUS] = ",".join(gpus[nodes.index(member) :: len(nodes)])
     try:
         os.setsid()
         os.chdir("/")
@@ -75,6 +70,12 @@ def _become_daemon(cluster: ClusterFile, member: Member, listener: int) -> NoRet
                     os.dup2(log.fileno(), 1)
                     os.dup2(log.fileno(), 2)
                 log_to(RotatingFileHandler(member.log_file, "a", LOG_BYTES, OLD_LOGS, "utf-8"))
+                if member.role == "tasktracker":  # The nodes share this machine.
+                    nodes = [other for other in urls if other.role == member.role]
+                    slots = str(default_slots(conf, len(nodes)))
+                    conf = {MAP_SLOTS: slots, REDUCE_SLOTS: slots, **conf}
+                    if gpus := gpu_devices(conf.get(NODE_GPUS)):
+                        conf[NODE_GPUS] = ",".join(gpus[nodes.index(member) :: len(nodes)])
                 tls = TlsSettings.from_conf(conf)
                 certificate = check_tls(tls)
                 config = DaemonConfig(

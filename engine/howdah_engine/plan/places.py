@@ -21,11 +21,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from howdah_common.fs.filesystem import FileSystem
-from howdah_engine.formats import InputFormat
+from howdah_engine.formats import InputFormat, Parquet
 from howdah_engine.formats.base import BadRecord, Batch, Column, Lines, Piece, ReadStats
 from howdah_engine.formats.compression import compression_of
 from howdah_engine.plan import read_ahead
-from howdah_engine.plan.input_types import is_parquet
+from howdah_engine.plan.input_types import is_typed
 from howdah_engine.plan.splits import READ_BATCH_BYTES, read_split
 from howdah_engine.protocol.messages import Split
 
@@ -189,7 +189,7 @@ def _look(
     fs: FileSystem, format: InputFormat, piece: Piece, deadline: float
 ) -> tuple[int, int, bool]:
     """Some records of a piece, the weight that they have in it, and whether that is known."""
-    if is_parquet(format):
+    if isinstance(format, Parquet) and is_typed(format):
         from howdah_engine.formats.parquet.reader import count_rows
 
         return count_rows(fs, piece), piece.size_bytes, True
