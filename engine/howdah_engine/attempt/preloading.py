@@ -1,6 +1,7 @@
 """Does once, in a fork server, what every attempt would otherwise do for itself."""
 
 import sys
+from importlib import import_module
 
 import pyarrow as pa
 
@@ -24,6 +25,14 @@ def preload() -> None:
     finally:
         sys.meta_path.remove(finder)
     when_loaded(["pandas"], lambda _: show_pandas_to_arrow())
+
+
+def preload_compiler() -> None:
+    """With the readers of the tables that it takes. A job with little input needs none of them."""
+    modules = ["python.compiled_mapper", "python.compiled_reducer"]
+    modules += [f"formats.{name}.reader" for name in ("csv", "json", "parquet")]
+    for module in modules:
+        import_module(f"howdah_engine.{module}")
 
 
 class _NoPandas:

@@ -18,7 +18,7 @@ from pathlib import Path
 # A fork that failed is a start with the pid 0, and the error's number in place of the exit code.
 EVENT = struct.Struct("<?iiQ")
 LOG_NAME = "forkserver.log"
-# Parts that not every job needs. They would cost each process a quarter second, and 35 ms.
+# Parts that not every job needs. They would cost each process a quarter second, and 50 ms.
 LOAD_S3, LOAD_COMPILER = b"s", b"c"
 
 _DEFAULT_VARIABLES = {

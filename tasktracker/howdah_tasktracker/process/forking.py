@@ -133,7 +133,9 @@ class ForkServer:
 
 def _load_compiler() -> None:
     with loading():
-        from howdah_engine.python import compiled_mapper, compiled_reducer  # noqa: F401
+        from howdah_engine.attempt.preloading import preload_compiler
+
+        preload_compiler()
 
 
 def _load_s3() -> None:
