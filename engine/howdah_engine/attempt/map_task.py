@@ -29,7 +29,10 @@ def run_map(context: Context, make_stages: Callable[[], Stages]) -> int | None:
     input_index, pieces = indexed[0][0], [piece for _, piece in indexed]
     total_bytes = cursor.total_bytes = sum(piece.size_bytes for piece in pieces) or 1
     cursor.move_to(pieces[0])  # A mapper may ask for its file before it has had a record.
-    context.progress.start_phase("map", lambda: cursor.bytes_mapped() / total_bytes)
+    progress = context.progress
+    progress.start_phase(
+        "map", lambda: cursor.bytes_mapped() * progress.share_taken() / total_bytes
+    )
     counters.show(Counter.MAP_INPUT_RECORDS, Counter.MAP_OUTPUT_RECORDS)
 
     stages, buffer = make_stages(), None
@@ -88,6 +91,7 @@ def _read(context: Context, input_index: int, pieces: list[Piece]) -> Iterator[B
     for piece in pieces:
         cursor.move_to(piece)
         for batch in format.batches(fs, piece, context.budget.batch_bytes, cursor.stats):
+            cursor.batch_records = len(batch)
             context.counters.add(Counter.MAP_INPUT_RECORDS, len(batch))
             yield batch
             cursor.finish_batch()

@@ -46,7 +46,7 @@ def run_reduce(
         progress.start_phase("sort")
         merge = RunMerger(segments, context.budget, context.scratch, counters, progress)
         batches = merge.batches(context.budget.batch_cost)
-        progress.start_phase("reduce", lambda: (2 + merge.fraction) / 3)
+        progress.start_phase("reduce", lambda: (2 + merge.fraction * progress.share_taken()) / 3)
         return batches
 
     stages = make_stages()

@@ -4,6 +4,7 @@ From [a: 1 2, b: 3] and [b: 4, c: 5] it gets [a] with [[1, 2]], then [b] with [[
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import pairwise, starmap
 from typing import Any
 
@@ -17,6 +18,7 @@ from howdah_engine.formats.arrow.inference import to_array
 from howdah_engine.formats.arrow.schemas import tuple_names
 from howdah_engine.job import Function, batch_size
 from howdah_engine.kernels.arrays import binary_parts, starts_from, to_arrow
+from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import JobMistake, show
 from howdah_engine.python.arrow_rows import arrow_rows
 from howdah_engine.python.calls import pairs_in
@@ -42,7 +44,9 @@ class BatchReducer:
         self._arrays = UserArrays()
 
     def run(self, batches: Iterator[PairBatch]) -> None:
-        position = 0
+        position, taken = 0, 0
+        handed = partial(self._context.counters.count_of, Counter.REDUCE_INPUT_RECORDS)
+        self._context.progress.share_taken = lambda: taken / (handed() or 1)
         for batch in self._calls(batches):
             keys, values = self._arrays.of(batch)
             try:
@@ -53,6 +57,7 @@ class BatchReducer:
                 raise self._blamed(error, batch, position) from None
             self._put(result)
             position += len(keys)
+            taken += len(batch)
 
     def finish(self, close: Function) -> None:
         with self._context.timer.user_code():

@@ -75,6 +75,15 @@ class CompiledReducer:
         self._context, self._program = context, program
         self._role, self._sink, self._call = role, sink, call
         self.position = 0  # How many keys are done.
+        self._keys: Iterator[Any] = iter(
+            ()
+        )  # Of those, the ones that a Python tail has yet to get.
+        if role == "reducer":
+            context.progress.share_taken = self._share_taken
+
+    def _share_taken(self) -> float:
+        handed = self._context.counters.count_of(Counter.REDUCE_INPUT_GROUPS)
+        return (self.position - length_hint(self._keys)) / (handed or 1)
 
     def run(self, source: SortedInput) -> Iterator[PairBatch]:
         """Return the batches that are left to the interpreter."""
@@ -142,7 +151,7 @@ class CompiledReducer:
             if len(pairs[0]):
                 self._sink.put_columns(*pairs)
             return
-        keys = iter(columns.values_of(folded.keys))
+        self._keys = keys = iter(columns.values_of(folded.keys))
 
         def culprit() -> Culprit:
             row = max(0, len(folded.keys) - length_hint(keys) - 1)

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from howdah_engine.columnar.columns import values_of
 from howdah_engine.columnar.pair_batch import PairBatch
+from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import JobMistake
 from howdah_engine.protocol.messages import Culprit, Kind
 from howdah_engine.protocol.position import NOWHERE
@@ -74,6 +75,8 @@ class KeyGroups:
         self._first = first  # The position of the batch's first key.
         self._keys: Iterator[Any] = iter(())
         self._values: Iterator[Any] = iter(())
+        if role == "reducer":
+            context.progress.share_taken = self._share_taken
 
     def __iter__(self) -> Iterator[Iterator[Group]]:
         """Give the keys that start in each batch. The last one's values may go on in others."""
@@ -87,6 +90,16 @@ class KeyGroups:
 
     def probe(self) -> object:
         return self._first, length_hint(self._keys), length_hint(self._values)
+
+    def _share_taken(self) -> float:
+        batch, ahead, left = self._batch, self._next, length_hint(self._values)
+        if batch is not None:
+            index = max(0, len(batch.keys) - length_hint(self._keys))
+            left += len(batch) - (index if batch.starts is None else int(batch.starts[index]))
+        if ahead is not None and ahead is not batch:
+            left += len(ahead)
+        handed = self._context.counters.count_of(Counter.REDUCE_INPUT_RECORDS)
+        return max(0, 1 - left / (handed or 1))
 
     def culprit(self) -> Culprit:
         """The key that was handed out last, with those of its values that its batch holds."""
@@ -149,6 +162,7 @@ class KeyGroups:
                 self._next = batch.slice(count, len(batch))
                 yield batch.values[:count]
                 return
+            self._next = None
             yield batch.values
 
 

@@ -61,7 +61,8 @@ class AttemptOutput:
     @property
     def files(self) -> dict[str, int]:
         """Each part's size in bytes, by its path."""
-        files = {path: size for parts in self._open.values() for path, size in parts.files.items()}
+        copies = [dict(parts.files) for parts in list(self._open.values())]  # A thread may ask.
+        files = {path: size for copy in copies for path, size in copy.items()}
         return files | self._rewritten
 
     @property

@@ -17,6 +17,8 @@ class ProgressMeter:
 
     def __init__(self) -> None:
         self.phase = ""
+        # The job's code is handed a batch at a time. This tells what share of it all it has taken.
+        self.share_taken: Callable[[], float] = lambda: 1
         self._fraction: Callable[[], float] = lambda: 0
         self._probe: Probe = lambda: None
         self._ticks = 0
@@ -55,6 +57,7 @@ class InputCursor:
         self.total_bytes = 0  # The size of all its pieces.
         self.needed_columns: frozenset[object] | None = None  # The mapper reads no others.
         self.stats = ReadStats()  # The input's format keeps these up to date.
+        self.batch_records = 0  # Those of the batch that is being mapped.
         self._bytes_before_batch = 0
         self._share: Callable[[], float] = lambda: 0
 
@@ -67,6 +70,10 @@ class InputCursor:
 
     def finish_batch(self) -> None:
         self._share, self._bytes_before_batch = lambda: 0, self.stats.bytes_read
+        self.batch_records = 0
+
+    def records_left(self) -> float:
+        return self.batch_records * (1 - self._share())
 
     def bytes_mapped(self) -> float:
         before = self._bytes_before_batch

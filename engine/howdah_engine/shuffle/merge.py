@@ -49,12 +49,14 @@ class RunMerger:
         self._counters, self._progress = counters, progress
         self._runs = open_runs(segments, budget.batch_cost, budget.merge_factor)
         self._own: dict[Run, Path] = {}  # Runs that this merge wrote, and so removes.
+        self._pairs_read = self._pairs_given = 0
 
     @property
     def fraction(self) -> float:
-        """How far the last pass has come."""
+        """The share of the pairs that the last pass has given. It reads far ahead of that."""
         runs = self._runs
-        return sum(run.bytes_read for run in runs) / (sum(r.size_bytes for r in runs) or 1)
+        read = sum(run.bytes_read for run in runs) / (sum(r.size_bytes for r in runs) or 1)
+        return read * self._pairs_given / (self._pairs_read or 1)
 
     def batches(self, batch_cost: int) -> Iterator[PairBatch]:
         start = 0
@@ -64,6 +66,7 @@ class RunMerger:
             end = start + self._fitting(start)
             self._runs[start:end] = [self._merge_to_disk(self._runs[start:end])]
             start += 1
+        self._pairs_read = self._pairs_given = 0
         return self._merged(self._runs, batch_cost)
 
     def _fitting(self, start: int) -> int:
@@ -90,9 +93,10 @@ class RunMerger:
         spare = step_cost - sum(run.window_cost for run in runs)
         while windows:
             for window in windows:
-                window.fill(window.run.window_cost + max(0, spare) // len(runs))
+                self._pairs_read += window.fill(window.run.window_cost + max(0, spare) // len(runs))
             for batch in SortedBatch(_take_safe_pairs(windows)).batches(batch_cost):
                 self._progress.tick()
+                self._pairs_given += len(batch)
                 yield batch
             windows = [window for window in windows if window.batches or window.has_more]
         self._counters.add(Counter.FILE_BYTES_READ, sum(run.bytes_read for run in runs))
@@ -113,13 +117,17 @@ class _Window:
     def has_more(self) -> bool:
         return self.run.bytes_read < self.run.size_bytes
 
-    def fill(self, cost: int) -> None:
+    def fill(self, cost: int) -> int:
+        """Return how many pairs it has read."""
+        pairs = 0
         while self.has_more and (
             len(self.batches) < 2 or sum(self._costs) + self.run.window_cost // 2 <= cost
         ):
             batch, its_cost = self.run.read()
             self.batches.append(batch)
             self._costs.append(its_cost)
+            pairs += len(batch)
+        return pairs
 
     def last_sort_key(self) -> tuple[bytes, bytes]:
         return self.batches[-1].sort_key_at(len(self.batches[-1]) - 1)

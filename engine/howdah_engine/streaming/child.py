@@ -10,6 +10,8 @@ import os
 import selectors
 import signal
 import subprocess
+import sys
+import termios
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
@@ -54,6 +56,9 @@ class Child:
         self._arguments, self._hint = prepare(role, command, search_path)
         self._reports = StderrReader(config.settings.reporter_prefix, keeps_counts)
         self._unsent = memoryview(b"")
+        self._handed_bytes = self._taken_bytes = 0
+        if role != "combiner":
+            context.progress.share_taken = lambda: self._taken_bytes / (self._handed_bytes or 1)
 
     def run(
         self, chunks: Iterator[bytes | memoryview], take_lines: Callable[[bytes], None]
@@ -79,6 +84,7 @@ class Child:
 
             while self._selector.get_map() and process.poll() is None:
                 self._move()
+                self._taken_bytes = self._handed_bytes - len(self._unsent) - _held(their_stdin)
             status = process.wait()
             has_failed = bool(status) and self._settings.exit_is_failure
             if not has_failed:
@@ -91,6 +97,7 @@ class Child:
                 raise self._failure(f"{_ending(status)}. {self._hint}".rstrip())
             self._lines.close()
             self._count_unread(their_stdin)
+            self._taken_bytes = self._handed_bytes
 
     def _start(self, stdin: FileIO, stdout: FileIO, stderr: FileIO) -> "subprocess.Popen[bytes]":
         try:
@@ -122,6 +129,7 @@ class Child:
                 self._close(self._stdin)
                 return 0
             self._unsent = memoryview(chunk)
+            self._handed_bytes += len(self._unsent)
         count = self._stdin.write(self._unsent) or 0
         self._unsent = self._unsent[count:]
         return count
@@ -207,6 +215,11 @@ class _LineChunker:
 def _pipe(stack: ExitStack) -> tuple[FileIO, FileIO]:
     reader, writer = os.pipe()
     return stack.enter_context(FileIO(reader, "r")), stack.enter_context(FileIO(writer, "w"))
+
+
+def _held(reader: FileIO) -> int:
+    """How many bytes wait in a pipe."""
+    return int.from_bytes(fcntl.ioctl(reader, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
 def _enlarge(pipe: FileIO) -> int:

@@ -57,7 +57,7 @@ class StreamingStages(Stages):
             take = (
                 self._shuffling_lines(emit, counter) if emit else self._writing(config.map_output)
             )
-            self._child("mapper", config.mapper).run((b.for_command() for b in lines), take)
+            self._child("mapper", config.mapper).run(map(self._handed, lines), take)
             return
         for batch in lines:
             pairs = batch.pairs()
@@ -112,6 +112,10 @@ class StreamingStages(Stages):
         else:
             for batch in batches:
                 self._write(batch.key_per_pair(), batch.values)
+
+    def _handed(self, batch: LineBatch) -> bytes | memoryview:
+        self._context.input.start_batch(lambda: 1)  # `Child` tells how much has been taken.
+        return batch.for_command()
 
     def _child(self, role: str, command: str) -> Child:
         return Child(self._context, self._config, role, command)
