@@ -85,6 +85,24 @@ class Page(Message):
     more: bool
 
 
+class Search(Message):
+    """Which of a folder's entries to list."""
+
+    path: str = Field("/", description="The folder.")
+    search: str = Field("", max_length=255, description="A part of the name, in any case.")
+    owner: str = Field("", max_length=255, description="The owner's whole name.")
+    kind: Literal["file", "folder"] | None = Field(None, description="Only files, or folders.")
+    below: bool = Field(False, description="Whether to look in its subfolders too.")
+    cursor: Number = Field(0, description="A page's `next` or `previous`.")
+    limit: int = Field(200, ge=1, le=MAX_BATCH, description="The most on one page.")
+
+
+class Matches(Message):
+    entries: list[Entry]
+    total: int
+    stopped_after: int | None  # How many entries it has looked at, if there were more below.
+
+
 class ListFiles(Message):
     path: str
     after: str = ""  # From the last page.
@@ -147,6 +165,7 @@ class Names(Message):
 
 STATUS = Rpc("status", OfPath, Entry)
 LIST = Rpc("list", ListFolder, Page)
+SEARCH = Rpc("search", Search, Matches)
 LIST_FILES = Rpc("list_files", ListFiles, FilePage)
 SUMMARIZE = Rpc("summarize", OfPath, Summary)
 LOCATE = Rpc("locate", Locate, Locations)
@@ -348,9 +367,10 @@ class Report(Message):
     cluster_id: str
     safe_mode: str | None  # Why it is on, and what ends it.
     warnings: list[str]  # Whatever else an operator should act on, fit to show.
+    risks: list[str] = []  # What puts data at risk, and what to do about it.
     refused: list[str]  # Why DataNodes of other clusters were turned away.
     nodes: list[NodeReport]
-    capacity_bytes: int  # These three are over the nodes that are alive.
+    capacity_bytes: int  # These three are over the live nodes, and count a shared disk once.
     used_bytes: int
     free_bytes: int
     default_replication: int
@@ -358,6 +378,7 @@ class Report(Message):
     trash_minutes: float
     blocks: int
     under_replicated_blocks: int
+    last_replica_blocks: int = 0  # Those of them that are down to one.
     missing_blocks: int  # No good replica.
     damaged_replicas: int
     unknown_blocks: int  # Held by DataNodes and absent from this namespace; kept aside.

@@ -47,6 +47,14 @@ def _whole_ids(packed: bytes) -> bytes:
 PackedIds = Annotated[bytes, AfterValidator(_whole_ids)]
 
 
+class Disk(Message):
+    """The file system that holds a DataNode's folder, and perhaps those of others."""
+
+    id: str = Field(max_length=1024)
+    size_bytes: Number
+    free_bytes: Number  # Less what is reserved.
+
+
 class Heartbeat(Message):
     """Numbered within a session, which the NameNode grants.
 
@@ -72,6 +80,7 @@ class Heartbeat(Message):
     capacity_bytes: Number
     used_bytes: Number
     free_bytes: Number
+    disk: Disk | None = None
 
 
 class CopyOrder(Message):

@@ -27,7 +27,7 @@ from howdah_common.http.daemon import Daemon, DaemonConfig
 from howdah_common.http.rpc import REPLY_TIMEOUT_S
 from howdah_common.metrics import Metric
 
-MAX_HOLD_S = 30.0
+MAX_HOLD_S = 5.0  # The NameNode takes a much longer silence for its death.
 RETRY_PAUSE_S = 1.0
 PIECE_BYTES = 1 << 20
 

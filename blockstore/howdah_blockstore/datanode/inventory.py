@@ -6,12 +6,13 @@ It does no I/O. `Heartbeat` says which rules it keeps.
 from typing import NamedTuple
 
 from howdah_blockstore.client_protocol import DataNodeRef, Mark, Receipt
-from howdah_blockstore.datanode_protocol import CopyOrder, Heartbeat, Orders, pack_ids
+from howdah_blockstore.datanode_protocol import CopyOrder, Disk, Heartbeat, Orders, pack_ids
 
 
 class Space(NamedTuple):
     capacity_bytes: int
     free_bytes: int
+    disk: Disk | None = None
 
 
 class Inventory:
@@ -78,6 +79,7 @@ class Inventory:
             capacity_bytes=space.capacity_bytes,
             used_bytes=self.used_bytes,
             free_bytes=space.free_bytes,
+            disk=space.disk,
         )
 
     def answered(self, orders: Orders) -> list[CopyOrder]:

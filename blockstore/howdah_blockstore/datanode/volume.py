@@ -9,6 +9,7 @@ import contextlib
 import logging
 import os
 import shutil
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from pathlib import Path
 from howdah_blockstore.client_protocol import DataNodeRef, Receipt
 from howdah_blockstore.datanode.inventory import Inventory, Space
 from howdah_blockstore.datanode.syncing import sync_all
+from howdah_blockstore.datanode_protocol import Disk
 from howdah_blockstore.replica import META_SUFFIX, PREFIX, SHELVES, replica_path, shelf_path
 from howdah_blockstore.settings import DataNodeSettings
 from howdah_common.errors import DiskFull
@@ -47,6 +49,7 @@ class Volume:
         shutil.rmtree(self.incoming, ignore_errors=True)
         self.make_folders()
         with translating(self.folder):
+            self._disk_id = f"{_machine()} {os.stat(self.folder).st_dev}"
             marked = set(os.listdir(self._damaged))
             for shelf in range(SHELVES):
                 for block_id, size_bytes, _, has_meta in self.list_shelf(shelf):
@@ -83,7 +86,13 @@ class Volume:
         capacity_bytes = min(self._settings.capacity_bytes or disk.total, disk.total)
         free_bytes = min(disk.free - reserved_bytes, capacity_bytes - self.inventory.used_bytes)
         return Space(
-            capacity_bytes, 0 if time.monotonic() < self._full_until else max(free_bytes, 0)
+            capacity_bytes,
+            0 if time.monotonic() < self._full_until else max(free_bytes, 0),
+            Disk(
+                id=self._disk_id,
+                size_bytes=disk.total,
+                free_bytes=max(disk.free - reserved_bytes, 0),
+            ),
         )
 
     def promise(self, size_bytes: int) -> None:
@@ -178,6 +187,12 @@ class Volume:
     def _unmark(self, block_id: int) -> None:
         if block_id in self.inventory.damaged:
             _remove(self._damaged / str(block_id))
+
+
+def _machine() -> str:
+    """Containers have host names of their own, but share their machine's boot id and its disks."""
+    boot_id = Path("/proc/sys/kernel/random/boot_id")
+    return boot_id.read_text().strip() if boot_id.exists() else socket.gethostname()
 
 
 def stat_of(path: str) -> os.stat_result | None:

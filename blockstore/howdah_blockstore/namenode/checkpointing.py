@@ -22,6 +22,7 @@ from howdah_common.errors import Conflict, StorageError, Unavailable
 from howdah_common.messages import Nothing
 
 SECONDARY_SILENCE_S = 5.0  # With no sign of one for this long, there is taken to be none.
+SECONDARY_GONE_S = 15.0  # It calls several times as often.
 CHECKPOINT_WAIT_S = 300.0
 PIECE_BYTES = 1 << 20
 
@@ -33,8 +34,17 @@ class Checkpointing:
         self._asked: list[tuple[Mark, asyncio.Future[str]]] = []
         self._asking = asyncio.Event()
         self._busy_until = 0.0  # Till when a secondary that has called may be at work.
+        self._heard_at = time.monotonic()
         for leftover in journal.path.parent.glob("outgoing-*"):
             leftover.unlink()
+
+    def risks(self) -> list[str]:
+        if time.monotonic() < max(self._heard_at + SECONDARY_GONE_S, self._busy_until):
+            return []
+        return [
+            "No SecondaryNameNode is making checkpoints, so newer files are known only to the "
+            "NameNode's own disk. Start it, as with `howdah cluster start`, or see its log."
+        ]
 
     async def make(self, _: Nothing) -> CheckpointMade:
         self._check_trusted()
@@ -68,7 +78,8 @@ class Checkpointing:
                 f"{request.path} has changes that the NameNode lacks, so no checkpoint is made "
                 f"until DataNodes have shown which is right. {awaiting}"
             )
-        self._busy_until = time.monotonic() + SECONDARY_SILENCE_S
+        self._heard_at = time.monotonic()
+        self._busy_until = self._heard_at + SECONDARY_SILENCE_S
         if not self._settle(request) and request.hold_s:
             self._asking.clear()
             with contextlib.suppress(TimeoutError):

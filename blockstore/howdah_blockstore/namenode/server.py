@@ -71,6 +71,7 @@ class NameNode(WebHdfsDaemon):
     def _add_routes(self) -> None:
         self._serve_lookup(client_protocol.STATUS, lookups.status, is_small=True)
         self._serve_lookup(client_protocol.LIST, lookups.list_folder)
+        self._serve_lookup(client_protocol.SEARCH, lookups.search)
         self._serve_lookup(client_protocol.LIST_FILES, lookups.list_files)
         self._serve_lookup(client_protocol.SUMMARIZE, lookups.summarize)
         self._serve_lookup(client_protocol.OPEN_FILES, lookups.open_files)
@@ -99,7 +100,7 @@ class NameNode(WebHdfsDaemon):
         self.serve_rpc(client_protocol.SET_DECOMMISSIONED, self._set_decommissioned)
         self.serve_rpc(client_protocol.DISCARD_UNKNOWN, self._discard_unknown)
         self.serve_rpc(client_protocol.BALANCE, self._balance)
-        checkpointing = Checkpointing(self.core, self.journal)
+        self._checkpointing = checkpointing = Checkpointing(self.core, self.journal)
         self.serve_rpc(client_protocol.CHECKPOINT, checkpointing.make)
         self.serve_rpc(client_protocol.AWAIT_CHECKPOINT, checkpointing.await_need)
         self.app.add_route(client_protocol.NAMESPACE_PATH, checkpointing.send_copy)
@@ -277,7 +278,7 @@ class NameNode(WebHdfsDaemon):
                 change = partial(bookkeeping.retire, node_id=shown.id)
                 with contextlib.suppress(StorageError):  # A full disk must not hide the report.
                     await self.journal.change(change, Nothing)
-        return report
+        return report.model_copy(update={"risks": report.risks + self._checkpointing.risks()})
 
     async def _delete_corrupt(self, request: client_protocol.DeleteCorrupt) -> Nothing:
         # A block that is not in the map has no file, so this request is a repeat or is outdated.

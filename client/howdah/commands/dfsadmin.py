@@ -103,6 +103,8 @@ def _report(store: StoreClient, kinds: list[str]) -> None:
     print(f"Unknown blocks: {report.unknown_blocks}")
     print(f"Pending deletion blocks: {report.pending_deletions}")
     print(f"Cluster ID: {report.cluster_id}")
+    for risk in report.risks:
+        print(f"At risk: {risk}")
     print("\n" + "-" * 49)
     sections = {
         "live": [node for node in report.nodes if node.state != "dead"],

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from howdah_blockstore.client_protocol import DataNodeRef
+from howdah_blockstore.datanode_protocol import Disk
 from howdah_blockstore.namenode.blocks.events import PENDING
 
 
@@ -26,6 +27,7 @@ class Node:
     capacity_bytes: int = 0
     used_bytes: int = 0
     free_bytes: int = 0
+    disk: Disk | None = None
     replicas: int = 0  # Good ones.
     copies: dict[int, int] = field(default_factory=dict)  # Sizes of the blocks it is to fetch.
     copying: frozenset[int] = frozenset()  # Those that it says it is fetching.

@@ -225,7 +225,7 @@ class BlockManager:
         node.heard, node.stale, node.dead = self.clock, False, False
         node.capacity_bytes, node.used_bytes = beat.capacity_bytes, beat.used_bytes
         node.free_bytes, node.copying = beat.free_bytes, frozenset(beat.copying)
-        node.verifying = frozenset(beat.verifying)
+        node.verifying, node.disk = frozenset(beat.verifying), beat.disk
         node.answer_at = self.clock + self.settings.heartbeat_s - self.tick_s / 2
         if beat.full_report:
             strangers = self._join(node, beat)

@@ -26,6 +26,7 @@ class Repair:
     def __init__(self, blocks: BlockMap, nodes: Mapping[str, Node], random: Random) -> None:
         self.missing: set[int] = set()
         self.short: set[int] = set()  # Readable, with too few replicas on nodes that stay.
+        self.alone: set[int] = set()  # Those of them that are down to one replica.
         self.unverified: set[int] = set()  # With replicas to spare, once the others are verified.
         self.spared: set[int] = set()  # Verified, so that leaving nodes are not needed for them.
         self.coming: dict[int, list[Node]] = {}
@@ -82,6 +83,7 @@ class Repair:
         was_spared = block_id in self.spared
         for group in (self.missing, self.short, self._in_one_rack, self.unverified, self.spared):
             group.discard(block_id)
+        self.alone.discard(block_id)
         for queue in self._queues:
             queue.pop(block_id, None)
         block = self._map.blocks.get(block_id)
@@ -94,6 +96,8 @@ class Repair:
         coming = self.coming.get(block_id, [])
         if len(kept) < wanted:
             self.short.add(block_id)
+            if len(block.holders) == 1 < wanted:
+                self.alone.add(block_id)
             if len(kept) + len(coming) < wanted and not set(self._targets) <= set(block.holders):
                 priority = min(len(block.holders) + len(coming), PRIORITIES - 1) - 1
                 self._queues[priority][block_id] = None

@@ -8,6 +8,8 @@ from howdah_blockstore.namenode.blocks.block_map import Node
 from howdah_blockstore.namenode.blocks.core import BlockManager
 from howdah_common.metrics import Metric
 
+NAMES_SHOWN = 20
+
 
 def locate_block(
     core: BlockManager, row: tuple[int, int, int], reader: str | None, random: Random
@@ -40,20 +42,23 @@ def report(core: BlockManager) -> Report:
     unknown_blocks = len(set().union(*(node.unknown for node in nodes)))
     unreported = core.map.committed - core.map.reported
     safe_mode = core.safe_mode()
+    capacity_bytes, free_bytes = _room(alive)
     return Report(
         cluster_id=core.cluster_id,
         safe_mode=str(safe_mode) if safe_mode else None,
         warnings=list(_warnings(core, unknown_blocks)),
+        risks=[] if core.starting else list(_risks(core, nodes)),
         refused=[reason for _, reason in core.refused.values()],
         nodes=[_report_node(core, node) for node in nodes],
-        capacity_bytes=sum(node.capacity_bytes for node in alive),
+        capacity_bytes=capacity_bytes,
         used_bytes=sum(node.used_bytes for node in alive),
-        free_bytes=sum(node.free_bytes for node in alive),
+        free_bytes=free_bytes,
         trash_minutes=core.settings.trash_minutes,
         default_replication=core.settings.replication or core.repair.default_replication,
         block_bytes=core.settings.block_bytes,
         blocks=core.map.committed,
         under_replicated_blocks=len(core.repair.short),
+        last_replica_blocks=len(core.repair.alone),
         missing_blocks=unreported if core.starting else len(core.repair.missing),
         damaged_replicas=sum(map(len, core.map.damaged.values())),
         unknown_blocks=unknown_blocks,
@@ -61,6 +66,20 @@ def report(core: BlockManager) -> Report:
         pending_deletions=sum(len(node.doomed) + len(node.trimmed) for node in nodes),
         open_leases=len(core.leases),
     )
+
+
+def _room(nodes: list[Node]) -> tuple[int, int]:
+    """The capacity and the free bytes. Nodes that share a disk cannot each have all of it."""
+    sharing: dict[str, list[Node]] = {}
+    for node in nodes:
+        sharing.setdefault(node.disk.id if node.disk else node.ref.id, []).append(node)
+    capacity_bytes = free_bytes = 0
+    for group in sharing.values():
+        capacity, free = sum(n.capacity_bytes for n in group), sum(n.free_bytes for n in group)
+        disks = [node.disk for node in group if node.disk]
+        capacity_bytes += min(capacity, max((d.size_bytes for d in disks), default=capacity))
+        free_bytes += min(free, max((d.free_bytes for d in disks), default=free))
+    return capacity_bytes, free_bytes
 
 
 def metrics(latest: Report) -> Iterator[Metric]:
@@ -104,6 +123,36 @@ def _warnings(core: BlockManager, unknown_blocks: int) -> Iterator[str]:
                 f"Decommissioning cannot end: some files want more replicas than the {staying} "
                 "DataNodes that stay can hold. Add a node, or lower that with `howdah fs -setrep`."
             )
+
+
+def _risks(core: BlockManager, nodes: list[Node]) -> Iterator[str]:
+    repair = core.repair
+    silent = [node for node in nodes if not (node.is_live or node.leaving)]
+    for how, is_dead in (("Dead DataNodes", True), ("DataNodes that are not answering", False)):
+        if names := [node.ref.name for node in silent if node.dead == is_dead]:
+            more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
+            yield (
+                f"{how}: {', '.join(names[:NAMES_SHOWN])}{more}. Their replicas cannot be read. "
+                "Start them, as with `howdah cluster start`, or see their logs."
+            )
+    if not repair.short:
+        return
+    all_blocks = f"of {core.map.committed:,} block{'s' * (core.map.committed != 1)}"
+    risk = f"{len(repair.short):,} {all_blocks} {_has(len(repair.short))} too few replicas."
+    if repair.alone:
+        risk = (
+            f"{len(repair.alone):,} {all_blocks} {_has(len(repair.alone))} only one copy left, so "
+            "one more failure can lose data."
+        )
+    yield (
+        f"{risk} New copies are being made."
+        if repair.coming
+        else f"{risk} Start or add DataNodes to take new copies. `howdah fsck /` names the files."
+    )
+
+
+def _has(count: int) -> str:
+    return "has" if count == 1 else "have"
 
 
 def _report_node(core: BlockManager, node: Node) -> NodeReport:

@@ -13,9 +13,11 @@ from howdah_blockstore.client_protocol import (
     ListFiles,
     ListFolder,
     Locate,
+    Matches,
     OfPath,
     Page,
     Paths,
+    Search,
     Summary,
 )
 from howdah_blockstore.namenode.blocks import events
@@ -25,6 +27,14 @@ from howdah_common.errors import FileChanged, HowdahError
 from howdah_common.fs.filesystem import is_within
 
 PAGE_ENTRIES = 10_000  # Of a listing of all files below a folder.
+SEARCHED_ENTRIES = 100_000  # By a search of subfolders, which other look-ups wait for.
+_PLACES_BELOW = """
+    WITH RECURSIVE below(id, place) AS (
+        SELECT id, name FROM inodes WHERE parent = :folder
+        UNION ALL SELECT inodes.id, CAST(place || '/' || name AS BLOB)
+        FROM below JOIN inodes ON inodes.parent = below.id LIMIT :most
+    )
+"""
 _VERSION = re.compile(r"([0-9]{1,18})-([0-9]{1,18})-([0-9]{1,18})")
 
 BlockRows = list[tuple[int, int, int]]  # Id, offset and size.
@@ -62,6 +72,45 @@ def list_folder(tree: Tree, request: ListFolder, default: int) -> Page:
         for inode in inodes[: request.limit]
     ]
     return Page(entries=entries, more=len(inodes) > request.limit)
+
+
+def search(tree: Tree, request: Search, default: int) -> Matches:
+    folder = tree.get_folder(request.path).id
+    places, stopped_after = "SELECT *, name AS place FROM inodes WHERE parent = :folder", None
+    values = {
+        "folder": folder,
+        "most": SEARCHED_ENTRIES,
+        "pattern": encode(f"*{''.join(map(_in_any_case, request.search))}*"),
+        "owner": encode(request.owner),
+        "is_folder": request.kind == "folder",
+        "limit": request.limit,
+        "skipped": request.cursor,
+    }
+    run = tree.database.execute
+    if request.below:
+        places = f"{_PLACES_BELOW} SELECT inodes.*, place FROM below CROSS JOIN inodes USING (id)"
+        [seen] = run(f"{_PLACES_BELOW} SELECT count(*) FROM below", values).fetchone()
+        stopped_after = seen if seen == SEARCHED_ENTRIES else None
+    conditions = {
+        "CAST(name AS TEXT) GLOB CAST(:pattern AS TEXT)": request.search,
+        "owner = CAST(:owner AS TEXT)": request.owner,
+        "is_folder = :is_folder": request.kind,
+    }
+    wanted = " AND ".join(["1", *(sql for sql, given in conditions.items() if given)])
+    matches = f"FROM ({places}) WHERE {wanted}"
+    [total] = run(f"SELECT count(*) {matches}", values).fetchone()
+    rows = run(f"SELECT * {matches} ORDER BY place LIMIT :limit OFFSET :skipped", values)
+    entries = [
+        _entry(Inode._make(inode), posixpath.join(request.path, decode(place)), default)
+        for *inode, place in rows
+    ]
+    return Matches(entries=entries, total=total, stopped_after=stopped_after)
+
+
+def _in_any_case(character: str) -> str:
+    """SQLite's own case folding knows only ASCII."""
+    cases = {each for each in (character, character.lower(), character.upper()) if len(each) == 1}
+    return f"[{''.join(sorted(cases))}]" if len(cases) > 1 or character in "*?[" else character
 
 
 def list_files(tree: Tree, request: ListFiles, default: int) -> FilePage:
