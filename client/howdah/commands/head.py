@@ -27,12 +27,13 @@ def head(
     from howdah.address import find_cluster
     from howdah.paths import locate
     from howdah.session.report import printable
-    from howdah.session.tables import as_rows, gives_lines, text_table
+    from howdah.session.tables import text_table
     from howdah.store.names import cluster_names
     from howdah_blockstore.mount import mount
     from howdah_common.http.access import Access
     from howdah_engine.formats import Pairs
     from howdah_engine.formats.detection import format_of
+    from howdah_engine.formats.rows import as_rows, gives_lines
     from howdah_engine.plan.listing import list_inputs
     from howdah_engine.plan.splits import read_records
 

@@ -7,10 +7,11 @@ from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
-from howdah.session.tables import arrow_table, as_rows, html_table
+from howdah.session.tables import arrow_table, html_table
 from howdah_common.errors import HowdahError, PathNotFound, UsageError
 from howdah_common.fs.filesystem import FileSystem
 from howdah_engine.formats import InputFormat, Text
+from howdah_engine.formats.rows import as_rows
 from howdah_engine.plan.splits import read_batches, read_records
 
 SHOWN_ROWS = 10

@@ -2,8 +2,9 @@
 
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_engine.formats import Csv, InputFormat, JsonLines, Pairs, Parquet, Text
-from howdah_engine.formats.compression import compression_of
-from howdah_engine.formats.lines.signatures import PAIRS_MAGIC
+from howdah_engine.formats.base import Piece, ReadStats
+from howdah_engine.formats.compression import compression_of, open_input
+from howdah_engine.formats.lines.signatures import PAIRS_MAGIC, wide_encoding
 
 _BY_FIRST_BYTES: dict[bytes, type[InputFormat]] = {b"PAR1\x15": Parquet, PAIRS_MAGIC: Pairs}
 _BY_EXTENSION: dict[str, type[InputFormat]] = {
@@ -23,4 +24,14 @@ def format_of(fs: FileSystem, file: FileStatus) -> InputFormat:
         if start.startswith(magic):
             return format()
     name = file.name.rpartition(".")[0] if compression_of(file.path) else file.name
-    return _BY_EXTENSION.get(name.rpartition(".")[2].lower(), Text)()
+    format = _BY_EXTENSION.get(name.rpartition(".")[2].lower(), Text)
+    if format is Text or format is Csv or format is JsonLines:
+        return format(encoding=wide_encoding(first_bytes(fs, file, 8)) or "utf-8")
+    return format()
+
+
+def first_bytes(fs: FileSystem, file: FileStatus, count: int) -> bytes:
+    """They are decompressed, if the file's name says so."""
+    whole = Piece(file.path, file.version, 0, file.size_bytes)
+    with open_input(fs, whole, ReadStats()) as (stream, _):
+        return stream.read(count)

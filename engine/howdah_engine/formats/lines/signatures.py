@@ -46,15 +46,9 @@ _SIGNATURES = {
     rb"7z\xbc\xaf\x27\x1c": _ARCHIVE.format("7z"),
     rb"Rar!\x1a\x07": _ARCHIVE.format("RAR"),
 }
-_ENCODINGS = {
-    rb"\xff\xfe\0\0|\0\0\xfe\xff": 'UTF-32. Give its format encoding="utf-32"',
-    rb"\xff\xfe|\xfe\xff": 'UTF-16. Give its format encoding="utf-16"',
-}
+_ENCODINGS = {rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32", rb"\xff\xfe|\xfe\xff": "utf-16"}
 # These rest on NUL bytes alone.
-_NUL_PATTERNS = {
-    rb"([^\0]\0){4}": 'UTF-16. Give its format encoding="utf-16-le"',
-    rb"(\0[^\0]){4}": 'UTF-16. Give its format encoding="utf-16-be"',
-}
+_NUL_PATTERNS = {rb"([^\0]\0){4}": "utf-16-le", rb"(\0[^\0]){4}": "utf-16-be"}
 # These codecs may have no signature. As `hosts.com.br` may be text, Brotli must look binary too.
 _EXTENSIONS = {
     **dict.fromkeys(("snappy", "sz"), ("Snappy", b".")),
@@ -71,14 +65,19 @@ def refuse_other_formats(path: str, head: bytes, is_wide: bool, nul_is_text: boo
     codec, sign = _EXTENSIONS.get(path.rpartition(".")[2].lower(), ("", b""))
     if codec and re.search(sign, head, re.DOTALL):
         raise BadInput(f"{path} is {_CODEC.format(codec)}.")
-    signatures = dict(_SIGNATURES)
-    if not is_wide:
-        signatures |= _ENCODINGS if nul_is_text else _ENCODINGS | _NUL_PATTERNS
-    for pattern, advice in signatures.items():
+    for pattern, advice in _SIGNATURES.items():
         if re.match(pattern, head, re.DOTALL):
             raise BadInput(f"{path} is {advice}.")
+    if not is_wide and (encoding := wide_encoding(head, nul_is_text)):
+        raise BadInput(f'{path} is {encoding[:6].upper()}. Give its format encoding="{encoding}".')
     if not (is_wide or nul_is_text) and _starts_hadoop_block(head):
         raise BadInput(f"{path} is {_HADOOP.format('Snappy, LZO or lz4 data in blocks')}.")
+
+
+def wide_encoding(head: bytes, nul_is_text: bool = False) -> str | None:
+    """The kind of UTF-16 or UTF-32 that a text starts in, if it does."""
+    signs = _ENCODINGS if nul_is_text else _ENCODINGS | _NUL_PATTERNS
+    return next((name for sign, name in signs.items() if re.match(sign, head, re.DOTALL)), None)
 
 
 def _starts_hadoop_block(head: bytes) -> bool:
