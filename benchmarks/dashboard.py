@@ -19,6 +19,7 @@ from benchmarks.harness import WORK, report, stopwatch
 from benchmarks.scheduler import ACCESS, Simulation
 from howdah_common.http.daemon import DaemonConfig
 from howdah_common.http.serving import listen, serve_until_signal, url_of
+from howdah_engine.protocol.messages import Submitter
 from howdah_jobtracker import ids
 from howdah_jobtracker.commit.janitor import wall_ms
 from howdah_jobtracker.core import events
@@ -61,15 +62,21 @@ class StoredSimulation(Simulation):
             self.store.connection.backup(copy)
 
     def add_history(self) -> None:
-        """Copies of the job's own row."""
+        """Copies of the job's own row, each of which reads what the one before it wrote."""
         assert self.status
         record, rows = history.job_record(self.store.connection, self.status.id), []
         assert record
         for number in range(2, PAST_JOBS + 1):
             job_id = ids.job_id("1", number)
-            request = record.request.model_copy(update={"request_id": job_id})
-            copy = record.model_copy(update={"id": job_id, "number": number, "request": request})
-            rows.append(JobRow(copy, self.status.model_copy(update={"id": job_id}), False))
+            own = {"name": f"nightly-{number}", "user": f"user{number % 20}"}
+            paths = {"inputs": [f"/data/{(number - 1) % 10}"], "output": f"/data/{number % 10}"}
+            more = {"request_id": job_id, "submitter": Submitter(pipeline=str(number // 1000))}
+            request = record.request.model_copy(update=own | paths | more)
+            when = {"submitted_ms": record.submitted_ms + 1000 * number}
+            ours = {"id": job_id, **when}
+            copy = record.model_copy(update=ours | {"number": number, "request": request})
+            status = self.status.model_copy(update=ours | own | paths | {"elapsed_ms": 500})
+            rows.append(JobRow(copy, status, False))
         self.store.write(Changes(jobs=rows))
 
 
@@ -78,7 +85,7 @@ def serve(folder: Path, listener: socket.socket) -> None:
     serve_until_signal({daemon: listener})
 
 
-def measure(folder: Path, pages: dict[str, tuple[str, str]]) -> None:
+def measure(folder: Path, pages: dict[str, tuple[str, str]], goal_ms: int = 300) -> None:
     """`pages` has, by label, a path and a text that its page must hold."""
     with listen() as listener:
         process = get_context("spawn").Process(target=serve, args=(folder, listener))
@@ -99,7 +106,7 @@ def measure(folder: Path, pages: dict[str, tuple[str, str]]) -> None:
                     seconds.append(watch.seconds)
                     assert page.status_code == 200 and expected in page.text, (path, expected)
                 cpu_s = (sum(server.cpu_times()[:2]) - cpu_s) / LOADS
-                report(TOPIC, f"{label}: time", median(seconds) * 1000, "ms", "under 300")
+                report(TOPIC, f"{label}: time", median(seconds) * 1000, "ms", f"under {goal_ms}")
                 report(TOPIC, f"{label}: the server's CPU time", cpu_s * 1000, "ms")
                 report(TOPIC, f"{label}: size", len(page.content) / 1000, "kB", "under 1,000")
     finally:
@@ -123,9 +130,23 @@ def measure_all(folder: Path) -> None:
             "its attempts": (f"{job}/attempts?kind=reduce&state=SUCCEEDED", "r_000"),
             "its failed attempts": (f"{job}/attempts?state=FAILED", "no such attempt"),
             "its tasks, by REST": (f"/api/v1{job}/tasks?cursor=50000", "m_050000"),
+        },
+    )
+    measure(
+        folder / "ended",
+        {
             "the cluster, with 10,000 past jobs": ("/", "job_1_10000"),
             "the list of 10,000 jobs": ("/jobs?cursor=5000", "job_1_4999"),
+            "a search that finds one of them": ("/jobs?search=NIGHTLY-4321", "job_1_4321"),
+            "a search that finds nearly all": ("/jobs?search=nightly&cursor=5000", "of 9,999"),
+            "a search with every filter": (
+                "/jobs?search=nightly&user=user7&state=succeeded&since=2020-01-01&until=2999-01-01",
+                "of 500",
+            ),
+            "a search, by REST": ("/api/v1/jobs?search=user7", "job_1_9987"),
+            "one of them, with its pipeline and data": ("/jobs/job_1_5500", "since replaced by"),
         },
+        goal_ms=100,
     )
 
 

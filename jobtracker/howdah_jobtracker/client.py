@@ -25,6 +25,7 @@ from howdah_jobtracker.resources import (
     Page,
     Priority,
     PriorityChange,
+    ReplayFile,
     TrackerStatus,
 )
 
@@ -65,6 +66,9 @@ class JobClient:
 
     def finished(self, job_id: str) -> FinishedJob:
         return self._client.call(resources.GET_FINISHED_JOB, JobQuery(job_id=job_id))
+
+    def note_replay_file(self, job_id: str, path: str) -> None:
+        self._client.call(resources.NOTE_REPLAY_FILE, ReplayFile(job_id=job_id, path=path))
 
     def conf(self, job_id: str) -> JobConf:
         return JobConf.unpack(self._get(f"{_job(job_id)}/conf"))

@@ -97,6 +97,14 @@ class LogQuery(Message):
 class LogChunk(Message):
     data: bytes
     next_offset: int
+    # While an attempt runs on past its log's limit, these follow the last chunk: a notice of the
+    # gap, and the latest output. They are stored, and get offsets, only when the attempt ends.
+    live_end: bytes = b""
+    left_out_bytes: int = 0
+
+    @property
+    def is_last(self) -> bool:
+        return bool(self.live_end or not self.data)
 
 
 # A plan of 200,000 splits rides on a heartbeat.

@@ -1,8 +1,11 @@
 """The bodies of the REST API under `/api/v1`. Times are milliseconds since the epoch."""
 
 import posixpath
+from datetime import datetime
 from enum import StrEnum
-from typing import Generic, TypeVar
+from typing import Generic, Literal, Self, TypeVar
+
+from pydantic import Field
 
 from howdah_common.conf.properties import Conf
 from howdah_common.fs.urls import parent
@@ -27,7 +30,13 @@ class Page(Message, Generic[ItemT]):
     next: str | None = None
 
 
-class JobState(StrEnum):
+class _AnyCase(StrEnum):
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        return cls.__members__.get(str(value).upper())
+
+
+class JobState(_AnyCase):
     PREP = "PREP"
     RUNNING = "RUNNING"
     SUCCEEDED = "SUCCEEDED"
@@ -39,7 +48,7 @@ class JobState(StrEnum):
         return self not in (JobState.PREP, JobState.RUNNING)
 
 
-class Priority(StrEnum):
+class Priority(_AnyCase):
     VERY_HIGH = "VERY_HIGH"
     HIGH = "HIGH"
     NORMAL = "NORMAL"
@@ -47,7 +56,7 @@ class Priority(StrEnum):
     VERY_LOW = "VERY_LOW"
 
 
-class AttemptState(StrEnum):
+class AttemptState(_AnyCase):
     RUNNING = "RUNNING"
     SUCCEEDED = "SUCCEEDED"
     FAILED = "FAILED"
@@ -74,6 +83,7 @@ class FailureReport(Message):
     attempt_id: str
     kind: Kind
     node: str
+    split: str = ""  # A map's label.
     failure: Failure
 
 
@@ -93,7 +103,9 @@ class JobStatus(Message):
     inputs: list[str]  # At most the first hundred.
     output: str
     map_progress: float
-    reduce_progress: float
+    reduce_progress: float  # As in Hadoop, the shuffle and the sort make two thirds of it.
+    phases: dict[str, float] = {}  # "map", and perhaps "shuffle", "sort" and "reduce".
+    time_left_ms: int | None = None  # For the maps while they run, and then for the reduces.
     maps: int
     maps_done: int
     reduces: int
@@ -109,6 +121,86 @@ class JobStatus(Message):
     kept: Kept | None = None  # What a job that failed or was killed has left for the next run.
     submitted_ms: int
     elapsed_ms: int
+
+    def progress_by_phase(self) -> dict[str, float]:
+        """A job that an earlier howdah ran has no `phases`."""
+        reduce = {"reduce": self.reduce_progress} if self.reduces else {}
+        return self.phases | ({"map": self.map_progress, **reduce} | self.phases)
+
+
+class JobSearch(Message):
+    """Which jobs to list. Capitals make no difference."""
+
+    search: str = Field("", max_length=1000, description="A part of the name, the user or the id.")
+    name: str = Field("", max_length=1000, description="A part of the name.")
+    user: str = Field("", max_length=1000, description="The user's whole name.")
+    state: list[JobState] = Field([], description="Repeat it for any of several states.")
+    since: datetime | None = Field(
+        None, description="Submitted then or later: ISO 8601, by default in UTC, or milliseconds."
+    )
+    until: datetime | None = Field(None, description="Submitted before then.")
+    cursor: int | None = Field(None, ge=0, lt=2**63, description="A page's `next` or `previous`.")
+    limit: int = Field(100, ge=1, le=MAX_PAGE_ITEMS, description="The most on one page.")
+
+
+class CountedPage(Page[ItemT], Generic[ItemT]):
+    previous: str | None = None
+    total: int  # On all pages.
+    before: int  # On the pages before this one.
+
+
+class JobRef(Message):
+    id: str
+    name: str
+
+
+class DataPlace(Message):
+    """An input or the output of a job."""
+
+    path: str  # As its user knows it. It is empty for an input that is no file.
+    is_temporary: bool = False  # It is a `cluster.temp()`, or data from a program's memory.
+    stored_at: str = ""  # What it names in the block store: for a pattern, the folder around it.
+    written_by: list[JobRef] = []  # Newest first.
+    read_by: list[JobRef] = []  # Oldest first.
+    has_more_jobs: bool = False  # Those lists leave some out.
+    since: Literal["replaced", "removed"] | None = None  # What has become of the data.
+    replaced_by: JobRef | None = None
+
+
+class JobData(Message):
+    inputs: list[DataPlace]
+    more_inputs: int  # How many are left out.
+    output: DataPlace
+
+
+class Step(JobRef):
+    number: int  # Its place in the pipeline, from 1.
+    state: JobState
+    elapsed_ms: int
+    tasks: int
+    reused_tasks: int
+    is_up_to_date: bool
+    reads: list[int]  # The numbers of the steps whose output it reads.
+
+
+class Pipeline(Message):
+    """The jobs of one driver or connection, in the order in which it submitted them."""
+
+    steps: list[Step]  # Of a long pipeline, those around the job that was asked about.
+    total: int
+
+
+class JobCommands(Message):
+    """Shell commands for a job that failed or was killed, if its client has made them possible."""
+
+    host: str  # The machine to run them on.
+    replay: str | None
+    resume: str | None
+
+
+class ReplayFile(Message):
+    job_id: str
+    path: str  # On the client's machine.
 
 
 class AttemptStatus(Message):
@@ -169,7 +261,7 @@ class TrackerStatus(Message):
 
 
 class PriorityChange(Message):
-    priority: Priority
+    priority: Priority = Field(description="Jobs of a higher one get free slots first.")
 
 
 class DashboardLink(Message):
@@ -199,6 +291,7 @@ MAKE_DASHBOARD_LINK = Rpc("make_dashboard_link", Nothing, DashboardLink)
 SUBMIT_JOB = Rpc("submit_job", JobRequest, JobStatus)
 GET_JOB = Rpc("get_job", JobQuery, JobStatus)
 GET_FINISHED_JOB = Rpc("get_finished_job", JobQuery, FinishedJob)
+NOTE_REPLAY_FILE = Rpc("note_replay_file", ReplayFile, Nothing)
 KILL_JOB = Rpc("kill_job", JobQuery, JobStatus)
 
 

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from howdah_common.errors import HowdahError
+from howdah_common.errors import HowdahError, Unauthorized
 from howdah_common.http.access import RELAY_PREFIX
 from howdah_common.http.daemon import Daemon, DaemonConfig
 from howdah_common.metrics import Metric
@@ -18,13 +18,14 @@ from howdah_jobtracker.core import views
 from howdah_jobtracker.core.model import SLOT_KINDS
 from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, HEARTBEAT
 from howdah_jobtracker.resources import API, JobState
-from howdah_jobtracker.rest.sign_in import SIGN_IN_PATH, Sessions
+from howdah_jobtracker.rest.sign_in import SIGN_IN_PATH, SIGN_OUT_PATH, Sessions
 from howdah_jobtracker.service import JobService
 
 if TYPE_CHECKING:
     from howdah_jobtracker.dashboard.site import Dashboard
     from howdah_jobtracker.relay import Relay
     from howdah_jobtracker.rest.api import Api
+    from howdah_jobtracker.storage.browsing import Storage
 
 _TOTALS = {
     "heartbeats": "Heartbeats received.",
@@ -43,7 +44,7 @@ _TOTALS = {
 
 class JobTracker(Daemon):
     role = "jobtracker"
-    open_paths = Daemon.open_paths | {SIGN_IN_PATH}
+    open_paths = Daemon.open_paths | {SIGN_IN_PATH, SIGN_OUT_PATH}
 
     def __init__(self, config: DaemonConfig) -> None:
         super().__init__(config)
@@ -61,7 +62,8 @@ class JobTracker(Daemon):
         self.serve_rpc(resources.GET_JOB, lambda job: self.service.wait(job.job_id, job.hold_s))
         self.serve_rpc(resources.KILL_JOB, lambda job: self.service.kill(job.job_id))
         self.serve_rpc(resources.GET_FINISHED_JOB, self.service.queries.finished)
-        self._sessions = Sessions(config)
+        self.serve_rpc(resources.NOTE_REPLAY_FILE, self.service.note_replay_file)
+        self._sessions = Sessions(self.service)
         if config.namenode:
             path = RELAY_PREFIX + "{address}/{path:path}"
             self.app.add_route(path, self._serve_relayed, ["POST"])
@@ -72,8 +74,14 @@ class JobTracker(Daemon):
         from howdah_jobtracker.rest.api import Api, add_routes  # FastAPI takes 0.1 s to load.
 
         api = Api(self.app.exception_handlers)
-        add_routes(api, self.service, self._sessions)
+        add_routes(api, self.service, self._sessions, self._storage)
         return api
+
+    @cached_property
+    def _storage(self) -> "Storage":
+        from howdah_jobtracker.storage.browsing import Storage
+
+        return Storage(self.config)
 
     @cached_property
     def _relay(self) -> "Relay":
@@ -89,7 +97,7 @@ class JobTracker(Daemon):
     def _dashboard(self) -> "Dashboard":
         from howdah_jobtracker.dashboard.site import Dashboard  # Most embedded runs never load it.
 
-        return Dashboard(self._api, self.service, self._sessions)
+        return Dashboard(self._api, self.service, self._sessions, self._storage)
 
     async def _serve_page(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_api = scope["path"].startswith(API)
@@ -100,7 +108,9 @@ class JobTracker(Daemon):
 
     def error_reply(self, request: Request, error: HowdahError) -> Response:
         is_for_people = "text/html" in request.headers.get("accept", "")
-        if is_for_people and not request.scope["path"].startswith(API):
+        # A page links to logs and to JSON, which are reached through the sign-in page too.
+        is_link = request.method == "GET" and isinstance(error, Unauthorized)
+        if is_for_people and (is_link or not request.scope["path"].startswith(API)):
             return self._dashboard.error_page(request, error)
         return super().error_reply(request, error)
 
@@ -108,8 +118,8 @@ class JobTracker(Daemon):
         await self.service.run()
 
     async def close(self) -> None:
-        if "_dashboard" in vars(self):
-            self._dashboard.close()
+        if "_storage" in vars(self):
+            await self._storage.close()
         if "_relay" in vars(self):
             await self._relay.close()
         self.service.close()

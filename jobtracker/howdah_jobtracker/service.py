@@ -48,6 +48,7 @@ from howdah_jobtracker.resources import (
     ClusterInfo,
     JobStatus,
     Priority,
+    ReplayFile,
 )
 from howdah_jobtracker.state.database import Store
 from howdah_jobtracker.state.earlier_runs import earlier_runs
@@ -83,6 +84,7 @@ class JobService:
         store = Store(config.folder / DATABASE_NAME, durable=not is_embedded)
         try:
             self._recovered = core.recover(store.load(), wall_ms())
+            self.ended_sessions = store.ended_sessions()
         except BaseException:
             store.close()
             raise
@@ -173,11 +175,21 @@ class JobService:
         self.journal.handle(events.SetPriority(job_id, priority))
         return await self.queries.job(job_id)
 
+    async def note_replay_file(self, file: ReplayFile) -> Nothing:
+        await self.journal.with_store(lambda store: store.note_replay_file(file.job_id, file.path))
+        return Nothing()
+
+    async def end_session(self, session: str, expires_s: int) -> None:
+        self.ended_sessions.add(session)
+        await self.journal.with_store(lambda s: s.end_session(session, expires_s, time.time()))
+
     async def stop_attempt(self, attempt_id: str, as_failed: bool) -> AttemptStatus:
         self.journal.handle(events.StopAttempt(attempt_id, as_failed))
         attempt = await self.queries.attempt(attempt_id)
         if attempt.state is not (AttemptState.FAILED if as_failed else AttemptState.KILLED):
-            raise Conflict(f"{attempt_id} is not running: its state is {attempt.state}.")
+            raise Conflict(
+                f"It is too late: {attempt_id} is not running. Its state is {attempt.state}."
+            )
         return attempt
 
     async def read_log(self, query: LogQuery) -> LogChunk:

@@ -142,3 +142,17 @@ def test_the_relay_calls_only_the_clusters_own_daemons(rig, https):
         assert "no NameNode or DataNode" in https.post(url, headers=rig.access.headers).text
         with pytest.raises(BlockingIOError):
             stranger.accept()
+
+
+def test_a_browser_signs_in_and_out_and_sees_a_preview(rig, https):
+    assert https.get(f"{rig.file.url}/jobs").status_code == 401
+    [redirect] = https.get(rig.jobs.dashboard_link()).history
+    assert "Secure" in redirect.headers["set-cookie"]
+    assert https.get(f"{rig.file.url}/api/v1/files/preview?path=/file", timeout=60).json()[
+        "lines"
+    ] == ["secret"]
+    assert "Sound" in https.get(f"{rig.file.url}/files?path=/file", timeout=60).text
+    assert https.post(f"{rig.file.url}/signout").url.path == "/signin"
+    assert https.get(f"{rig.file.url}/jobs").status_code == 401
+    page = https.post(f"{rig.file.url}/signin", data={"token": rig.file.token, "next": "/jobs"})
+    assert (page.status_code, str(page.url)) == (200, f"{rig.file.url}/jobs")

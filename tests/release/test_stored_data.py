@@ -11,10 +11,12 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
+import httpx
 import pytest
 
 import howdah
 from howdah import Job, Pairs
+from howdah.address import find_cluster
 from howdah.launch.lasting import start_cluster, stop_cluster
 from howdah_engine.protocol import renamed
 from tests import commandline
@@ -99,6 +101,12 @@ def test_all_that_the_release_stored_opens(stored):
 
     counter = ["job", "-counter", ids["/counts"], "User", "lines"]
     assert commandline.howdah(*counter, HOWDAH_CLUSTER=folder).stdout == "2\n"
+    address = find_cluster(folder)
+    query = f"{address.url}/api/v1/jobs?state=SUCCEEDED&search={ids['/counts']}"
+    found = httpx.get(query, headers=address.access.headers, trust_env=False, timeout=60).json()
+    assert [job["output"] for job in found["items"]] == ["/counts"]
+    page = f"{address.url}/jobs/{ids['/counts']}"
+    assert httpx.get(page, headers=address.access.headers, trust_env=False, timeout=60).is_success
     shim = [stored / "hadoop/bin/hadoop", "fs", "-cat", "/words"]
     assert subprocess.check_output(shim, env=commandline.environment()) == FILES["/words"]
     stop_cluster(folder)

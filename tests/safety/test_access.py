@@ -11,7 +11,7 @@ from howdah_common.messages import pack
 from tests.safety.daemons import ACCESS
 
 METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS")
-OPEN = {"/healthz", "/signin"}
+OPEN = {"/healthz", "/signin", "/signout"}
 # Paths that a careless comparison would take for an open one.
 LOOKALIKES = {"/healthz/../metrics", "/signin/../metrics", "//healthz", "/healthz/", "/nowhere"}
 

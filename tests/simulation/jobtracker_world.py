@@ -11,8 +11,8 @@ import random
 from howdah_common.errors import Unavailable
 from howdah_engine.protocol.messages import JobRequest, Kind
 from howdah_jobtracker.core import events
-from howdah_jobtracker.resources import JobState
-from howdah_jobtracker.state import history
+from howdah_jobtracker.resources import JobSearch, JobState
+from howdah_jobtracker.state import catalog, history
 from tests.jobtracker.invariants import story
 from tests.simulation.jobtracker_files import MemoryFiles
 from tests.simulation.jobtracker_master import Crash, Master
@@ -230,6 +230,6 @@ class World:
             assert self._output(request) == self.outputs_at_end[request.package]
         left = [p for p in [*self.files.files, *self.files.folders] if ".howdah" in p]
         assert not left and not self.files.below("/staging")
-        jobs = history.jobs(self.master.store.connection, (), None, 100)
+        jobs = catalog.find(self.master.store.connection, JobSearch()).jobs
         assert len(jobs) == len(self.requests)
         return jobs

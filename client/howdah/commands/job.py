@@ -191,12 +191,14 @@ def show_logs(client: JobClient, job_id: str, attempt_id: str | None = None) -> 
 
 def _copy_log(client: JobClient, attempt_id: str) -> None:
     sys.stdout.flush()
-    offset, last = 0, b"\n"
-    while data := (chunk := client.log(attempt_id, offset)).data:
+    offset, last, has_more = 0, b"\n", True
+    while has_more:
+        chunk = client.log(attempt_id, offset)
+        data, has_more = chunk.data + chunk.live_end, not chunk.is_last
         if sys.stdout.isatty():
             data = printable(data.decode(errors="backslashreplace")).encode()
         sys.stdout.buffer.write(data)
-        offset, last = chunk.next_offset, data[-1:]
+        offset, last = chunk.next_offset, data[-1:] or last
     if last != b"\n":
         sys.stdout.buffer.write(b"\n")
     sys.stdout.buffer.flush()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from howdah.address import Address
 from howdah.session.handle import Watcher
 from howdah.session.report import printable, summary
+from howdah_common.durations import format_duration
 from howdah_jobtracker.resources import JobState, JobStatus
 
 if TYPE_CHECKING:
@@ -19,9 +20,10 @@ def choose_display(allow_bars: bool = True) -> "Lines":
 
 def phases_of(status: JobStatus) -> list[tuple[str, float, int, int]]:
     """Each phase's name, its progress, and how many of how many tasks are done."""
-    phases = [("map", status.map_progress, status.maps_done, status.maps)]
+    done = status.progress_by_phase()
+    phases = [("map", done["map"], status.maps_done, status.maps)]
     if status.reduces:
-        phases.append(("reduce", status.reduce_progress, status.reduces_done, status.reduces))
+        phases.append(("reduce", done["reduce"], status.reduces_done, status.reduces))
     return phases
 
 
@@ -43,7 +45,8 @@ class Lines(Watcher):
             self.warn(f"Dashboard: {address.dashboard_link()}")
 
     def moved(self, status: JobStatus) -> None:
-        line = f"{status.id}  map {status.map_progress:.0%}  reduce {status.reduce_progress:.0%}"
+        done = status.progress_by_phase()
+        line = f"{status.id}  map {done['map']:.0%}  reduce {done.get('reduce', 0):.0%}"
         if line != self._last_lines.get(status.id):
             self._last_lines[status.id] = line
             self.warn(line)
@@ -71,11 +74,15 @@ class Bars(Lines):
         with self._lock:
             progress = self._progress = self._progress or _start_progress()
             rows = self._rows.setdefault(status.id, {})
+            left = f"about {format_duration(ms)} left" if (ms := status.time_left_ms) else ""
             for phase, fraction, done, count in phases_of(status):
                 if phase not in rows:
                     label = printable(f"{status.name:.30} {phase}")
                     rows[phase] = progress.add_task(label, total=1.0, tasks="")
-                progress.update(rows[phase], completed=fraction, tasks=f"{done}/{count}")
+                tasks = f"{done}/{count} tasks"
+                if done < count:  # The estimate is for the first phase that has not ended.
+                    tasks, left = f"{tasks}  {left}", ""
+                progress.update(rows[phase], completed=fraction, tasks=tasks)
             progress.refresh()
 
     def ended(self, status: JobStatus, typed_output: str) -> None:
@@ -104,8 +111,7 @@ def _start_progress() -> "Progress":
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
         bars.TaskProgressColumn(),
-        bars.TextColumn("{task.fields[tasks]} tasks"),
-        bars.TimeRemainingColumn(),
+        bars.TextColumn("{task.fields[tasks]}"),
         console=Console(stderr=True),
         auto_refresh=False,
         transient=True,

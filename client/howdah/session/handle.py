@@ -4,7 +4,7 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import IO
@@ -128,13 +128,16 @@ class JobHandle:
     def kill(self) -> None:
         """Stop the job, unless it has ended. It then leaves no output."""
         if not self._status.state.has_ended:
-            with closing(JobClient(self._address.url, self._address.access)) as impatient:
+            with self._impatient() as impatient:
                 self._status = (self._submitted.kill_inline or impatient.kill)(self.id)
                 while self._status.waiting_for == KEEPING:
                     self._watcher.waiting(KEEPING, self.id)
                     self._status = impatient.status(self.id, self._watcher.poll_s)
         if self._status.state == JobState.KILLED:
             self._settle()
+
+    def _impatient(self) -> closing[JobClient]:
+        return closing(JobClient(self._address.url, self._address.access))
 
     def _poll(self, wait_s: float) -> JobStatus:
         if not self._status.state.has_ended:
@@ -168,5 +171,8 @@ class JobHandle:
             if refusal.startswith(OUT_OF_DATE):
                 raise PathExists(refusal.replace("The output", submitted.typed_output, 1))
             replay_file = save_replay(status, submitted.request, submitted.package)
+            if replay_file:
+                with self._impatient() as jobs, suppress(HowdahError):  # The report matters more.
+                    jobs.note_replay_file(self.id, str(replay_file))
             raise JobFailed.of(status, replay_file, submitted.keeper.report(), submitted.advice)
         return submitted.result_of(Counter(status.counters))

@@ -145,6 +145,7 @@ def _failure_parts(status: JobStatus, replay_file: Path | None, advice: str) -> 
         yield from _attempt_parts(status.failure, status.error or "")
         if status.maps and status.failure.failure.cause in (Cause.EXCEPTION, Cause.JOB):
             yield advice
+    yield "\n".join(f"Slow:    {finding}" for finding in status.findings)
     if replay_file:
         command = f"howdah replay {shlex.quote(str(replay_file))}"
         yield f"To run just this record under pdb:\n    {command}"
@@ -157,7 +158,7 @@ def _attempt_parts(report: FailureReport, said: str) -> Iterator[str]:
     if failure.traceback:
         yield failure.traceback.rstrip()
     rows = [
-        ("Where", culprit.place if culprit else ""),
+        ("Where", (culprit and culprit.place) or report.split),
         ("Record", culprit.record if culprit else ""),
         ("Attempt", f"{report.attempt_id} on {report.node}"),
     ]

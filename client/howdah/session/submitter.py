@@ -10,7 +10,9 @@ import hashlib
 import itertools
 import os
 import secrets
+import shlex
 import shutil
+import socket
 import tempfile
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -29,6 +31,7 @@ from howdah.session.result import Result
 from howdah.session.transfer import copy_in, copy_out
 from howdah.store.names import cluster_names
 from howdah_blockstore.mount import mount
+from howdah_common.conf.masking import masked_words
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import AccessDenied, Conflict, HowdahError, PathNotFound, UsageError
 from howdah_common.fs.filesystem import FileSystem
@@ -38,7 +41,7 @@ from howdah_common.stores.shared_folders import can_hold_output, is_shared
 from howdah_common.users import current_user
 from howdah_engine.formats import InputFormat
 from howdah_engine.plan.listing import list_inputs, match_input, refuse_output_over_inputs
-from howdah_engine.protocol.messages import JobRequest, Overwrite
+from howdah_engine.protocol.messages import JobRequest, Overwrite, Submitter
 from howdah_engine.protocol.resuming import Resume
 from howdah_jobtracker.client import JobClient
 from howdah_jobtracker.commit.submission import check_output
@@ -93,6 +96,7 @@ class Session:
         self._cleanup.callback(self.watcher.close)
         self._is_closed = False
         self._outlives_us = isinstance(backend, LastingCluster)
+        self._submitter = _submitter(command if self._outlives_us else "")
         self.keeper = Keeper(command, self._outlives_us)
         self._cleanup.callback(self.keeper.close)
         if not self._outlives_us:
@@ -189,12 +193,16 @@ class Session:
         self._cleanup.enter_context(package)
         with current_folder_lock:
             submission.write_package(package)
-        paths = self._on_cluster(inputs, submission.readers)
+        paths, copies = self._on_cluster(inputs, submission.readers)
+        target = output.path
+        if self._is_copied(output):
+            copies[target := self.scratch_path("output")] = f"file://{output.path}"
+        scratch = self._scratch_folder if self.has_scratch else ""
         self.keeper.restore(run)
         request = JobRequest(
             request_id=secrets.token_hex(16),
             inputs=paths,
-            output=self.scratch_path("output") if self._is_copied(output) else output.path,
+            output=target,
             package=self._upload(package),
             overwrite=run.is_restored or submission.overwrite,
             name=submission.name,
@@ -208,6 +216,9 @@ class Session:
             origins=self.keeper.origins_of(paths),
             earlier=run.earlier,
             earlier_slot_ms=self.keeper.slot_ms,
+            submitter=self._submitter.model_copy(
+                update={"scratch_folder": scratch, "copies": copies}
+            ),
         )
         try:
             status = self.jobs.submit(request)
@@ -364,7 +375,11 @@ class Session:
             if not may_be_up_to_date:
                 check_output(fs, output.path, overwrite)
 
-    def _on_cluster(self, inputs: list[Location | None], readers: Sequence[Hashable]) -> list[str]:
+    def _on_cluster(
+        self, inputs: list[Location | None], readers: Sequence[Hashable]
+    ) -> tuple[list[str], dict[str, str]]:
+        """Return the inputs' paths there, and the `Submitter.copies` that this has made."""
+        copies = {}
         paths = [place.path if place else "" for place in inputs]
         copied = [place.path if place and self._is_copied(place) else "" for place in inputs]
         for index, listing in enumerate(list_inputs(LocalFileSystem(), copied, readers)):
@@ -373,7 +388,8 @@ class Session:
             if listing.path:
                 paths[index] = copy_in(listing, self.fs, mirror := self.scratch_path("input"))
                 self.keeper.note_copies(self.fs, mirror, listing.files)
-        return paths
+                copies[mirror] = "file://"
+        return paths, copies
 
     def _upload(self, package: IO[bytes]) -> str:
         path = f"{self.address.info.staging_folder}/{secrets.token_hex(16)}.zip"
@@ -381,3 +397,14 @@ class Session:
         with self.fs.create(path) as uploaded:
             shutil.copyfileobj(package, uploaded, 1 << 20)
         return path
+
+
+def _submitter(command: str) -> Submitter:
+    """The folder is taken at once, since a driver may leave it."""
+    with current_folder_lock:
+        return Submitter(
+            pipeline=secrets.token_hex(8),
+            host=socket.gethostname(),
+            folder=os.getcwd() if command else "",
+            resume_words=masked_words(shlex.split(command)[1:]),
+        )

@@ -5,7 +5,8 @@ which keeps that out of every start.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 MASK = "••••••"
 _FLAGS = re.IGNORECASE | re.VERBOSE
@@ -54,3 +55,15 @@ def _shown(name: str, value: str) -> str:
     if is_key or re.search(_SECRET_WORD, name, _FLAGS):
         return MASK
     return re.sub(_SECRET_PART, lambda part: part[part.lastindex or 0] + MASK, value, flags=_FLAGS)
+
+
+def masked_words(words: Sequence[str]) -> list[str]:
+    """A command's words, in which a secret may follow `name=` or an option."""
+    shown = []
+    for before, word in pairwise(["", *words]):
+        if assignment := re.fullmatch(r"((?:--[\w-]+=)?[\w.-]+)=(.*)", word, re.DOTALL):
+            shown.append(f"{assignment[1]}={_shown(*assignment.groups())}")
+        else:
+            is_value = re.fullmatch(r"-[\w.-]+", before) and not word.startswith("--")
+            shown.append(_shown(before if is_value else "", word))
+    return shown

@@ -6,7 +6,10 @@ The `bytes` fields are the engine's own, and no daemon opens them.
 from enum import StrEnum
 from typing import Literal
 
+from pydantic import Field
+
 from howdah_common.conf.properties import Conf
+from howdah_common.fs.filesystem import is_within
 from howdah_common.libraries.pins import Pins
 from howdah_common.messages import Message
 from howdah_engine.protocol.resuming import FinishedJob, Keys, Memo, Origin, Resume, Resuming
@@ -29,6 +32,23 @@ class Kind(StrEnum):
     REDUCE = "reduce"
 
 
+class Submitter(Message):
+    """What only a job's client knows. It is shown to people, and decides nothing."""
+
+    pipeline: str = ""  # The same for all jobs of one driver or connection.
+    host: str = ""
+    folder: str = ""  # The current one.
+    resume_words: list[str] = []  # What follows `howdah` to resume the job, with secrets hidden.
+    scratch_folder: str = ""
+    copies: dict[str, str] = {}  # The user's own path for each scratch folder that holds a copy.
+
+    def own_path(self, path: str) -> str:
+        for copy, own in self.copies.items():
+            if is_within(path, copy):
+                return own + path.removeprefix(copy)
+        return path
+
+
 class JobRequest(Message):
     """A job as submitted. Paths are absolute, on the cluster's file system."""
 
@@ -49,6 +69,7 @@ class JobRequest(Message):
     origins: dict[str, Origin] = {}  # Of the inputs that are scratch files, by path.
     earlier: FinishedJob | None = None  # The job that wrote what now lies at `output`.
     earlier_slot_ms: int = 0  # The slot time of the jobs that its driver has finished.
+    submitter: Submitter = Field(default_factory=Submitter)
 
 
 class Split(Message):

@@ -99,6 +99,8 @@ def count_end(attempt: Attempt) -> None:
 
 
 def _count(attempt: Attempt, state: AttemptState) -> None:
+    if state in (AttemptState.FAILED, AttemptState.KILLED):
+        attempt.task.job.wasted.setdefault(attempt.task, attempt)
     if name := _COUNTERS.get((attempt.task.kind, state)):
         attempt.task.job.counters[name] += 1
 

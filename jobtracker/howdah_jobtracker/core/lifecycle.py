@@ -156,8 +156,13 @@ def fail(cluster: ClusterState, job: Job, error: str, report: FailureReport | No
 
 def fail_with(cluster: ClusterState, attempt: Attempt, failure: Failure, error: str) -> None:
     task = attempt.task
+    if culprit := failure.culprit:
+        place = task.job.request.submitter.own_path(culprit.place)
+        failure = failure.model_copy(
+            update={"culprit": culprit.model_copy(update={"place": place})}
+        )
     report = FailureReport(
-        attempt_id=attempt.id, kind=task.kind, node=attempt.node, failure=failure
+        attempt_id=attempt.id, kind=task.kind, node=attempt.node, split=task.label, failure=failure
     )
     fail(cluster, task.job, error, report)
 
@@ -257,8 +262,7 @@ def finish_step(cluster: ClusterState, job: Job, done: StepDone) -> None:
             job.needs_sweep = True
             job.totals.warn(f"The job's temporary files are not all deleted yet: {done.error}")
         job.ended_at = cluster.now
-        if views.job_state(job) is JobState.SUCCEEDED:
-            job.findings = findings.explain(cluster, job)
+        job.findings = findings.explain(cluster, job)
         del cluster.jobs[job.id]
         status = views.job_status(cluster, job)
         cluster.metrics[f"jobs_{status.state.lower()}"] += 1

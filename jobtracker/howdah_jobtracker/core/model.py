@@ -74,11 +74,16 @@ class Task:
         return self.winner is not None and not self.retry_state.is_stale
 
     @property
+    def label(self) -> str:
+        """A map's input, by the path that its user knows."""
+        return self.job.request.submitter.own_path(self.split.label) if self.split else ""
+
+    @property
     def name(self) -> str:
         """The task's name in messages to users."""
         if self.kind is Kind.PLAN:
             return "the job's plan"
-        return f"{self.kind} {self.index}" + (f" ({self.split.label})" if self.split else "")
+        return f"{self.kind} {self.index}" + (f" ({self.label})" if self.split else "")
 
 
 @dataclass(slots=True, eq=False)
@@ -237,6 +242,9 @@ class Job:
     strikes: dict[str, Strikes] = field(default_factory=dict)  # By node.
     slow_nodes: set[str] = field(default_factory=set)
     outrun: list[Attempt] = field(default_factory=list, repr=False)  # Maps that lost their race.
+
+    # Each task's first attempt that failed, was killed, or lost its output.
+    wasted: dict[Task, Attempt] = field(default_factory=dict, repr=False)
 
     # The shuffle.
     finished_maps: list[Attempt] = field(default_factory=list, repr=False)

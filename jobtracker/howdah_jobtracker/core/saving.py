@@ -71,7 +71,7 @@ def attempt_row(cluster: ClusterState, attempt: Attempt) -> AttemptRow:
         hot_key_records=min(attempt.hot_key_records, MAX_INTEGER),
         peak_memory_bytes=min(attempt.peak_memory_bytes, MAX_INTEGER),
         progress=progress.fraction,
-        texts=pack([task.split.label if task.split else "", progress.phase, progress.status]),
+        texts=pack([task.label, progress.phase, progress.status]),
         outcome=attempt.outcome,
     )
 

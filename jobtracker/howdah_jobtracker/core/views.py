@@ -1,18 +1,23 @@
 """The core's state as the REST API shows it. Nothing here changes it."""
 
+import shlex
+
 from howdah_common.messages import unpack
+from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.messages import LIBRARIES_PHASE, Counters, Kind, Outcome
 from howdah_jobtracker import ids
-from howdah_jobtracker.core import resuming
-from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, ClusterState, Job, Stage, Tracker
-from howdah_jobtracker.core.rows import AttemptRow, storable
+from howdah_jobtracker.core import pace, resuming
+from howdah_jobtracker.core.model import SLOT_KINDS, Attempt, ClusterState, Job, Tracker
+from howdah_jobtracker.core.rows import AttemptRow, JobRecord, storable
 from howdah_jobtracker.core.totals import MAX_COUNTERS
 from howdah_jobtracker.resources import (
     KEEPING,
     AttemptState,
     AttemptStatus,
+    JobCommands,
     JobState,
     JobStatus,
+    Step,
     TaskState,
     TaskStatus,
     TrackerStatus,
@@ -35,6 +40,8 @@ def job_status(cluster: ClusterState, job: Job) -> JobStatus:
     verdict = job.verdict if state.has_ended else None
     has_succeeded = state is JobState.SUCCEEDED
     until = cluster.now if job.ended_at is None else job.ended_at
+    phases = dict.fromkeys(pace.phases(job), 1.0) if has_succeeded else pace.phases(job)
+    waiting_for = None if verdict else _waiting_for(cluster, job)
     status = JobStatus(
         id=job.id,
         name=((job.plan and job.plan.name) or job.request.name)[:NAME_CHARACTERS_SHOWN],
@@ -44,8 +51,10 @@ def job_status(cluster: ClusterState, job: Job) -> JobStatus:
         state=state,
         inputs=job.request.inputs[:INPUTS_SHOWN],
         output=job.request.output,
-        map_progress=1.0 if has_succeeded else _progress(job.maps),
-        reduce_progress=1.0 if has_succeeded else _progress(job.reduces),
+        map_progress=1.0 if has_succeeded else pace.progress(job.maps),
+        reduce_progress=1.0 if has_succeeded else pace.progress(job.reduces),
+        phases=phases,
+        time_left_ms=None if waiting_for else pace.time_left_ms(job, phases, cluster.now),
         maps=len(job.maps.tasks),
         maps_done=len(job.maps.tasks) if has_succeeded else job.maps.done,
         reduces=len(job.reduces.tasks),
@@ -53,7 +62,7 @@ def job_status(cluster: ClusterState, job: Job) -> JobStatus:
         counters=_live_counters(job),
         error=verdict.error if verdict else None,
         failure=verdict.failure if verdict else None,
-        waiting_for=None if verdict else _waiting_for(cluster, job),
+        waiting_for=waiting_for,
         warnings=[*(job.plan.warnings if job.plan else ()), *job.totals.warnings()],
         findings=job.findings,
         replaced=verdict.replaced if verdict else [],
@@ -70,23 +79,9 @@ def job_status(cluster: ClusterState, job: Job) -> JobStatus:
     return status
 
 
-def leaders(stage: Stage) -> list[Attempt]:
-    """The furthest attempt of each running task."""
-    return [
-        attempt
-        for attempt in stage.running.values()
-        if attempt is max(attempt.task.running, key=lambda twin: twin.progress.fraction)
-    ]
-
-
-def _progress(stage: Stage) -> float:
-    running = sum(attempt.progress.fraction for attempt in leaders(stage))
-    return (stage.done + running) / max(len(stage.tasks), 1)
-
-
 def _live_counters(job: Job) -> Counters:
     counters = dict(job.totals.counters)
-    for attempt in leaders(job.maps) + leaders(job.reduces):
+    for attempt in pace.leaders(job.maps) + pace.leaders(job.reduces):
         if not attempt.task.winner:
             for name, value in attempt.progress.counters.items():
                 if name in counters or len(counters) < MAX_COUNTERS:
@@ -126,6 +121,28 @@ def _lack_of_trackers(cluster: ClusterState, job: Job, kind: Kind) -> str | None
     if not any(tracker.slots[kind] for tracker in able):
         return f"No TaskTracker has a {kind} slot. The job goes on when one joins."
     return None
+
+
+def step(job: JobStatus, number: int, reads: list[int]) -> Step:
+    reused = (job.counters.get(name, 0) for name in (Counter.REUSED_MAPS, Counter.REUSED_REDUCES))
+    return Step(
+        **job.model_dump(include={"id", "name", "state", "elapsed_ms"}),
+        number=number,
+        tasks=job.maps + job.reduces,
+        reused_tasks=sum(reused),
+        is_up_to_date=bool(job.reuse and job.reuse.is_up_to_date),
+        reads=reads,
+    )
+
+
+def commands(record: JobRecord, replay_file: str | None) -> JobCommands:
+    """Each word is quoted here, so that nothing that a client has sent can be another command."""
+    submitter, resume = record.request.submitter, None
+    if record.verdict and record.verdict.state is not JobState.SUCCEEDED and submitter.resume_words:
+        words = ["howdah", *submitter.resume_words]
+        resume = f"cd {shlex.quote(submitter.folder)} && {shlex.join(words)}"
+    replay = replay_file and shlex.join(["howdah", "replay", replay_file])
+    return JobCommands(host=submitter.host, replay=replay, resume=resume)
 
 
 def attempt_status(row: AttemptRow, running: Attempt | None = None) -> AttemptStatus:

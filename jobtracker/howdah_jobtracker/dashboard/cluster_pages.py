@@ -11,12 +11,13 @@ from starlette.responses import Response
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.core.model import ClusterState
 from howdah_jobtracker.dashboard import charts
-from howdah_jobtracker.dashboard.rendering import Address, Cursor, Renderer, natural_order
-from howdah_jobtracker.dashboard.storage_pages import StoragePages
-from howdah_jobtracker.resources import JobState
+from howdah_jobtracker.dashboard.rendering import Renderer, address, natural_order
+from howdah_jobtracker.resources import JobSearch, JobState
 from howdah_jobtracker.schedulers import FairScheduler, read_pools
 from howdah_jobtracker.service import JobService
 from howdah_jobtracker.state.slot_use import SAMPLE_S, SlotUse
+from howdah_jobtracker.storage import health
+from howdah_jobtracker.storage.browsing import Storage
 
 ACTIVE_SHOWN = 30
 RECENT_SHOWN = 8
@@ -24,11 +25,6 @@ JOBS_PER_PAGE = 50
 NODES_SHOWN = 200
 CHART_POINTS = 120
 CHART_SPANS_S = (60, 120, 240, 600, 1200, 1800)
-
-
-class JobsAddress(Address):
-    state: JobState | None = None
-    cursor: Cursor = None
 
 
 @dataclass
@@ -49,7 +45,7 @@ class SlotChart(NamedTuple):
 
 
 class ClusterPages:
-    def __init__(self, service: JobService, storage: StoragePages, renderer: Renderer) -> None:
+    def __init__(self, service: JobService, storage: Storage, renderer: Renderer) -> None:
         self._cluster = service.cluster
         self._queries = service.queries
         self._slot_use = service.slot_use
@@ -57,10 +53,11 @@ class ClusterPages:
         self._renderer = renderer
 
     async def overview(self, request: Request) -> Response:
-        store, store_problem = await self._storage.health()
-        active = await self._queries.jobs((JobState.PREP, JobState.RUNNING), None, ACTIVE_SHOWN)
+        store, notices = await health.of_store(self._storage)
         ended = [state for state in JobState if state.has_ended]
-        recent = await self._queries.jobs(ended, None, RECENT_SHOWN)
+        going = [state for state in JobState if not state.has_ended]
+        active = await self._queries.jobs(JobSearch(state=going, limit=ACTIVE_SHOWN))
+        recent = await self._queries.jobs(JobSearch(state=ended, limit=RECENT_SHOWN))
         trackers = self._queries.trackers()
         trackers.sort(key=lambda tracker: (tracker.state == "live", natural_order(tracker.node)))
         jobs = self._cluster.jobs.values()
@@ -78,14 +75,13 @@ class ClusterPages:
             trackers=trackers,
             nodes_shown=NODES_SHOWN,
             store=store,
-            store_problem=store_problem,
+            notices=[*notices, *health.of_trackers(trackers)],
+            datanodes={node.name: node for node in store.nodes} if store else {},
         )
 
     async def jobs(self, request: Request) -> Response:
-        asked = JobsAddress.of(request)
-        states = [asked.state] if asked.state else []
-        page = await self._queries.jobs(states, asked.cursor, JOBS_PER_PAGE)
-        return await self._renderer.page("jobs", page=page, asked=asked)
+        asked = address(request, JobSearch, limit=JOBS_PER_PAGE)
+        return await self._renderer.page("jobs", page=await self._queries.jobs(asked), asked=asked)
 
 
 def _pools(cluster: ClusterState) -> dict[str, Pool]:

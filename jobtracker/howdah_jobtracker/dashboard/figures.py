@@ -1,4 +1,4 @@
-"""The figures on a job's page: progress by phase, quartiles, and counters over time."""
+"""The figures on a job's page: its progress, quartiles, and counters over time."""
 
 from collections.abc import Sequence
 from statistics import quantiles
@@ -6,37 +6,19 @@ from statistics import quantiles
 from howdah_engine.protocol import counters
 from howdah_engine.protocol.counters import Counter, Line
 from howdah_engine.protocol.messages import Kind
-from howdah_jobtracker.core.model import Job
-from howdah_jobtracker.core.views import leaders
 from howdah_jobtracker.dashboard import charts
 from howdah_jobtracker.dashboard.runs import Run
-from howdah_jobtracker.resources import JobState, JobStatus
+from howdah_jobtracker.resources import JobStatus, Pipeline, Step
 
-REDUCE_PHASES = ("shuffle", "sort", "reduce")  # Each is a third of a reduce's progress.
 COUNTERS_SHOWN = 200
 COUNTERS_CHARTED = 50
 CHART_STEPS = 40
 
 
 def overall_progress(job: JobStatus) -> float:
-    return (2 * job.map_progress + job.reduce_progress) / 3 if job.reduces else job.map_progress
-
-
-def time_left_ms(job: JobStatus) -> float | None:
-    """Estimate by the job's pace so far, once there is enough to go by."""
-    done = overall_progress(job)
-    if job.state is not JobState.RUNNING or job.waiting_for or not 0.02 < done < 1:
-        return None
-    return max(round(job.elapsed_ms * (1 - done) / done, -3), 1000)
-
-
-def phases(job: JobStatus, live: Job | None) -> dict[str, float]:
-    fractions = [attempt.progress.fraction for attempt in leaders(live.reduces)] if live else []
-    progress = {"map": min(job.map_progress, 1 if job.maps_done == job.maps else 0.99)}
-    for place, phase in enumerate(REDUCE_PHASES if job.reduces else ()):
-        running = sum(min(max(3 * fraction - place, 0), 1) for fraction in fractions)
-        progress[phase] = min(round((job.reduces_done + running) / job.reduces, 4), 1)
-    return progress
+    """The mean of the phases in which the job's own code runs."""
+    phases = job.progress_by_phase()
+    return (phases["map"] + phases.get("reduce", phases["map"])) / 2
 
 
 def quartiles(values: Sequence[int]) -> list[float]:
@@ -81,3 +63,13 @@ def counter_groups(
             drawn = chart(name) if name in charted else ""
             lines.setdefault(group.display_name, []).append((line, drawn))
     return lines
+
+
+def stages(pipeline: Pipeline) -> list[list[Step]]:
+    """Each step stands in the stage after the last one that it reads from."""
+    depths: dict[int, int] = {}
+    found: dict[int, list[Step]] = {}
+    for step in pipeline.steps:
+        depths[step.number] = 1 + max((depths.get(read, 0) for read in step.reads), default=0)
+        found.setdefault(depths[step.number], []).append(step)
+    return list(found.values())

@@ -2,39 +2,42 @@
 
 import asyncio
 import heapq
-from typing import Any
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
 from howdah_common.errors import HowdahError
-from howdah_common.fs.filesystem import is_within
+from howdah_common.messages import Message
 from howdah_engine.protocol.counters import by_group
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker import ids
 from howdah_jobtracker.dashboard import figures, timeline
-from howdah_jobtracker.dashboard.rendering import Address, Cursor, Renderer
+from howdah_jobtracker.dashboard.rendering import Cursor, Renderer, address
 from howdah_jobtracker.dashboard.runs import Run, read_runs
 from howdah_jobtracker.protocol import LogQuery
-from howdah_jobtracker.resources import AttemptState, JobStatus
+from howdah_jobtracker.resources import AttemptState
 from howdah_jobtracker.service import JobService
+from howdah_jobtracker.state import history
+from howdah_jobtracker.storage.browsing import Storage
+from howdah_jobtracker.storage.job_data import job_data
 
 RUNNING_SHOWN = 400
 ATTEMPTS_PER_PAGE = 100
-NEIGHBOURS = 20  # How many jobs to either side are searched for ones that share data with this.
+INPUTS_SHOWN = 10
 LOG_TAIL_BYTES = 64 << 10
 LOG_WAIT_S = 3.0
 
 
-class AttemptsAddress(Address):
+class AttemptsAddress(Message):
     kind: Kind | None = None
     state: AttemptState | None = None
     cursor: Cursor = None
 
 
 class JobPages:
-    def __init__(self, service: JobService, renderer: Renderer) -> None:
+    def __init__(self, service: JobService, storage: Storage, renderer: Renderer) -> None:
+        self._storage = storage
         self._service = service
         self._queries = service.queries
         self._renderer = renderer
@@ -43,7 +46,6 @@ class JobPages:
         job = await self._queries.job(request.path_params["job_id"])
         cluster = self._service.cluster
         live = cluster.jobs.get(job.id)
-        phases = figures.phases(job, live)
         busy = {kind: len(stage.running) for kind, stage in live.stages.items()} if live else {}
         oldest = heapq.nsmallest(
             RUNNING_SHOWN, live.running() if live else (), key=lambda attempt: attempt.serial
@@ -52,40 +54,32 @@ class JobPages:
         runs = await self._queries.read(read_runs, job)
         ended = {run.row.id for run in runs.latest}
         running = [run for run in running if run.row.id not in ended]
-        conf, neighbours = await self._queries.conf(job.id), await self._neighbours(job)
+        conf, commands = await self._queries.conf(job.id), await self._queries.commands(job.id)
+        pipeline = await self._queries.pipeline(job.id)
+        previous, following = await self._queries.read(history.neighbours, job.id)
+        data = await job_data(self._queries, self._storage, job, INPUTS_SHOWN)
 
         def render() -> Response:
             return self._renderer.render(
                 "job",
                 job=job,
-                phases=phases,
                 conf=conf,
                 timeline=timeline.lay_out(job, runs, running),
                 busy=busy,
                 winners=runs.winners,
                 counter_groups=figures.counter_groups(job, runs.winners, running),
-                **neighbours,
+                commands=commands,
+                pipeline=pipeline,
+                data=data,
+                previous=previous,
+                following=following,
             )
 
         return await run_in_threadpool(render)
 
-    async def _neighbours(self, job: JobStatus) -> dict[str, Any]:
-        number = ids.number_of(job.id) or 0
-        near = await self._queries.jobs((), number + NEIGHBOURS + 1, 2 * NEIGHBOURS + 1)
-        before = [other for other in near.items if (ids.number_of(other.id) or 0) < number]
-        after = [other for other in near.items[::-1] if (ids.number_of(other.id) or 0) > number]
-        sources = {other.output: other for other in before[::-1] if _feeds(other, job)}
-        rewritten = next((n for n, it in enumerate(after) if it.output == job.output), None)
-        return {
-            "previous": next(iter(before), None),
-            "following": next(iter(after), None),
-            "sources": list(sources.values()),
-            "readers": [other for other in after[:rewritten] if _feeds(job, other)],
-        }
-
     async def attempts(self, request: Request) -> Response:
         job = await self._queries.job(request.path_params["job_id"])
-        asked = AttemptsAddress.of(request)
+        asked = address(request, AttemptsAddress)
         page = await self._queries.attempts(
             job.id, asked.kind, asked.state, asked.cursor, ATTEMPTS_PER_PAGE
         )
@@ -93,13 +87,17 @@ class JobPages:
 
     async def attempt(self, request: Request) -> Response:
         attempt = await self._queries.attempt(request.path_params["attempt_id"])
-        log, no_log, is_log_cut = "", "", False
+        log, no_log, is_log_cut, left_out_bytes = "", "", False, 0
         try:
             async with asyncio.timeout(LOG_WAIT_S):
                 tail = LogQuery(attempt_id=attempt.id, offset=-LOG_TAIL_BYTES)
                 chunk = await self._service.read_log(tail)
-            log = chunk.data.decode(errors="replace")
-            is_log_cut = chunk.next_offset > len(chunk.data)
+            end, left_out_bytes = (
+                (chunk.data + chunk.live_end)[-LOG_TAIL_BYTES:],
+                chunk.left_out_bytes,
+            )
+            log = end.decode(errors="replace")
+            is_log_cut = chunk.next_offset + len(chunk.live_end) > len(end)
         except HowdahError as error:
             no_log = str(error)
         except TimeoutError:
@@ -112,8 +110,5 @@ class JobPages:
             log=log,
             no_log=no_log,
             is_log_cut=is_log_cut,
+            left_out_bytes=left_out_bytes,
         )
-
-
-def _feeds(writer: JobStatus, reader: JobStatus) -> bool:
-    return any(is_within(path, writer.output) for path in reader.inputs)

@@ -8,39 +8,49 @@ import base64
 import hashlib
 import re
 import time
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, TypeVar, get_origin
 from urllib.parse import parse_qsl, urlencode
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from pydantic import Field
+from pydantic import Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 
 from howdah_common import VERSION
+from howdah_common.conf.masking import MASK
 from howdah_common.durations import format_duration
 from howdah_common.errors import UsageError
 from howdah_common.messages import Message
 from howdah_common.sizes import format_size
 from howdah_jobtracker.core.rows import MAX_INTEGER
 from howdah_jobtracker.dashboard import figures
+from howdah_jobtracker.resources import Priority
+from howdah_jobtracker.state.catalog import epoch_ms
 
 FOLDER = Path(__file__).parent
 
 Cursor = Annotated[int | None, Field(ge=0, le=MAX_INTEGER)]
+MessageT = TypeVar("MessageT", bound=Message)
 
 
-class Address(Message):
-    """What a page's address may ask for."""
-
-    @classmethod
-    def of(cls, request: Request) -> Self:
-        try:
-            pairs = parse_qsl(request.scope["query_string"].decode(), errors="surrogatepass")
-        except UnicodeDecodeError:
-            raise UsageError("The address is not valid UTF-8.") from None
-        return cls.check(dict(pairs))
+def address(request: Request, model: type[MessageT], **fixed: Any) -> MessageT:
+    """What a page's address asks for. Names that the page does not know are ignored."""
+    try:
+        pairs = parse_qsl(request.scope["query_string"].decode(), errors="surrogatepass")
+    except UnicodeDecodeError:
+        raise UsageError("The address is not valid UTF-8.") from None
+    fields: dict[str, Any] = dict(pairs)
+    for name in fields.keys() & model.model_fields.keys():
+        if get_origin(model.model_fields[name].annotation) is list:
+            fields[name] = [value for each, value in pairs if each == name]
+    try:
+        return model.model_validate(fields | fixed)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise UsageError(f"The address has a bad `{first['loc'][0]}`. {first['msg']}.") from None
 
 
 class Renderer:
@@ -62,6 +72,8 @@ class Renderer:
             "has_store": has_store,
             "stylesheet": stylesheet,
             "link": link,
+            "mask": MASK,
+            "priorities": list(Priority),
         }
         digest = base64.b64encode(hashlib.sha256(stylesheet.encode()).digest()).decode()
         self._headers = {
@@ -87,7 +99,7 @@ class Renderer:
 
 def link(page: str, **query: Any) -> str:
     given = {name: value for name, value in query.items() if value}
-    return f"{page}?{urlencode(given, safe='/', errors='surrogatepass')}" if given else page
+    return f"{page}?{urlencode(given, True, safe='/', errors='surrogatepass')}" if given else page
 
 
 def natural_order(name: str) -> str:
@@ -121,6 +133,13 @@ def _moment(time_ms: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(min(time_ms // 1000, latest_s)))
 
 
+def _utc_minute(moment: datetime | None) -> str:
+    """As a form's field for a date and time takes it."""
+    if not moment:
+        return ""
+    return _moment(max(epoch_ms(moment), 0))[:16].replace(" ", "T")
+
+
 _FILTERS: dict[str, Any] = {
     "ago": _ago,
     "clip": _clip,
@@ -132,5 +151,6 @@ _FILTERS: dict[str, Any] = {
     "plural": _plural,
     "quartiles": figures.quartiles,
     "size": format_size,
-    "time_left_ms": figures.time_left_ms,
+    "stages": figures.stages,
+    "utc_minute": _utc_minute,
 }

@@ -1,13 +1,14 @@
 """The routes of the REST API. Each decodes a request, calls the service, and encodes the answer."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Annotated, Any
 
 from fastapi import APIRouter, FastAPI, Header, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 from pydantic.json_schema import models_json_schema
+from starlette.responses import StreamingResponse
 
 from howdah_common import VERSION
 from howdah_common.errors import NotFound, UsageError
@@ -17,6 +18,7 @@ from howdah_engine.protocol.counters import by_group
 from howdah_engine.protocol.messages import JobRequest, Kind
 from howdah_jobtracker import resources
 from howdah_jobtracker.core.rows import MAX_INTEGER
+from howdah_jobtracker.core.views import INPUTS_SHOWN
 from howdah_jobtracker.protocol import LogChunk, LogQuery
 from howdah_jobtracker.resources import (
     API,
@@ -25,7 +27,6 @@ from howdah_jobtracker.resources import (
     AttemptStatus,
     CounterValue,
     DashboardLink,
-    JobState,
     JobStatus,
     Page,
     PriorityChange,
@@ -33,8 +34,11 @@ from howdah_jobtracker.resources import (
 )
 from howdah_jobtracker.rest.descriptions import MULTIPART, JobDescription, JobForm
 from howdah_jobtracker.rest.sign_in import Sessions
+from howdah_jobtracker.rest.storage_routes import storage_routes
 from howdah_jobtracker.rest.uploads import Uploads
 from howdah_jobtracker.service import JobService
+from howdah_jobtracker.storage.browsing import Storage
+from howdah_jobtracker.storage.job_data import job_data
 
 MAX_BODY_BYTES = 16 << 20
 JSON = "application/json"
@@ -47,7 +51,16 @@ _JOBS: dict[str, type[BaseModel]] = {MULTIPART: JobForm, JSON: JobDescription, M
 _AS_TEXT = {"content": {"text/plain": {"schema": {"type": "string"}}}}
 
 Cursor = Annotated[int | None, Query(ge=0, le=MAX_INTEGER, description="The last page's `next`.")]
-Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS)]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS, description="The most on one page.")]
+OfKind = Annotated[Kind | None, Query(description="Only those of this kind.")]
+InState = Annotated[AttemptState | None, Query(description="Only those in this state.")]
+_WAIT = "For how many seconds, up to 3,600, to hold the reply until the job ends."
+_OFFSET = "In bytes. A negative one counts from the end."
+_KEY = "Any text of your choice, which makes the request safe to repeat."
+
+
+class JobFilters(resources.JobSearch):
+    model_config = ConfigDict(defer_build=False)  # FastAPI warns of parameters that are built late.
 
 
 class Problem(BaseModel):
@@ -121,7 +134,7 @@ async def read_fields(request: Request) -> Any:
         ) from None
 
 
-def add_routes(api: Api, service: JobService, sessions: Sessions) -> None:
+def add_routes(api: Api, service: JobService, sessions: Sessions, storage: Storage) -> None:
     queries, routes = service.queries, APIRouter(prefix=API)
 
     @routes.get("/openapi.json", include_in_schema=False)
@@ -146,7 +159,7 @@ def add_routes(api: Api, service: JobService, sessions: Sessions) -> None:
     @routes.post("/jobs", response_model=JobStatus, status_code=201, openapi_extra=_takes(_JOBS))
     async def submit_job(
         request: Request,
-        idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+        idempotency_key: Annotated[str | None, Header(max_length=255, description=_KEY)] = None,
     ) -> Response:
         """Submit a job. A repeat with the same `Idempotency-Key` returns the same job."""
         is_form = request.headers.get("content-type", "").startswith("multipart/")
@@ -160,21 +173,16 @@ def add_routes(api: Api, service: JobService, sessions: Sessions) -> None:
         response.headers["Location"] = f"{API}/jobs/{job.id}"
         return response
 
-    @routes.get("/jobs", response_model=Page[JobStatus])
-    async def list_jobs(
-        request: Request,
-        state: Annotated[list[JobState], Query(default_factory=list)],
-        cursor: Cursor = None,
-        limit: Limit = 100,
-    ) -> Response:
-        """Jobs, newest first."""
-        return reply(request, await queries.jobs(state, cursor, limit))
+    @routes.get("/jobs", response_model=resources.CountedPage[JobStatus])
+    async def list_jobs(request: Request, asked: Annotated[JobFilters, Query()]) -> Response:
+        """The jobs that match all that is given, newest first."""
+        return reply(request, await queries.jobs(asked))
 
     @routes.get("/jobs/{job_id}", response_model=JobStatus)
     async def get_job(
-        request: Request, job_id: str, wait: Annotated[float, Query(ge=0)] = 0
+        request: Request, job_id: str, wait: Annotated[float, Query(ge=0, description=_WAIT)] = 0
     ) -> Response:
-        """A job's status. `wait` holds the reply for that many seconds, or until the job ends."""
+        """A job's state, progress, counters, error and findings."""
         return reply(request, await service.wait(job_id, wait))
 
     @routes.get("/jobs/{job_id}/conf", response_model=resources.JobConf)
@@ -201,6 +209,22 @@ def add_routes(api: Api, service: JobService, sessions: Sessions) -> None:
             raise NotFound(f"{job_id} has no failure report. {why}")
         return reply(request, job.failure)
 
+    @routes.get("/jobs/{job_id}/data", response_model=resources.JobData)
+    async def get_job_data(request: Request, job_id: str) -> Response:
+        """A job's inputs and output, with the jobs that wrote, read or replaced them."""
+        job = await queries.job(job_id)
+        return reply(request, await job_data(queries, storage, job, INPUTS_SHOWN))
+
+    @routes.get("/jobs/{job_id}/pipeline", response_model=resources.Pipeline)
+    async def get_job_pipeline(request: Request, job_id: str) -> Response:
+        """The jobs of the same driver or connection, with what each read and reused."""
+        return reply(request, await queries.pipeline(job_id))
+
+    @routes.get("/jobs/{job_id}/commands", response_model=resources.JobCommands)
+    async def get_job_commands(request: Request, job_id: str) -> Response:
+        """The commands that replay a failed job's record, and that resume the job."""
+        return reply(request, await queries.commands(job_id))
+
     @routes.post("/jobs/{job_id}/kill", response_model=JobStatus)
     async def kill_job(request: Request, job_id: str) -> Response:
         """Kill a job, and wait for it to end. One that is already publishing still succeeds."""
@@ -220,7 +244,7 @@ def add_routes(api: Api, service: JobService, sessions: Sessions) -> None:
     async def list_tasks(
         request: Request,
         job_id: str,
-        kind: Kind | None = None,
+        kind: OfKind = None,
         cursor: Cursor = None,
         limit: Limit = 100,
     ) -> Response:
@@ -231,8 +255,8 @@ def add_routes(api: Api, service: JobService, sessions: Sessions) -> None:
     async def list_attempts(
         request: Request,
         job_id: str,
-        kind: Kind | None = None,
-        state: AttemptState | None = None,
+        kind: OfKind = None,
+        state: InState = None,
         cursor: Cursor = None,
         limit: Limit = MAX_PAGE_ITEMS,
     ) -> Response:
@@ -258,13 +282,27 @@ def add_routes(api: Api, service: JobService, sessions: Sessions) -> None:
     async def get_attempt_log(
         request: Request,
         attempt_id: str,
-        offset: Annotated[int, Query(ge=-MAX_INTEGER, le=MAX_INTEGER)] = 0,
+        offset: Annotated[int, Query(ge=-MAX_INTEGER, le=MAX_INTEGER, description=_OFFSET)] = 0,
+        whole: Annotated[bool, Query(description="All from there on, with a live end.")] = False,
     ) -> Response:
-        """Up to a MiB of a log, as text. A negative `offset` counts from the end."""
+        """Up to a MiB of a log, as text. The header `Next-Offset` says where to read on."""
         chunk = await service.read_log(LogQuery(attempt_id=attempt_id, offset=offset))
+        if whole:
+            rest = _rest_of_log(service, attempt_id, chunk)
+            return StreamingResponse(rest, headers=INERT_HEADERS, media_type="text/plain")
         if request.headers.get("accept") in (MSGPACK, JSON):
             return reply(request, chunk)
         headers = {"Next-Offset": str(chunk.next_offset), **INERT_HEADERS}
         return Response(chunk.data, headers=headers, media_type="text/plain")
 
     api.include_router(routes)
+    api.include_router(storage_routes(queries, storage))
+
+
+async def _rest_of_log(
+    service: JobService, attempt_id: str, chunk: LogChunk
+) -> AsyncIterator[bytes]:
+    yield chunk.data + chunk.live_end
+    while not chunk.is_last:
+        chunk = await service.read_log(LogQuery(attempt_id=attempt_id, offset=chunk.next_offset))
+        yield chunk.data + chunk.live_end

@@ -20,41 +20,42 @@ from howdah_engine.protocol.resuming import Resume
 MULTIPART = "multipart/form-data"
 MAX_UPLOAD_BYTES = 256 << 20
 
-Properties = Annotated[
-    dict[str, str | bool | int | float],
-    Field(description="In a form: name=value, repeated, or one JSON object."),
-]
+Properties = dict[str, str | bool | int | float]
+_IN_A_FORM = "In a form: name=value, repeated, or one JSON object."
 Binary = Annotated[str, Field(json_schema_extra={"format": "binary"})]
 
 
 class Description(Message):
     model_config = ConfigDict(extra="forbid")  # A misspelt field must not pass for an absent one.
 
-    input: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = []
-    output: str = Field(min_length=1)
+    input: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)] = (
+        Field([], description="A file, a folder or a glob. Repeat it for several.")
+    )
+    output: str = Field(min_length=1, description="The folder to write, which must not exist.")
     overwrite: Overwrite = Field(
         False,
-        description="With `partitions`, only the partitions that the job writes are replaced.",
+        description="Whether to replace an earlier job's output. With `partitions`, only the "
+        "partitions that the job writes are replaced.",
     )
     resume: Resume = Field(
         False,
         description="Reuse kept work that is still valid, and keep this job's. With "
         "`keep-finished`, tasks that finished under earlier code are reused too.",
     )
-    name: str = ""
+    name: str = Field("", description="What the lists call the job.")
     user: str = Field("", description="By default the user who runs the JobTracker.")
-    reducers: int | None = Field(None, ge=0)
-    params: Properties = {}
-    conf: Properties = {}
+    reducers: int | None = Field(None, ge=0, description="How many reduce tasks.")
+    params: Properties = Field({}, description=f"For `task.params`. {_IN_A_FORM}")
+    conf: Properties = Field({}, description=f"The job's properties. {_IN_A_FORM}")
     requirements: str = Field("", description="The side file that lists the job's libraries.")
 
-    mapper: str | None = Field(None, description="A Streaming command.")
-    combiner: str | None = None
-    reducer: str | None = None
-    input_format: str | None = None
-    output_format: str | None = None
-    partitioner: str | None = None
-    environment: Properties = {}
+    mapper: str | None = Field(None, description="A Streaming job's command that maps.")
+    combiner: str | None = Field(None, description="Its command that combines.")
+    reducer: str | None = Field(None, description="Its command that reduces.")
+    input_format: str | None = Field(None, description="As Streaming's `-inputformat`.")
+    output_format: str | None = Field(None, description="As Streaming's `-outputformat`.")
+    partitioner: str | None = Field(None, description="As Streaming's `-partitioner`.")
+    environment: Properties = Field({}, description=f"The commands' variables. {_IN_A_FORM}")
 
     def streaming(self) -> dict[str, Any]:
         """The fields of a `StreamingSpec` that the request gives."""
@@ -72,7 +73,9 @@ class JobDescription(Description):
 class JobForm(Description):
     """A Python job, in `package`, or a Streaming job."""
 
-    package: Binary | None = Field(None, description="A .py file, or a .zip with a __main__.py.")
+    package: Binary | None = Field(
+        None, description="A .py file that defines `job`, or a .zip with a __main__.py."
+    )
     file: list[Binary] = Field([], description="Side files, for the tasks' working folder.")
     archive: list[Binary] = Field([], description="Zip or tar files, to be unpacked there.")
 

@@ -13,6 +13,7 @@ from howdah_common.database import open_database, transaction
 from howdah_common.errors import StorageError, UsageError
 from howdah_common.messages import pack
 from howdah_engine.protocol.messages import Kind, Plan
+from howdah_jobtracker import ids
 from howdah_jobtracker.core.rows import (
     AttemptRow,
     Changes,
@@ -24,6 +25,7 @@ from howdah_jobtracker.core.rows import (
     TaskRow,
     TrackerRecord,
 )
+from howdah_jobtracker.state import catalog
 
 MIGRATIONS = [
     """
@@ -72,7 +74,31 @@ MIGRATIONS = [
         split_bytes, unsplittable, hot_key_records
     );
     CREATE TABLE trackers (node TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID
+    """,
     """
+    -- Searches read these two, and never the wide rows. `catalog.py` fills them from `jobs`.
+    CREATE TABLE catalog (
+        job INTEGER PRIMARY KEY,
+        id TEXT NOT NULL,
+        state TEXT NOT NULL,
+        submitted_ms INTEGER NOT NULL,
+        name TEXT NOT NULL,  -- This and the user are case-folded.
+        user TEXT NOT NULL,
+        pipeline TEXT,
+        output TEXT NOT NULL,
+        wrote_ms INTEGER,  -- When its output appeared, if it did.
+        is_whole INTEGER NOT NULL,  -- Its output takes the place of all that was there.
+        version TEXT,  -- Of the folder that it published.
+        replay_file TEXT
+    );
+    CREATE INDEX catalog_by_pipeline ON catalog (pipeline);
+    CREATE INDEX catalog_by_output ON catalog (output, job, wrote_ms, is_whole);
+    CREATE TABLE inputs (
+        job INTEGER, pattern TEXT, root TEXT NOT NULL, PRIMARY KEY (job, pattern)
+    ) WITHOUT ROWID;
+    CREATE INDEX inputs_by_root ON inputs (root);
+    CREATE TABLE ended_sessions (id TEXT PRIMARY KEY, expires_s INTEGER NOT NULL) WITHOUT ROWID
+    """,
 ]
 # Deleting more at once would hold up the commits that heartbeats wait for.
 ROWS_PER_PRUNING = 5000
@@ -118,6 +144,7 @@ class Store:
             "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
             (*keys, status.state, ended_ms, row.needs_sweep, status.pack(), record.pack()),
         )
+        catalog.enter(self.connection, record, status)
         if status.state.has_ended:
             self.connection.execute("DELETE FROM plans WHERE job = ?", (record.number,))
             self.connection.execute("DELETE FROM tasks WHERE job = ?", (record.number,))
@@ -126,6 +153,7 @@ class Store:
         execute = self.connection.execute
         try:
             with transaction(self.connection, self.path):
+                catalog.enter_missing(self.connection)
                 last = execute("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'").fetchone()
                 trackers = execute("SELECT record FROM trackers").fetchall()
                 jobs = execute("SELECT record FROM jobs WHERE ended_ms IS NULL ORDER BY number")
@@ -178,4 +206,21 @@ class Store:
                 if not rows_left:
                     break
                 execute("DELETE FROM jobs WHERE number = ?", (number,))
+                catalog.remove(self.connection, number)
         return bool(expired)
+
+    def note_replay_file(self, job_id: str, path: str) -> None:
+        with transaction(self.connection, self.path):
+            self.connection.execute(
+                "UPDATE catalog SET replay_file = ? WHERE job = ? AND id = ?",
+                (catalog.as_text(path), ids.number_of(job_id), catalog.as_text(job_id)),
+            )
+
+    def ended_sessions(self) -> set[str]:
+        return {each for [each] in self.connection.execute("SELECT id FROM ended_sessions")}
+
+    def end_session(self, session: str, expires_s: int, now_s: float) -> None:
+        execute = self.connection.execute
+        with transaction(self.connection, self.path):
+            execute("DELETE FROM ended_sessions WHERE expires_s < ?", [now_s])
+            execute("REPLACE INTO ended_sessions VALUES (?, ?)", (session, expires_s))

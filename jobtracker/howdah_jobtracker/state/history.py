@@ -1,13 +1,12 @@
 """Reads of the stored jobs and attempts. Each blocks, and none grows with the history's size."""
 
 import sqlite3
-from collections.abc import Collection
 
 from howdah_common.messages import pack
 from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker import ids
-from howdah_jobtracker.core.rows import MAX_INTEGER, AttemptRow, JobRecord
-from howdah_jobtracker.resources import AttemptState, JobState, JobStatus
+from howdah_jobtracker.core.rows import AttemptRow, JobRecord
+from howdah_jobtracker.resources import AttemptState, JobStatus
 from howdah_jobtracker.state.database import read_attempt_row
 
 
@@ -36,18 +35,19 @@ def job_for_request(database: sqlite3.Connection, request_id: str) -> str | None
     return row[0] if row else None
 
 
-def jobs(
-    database: sqlite3.Connection, states: Collection[JobState], before: int | None, limit: int
-) -> list[JobStatus]:
-    """List jobs, newest first, from the job number below `before`."""
-    states = set(states)
-    in_states = f"AND state IN ({', '.join('?' * len(states))})" if states else ""
-    numbers = f"SELECT number FROM jobs WHERE number < ? {in_states} ORDER BY number DESC LIMIT ?"
-    rows = database.execute(
-        f"SELECT status FROM jobs WHERE number IN ({numbers}) ORDER BY number DESC",
-        [MAX_INTEGER if before is None else before, *states, limit],
+def neighbours(database: sqlite3.Connection, job_id: str) -> list[JobStatus | None]:
+    """The jobs that were submitted just before and just after this one."""
+    queries = "number < ? ORDER BY number DESC", "number > ? ORDER BY number"
+    rows = (
+        database.execute(f"SELECT status FROM jobs WHERE {query} LIMIT 1", [ids.number_of(job_id)])
+        for query in queries
     )
-    return [JobStatus.unpack(status) for [status] in rows]
+    return [next((JobStatus.unpack(status) for [status] in row), None) for row in rows]
+
+
+def replay_file(database: sqlite3.Connection, number: int) -> str | None:
+    rows = database.execute("SELECT replay_file FROM catalog WHERE job = ?", [number])
+    return next((path for [path] in rows), None)
 
 
 def attempts(

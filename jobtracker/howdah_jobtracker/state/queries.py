@@ -6,7 +6,7 @@ delays a heartbeat. Nothing is shown before it is stored.
 
 import asyncio
 import sqlite3
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NoReturn, TypeVar, TypeVarTuple
@@ -17,19 +17,22 @@ from howdah_engine.protocol.messages import Kind
 from howdah_engine.protocol.resuming import FinishedJob
 from howdah_jobtracker import ids
 from howdah_jobtracker.core import lifecycle, saving, views
-from howdah_jobtracker.core.rows import AttemptRow
+from howdah_jobtracker.core.rows import AttemptRow, JobRecord
 from howdah_jobtracker.resources import (
     AttemptState,
     AttemptStatus,
+    CountedPage,
+    JobCommands,
     JobConf,
     JobQuery,
-    JobState,
+    JobSearch,
     JobStatus,
     Page,
+    Pipeline,
     TaskStatus,
     TrackerStatus,
 )
-from howdah_jobtracker.state import history
+from howdah_jobtracker.state import catalog, history, lineage
 from howdah_jobtracker.state.journal import Journal
 
 Args = TypeVarTuple("Args")
@@ -68,21 +71,45 @@ class Queries:
         return await self.read(history.job_for_request, request_id)
 
     async def conf(self, job_id: str) -> JobConf:
-        record = await self.read(history.job_record, job_id) or _no_job(job_id)
+        record = await self._record(job_id)
         return JobConf(conf=masked(record.conf), params=masked(record.request.params))
 
     async def finished(self, query: JobQuery) -> FinishedJob:
         record = await self.read(history.job_record, query.job_id)
         return (record and record.verdict and record.verdict.finished) or FinishedJob()
 
-    async def jobs(
-        self, states: Collection[JobState], cursor: int | None, limit: int
-    ) -> Page[JobStatus]:
-        stored = await self.read(history.jobs, states, cursor, limit + 1)
-        items = [self._with_progress(status) for status in stored[:limit]]
+    async def jobs(self, asked: JobSearch) -> CountedPage[JobStatus]:
+        found = await self.read(catalog.find, asked)
+        items = list(map(self._with_progress, found.jobs))
         await self._journal.stored()
-        last = ids.number_of(items[-1].id) if len(stored) > limit else None
-        return Page[JobStatus](items=items, next=None if last is None else str(last))
+        has_more = items and found.before + len(items) < found.total
+        return CountedPage[JobStatus](
+            items=items,
+            next=str(ids.number_of(items[-1].id)) if has_more else None,
+            previous=str(found.previous) if found.previous else None,
+            total=found.total,
+            before=found.before,
+        )
+
+    async def lineage(self, job_id: str, inputs_shown: int) -> lineage.Lineage:
+        return await self.read(lineage.trace, await self._record(job_id), inputs_shown)
+
+    async def pipeline(self, job_id: str) -> Pipeline:
+        await self.job(job_id)
+        found = await self.read(lineage.steps_around, ids.number_of(job_id) or 0)
+        steps = [
+            views.step(self._with_progress(job), number, reads)
+            for number, (job, reads) in enumerate(found.jobs, found.first)
+        ]
+        await self._journal.stored()
+        return Pipeline(steps=steps, total=found.total)
+
+    async def commands(self, job_id: str) -> JobCommands:
+        record = await self._record(job_id)
+        return views.commands(record, await self.read(history.replay_file, record.number))
+
+    async def _record(self, job_id: str) -> JobRecord:
+        return await self.read(history.job_record, job_id) or _no_job(job_id)
 
     def _with_progress(self, stored: JobStatus) -> JobStatus:
         job = self._cluster.jobs.get(stored.id)

@@ -11,6 +11,8 @@ import shutil
 import threading
 import time
 from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from howdah_common.errors import NotFound, UsageError
 from howdah_common.fs.os_errors import translating
@@ -23,6 +25,12 @@ MAX_END_BYTES = 1 << 20  # A capped log's end waits in memory until the attempt 
 MAX_READ_BYTES = 8 << 20
 TAIL_BYTES = 4096
 _MIN_LOG_BYTES = 4096  # Even an empty log counts as this much, which bounds their number.
+
+
+class Held(NamedTuple):
+    offset: int  # Where it will lie.
+    data: bytes
+    left_out_bytes: int
 
 
 class LogWriter:
@@ -39,16 +47,31 @@ class LogWriter:
         self._seen_bytes = 0
         self._end = bytearray()  # What has come since the start's share was used up.
         self._tail = b""
+        self._lock = threading.Lock()  # Another thread asks for `held`.
 
     def write(self, data: bytes) -> None:
         room = len(data)
         if self._limit_bytes:
             room = max(0, self._limit_bytes - self._end_bytes - self._seen_bytes)
-        self._append(data[:room])
-        self._end += data[room:]
-        del self._end[: max(0, len(self._end) - self._end_bytes)]
-        self._seen_bytes += len(data)
+        with self._lock:
+            self._append(data[:room])
+            self._end += data[room:]
+            del self._end[: max(0, len(self._end) - self._end_bytes)]
+            self._seen_bytes += len(data)
         self._tail = (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
+
+    def held(self) -> Held | None:
+        """What `close` would now add to the file."""
+        with self._lock:
+            if self._file.closed or not self._end:
+                return None
+            left_out_bytes = max(self._seen_bytes - self._limit_bytes, 0)
+            notice = (
+                f"\n[{format_size(left_out_bytes)} left out here: the log is capped at "
+                f"{format_size(self._limit_bytes)} by mapreduce.task.userlog.limit.kb]\n"
+            )
+            data = (notice.encode() if left_out_bytes else b"") + self._end
+            return Held(self._file.tell(), data, left_out_bytes)
 
     def tail(self) -> str:
         """The last lines, for a failure report."""
@@ -58,14 +81,10 @@ class LogWriter:
         return tail.decode(errors="replace")
 
     def close(self) -> None:
-        if self._limit_bytes and self._seen_bytes > self._limit_bytes:
-            notice = (
-                f"\n[{format_size(self._seen_bytes - self._limit_bytes)} left out here: the log is "
-                f"capped at {format_size(self._limit_bytes)} by mapreduce.task.userlog.limit.kb]\n"
-            )
-            self._append(notice.encode())
-        self._append(self._end)
-        self._file.close()
+        held = self.held()
+        with self._lock:
+            self._append(held.data if held else b"")
+            self._file.close()
 
     def _append(self, data: bytes | bytearray) -> None:
         # A full disk costs the log, not the attempt. A failure still carries the tail.
@@ -78,6 +97,7 @@ class Logs:
     def __init__(self, folder: Path, settings: TaskTrackerSettings) -> None:
         self._folder = folder
         self._settings = settings
+        self._writers: WeakValueDictionary[str, LogWriter] = WeakValueDictionary()
         self._sweeping = threading.Lock()
         with translating(folder):
             folder.mkdir(exist_ok=True)
@@ -86,7 +106,8 @@ class Logs:
         self._unswept_bytes = 0
 
     def create(self, attempt_id: str, limit_bytes: int) -> LogWriter:
-        return LogWriter(self._path(attempt_id), limit_bytes)
+        writer = self._writers[attempt_id] = LogWriter(self._path(attempt_id), limit_bytes)
+        return writer
 
     def read(self, query: LogQuery) -> LogChunk:
         try:
@@ -98,10 +119,17 @@ class Logs:
                 f"{hours:g} hours (mapreduce.job.userlog.retain.hours)."
             ) from None
         with file:
-            size = file.seek(0, os.SEEK_END)
-            file.seek(max(0, size + query.offset) if query.offset < 0 else min(query.offset, size))
-            data = file.read(max(0, min(query.limit_bytes, MAX_READ_BYTES)))
-            return LogChunk(data=data, next_offset=file.tell())
+            held = writer.held() if (writer := self._writers.get(query.attempt_id)) else None
+            size = held.offset if held else file.seek(0, os.SEEK_END)
+            start = max(0, size + query.offset) if query.offset < 0 else min(query.offset, size)
+            file.seek(start)
+            data = file.read(max(0, min(query.limit_bytes, MAX_READ_BYTES, size - start)))
+        if not held or start + len(data) < size:
+            return LogChunk(data=data, next_offset=start + len(data))
+        live_end = held.data[min(query.offset, 0) :]
+        return LogChunk(
+            data=data, next_offset=size, live_end=live_end, left_out_bytes=held.left_out_bytes
+        )
 
     def note_end(self, attempt_id: str) -> bool:
         """Return whether so much has been logged that a sweep is due."""

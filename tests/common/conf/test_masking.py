@@ -1,6 +1,6 @@
 import pytest
 
-from howdah_common.conf.masking import MASK, masked
+from howdah_common.conf.masking import MASK, masked, masked_words
 
 
 @pytest.mark.parametrize(
@@ -72,3 +72,18 @@ def test_a_harmless_setting_is_shown(setting):
 @pytest.mark.parametrize("piece", ["://a:", "http://a", "basic a", "a", " ", "-u ", "--a", "sk-"])
 def test_a_long_value_takes_linear_time(piece):
     assert masked({"key": piece * 50_000}) == {"key": piece * 50_000}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "--param password=X in out",
+        "--param=api_key=X -Dfs.secret=X",
+        "-- --token X --token=X --day 7",
+        "--param db=postgresql://ada:X@db/sales mysql://ada:X@db?a=b",
+    ],
+)
+def test_secrets_among_a_commands_words_are_hidden(command):
+    assert (
+        masked_words(command.replace("X", "hunter2").split()) == command.replace("X", MASK).split()
+    )

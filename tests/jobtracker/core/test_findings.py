@@ -107,3 +107,45 @@ def test_a_late_start():
     rig.finish_all()
     [found] = rig.status(job).findings
     assert found.startswith("The job waited 8.0 s for its first slot")
+
+
+def test_a_hot_key_with_less_than_a_reduces_share_is_named_with_its_attempt():
+    def outcome(keys):
+        def of(attempt):
+            records, most = (4750, 3000) if attempt.index == 0 else (1750, 5)
+            counters = {"REDUCE_INPUT_RECORDS": records, "REDUCE_INPUT_GROUPS": keys}
+            facts = {"hot_key": HotKey(key="'the'", records=most), "counters": counters}
+            return facts if attempt.kind is Kind.REDUCE else {}
+
+        return of
+
+    def seconds(attempt, _):
+        return 9 if (attempt.kind, attempt.index) == ("reduce", 0) else 3
+
+    [found] = findings(4, 4, seconds, outcome(keys=500))
+    assert "30% of all" in found and found.endswith("_r_000000_0.")
+    assert "is hot" not in "".join(findings(4, 4, seconds, outcome(keys=2)))
+
+
+def test_time_lost_with_a_tracker_is_not_blamed_on_the_jobs_code():
+    rig = Rig(NO_BACKUPS, nodes=1)
+    job = rig.submit(maps=1)
+    [lost] = rig.running()
+    rig.advance(25)
+    rig.node_of(lost).restart()
+    [again] = rig.running()
+    rig.advance(6)
+    rig.finish(again, counters={"TASK_MILLISECONDS": 6000, "USER_CODE_MILLISECONDS": 5900})
+    [found] = rig.status(job).findings
+    assert found.startswith("The job lost 25.0 s when map 0 had to run again. Its TaskTracker")
+    assert found.endswith(f"restarted. See {lost.attempt_id}.")
+
+
+def test_many_tiny_maps_call_for_larger_splits_and_not_for_a_larger_buffer():
+    def outcome(attempt):
+        return {"counters": {"EXTRA_MERGES": 4}} if attempt.kind is Kind.REDUCE else {}
+
+    found = findings(1200, 1, lambda *_: 0.3, outcome, map_slots=20)
+    assert found[0].startswith("Too many maps: the job had 1,200")
+    assert "the output of 1,200 maps" in found[1] and "io.sort.factor" in found[1]
+    assert all("Raise --split-size" in text and "io.sort.mb" not in text for text in found)

@@ -177,8 +177,7 @@ def test_a_lost_block_shows_on_its_files_page_and_the_storage_page(page, visit, 
         replica.write_bytes(b"the only typo")
     try:
         visit(f"/files?path={path}")
-        expect(page.locator("#preview .empty")).to_contain_text("blk_")
-        page.reload()
+        expect(page.locator("#preview")).to_contain_text("blk_")
         expect(page.locator(".stats")).to_contain_text("Unreadable")
         visit("/storage")
         expect(page.locator("#health")).to_contain_text("1 block has no good replica")
@@ -227,15 +226,50 @@ def test_a_page_says_when_it_is_disconnected_and_comes_back_signed_in(page, serv
 
 
 def test_signing_in_with_the_token_leads_to_the_page_that_was_asked_for(page, served):
-    page.goto(f"{served.url}/jobs")
+    page.goto(wanted := f"{served.url}/jobs?state=failed&search=a+%26+b")
     page.get_by_label("token").fill("wrong")
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_contain_text("not this cluster's token")
     page.get_by_label("token").fill(ACCESS.token)
     page.keyboard.press("Enter")
-    expect(page.locator("h1")).to_have_text("Jobs")
+    expect(page).to_have_url(wanted)
+    expect(page.locator(".choices [aria-current]")).to_have_text("Failed")
 
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("token")).to_be_visible()
-    assert page.goto(served.url).status == 401
+    assert page.request.get(served.url).status == 401
+    page.get_by_label("token").fill(ACCESS.token)
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(wanted)
+
+    page.goto(f"{served.url}/rest")  # It does not update itself.
+    page.request.post(f"{served.url}/signout")  # As another tab would.
+    page.get_by_role("button", name="Sign out").click()
+    page.get_by_label("token").fill(ACCESS.token)
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("REST API")
     page.errors[:] = [error for error in page.errors if "401" not in error]
+
+
+def test_a_job_is_found_by_a_part_of_its_name_or_by_its_user(page, served):
+    for n in range(97):
+        served.submit(f"out{n}", name=f"{HOSTILE} Nightly-{n}", user="bo" if n == 40 else "ada")
+    page.goto(f"{served.client.dashboard_link()}&next=/jobs")
+    expect(page.locator("#count")).to_have_text("1 to 50 of 97 jobs")
+    page.get_by_label("Search").fill(f"{HOSTILE} nightly")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("search="))
+    page.get_by_role("link", name="Next page").click()
+    expect(page.locator("#count")).to_have_text("51 to 97 of 97 jobs")
+    page.get_by_role("link", name="Previous page").click()
+    expect(page.locator("#count")).to_have_text("1 to 50 of 97 jobs")
+    expect(page.get_by_label("Search")).to_have_value(f"{HOSTILE} nightly")
+    assert is_all_text(page)
+
+    page.get_by_label("User").fill("bo")
+    page.keyboard.press("Enter")
+    expect(page.locator("#list td.name a")).to_have_text([f"{HOSTILE} Nightly-40"])
+    page.get_by_label("Before").fill("2020-01-01T00:00")
+    page.get_by_role("button", name="Find").click()
+    expect(page.locator("#count")).to_have_text("0 jobs")
+    expect(page.get_by_label("Before")).to_have_value("2020-01-01T00:00")

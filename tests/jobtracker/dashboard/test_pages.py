@@ -96,6 +96,7 @@ def test_an_attempt_whose_log_cannot_be_read_says_why(served, http):
         ("/jobs?state=<b>", 400),
         ("/jobs?cursor=99999999999999999999999", 400),
         ("/jobs?state=%ff", 400),
+        ("/jobs?since=<b>", 400),
         ("/download?path=/etc/hostname", 404),
         ("/static/%2e%2e/site.py", 404),
     ],
@@ -106,7 +107,7 @@ def test_a_bad_address_gets_a_page_that_says_so(http, path, status):
         status,
         "text/html; charset=utf-8",
     )
-    assert "<b>" not in reply.text
+    assert "<b>" not in reply.text and "JobSearch" not in reply.text
 
 
 def test_a_counters_chart_spreads_each_count_over_its_time():

@@ -1,5 +1,7 @@
 import re
 import subprocess
+import time
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -24,7 +26,7 @@ def signed_in(served, visitor):
 
 def test_every_page_but_the_sign_in_page_is_closed(served, visitor):
     for route in served.daemon._dashboard.router.routes:
-        if route.path != "/signin":
+        if route.path not in ("/signin", "/signout"):
             for method in ("GET", "POST"):
                 assert visitor.request(method, route.path).status_code == 401, route.path
                 assert visitor.request(method, route.path, headers=HTML).status_code == 401
@@ -55,6 +57,42 @@ def test_tickets_and_sessions_expire(served, visitor, monkeypatch):
     assert visitor.get(served.client.dashboard_link()).status_code == 401
 
 
+def test_a_link_and_a_session_last_as_long_as_the_manual_says(served, visitor, monkeypatch):
+    def after(hours):
+        clocks = {"time": time.time, "monotonic": time.monotonic}
+        later = {name: lambda now=now: now() + hours * 3600 for name, now in clocks.items()}
+        monkeypatch.setattr(sign_in, "time", SimpleNamespace(**later))
+
+    first, second = served.client.dashboard_link(), served.client.dashboard_link()
+    after(23.9)
+    assert visitor.get(first).status_code == 303
+    after(24.1)
+    assert "has expired" in httpx.get(second, trust_env=False).text
+    served.restart()
+    after(23.9 + 7 * 24 - 0.1)
+    assert visitor.get("/").status_code == 200
+    after(23.9 + 7 * 24 + 0.1)
+    assert visitor.get("/").status_code == 401
+    assert (
+        'name="next" value="/api/v1/jobs?limit=1"'
+        in visitor.get("/api/v1/jobs?limit=1", headers=HTML).text
+    )
+
+
+def test_signing_out_ends_that_session_for_good_and_no_other(served, signed_in):
+    def status(cookies):
+        return httpx.get(served.url, cookies=cookies, trust_env=False).status_code
+
+    copy = dict(signed_in.cookies)
+    other = dict(httpx.get(served.client.dashboard_link(), trust_env=False).cookies)
+    signed_in.get("/signout")
+    assert status(copy) == 200
+    signed_in.post("/signout")
+    assert (status(copy), status(other)) == (401, 200)
+    served.restart()
+    assert (status(copy), status(other)) == (401, 200)
+
+
 def test_a_changed_cookie_is_no_session(signed_in):
     [(name, value)] = signed_in.cookies.items()
     signed_in.cookies.clear()
@@ -81,7 +119,7 @@ def test_signing_in_never_leads_to_another_site(visitor, target):
     assert reply.headers["location"] == "/"
 
 
-def test_an_embedded_run_prints_one_link_that_signs_in(tmp_path):
+def test_an_embedded_run_prints_one_link_that_signs_in_and_another_on_signing_out(tmp_path):
     driver = """
         import sys
         from howdah import Job
@@ -102,7 +140,12 @@ def test_an_embedded_run_prints_one_link_that_signs_in(tmp_path):
         while "loaded:" not in printed and (line := process.stderr.readline()):
             printed += line
         [link] = re.findall(r"Dashboard: (\S+)", printed)
-        page = httpx.get(link, follow_redirects=True, trust_env=False, timeout=60)
+        with httpx.Client(follow_redirects=True, trust_env=False, timeout=60) as browser:
+            jobs = browser.get(link).url.join("/jobs?state=succeeded")
+            browser.post(jobs.join("/signout"), headers={"Referer": str(jobs)})
+            assert browser.get(jobs).status_code == 401
+            page = browser.get(re.search(r"Dashboard: (\S+)", process.stderr.readline())[1])
+        assert page.url == jobs
         process.communicate("\n")
     assert "loaded: []" in printed
     assert ">one</a>" in page.text and ">two</a>" in page.text

@@ -47,6 +47,10 @@ function show(fresh) {
     (log) => log.scrollHeight - log.scrollTop - log.clientHeight > 8,
   );
   morph(page, fresh.getElementById("page"));
+  // Once a reader has used a control, it no longer follows its attributes.
+  for (const option of page.querySelectorAll("#priority [selected]")) {
+    if (!option.selected) option.selected = true;
+  }
   document.title = fresh.title;
   if (!isScrolledBack) followLog();
   updatedAt = new Date();
@@ -61,7 +65,22 @@ function tell(problem) {
   if (connection.textContent !== problem) connection.textContent = problem;
 }
 
-function ask({ post, question, consequence }) {
+// Returns the reply, or throws an error that is fit to show.
+async function post(path, fields) {
+  let response, reply;
+  try {
+    response = await fetch(path, { method: "POST", body: JSON.stringify(fields) });
+    reply = await response.json();
+  } catch {
+    throw new Error("The JobTracker did not answer. Try again.");
+  } finally {
+    refresh();
+  }
+  if (!response.ok) throw new Error(reply.error.message);
+  return reply;
+}
+
+function ask({ post: path, what, question, consequence }) {
   const proceed = document.getElementById("proceed");
   const refusal = document.getElementById("refusal");
   document.getElementById("question").textContent = question;
@@ -70,21 +89,41 @@ function ask({ post, question, consequence }) {
   proceed.onclick = async () => {
     proceed.disabled = true;
     try {
-      const response = await fetch(post, { method: "POST" });
-      if (response.ok) dialog.close();
-      else refusal.textContent = (await response.json()).error.message;
-    } catch {
-      refusal.textContent = "The JobTracker did not answer. Try again.";
+      const { state } = await post(path);
+      dialog.close();
+      if (state === "SUCCEEDED" || state === "FAILED") {
+        refuse(`It was too late: the ${what} had already ${state.toLowerCase()}.`);
+      }
+    } catch (error) {
+      refusal.textContent = error.message;
     }
     proceed.disabled = false;
-    refresh();
   };
   dialog.showModal();
 }
 
+function refuse(reason) {
+  document.getElementById("reason").textContent = reason;
+  document.getElementById("refused").showModal();
+}
+
+async function copy(button) {
+  const text = button.previousElementSibling;
+  getSelection().selectAllChildren(text);
+  // Browsers offer the clipboard only over TLS and on localhost.
+  if (navigator.clipboard) await navigator.clipboard.writeText(text.textContent);
+  else document.execCommand("copy");
+  button.textContent = "Copied";
+}
+
 page.addEventListener("click", ({ target }) => {
-  const button = target.closest("[data-post]");
-  if (button) ask(button.dataset);
+  if (target.matches("[data-post]")) ask(target.dataset);
+  if (target.matches("[data-copy]")) copy(target);
+});
+page.addEventListener("change", ({ target }) => {
+  if (!target.dataset.priorityOf) return;
+  const path = `/api/v1/jobs/${target.dataset.priorityOf}/priority`;
+  post(path, { priority: target.value }).catch((error) => refuse(error.message));
 });
 document.addEventListener("visibilitychange", () => Number(page.dataset.refreshS) && refresh());
 followLog();

@@ -1,0 +1,1 @@
+"""The block store, as the REST API and the dashboard show it."""
