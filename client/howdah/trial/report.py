@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from howdah.session.report import plural
-from howdah.session.tables import rows_of_pairs, text_table
+from howdah.session.tables import text_table
 from howdah.trial.comparing import pairs_of
 from howdah.trial.forecast import KeyCounts, Slots, forecast
 from howdah.trial.runs import Run
 from howdah.trial.trying import Trial
 from howdah_common.durations import format_duration
 from howdah_common.sizes import format_size
+from howdah_engine.formats.rows import rows_of_pairs
 from howdah_engine.job import Job
 from howdah_engine.protocol.counters import Counter, is_standard
 from howdah_engine.protocol.errors import show

@@ -11,7 +11,8 @@ from howdah_common.errors import UsageError
 from howdah_common.fs.store_paths import STORE_PREFIX
 from howdah_common.fs.urls import is_url
 from howdah_jobtracker.resources import JobStatus
-from howdah_tasktracker.settings import TaskTrackerSettings, core_count
+from howdah_tasktracker.capacity import default_slots
+from howdah_tasktracker.settings import TaskTrackerSettings
 
 
 class _KeepsWarnings(Watcher):
@@ -54,5 +55,5 @@ class TrialSession(Session):
                 live = [tracker for tracker in client.trackers() if tracker.state == "live"]
             maps, reduces = sum(t.map_slots for t in live), sum(t.reduce_slots for t in live)
             return Slots(maps or 1, reduces or 1)
-        settings = TaskTrackerSettings.from_conf(self.conf)
-        return Slots(settings.map_slots or core_count(), settings.reduce_slots or core_count())
+        settings, slots = TaskTrackerSettings.from_conf(self.conf), default_slots(self.conf)
+        return Slots(settings.map_slots or slots, settings.reduce_slots or slots)
