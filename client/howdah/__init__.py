@@ -16,17 +16,21 @@ if TYPE_CHECKING:
     from howdah.session.result import Result
     from howdah_common.errors import HowdahError
     from howdah_engine.formats import (
+        Avro,
         BadRecord,
         Csv,
+        Delta,
         FixedLength,
         Generated,
         InputFormat,
         JsonLines,
         KeyValue,
+        Orc,
         OutputFormat,
         Pairs,
         Parquet,
         PartWriter,
+        SequenceFile,
         Sql,
         Text,
         WholeFile,
@@ -35,9 +39,11 @@ if TYPE_CHECKING:
     from howdah_engine.task import task
 
 __all__ = [
+    "Avro",
     "BadRecord",
     "Cluster",
     "Csv",
+    "Delta",
     "FixedLength",
     "Generated",
     "HowdahError",
@@ -48,12 +54,14 @@ __all__ = [
     "JobHandle",
     "JsonLines",
     "KeyValue",
+    "Orc",
     "OutputFormat",
     "Pairs",
     "Parquet",
     "PartWriter",
     "Records",
     "Result",
+    "SequenceFile",
     "Sql",
     "Text",
     "WholeFile",

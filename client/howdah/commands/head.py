@@ -32,7 +32,7 @@ def head(
     from howdah_blockstore.mount import mount
     from howdah_common.http.access import Access
     from howdah_engine.formats import Pairs
-    from howdah_engine.formats.detection import format_of
+    from howdah_engine.formats.detection import format_of, format_of_table
     from howdah_engine.formats.rows import as_rows, gives_lines
     from howdah_engine.plan.listing import list_inputs
     from howdah_engine.plan.splits import read_records
@@ -42,20 +42,21 @@ def head(
     names, access = (cluster_names(address, {}), address.access) if address else ((), Access(""))
     place = locate(path, user, bool(namenode), names, urls=True)
     fs = mount(None if place.is_local else namenode, access, user)
-    try:
-        [listing] = list_inputs(fs, [place.path])
-    except PathNotFound as error:
-        raise UsageError(str(error)) from None
-    for warning in listing.warnings:
-        print(printable(warning), file=sys.stderr)
-    if not (first := next((file for file in listing.files if file.size_bytes), None)):
-        return
-    format = format_of(fs, first)
-    if isinstance(format, Pairs) and not unpickle:
-        raise UsageError(
-            f"{printable(first.path)} is a Pairs file, which holds pickles, and reading those can "
-            "run any code. If you trust whoever wrote it, pass --unpickle."
-        )
+    if not (format := format_of_table(fs, place.path)):
+        try:
+            [listing] = list_inputs(fs, [place.path])
+        except PathNotFound as error:
+            raise UsageError(str(error)) from None
+        for warning in listing.warnings:
+            print(printable(warning), file=sys.stderr)
+        if not (first := next((file for file in listing.files if file.size_bytes), None)):
+            return
+        format = format_of(fs, first)
+        if isinstance(format, Pairs) and not unpickle:
+            raise UsageError(
+                f"{printable(first.path)} is a Pairs file, which holds pickles, and reading those "
+                "can run any code. If you trust whoever wrote it, pass --unpickle."
+            )
     records = list(islice(read_records(fs, place.path, format), count))
     table = text_table(as_rows(records, format), is_aligned=sys.stdout.isatty())
     for line in map(printable, records) if gives_lines(format) else table:

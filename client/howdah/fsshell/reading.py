@@ -1,6 +1,5 @@
 """The commands that print or join files' bytes: -cat, -text, -head, -tail and -getmerge."""
 
-import re
 import sys
 import time
 from typing import BinaryIO, cast
@@ -14,9 +13,8 @@ from howdah_common.fs.copying import pump
 from howdah_common.fs.globs import is_hidden
 
 GZIP_MAGIC = b"\x1f\x8b"
-# Hadoop's -text decodes these, so a script would take their raw bytes for the records.
-UNDECODED_MAGIC = re.compile(rb"SEQ[\x04-\x06]|Obj\x01")
-UNDECODED_ENDINGS = (".snappy", ".lzo", ".lzo_deflate")
+# Hadoop's -text may decode these, so a script would take their raw bytes for the records.
+UNDECODED_ENDINGS = (".lzo", ".lzo_deflate")
 PEEK_BYTES = 1024
 FOLLOW_EVERY_MS = 1000
 
@@ -34,17 +32,21 @@ def cat(shell: Shell, flags: Flags, paths: list[str]) -> None:
 
 @command("text", "[-ignoreCrc] PATH...", example="'logs/*.gz'")
 def text(shell: Shell, flags: Flags, paths: list[str]) -> None:
-    """Like -cat, but decompress gzip under any name, and .bz2, .xz, .zst, .lz4 and .deflate."""
+    """Like -cat, but decompress gzip under any name, and .bz2, .xz, .zst, .lz4, .snappy and
+    .deflate. Print a SequenceFile's pairs as lines, and the records of Avro and ORC as JSON.
+    """
+    from howdah_engine.formats.as_text import text_of
     from howdah_engine.formats.compression import Decompressed, compression_of
 
     def show(item: Item) -> None:
         with item.open() as stored:
             start = stored.read(4)
             stored.seek(0)
-            if UNDECODED_MAGIC.match(start) or (start and item.path.endswith(UNDECODED_ENDINGS)):
-                raise UsageError(
-                    "-text does not decode SequenceFiles, Avro, Snappy or LZO. Use -cat"
-                )
+            if start and item.path.endswith(UNDECODED_ENDINGS):
+                raise UsageError("-text does not decode LZO. Use -cat")
+            if lines := text_of(stored, item.shown, item.entry.size_bytes):
+                sys.stdout.buffer.writelines(lines)
+                return
             compression = "gzip" if start.startswith(GZIP_MAGIC) else compression_of(item.path)
             plain = (
                 Decompressed(stored, item.shown, compression) if start and compression else stored

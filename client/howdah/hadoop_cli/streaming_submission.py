@@ -17,6 +17,7 @@ from howdah_common.errors import PathNotFound
 from howdah_common.fs.copying import download
 from howdah_engine.protocol.package import STREAMING_JOB_NAME, SideFile, StreamingSpec
 from howdah_engine.protocol.resuming import digest
+from howdah_engine.streaming.classes import SOURCES, Source
 from howdah_engine.streaming.config import StreamingConfig, write_streaming_package
 from howdah_engine.streaming.scripts import split_command
 
@@ -60,8 +61,16 @@ def submission_of(options: StreamingOptions, session: Session) -> Submission:
     resume = resume_of("-resume" in options.values, "-keep-finished" in options.values)
     # Most Streaming jobs share one name, so their outputs tell them apart.
     family = digest(name, settings.job_name or session.locate(options.output).path)
+    reads_log = SOURCES.get(spec.input_format.rpartition(".")[2].strip()) is Source.DELTA
     return Submission(
-        write_package, options.inputs, options.output, name, conf=conf, resume=resume, family=family
+        write_package,
+        options.inputs,
+        options.output,
+        name,
+        conf=conf,
+        resume=resume,
+        family=family,
+        logged=range(len(options.inputs) * reads_log),
     )
 
 

@@ -146,6 +146,11 @@ class Cluster:
             python=f"{sys.version_info.major}.{sys.version_info.minor}",
             output_reader=job.output_format.reader,
             readers=definition.readers,
+            logged=[
+                n
+                for n, each in enumerate(definition.inputs)
+                if (each.format or job.input_format).reads_log
+            ],
             resume=overrides.resume if resume is None else resume and (overrides.resume or True),
             family=self._family(job),
             is_temporary=isinstance(output, Temp),

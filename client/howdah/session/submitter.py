@@ -15,7 +15,7 @@ import shutil
 import socket
 import tempfile
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import IO, Any
@@ -65,6 +65,7 @@ class Submission:
     python: str | None = None
     output_reader: Callable[[], InputFormat] | None = None
     readers: Sequence[Hashable] = ()  # See `list_inputs`.
+    logged: Container[int] = ()
     resume: Resume = False
     family: str = ""  # What the job is known by, from one version of its code to the next.
     is_temporary: bool = False
@@ -195,7 +196,7 @@ class Session:
         self._cleanup.enter_context(package)
         with current_folder_lock:
             submission.write_package(package)
-        paths, copies = self._on_cluster(inputs, submission.readers)
+        paths, copies = self._on_cluster(inputs, submission)
         target = output.path
         if self._is_copied(output):
             copies[target := self.scratch_path("output")] = f"file://{output.path}"
@@ -379,13 +380,14 @@ class Session:
                 check_output(fs, output.path, overwrite)
 
     def _on_cluster(
-        self, inputs: list[Location | None], readers: Sequence[Hashable]
+        self, inputs: list[Location | None], submission: Submission
     ) -> tuple[list[str], dict[str, str]]:
         """Return the inputs' paths there, and the `Submitter.copies` that this has made."""
         copies = {}
         paths = [place.path if place else "" for place in inputs]
         copied = [place.path if place and self._is_copied(place) else "" for place in inputs]
-        for index, listing in enumerate(list_inputs(LocalFileSystem(), copied, readers)):
+        listings = list_inputs(LocalFileSystem(), copied, submission.readers, submission.logged)
+        for index, listing in enumerate(listings):
             for warning in listing.warnings:
                 self.watcher.warn(warning)
             if listing.path:

@@ -49,6 +49,12 @@ class Piece:
     end: int
     detail: Any = None  # The format may keep anything here that pickles.
     folder_columns: tuple[FolderColumn, ...] = ()
+    logged: Any = None  # What the log of its table says of its file.
+
+    @property
+    def name(self) -> str:
+        """What stands before a record's number, where that is counted from the piece's start."""
+        return self.path + f" (the part from byte {self.start})" * bool(self.start)
 
     @property
     def size_bytes(self) -> int:

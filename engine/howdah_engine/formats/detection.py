@@ -1,27 +1,58 @@
 """Says which format a file is in, for where no job says so. A new format needs a row here."""
 
+import re
+
 from howdah_common.fs.filesystem import FileStatus, FileSystem
-from howdah_engine.formats import Csv, InputFormat, JsonLines, Pairs, Parquet, Text
+from howdah_engine.formats import (
+    Avro,
+    Csv,
+    Delta,
+    InputFormat,
+    JsonLines,
+    Orc,
+    Pairs,
+    Parquet,
+    SequenceFile,
+    Text,
+)
 from howdah_engine.formats.base import Piece, ReadStats
 from howdah_engine.formats.compression import compression_of, open_input
-from howdah_engine.formats.lines.signatures import PAIRS_MAGIC, wide_encoding
+from howdah_engine.formats.lines.signatures import (
+    AVRO_MAGIC,
+    ORC_MAGIC,
+    PAIRS_MAGIC,
+    SEQUENCE_MAGIC,
+    wide_encoding,
+)
 
-_BY_FIRST_BYTES: dict[bytes, type[InputFormat]] = {b"PAR1\x15": Parquet, PAIRS_MAGIC: Pairs}
+_BY_FIRST_BYTES: dict[bytes, type[InputFormat]] = {
+    b"PAR1\x15": Parquet,
+    PAIRS_MAGIC: Pairs,
+    AVRO_MAGIC: Avro,
+    ORC_MAGIC: Orc,
+    SEQUENCE_MAGIC: SequenceFile,
+}
 _BY_EXTENSION: dict[str, type[InputFormat]] = {
     "csv": Csv,
     "tsv": Csv,
     "jsonl": JsonLines,
     "ndjson": JsonLines,
+    "orc": Orc,
     "parquet": Parquet,
 }
+
+
+def format_of_table(fs: FileSystem, folder: str) -> InputFormat | None:
+    """The format of a folder whose log says which of its files count."""
+    return Delta() if fs.find(f"{folder}/_delta_log") else None
 
 
 def format_of(fs: FileSystem, file: FileStatus) -> InputFormat:
     """A file's first bytes decide, and then its name. Any other file is taken for text."""
     with fs.open(file.path, file.version) as stored:
-        start = stored.read(max(map(len, _BY_FIRST_BYTES)))
+        start = stored.read(32)
     for magic, format in _BY_FIRST_BYTES.items():
-        if start.startswith(magic):
+        if re.match(magic, start, re.DOTALL):
             return format()
     name = file.name.rpartition(".")[0] if compression_of(file.path) else file.name
     format = _BY_EXTENSION.get(name.rpartition(".")[2].lower(), Text)

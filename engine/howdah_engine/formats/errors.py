@@ -1,6 +1,7 @@
 """The errors of formats, and how they are worded. Another attempt would fail in the same way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from howdah_common.errors import HowdahError, UsageError
@@ -27,6 +28,16 @@ def damaged(path: str, kind: str, reason: object) -> BadInput:
         f"{path} is truncated, damaged or not {kind} ({str(reason).strip(' .')}). Copy it again, "
         "or leave it out of the input."
     )
+
+
+@contextmanager
+def needing_extra(format: str, extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise BadInput(
+            f"{format} needs {error.name}. Install it on every node: pip install 'howdah[{extra}]'."
+        ) from None
 
 
 def shown(value: Any) -> str:

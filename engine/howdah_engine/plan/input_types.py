@@ -62,8 +62,7 @@ def _fields(context: Context, splits: list[Split]) -> list[pa.Field]:
 
 
 def is_typed(format: InputFormat) -> TypeGuard[TypedInput]:
-    """A subclass that reads in its own way may give other columns than its files state."""
-    return type(format).batches is TypedInput.batches
+    return isinstance(format, TypedInput) and format.states_types
 
 
 def _stated(fs: FileSystem, format: InputFormat, piece: Piece) -> list[pa.Field]:

@@ -6,10 +6,11 @@ are those of `day1`, and the link adds nothing. This module loads neither Arrow 
 
 import posixpath
 from collections import Counter, defaultdict, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
+from operator import attrgetter
 from typing import NoReturn
 
 from howdah_common.errors import PathNotFound, UsageError
@@ -33,6 +34,7 @@ class Listing:
     files: list[FileStatus] = field(default_factory=list)  # In path order.
     # `splits.survey` fills this with what each file's `column=value` folders add to its rows.
     folder_columns: dict[str, tuple[FolderColumn, ...]] = field(default_factory=dict)
+    logged: dict[str, object] = field(default_factory=dict)  # And this, from a table's log.
     warnings: list[str] = field(default_factory=list)
     first_hidden: str = ""  # This is the first path that was passed over for its name.
     first_repeat: str = ""  # This is the first path whose files are read under another name.
@@ -57,19 +59,28 @@ def match_input(fs: FileSystem, path: str) -> list[FileStatus]:
 
 
 def list_inputs(
-    fs: FileSystem, paths: Sequence[str], readers: Sequence[Hashable] = ()
+    fs: FileSystem,
+    paths: Sequence[str],
+    readers: Sequence[Hashable] = (),
+    logged: Container[int] = (),
 ) -> list[Listing]:
     """List a job's inputs. The path "" stands for an input that has no files, such as a query.
 
     Inputs with equal `readers` have one format and one mapper, and only these can repeat each
-    other's files. A path that is given twice is meant twice.
+    other's files. A path that is given twice is meant twice. The inputs whose positions are in
+    `logged` are tables with logs, and get all their files, hidden ones too.
     """
     listings = [Listing(path) for path in paths]
     snapshot = Snapshot(fs)
     walks: defaultdict[Hashable, _Walk] = defaultdict(lambda: _Walk(snapshot))
     times_given: Counter[Hashable] = Counter()
-    for listing, reader in zip(listings, readers or [None] * len(paths), strict=True):
-        if listing.path:
+    for index, listing in enumerate(listings):
+        reader = readers[index] if readers else None
+        if listing.path and index in logged:
+            listing.matches = _Globber(snapshot).match(listing.path)
+            for table in filter(attrgetter("is_folder"), listing.matches):
+                listing.files += fs.walk(table.path)
+        elif listing.path:
             times_given[reader, listing.path] += 1
             walks[reader, times_given[reader, listing.path]].add(listing)
     for walk in walks.values():

@@ -85,7 +85,8 @@ def _all_pieces(context: Context, listings: list[Listing], wanted: int) -> list[
         read_ahead.before_cutting(fs, format, listing.files, size)
         for file in listing.files:
             for piece in pieces_of(fs, listing, format, file, size):
-                is_small = piece.size_bytes <= 2 * size and not compression_of(file.path)
+                is_plain = not compression_of(file.path, format.stated_compression)
+                is_small = piece.size_bytes <= 2 * size and is_plain
                 pieces.append(_SampledPiece(index, piece, is_small))
     return pieces
 

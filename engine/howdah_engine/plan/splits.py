@@ -23,7 +23,7 @@ from typing import Any
 
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import LimitExceeded, UsageError
-from howdah_common.fs.filesystem import BlockLocation, FileStatus, FileSystem
+from howdah_common.fs.filesystem import BlockLocation, FileStatus, FileSystem, is_within
 from howdah_common.fs.urls import common_folder
 from howdah_common.sizes import format_size
 from howdah_engine.formats.base import Batch, FolderFile, Piece, ReadStats
@@ -44,7 +44,7 @@ FINEST_SPLIT_BYTES = 4 << 20
 OPEN_COST_BYTES = 4 << 10
 MAX_NODES_PER_SPLIT = 3
 READ_BATCH_BYTES = 1 << 20
-_PIECE_FIELDS = attrgetter("path", "version", "start", "end", "detail", "folder_columns")
+_PIECE_FIELDS = attrgetter("path", "version", "start", "end", "detail", "folder_columns", "logged")
 
 
 class SizedByWholeInput(ABC):
@@ -66,7 +66,10 @@ def survey(
     """List a job's inputs, each a path and its format, with the columns that their folders hold."""
     for path, format in inputs:
         _check_path(path, format)
-    listings = list_inputs(fs, [path for path, _ in inputs], readers)
+    logged = [index for index, (_, format) in enumerate(inputs) if format.reads_log]
+    listings = list_inputs(fs, [path for path, _ in inputs], readers, logged)
+    for index in logged:
+        _follow_logs(fs, listings[index], inputs[index][1])
     for (_, format), listing in zip(inputs, listings, strict=True):
         _pass_over_leftovers(listing, format)
     # Several inputs may name parts of one table, and its columns still have one type each.
@@ -112,12 +115,22 @@ def _add_default_columns(fs: FileSystem, listings: list[Listing], format: InputF
                 listing.folder_columns[file.path] = (*own, *defaults)
 
 
+def _follow_logs(fs: FileSystem, listing: Listing, format: InputFormat) -> None:
+    found, listing.files = listing.files, []
+    for table in listing.matches:
+        own = [file for file in found if is_within(file.path, table.path)]
+        for file, entry in format.logged_files(fs, table.path, own):
+            listing.files.append(file)
+            listing.logged[file.path] = entry
+
+
 def pieces_of(
     fs: FileSystem, listing: Listing, format: InputFormat, file: FileStatus, size_bytes: int
 ) -> Sequence[Piece]:
     pieces = format.pieces(fs, file, size_bytes)
-    if columns := listing.folder_columns.get(file.path):
-        return [replace(piece, folder_columns=columns) for piece in pieces]
+    columns, logged = listing.folder_columns.get(file.path, ()), listing.logged.get(file.path)
+    if columns or logged:
+        return [replace(piece, folder_columns=columns, logged=logged) for piece in pieces]
     return pieces
 
 

@@ -76,6 +76,11 @@ def _holds(fs: FileSystem, log: str, pattern: str) -> bool:
 
 
 def _refusal(folder: str, kind: str) -> BadInput:
+    if kind == LOGS["_delta_log"][0]:
+        return BadInput(
+            f"{folder} is {kind}, and only its log says which files count. Read that folder with "
+            "input_format=Delta(), or in Streaming with -inputformat DeltaInputFormat."
+        )
     return BadInput(
         f"{folder} is {kind}, which howdah does not read. Only its log says which files count: "
         "the others hold deleted, replaced or unfinished rows. Export it to plain files first, as "

@@ -12,6 +12,7 @@ from howdah_engine.protocol.messages import TableTypes
 # A named output lies in `_NAME`.
 _FOLDERS = re.compile(r"(?:_([^/=]+)/)?((?:[^/=]+=[^/]*/)*)(?=[^/]+$)")
 _FORMATS = {".parquet": "Parquet", ".json": "JSON Lines", ".csv": "CSV", ".tsv": "CSV"}
+_FORMATS |= {".avro": "Avro", ".orc": "ORC"}
 
 
 class Shape(NamedTuple):

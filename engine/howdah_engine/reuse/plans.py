@@ -132,6 +132,7 @@ def _identified(split: Split, origins: dict[str, Origin], files: dict[str, int])
         files[name] = crc32(version.encode())
         has_more = piece.detail is not None or piece.folder_columns
         more = pickle.dumps((piece.detail, piece.folder_columns)) if has_more else b""
+        more += repr(piece.logged).encode() if piece.logged else b""
         parts.append((index, name, version, piece.start, piece.end, more))
     return split.model_copy(update={"identity": digest(parts)})
 

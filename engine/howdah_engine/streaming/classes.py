@@ -12,7 +12,7 @@ ChoiceT = TypeVar("ChoiceT")
 
 # Packages in lower case and then a class, which `Mapper.py` and `my.script.sh` are not.
 _CLASS_NAME = re.compile(r"(?:[a-z_][a-z0-9_]*\.){2,}[A-Z][\w$]+")
-_HADOOP_PACKAGE = re.compile(r"org\.apache\.hadoop\.(?:[a-z0-9]+\.)*")
+_HADOOP_PACKAGE = re.compile(r"(?:org\.apache\.(?:hadoop|avro|orc)|io\.delta)\.(?:[a-z0-9]+\.)*")
 
 
 class Builtin(Enum):
@@ -25,6 +25,19 @@ class Source(Enum):
     TEXT = auto()
     KEY_VALUE = auto()
     N_LINES = auto()
+    SEQUENCE = auto()
+    SEQUENCE_AS_TEXT = auto()
+    AVRO = auto()
+    ORC = auto()
+    DELTA = auto()
+
+
+class Target(Enum):
+    TEXT = auto()
+    NOTHING = auto()
+    SEQUENCE = auto()
+    AVRO = auto()
+    ORC = auto()
 
 
 _MAPPERS = {"IdentityMapper": Builtin.IDENTITY, "FieldSelectionMapReduce": Builtin.FIELD_SELECTION}
@@ -39,15 +52,20 @@ SOURCES = {
     "TextInputFormat": Source.TEXT,
     "KeyValueTextInputFormat": Source.KEY_VALUE,
     "NLineInputFormat": Source.N_LINES,
+    "SequenceFileInputFormat": Source.SEQUENCE,
+    "SequenceFileAsTextInputFormat": Source.SEQUENCE_AS_TEXT,
+    "AvroAsTextInputFormat": Source.AVRO,
+    "OrcInputFormat": Source.ORC,
+    "DeltaInputFormat": Source.DELTA,
 }
-CODECS = {
-    "DefaultCodec": "deflate",
-    "DeflateCodec": "deflate",
-    "GzipCodec": "gzip",
-    "BZip2Codec": "bz2",
-    "ZStandardCodec": "zstd",
+LINE_SOURCES = (Source.TEXT, Source.KEY_VALUE, Source.N_LINES)
+TARGETS = {
+    "TextOutputFormat": Target.TEXT,
+    "NullOutputFormat": Target.NOTHING,
+    "SequenceFileOutputFormat": Target.SEQUENCE,
+    "AvroTextOutputFormat": Target.AVRO,
+    "OrcOutputFormat": Target.ORC,
 }
-WRITES_OUTPUT = {"TextOutputFormat": True, "NullOutputFormat": False}
 HASHES_FIELDS = {"HashPartitioner": False, "KeyFieldBasedPartitioner": True}
 COMPARES_FIELDS = {"Text$Comparator": False, "KeyFieldBasedComparator": True}
 

@@ -11,6 +11,8 @@ from typing import IO
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
 from howdah_common.libraries.pins import Resolution
+from howdah_engine.formats import Avro, Orc
+from howdah_engine.formats.compression import HADOOP_CODECS
 from howdah_engine.protocol.package import (
     NO_REDUCER,
     PackageManifest,
@@ -19,7 +21,7 @@ from howdah_engine.protocol.package import (
     write_package,
 )
 from howdah_engine.streaming import classes
-from howdah_engine.streaming.classes import Builtin, Source, choose, program
+from howdah_engine.streaming.classes import Builtin, Source, Target, choose, program
 from howdah_engine.streaming.key_specs import KeySpec, parse_key_specs
 from howdah_engine.streaming.selection import Selection
 from howdah_engine.streaming.settings import StreamingSettings
@@ -66,12 +68,15 @@ class StreamingConfig:
             self.source is Source.TEXT if settings.ignore_key is None else settings.ignore_key
         )
         output_format = spec.output_format or "TextOutputFormat"
-        self.writes_output = choose("-outputformat", output_format, classes.WRITES_OUTPUT)
+        self.target = choose("-outputformat", output_format, classes.TARGETS)
+        self.writes_output = self.target is not Target.NOTHING
         self.compression = (
-            choose("The output codec", settings.codec, classes.CODECS)
-            if settings.compress
-            else None
+            choose("The output codec", settings.codec, HADOOP_CODECS) if settings.compress else None
         )
+        if self.target in (Target.AVRO, Target.ORC):
+            known = (Avro if self.target is Target.AVRO else Orc).compressions
+            if self.compression and self.compression.removeprefix("hadoop-") not in known:
+                raise UsageError(f"{output_format} has no {settings.codec}. Use SnappyCodec.")
         self.map_input = _layout(settings.map_input, settings.map_input_separator)
         self.map_output = _layout(
             settings.map_output, settings.map_output_separator, settings.map_key_fields

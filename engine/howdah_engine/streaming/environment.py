@@ -59,7 +59,8 @@ def _places(context: Context, fs: FileSystem) -> dict[str, str]:
         "mapreduce.task.output.dir": uri(fs.scheme, assignment.attempt_output),
     }
     if piece := context.input.piece:
-        start, length = piece.detail or (piece.start, piece.size_bytes)
+        is_hadoops = isinstance(piece.detail, tuple)
+        start, length = piece.detail if is_hadoops else (piece.start, piece.size_bytes)
         places["mapreduce.map.input.file"] = uri(fs.scheme, piece.path)
         places["mapreduce.map.input.start"] = str(start)
         places["mapreduce.map.input.length"] = str(length)

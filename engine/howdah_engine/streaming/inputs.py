@@ -32,6 +32,11 @@ from howdah_engine.streaming.lines import (
 )
 
 LOCAL_BLOCK_BYTES = 32 << 20  # What Hadoop takes a local file's blocks to be.
+_INPUT_CLASSES = {
+    "SequenceFile": "SequenceFileAsTextInputFormat",
+    "Avro": "AvroAsTextInputFormat",
+    "Orc": "OrcInputFormat",
+}
 
 
 @contextmanager
@@ -39,6 +44,9 @@ def _with_streaming_advice() -> Iterator[None]:
     try:
         yield
     except BadInput as error:
+        for format, name in _INPUT_CLASSES.items():
+            if (advice := f"input_format={format}()") in str(error):
+                raise BadInput(str(error).replace(advice, f"-inputformat {name}")) from None
         if "format" not in str(error).rpartition(". ")[2].lower():
             raise
         raise BadInput(

@@ -10,7 +10,9 @@ from howdah_engine.formats.writing.format import OutputFormat, PlainWriter
 from howdah_engine.job import Definition, Job
 from howdah_engine.protocol.package import NO_REDUCER, STREAMING_JOB_NAME, StreamingSpec
 from howdah_engine.runtime.context import Context
+from howdah_engine.streaming.classes import LINE_SOURCES, Target
 from howdah_engine.streaming.config import LineLayout, StreamingConfig
+from howdah_engine.streaming.containers import ContainerInput, ContainerOutput
 from howdah_engine.streaming.inputs import StreamingInput
 from howdah_engine.streaming.lines import join_pairs
 from howdah_engine.streaming.stages import StreamingStages
@@ -21,11 +23,13 @@ def load_streaming_job(
 ) -> tuple[Definition, Callable[[Context], StreamingStages]]:
     """The job's description, whose formats follow from `conf`, and what makes its stages."""
     config = StreamingConfig(spec, conf)
+    reads_lines = config.source in LINE_SOURCES
+    writes_lines = config.target in (Target.TEXT, Target.NOTHING)
     job = Job(
         name=STREAMING_JOB_NAME,
         reducers=0 if spec.reducer == NO_REDUCER else 1,
-        input_format=StreamingInput(config, conf),
-        output_format=StreamingOutput(config),
+        input_format=StreamingInput(config, conf) if reads_lines else ContainerInput(config),
+        output_format=StreamingOutput(config) if writes_lines else ContainerOutput(config),
     )
     return Definition(job), partial(StreamingStages, config=config)
 

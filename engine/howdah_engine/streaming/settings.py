@@ -123,7 +123,8 @@ class StreamingSettings(Settings):
     codec: str = setting(
         "mapreduce.output.fileoutputformat.compress.codec",
         "DefaultCodec",
-        "`DefaultCodec` (.deflate), `GzipCodec`, `BZip2Codec` or `ZStandardCodec`.",
+        "`DefaultCodec` (.deflate), `GzipCodec`, `BZip2Codec`, `ZStandardCodec`, `SnappyCodec` "
+        "or `Lz4Codec`.",
     )
 
     exit_is_failure: bool = setting(

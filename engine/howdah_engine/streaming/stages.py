@@ -40,7 +40,7 @@ class StreamingStages(Stages):
         # These keys are numbers to Hadoop, so it sorts and hashes them as such.
         self._has_offset_keys = (
             config.mapper is Builtin.IDENTITY
-            and config.source is not Source.KEY_VALUE
+            and config.source in (Source.TEXT, Source.N_LINES)
             and not isinstance(config.combiner, str)
         )
         only_commands = isinstance(config.reducer, str) and config.combiner is not Builtin.AGGREGATE

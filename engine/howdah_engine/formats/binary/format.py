@@ -20,8 +20,8 @@ class FixedLength(InputFormat, OutputFormat):
     Args:
         length: The bytes in each record.
         key: How many of them, from the start, are the key.
-        compression: For output: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate". Input is
-            decompressed by its extension.
+        compression: "gzip", "bz2", "xz", "zstd", "lz4", "deflate", "snappy" or "hadoop-lz4". For
+            input, it is that of files whose names do not say.
     """
 
     def __init__(self, length: int, key: int = 0, *, compression: str | None = None) -> None:
@@ -33,11 +33,10 @@ class FixedLength(InputFormat, OutputFormat):
         require(length <= MAX_BINARY_RECORD_BYTES, f"A record may have at most {limit}.")
 
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
-        if not compression_of(file.path):
+        if not compression_of(file.path, self.compression):
             self._check_size(file.path, file.size_bytes)
-        return pieces_at(
-            file, (cut + -cut % self.length for cut in even_cuts(fs, file, size_bytes))
-        )
+        cuts = even_cuts(fs, file, size_bytes, stated=self.compression)
+        return pieces_at(file, (cut + -cut % self.length for cut in cuts))
 
     def batches(
         self, fs: FileSystem, piece: Piece, batch_bytes: int, stats: ReadStats
@@ -45,8 +44,8 @@ class FixedLength(InputFormat, OutputFormat):
         from howdah_engine.formats.binary.fixed_records import FixedBatch
 
         step = max(1, batch_bytes // self.length) * self.length
-        offset, compressed = piece.start, compression_of(piece.path)
-        with open_input(fs, piece, stats) as (file, note_progress):
+        offset, compressed = piece.start, compression_of(piece.path, self.compression)
+        with open_input(fs, piece, stats, self.compression) as (file, note_progress):
             if offset:
                 file.seek(offset)
             while data := file.read(step if compressed else min(step, piece.end - offset)):

@@ -35,8 +35,8 @@ class Csv(CsvOptions):
         columns: The columns' names, in place of the header or of the written records' fields.
         guard_formulas: Whether a cell that a spreadsheet would run is written after an
             apostrophe, and read without it.
-        compression: For output: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate". Input is
-            decompressed by its extension.
+        compression: "gzip", "bz2", "xz", "zstd", "lz4", "deflate", "snappy" or "hadoop-lz4". For
+            input, it is that of files whose names do not say.
         partition_by: For output: a column, or a list of them. Each row goes into the folder
             `column=value` of its own value.
     """
@@ -45,7 +45,8 @@ class Csv(CsvOptions):
 
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         [whole] = pieces_at(file, [])
-        if self.charset.transcoded or not (cuts := even_cuts(fs, file, size_bytes)):
+        cuts = even_cuts(fs, file, size_bytes, stated=self.compression)
+        if self.charset.transcoded or not cuts:
             return [whole]
         from howdah_engine.formats.csv.reader import cut_file
 

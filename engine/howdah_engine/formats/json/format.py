@@ -20,8 +20,8 @@ class JsonLines(LineFormat, TableFormat):
         encoding: That of the input. Output is always UTF-8, as JSON requires.
         floats: Fields that a `@batch` mapper gets as doubles, such as "price" or "order.price",
             beside those that hold a fraction in the job's sample of its input.
-        compression: For output: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate". Input is
-            decompressed by its extension.
+        compression: "gzip", "bz2", "xz", "zstd", "lz4", "deflate", "snappy" or "hadoop-lz4". For
+            input, it is that of files whose names do not say.
         partition_by: For output: a column, or a list of them. Each row goes into the folder
             `column=value` of its own value.
     """

@@ -38,7 +38,7 @@ def _places(format: LineFormat, files: Sequence[FileStatus]) -> Iterator[tuple[P
     """Where to read, and how much: evenly among the files, and evenly within each."""
     files = files[:: 1 + len(files) // (_SAMPLE_PLACES + 1)]
     for file in files:
-        is_stream = compression_of(file.path) or format.charset.transcoded
+        is_stream = compression_of(file.path, format.compression) or format.charset.transcoded
         count = 1 if is_stream else _SAMPLE_PLACES // len(files)
         for start, end in pairwise(file.size_bytes * n // count for n in range(count + 1)):
             yield Piece(file.path, file.version, start, end), _SAMPLE_BYTES // len(files) // count

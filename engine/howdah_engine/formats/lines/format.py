@@ -23,7 +23,7 @@ class LineFormat(InputFormat):
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         from howdah_engine.formats.lines.line_reader import can_cut
 
-        cuts = even_cuts(fs, file, size_bytes, is_lines=True)
+        cuts = even_cuts(fs, file, size_bytes, is_lines=True, stated=self.compression)
         pieces = pieces_at(file, cuts if cuts and can_cut(self.charset, self.line_end) else [])
         if len(pieces) > 1:  # Only the first piece would notice, while the others read nonsense.
             self.lines(fs, pieces[0], ReadStats()).check_start()
@@ -40,7 +40,7 @@ class LineFormat(InputFormat):
     def lines(self, fs: FileSystem, piece: Piece, stats: ReadStats) -> LineReader:
         from howdah_engine.formats.lines.line_reader import LineReader
 
-        return LineReader(fs, piece, self.charset, self.line_end, stats)
+        return LineReader(fs, piece, self.charset, self.line_end, stats, self.compression)
 
     def batch(self, reader: LineReader, chunk: Chunk) -> Batch:
         from howdah_engine.formats.lines.batch import TextBatch

@@ -135,19 +135,27 @@ class LineReader:
     """The lines of one piece. The file's byte-order mark is dropped, and nothing is decoded."""
 
     def __init__(
-        self, fs: FileSystem, piece: Piece, charset: Charset, line_end: str | None, stats: ReadStats
+        self,
+        fs: FileSystem,
+        piece: Piece,
+        charset: Charset,
+        line_end: str | None,
+        stats: ReadStats,
+        stated: str | None = None,
     ) -> None:
+        self._compression = compression_of(piece.path, stated)
         self.fs, self.piece, self.charset, self.stats = fs, piece, charset, stats
         self.ends = _line_ends(charset, line_end)
         self._line_end = line_end
         self._first_offset = 0
         self._located: tuple[Chunk | None, list[int]] = None, []  # A chunk, and its lines' starts.
         self._stop: int | None = None  # The piece's last line starts before this, if it is set.
-        self._counts_afresh = bool(piece.start and compression_of(piece.path))
-        self.name = piece.path + f" (the part from byte {piece.start})" * self._counts_afresh
+        self._counts_afresh = bool(piece.start and self._compression)
+        self.name = piece.name if self._counts_afresh else piece.path
 
     def chunks(self, chunk_bytes: int) -> Generator[Chunk, None, None]:
-        with open_input(self.fs, self.piece, self.stats, self._blocks) as (file, note_progress):
+        opened = open_input(self.fs, self.piece, self.stats, self._compression, self._blocks)
+        with opened as (file, note_progress):
             offset = self._first_offset = self._seek_start(file)
             lines_before = 0
             for data in self._whole_lines(file, offset, chunk_bytes):
@@ -169,7 +177,7 @@ class LineReader:
 
     def check_start(self) -> None:
         """Refuse a file that is not text in this encoding, without reading its lines."""
-        with open_input(self.fs, self.piece, ReadStats()) as (file, _):
+        with open_input(self.fs, self.piece, ReadStats(), self._compression) as (file, _):
             self._refuse_other_formats(file.read(_PROBE_BYTES))
 
     def decode(self, data: bytes, offset: int) -> str:
@@ -193,7 +201,9 @@ class LineReader:
 
     def _reader_of(self, start: int, end: int) -> "LineReader":
         piece = replace(self.piece, start=start, end=end)
-        return LineReader(self.fs, piece, self.charset, self._line_end, ReadStats())
+        return LineReader(
+            self.fs, piece, self.charset, self._line_end, ReadStats(), self._compression
+        )
 
     def _blocks(self, stored: BinaryIO) -> Blocks | None:
         """What decompresses the piece, unless it is a whole file."""
@@ -202,7 +212,7 @@ class LineReader:
             self._stop = own_bytes + len(self.ends.end)
 
         start, end = self.piece.start, self.piece.end
-        if compression_of(self.piece.path) != "bz2":
+        if self._compression != "bz2":
             return None
         is_whole = stored.seek(0, io.SEEK_END) == end and not start
         stored.seek(start)
@@ -211,7 +221,7 @@ class LineReader:
     def _seek_start(self, file: BinaryIO) -> int:
         """Go to where this piece's lines start, and note where they stop, if that is known yet."""
         start, end = self.piece.start, self.piece.end
-        if compression_of(self.piece.path) or not can_cut(self.charset, self._line_end):
+        if self._compression or not can_cut(self.charset, self._line_end):
             return 0
         self._stop = end
         if start:

@@ -8,14 +8,20 @@ import re
 from howdah_engine.formats.errors import BadInput
 
 PAIRS_MAGIC = b"\x89howdah pairs\n"
+AVRO_MAGIC = b"Obj\x01"
+SEQUENCE_MAGIC = rb"SEQ[\x04-\x06]"
 
 # No text has these control characters. Hive's separators, \x01 to \x03, are not among them.
 _BINARY = rb"[\0\x04-\x08\x0e-\x1a]"
-_COMPRESSED = "{} data. It is decompressed, once, only if its name ends in {}"
+ORC_MAGIC = rb"ORC.{0,15}" + _BINARY
+_COMPRESSED = (
+    "{0} data. It is decompressed, once, only if its name ends in {1} or its format has "
+    'compression="{0}"'
+)
+_READABLE = "{}, not text. Read it with input_format={}()"
 _CODEC = "{} data, which howdah does not read. Decompress it, or compress it with gzip or zstd"
 _TABLE = "{}, which howdah does not read. Convert it to Parquet or to text first"
 _ARCHIVE = "a {} archive, not text. Unpack it first"
-_HADOOP = "{}, which howdah does not read. Turn it into text with Hadoop's `hadoop fs -text`"
 
 _SIGNATURES = {
     rb"PAR1\x15": "Parquet, not text. Read it with input_format=Parquet()",
@@ -33,13 +39,13 @@ _SIGNATURES = {
     rb"\x1f\x9d": _CODEC.format("Unix compress"),
     rb"LZIP\x01.\0": _CODEC.format("lzip"),
     rb"\x5d\0\0.[\0-\x04](\xff{8}|.{5}\0\0\0)": _CODEC.format("LZMA"),
-    rb"ORC.{0,15}" + _BINARY: _TABLE.format("ORC"),
-    rb"Obj\x01.*avro\.(schema|codec)": _TABLE.format("Avro"),
+    ORC_MAGIC: _READABLE.format("ORC", "Orc"),
+    rb"Obj\x01.*avro\.(schema|codec)": _READABLE.format("Avro", "Avro"),
     rb"ARROW1\0\0|FEA1\0|\xff{4}...\0\x10\0\0\0": _TABLE.format("an Arrow (Feather) file"),
     rb"RCF\x01(\0|\x01.org\.)": _TABLE.format("Hive's RCFile"),
     rb"\x93NUMPY.\0": _TABLE.format("a NumPy array"),
     rb"\x89HDF\r\n": _TABLE.format("HDF5"),
-    rb"SEQ[\x04-\x06]": _HADOOP.format("a SequenceFile"),
+    SEQUENCE_MAGIC: _READABLE.format("a SequenceFile", "SequenceFile"),
     rb"\xd0\xcf\x11\xe0": "a spreadsheet or another Office file, not text. Save it as CSV",
     rb"PK\x03\x04": "a zip archive or a spreadsheet, not text. Unpack it, or save it as CSV",
     rb".{257}ustar(  )?\0": _ARCHIVE.format("tar"),
@@ -51,7 +57,7 @@ _ENCODINGS = {rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32", rb"\xff\xfe|\xfe\xff": "u
 _NUL_PATTERNS = {rb"([^\0]\0){4}": "utf-16-le", rb"(\0[^\0]){4}": "utf-16-be"}
 # These codecs may have no signature. As `hosts.com.br` may be text, Brotli must look binary too.
 _EXTENSIONS = {
-    **dict.fromkeys(("snappy", "sz"), ("Snappy", b".")),
+    "sz": ("Snappy", b"."),
     **dict.fromkeys(("lzo", "lzo_deflate"), ("LZO", b".")),
     **dict.fromkeys(("br", "brotli"), ("Brotli", rb"[\0\x02-\x08\x0e-\x1a]")),
 }
@@ -71,7 +77,10 @@ def refuse_other_formats(path: str, head: bytes, is_wide: bool, nul_is_text: boo
     if not is_wide and (encoding := wide_encoding(head, nul_is_text)):
         raise BadInput(f'{path} is {encoding[:6].upper()}. Give its format encoding="{encoding}".')
     if not (is_wide or nul_is_text) and _starts_hadoop_block(head):
-        raise BadInput(f"{path} is {_HADOOP.format('Snappy, LZO or lz4 data in blocks')}.")
+        raise BadInput(
+            f"{path} is Snappy, LZO or lz4 data in Hadoop's blocks. Unless it is LZO, end its name "
+            'in .snappy or .lz4, or give its format compression="snappy" or "hadoop-lz4".'
+        )
 
 
 def wide_encoding(head: bytes, nul_is_text: bool = False) -> str | None:

@@ -20,7 +20,7 @@ from crc32c import crc32c
 
 from howdah_engine.columnar.snapshots import pickle_value
 from howdah_engine.formats.base import Column, PartWriter, Sink
-from howdah_engine.formats.compression import Compressor, Decompressed
+from howdah_engine.formats.compression import Decompressed, compress_block
 from howdah_engine.formats.errors import BadInput, convert_or_blame
 from howdah_engine.formats.lines.signatures import PAIRS_MAGIC
 from howdah_engine.formats.writing.format import OutputFormat
@@ -71,9 +71,7 @@ class PairsWriter(PartWriter):
         compression = self._format.compression
         frame = bytearray(_FRAME_HEAD.pack(_COMPRESSIONS.index(compression), len(keys)))
         if compression:
-            compressor = Compressor(frame.extend, compression)
-            compressor.write(keys + values)
-            compressor.close()
+            frame += compress_block(keys + values, compression)
         else:
             frame += keys
             frame += values

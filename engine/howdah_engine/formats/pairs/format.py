@@ -5,6 +5,8 @@ from typing import Any
 
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_engine.formats.base import Batch, PartWriter, Piece, ReadStats, Sink, numbered
+from howdah_engine.formats.blocks import HADOOP_FRAMED
+from howdah_engine.formats.errors import require
 from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at, snap
 from howdah_engine.formats.writing.format import OutputFormat
 
@@ -19,6 +21,13 @@ class Pairs(InputFormat, OutputFormat):
 
     extension = ".pairs"
     compresses_inside = True
+
+    def __init__(self, compression: str | None = None) -> None:
+        require(
+            compression not in HADOOP_FRAMED,
+            f"Pairs' compression= takes gzip, bz2, xz, zstd, lz4 or deflate, not {compression!r}.",
+        )
+        super().__init__(compression)
 
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         if cuts := even_cuts(fs, file, size_bytes):

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise, repeat
 from math import ceil
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 from howdah_common.errors import UsageError
 from howdah_common.fs.filesystem import FileStatus, FileSystem
@@ -21,11 +21,12 @@ from howdah_engine.formats.base import (
     ReadStats,
     numbered,
 )
-from howdah_engine.formats.compression import compression_of, open_input
+from howdah_engine.formats.compression import EXTENSIONS, compression_of, open_input
 from howdah_engine.formats.errors import require, require_count
 
 # As in Hadoop, a split may be this much too large, which spares a map for a few last bytes.
 SLOP = 0.1
+LoggedFile: TypeAlias = tuple[FileStatus, Any]  # A file, and what its pieces have as `logged`.
 
 
 class InputFormat:
@@ -36,6 +37,9 @@ class InputFormat:
     may_reorder = False  # Another attempt may get a piece's records in another order.
     guesses_cuts = False  # A piece may start within a record, which the piece before it finds out.
     reads_folder_columns = False  # Its pieces get what the `column=value` folders say.
+    reads_log = False  # An input is a table's folder, and `logged_files` says which files count.
+    compression: str | None = None  # That of files whose names do not say.
+    compresses_inside = False
     has_columns = False  # Its batches have `columns`, for a compiled mapper.
     narrows = False  # Its records may lack the columns that are not among these:
     needed_columns: frozenset[Any] | None = None
@@ -50,6 +54,11 @@ class InputFormat:
             cls.narrows = vars(cls).get("narrows", False)
             cls.has_columns = vars(cls).get("has_columns", False)
 
+    @property
+    def stated_compression(self) -> str | None:
+        is_outer = self.compression in tuple(EXTENSIONS) and not self.compresses_inside
+        return self.compression if is_outer else None
+
     def read(self, file: BinaryIO) -> Iterable[Any]:
         """Yield the records of one whole file, which is already decompressed."""
         raise UsageError(f"Give {type(self).__name__} a method read(self, file).")
@@ -57,6 +66,12 @@ class InputFormat:
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         """Cut a file into pieces of about `size_bytes`."""
         return pieces_at(file, [])
+
+    def logged_files(
+        self, fs: FileSystem, folder: str, files: Sequence[FileStatus]
+    ) -> list[LoggedFile]:
+        """Of all the `files` below a table's folder, those that hold its rows, in order."""
+        raise NotImplementedError
 
     def find_overlap(self, fs: FileSystem, piece: Piece) -> int:
         """How many bytes at a piece's start belong to the record before it. This may be slow."""
@@ -87,7 +102,7 @@ class InputFormat:
         """Read a piece, about `batch_bytes` of input at a time."""
         from howdah_engine.formats.reading.batches import ListBatch, copied_lists
 
-        with open_input(fs, piece, stats) as (file, note_progress):
+        with open_input(fs, piece, stats, self.stated_compression) as (file, note_progress):
             before = 0
             for records in copied_lists(self.read(file), batch_bytes):
                 note_progress()
@@ -158,20 +173,24 @@ class Generated(FilelessInput):
         stats.bytes_read += piece.size_bytes
 
 
-def is_cuttable(path: str, is_lines: bool) -> bool:
+def is_cuttable(path: str, is_lines: bool, stated: str | None = None) -> bool:
     """Of compressed files, only lines in bz2 can be read from the middle."""
-    return compression_of(path) in ((None, "bz2") if is_lines else (None,))
+    return compression_of(path, stated) in ((None, "bz2") if is_lines else (None,))
 
 
 def even_cuts(
-    fs: FileSystem, file: FileStatus, size_bytes: int, is_lines: bool = False
+    fs: FileSystem,
+    file: FileStatus,
+    size_bytes: int,
+    is_lines: bool = False,
+    stated: str | None = None,
 ) -> list[int]:
     """The offsets inside a file at which to cut it: none if it is small or cannot be cut.
 
     Each block is cut evenly. With blocks of 64 and 30 MiB, a size of 20 MiB cuts the first into
     four and the second into two: at 16, 32, 48, 64 and 79 MiB.
     """
-    if file.size_bytes <= size_bytes or not is_cuttable(file.path, is_lines):
+    if file.size_bytes <= size_bytes or not is_cuttable(file.path, is_lines, stated):
         return []
     [blocks] = fs.locations([file.path])
     cuts: list[int] = []

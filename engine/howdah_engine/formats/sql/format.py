@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from howdah_engine.formats.base import Batch, Piece, ReadStats
-from howdah_engine.formats.errors import BadInput, require
+from howdah_engine.formats.errors import needing_extra, require
 from howdah_engine.formats.reading.format import FilelessInput
 
 if TYPE_CHECKING:
@@ -71,10 +71,6 @@ class Sql(FilelessInput):
         return f"{scheme}://{re.sub(r'^[^:/]*(:[^@]*)?@', '', rest).partition('?')[0]}"
 
     def _database(self) -> Database:
-        try:
+        with needing_extra("Sql", "sql"):
             from howdah_engine.formats.sql.reader import Database
-        except ModuleNotFoundError as error:
-            raise BadInput(
-                f"Sql needs {error.name}. Install it on every node: pip install 'howdah[sql]'."
-            ) from None
         return Database(self._url, self._name, self._folder, self.query, self.split_by)

@@ -20,6 +20,7 @@ from howdah_engine.formats.tables.table_file import TableFile
 if TYPE_CHECKING:
     import pyarrow as pa
 
+SCHEMA_BYTES = 64 << 10  # Arrow reads this much, in the hope that it holds the whole footer.
 _PYTHON_TYPES = (bool, int, float, Decimal, str, bytes, date, datetime, time, timedelta)
 
 
@@ -27,22 +28,34 @@ class TypedInput(InputFormat):
     """A piece's `detail` is the size of its file."""
 
     reads_folder_columns = has_columns = narrows = True
+    states_types = True  # Its records have the columns of `schema_of`.
+    may_be_empty = False  # A file of no bytes has no rows, and is not damaged.
     columns: tuple[str, ...] | None = None
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "batches" in vars(cls):
+            cls.states_types = vars(cls).get("states_types", False)
 
     def open(self, file: BinaryIO, path: str) -> AbstractContextManager[TableFile]:
         """Errors that a damaged file causes within the block become `BadInput`."""
         raise NotImplementedError
 
     def schema_span(self, path: str, version: str, size_bytes: int) -> Span:
-        """Where `open` looks. Arrow reads this much, in the hope that it holds the whole footer."""
-        return Span(path, version, max(0, size_bytes - (64 << 10)), size_bytes)
+        """Where `open` looks."""
+        return Span(path, version, max(0, size_bytes - SCHEMA_BYTES), size_bytes)
 
     @contextmanager
     def open_path(self, fs: FileSystem, path: str, version: str) -> Iterator[TableFile]:
         with fs.open(path, version) as stored, self.open(stored, path) as file:
             yield file
 
+    def open_piece(self, fs: FileSystem, piece: Piece) -> AbstractContextManager[TableFile]:
+        return self.open_path(fs, piece.path, piece.version)
+
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
+        if self.may_be_empty and not file.size_bytes:
+            return []
         if cuts := even_cuts(fs, file, size_bytes):
             with self.open_path(fs, file.path, file.version) as table:
                 cuts = snap(cuts, table.offsets(file.size_bytes))
@@ -53,13 +66,14 @@ class TypedInput(InputFormat):
     ) -> Mapping[str, pa.DataType]:
         from howdah_engine.formats.tables.folder_types import folder_types
 
+        files = [(file, found) for file, found in files if file.size_bytes]
         return folder_types(fs, files, warn, partial(self.open_path, fs), self.schema_span)
 
     def schema_of(self, fs: FileSystem, piece: Piece) -> pa.Schema:
         """All columns of a piece's rows, going by its file and its folders."""
         from howdah_engine.formats.tables.typed_reader import Selection
 
-        with self.open_path(fs, piece.path, piece.version) as file:
+        with self.open_piece(fs, piece) as file:
             return Selection(file.schema, piece, None).schema
 
     def batches(
@@ -67,7 +81,7 @@ class TypedInput(InputFormat):
     ) -> Iterator[Batch]:
         from howdah_engine.formats.tables.typed_reader import read_batches
 
-        open_file = partial(self.open_path, fs, piece.path, piece.version)
+        open_file = partial(self.open_piece, fs, piece)
         return read_batches(open_file, piece, self.columns, batch_bytes, stats, self.needed_columns)
 
 

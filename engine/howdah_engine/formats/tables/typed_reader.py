@@ -50,14 +50,14 @@ class Selection:
         needed: Set[Any] | None = None,
     ) -> None:
         self._piece, self._stated = piece, stated_fields(schema)
-        names, self.constants, self._casts = _columns(schema, piece, wanted)
+        names, self.constants, self.casts = _columns(schema, piece, wanted)
         self.names = names if needed is None else _narrowed(names, self.constants, needed)
         self.is_narrowed = len(self.names) < len(names)
         self.stored = [name for name in self.names if name not in self.constants]
 
     @property
     def schema(self) -> pa.Schema:
-        types = self._casts | {name: value.type for name, value in self.constants.items()}
+        types = self.casts | {name: value.type for name, value in self.constants.items()}
         return pa.schema(
             pa.field(n, types[n]) if n in types else self._stated[n] for n in self.names
         )
@@ -70,8 +70,8 @@ class Selection:
     def _array(self, stored: pa.RecordBatch, name: str) -> pa.Array:
         if name in self.constants:
             return pa.repeat(self.constants[name], len(stored))
-        if name in self._casts:
-            return _as_in_folders(stored[name], self._casts[name], name, self._piece)
+        if name in self.casts:
+            return _as_in_folders(stored[name], self.casts[name], name, self._piece)
         return stored[name]
 
 
@@ -116,7 +116,7 @@ def _columns(
     if len(set(stored)) < len(stored):
         raise BadInput(f"{path} has two columns of one name, so its rows cannot be dicts.")
     # A piece that version 0.1 planned has only its path to go by.
-    found = piece.folder_columns or folder_columns(path, path)[1]
+    found = piece.folder_columns or (() if piece.logged else folder_columns(path, path)[1])
     folders = {c.name: c for c in found if not (c.is_default and c.name in stored)}
     types = {n: f.type for n, f in stated_fields(schema).items() if n in folders or n in stored}
     names = list(types | folders)

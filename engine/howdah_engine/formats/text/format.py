@@ -23,8 +23,8 @@ class Text(LineFormat, OutputFormat):
             unchanged. "strict" makes their line a bad record, and "replace" puts U+FFFD in.
         line_end: The only string that ends a line. By default LF, CRLF and CR all do, and LF is
             written.
-        compression: For output: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate". Input is
-            decompressed by its extension.
+        compression: "gzip", "bz2", "xz", "zstd", "lz4", "deflate", "snappy" or "hadoop-lz4". For
+            input, it is that of files whose names do not say.
     """
 
     separator = "\t"
@@ -65,8 +65,8 @@ class KeyValue(Text):
             unchanged. "strict" makes their line a bad record, and "replace" puts U+FFFD in.
         line_end: The only string that ends a line. By default LF, CRLF and CR all do, and LF is
             written.
-        compression: For output: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate". Input is
-            decompressed by its extension.
+        compression: "gzip", "bz2", "xz", "zstd", "lz4", "deflate", "snappy" or "hadoop-lz4". For
+            input, it is that of files whose names do not say.
     """
 
     def __init__(

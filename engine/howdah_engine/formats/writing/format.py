@@ -19,7 +19,8 @@ class OutputFormat:
     Set `extension`, such as ".fa", to end the parts' names with it.
 
     Args:
-        compression: "gzip", "bz2", "xz", "zstd", "lz4" or "deflate", for each part as a whole.
+        compression: "gzip", "bz2", "xz", "zstd", "lz4", "deflate", "snappy" or "hadoop-lz4", for
+            each part as a whole.
     """
 
     extension = ""

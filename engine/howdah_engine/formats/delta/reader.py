@@ -1,0 +1,75 @@
+"""One of a Delta table's Parquet files, as the table's log says to read it."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from howdah_engine.formats.base import Piece, ReadStats
+from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.tables.table_file import TableFile
+
+_PHYSICAL_NAME = b"delta.columnMapping.physicalName"
+
+
+class LogEntry(NamedTuple):
+    schema: bytes  # The table's, in Arrow's form.
+    is_mapped: bool  # Files have other names for the columns than the table.
+    partition: dict[str, Any]
+    deleted: bytes | None  # A bit for each row, compressed.
+
+
+class DeltaFile(TableFile):
+    """It has the table's columns. One that was added after the file was written is null."""
+
+    def __init__(self, parquet: TableFile, entry: LogEntry) -> None:
+        self.name, self._parquet, self._entry = parquet.name, parquet, entry
+        self._table = pa.ipc.read_schema(pa.py_buffer(entry.schema))
+        self.schema = pa.schema(_renamed(field, False) for field in self._table)
+
+    def batches(
+        self, piece: Piece, names: list[str], batch_bytes: int, stats: ReadStats
+    ) -> Iterator[tuple[int, pa.RecordBatch]]:
+        entry, held = self._entry, self._parquet.schema.names
+        fields = {name: _renamed(self._table.field(name), entry.is_mapped) for name in names}
+        stored = [field.name for field in fields.values() if field.name in held]
+        bits = np.frombuffer(zlib.decompress(entry.deleted) if entry.deleted else b"", np.uint8)
+        deleted = np.flatnonzero(np.unpackbits(bits))
+        for before, batch in self._parquet.batches(piece, stored or held[:1], batch_bytes, stats):
+            first, last = deleted.searchsorted([before, before + len(batch)])
+            if first < last:
+                batch = batch.take(np.delete(np.arange(len(batch)), deleted[first:last] - before))
+            if len(batch):
+                columns = [self._column(batch, name, field) for name, field in fields.items()]
+                yield before - int(first), pa.RecordBatch.from_arrays(columns, names)
+
+    def _column(self, batch: pa.RecordBatch, name: str, stored: pa.Field) -> pa.Array:
+        partition, kind = self._entry.partition, self.schema.field(name).type
+        for key in (stored.name, name):
+            if key in partition:
+                return pa.repeat(pa.scalar(partition[key], kind), len(batch))
+        if stored.name not in batch.schema.names:
+            return pa.nulls(len(batch), kind)
+        try:
+            column = batch[stored.name].cast(stored.type)
+        except pa.ArrowException as error:
+            raise BadInput(
+                f"{self.name} holds the column {name!r} otherwise than its table states ({error})."
+            ) from None
+        return column if stored.type == kind else column.view(kind)
+
+
+def _renamed(field: pa.Field, is_physical: bool) -> pa.Field:
+    """The field without Delta's metadata, and perhaps with the names that files have."""
+    kind = field.type
+    if types.is_struct(kind):
+        kind = pa.struct(_renamed(each, is_physical) for each in kind)
+    elif types.is_map(kind):
+        kind = pa.map_(*(_renamed(f, is_physical) for f in (kind.key_field, kind.item_field)))
+    elif types.is_list(kind):
+        kind = pa.list_(_renamed(kind.value_field, is_physical))
+    physical = is_physical and (field.metadata or {}).get(_PHYSICAL_NAME)
+    return pa.field(physical.decode() if physical else field.name, kind, field.nullable)

@@ -1,0 +1,48 @@
+"""Writes rows as ORC."""
+
+from collections.abc import Iterator
+from typing import IO
+
+import pyarrow as pa
+from pyarrow import orc, types
+
+from howdah_engine.formats.arrow.storing import stored_schema, stored_table
+from howdah_engine.formats.base import Sink
+from howdah_engine.formats.compression import SinkFile
+from howdah_engine.formats.tables.typed_writer import ROW_GROUP_BYTES, TableWriter, TypedLayout
+
+
+class OrcLayout(TypedLayout):
+    def open(self, sink: Sink, schema: pa.Schema, row_bytes: float) -> TableWriter:
+        compression = self.format.compression or "snappy"
+        return _Writer(sink, schema, "zlib" if compression == "deflate" else compression)
+
+    def stored_rows(self, part: IO[bytes]) -> Iterator[pa.RecordBatch]:
+        file = orc.ORCFile(part)
+        return map(file.read_stripe, range(file.nstripes))
+
+
+class _Writer(TableWriter):
+    def __init__(self, sink: Sink, schema: pa.Schema, compression: str) -> None:
+        self._schema = stored_schema(schema, _stored_type)
+        self._writer = orc.ORCWriter(
+            SinkFile(sink),
+            compression=compression,
+            stripe_size=ROW_GROUP_BYTES,
+            dictionary_key_size_threshold=0.8,  # As in Hive and Spark.
+        )
+        self._writer.write(self._schema.empty_table())
+
+    def write(self, table: pa.Table) -> None:
+        self._writer.write(stored_table(table, self._schema))
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def _stored_type(kind: pa.DataType) -> pa.DataType:
+    if types.is_timestamp(kind):  # Arrow would write years that it cannot read back.
+        return pa.timestamp("ns", kind.tz and "UTC")
+    if types.is_time(kind) or types.is_duration(kind) or types.is_decimal256(kind):
+        raise TypeError(f"ORC has no type for {kind}")
+    return kind
