@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -60,5 +61,6 @@ def run_spark(version, script, *args, cwd=None, **variables):
             capture_output=True,
             text=True,
         )
-    assert done.returncode == 0, done.stderr[-5000:]
+    without_frames = re.sub(r"\n\tat .*", "", done.stderr)
+    assert done.returncode == 0, without_frames[-5000:]
     return json.loads(done.stdout.splitlines()[-1])

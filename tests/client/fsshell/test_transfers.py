@@ -10,8 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from howdah import Avro, Orc, SequenceFile
 from tests.client.stores import HOME, ODD_NAMES, fill, on_disk, stored
 from tests.commandline import HOWDAH, write_files
+from tests.engine.formats import helpers
 from tests.waiting import wait_until
 
 TREE = {"a": b"1", "sub/b": b"22", "sub/empty": b""}
@@ -188,8 +190,24 @@ def test_text_refuses_what_it_cannot_decode(fs, store):
     fill(
         store, {"t/1": b"SEQ\x06\x19org", "t/2": b"Obj\x01\x04", "t/3.snappy": b"\0", "t/4": b"SEQ"}
     )
+    fill(store, {"t/5.lzo": b"\0"})
     ran = fs("-text", "t/*", code=1)
-    assert ran.out == "SEQ" and ran.err.count("does not decode") == 3
+    assert ran.out == "SEQ" and ran.err.count("truncated") == 3 and "not decode LZO" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        (SequenceFile(compression="snappy"), "é\t00 ff\n"),
+        (Avro(), '{"key": "é", "value": "\\u0000ÿ"}\n'),
+        (Orc(), '{"key": "é", "value": "\\u0000ÿ"}\n'),
+    ],
+)
+def test_text_prints_the_records_of_binary_formats(fs, store, tmp_path, format, text):
+    helpers.write(tmp_path / "part", format, [("é", b"\0\xff")])
+    [data] = helpers.files_in(tmp_path / "part").values()
+    fill(store, {"any": data})
+    assert fs("-text", "any").out == text
 
 
 def test_text_decompresses(fs, store):

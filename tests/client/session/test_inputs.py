@@ -56,7 +56,7 @@ def test_each_file_is_read_once_and_what_is_passed_over_is_named(job, write, tmp
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("gone", "in/gone is a link"), ("_delta_log/0.json", "Delta"), ("b.snappy", "Snappy")],
+    [("gone", "in/gone is a link"), ("_delta_log/0.json", "Delta"), ("b.lzo", "LZO")],
 )
 def test_an_input_that_would_give_a_wrong_answer_is_refused(job, write, tmp_path, name, words):
     write({"in/a": "a\n", f"in/{name}": "b\n"})

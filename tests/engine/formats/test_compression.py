@@ -2,17 +2,37 @@ import bz2
 import gzip
 import lzma
 import random
+import tracemalloc
 import zlib
+from functools import partial
 
 import pyarrow as pa
 import pytest
 
-from howdah_engine.formats import JsonLines, Text, compression
+from howdah_engine.formats import (
+    Csv,
+    FixedLength,
+    InputFormat,
+    JsonLines,
+    KeyValue,
+    Text,
+    compression,
+)
 from howdah_engine.formats.base import ReadStats
 from howdah_engine.formats.errors import BadInput
 from tests.engine.formats.helpers import files_in, places_of, read, saved, splits_of, write
 
+
+def hadoop_blocks(codec, data):
+    """One block of several chunks, as Hadoop writes what it is given in one large call."""
+    starts = range(0, len(data), 70_000)
+    chunks = (pa.compress(data[at : at + 70_000], codec, asbytes=True) for at in starts)
+    return len(data).to_bytes(4) + b"".join(len(chunk).to_bytes(4) + chunk for chunk in chunks)
+
+
 PACKERS = {
+    ".snappy": partial(hadoop_blocks, "snappy"),
+    ".hadoop.lz4": partial(hadoop_blocks, "lz4_raw"),
     ".gz": gzip.compress,
     ".deflate": zlib.compress,
     ".bz2": bz2.compress,
@@ -81,3 +101,52 @@ def test_an_empty_compressed_part_is_a_whole_archive_with_no_time(tmp_path):
     write(tmp_path, Text(compression="gzip"), [])
     data = (tmp_path / "part-00000.gz").read_bytes()
     assert gzip.decompress(data) == b"" and data[4:8] == bytes(4)
+
+
+def test_zstd_with_the_largest_window_is_read(tmp_path):
+    # This is what `zstd --long=31` makes of a pipe: a window of 2 GiB, and one raw block.
+    frame = b"\x28\xb5\x2f\xfd\0" + bytes([21 << 3]) + (2 << 3 | 1).to_bytes(3, "little") + b"a\n"
+    skippable = b"\x50\x2a\x4d\x18\x01\0\0\0?"
+    assert read(saved(tmp_path, skippable + frame * 2, "in.zstd"), Text()) == ["a", "a"]
+
+
+@pytest.mark.parametrize("extension", [".snappy", ".lz4"])
+@pytest.mark.parametrize(
+    "data",
+    [
+        (1 << 30).to_bytes(4) + (1 << 30).to_bytes(4) + b"few",
+        (1 << 30).to_bytes(4) + (6).to_bytes(4) + b"\x80\x80\x80\x80\x03\0",
+        b"\x7f\xff\xff\xff" * 3,
+    ],
+)
+def test_a_claim_of_a_huge_block_takes_no_memory(tmp_path, extension, data):
+    path = saved(tmp_path, data, f"in{extension}")
+    tracemalloc.start()
+    try:
+        with pytest.raises(BadInput, match=f"in{extension} is (truncated|damaged)"):
+            read(path, Text())
+        assert tracemalloc.get_traced_memory()[1] < 64 << 20
+    finally:
+        tracemalloc.stop()
+
+
+class Words(InputFormat):
+    def __init__(self, compression):
+        self.compression = compression
+
+    def read(self, file):
+        return file.read().split()
+
+
+@pytest.mark.parametrize("name", compression.EXTENSIONS)
+def test_a_format_states_the_compression_of_files_whose_names_do_not(tmp_path, name):
+    data = b"".join(b"%d\n" % n for n in range(100, 999))
+    saved(tmp_path, data, "plain/in")
+    saved(tmp_path, compression.compress_block(data, name), "packed/in.txt")
+    saved(tmp_path, lzma.compress(data), "named/in.xz")
+    for format in (Text, KeyValue, JsonLines, Csv, partial(FixedLength, 4), Words):
+        expected = read(tmp_path / "plain", format(compression=None))
+        for folder in ("packed", "named"):
+            assert read(tmp_path / folder, format(compression=name), 99) == expected
+    with pytest.raises(BadInput, match=f"plain/in is damaged, or is not .*{name}"):
+        read(tmp_path / "plain", Text(compression=name))

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from howdah_common.errors import UsageError
 from howdah_engine.formats import (
+    Avro,
     BadRecord,
     Csv,
     FixedLength,
@@ -20,9 +21,11 @@ from howdah_engine.formats import (
     InputFormat,
     JsonLines,
     KeyValue,
+    Orc,
     OutputFormat,
     Pairs,
     Parquet,
+    SequenceFile,
     Sql,
     Text,
 )
@@ -62,6 +65,10 @@ ROUND_TRIPS = {
     "Csv": (Csv(), ANY, as_row),
     "Csv in gzip": (Csv("\t", compression="gzip"), ANY, as_row),
     "Parquet": (Parquet(compression="zstd"), ANY, as_row),
+    "Orc": (Orc(compression="zstd"), ANY, as_row),
+    "Avro": (Avro(), ANY, as_row),
+    "SequenceFile": (SequenceFile(), ANY, as_pair),
+    "SequenceFile in blocks": (SequenceFile(compression="lz4"), ANY, as_pair),
     "FixedLength": (FixedLength(6, key=3), st.binary(min_size=3, max_size=3), as_pair),
     "Pairs": (Pairs(), ANY, as_pair),
 }

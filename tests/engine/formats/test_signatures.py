@@ -36,8 +36,9 @@ def hadoop_block(codec):
 
 
 FOREIGN = [
-    ("in.snappy", compressed("snappy"), "Snappy"),
-    ("in.SNAPPY", hadoop_block("snappy"), "Snappy"),
+    ("in.snappy", compressed("snappy"), "not snappy data"),
+    ("in.SNAPPY", b"\xff\x06\0\0sNaPpY" + compressed("snappy"), "framing that howdah does not"),
+    ("in.lz4", b"\x02\x21\x4c\x18" + compressed("lz4_raw"), "framing that howdah does not"),
     ("in", hadoop_block("snappy"), "Snappy"),
     ("in", hadoop_block("lz4_raw"), "lz4"),
     ("in", b"\xff\x06\0\0sNaPpY" + compressed("snappy"), "Snappy"),

@@ -54,9 +54,9 @@ def test_what_decides_the_number_of_reduces(words, reduces):
         (["-io", "typedbytes"], {}, "-io typedbytes is not supported"),
         ([], {"stream.map.output": "rawbytes"}, "rawbytes is not supported"),
         (["-inputreader", "StreamXmlRecordReader,begin=a"], {}, "StreamXmlRecordReader"),
-        (["-inputformat", "SequenceFileAsTextInputFormat"], {}, "KeyValueTextInputFormat"),
+        (["-inputformat", "SequenceFileAsBinaryInputFormat"], {}, "KeyValueTextInputFormat"),
         (
-            ["-outputformat", "org.apache.hadoop.mapred.SequenceFileOutputFormat"],
+            ["-outputformat", "org.apache.hadoop.mapred.MapFileOutputFormat"],
             {},
             "SequenceFile",
         ),
@@ -81,7 +81,8 @@ def test_a_wrong_call_is_refused_by_name_before_any_work(stream, write, words, c
 
 def test_a_sequence_file_is_refused_by_name(stream, write):
     write({"in": b"SEQ\x06\x19org.apache.hadoop.io.Text"})
-    assert "is a SequenceFile" in stream("-mapper", "cat", code=1).log
+    log = stream("-mapper", "cat", code=1).log
+    assert "is a SequenceFile" in log and "-inputformat SequenceFileAsTextInputFormat" in log
 
 
 def test_a_utf16_file_is_refused_with_a_step_that_streaming_can_take(stream, write):

@@ -6,6 +6,8 @@ from typing import IO
 import pyarrow as pa
 from pyarrow import orc, types
 
+from howdah_engine.formats.arrow.casting import leaves, numbers_of
+from howdah_engine.formats.arrow.schemas import Misfit
 from howdah_engine.formats.arrow.storing import stored_schema, stored_table
 from howdah_engine.formats.base import Sink
 from howdah_engine.formats.compression import SinkFile
@@ -34,7 +36,14 @@ class _Writer(TableWriter):
         self._writer.write(self._schema.empty_table())
 
     def write(self, table: pa.Table) -> None:
-        self._writer.write(stored_table(table, self._schema))
+        table = stored_table(table, self._schema)
+        for name in table.column_names:
+            for path, times in leaves(table[name].combine_chunks(), "timestamp", name):
+                nanoseconds = numbers_of(times.view(pa.int64()))
+                if (nanoseconds[nanoseconds < 0] % 10**9).any():
+                    reason = "a time before 1970 has a fraction of a second, which Arrow writes in"
+                    raise Misfit((path,), f"{reason} a way that Spark and Hive cannot read")
+        self._writer.write(table)
 
     def close(self) -> None:
         self._writer.close()

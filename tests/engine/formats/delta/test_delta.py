@@ -1,0 +1,109 @@
+import json
+from datetime import UTC, date, datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable, WriterProperties, write_deltalake
+
+from howdah_engine.formats import Delta, Parquet
+from howdah_engine.formats.errors import BadInput
+from tests.engine.formats.helpers import batches_of, read, saved, splits_of
+
+TEXTS = ["Zürich 😀", "a b+c", "a/b=c", "50%41", "_x", None]
+
+
+def in_order(rows):
+    return sorted(rows, key=lambda row: row["n"])
+
+
+def handmade(folder, fields, adds, reader=None, configuration=None):
+    """A log as the protocol describes it, for what deltalake does not write."""
+    protocol = {"minReaderVersion": 2, "minWriterVersion": 5}
+    if reader:
+        protocol = {"minReaderVersion": 3, "minWriterVersion": 7}
+        protocol |= {"readerFeatures": reader, "writerFeatures": reader}
+    metadata = {
+        "id": "table",
+        "format": {"provider": "parquet", "options": {}},
+        "schemaString": json.dumps({"type": "struct", "fields": fields}),
+        "partitionColumns": [f["name"] for f in fields if f["name"] == "day"],
+        "configuration": configuration or {},
+    }
+    usual = {"partitionValues": {}, "size": 1, "modificationTime": 1, "dataChange": True}
+    actions = [{"protocol": protocol}, {"metaData": metadata}, *({"add": usual | a} for a in adds)]
+    saved(folder, "\n".join(map(json.dumps, actions)), f"_delta_log/{0:020}.json")
+
+
+def field(name, kind, number=0):
+    names = {"delta.columnMapping.id": number, "delta.columnMapping.physicalName": f"col-{number}"}
+    return {"name": name, "type": kind, "nullable": True, "metadata": names if number else {}}
+
+
+def test_only_the_current_version_is_read(tmp_path):
+    folder = tmp_path / "a table 100%"
+    rows = [{"n": n, "text": text, "day": date(2027, 1, n + 1)} for n, text in enumerate(TEXTS)]
+    write_deltalake(folder, pa.table({"old": [1]}))
+    table = pa.Table.from_pylist(rows)
+    write_deltalake(folder, table, mode="overwrite", schema_mode="overwrite", partition_by="text")
+    DeltaTable(folder).create_checkpoint()
+    DeltaTable(folder).delete("n = 4")
+    later = {"n": 9, "text": "x", "day": date(2027, 2, 1), "new": [1]}
+    write_deltalake(folder, pa.Table.from_pylist([later]), mode="append", schema_mode="merge")
+    expected = [*(row | {"new": None} for row in rows if row["n"] != 4), later]
+    assert in_order(read(folder, Delta())) == expected
+    assert {row["text"] for row in read(folder, Delta("text"))} == {*TEXTS, "x"} - {"_x"}
+    assert len({batch.arrow().schema for batch in batches_of(folder, Delta())}) == 1
+    with pytest.raises(BadInput, match=r"input_format=Delta\(\)"):
+        read(folder, Parquet())
+
+
+def test_renamed_columns_and_sparks_timestamps_are_read(tmp_path):
+    at = datetime(9999, 12, 31)
+    stored = pa.table({"col-1": [at], "col-2": [{"col-3": 1}], "col-9": ["dropped"]})
+    pq.write_table(stored, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    point = {"type": "struct", "fields": [field("x", "long", 3), field("added", "long", 4)]}
+    fields = [field("at", "timestamp", 1), field("a point", point, 2), field("day", "date", 5)]
+    adds = [{"path": "a.parquet", "partitionValues": {"col-5": "2027-01-04"}}]
+    handmade(tmp_path, fields, adds, configuration={"delta.columnMapping.mode": "name"})
+    assert read(tmp_path, Delta()) == [
+        {"at": at.replace(tzinfo=UTC), "a point": {"x": 1, "added": None}, "day": date(2027, 1, 4)}
+    ]
+
+
+def test_rows_that_a_deletion_vector_marks_are_left_out(tmp_path):
+    rows = [{"n": n, "k": "a b%"} for n in range(5000)]
+    write_deltalake(
+        tmp_path,
+        pa.Table.from_pylist(rows),
+        partition_by="k",
+        configuration={"delta.enableDeletionVectors": "true"},
+        writer_properties=WriterProperties(max_row_group_size=500),
+    )
+    DeltaTable(tmp_path).delete("n % 7 = 0 or n > 4000")
+    assert list(tmp_path.rglob("deletion_vector_*")) and len(splits_of(tmp_path, Delta(), 4000)) > 3
+    expected = [row for row in rows[:4001] if row["n"] % 7]
+    assert read(tmp_path, Delta(), 4000, batch_bytes=999) == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "reader", "told"),
+    [
+        ("gone.parquet", None, r"gone.parquet is in its Delta table's log, but does not exist"),
+        ("../other.parquet", None, "outside its folder"),
+        ("a.parquet", ["fromTheFuture"], "fromTheFuture"),
+    ],
+)
+def test_what_would_give_wrong_rows_is_refused(tmp_path, path, reader, told):
+    handmade(tmp_path, [field("n", "long")], [{"path": path}], reader)
+    with pytest.raises(BadInput, match=told):
+        read(tmp_path, Delta())
+
+
+def test_a_damaged_log_and_a_plain_folder_are_named(tmp_path):
+    saved(tmp_path, "text")
+    with pytest.raises(BadInput, match=f"{tmp_path} is not a Delta table"):
+        read(tmp_path, Delta())
+    saved(tmp_path, '{"add": {', f"_delta_log/{0:020}.json")
+    with pytest.raises(BadInput, match=f"log of the Delta table {tmp_path} cannot be read"):
+        read(tmp_path, Delta())
