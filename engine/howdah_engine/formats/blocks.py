@@ -45,8 +45,10 @@ def expand(chunk: bytes, compression: str, most_bytes: int = MAX_BLOCK_BYTES) ->
             if cramjam.snappy.decompress_raw_len(chunk) > room:
                 raise OSError("a chunk claims more data than it may hold")
             return memoryview(cramjam.snappy.decompress_raw(chunk))
-        plain = bytearray(room)
-        return memoryview(plain)[: cramjam.lz4.decompress_block_into(chunk, plain, room)]
+        import numpy as np
+
+        plain = np.empty(room, np.uint8).data  # Only what is filled takes memory.
+        return plain[: cramjam.lz4.decompress_block_into(chunk, plain, room)]
     except cramjam.DecompressionError as error:
         raise OSError(error) from None
 

@@ -111,7 +111,9 @@ class Decompressed(io.RawIOBase):
         except HowdahError:
             raise
         except (EOFError, OSError, zlib.error) as error:
-            if isinstance(error, EOFError) or "Truncated" in str(error):
+            if isinstance(error, EOFError) and self._compression in HADOOP_FRAMED:
+                problem = f"is truncated or damaged, or is not {self._compression} data"
+            elif isinstance(error, EOFError) or "Truncated" in str(error):
                 problem = f"is truncated: its {self._compression} data stops before its end"
             else:
                 problem = f"is damaged, or is not {self._compression} data ({error})"

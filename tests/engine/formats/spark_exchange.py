@@ -33,7 +33,7 @@ def write_tables(spark, plan):
             by = "städte" if codec == "default" else "half"
             frame.write.save(f"theirs/{kind}/{codec}-partitioned", kind, partitionBy=by, **options)
     times = "timestamp'1961-01-01 00:00:01.25' AS early, timestamp'9999-12-31' AS last"
-    spark.sql(f"SELECT {times}").write.orc("theirs/far")
+    spark.sql(f"SELECT {times}, array(timestamp_ntz'9999-01-01') AS local").write.orc("theirs/far")
     spark.sql("SELECT 1 AS n WHERE false").write.orc("theirs/empty")
 
 

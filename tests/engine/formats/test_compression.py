@@ -69,7 +69,7 @@ def test_an_empty_archive_is_empty_and_a_cut_one_is_named(tmp_path, extension, p
 @each_packer
 def test_a_damaged_later_member_is_not_taken_for_the_end(tmp_path, extension, pack):
     path = saved(tmp_path, pack(b"a\n") + b"?" + pack(b"b\n")[1:], f"in{extension}")
-    with pytest.raises(BadInput, match="is damaged"):
+    with pytest.raises(BadInput, match="is (truncated or )?damaged"):
         read(path, Text())
 
 
@@ -148,5 +148,5 @@ def test_a_format_states_the_compression_of_files_whose_names_do_not(tmp_path, n
         expected = read(tmp_path / "plain", format(compression=None))
         for folder in ("packed", "named"):
             assert read(tmp_path / folder, format(compression=name), 99) == expected
-    with pytest.raises(BadInput, match=f"plain/in is damaged, or is not .*{name}"):
+    with pytest.raises(BadInput, match=f"plain/in is .*damaged, or is not .*{name}"):
         read(tmp_path / "plain", Text(compression=name))

@@ -50,7 +50,7 @@ WRITABLES = {
     "LongWritable": [-(2**63), 2**63 - 1],
     "VIntWritable": [-113, -112, 127, 128, 2**31 - 1],
     "VLongWritable": [-(2**63), -257, 255, 256, 2**63 - 1],
-    "FloatWritable": [0.5, -3.0, 2.0**30 * 3, float("inf")],
+    "FloatWritable": [0.5, -3.0, 1e10, float("inf")],
     "DoubleWritable": [0.1, -0.0, 1e7, 9999999.5, 1.25e-4, 0.001, -float("inf")],
 }
 AVRO_FIELDS = {
@@ -103,7 +103,8 @@ def write_ours(folder):
         for codec in OUR_CODECS[kind]:
             write(folder / kind / str(codec), format(compression=codec), pairs)
         write(folder / kind / "partitioned", format(partition_by="städte"), pairs)
-    write(folder / "orc/zoned", Orc(), [(None, {"at": VALUES["at"].replace(tzinfo=UTC)})])
+    moment = VALUES["at"].replace(tzinfo=UTC)
+    write(folder / "orc/zoned", Orc(), [(None, {"at": moment, "all": [moment]})])
     for codec in OUR_CODECS["sequence"]:
         write(folder / "sequence" / str(codec), SequenceFile(compression=codec), PAIRS * 3)
     for name, values in WRITABLES.items():
@@ -159,7 +160,7 @@ def test_spark_reads_our_tables(seen, kind, codec):
 
 
 def test_spark_reads_our_moments_in_orc(seen):
-    assert seen["ours/orc/zoned"] == [{"at": VALUES["at"]}]
+    assert seen["ours/orc/zoned"] == [{"at": VALUES["at"], "all": [VALUES["at"]]}]
 
 
 def test_sparks_empty_orc_is_empty_and_its_last_day_is_no_damage(folder):
@@ -167,6 +168,7 @@ def test_sparks_empty_orc_is_empty_and_its_last_day_is_no_damage(folder):
     assert read(folder / "theirs/far", Orc(columns="early")) == [
         {"early": datetime(1961, 1, 1, 0, 0, 1, 250_000)}
     ]
+    assert read(folder / "theirs/far", Orc(columns="local")) == [{"local": [datetime(9999, 1, 1)]}]
     with pytest.raises(BadInput, match=r"\.orc holds a timestamp outside the years 1677 to 2262"):
         read(folder / "theirs/far", Orc())
 

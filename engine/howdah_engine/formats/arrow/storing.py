@@ -42,6 +42,18 @@ def stored_schema(schema: pa.Schema, leaf: StoredType) -> pa.Schema:
     return pa.schema((stored(field, (field.name,)) for field in schema), schema.metadata)
 
 
+def rebuilt(field: pa.Field, change: Callable[[pa.Field], pa.Field]) -> pa.Field:
+    """A field of such a type, after `change` has seen each field within it, and then itself."""
+    kind = field.type
+    if types.is_struct(kind):
+        kind = pa.struct(rebuilt(each, change) for each in kind)
+    elif types.is_map(kind):
+        kind = pa.map_(rebuilt(kind.key_field, change), rebuilt(kind.item_field, change))
+    elif types.is_list(kind):
+        kind = pa.list_(rebuilt(kind.value_field, change))
+    return change(field.with_type(kind))
+
+
 def stored_table(table: pa.Table, schema: pa.Schema) -> pa.Table:
     rows = conform(table.to_struct_array().combine_chunks(), pa.struct(schema))
     return pa.Table.from_arrays(rows.flatten(), schema=schema)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import types
 
+from howdah_engine.formats.arrow.storing import rebuilt
 from howdah_engine.formats.base import Piece, ReadStats
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.tables.table_file import TableFile
@@ -28,13 +28,14 @@ class DeltaFile(TableFile):
     def __init__(self, parquet: TableFile, entry: LogEntry) -> None:
         self.name, self._parquet, self._entry = parquet.name, parquet, entry
         self._table = pa.ipc.read_schema(pa.py_buffer(entry.schema))
-        self.schema = pa.schema(_renamed(field, False) for field in self._table)
+        self.schema = pa.schema(rebuilt(f, pa.Field.remove_metadata) for f in self._table)
 
     def batches(
         self, piece: Piece, names: list[str], batch_bytes: int, stats: ReadStats
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
         entry, held = self._entry, self._parquet.schema.names
-        fields = {name: _renamed(self._table.field(name), entry.is_mapped) for name in names}
+        table = self._table if entry.is_mapped else self.schema
+        fields = {name: rebuilt(table.field(name), _physical) for name in names}
         stored = [field.name for field in fields.values() if field.name in held]
         bits = np.frombuffer(zlib.decompress(entry.deleted) if entry.deleted else b"", np.uint8)
         deleted = np.flatnonzero(np.unpackbits(bits))
@@ -62,14 +63,6 @@ class DeltaFile(TableFile):
         return column if stored.type == kind else column.view(kind)
 
 
-def _renamed(field: pa.Field, is_physical: bool) -> pa.Field:
-    """The field without Delta's metadata, and perhaps with the names that files have."""
-    kind = field.type
-    if types.is_struct(kind):
-        kind = pa.struct(_renamed(each, is_physical) for each in kind)
-    elif types.is_map(kind):
-        kind = pa.map_(*(_renamed(f, is_physical) for f in (kind.key_field, kind.item_field)))
-    elif types.is_list(kind):
-        kind = pa.list_(_renamed(kind.value_field, is_physical))
-    physical = is_physical and (field.metadata or {}).get(_PHYSICAL_NAME)
-    return pa.field(physical.decode() if physical else field.name, kind, field.nullable)
+def _physical(field: pa.Field) -> pa.Field:
+    name = (field.metadata or {}).get(_PHYSICAL_NAME)
+    return field.with_name(name.decode()) if name else field

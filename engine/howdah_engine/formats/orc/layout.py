@@ -8,9 +8,11 @@ from pyarrow import orc, types
 
 from howdah_engine.formats.arrow.casting import leaves, numbers_of
 from howdah_engine.formats.arrow.schemas import Misfit
-from howdah_engine.formats.arrow.storing import stored_schema, stored_table
+from howdah_engine.formats.arrow.storing import rebuilt, stored_schema, stored_table
 from howdah_engine.formats.base import Sink
 from howdah_engine.formats.compression import SinkFile
+from howdah_engine.formats.orc.reader import SPARK_TYPE
+from howdah_engine.formats.tables.typed_reader import FULL_SCHEMA
 from howdah_engine.formats.tables.typed_writer import ROW_GROUP_BYTES, TableWriter, TypedLayout
 
 
@@ -26,7 +28,11 @@ class OrcLayout(TypedLayout):
 
 class _Writer(TableWriter):
     def __init__(self, sink: Sink, schema: pa.Schema, compression: str) -> None:
-        self._schema = stored_schema(schema, _stored_type)
+        first, *others = (rebuilt(f, _for_spark) for f in stored_schema(schema, _stored_type))
+        # Arrow stores the metadata of columns, but not that of a schema.
+        full = {k: v for k, v in (schema.metadata or {}).items() if k == FULL_SCHEMA}
+        first = first.with_metadata(full | (first.metadata or {}))
+        self._schema = pa.schema([first, *others])
         self._writer = orc.ORCWriter(
             SinkFile(sink),
             compression=compression,
@@ -47,6 +53,12 @@ class _Writer(TableWriter):
 
     def close(self) -> None:
         self._writer.close()
+
+
+def _for_spark(field: pa.Field) -> pa.Field:
+    """Spark 3 does not know ORC's own name for a timestamp with a zone."""
+    is_zoned = types.is_timestamp(field.type) and field.type.tz
+    return field.with_metadata({SPARK_TYPE: "timestamp"}) if is_zoned else field.remove_metadata()
 
 
 def _stored_type(kind: pa.DataType) -> pa.DataType:

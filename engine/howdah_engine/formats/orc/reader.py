@@ -8,9 +8,13 @@ import pyarrow as pa
 from pyarrow import orc
 
 from howdah_common.errors import HowdahError
+from howdah_engine.formats.arrow.storing import rebuilt
 from howdah_engine.formats.base import Piece, ReadStats
 from howdah_engine.formats.errors import BadInput, damaged
 from howdah_engine.formats.tables.table_file import MAX_BATCH_ROWS, TableFile
+
+# In a column's attributes, where its type in Spark does not follow from that in ORC.
+SPARK_TYPE = b"spark.sql.catalyst.type"
 
 
 @contextmanager
@@ -35,7 +39,9 @@ def open_orc(file: BinaryIO, path: str) -> Iterator["OrcFile"]:
 class OrcFile(TableFile):
     def __init__(self, file: BinaryIO, path: str) -> None:
         self.name, self._orc = path, orc.ORCFile(file)
-        self.schema = self._orc.schema.with_metadata(self._orc.metadata.to_dict())
+        stored = self._orc.schema
+        fields = [rebuilt(field, _as_meant) for field in stored]
+        self.schema = pa.schema(fields, stored[0].metadata if fields else None)
 
     def offsets(self, file_bytes: int) -> list[int]:
         """Arrow does not tell where stripes lie, but writers give them much the same size."""
@@ -52,8 +58,17 @@ class OrcFile(TableFile):
             if piece.start <= offset < piece.end:
                 reach(offset)
                 stripe = self._orc.read_stripe(number, columns)
+                schema = pa.schema(map(self.schema.field, stripe.schema.names))
+                arrays = list(map(pa.Array.view, stripe.columns, schema.types))
+                stripe = pa.RecordBatch.from_arrays(arrays, schema=schema)
                 step = batch_bytes * len(stripe) // max(1, stripe.nbytes)
                 step = max(1, min(MAX_BATCH_ROWS, step))
                 for start in range(0, len(stripe), step):
                     yield before + start, stripe.slice(start, step)
                 before += len(stripe)
+
+
+def _as_meant(field: pa.Field) -> pa.Field:
+    if (field.metadata or {}).get(SPARK_TYPE) == b"timestamp_ntz" and field.type == pa.int64():
+        field = field.with_type(pa.timestamp("us"))
+    return field.remove_metadata()

@@ -114,9 +114,12 @@ class SequenceReader:
             raise EOFError("it stops within a record")
 
     def _blocks(self, end: int) -> Iterator[tuple[Raw, Raw]]:
-        while self._file.tell() < end and (sync := self._file.read(len(self._sync))):
+        while sync := self._file.read(len(self._sync)):
+            # The next piece's is checked too, since that piece would not find a wrong one.
             if sync != self._sync:
                 raise ValueError("a sync marker is wrong")
+            if self._file.tell() - len(sync) >= end:
+                return
             if count := self._vint():
                 yield self._column(count), self._column(count)
 

@@ -9,7 +9,6 @@ import pytest
 
 from howdah_engine.formats import FixedLength, Pairs, Text, WholeFile
 from howdah_engine.formats.binary import format as binary_format
-from howdah_engine.formats.compression import EXTENSIONS
 from howdah_engine.formats.errors import BadInput, UnwritableRecord
 from howdah_engine.formats.pairs import file
 from tests.engine.formats.helpers import (
@@ -74,7 +73,7 @@ def test_whole_files_are_read_as_stored(tmp_path, monkeypatch):
         splits_of(tmp_path, WholeFile())
 
 
-@pytest.mark.parametrize("compression", [None, *EXTENSIONS])
+@pytest.mark.parametrize("compression", [None, "gzip", "bz2", "xz", "zstd", "lz4", "deflate"])
 def test_pairs_keep_their_types_and_stay_splittable(tmp_path, compression):
     write(tmp_path, Pairs(compression), TYPED, step=2)
     assert list(files_in(tmp_path)) == ["part-00000.pairs"]

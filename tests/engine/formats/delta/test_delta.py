@@ -1,10 +1,13 @@
 import json
+import struct
+import zlib
 from datetime import UTC, date, datetime
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import DeltaTable, WriterProperties, write_deltalake
+from deltalake import DeltaTable, write_deltalake
 
 from howdah_engine.formats import Delta, Parquet
 from howdah_engine.formats.errors import BadInput
@@ -71,17 +74,24 @@ def test_renamed_columns_and_sparks_timestamps_are_read(tmp_path):
     ]
 
 
-def test_rows_that_a_deletion_vector_marks_are_left_out(tmp_path):
-    rows = [{"n": n, "k": "a b%"} for n in range(5000)]
-    write_deltalake(
-        tmp_path,
-        pa.Table.from_pylist(rows),
-        partition_by="k",
-        configuration={"delta.enableDeletionVectors": "true"},
-        writer_properties=WriterProperties(max_row_group_size=500),
-    )
-    DeltaTable(tmp_path).delete("n % 7 = 0 or n > 4000")
-    assert list(tmp_path.rglob("deletion_vector_*")) and len(splits_of(tmp_path, Delta(), 4000)) > 3
+def deletion_vector(folder, rows):
+    """A roaring bitmap of up to 4,096 small numbers, in a file whose UUID is all zeros."""
+    bitmap = struct.pack(f"<IIHHI{len(rows)}H", 12346, 1, 0, len(rows) - 1, 16, *rows)
+    data = struct.pack("<IQI", 1681511377, 1, 0) + bitmap
+    stored = b"\1" + len(data).to_bytes(4) + data + zlib.crc32(data).to_bytes(4)
+    saved(folder, stored, f"deletion_vector_{UUID(int=0)}.bin")
+    place = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1}
+    return place | {"sizeInBytes": len(data), "cardinality": len(rows)}
+
+
+@pytest.mark.parametrize("stats", [{}, {"stats": '{"numRecords": 5000}'}])
+def test_rows_that_a_deletion_vector_marks_are_left_out(tmp_path, stats):
+    rows = [{"n": n} for n in range(5000)]
+    pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a %20é.parquet", row_group_size=500)
+    vector = deletion_vector(tmp_path, [n for n in range(5000) if not n % 7 or n > 4000])
+    add = {"path": "a%20%2520é.parquet", "deletionVector": vector, **stats}
+    handmade(tmp_path, [field("n", "long")], [add], ["deletionVectors"])
+    assert len(splits_of(tmp_path, Delta(), 4000)) > 3
     expected = [row for row in rows[:4001] if row["n"] % 7]
     assert read(tmp_path, Delta(), 4000, batch_bytes=999) == expected
 
