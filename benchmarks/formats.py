@@ -25,10 +25,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import fastavro
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet as pq
+from deltalake import DeltaTable, write_deltalake
+from pyarrow import orc
 
 from benchmarks.harness import WORK, report
 from howdah_common.fs.local import LocalFileSystem
@@ -44,6 +47,7 @@ FOLDER = WORK / "formats"
 FS = LocalFileSystem()
 RECORDS = 200_000
 SLOW_CODEC_RECORDS = 30_000
+AVRO_RECORDS = 50_000
 SMALL_FILES = 20_000
 BATCH_RECORDS = 10_000
 BATCH_BYTES = 1 << 20
@@ -229,6 +233,82 @@ def table_cases(rows: list[dict[str, Any]]) -> Iterator[Case]:
         )
 
 
+def typed_cases(rows: list[dict[str, Any]]) -> Iterator[Case]:
+    types = {"n": "long", "day": "string", "price": "double", "text": "string"}
+    fields = [{"name": name, "type": ["null", kind]} for name, kind in types.items()]
+    schema, few = {"type": "record", "name": "Row", "fields": fields}, rows[:AVRO_RECORDS]
+
+    def save_avro() -> None:
+        with open(FOLDER / "floor", "wb") as file:
+            fastavro.writer(file, schema, few, "snappy")
+
+    def load_avro() -> Iterator[Any]:
+        with open(part("Avro"), "rb") as file:
+            yield from fastavro.reader(file)
+
+    avro, count = formats.Avro(), len(few)
+    yield Case("Avro out", partial(write, "Avro", avro, [None] * count, few), save_avro, count)
+    yield Case("Avro in", partial(read, FOLDER / "Avro", avro), lambda: drain(load_avro()), count)
+    yield Case(
+        "Avro in, Arrow",
+        partial(read, FOLDER / "Avro", avro, "arrow"),
+        lambda: pa.Table.from_pylist(list(load_avro())),
+        count,
+    )
+    yield Case(
+        "Orc out",
+        partial(write, "Orc", formats.Orc(), [None] * len(rows), rows),
+        lambda: orc.write_table(pa.Table.from_pylist(rows), FOLDER / "floor", compression="snappy"),
+    )
+    for start in range(0, len(rows), len(rows) // 4):
+        table = pa.Table.from_pylist(rows[start : start + len(rows) // 4])
+        write_deltalake(FOLDER / "Delta", table, mode="append")
+    floors: dict[InputFormat, Callable[[], pa.Table]] = {
+        formats.Orc(): lambda: orc.ORCFile(part("Orc")).read(),
+        formats.Delta(): lambda: DeltaTable(FOLDER / "Delta").to_pyarrow_table(),
+    }
+    for format, load in floors.items():
+        name = type(format).__name__
+        ours = partial(read, FOLDER / name, format)
+        yield Case(f"{name} in", ours, partial(load_records, load))
+        yield Case(f"{name} in, Arrow", partial(ours, "arrow"), load)
+
+
+def load_records(load: Callable[[], pa.Table]) -> None:
+    drain(batch.to_pylist() for batch in load().to_batches(BATCH_RECORDS))
+
+
+def hadoop_cases(texts: list[str], numbers: list[int]) -> Iterator[Case]:
+    """No library reads these containers, so the floor is a bare loop that checks nothing."""
+
+    def load_pairs() -> Iterator[tuple[str, int]]:
+        data = part("seq").read_bytes()
+        at = data.index(b"\xff" * 4)
+        while at < len(data):
+            length, key_length = struct.unpack_from(">ii", data, at)
+            if length >= 0:
+                [value] = struct.unpack_from(">q", data, at + 8 + key_length)
+                yield data[at + 9 : at + 8 + key_length].decode(), value
+            at += 20 if length < 0 else 8 + length
+
+    def load_blocks(name: str, codec: str) -> None:
+        data, at, blocks = part(name).read_bytes(), 0, []
+        while at < len(data):
+            plain, stored = struct.unpack_from(">ii", data, at)
+            blocks.append(pa.decompress(data[at + 8 : (at := at + 8 + stored)], plain, codec))
+        b"".join(blocks).decode().split("\n")
+
+    for name, compression in (("seq", None), ("seq-snappy", "snappy")):
+        write(name, formats.SequenceFile(compression=compression), texts, numbers)
+        ours = partial(read, FOLDER / name, formats.SequenceFile())
+        label = "SequenceFile in" + ", snappy blocks" * bool(compression)
+        yield Case(label, ours, lambda: drain(load_pairs()))
+    for name, codec in (("snappy", "snappy"), ("hadoop-lz4", "lz4_raw")):
+        write(name, formats.Text(compression=name), texts, numbers)
+        ours = partial(read, FOLDER / name, formats.Text())
+        yield Case(f"Text in, {name}", ours, partial(load_blocks, name, codec))
+
+
 def binary_cases(texts: list[str], rows: list[dict[str, Any]]) -> Iterator[Case]:
     data = random.Random(2).randbytes(100 * RECORDS)
     keys, values = map(list, zip(*struct.iter_unpack("10s90s", data), strict=True))
@@ -311,6 +391,8 @@ def main(word: str = "") -> None:
     for cases in (
         line_cases(texts, list(range(RECORDS))),
         table_cases(rows),
+        typed_cases(rows),
+        hadoop_cases(texts, list(range(RECORDS))),
         binary_cases(texts, rows),
         small_file_cases(texts),
     ):
@@ -319,7 +401,7 @@ def main(word: str = "") -> None:
                 (seconds, records), (floor_seconds, _) = map(cpu_seconds, (case.ours, case.floor))
                 assert records == case.records, f"{case.label} saw {records} records"
                 floor = f"floor {floor_seconds / case.records * 1e9:,.0f}"
-                ratio = f"{floor}, so {seconds / floor_seconds:.1f}x"
+                ratio = f"{floor}, so {seconds / floor_seconds:.2f}x"
                 report("formats", case.label, seconds / case.records * 1e9, "ns/record", ratio)
             elif " out" in case.label:
                 case.ours()  # A later case reads what it writes.

@@ -62,7 +62,7 @@ def test_tasks_whose_columns_differ_give_one_schema(embedded, write, tmp_path, f
     write({"in/a": "1\n", "in/b": "2\n"})
     rows = {"1": {"n": 1}, "2": {"n": 0.5, "more": [True]}}
     job = Job(lambda line: [(line, rows[line])], output_format=format(), reducers=2)
-    job.partitioner = lambda key, reducers: int(key) - 1
+    job.partitioner = lambda key: int(key) - 1
     assert list(embedded.run(job, tmp_path / "in", tmp_path / "out")) == [
         {"key": "1", "n": 1.0, "more": None},
         {"key": "2", "n": 0.5, "more": [True]},

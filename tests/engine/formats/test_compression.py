@@ -69,7 +69,7 @@ def test_an_empty_archive_is_empty_and_a_cut_one_is_named(tmp_path, extension, p
 @each_packer
 def test_a_damaged_later_member_is_not_taken_for_the_end(tmp_path, extension, pack):
     path = saved(tmp_path, pack(b"a\n") + b"?" + pack(b"b\n")[1:], f"in{extension}")
-    with pytest.raises(BadInput, match="is (truncated or )?damaged"):
+    with pytest.raises(BadInput, match=r"is (truncated or )?damaged"):
         read(path, Text())
 
 

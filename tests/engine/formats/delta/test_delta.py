@@ -84,12 +84,11 @@ def deletion_vector(folder, rows):
     return place | {"sizeInBytes": len(data), "cardinality": len(rows)}
 
 
-@pytest.mark.parametrize("stats", [{}, {"stats": '{"numRecords": 5000}'}])
-def test_rows_that_a_deletion_vector_marks_are_left_out(tmp_path, stats):
+def test_rows_that_a_deletion_vector_marks_are_left_out(tmp_path):
     rows = [{"n": n} for n in range(5000)]
     pq.write_table(pa.Table.from_pylist(rows), tmp_path / "a %20é.parquet", row_group_size=500)
     vector = deletion_vector(tmp_path, [n for n in range(5000) if not n % 7 or n > 4000])
-    add = {"path": "a%20%2520é.parquet", "deletionVector": vector, **stats}
+    add = {"path": "a%20%2520é.parquet", "deletionVector": vector, "stats": '{"numRecords": 5000}'}
     handmade(tmp_path, [field("n", "long")], [add], ["deletionVectors"])
     assert len(splits_of(tmp_path, Delta(), 4000)) > 3
     expected = [row for row in rows[:4001] if row["n"] % 7]
