@@ -265,7 +265,7 @@ def typed_cases(rows: list[dict[str, Any]]) -> Iterator[Case]:
         write_deltalake(FOLDER / "Delta", table, mode="append")
     floors: dict[InputFormat, Callable[[], pa.Table]] = {
         formats.Orc(): lambda: orc.ORCFile(part("Orc")).read(),
-        formats.Delta(): lambda: DeltaTable(FOLDER / "Delta").to_pyarrow_table(),
+        formats.Delta(): lambda: DeltaTable(FOLDER / "Delta").to_pyarrow_dataset().to_table(),
     }
     for format, load in floors.items():
         name = type(format).__name__

@@ -73,13 +73,12 @@ def test_resuming_follows_a_delta_tables_log(embedded, table, tmp_path):
     job = Job(lambda row: [(len(row), 1)], sum, input_format=Delta())
 
     def count():
-        lines = list(embedded.run(job, table, tmp_path / "out", overwrite=True, resume=True))
-        return lines, (tmp_path / "out/_SUCCESS").stat().st_mtime_ns
+        result = embedded.run(job, table, tmp_path / "out", overwrite=True, resume=True)
+        return list(result), result.counters["REUSED_MAPS"]
 
-    first = count()
-    assert first[0] == ["3\t3000"] and count() == first
+    assert [count(), count()] == [(["3\t3000"], 0), (["3\t3000"], 1)]
     DeltaTable(table).alter.add_columns([Field("added", "long")])  # No data file changes.
-    assert count()[0] == ["4\t3000"]
+    assert count() == (["4\t3000"], 0)
 
 
 @pytest.mark.parametrize("format", [Avro, Orc, SequenceFile])

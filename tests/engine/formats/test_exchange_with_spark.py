@@ -78,8 +78,8 @@ THEIR_CODECS = {
     "orc": ["default", "none", "snappy", "zlib", "zstd", "lz4", "lzo"],
     "json": HADOOP,
     "csv": HADOOP,
-    # Hadoop's zstd needs its native library, which pyspark lacks.
-    "sequence": ["default", "DefaultCodec", "GzipCodec", "BZip2Codec", "Lz4Codec", "SnappyCodec"],
+    # Hadoop's zstd needs its native library, which pyspark lacks, and so does Spark 3's gzip.
+    "sequence": ["default", "DefaultCodec", "BZip2Codec", "Lz4Codec", "SnappyCodec"],
     "avro": ["null", "deflate", "snappy", "bzip2", "xz", "zstandard"],
 }
 OUR_CODECS = {
@@ -87,7 +87,7 @@ OUR_CODECS = {
     "orc": [None, "deflate", "zstd", "lz4"],
     "json": [None, "gzip", "bz2", "deflate", "snappy", "hadoop-lz4"],
     "csv": [None, "snappy"],
-    "sequence": [None, "deflate", "gzip", "bz2", "snappy", "lz4"],
+    "sequence": [None, "deflate", "bz2", "snappy", "lz4"],
     "avro": [None, "deflate", "bz2", "xz", "zstd"],
 }
 AVRO_ROWS = [{name.replace(" b.", "_"): value for name, value in row.items()} for row in TYPED]
@@ -97,7 +97,7 @@ def each(codecs, *kinds):
     return pytest.mark.parametrize(("kind", "codec"), [(k, c) for k in kinds for c in codecs[k]])
 
 
-def write_ours(folder):
+def write_ours(folder, has_gzip):
     for kind, format in FORMATS.items():
         pairs = [(None, row) for row in ROWS[kind]]
         for codec in OUR_CODECS[kind]:
@@ -105,7 +105,7 @@ def write_ours(folder):
         write(folder / kind / "partitioned", format(partition_by="städte"), pairs)
     moment = VALUES["at"].replace(tzinfo=UTC)
     write(folder / "orc/zoned", Orc(), [(None, {"at": moment, "all": [moment]})])
-    for codec in OUR_CODECS["sequence"]:
+    for codec in OUR_CODECS["sequence"] + ["gzip"] * has_gzip:
         write(folder / "sequence" / str(codec), SequenceFile(compression=codec), PAIRS * 3)
     for name, values in WRITABLES.items():
         if not name.startswith("V"):  # PySpark has no Python values for these.
@@ -118,12 +118,13 @@ def write_ours(folder):
 @pytest.fixture(scope="module", params=VERSIONS)
 def folder(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exchange")
-    write_ours(folder / "ours")
+    has_gzip = request.param != "3.5"
+    write_ours(folder / "ours", has_gzip)
     fields = [{"name": name, "type": own[0]} for name, own in AVRO_FIELDS.items()]
     record = json.dumps({name: own[1] for name, own in AVRO_FIELDS.items()})
     plan = {
         "tables": {k: (TYPED_SCHEMA if r is TYPED else PLAIN_SCHEMA, r) for k, r in ROWS.items()},
-        "codecs": THEIR_CODECS,
+        "codecs": THEIR_CODECS | {"sequence": THEIR_CODECS["sequence"] + ["GzipCodec"] * has_gzip},
         "pairs": PAIRS,
         "writables": WRITABLES,
         "avro": (json.dumps({"type": "record", "name": "Row", "fields": fields}), [record] * 3),
@@ -173,14 +174,15 @@ def test_sparks_empty_orc_is_empty_and_its_last_day_is_no_damage(folder):
         read(folder / "theirs/far", Orc())
 
 
-@pytest.mark.parametrize("codec", THEIR_CODECS["sequence"])
-def test_sparks_pairs_are_read(folder, codec):
-    assert read(folder / "theirs/sequence" / codec, SequenceFile(), 999) == PAIRS
+def test_sparks_pairs_are_read(folder):
+    found = {own.name: read(own, SequenceFile(), 999) for own in folder.glob("theirs/sequence/*")}
+    assert found == dict.fromkeys([*found, *THEIR_CODECS["sequence"]], PAIRS)
 
 
-@pytest.mark.parametrize("codec", OUR_CODECS["sequence"])
-def test_spark_reads_our_pairs(seen, codec):
-    assert seen[f"ours/sequence/{codec}"] == PAIRS * 3
+def test_spark_reads_our_pairs(folder, seen):
+    codecs = {own.name for own in folder.glob("ours/sequence/*")} - set(WRITABLES)
+    for codec in {*codecs, *OUR_CODECS["sequence"]}:
+        assert seen[f"ours/sequence/{codec}"] == PAIRS * 3, codec
 
 
 @pytest.mark.parametrize("name", WRITABLES)
@@ -193,10 +195,12 @@ def test_each_writable_has_hadoops_value_and_text(folder, seen, name):
         assert b"".join(text_of(file, name, 0)).decode() == seen[f"theirs/writables/{name}"]
 
 
-@pytest.mark.parametrize("codec", THEIR_CODECS["sequence"][1:])
-def test_records_that_hadoop_compressed_one_by_one_are_read(folder, codec):
-    pairs = read(folder / "theirs/records" / codec, SequenceFile(), 99)
-    assert pairs == [("k", text) for text in WRITABLES["Text"]]
+def test_records_that_hadoop_compressed_one_by_one_are_read(folder):
+    found = {
+        own.name: read(own, SequenceFile(), 99) for own in folder.glob("theirs/records/*Codec")
+    }
+    pairs = [("k", text) for text in WRITABLES["Text"]]
+    assert found == dict.fromkeys([*found, *THEIR_CODECS["sequence"][1:]], pairs)
 
 
 @pytest.mark.parametrize("codec", THEIR_CODECS["avro"])
