@@ -49,6 +49,9 @@ class ContainerInput(InputFormat):
     ) -> list[LoggedFile]:
         return self._format.logged_files(fs, folder, files)
 
+    def passes_over(self, file: FileStatus) -> bool:
+        return self._format.passes_over(file)
+
     def folder_types(
         self, fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]
     ) -> Mapping[str, Any]:

@@ -126,6 +126,7 @@ class TypedFormat(TypedInput, TableFormat):
 
         wanted = [name for name in self.columns or () if name not in given]
         fields: dict[str, pa.Field] = {}
+        files = [file for file in files if file.size_bytes]
         for file in reversed(files) if wanted and len(files) > 1 else ():
             with self.open_path(fs, file.path, file.version) as table:
                 fields |= {n: f for n, f in stated_fields(table.schema).items() if n not in fields}
