@@ -9,16 +9,13 @@ Lengths are four bytes, big-endian. Nothing is checksummed.
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+from howdah_engine.formats.errors import BlockTooLarge
+
 MAX_BLOCK_BYTES = 1 << 30
 HADOOP_FRAMED = ("snappy", "hadoop-lz4")
 _STEP_BYTES = 16 << 20
 _WRITTEN_BYTES = 128 << 10  # Hadoop reads no chunk that outgrows its buffer of 256 KiB.
 _MOST_GAIN = {"snappy": 22, "hadoop-lz4": 255}  # No data compresses by more.
-
-
-class BlockTooLarge(OSError):
-    def __init__(self) -> None:
-        super().__init__("a block has over 1 GiB, which is the limit")
 
 
 def read_exactly(file: BinaryIO, size_bytes: int) -> bytes:

@@ -15,12 +15,11 @@ from howdah_engine.formats.base import Piece, ReadStats, Sink
 from howdah_engine.formats.blocks import (
     HADOOP_FRAMED,
     MAX_BLOCK_BYTES,
-    BlockTooLarge,
     HadoopCompressor,
     HadoopReader,
     hadoop_chunks,
 )
-from howdah_engine.formats.errors import BadInput
+from howdah_engine.formats.errors import BadInput, BlockTooLarge, damaged
 
 EXTENSIONS = {
     "gzip": ".gz",
@@ -31,15 +30,6 @@ EXTENSIONS = {
     "deflate": ".deflate",  # A zlib stream, which is Hadoop's default.
     "snappy": ".snappy",  # In Hadoop's framing.
     "hadoop-lz4": ".lz4",
-}
-HADOOP_CODECS = {
-    "DefaultCodec": "deflate",
-    "DeflateCodec": "deflate",
-    "GzipCodec": "gzip",
-    "BZip2Codec": "bz2",
-    "ZStandardCodec": "zstd",
-    "SnappyCodec": "snappy",
-    "Lz4Codec": "hadoop-lz4",
 }
 _BY_EXTENSION = {extension[1:]: name for name, extension in reversed(EXTENSIONS.items())}
 _BY_EXTENSION |= {"gzip": "gzip", "bgz": "gzip", "bzip2": "bz2", "zstd": "zstd", "zlib": "deflate"}
@@ -110,6 +100,8 @@ class Decompressed(io.RawIOBase):
             data = self._stream.read(len(view))
         except HowdahError:
             raise
+        except BlockTooLarge as error:
+            raise damaged(self._path, f"{self._compression} data", error) from None
         except (EOFError, OSError, zlib.error) as error:
             if isinstance(error, EOFError) and self._compression in HADOOP_FRAMED:
                 problem = f"is truncated or damaged, or is not {self._compression} data"
@@ -128,7 +120,7 @@ class Decompressed(io.RawIOBase):
 def _framing(stored: BinaryIO, path: str, compression: str) -> str:
     """Hadoop and the `lz4` tool give one extension to two formats."""
     start = stored.read(8)
-    stored.seek(-len(start), io.SEEK_CUR)
+    stored.seek(0)
     if _OTHER_FRAMING.match(start):
         raise BadInput(
             f"{path} is Snappy or LZ4 data in a framing that howdah does not read. Decompress it, "

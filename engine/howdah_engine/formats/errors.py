@@ -17,6 +17,10 @@ class BadInput(HowdahError):
     status = 422
 
 
+class BlockTooLarge(OSError):
+    """A file states a length that is past the limit. It may well be sound."""
+
+
 class UnwritableRecord(HowdahError):
     """The output format has no way to write a record."""
 
@@ -24,9 +28,15 @@ class UnwritableRecord(HowdahError):
 
 
 def damaged(path: str, kind: str, reason: object) -> BadInput:
+    if isinstance(reason, BlockTooLarge):
+        return BadInput(
+            f"{path} has a block or a record of over 1 GiB, which is the limit, unless it is "
+            f"damaged or is not {kind}."
+        )
+    why = str(reason).strip(" .") or "it ends too soon"
     return BadInput(
-        f"{path} is truncated, damaged or not {kind} ({str(reason).strip(' .')}). Copy it again, "
-        "or leave it out of the input."
+        f"{path} is truncated, damaged or not {kind} ({why}). "
+        "Copy it again, or leave it out of the input."
     )
 
 

@@ -1,6 +1,16 @@
-"""The properties that decide how input is cut into splits."""
+"""The properties that decide how input is cut into splits, and the codecs that properties name."""
 
 from howdah_common.conf.settings import Bytes, Limit, Settings, setting
+
+HADOOP_CODECS = {
+    "DefaultCodec": "deflate",
+    "DeflateCodec": "deflate",
+    "GzipCodec": "gzip",
+    "BZip2Codec": "bz2",
+    "ZStandardCodec": "zstd",
+    "SnappyCodec": "snappy",
+    "Lz4Codec": "hadoop-lz4",
+}
 
 
 class SplitSettings(Settings):

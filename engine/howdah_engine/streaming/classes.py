@@ -66,6 +66,7 @@ TARGETS = {
     "AvroTextOutputFormat": Target.AVRO,
     "OrcOutputFormat": Target.ORC,
 }
+LACKING_CODECS = {Target.AVRO: ("gzip", "hadoop-lz4"), Target.ORC: ("gzip", "bz2")}
 HASHES_FIELDS = {"HashPartitioner": False, "KeyFieldBasedPartitioner": True}
 COMPARES_FIELDS = {"Text$Comparator": False, "KeyFieldBasedComparator": True}
 

@@ -11,8 +11,7 @@ from typing import IO
 from howdah_common.conf.properties import Conf
 from howdah_common.errors import UsageError
 from howdah_common.libraries.pins import Resolution
-from howdah_engine.formats import Avro, Orc
-from howdah_engine.formats.compression import HADOOP_CODECS
+from howdah_engine.formats.settings import HADOOP_CODECS
 from howdah_engine.protocol.package import (
     NO_REDUCER,
     PackageManifest,
@@ -73,10 +72,8 @@ class StreamingConfig:
         self.compression = (
             choose("The output codec", settings.codec, HADOOP_CODECS) if settings.compress else None
         )
-        if self.target in (Target.AVRO, Target.ORC):
-            known = (Avro if self.target is Target.AVRO else Orc).compressions
-            if self.compression and self.compression.removeprefix("hadoop-") not in known:
-                raise UsageError(f"{output_format} has no {settings.codec}. Use SnappyCodec.")
+        if self.compression in classes.LACKING_CODECS.get(self.target, ()):
+            raise UsageError(f"{output_format} has no {settings.codec}. Use SnappyCodec.")
         self.map_input = _layout(settings.map_input, settings.map_input_separator)
         self.map_output = _layout(
             settings.map_output, settings.map_output_separator, settings.map_key_fields

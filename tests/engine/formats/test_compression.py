@@ -123,7 +123,7 @@ def test_a_claim_of_a_huge_block_takes_no_memory(tmp_path, extension, data):
     path = saved(tmp_path, data, f"in{extension}")
     tracemalloc.start()
     try:
-        with pytest.raises(BadInput, match=f"in{extension} is (truncated|damaged)"):
+        with pytest.raises(BadInput, match=f"in{extension} .*(damaged|the limit)"):
             read(path, Text())
         assert tracemalloc.get_traced_memory()[1] < 64 << 20
     finally:
@@ -148,5 +148,5 @@ def test_a_format_states_the_compression_of_files_whose_names_do_not(tmp_path, n
         expected = read(tmp_path / "plain", format(compression=None))
         for folder in ("packed", "named"):
             assert read(tmp_path / folder, format(compression=name), 99) == expected
-    with pytest.raises(BadInput, match=f"plain/in is .*damaged, or is not .*{name}"):
+    with pytest.raises(BadInput, match=f"plain/in .*damaged,? or is not .*{name}"):
         read(tmp_path / "plain", Text(compression=name))

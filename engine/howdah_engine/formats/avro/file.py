@@ -33,7 +33,7 @@ def open_avro(file: BinaryIO, path: str) -> Iterator["AvroFile"]:
     try:
         yield AvroFile(file, path)
     except (*_ERRORS, AttributeError, SchemaParseException) as error:
-        raise damaged(path, "Avro", str(error) or "it stops too soon") from None
+        raise damaged(path, "Avro", error) from None
 
 
 class AvroFile(TableFile):

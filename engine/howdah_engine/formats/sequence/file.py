@@ -17,7 +17,7 @@ from typing import BinaryIO
 
 from howdah_engine.formats.base import Sink
 from howdah_engine.formats.blocks import read_exactly
-from howdah_engine.formats.compression import HADOOP_CODECS, compress_block, decompress_block
+from howdah_engine.formats.compression import compress_block, decompress_block
 from howdah_engine.formats.errors import BadInput, damaged, shown
 from howdah_engine.formats.reading.sync import MARKER_BYTES, marker_for, seek_marker
 from howdah_engine.formats.sequence.writables import (
@@ -29,6 +29,7 @@ from howdah_engine.formats.sequence.writables import (
     vint_bytes,
     writable,
 )
+from howdah_engine.formats.settings import HADOOP_CODECS
 
 Raw = list[bytes]  # Keys or values, as their Writables write them.
 _CODEC_PACKAGE = f"{PACKAGE}compress."

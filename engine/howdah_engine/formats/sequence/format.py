@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_engine.formats.base import Batch, PartWriter, Piece, ReadStats, Sink
-from howdah_engine.formats.compression import HADOOP_CODECS
 from howdah_engine.formats.errors import require
 from howdah_engine.formats.reading.format import InputFormat, even_cuts, pieces_at
+from howdah_engine.formats.settings import HADOOP_CODECS
 from howdah_engine.formats.writing.format import OutputFormat
 
 
