@@ -64,7 +64,7 @@ def test_what_is_no_text_is_refused_by_its_name(tmp_path, name, data, kind):
     path = saved(tmp_path, data, name)
     for format in (Text(), KeyValue(), JsonLines(), Csv(), Text("latin-1"), Text("shift_jis")):
         for size in (None, 20):
-            with pytest.raises(BadInput, match=f"{name} is .*{kind}"):
+            with pytest.raises(BadInput, match=f"{name} .*is .*{kind}"):
                 read(path, format, size)
     assert read(path, WholeFile()) == [(str(path), data)]
 
