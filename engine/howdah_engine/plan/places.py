@@ -180,7 +180,13 @@ def _cut_again(fs: FileSystem, format: InputFormat, piece: Piece, size_bytes: in
     if not piece.path:
         return [piece]
     return [
-        replace(each, detail=each.detail or piece.detail, folder_columns=piece.folder_columns)
+        replace(
+            piece,
+            version=each.version,
+            start=each.start,
+            end=each.end,
+            detail=each.detail or piece.detail,
+        )
         for each in format.pieces(fs, fs.status(piece.path), size_bytes)
     ]
 
@@ -194,7 +200,8 @@ def _look(
 
         return count_rows(fs, piece), piece.size_bytes, True
     # A decompressor reads well ahead of the records that it has given.
-    enough_bytes = 1 << 20 if compression_of(piece.path) else LEAST_BATCH_BYTES
+    is_compressed = compression_of(piece.path, format.stated_compression)
+    enough_bytes = 1 << 20 if is_compressed else LEAST_BATCH_BYTES
     records, stats = 0, ReadStats()
     reader: Any = format.batches(fs, piece, 2 * LEAST_BATCH_BYTES, stats)
     with closing(reader):

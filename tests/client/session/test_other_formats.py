@@ -98,3 +98,9 @@ def test_head_finds_the_format(tmp_path, format):
     else:
         helpers.write(tmp_path, format(), [("k", 1)])
     assert commandline.howdah("head", tmp_path).stdout == "key\tvalue\nk\t1\n"
+
+
+def test_a_trial_samples_a_delta_table(write, table, tmp_path):
+    write({"job.py": "import howdah\njob = howdah.Job(input_format=howdah.Delta())"})
+    printed = commandline.howdah("try", "job.py", table, cwd=tmp_path).stdout
+    assert "n   day  text" in printed and "3,000 records" in printed
