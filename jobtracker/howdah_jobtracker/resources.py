@@ -171,6 +171,7 @@ class JobData(Message):
     inputs: list[DataPlace]
     more_inputs: int  # How many are left out.
     output: DataPlace
+    problem: str | None = None  # Why the block store could not say what has become of them.
 
 
 class Step(JobRef):

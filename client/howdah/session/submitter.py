@@ -406,10 +406,9 @@ class Session:
 
 def _submitter(command: str) -> Submitter:
     """The folder is taken at once, since a driver may leave it."""
-    with current_folder_lock:
-        return Submitter(
-            pipeline=secrets.token_hex(8),
-            host=socket.gethostname(),
-            folder=os.getcwd() if command else "",
-            resume_words=masked_words(shlex.split(command)[1:]),
-        )
+    folder, words = "", []
+    with current_folder_lock, contextlib.suppress(FileNotFoundError):  # It has been deleted.
+        if command:
+            folder, words = os.getcwd(), masked_words(shlex.split(command)[1:])
+    host = socket.gethostname()
+    return Submitter(pipeline=secrets.token_hex(8), host=host, folder=folder, resume_words=words)

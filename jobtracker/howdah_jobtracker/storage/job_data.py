@@ -19,8 +19,8 @@ async def job_data(
     paths |= {folder.path for folder in published.values() if folder.path.startswith("/")}
     try:
         entries = await storage.find_all(sorted(paths))
-    except HowdahError:  # Nothing is then said of the data's fate, and nothing is linked.
-        return data
+    except HowdahError as error:
+        return data.model_copy(update={"problem": str(error)})
     inputs = [_input(place, job, published, entries) for place in data.inputs]
     output = data.output
     if job.state is JobState.SUCCEEDED:

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 from playwright.sync_api import expect
 
-from howdah import Job, JobFailed, Pairs, Text, batch
+from howdah import Avro, Job, JobFailed, Orc, Pairs, SequenceFile, Text, batch
 from howdah.session.display import Lines
 from tests import commandline
 from tests.cluster.rig import NO_BACKUPS, SLOTS, Rig, count_words
@@ -270,6 +270,16 @@ def test_previews_show_lines_or_rows(page, visit, rig):
     expect(page.locator("#preview header")).to_contain_text("Text: all 2 lines")
 
 
+@pytest.mark.parametrize("format", [Avro, Orc, SequenceFile])
+def test_a_preview_reads_what_a_job_has_written(rig, api, format):
+    job = Job(lambda line: (line, len(line)), reducers=0, output_format=format())
+    output = rig.cluster.run(job, rig.put(b"a\nbb\n"), rig.path()).path
+    [part] = (entry.path for entry in rig.store.children(output) if "part-" in entry.name)
+    preview = api("/files/preview", path=part)
+    assert (preview["format"], preview["rows"]) == (format.__name__, [["a", "1"], ["bb", "2"]])
+    assert [column["name"] for column in preview["columns"]] == ["key", "value"]
+
+
 def test_a_preview_is_bounded_and_unpickles_nothing(rig, api):
     job = Job(reducers=0, output_format=Pairs())
     pairs = rig.cluster.run(job, rig.put(b"x\n"), rig.path()).path
@@ -474,12 +484,15 @@ def test_signing_in_from_a_download_ends_on_its_file(page, rig):
 
 def test_pages_name_a_namenode_that_does_not_answer(page, visit, rig):
     path = rig.put(b"data")
+    job = rig.cluster.run(Job(reducers=0), path, rig.path()).job_id
     visit("/files?path=/jobs")
     rig.pause("namenode")
     try:
         expect(page.locator("main")).to_contain_text(re.compile("NameNode at .* is not answering"))
         expect(page.locator("#connection")).to_be_empty()
         with closing(page.context.new_page()) as tab:
+            tab.goto(f"{rig.file.url}/jobs/{job}")
+            expect(tab.locator("#data")).to_contain_text("is not known. The NameNode at")
             tab.goto(f"{rig.file.url}/download?path={path}")
             expect(tab.locator("main")).to_contain_text("The NameNode at")
             expect(tab.locator("main")).to_have_attribute("data-refresh-s", "0")
