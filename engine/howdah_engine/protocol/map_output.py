@@ -1,12 +1,15 @@
 """A map's output: one file that holds each partition's bytes in turn, then an index.
 
-An entry of the index has a partition's offset, length and CRC32C, and then a CRC32C of its own, so
-a lookup reads just that entry. The entries run backwards from the format's name and version, with
-which the file ends. Every checksum starts from that of the version, so another version's fail.
+An entry of the index has a partition's offset, length, CRC32C and number, so a lookup reads just
+that entry, and damage to it shows when the bytes are checked. The entries run backwards from the
+format's name and version, with which the file ends. Every checksum starts from that of the version,
+so another version's fail.
 """
 
 import os
 import struct
+from collections.abc import Sequence
+from itertools import accumulate, repeat, starmap
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -14,11 +17,10 @@ from crc32c import crc32c
 
 from howdah_common.errors import StorageError
 
-MAP_OUTPUT_VERSION = 2
+MAP_OUTPUT_VERSION = 3
 SMALL_SEGMENT_BYTES = 16 << 10  # Up to this size, finding a segment costs more than its bytes do.
 _MAGIC = b"HWMAP\0\0" + bytes([MAP_OUTPUT_VERSION])
 FIRST_CHECKSUM = crc32c(_MAGIC)
-_PLACE = struct.Struct("<QQI")
 _ENTRY = struct.Struct("<QQII")
 _CHECK_BYTES = 256 << 10  # This much stays in the CPU's cache until its checksum is made.
 
@@ -41,30 +43,50 @@ class MapOutputWriter:
 
     def __init__(self, file: BinaryIO, partitions: int) -> None:
         self._file = file
-        self._places = [(0, 0, FIRST_CHECKSUM)] * partitions
+        self._partitions = partitions
+        self._entries: dict[int, tuple[int, int, int, int]] = {}
         self.size_bytes = 0
 
     def write(self, partition: int, data: bytes) -> None:
-        offset, size_bytes, checksum = self._places[partition]
+        before = self._entries.get(partition, (self.size_bytes, 0, FIRST_CHECKSUM, partition))
+        offset, size_bytes, checksum, _ = before
         written = self._file.write(data)
-        start = offset if size_bytes else self.size_bytes
-        self._places[partition] = (start, size_bytes + written, crc32c(data, checksum))
+        self._entries[partition] = offset, size_bytes + written, crc32c(data, checksum), partition
         self.size_bytes += written
+
+    def write_whole(self, partitions: Sequence[int], parts: Sequence[bytes]) -> None:
+        """Write all the bytes of each of many partitions."""
+        self._file.writelines(parts)
+        sizes = list(map(len, parts))
+        *offsets, self.size_bytes = accumulate(sizes, initial=self.size_bytes)
+        checksums = map(crc32c, parts, repeat(FIRST_CHECKSUM))
+        entries = zip(offsets, sizes, checksums, partitions, strict=True)
+        self._entries.update(zip(partitions, entries, strict=True))
 
     def segments(self, path: Path) -> dict[int, Segment]:
         """Where each partition that has bytes lies, given the path of the file."""
-        return {n: Segment(path, *place) for n, place in enumerate(self._places) if place[1]}
+        return {n: Segment(path, *entry[:3]) for n, entry in self._entries.items() if entry[1]}
 
     def finish(self) -> int:
         """Write the index, and return a checksum of the whole output."""
-        places = [_PLACE.pack(*place) for place in self._places]
-        entries = [
-            place + crc32c(place, FIRST_CHECKSUM ^ partition).to_bytes(4, "little")
-            for partition, place in enumerate(places)
-        ]
-        self._file.write(b"".join([*reversed(entries), _MAGIC]))
-        # A CRC of entries that end in their own CRCs would be the same for all outputs.
-        return crc32c(b"".join(places))
+        numbers = range(self._partitions)[::-1]
+        empty = zip(repeat(0), repeat(0), repeat(FIRST_CHECKSUM), numbers)
+        index = b"".join(starmap(_ENTRY.pack, map(self._entries.get, numbers, empty)))
+        self._file.write(index + _MAGIC)
+        return crc32c(index)
+
+
+def small_partitions(output: bytes) -> list[bytes | None]:
+    """Each partition of a whole output, or None for one that is large or damaged."""
+    parts: list[bytes | None] = []
+    for start in range(len(output) - len(_MAGIC) - _ENTRY.size, -1, -_ENTRY.size):
+        offset, size_bytes, checksum, partition = _ENTRY.unpack_from(output, start)
+        if partition != len(parts):
+            break
+        data = output[offset : offset + size_bytes]
+        is_sound = crc32c(data, FIRST_CHECKSUM) == checksum
+        parts.append(data if is_sound and size_bytes <= SMALL_SEGMENT_BYTES else None)
+    return parts
 
 
 def read_segment(path: Path, partition: int) -> Segment:
@@ -83,7 +105,7 @@ def look_up(descriptor: int, partition: int) -> tuple[int, int, int]:
     """A partition's offset, length and checksum, in a file that is open."""
     start = os.lseek(descriptor, 0, os.SEEK_END) - len(_MAGIC) - (partition + 1) * _ENTRY.size
     if start >= 0 and len(entry := os.pread(descriptor, _ENTRY.size, start)) == _ENTRY.size:
-        offset, size_bytes, checksum, own = _ENTRY.unpack(entry)
-        if crc32c(entry[: _PLACE.size], FIRST_CHECKSUM ^ partition) == own:
+        offset, size_bytes, checksum, number = _ENTRY.unpack(entry)
+        if number == partition and offset + size_bytes <= start:
             return offset, size_bytes, checksum
     raise DamagedMapOutput(f"A map's output has no sound index for partition {partition}.")

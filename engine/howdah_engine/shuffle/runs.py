@@ -10,14 +10,17 @@ import struct
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import groupby, repeat
+from operator import add, itemgetter
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 from crc32c import crc32c
 
 from howdah_common.errors import UsageError
 from howdah_engine.columnar.pair_batch import COST_PER_BYTE, COST_PER_PAIR, PairBatch
+from howdah_engine.kernels.arrays import Numbers
 from howdah_engine.protocol.counters import Counter
 from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import (
@@ -31,9 +34,11 @@ from howdah_engine.runtime.counters import AttemptCounters
 from howdah_engine.shuffle.sorted_batch import SortedBatch, Stretch
 from howdah_engine.shuffle.stored_batches import HEADER, decode, encode
 
+CountT = TypeVar("CountT", int, Numbers)
+
 _TRAILER = struct.Struct("<Q?")
 _WRITE_BUFFER_BYTES = 256 << 10
-_READ_BUFFER_BYTES = 32 << 10
+_READ_AHEAD_BYTES = 16 << 10
 
 
 class RunWriter:
@@ -72,17 +77,29 @@ class RunWriter:
             self.write_stretch(Stretch(batch, np.array([0, len(batch)]), [partition]))
 
     def write_stretch(self, stretch: Stretch) -> None:
-        stored, counts = encode(stretch.batch, stretch.cuts), np.diff(stretch.cuts).tolist()
+        stored, partitions = list(encode(stretch.batch, stretch.cuts)), stretch.partitions
+        sizes = np.fromiter(map(len, stored), np.int64, len(stored))
+        costs = _cost(sizes, np.diff(stretch.cuts)).tolist()
         with on_local_disk(self._path):
-            for partition, data, pairs in zip(stretch.partitions, stored, counts, strict=True):
-                if partition != self._partition:
-                    self._end_run()
-                    self._partition = partition
-                self._writer.write(partition, data)
-                cost = _cost(len(data), pairs)
-                self._window_cost = max(self._window_cost, self._last_cost + cost)
-                self._last_cost = cost
+            if len(set(partitions)) == len(partitions) > 2:
+                # Only the first and the last of these runs can have batches in another stretch.
+                self._write_batch(partitions[0], stored[0], costs[0])
+                self._end_run()
+                trailers = map(_TRAILER.pack, costs[1:-1], repeat(True))
+                self._writer.write_whole(partitions[1:-1], list(map(add, stored[1:-1], trailers)))
+                self._write_batch(partitions[-1], stored[-1], costs[-1])
+            else:
+                for partition, data, cost in zip(partitions, stored, costs, strict=True):
+                    self._write_batch(partition, data, cost)
         self._pairs += len(stretch.batch)
+
+    def _write_batch(self, partition: int, data: bytes, cost: int) -> None:
+        if partition != self._partition:
+            self._end_run()
+            self._partition = partition
+        self._writer.write(partition, data)
+        self._window_cost = max(self._window_cost, self._last_cost + cost)
+        self._last_cost = cost
 
     def _end_run(self) -> None:
         if self._window_cost:
@@ -104,14 +121,10 @@ class Run(Protocol):
 
 def open_runs(segments: Sequence[Segment], most_cost: int = 0, most_runs: int = 0) -> list[Run]:
     """Small runs that are neighbours become one, of at most `most_cost` and `most_runs`."""
-    size = _TRAILER.size
-    trailers = _read_all(
-        [(path, start + length - size, size) for path, start, length, _ in segments]
-    )
+    trailers = _read_all(segments, _TRAILER.size)
     runs: list[Run] = []
     small = None
-    for segment, trailer in zip(segments, trailers, strict=True):
-        cost, is_single = _TRAILER.unpack(trailer)
+    for segment, (cost, is_single) in zip(segments, map(_TRAILER.unpack, trailers), strict=True):
         if not is_single or segment.size_bytes > SMALL_SEGMENT_BYTES:
             runs.append(_LargeRun(segment, cost))
             small = None
@@ -157,7 +170,7 @@ class _SmallRuns:
         self.size_bytes = self.bytes_read = self.window_cost = 0
 
     def read(self) -> tuple[PairBatch, int]:
-        stored = _read_all([segment[:3] for segment in self.segments])
+        stored = _read_all(self.segments)
         for segment, data in zip(self.segments, stored, strict=True):
             if crc32c(data, FIRST_CHECKSUM) != segment.checksum:
                 raise _damaged(segment.path)
@@ -167,18 +180,26 @@ class _SmallRuns:
         return batch, self.window_cost
 
 
-def _read_all(ranges: Sequence[tuple[Path, int, int]]) -> list[bytes]:
-    """Read each file's ranges in one pass, through a buffer: a call costs more than they do."""
-    by_path, found = defaultdict(list), [b""] * len(ranges)
-    for number, (path, start, size) in enumerate(ranges):
-        by_path[path].append((start, size, number))
+def _read_all(segments: Sequence[Segment], last_bytes: int = 0) -> list[bytes]:
+    """Read the segments, or their last bytes, many at a time: a call costs more than they do."""
+    by_path, found = defaultdict[Path, list[int]](list), [b""] * len(segments)
+    paths = list(map(itemgetter(0), segments))
+    for path, numbers in groupby(range(len(paths)), paths.__getitem__):
+        by_path[path] += numbers
     for path, wanted in by_path.items():
-        with on_local_disk(path), path.open("rb", _READ_BUFFER_BYTES) as file:
-            for start, size, number in sorted(wanted):
-                file.seek(max(0, start))
-                found[number] = data = file.read(size)
-                if len(data) != size:
-                    raise _damaged(path)
+        with on_local_disk(path), io.FileIO(path) as file:
+            window, first, last = b"", 0, 0
+            for number in wanted:
+                _, start, size, _ = segments[number]
+                end = start + size
+                start = end - last_bytes if last_bytes else start
+                if start < first or end > last:
+                    first = max(0, start)
+                    window = os.pread(file.fileno(), max(end - start, _READ_AHEAD_BYTES), first)
+                    last = first + len(window)
+                    if start < first or end > last:
+                        raise _damaged(path)
+                found[number] = window[start - first : end - first]
     return found
 
 
@@ -193,5 +214,5 @@ def _damaged(path: object) -> DamagedMapOutput:
     return DamagedMapOutput(f"{path} is not as it was written.")
 
 
-def _cost(size_bytes: int, pairs: int) -> int:
+def _cost(size_bytes: CountT, pairs: CountT) -> CountT:
     return COST_PER_BYTE * size_bytes + COST_PER_PAIR * pairs

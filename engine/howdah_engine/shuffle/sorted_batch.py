@@ -78,11 +78,13 @@ class SortedBatch:
 
     def stretches(self, batch_cost: int, stretch_cost: int) -> Iterator[Stretch]:
         """The batches of `partitions`, with small ones moved together."""
-        partitions, cuts, first = [], [0], 0
-        for partition, stop in zip(self._partitions, self._cuts[1:], strict=True):
-            while cuts[-1] < stop:
-                partitions.append(partition)
-                cuts.append(self._end_of_batch(cuts[-1], stop, batch_cost))
+        partitions, cuts, first = self._partitions, self._cuts, 0
+        if self._largest_partition_cost() > batch_cost:
+            partitions, cuts = [], [0]
+            for partition, stop in zip(self._partitions, self._cuts[1:], strict=True):
+                while cuts[-1] < stop:
+                    partitions.append(partition)
+                    cuts.append(self._end_of_batch(cuts[-1], stop, batch_cost))
         while first < len(partitions):
             limit = self._end_of_batch(cuts[first], cuts[-1], stretch_cost)
             last = max(first + 1, bisect_right(cuts, limit) - 1)
@@ -130,6 +132,10 @@ class SortedBatch:
         costs *= COST_PER_BYTE
         costs[1:] += COST_PER_PAIR
         return np.cumsum(costs, out=costs)
+
+    def _largest_partition_cost(self) -> int:
+        costs, cuts = self._costs, np.array(self._cuts)
+        return int(np.diff(cuts * costs if isinstance(costs, int) else costs[cuts]).max())
 
     def _batches(self, start: int, stop: int, batch_cost: int) -> Iterator[PairBatch]:
         while start < stop:

@@ -1,6 +1,5 @@
 """Gets a reducer's part of some maps' output from one node, checked, onto this node's disk."""
 
-import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -14,13 +13,12 @@ from howdah_engine.protocol.errors import on_local_disk
 from howdah_engine.protocol.map_output import (
     FIRST_CHECKSUM,
     SMALL_SEGMENT_BYTES,
-    DamagedMapOutput,
     Segment,
-    look_up,
     read_segment,
 )
 from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.protocol import SEGMENT_HEADER, SHUFFLE_PATH, ShuffleRequest
+from howdah_tasktracker.shuffle.bundles import bundled, read_partition
 
 PIECE_BYTES = 1 << 20
 
@@ -38,35 +36,25 @@ def gather_own(job: JobFolder, attempt_ids: Sequence[str], partition: int, path:
     """Check this node's own segments. Small ones are appended to `path`, to be read in one go."""
     copied = Copied()
     with on_local_disk(path), path.open("ab") as file:
-        offset = file.tell()
-        for attempt_id in attempt_ids:
+        offset, empty = file.tell(), Segment(path, 0, 0, FIRST_CHECKSUM)
+        parts = bundled(job, attempt_ids, partition, may_make=True)
+        for attempt_id, data in zip(attempt_ids, parts, strict=True):
             try:
-                small = _read_if_small(job.map_output_name(attempt_id), partition)
-                if not small:
-                    in_place = read_segment(job.map_output(attempt_id), partition)
-                    copied.segments[attempt_id] = in_place
-                    continue
+                if data is None:
+                    name = job.map_output_name(attempt_id)
+                    if (data := read_partition(name, partition, SMALL_SEGMENT_BYTES)) is None:
+                        copied.segments[attempt_id] = read_segment(Path(name), partition)
+                        continue
             except OSError:
                 copied.damaged.append(attempt_id)
                 continue
-            data, checksum = small
-            copied.segments[attempt_id] = Segment(path, offset, len(data), checksum)
-            offset += file.write(data)
+            if data:
+                checksum = crc32c(data, FIRST_CHECKSUM)
+                copied.segments[attempt_id] = Segment(path, offset, len(data), checksum)
+                offset += file.write(data)
+            else:
+                copied.segments[attempt_id] = empty
     return copied
-
-
-def _read_if_small(name: str, partition: int) -> tuple[bytes, int] | None:
-    descriptor = os.open(name, os.O_RDONLY)
-    try:
-        offset, size_bytes, checksum = look_up(descriptor, partition)
-        if size_bytes > SMALL_SEGMENT_BYTES:
-            return None
-        data = os.pread(descriptor, size_bytes, offset) if size_bytes else b""
-    finally:
-        os.close(descriptor)
-    if crc32c(data, FIRST_CHECKSUM) != checksum:
-        raise DamagedMapOutput(f"{name} fails its checksum.")
-    return data, checksum
 
 
 def copy(

@@ -6,12 +6,14 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from crc32c import crc32c
 from starlette.responses import StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
-from howdah_engine.protocol.map_output import look_up
+from howdah_engine.protocol.map_output import FIRST_CHECKSUM, look_up
 from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.protocol import SEGMENT_HEADER, ShuffleBusy, ShuffleRequest
+from howdah_tasktracker.shuffle.bundles import bundled
 
 CHUNK_BYTES = 2 << 20
 STALL_TIMEOUT_S = 60.0  # A reducer that takes nothing for this long loses its stream.
@@ -48,7 +50,11 @@ class ShuffleResponse(StreamingResponse):
 
 
 def _pieces(job: JobFolder, request: ShuffleRequest) -> Iterator[bytes]:
-    for attempt_id in request.map_attempt_ids:
+    parts = bundled(job, request.map_attempt_ids, request.partition)
+    for attempt_id, data in zip(request.map_attempt_ids, parts, strict=True):
+        if data is not None:
+            yield SEGMENT_HEADER.pack(True, len(data), crc32c(data, FIRST_CHECKSUM)) + data
+            continue
         with contextlib.ExitStack() as cleanup:
             try:
                 descriptor = os.open(job.map_output_name(attempt_id), os.O_RDONLY)

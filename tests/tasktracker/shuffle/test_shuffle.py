@@ -19,6 +19,7 @@ from howdah_jobtracker.protocol import FETCH_FAILED, FINISHED_MAPS, FinishedMaps
 from howdah_tasktracker.local.folders import JobFolder
 from howdah_tasktracker.protocol import SHUFFLE_PATH, Orders, ShuffleRequest
 from howdah_tasktracker.settings import AttemptSettings
+from howdah_tasktracker.shuffle.bundles import ASKS_BEFORE_BUNDLING, bundled
 from howdah_tasktracker.shuffle.fetcher import Fetcher
 from howdah_tasktracker.shuffle.serving import CHUNK_BYTES, ShuffleResponse, ShuffleTraffic
 from tests.needs import need
@@ -223,3 +224,14 @@ def test_the_reducers_own_full_disk_is_not_blamed_on_the_map(shuffle):
     with pytest.raises(LocalDiskError, match=str(shuffle.reducer_folder.fetched)):
         contents(shuffle.fetch(1))
     assert shuffle.master.complaints == []
+
+
+def test_another_node_serves_from_its_bundles(shuffle):
+    node, parts = shuffle.other, [b"first", b"", b"third"]
+    shuffle.master.news = [node.finish_map(index, part) for index, part in enumerate(parts)]
+    attempt_ids = [attempt_id for _, attempt_id, _ in shuffle.master.news]
+    for _ in range(ASKS_BEFORE_BUNDLING):
+        list(bundled(node.job, attempt_ids, 0, may_make=True))
+    for attempt_id in attempt_ids:
+        node.job.map_output(attempt_id).unlink()
+    assert contents(shuffle.fetch(3)) == [b"first", b"third"]
