@@ -215,4 +215,5 @@ def _damaged(path: object) -> DamagedMapOutput:
 
 
 def _cost(size_bytes: CountT, pairs: CountT) -> CountT:
-    return COST_PER_BYTE * size_bytes + COST_PER_PAIR * pairs
+    cost: CountT = COST_PER_BYTE * size_bytes + COST_PER_PAIR * pairs
+    return cost
