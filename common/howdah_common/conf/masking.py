@@ -61,9 +61,20 @@ def masked_words(words: Sequence[str]) -> list[str]:
     """A command's words, in which a secret may follow `name=` or an option."""
     shown = []
     for before, word in pairwise(["", *words]):
-        if assignment := re.fullmatch(r"((?:--[\w-]+=)?[\w.-]+)=(.*)", word, re.DOTALL):
-            shown.append(f"{assignment[1]}={_shown(*assignment.groups())}")
+        if joined := re.fullmatch(r"(--[\w.-]+)=(.*)", word, re.DOTALL):
+            shown.append(f"{joined[1]}={_shown_word(*joined.groups())}")
         else:
             is_value = re.fullmatch(r"-[\w.-]+", before) and not word.startswith("--")
-            shown.append(_shown(before if is_value else "", word))
+            shown.append(_shown_word(before if is_value else "", word))
     return shown
+
+
+def _shown_word(option: str, word: str) -> str:
+    if _shown(option, word) == MASK:  # An `=` in it is then the secret's own, as in Base64.
+        return MASK
+    if assignment := re.fullmatch(r"(-D|)([\w.-]+)=(.*)", word, re.DOTALL):
+        flag, name, value = assignment.groups()
+        return f"{flag}{name}={_shown(name, value)}"
+    if option in ("-u", "--user") and ":" in word:
+        return f"{word.partition(':')[0]}:{MASK}"
+    return _shown("", word)

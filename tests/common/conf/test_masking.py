@@ -80,10 +80,11 @@ def test_a_long_value_takes_linear_time(piece):
         "--param password=X in out",
         "--param=api_key=X -Dfs.secret=X",
         "-- --token X --token=X --day 7",
+        "-Dpass=X -D auth=X -Dday=7 -cmdenv API_TOKEN=X --env=PW=X",
+        "-- -u etl:X --user=etl:X --user etl",
         "--param db=postgresql://ada:X@db/sales mysql://ada:X@db?a=b",
     ],
 )
-def test_secrets_among_a_commands_words_are_hidden(command):
-    assert (
-        masked_words(command.replace("X", "hunter2").split()) == command.replace("X", MASK).split()
-    )
+@pytest.mark.parametrize("secret", ["hunter2", "aHVudGVyMg==", "hunter=2"])
+def test_secrets_among_a_commands_words_are_hidden(command, secret):
+    assert masked_words(command.replace("X", secret).split()) == command.replace("X", MASK).split()
