@@ -56,8 +56,10 @@ def explain(cluster: ClusterState, job: Job) -> list[str]:
         found += [*_slow_node(cluster, maps)] or [*_outrun_node(job)]
     if not uncut and job.maps.is_done:
         found += _idle_slots(cluster, Kind.MAP, maps, "Lower --split-size to make more.")
-    if not hot_key and job.reduces.is_done:
-        found += _idle_slots(cluster, Kind.REDUCE, reduces, "Ask for more with --reducers.")
+    if job.reduces.is_done:
+        for idle in _idle_slots(cluster, Kind.REDUCE, reduces, "Ask for more with --reducers."):
+            # More reduces would share out all but a hot key's time.
+            found.append(idle._replace(cost_ms=idle.cost_ms - sum(k.cost_ms for k in hot_key)))
     texts = [text for cost_ms, text in sorted(found, reverse=True) if cost_ms >= least_ms]
     if elapsed_ms >= LONG_JOB_MS:
         texts += [*_spills(job), *([] if lost else _user_code(job))]

@@ -1,3 +1,5 @@
+import pytest
+
 from howdah_engine.protocol.messages import Combining, HotKey, Kind, Split
 from tests.cluster.rig import NO_BACKUPS
 from tests.jobtracker.rig import TICK_S, Rig
@@ -125,6 +127,17 @@ def test_a_hot_key_with_less_than_a_reduces_share_is_named_with_its_attempt():
     [found] = findings(4, 4, seconds, outcome(keys=500))
     assert "30% of all" in found and found.endswith("_r_000000_0.")
     assert "is hot" not in "".join(findings(4, 4, seconds, outcome(keys=2)))
+
+
+@pytest.mark.parametrize(("hot_records", "needs_more"), [(3000, True), (9000, False)])
+def test_more_reduces_are_advised_beside_a_hot_key_only_if_they_would_help(hot_records, needs_more):
+    def outcome(attempt):
+        counters = {"REDUCE_INPUT_RECORDS": 10_000, "REDUCE_INPUT_GROUPS": 500}
+        facts = {"hot_key": HotKey(key="'the'", records=hot_records), "counters": counters}
+        return facts if attempt.kind is Kind.REDUCE else {}
+
+    said = "".join(findings(8, 1, lambda a, _: 20 if a.kind is Kind.REDUCE else 1, outcome, nodes=4))
+    assert "is hot" in said and ("--reducers" in said) == needs_more
 
 
 def test_time_lost_with_a_tracker_is_not_blamed_on_the_jobs_code():
