@@ -3,16 +3,19 @@
 It reads a local copy of the log, so the table may lie in any of howdah's file systems.
 """
 
+import json
 import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
@@ -25,6 +28,7 @@ from howdah_engine.formats.reading.format import LoggedFile
 from howdah_engine.protocol.errors import on_local_disk
 
 LOG = "_delta_log/"
+UUID_CHARACTERS = 20
 _FEATURES = {
     *("columnMapping", "deletionVectors", "timestampNtz", "typeWidening", "v2Checkpoint"),
     "vacuumProtocolCheck",
@@ -53,6 +57,8 @@ def current_files(fs: FileSystem, folder: str, files: Sequence[FileStatus]) -> l
 
         list(in_parallel(fetch, _needed(list(places))))
         try:
+            for sidecar in _actions(copy.glob(f"{LOG}*.checkpoint.*"), "sidecar"):
+                _refuse_outside(folder, sidecar.get("path"))
             entries = dict(_entries(DeltaTable(copy), copy, folder))
         except HowdahError:
             raise
@@ -92,7 +98,7 @@ def _entries(table: DeltaTable, copy: Path, folder: str) -> Iterator[tuple[str, 
             "Parquet first."
         )
     schema = bytes(pa.schema(table.schema().to_arrow()).serialize())
-    kept = dict(_kept_rows(table, copy)) if "deletionVectors" in features else {}
+    kept = dict(_kept_rows(table, copy, folder)) if "deletionVectors" in features else {}
     actions = pa.table(table.get_add_actions())
     has_partitions = table.metadata().partition_columns
     partitions = actions["partition"].to_pylist() if has_partitions else [{}] * len(actions)
@@ -103,7 +109,35 @@ def _entries(table: DeltaTable, copy: Path, folder: str) -> Iterator[tuple[str, 
         raise ValueError(f"{min(kept)} has deleted rows, but is none of its files")
 
 
-def _kept_rows(table: DeltaTable, copy: Path) -> Iterator[tuple[str, bytes]]:
+def _actions(files: Iterable[Path], kind: str, field: str = "") -> Iterator[dict[str, Any]]:
+    """The log's actions of one kind, or one field of each."""
+    for file in filter(Path.is_file, files):
+        if file.suffix == ".json":
+            rows = [json.loads(line) for line in file.read_bytes().splitlines() if line.strip()]
+        else:
+            with pq.ParquetFile(file) as parquet:
+                rows = parquet.read([f"{kind}.{field}".rstrip(".")]).to_pylist()
+        for row in rows:
+            for name in filter(None, (kind, field)):
+                row = row.get(name) if isinstance(row, dict) else None
+            if isinstance(row, dict):
+                yield row
+
+
+def _refuse_outside(folder: str, name: object) -> None:
+    """deltalake would follow any path or URL in the log, so only plain names may reach it."""
+    if not re.fullmatch(r"(?!\.)[\w.-]*", str(name)):
+        raise BadInput(
+            f"The log of the Delta table {folder} refers to {shown(str(name))}, which may be "
+            "outside its folder, as in a shallow clone. Read a deep clone, or the original."
+        )
+
+
+def _kept_rows(table: DeltaTable, copy: Path, folder: str) -> Iterator[tuple[str, bytes]]:
+    for vector in _actions((copy / LOG).rglob("*"), "add", "deletionVector"):
+        storage, name = vector.get("storageType"), str(vector.get("pathOrInlineDv"))
+        if storage != "i":  # That is inline, and "u" is a folder's name and then a UUID.
+            _refuse_outside(folder, name[:-UUID_CHARACTERS] if storage == "u" else name)
     for batch in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
         for uri, mask in zip(batch["filepath"].to_pylist(), batch["selection_vector"], strict=True):
             deleted = ~mask.values.to_numpy(zero_copy_only=False)

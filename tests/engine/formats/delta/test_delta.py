@@ -109,6 +109,26 @@ def test_what_would_give_wrong_rows_is_refused(tmp_path, path, reader, told):
         read(tmp_path, Delta())
 
 
+@pytest.mark.parametrize("way", ["vector's URL", "vector's prefix", "json", "parquet"])
+def test_a_log_cannot_have_a_file_outside_the_table_read(tmp_path, way):
+    table, vector = tmp_path / "table", deletion_vector(tmp_path, [0])
+    outside = next(tmp_path.glob("*.bin")).as_uri()
+    if way == "vector's URL":
+        vector |= {"storageType": "p", "pathOrInlineDv": outside}
+    elif way == "vector's prefix":
+        vector |= {"pathOrInlineDv": f"{tmp_path}{'0' * 20}"}
+    add = {"path": "a.parquet", "deletionVector": vector, "stats": '{"numRecords": 2}'}
+    handmade(table, [field("n", "long")], [add], ["deletionVectors", "v2Checkpoint"])
+    pq.write_table(pa.table({"n": [1, 2]}), table / "a.parquet")
+    checkpoint = table / f"_delta_log/{0:020}.checkpoint.{UUID(int=0)}.{way}"
+    if way == "json":
+        checkpoint.write_text(json.dumps({"sidecar": {"path": outside}}))
+    elif way == "parquet":
+        pq.write_table(pa.table({"sidecar": [None, {"path": outside}]}), checkpoint)
+    with pytest.raises(BadInput, match="may be outside its folder"):
+        read(table, Delta())
+
+
 def test_a_damaged_log_and_a_plain_folder_are_named(tmp_path):
     saved(tmp_path, "text")
     with pytest.raises(BadInput, match=f"{tmp_path} is not a Delta table"):
