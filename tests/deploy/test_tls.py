@@ -8,6 +8,7 @@ from contextlib import closing
 import fsspec
 import httpx
 import pytest
+from playwright.sync_api import expect
 
 from howdah.address import find_cluster
 from howdah_blockstore.client.replicas import DataNodes
@@ -19,6 +20,7 @@ from howdah_common.http.serving import listen
 from tests.cluster.rig import SLOTS, Rig, count_words, counts_in
 from tests.commandline import HOWDAH, environment, howdah
 from tests.deploy.certificates import make_certificates
+from tests.jobtracker.web_fixtures import PATIENCE_MS, browser  # noqa: F401
 from tests.waiting import wait_until
 
 UNTRUSTED = "CERTIFICATE_VERIFY_FAILED"
@@ -144,15 +146,23 @@ def test_the_relay_calls_only_the_clusters_own_daemons(rig, https):
             stranger.accept()
 
 
-def test_a_browser_signs_in_and_out_and_sees_a_preview(rig, https):
-    assert https.get(f"{rig.file.url}/jobs").status_code == 401
-    [redirect] = https.get(rig.jobs.dashboard_link()).history
-    assert "Secure" in redirect.headers["set-cookie"]
-    assert https.get(f"{rig.file.url}/api/v1/files/preview?path=/file", timeout=60).json()[
-        "lines"
-    ] == ["secret"]
-    assert "Sound" in https.get(f"{rig.file.url}/files?path=/file", timeout=60).text
-    assert https.post(f"{rig.file.url}/signout").url.path == "/signin"
-    assert https.get(f"{rig.file.url}/jobs").status_code == 401
-    page = https.post(f"{rig.file.url}/signin", data={"token": rig.file.token, "next": "/jobs"})
-    assert (page.status_code, str(page.url)) == (200, f"{rig.file.url}/jobs")
+def test_a_browser_signs_in_and_out_and_sees_a_preview(rig, browser):  # noqa: F811
+    # Chromium takes no authority from a file. The other tests check the certificate.
+    with closing(browser.new_context(ignore_https_errors=True)) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        page, wanted = context.new_page(), f"{rig.file.url}/files?path=/file"
+        assert page.goto(wanted).status == 401
+        page.goto(rig.jobs.dashboard_link())
+        [cookie] = context.cookies()
+        assert cookie["secure"] and cookie["httpOnly"]
+        page.goto(wanted)
+        expect(page.locator("#lines")).to_have_text("secret")
+        expect(page.locator(".stats")).to_contain_text("Sound")
+
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_label("token")).to_be_visible()
+        context.add_cookies([cookie])
+        assert page.goto(wanted).status == 401
+        page.get_by_label("token").fill(rig.file.token)
+        page.keyboard.press("Enter")
+        expect(page.locator("#lines")).to_have_text("secret")

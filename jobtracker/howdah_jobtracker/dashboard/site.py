@@ -74,19 +74,17 @@ class Dashboard:
         if request.method == "POST":
             body = await read_body(request, MAX_SIGN_IN_BYTES)
             form = dict(parse_qsl(body.decode(errors="replace")))
-            is_welcome = self._sessions.accepts_token(form.get("token", "").strip())
+            is_new = self._sessions.accepts_token(form.get("token", "").strip())
             problem = "That is not this cluster's token."
         else:
             form = dict(request.query_params)
-            is_welcome = self._sessions.redeem(form.get("ticket", "")) or (
-                self._sessions.allow(request) or not self._sessions.are_needed
-            )
+            is_new = self._sessions.redeem(form.get("ticket", ""))
             problem = "That link has been used, or has expired." if "ticket" in form else ""
         target = _local(form.get("next", ""))
-        if not is_welcome:
+        if self._sessions.are_needed and not (is_new or self._sessions.allow(request)):
             return self._sign_in_page(problem, target, 401 if problem else 200)
         response = RedirectResponse(target, 303)
-        if request.method == "POST" or "ticket" in form:
+        if is_new:  # One session must not give rise to another, which would outlive it.
             self._sessions.begin(request, response)
         return response
 

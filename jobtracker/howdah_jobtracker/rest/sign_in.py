@@ -70,6 +70,8 @@ class Sessions:
         return bool(is_allowed and self._session(request))
 
     def _session(self, request: Request) -> str | None:
+        if not self.are_needed:  # Without a token, anybody could sign a cookie.
+            return None
         cookie = request.cookies.get(self._cookie, "")
         session = cookie.partition(".")[0]
         is_valid = is_token(cookie, self._signed(session)) and _expiry_s(session) > time.time()

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from howdah_common.http.access import Access
 from howdah_jobtracker.rest import sign_in
 from tests.commandline import HOWDAH, environment, write_files
 from tests.jobtracker.helpers import HTML
@@ -91,6 +92,27 @@ def test_signing_out_ends_that_session_for_good_and_no_other(served, signed_in):
     assert (status(copy), status(other)) == (401, 200)
     served.restart()
     assert (status(copy), status(other)) == (401, 200)
+
+
+def test_a_session_cannot_make_itself_another(signed_in):
+    reply = signed_in.get("/signin?ticket=made-up")
+    assert reply.status_code == 303 and "set-cookie" not in reply.headers
+
+
+def test_a_cluster_without_a_token_has_no_sessions_to_store(served, visitor, monkeypatch):
+    monkeypatch.setattr("tests.jobtracker.served.ACCESS", Access(None))
+    served.restart()
+    assert visitor.post("/signin").status_code == visitor.post("/signout").status_code == 303
+    assert not served.daemon.service.ended_sessions
+
+
+def test_signing_out_without_a_session_stores_nothing(served, signed_in):
+    [(name, cookie)] = signed_in.cookies.items()
+    for sent in ("", "x", "9999999999-00.00", f"1{cookie}", cookie, cookie):
+        reply = httpx.post(f"{served.url}/signout", cookies={name: sent}, trust_env=False)
+        assert reply.status_code == 303
+    served.restart()
+    assert served.daemon.service.ended_sessions == {cookie.partition(".")[0]}
 
 
 def test_a_changed_cookie_is_no_session(signed_in):
