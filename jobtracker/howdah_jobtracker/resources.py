@@ -261,6 +261,15 @@ class TrackerStatus(Message):
     load: NodeLoad
 
 
+class PoolStatus(Message):
+    name: str
+    weight: float
+    jobs: int
+    maps_running: int
+    reduces_running: int
+    tasks_pending: int
+
+
 class PriorityChange(Message):
     priority: Priority = Field(description="Jobs of a higher one get free slots first.")
 

@@ -24,6 +24,7 @@ from howdah_engine.formats.lines.signatures import (
     SEQUENCE_MAGIC,
     wide_encoding,
 )
+from howdah_engine.protocol.previews import TABLE_LOG
 
 _BY_FIRST_BYTES: dict[bytes, type[InputFormat]] = {
     b"PAR1\x15": Parquet,
@@ -44,7 +45,7 @@ _BY_EXTENSION: dict[str, type[InputFormat]] = {
 
 def format_of_table(fs: FileSystem, folder: str) -> InputFormat | None:
     """The format of a folder whose log says which of its files count."""
-    return Delta() if fs.find(f"{folder}/_delta_log") else None
+    return Delta() if fs.find(f"{folder}/{TABLE_LOG}") else None
 
 
 def format_of(fs: FileSystem, file: FileStatus) -> InputFormat:

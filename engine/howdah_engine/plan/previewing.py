@@ -1,4 +1,4 @@
-"""Reads the start of a file in whichever format it is, and never unpickles.
+"""Reads the start of a file or a table in whichever format it is, and never unpickles.
 
 What it gives is small, but what it takes to get there is up to the file. So run it under limits.
 """
@@ -8,10 +8,12 @@ from typing import Any
 
 from howdah_common.fs.filesystem import FileStatus, FileSystem
 from howdah_engine.formats import InputFormat, Pairs
-from howdah_engine.formats.base import ReadStats
-from howdah_engine.formats.detection import format_of
+from howdah_engine.formats.base import Piece, ReadStats
+from howdah_engine.formats.detection import format_of, format_of_table
 from howdah_engine.formats.errors import BadInput
 from howdah_engine.formats.rows import as_rows, gives_lines
+from howdah_engine.formats.tables.typed_format import TypedInput
+from howdah_engine.plan.splits import all_pieces
 from howdah_engine.protocol.previews import Preview, PreviewColumn
 
 RECORDS = 100
@@ -42,13 +44,16 @@ def raw_preview(fs: FileSystem, file: FileStatus) -> Preview:
 
 def preview(fs: FileSystem, file: FileStatus) -> Preview:
     """Raise `BadInput` if not even the first record can be read."""
-    format = format_of(fs, file)
-    if isinstance(format, Pairs):
+    pieces: Sequence[Piece]
+    if file.is_folder and (format := format_of_table(fs, file.path)):
+        pieces = all_pieces(fs, file.path, format)
+    elif isinstance(format := format_of(fs, file), Pairs):
         return Preview(format="Pairs", problem=_PICKLES)
+    else:
+        pieces = format.pieces(fs, file, max(1, file.size_bytes))
     records: list[Any] = []
     types, problem = {}, None
     stats = ReadStats()
-    pieces = format.pieces(fs, file, max(1, file.size_bytes))
     for batch in (b for piece in pieces for b in format.batches(fs, piece, BATCH_BYTES, stats)):
         if (typed := batch.rows()) is not None:
             types = {field.name: str(field.type) for field in typed.type}
@@ -61,6 +66,8 @@ def preview(fs: FileSystem, file: FileStatus) -> Preview:
             break
     if problem and not records:
         raise BadInput(problem)
+    if not records and pieces and isinstance(format, TypedInput) and format.states_types:
+        types = {field.name: str(field.type) for field in format.schema_of(fs, pieces[0])}
     shown = _lines(file, records) if gives_lines(format) else _table(records, format, types)
     facts = {"format": type(format).__name__, "problem": problem}
     return shown.model_copy(update=facts | {"has_more": bool(problem) or len(records) > RECORDS})

@@ -192,13 +192,18 @@ def _refuse_bad_records(batch: Batch) -> None:
         raise BadInput(f"{batch.place(index)}: {bad.message}")
 
 
-def _all_batches(fs: FileSystem, path: str, format: InputFormat) -> Iterator[Batch]:
+def all_pieces(fs: FileSystem, path: str, format: InputFormat) -> list[Piece]:
+    """The pieces under a path, cut no smaller than their files."""
     [listing] = survey(fs, [(path, format)])
-    pieces = [
+    return [
         piece
         for file in listing.files
         for piece in pieces_of(fs, listing, format, file, max(1, file.size_bytes))
     ]
+
+
+def _all_batches(fs: FileSystem, path: str, format: InputFormat) -> Iterator[Batch]:
+    pieces = all_pieces(fs, path, format)
     read_ahead.before_reading(fs, format, pieces)
     for piece in pieces:
         yield from format.batches(fs, piece, READ_BATCH_BYTES, ReadStats())

@@ -1,6 +1,8 @@
-"""The start of a file, as plain text that is fit to show."""
+"""The start of a file or a table, as plain text that is fit to show."""
 
 from howdah_common.messages import Message
+
+TABLE_LOG = "_delta_log"  # A folder that holds this is a table, and has a preview of its own.
 
 
 class PreviewColumn(Message):

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from io import FileIO
 
+from howdah_common.conf.masking import masked_words
 from howdah_common.sizes import format_size
 from howdah_engine.formats.lines.line_reader import MAX_RECORD_BYTES, LineEnds
 from howdah_engine.protocol.counters import Counter
@@ -178,7 +179,8 @@ class Child:
             )
 
     def _failure(self, what: str, cause: Cause = Cause.CRASH) -> Failed:
-        message = f"The {self._role} `{self._command}` {what}"
+        [command] = masked_words([self._command])
+        message = f"The {self._role} `{command}` {what}"
         return Failed(Failure(cause=cause, message=message))
 
 

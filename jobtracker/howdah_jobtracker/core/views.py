@@ -18,11 +18,13 @@ from howdah_jobtracker.resources import (
     JobCommands,
     JobState,
     JobStatus,
+    PoolStatus,
     Step,
     TaskState,
     TaskStatus,
     TrackerStatus,
 )
+from howdah_jobtracker.schedulers import read_pools
 
 INPUTS_SHOWN = 100
 NAME_CHARACTERS_SHOWN = 1000
@@ -197,6 +199,25 @@ def task_status(
         counters=leader.counters if leader else {},
         attempts=[attempt.id for attempt in attempts],
     )
+
+
+def pools(cluster: ClusterState) -> list[PoolStatus]:
+    """Those that have settings or jobs, by name. A job is planned in a map slot."""
+    weights = {name: settings.weight for name, settings in read_pools(cluster.conf).items()}
+    members: dict[str, list[Job]] = {name: [] for name in weights}
+    for job in cluster.jobs.values():
+        members.setdefault(job.pool, []).append(job)
+    return [
+        PoolStatus(
+            name=name,
+            weight=weights.get(name, 1.0),
+            jobs=len(jobs),
+            maps_running=sum(len(j.maps.running) + len(j.stages[Kind.PLAN].running) for j in jobs),
+            reduces_running=sum(len(job.reduces.running) for job in jobs),
+            tasks_pending=sum(len(stage.pending) for job in jobs for stage in job.stages.values()),
+        )
+        for name, jobs in sorted(members.items())
+    ]
 
 
 def tracker_status(cluster: ClusterState, tracker: Tracker) -> TrackerStatus:

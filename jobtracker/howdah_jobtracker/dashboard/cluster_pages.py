@@ -1,19 +1,16 @@
 """The front page, and the list of all jobs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from howdah_engine.protocol.messages import Kind
-from howdah_jobtracker.core.model import ClusterState
 from howdah_jobtracker.dashboard import charts
 from howdah_jobtracker.dashboard.rendering import Renderer, address, natural_order
 from howdah_jobtracker.resources import JobSearch, JobState
-from howdah_jobtracker.schedulers import FairScheduler, read_pools
+from howdah_jobtracker.schedulers import FairScheduler
 from howdah_jobtracker.service import JobService
 from howdah_jobtracker.state.slot_use import SAMPLE_S, SlotUse
 from howdah_jobtracker.storage import health
@@ -25,15 +22,6 @@ JOBS_PER_PAGE = 50
 NODES_SHOWN = 200
 CHART_POINTS = 120
 CHART_SPANS_S = (60, 120, 240, 600, 1200, 1800)
-
-
-@dataclass
-class Pool:
-    weight: float = 1.0
-    jobs: int = 0
-    maps: int = 0
-    reduces: int = 0
-    pending: int = 0
 
 
 class SlotChart(NamedTuple):
@@ -70,7 +58,7 @@ class ClusterPages:
             waiting=len(jobs) - running,
             slots=SlotUse.of(self._cluster),
             chart=_slot_chart(list(self._slot_use)),
-            pools=_pools(self._cluster),
+            pools=self._queries.pools(),
             is_fair=isinstance(self._cluster.scheduler, FairScheduler),
             trackers=trackers,
             nodes_shown=NODES_SHOWN,
@@ -82,17 +70,6 @@ class ClusterPages:
     async def jobs(self, request: Request) -> Response:
         asked = address(request, JobSearch, limit=JOBS_PER_PAGE)
         return await self._renderer.page("jobs", page=await self._queries.jobs(asked), asked=asked)
-
-
-def _pools(cluster: ClusterState) -> dict[str, Pool]:
-    pools = {name: Pool(settings.weight) for name, settings in read_pools(cluster.conf).items()}
-    for job in cluster.jobs.values():
-        pool = pools.setdefault(job.pool, Pool())
-        pool.jobs += 1
-        pool.maps += len(job.maps.running) + len(job.stages[Kind.PLAN].running)  # In a map slot.
-        pool.reduces += len(job.reduces.running)
-        pool.pending += sum(len(stage.pending) for stage in job.stages.values())
-    return dict(sorted(pools.items()))
 
 
 def _slot_chart(samples: Sequence[SlotUse]) -> SlotChart:

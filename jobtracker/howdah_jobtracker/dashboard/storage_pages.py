@@ -4,7 +4,6 @@ A file's bytes reach a browser only as escaped text or as a download, never as a
 """
 
 import asyncio
-import contextlib
 from collections.abc import Iterator
 from functools import partial
 from urllib.parse import quote
@@ -15,7 +14,7 @@ from starlette.responses import Response, StreamingResponse
 
 from howdah_blockstore.client import StoreClient
 from howdah_blockstore.client_protocol import Entry, OfPath, Search
-from howdah_common.errors import PathNotFound
+from howdah_common.errors import IsAFolder, PathNotFound
 from howdah_common.http.daemon import DaemonConfig
 from howdah_jobtracker.dashboard.rendering import Renderer, address, link, natural_order
 from howdah_jobtracker.rest.api import INERT_HEADERS
@@ -56,12 +55,19 @@ class StoragePages:
             entry = await self._storage.status(path)
         except PathNotFound:
             return await render("no_file")
-        if entry.is_folder:
-            return await render("folder", page=await self._storage.search(asked), asked=asked)
-        preview = None
-        with contextlib.suppress(TimeoutError):
+        preview, has_preview = None, True
+        try:
             async with asyncio.timeout(PREVIEW_WAIT_S):
                 preview = await self._storage.preview(path)
+        except TimeoutError:
+            pass
+        except IsAFolder:
+            has_preview = False
+        if entry.is_folder:
+            page = await self._storage.search(asked)
+            return await render(
+                "folder", page=page, asked=asked, is_table=has_preview, preview=preview
+            )
         file = await self._storage.replicas(path)
         holders = sorted(file.holders, key=lambda holder: natural_order(holder.node))
         response = await render("file", file=file, holders=holders, preview=preview)

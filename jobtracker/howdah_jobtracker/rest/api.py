@@ -29,6 +29,7 @@ from howdah_jobtracker.resources import (
     DashboardLink,
     JobStatus,
     Page,
+    PoolStatus,
     PriorityChange,
     TrackerStatus,
 )
@@ -150,6 +151,11 @@ def add_routes(api: Api, service: JobService, sessions: Sessions, storage: Stora
     async def list_trackers(request: Request) -> Response:
         """All TaskTrackers, with those lost in the last day."""
         return reply(request, Page[TrackerStatus](items=queries.trackers()))
+
+    @routes.get("/pools", response_model=Page[PoolStatus])
+    async def list_pools(request: Request) -> Response:
+        """The pools that have settings or jobs, with the slots that they use."""
+        return reply(request, Page[PoolStatus](items=queries.pools()))
 
     @routes.post("/dashboard-links", response_model=DashboardLink, status_code=201)
     async def make_dashboard_link(request: Request) -> Response:

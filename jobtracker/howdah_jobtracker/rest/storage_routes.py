@@ -15,6 +15,7 @@ from howdah_jobtracker.storage.browsing import FileList, Storage
 from howdah_jobtracker.storage.replicas import FileReplicas
 
 File = Annotated[str, Query(description="A file in the block store.")]
+FileOrTable = Annotated[str, Query(description="A file in the block store, or a Delta table.")]
 
 
 class FileFilters(Search):
@@ -42,8 +43,8 @@ def storage_routes(queries: Queries, storage: Storage) -> APIRouter:
         return reply(request, await storage.search(asked))
 
     @routes.get("/files/preview", response_model=Preview)
-    async def get_file_preview(request: Request, path: File) -> Response:
-        """A file's first lines, or its columns and first rows."""
+    async def get_file_preview(request: Request, path: FileOrTable) -> Response:
+        """A file's first lines, or the columns and first rows of a file or a table."""
         return reply(request, await storage.preview(path))
 
     @routes.get("/files/replicas", response_model=FileReplicas)

@@ -29,6 +29,7 @@ from howdah_jobtracker.resources import (
     JobStatus,
     Page,
     Pipeline,
+    PoolStatus,
     TaskStatus,
     TrackerStatus,
 )
@@ -162,6 +163,9 @@ class Queries:
         if running := self._cluster.running_attempt(row.id):
             row = saving.attempt_row(self._cluster, running)
         return views.attempt_status(row, running)
+
+    def pools(self) -> list[PoolStatus]:
+        return views.pools(self._cluster)
 
     def trackers(self) -> list[TrackerStatus]:
         trackers = self._cluster.trackers | self._cluster.lost

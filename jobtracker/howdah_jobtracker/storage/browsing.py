@@ -1,6 +1,7 @@
 """Questions to the block store. Each gives up within seconds, and then names the NameNode."""
 
 import asyncio
+import posixpath
 from functools import cached_property
 
 from starlette.concurrency import run_in_threadpool
@@ -13,7 +14,7 @@ from howdah_common.http.daemon import DaemonConfig
 from howdah_common.http.rpc import Client, is_answering
 from howdah_common.messages import Nothing, ReplyT, RequestT, Rpc
 from howdah_common.users import current_user
-from howdah_engine.protocol.previews import Preview
+from howdah_engine.protocol.previews import TABLE_LOG, Preview
 from howdah_jobtracker.resources import CountedPage
 from howdah_jobtracker.storage.previews import Previews
 from howdah_jobtracker.storage.replicas import FileReplicas, tally
@@ -68,7 +69,13 @@ class Storage:
         )
 
     async def preview(self, path: str) -> Preview:
-        return await self._previews.of(_file(await self.status(path)))
+        """Raise `IsAFolder` for a folder that is no table."""
+        entry = await self.status(path)
+        log_path = posixpath.join(entry.path, TABLE_LOG)
+        if entry.is_folder and (log := (await self.find_all([log_path])).get(log_path)):
+            version = f"{log.file_id}-{log.modified_ms}"  # A commit changes only the log's folder.
+            return await self._previews.of(entry.model_copy(update={"version": version}))
+        return await self._previews.of(_file(entry))
 
     async def replicas(self, path: str) -> FileReplicas:
         request = client_protocol.Locate(paths=[absolute(path)])

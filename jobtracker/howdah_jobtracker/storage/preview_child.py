@@ -15,6 +15,7 @@ from howdah_engine.protocol.previews import Preview
 def main(cpu_s: int, memory_bytes: int) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     resource.setrlimit(resource.RLIMIT_CPU, (cpu_s, cpu_s))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (memory_bytes, memory_bytes))
     if sys.platform == "linux":  # macOS refuses a limit below what a process has only reserved.
         resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
     orders = json.load(sys.stdin)
@@ -22,8 +23,9 @@ def main(cpu_s: int, memory_bytes: int) -> None:
     fs, raw = mount(orders["namenode"], access, current_user(), conf), Preview()
     try:
         file = fs.status(orders["path"])
-        _tell(raw := previewing.raw_preview(fs, file))
-        if file.size_bytes:
+        if not file.is_folder:
+            _tell(raw := previewing.raw_preview(fs, file))
+        if file.size_bytes or file.is_folder:
             _tell(previewing.preview(fs, file))
     except HowdahError as error:
         is_unreadable = isinstance(error, StorageError | Unavailable)

@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import sys
+import tempfile
 import time
 
 from howdah_blockstore.client_protocol import Entry
@@ -26,6 +27,7 @@ _VARIABLES = {
     "MALLOC_ARENA_MAX": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
+    "TOKIO_WORKER_THREADS": "1",
 }
 Key = tuple[str, str]  # A path, which may decide the format, and a version.
 
@@ -47,7 +49,7 @@ class Previews:
                 if not (done := [old for old, read in self._reads.items() if read.done()]):
                     raise Unavailable("Too many previews are being read. Try again shortly.")
                 self._forget(done[0])
-            self._reads[key] = asyncio.create_task(self._read(key))
+            self._reads[key] = asyncio.create_task(self._read(key, file.is_folder))
         return await asyncio.shield(self._reads[key])
 
     def could_not_read(self, file: Entry) -> bool:
@@ -64,21 +66,24 @@ class Previews:
         del self._reads[key]
         self._retry_at.pop(key, None)
 
-    async def _read(self, key: Key) -> Preview:
+    async def _read(self, key: Key, is_table: bool) -> Preview:
         try:
             async with self._room:
-                preview = await self._run_child(key[0])
+                # A table's log is copied to disk, and a child that is killed cannot remove it.
+                with tempfile.TemporaryDirectory(prefix="howdah-preview-") as scratch:
+                    preview = await self._run_child(key[0], scratch)
         except TimeoutError:
             preview = Preview(problem=f"Its first bytes did not come within {WALL_S:g} s.")
         except OSError as error:
             preview = Preview(problem=f"No process could be started to read it: {error}.")
         else:
-            if not preview.is_unreadable:
+            # A table that is being copied in may have its log before its files.
+            if not (preview.is_unreadable or (is_table and preview.problem)):
                 return preview
         self._retry_at[key] = time.monotonic() + RETRY_S
         return preview
 
-    async def _run_child(self, path: str) -> Preview:
+    async def _run_child(self, path: str, scratch: str) -> Preview:
         access = self._config.access
         orders = {"namenode": self._config.namenode, "token": access.token, "ca": access.ca_file}
         orders |= {"path": path}
@@ -88,7 +93,7 @@ class Previews:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.DEVNULL,
-            env=os.environ | _VARIABLES,
+            env=os.environ | _VARIABLES | {"TMPDIR": scratch},
         )
         try:
             async with asyncio.timeout(WALL_S):

@@ -136,7 +136,9 @@ def test_more_reduces_are_advised_beside_a_hot_key_only_if_they_would_help(hot_r
         facts = {"hot_key": HotKey(key="'the'", records=hot_records), "counters": counters}
         return facts if attempt.kind is Kind.REDUCE else {}
 
-    said = "".join(findings(8, 1, lambda a, _: 20 if a.kind is Kind.REDUCE else 1, outcome, nodes=4))
+    said = "".join(
+        findings(8, 1, lambda a, _: 20 if a.kind is Kind.REDUCE else 1, outcome, nodes=4)
+    )
     assert "is hot" in said and ("--reducers" in said) == needs_more
 
 

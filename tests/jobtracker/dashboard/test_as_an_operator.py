@@ -14,6 +14,7 @@ import httpx
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import write_deltalake
 from playwright.sync_api import expect
 
 from howdah import Avro, Job, JobFailed, Orc, Pairs, SequenceFile, Text, batch
@@ -162,7 +163,7 @@ def test_a_streaming_reducer_is_only_as_far_as_it_has_read(rig, api, tmp_path):
 # Steering
 
 
-def test_a_priority_is_changed_and_a_kill_that_comes_too_late_says_so(page, visit, rig, gate):
+def test_a_priority_is_changed_and_a_late_kill_says_so(page, visit, rig, api, gate):
     wait = gate.wait
     handle = rig.submit(["a"], lambda line: wait())
     visit(f"/jobs/{handle.id}")
@@ -173,6 +174,12 @@ def test_a_priority_is_changed_and_a_kill_that_comes_too_late_says_so(page, visi
     for path in ("/", "/jobs"):
         visit(path)
         expect(page.locator(f"#{handle.id} [data-label=Priority]")).to_have_text("Low")
+    gate.arrivals()
+    [pool] = api("/pools")["items"]
+    assert (pool["jobs"], pool["maps_running"], pool["tasks_pending"]) == (1, 1, 0)
+    visit("/")
+    cells = page.locator("section", has=page.get_by_role("heading", name="Pools")).locator("td")
+    expect(cells).to_have_text([pool["name"], "1", "1", "1", "0"])
 
     visit(f"/jobs/{handle.id}")
     page.locator("#kill").click()
@@ -280,6 +287,28 @@ def test_a_preview_reads_what_a_job_has_written(rig, api, format):
     assert [column["name"] for column in preview["columns"]] == ["key", "value"]
 
 
+def test_a_delta_tables_folder_shows_its_current_rows(page, visit, rig, api, tmp_path):
+    def commit(numbers):
+        table = pa.table({"n": numbers, "day": ["a b%"] * len(numbers)})
+        write_deltalake(tmp_path, table, mode="overwrite", partition_by="day")
+        for file in [*tmp_path.rglob("*.parquet"), *tmp_path.rglob("*.json")]:
+            if not rig.cluster.fs.exists(path := f"/delta [1]/{file.relative_to(tmp_path)}"):
+                rig.store.write(path, file.read_bytes())
+
+    commit([1, 2])
+    visit("/files?path=/delta [1]")
+    expect(page.locator("#preview header")).to_contain_text("Delta: all 2 rows")
+    commit([7])
+    expect(page.locator("#rows td")).to_have_text(["7", "a b%"])
+    expect(page.locator("#list")).to_contain_text("_delta_log/")
+    assert api("/files/preview", path="/")["error"]["code"] == "IsAFolder"
+
+
+def test_a_table_without_rows_shows_its_columns(rig, api):
+    preview = api("/files/preview", path=rig.put(parquet(pa.table({"n": pa.array([], "int8")}))))
+    assert (preview["columns"], preview["rows"]) == ([{"name": "n", "type": "int8"}], [])
+
+
 def test_a_preview_is_bounded_and_unpickles_nothing(rig, api):
     job = Job(reducers=0, output_format=Pairs())
     pairs = rig.cluster.run(job, rig.put(b"x\n"), rig.path()).path
@@ -311,6 +340,9 @@ def test_a_disk_counts_once_and_a_node_all_its_blocks_also_on_a_phone(page, visi
     expect(page.locator("#replicas .lane > span")).to_have_text(["184 blocks"] * 3)
     block = page.locator("#replicas rect.map").last
     assert block.bounding_box()["width"] > 1.5
+    assert block.bounding_box()["width"] * 184 == pytest.approx(
+        page.locator("#replicas rect.free").last.bounding_box()["width"], abs=0.5
+    )  # A gap would look like a missing block.
     assert block.evaluate("block => getComputedStyle(block).stroke") == "none"
     rig.store.delete("/blocks")
 
@@ -408,12 +440,13 @@ def test_a_skipped_record_and_a_failed_command_lead_to_their_causes(page, visit,
 
     commandline.write_files(tmp_path, {"prices.txt": "1\nx\n"})
     options = ["-input", f"file://{tmp_path}/prices.txt", "-output", rig.path()]
-    options += ["-mapper", """sh -c 'echo "x is no price" >&2; exit 3'"""]
+    options += ["-mapper", """sh -c 'echo "x is no price" >&2; exit 3' --password hunter2"""]
     run_in(tmp_path, rig, "streaming", "-D", "mapreduce.map.maxattempts=1", *options, code=1)
     visit(f"/jobs/{rig.jobs.jobs()[0].id}")
     expect(page.locator("#failure h3").first).to_contain_text(f"file://{tmp_path}/prices.txt")
     expect(page.locator("#failure pre")).to_be_visible()
     expect(page.locator("#failure pre")).to_have_text("x is no price")
+    assert "--password ••••••" in page.inner_text("#failure") and "hunter2" not in page.content()
 
 
 def test_a_job_that_a_restart_held_up_says_so_even_if_it_fails(page, visit, rig, gate):

@@ -94,16 +94,16 @@ def test_a_skewed_job_names_its_hot_key(page, visit, rig):
 
     def reducer(key, values):
         if key == HOSTILE:  # Twice the rest of the job, however slow the machine.
-            time.sleep(max(2, time.time() - started))
+            time.sleep(max(3, 2 * (time.time() - started)))
         return key, sum(values)
 
     def mapper(line):
-        return [(HOSTILE, 1)] * 900 + [(f"key{n}", 1) for n in range(100)]
+        return [(HOSTILE, 1)] * 300 + [(f"key{n}", 1) for n in range(700)]
 
     handle = rig.submit(["x"], mapper, reducer=reducer, reducers=2)
     visit(f"/jobs/{handle.id}")
     expect(page.locator("#findings")).to_contain_text(f"The key {HOSTILE!r} is hot")
-    expect(page.locator("#findings")).to_contain_text("900 records, 90% of all")
+    expect(page.locator("#findings")).to_contain_text("300 records, 30% of all")
     assert is_all_text(page)
     page.locator("#tasks section").last.locator("tbody a").first.click()
     expect(page.locator("#summary")).to_contain_text(repr(HOSTILE))

@@ -6,6 +6,7 @@ from howdah_engine.protocol.messages import Kind
 from howdah_jobtracker.dashboard import charts, runs
 from tests.jobtracker.helpers import HTML, run_to_end
 from tests.jobtracker.served import HandTracker
+from tests.waiting import wait_until
 
 
 def test_pages_allow_no_inline_code_and_load_nothing_from_elsewhere(served, http):
@@ -48,6 +49,15 @@ def test_a_cut_timeline_keeps_an_attempt_that_started_early_and_ended_last(
     tracker.running[straggler.attempt_id] = straggler
     run_to_end(served, tracker, job)
     assert f'{straggler.attempt_id}" tabindex="-1"' in http.get(f"/jobs/{job}").text
+
+
+def test_a_lost_nodes_last_load_is_not_shown_as_its_present_one(served, http):
+    served.conf = {"mapreduce.jobtracker.expire.trackers.interval": "1000"}
+    served.restart()
+    HandTracker(served).beat()
+    wait_until(lambda: served.client.trackers()[0].state == "lost")
+    page = http.get("/").text
+    assert "Lost TaskTrackers: node1" in page and page.count(">Not known<") == 3
 
 
 def test_huge_and_undecodable_text_makes_a_small_page(served, http):
