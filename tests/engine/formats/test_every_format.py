@@ -98,6 +98,16 @@ def test_records_are_the_same_at_every_split_size(
     assert rows == (expected if name.startswith("Text") else [as_row(*pair) for pair in pairs])
 
 
+@pytest.mark.parametrize("name", ROUND_TRIPS)
+def test_use_leaves_a_format_as_it_was_so_that_its_job_can_resume(tmp_path, name):
+    format = cloudpickle.loads(cloudpickle.dumps(ROUND_TRIPS[name][0]))
+    before = cloudpickle.dumps(format)
+    write(tmp_path, format, [(b"key", b"abc") if name == "FixedLength" else ("key", "é")])
+    [batch] = batches_of(tmp_path, format.reader())
+    assert len(batch.records()) == len(batch.arrow()) == 1
+    assert cloudpickle.dumps(format) == before
+
+
 @pytest.mark.parametrize(
     "format", [JsonLines(), Csv(), Parquet(), Pairs(), Orc(), Avro(), SequenceFile()]
 )

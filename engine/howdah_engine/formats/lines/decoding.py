@@ -2,7 +2,7 @@
 
 import codecs
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import BinaryIO
 
 from howdah_common.errors import UsageError
@@ -14,6 +14,8 @@ UTF8_MARK = codecs.BOM_UTF8
 
 @dataclass(frozen=True)
 class Charset:
+    """It caches nothing, since a format's state is part of its job's fingerprint."""
+
     encoding: str = "utf-8"
     errors: str = "surrogateescape"
 
@@ -26,16 +28,16 @@ class Charset:
                 f"encoding={self.encoding!r} with errors={self.errors!r} cannot be used: {error}."
             ) from None
 
-    @cached_property
+    @property
     def is_utf8(self) -> bool:
         return codecs.lookup(self.encoding).name in ("utf-8", "utf-8-sig")
 
-    @cached_property
+    @property
     def transcoded(self) -> bool:
         """Whether line ends cannot be told from the bytes, so that files are read as UTF-8."""
         return not self.is_utf8 and not _extends_ascii_bytewise(self.encoding)
 
-    @cached_property
+    @property
     def line_encoding(self) -> str:
         """The encoding of the bytes in which lines are found."""
         return "utf-8" if self.is_utf8 or self.transcoded else self.encoding
