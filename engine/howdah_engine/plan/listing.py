@@ -76,13 +76,10 @@ def list_inputs(
     times_given: Counter[Hashable] = Counter()
     for index, listing in enumerate(listings):
         reader = readers[index] if readers else None
-        if listing.path and index in logged:
-            listing.matches = _Globber(snapshot).match(listing.path)
-            for table in filter(attrgetter("is_folder"), listing.matches):
-                listing.files += fs.walk(table.path)
-        elif listing.path:
+        if listing.path:
             times_given[reader, listing.path] += 1
-            walks[reader, times_given[reader, listing.path]].add(listing)
+            walk = walks[reader, times_given[reader, listing.path]]
+            (walk.add_tables if index in logged else walk.add)(listing)
     for walk in walks.values():
         walk.follow_links()
     for listing in listings:
@@ -188,6 +185,16 @@ class _Walk:
                 self._take(listing, match, real)
             else:
                 self._linked.append((listing, match))
+
+    def add_tables(self, listing: Listing) -> None:
+        listing.matches = self._globber.match(listing.path)
+        for table in filter(attrgetter("is_folder"), listing.matches):
+            if (real := self._real_folder(table.path)) in self._taken:
+                raise UsageError(
+                    f"The input has the table {real} twice, under two names. Give only one of them."
+                )
+            self._taken.add(real)
+            listing.files += self._fs.walk(table.path)
 
     def follow_links(self) -> None:
         while self._linked:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from howdah_engine.formats.arrow.schemas import family
 from howdah_engine.formats.arrow.storing import rebuilt
 from howdah_engine.formats.base import Piece, ReadStats
 from howdah_engine.formats.errors import BadInput
@@ -18,7 +19,7 @@ _PHYSICAL_NAME = b"delta.columnMapping.physicalName"
 class LogEntry(NamedTuple):
     schema: bytes  # The table's, in Arrow's form.
     is_mapped: bool  # Files have other names for the columns than the table.
-    partition: dict[str, Any]
+    partition: dict[str, Any]  # By the table's names.
     deleted: bytes | None  # A bit for each row, compressed.
 
 
@@ -35,7 +36,8 @@ class DeltaFile(TableFile):
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
         entry, held = self._entry, self._parquet.schema.names
         table = self._table if entry.is_mapped else self.schema
-        fields = {name: rebuilt(table.field(name), _physical) for name in names}
+        physical = pa.struct(rebuilt(table.field(name), _physical) for name in names)
+        fields = dict(zip(names, _as_spelled(physical, pa.struct(self._parquet.schema)), strict=True))
         stored = [field.name for field in fields.values() if field.name in held]
         bits = np.frombuffer(zlib.decompress(entry.deleted) if entry.deleted else b"", np.uint8)
         deleted = np.flatnonzero(np.unpackbits(bits))
@@ -49,9 +51,8 @@ class DeltaFile(TableFile):
 
     def _column(self, batch: pa.RecordBatch, name: str, stored: pa.Field) -> pa.Array:
         partition, kind = self._entry.partition, self.schema.field(name).type
-        for key in (stored.name, name):
-            if key in partition:
-                return pa.repeat(pa.scalar(partition[key], kind), len(batch))
+        if name in partition:
+            return pa.repeat(pa.scalar(partition[name], kind), len(batch))
         if stored.name not in batch.schema.names:
             return pa.nulls(len(batch), kind)
         try:
@@ -66,3 +67,19 @@ class DeltaFile(TableFile):
 def _physical(field: pa.Field) -> pa.Field:
     name = (field.metadata or {}).get(_PHYSICAL_NAME)
     return field.with_name(name.decode()) if name else field
+
+
+def _as_spelled(kind: pa.DataType, held: pa.DataType) -> pa.DataType:
+    """`kind` with the names that a file has for its fields, since Delta ignores their case."""
+
+    def like(field: pa.Field, own: pa.Field) -> pa.Field:
+        return field.with_name(own.name).with_type(_as_spelled(field.type, own.type))
+
+    if pa.types.is_struct(kind) and pa.types.is_struct(held):
+        found = {own.name.lower(): own for own in held}
+        return pa.struct(like(field, found.get(field.name.lower(), field)) for field in kind)
+    if family(kind) == family(held) == "map":
+        return pa.map_(like(kind.key_field, held.key_field), like(kind.item_field, held.item_field))
+    if family(kind) == family(held) == "list":
+        return pa.list_(like(kind.value_field, held.value_field))
+    return kind

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
+from howdah_common.errors import UsageError
 from howdah_engine.formats import Delta, Parquet
 from howdah_engine.formats.errors import BadInput
 from tests.engine.formats.helpers import batches_of, read, saved, splits_of
@@ -72,6 +73,38 @@ def test_renamed_columns_and_sparks_timestamps_are_read(tmp_path):
     assert read(tmp_path, Delta()) == [
         {"at": at.replace(tzinfo=UTC), "a point": {"x": 1, "added": None}, "day": date(2027, 1, 4)}
     ]
+
+
+def test_a_partition_column_may_take_the_name_that_another_column_had(tmp_path):
+    pq.write_table(pa.table({"day": ["stored"]}), tmp_path / "a.parquet")
+    fields = [field("old_day", "string", 1), field("day", "string", 2)]
+    fields[0]["metadata"]["delta.columnMapping.physicalName"] = "day"
+    adds = [{"path": "a.parquet", "partitionValues": {"col-2": "logged"}}]
+    handmade(tmp_path, fields, adds, configuration={"delta.columnMapping.mode": "name"})
+    assert read(tmp_path, Delta()) == [{"old_day": "stored", "day": "logged"}]
+
+
+def test_a_file_may_have_its_names_in_another_case(tmp_path):
+    by_name = pa.array([[("k", {"X": 3})]], pa.map_(pa.string(), pa.struct({"X": pa.int64()})))
+    pq.write_table(pa.table({"ID": [1], "all": [[{"X": 2}]], "by": by_name}), tmp_path / "a")
+    point = {"type": "struct", "fields": [field("x", "long")]}
+    fields = [
+        field("id", "long"),
+        field("All", {"type": "array", "elementType": point, "containsNull": True}),
+        field(
+            "by", {"type": "map", "keyType": "string", "valueType": point, "valueContainsNull": True}
+        ),
+    ]
+    handmade(tmp_path, fields, [{"path": "a"}])
+    assert read(tmp_path, Delta()) == [{"id": 1, "All": [{"x": 2}], "by": {"k": {"x": 3}}}]
+
+
+def test_a_table_is_not_read_again_through_a_link(tmp_path):
+    write_deltalake(tmp_path / "v1", pa.table({"n": [1]}))
+    (tmp_path / "latest").symlink_to("v1")
+    assert read(tmp_path / "latest", Delta()) == [{"n": 1}]
+    with pytest.raises(UsageError, match="v1 twice"):
+        read(tmp_path / "*", Delta())
 
 
 def deletion_vector(folder, rows):
