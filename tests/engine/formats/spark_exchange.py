@@ -34,6 +34,9 @@ def write_tables(spark, plan):
             frame.write.save(f"theirs/{kind}/{codec}-partitioned", kind, partitionBy=by, **options)
     times = "timestamp'1961-01-01 00:00:01.25' AS early, timestamp'9999-12-31' AS last"
     spark.sql(f"SELECT {times}, array(timestamp_ntz'9999-01-01') AS local").write.orc("theirs/far")
+    nested = "day, named_struct('all', array(day, null), 'by', map(day, day)) AS nested"
+    days = f"SELECT date(text) AS day FROM explode(array({str(plan['days'])[1:-1]})) t(text)"
+    spark.sql(f"SELECT {nested} FROM ({days})").write.orc("theirs/days")
     spark.sql("SELECT 1 AS n WHERE false").write.orc("theirs/empty")
 
 

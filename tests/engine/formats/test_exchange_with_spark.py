@@ -70,6 +70,7 @@ AVRO_FIELDS = {
     ),
     "next": (["null", "Row"], None, None),
 }
+DAYS = ["0001-01-01", "0100-02-28", "0100-03-01", "1500-02-28", "1582-10-04", "1582-10-15"]
 FORMATS = {"parquet": Parquet, "orc": Orc, "json": JsonLines, "csv": Csv}
 ROWS = {"parquet": TYPED, "orc": TYPED, "json": PLAIN, "csv": PLAIN}
 HADOOP = ["default", "gzip", "bzip2", "deflate", "lz4", "snappy"]
@@ -125,6 +126,7 @@ def folder(request, tmp_path_factory):
     plan = {
         "tables": {k: (TYPED_SCHEMA if r is TYPED else PLAIN_SCHEMA, r) for k, r in ROWS.items()},
         "codecs": THEIR_CODECS | {"sequence": THEIR_CODECS["sequence"] + ["GzipCodec"] * has_gzip},
+        "days": DAYS,
         "pairs": PAIRS,
         "writables": WRITABLES,
         "avro": (json.dumps({"type": "record", "name": "Row", "fields": fields}), [record] * 3),
@@ -172,6 +174,13 @@ def test_sparks_empty_orc_is_empty_and_its_last_day_is_no_damage(folder):
     assert read(folder / "theirs/far", Orc(columns="local")) == [{"local": [datetime(9999, 1, 1)]}]
     with pytest.raises(BadInput, match=r"\.orc holds a timestamp outside the years 1677 to 2262"):
         read(folder / "theirs/far", Orc())
+
+
+def test_sparks_early_dates_in_orc_keep_their_day(folder):
+    assert read(folder / "theirs/days", Orc()) == [
+        {"day": day, "nested": {"all": [day, None], "by": {day: day}}}
+        for day in map(date.fromisoformat, DAYS)
+    ]
 
 
 def test_sparks_pairs_are_read(folder):

@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import IO, Any, BinaryIO, cast
 
 import pyarrow as pa
 from fastavro.write import Writer
 
+from howdah_engine.formats.arrow.schemas import Misfit
 from howdah_engine.formats.arrow.storing import stored_schema, stored_table
 from howdah_engine.formats.avro.file import CODECS, AvroFile
 from howdah_engine.formats.avro.schemas import avro_schema, stored_type
@@ -63,9 +65,17 @@ class _RowWriter(TableWriter):
         self._records = RecordWriter(sink, avro_schema(self._schema), compression, metadata)
 
     def write(self, table: pa.Table) -> None:
-        maps = "lossy" if "map<" in str(self._schema.types) else None
         for batch in stored_table(table, self._schema).to_batches(BATCH_RECORDS):
-            self._records.write(batch.to_pylist(maps_as_pydicts=maps))
+            names = batch.schema.names
+            rows = zip(*map(_values, names, batch.columns), strict=True)
+            self._records.write(list(map(dict, map(zip, repeat(names), rows))))
 
     def close(self) -> None:
         self._records.close()
+
+
+def _values(name: str, column: pa.Array) -> Any:
+    try:
+        return column.to_pylist(maps_as_pydicts="strict" if "map<" in str(column.type) else None)
+    except KeyError:
+        raise Misfit((name,), "a map has a key twice, which Avro's cannot") from None

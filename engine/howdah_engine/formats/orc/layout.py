@@ -11,6 +11,7 @@ from howdah_engine.formats.arrow.schemas import Misfit
 from howdah_engine.formats.arrow.storing import rebuilt, stored_schema, stored_table
 from howdah_engine.formats.base import Sink
 from howdah_engine.formats.compression import SinkFile
+from howdah_engine.formats.orc.calendars import has_early_dates
 from howdah_engine.formats.orc.reader import SPARK_TYPE
 from howdah_engine.formats.tables.typed_reader import FULL_SCHEMA
 from howdah_engine.formats.tables.typed_writer import ROW_GROUP_BYTES, TableWriter, TypedLayout
@@ -44,7 +45,10 @@ class _Writer(TableWriter):
     def write(self, table: pa.Table) -> None:
         table = stored_table(table, self._schema)
         for name in table.column_names:
-            for path, times in leaves(table[name].combine_chunks(), "timestamp", name):
+            if has_early_dates(column := table[name].combine_chunks()):
+                reason = "a date is before 1582-10-15, which Spark and Hive would read as another day"
+                raise Misfit((name,), reason)
+            for path, times in leaves(column, "timestamp", name):
                 nanoseconds = numbers_of(times.view(pa.int64()))
                 if (nanoseconds[nanoseconds < 0] % 10**9).any():
                     reason = "a time before 1970 has a fraction of a second, which Arrow writes in"

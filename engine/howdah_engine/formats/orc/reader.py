@@ -11,6 +11,7 @@ from howdah_common.errors import HowdahError
 from howdah_engine.formats.arrow.storing import rebuilt
 from howdah_engine.formats.base import Piece, ReadStats
 from howdah_engine.formats.errors import BadInput, damaged
+from howdah_engine.formats.orc.calendars import from_julian
 from howdah_engine.formats.tables.table_file import MAX_BATCH_ROWS, TableFile
 
 # In a column's attributes, where its type in Spark does not follow from that in ORC.
@@ -60,6 +61,8 @@ class OrcFile(TableFile):
                 stripe = self._orc.read_stripe(number, columns)
                 schema = pa.schema(map(self.schema.field, stripe.schema.names))
                 arrays = list(map(pa.Array.view, stripe.columns, schema.types))
+                if self._orc.writer == "ORC_JAVA":
+                    arrays = list(map(from_julian, arrays))
                 stripe = pa.RecordBatch.from_arrays(arrays, schema=schema)
                 step = batch_bytes * len(stripe) // max(1, stripe.nbytes)
                 step = max(1, min(MAX_BATCH_ROWS, step))

@@ -80,6 +80,7 @@ def test_no_rows_with_a_schema_give_a_sound_part(tmp_path, format):
         (Orc, {"took": timedelta(1)}, "'took', ORC has no type"),
         (Orc, {"at": datetime(9999, 1, 1)}, "'at'"),
         (Orc, {"at": [datetime(1969, 1, 1, 0, 0, 0, 1)]}, "'at', a time before 1970"),
+        (Orc, {"on": [date(1582, 10, 14)]}, "'on', a date is before 1582-10-15"),
         (Avro, {"a b": 1}, "'a b', Avro's names"),
         (Avro, {"took": timedelta(1)}, "'took', Avro has no type"),
     ],
@@ -87,6 +88,17 @@ def test_no_rows_with_a_schema_give_a_sound_part(tmp_path, format):
 def test_what_the_format_cannot_hold_is_refused_by_column(tmp_path, format, row, told):
     with pytest.raises(UnwritableRecord, match=f"{format.__name__} cannot write.*{told}"):
         write(tmp_path, format(), rows(row))
+
+
+def test_avro_drops_no_entry_of_a_map_whose_key_repeats(tmp_path):
+    format = Avro(schema={"m": pa.map_(pa.string(), pa.int64())})
+    with pytest.raises(UnwritableRecord, match="'m', a map has a key twice"):
+        write(tmp_path, format, rows({"m": [("k", 1), ("k", 2)]}))
+
+
+def test_early_dates_that_arrow_wrote_to_orc_stay_gregorian(tmp_path):
+    orc.write_table(pa.table({"on": [date.min]}), tmp_path / "in")
+    assert read(tmp_path, Orc()) == [{"on": date.min}]
 
 
 @each_format
