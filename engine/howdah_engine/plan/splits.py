@@ -71,7 +71,7 @@ def survey(
     for index in logged:
         _follow_logs(fs, listings[index], inputs[index][1])
     for (_, format), listing in zip(inputs, listings, strict=True):
-        _pass_over_leftovers(listing, format)
+        _pass_over_leftovers(fs, listing, format)
     # Several inputs may name parts of one table, and its columns still have one type each.
     tables: defaultdict[tuple[str, type], list[tuple[int, FolderFile]]] = defaultdict(list)
     for index, ((path, format), listing) in enumerate(zip(inputs, listings, strict=True)):
@@ -92,16 +92,16 @@ def survey(
     return listings
 
 
-def _pass_over_leftovers(listing: Listing, format: InputFormat) -> None:
+def _pass_over_leftovers(fs: FileSystem, listing: Listing, format: InputFormat) -> None:
     """A file that is all of its input is read, so that its damage is told."""
-    kept = [file for file in listing.files if not format.passes_over(file)]
-    if 0 < len(kept) < len(listing.files):
-        first, *others = filter(format.passes_over, listing.files)
+    passed = {file.path: what for file in listing.files if (what := format.passes_over(fs, file))}
+    if 0 < len(passed) < len(listing.files):
+        first, *others = passed
         listing.warnings.append(
-            f"{first.path} is empty or still being copied, and is passed over"
+            f"{first} is {passed[first]}, and is passed over"
             + (f", with {len(others):,} more like it." if others else ".")
         )
-        listing.files = kept
+        listing.files = [file for file in listing.files if file.path not in passed]
 
 
 def _add_default_columns(fs: FileSystem, listings: list[Listing], format: InputFormat) -> None:

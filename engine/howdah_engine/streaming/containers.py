@@ -49,8 +49,8 @@ class ContainerInput(InputFormat):
     ) -> list[LoggedFile]:
         return self._format.logged_files(fs, folder, files)
 
-    def passes_over(self, file: FileStatus) -> bool:
-        return self._format.passes_over(file)
+    def passes_over(self, fs: FileSystem, file: FileStatus) -> str:
+        return self._format.passes_over(fs, file)
 
     def folder_types(
         self, fs: FileSystem, files: Sequence[FolderFile], warn: Callable[[str], None]

@@ -80,9 +80,9 @@ class InputFormat:
     def settle_batch_types(self, fs: FileSystem, files: Sequence[FileStatus]) -> None:
         """Learn column types from all files that `@batch` mappers will read, before any is cut."""
 
-    def passes_over(self, file: FileStatus) -> bool:
-        """Whether a file in an input's folder is one that Spark takes for no part of a table."""
-        return False
+    def passes_over(self, fs: FileSystem, file: FileStatus) -> str:
+        """What a file in an input's folder is, if Hadoop or Spark takes it for no data."""
+        return ""
 
     def default_columns(
         self, fs: FileSystem, files: Sequence[FileStatus], given: Container[str]

@@ -37,6 +37,10 @@ class SequenceFile(InputFormat, OutputFormat):
         self.key, self.value = _class_name("key", key), _class_name("value", value)
         self.writes_empty_parts = bool(key and value)
 
+    def passes_over(self, fs: FileSystem, file: FileStatus) -> str:
+        data = file.path.removesuffix(file.name) + "data"
+        return "the index of a MapFile" if file.name in ("index", "bloom") and fs.find(data) else ""
+
     def pieces(self, fs: FileSystem, file: FileStatus, size_bytes: int) -> Sequence[Piece]:
         return pieces_at(file, even_cuts(fs, file, size_bytes)) if file.size_bytes else []
 

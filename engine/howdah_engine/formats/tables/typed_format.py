@@ -115,8 +115,9 @@ class TypedFormat(TypedInput, TableFormat):
         self.schema = schema
         self.writes_empty_parts = schema is not None
 
-    def passes_over(self, file: FileStatus) -> bool:
-        return not file.size_bytes or file.path.endswith("._COPYING_")
+    def passes_over(self, fs: FileSystem, file: FileStatus) -> str:
+        is_leftover = not file.size_bytes or file.path.endswith("._COPYING_")
+        return "empty or still being copied" * is_leftover
 
     def default_columns(
         self, fs: FileSystem, files: Sequence[FileStatus], given: Container[str]

@@ -15,6 +15,14 @@ def test_a_value_gets_a_class_that_keeps_it(tmp_path, value):
     assert read(tmp_path, SequenceFile()) == [("k", value)] * 2
 
 
+def test_a_mapfiles_index_gives_no_records(tmp_path):
+    for name, value in {"data": "v", "index": 128}.items():
+        write(tmp_path / name, SequenceFile(), [("k", value)])
+        saved(tmp_path, *files_in(tmp_path / name).values(), f"out/part-00000/{name}")
+    assert read(tmp_path / "out", SequenceFile()) == [("k", "v")]
+    assert read(tmp_path / "out/part-00000/index", SequenceFile()) == [("k", 128)]
+
+
 def test_a_batch_mapper_gets_two_columns(tmp_path):
     write(
         tmp_path, SequenceFile("VIntWritable", "org.apache.hadoop.io.DoubleWritable"), [(-300, 2)]
