@@ -190,6 +190,8 @@ def parse_line(line: str) -> Any:
     try:
         return json.loads(line)
     except json.JSONDecodeError as error:
+        if fault := _common_fault(line, error):
+            return BadRecord(line, f"The line is not JSON: {fault}.")
         problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
     except RecursionError:
         problem = "it is nested too deeply"
@@ -200,3 +202,19 @@ def parse_line(line: str) -> Any:
         f"The line is not JSON: {problem}. JsonLines needs one whole value on each line; for one "
         "document in each file, use WholeFile() and json.loads.",
     )
+
+
+def _common_fault(line: str, error: json.JSONDecodeError) -> str:
+    """What laxer parsers let pass. Python's versions point at such a comma, or just after it."""
+    before, rest = line[: error.pos].rstrip(), line[error.pos :]
+    is_extra = error.msg == "Extra data"
+    if is_extra and rest.startswith(("{", "[")):
+        return (
+            f"a second value starts at column {error.colno}. Put each on a line of its own, as "
+            "`jq -c .` does"
+        )
+    if re.match(r",\s*\Z" if is_extra else r",\s*[\]}]", rest):
+        return f"it has a trailing comma at column {error.colno}. Remove that"
+    if before.endswith(",") and rest.startswith(("]", "}")):
+        return f"it has a trailing comma at column {len(before)}. Remove that"
+    return ""

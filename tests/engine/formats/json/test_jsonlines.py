@@ -14,6 +14,21 @@ from howdah_engine.plan.splits import read_split
 from tests.engine.formats.helpers import FS, batches_of, places_of, read, saved, splits_of, write
 
 
+@pytest.mark.parametrize(
+    ("line", "told"),
+    [
+        ('{"a": 1, }', "trailing comma at column 8"),
+        ('{"a": [1,]}', "trailing comma at column 9"),
+        ('{"a": 1}, ', "trailing comma at column 9"),
+        ('{"a": 1} {"a": 2}', "second value starts at column 10"),
+        ('{"a": 1,', "one whole value on each line"),
+    ],
+)
+def test_what_laxer_parsers_take_is_named(tmp_path, line, told):
+    [batch] = batches_of(saved(tmp_path, line), JsonLines())
+    assert told in batch.bad_records()[0].message
+
+
 def test_values_are_those_of_pythons_json(tmp_path):
     texts = ["1", "1.0", "true", '"1"', "null", "-0.0", "1e400", "NaN", str(2**70), '"\\ud800"']
     texts += ['{"a": 1, "a": [2]}', "[" * 300 + "]" * 300, '"a\u2028b"', "0.1000000000000000055"]
