@@ -49,6 +49,7 @@ def write_data(data: Any, sink: Sink) -> InputFormat:
         return _write_records(data.items, sink)
     import pyarrow as pa
 
+    from howdah_engine.formats.arrow.odd_values import to_list
     from howdah_engine.python.user_arrays import column_of_series, refuse_periods
 
     try:
@@ -61,7 +62,7 @@ def write_data(data: Any, sink: Sink) -> InputFormat:
         except pa.ArrowInvalid as error:
             if "non-struct" not in str(error):
                 raise
-            return _write_records(column_of_series(data).to_pylist(), sink)
+            return _write_records(to_list(column_of_series(data)), sink)
         refuse_periods(reader.schema)
         return _write_rows(reader, sink)
     except (pa.ArrowException, ValueError, OverflowError) as error:

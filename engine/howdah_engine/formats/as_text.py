@@ -58,7 +58,7 @@ def _orc_rows(stored: BinaryIO, whole: Piece) -> Iterator[list[Any]]:
 
     with Orc().open(stored, whole.path) as file:
         for before, batch in file.batches(whole, file.schema.names, _BATCH_BYTES, ReadStats()):
-            yield RowBatch(batch, whole.path, before, None, []).records()
+            yield RowBatch(batch, whole.path, before, None).records()
 
 
 def _lines(batches: Iterator[list[Any]]) -> Iterator[bytes]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from howdah_engine.columnar import columns
 from howdah_engine.columnar.key_bytes import plain_key
 from howdah_engine.formats.arrow import escape
-from howdah_engine.formats.arrow.casting import has_nanosecond_times
+from howdah_engine.formats.arrow.odd_values import to_list, to_python
 from howdah_engine.formats.arrow.schemas import family
 from howdah_engine.kernels.arrays import show_pandas_to_arrow
 from howdah_engine.protocol.errors import JobMistake
@@ -129,9 +129,8 @@ def typed_columns(keys: Any, values: Any, is_escaped: bool) -> tuple[pa.Array, p
     if is_columns(values):
         return typed_column(keys, is_escaped, True), typed_column(values, is_escaped, False)
     if isinstance(values, pa.Scalar):
-        if "time64[ns]" in str(values.type):
-            _refuse_nanosecond_times(pa.repeat(values, 1))
-        values = values.as_py()
+        is_fine = "time64[ns]" in str(values.type)
+        values = to_python(values) if is_fine else values.as_py()
     elif isinstance(values, np.generic) and values.dtype.kind not in "mM":
         values = values.item()
     value = _restored(values) if is_escaped else values
@@ -187,8 +186,7 @@ def typed_column(data: Any, is_escaped: bool, is_key: bool) -> pa.Array:
                 return escape.restore_bytes(data).view(pa.string())
             # An Arrow array of numbers may be a view of a NumPy array that will be filled again.
             return pa.concat_arrays([data]) if pa.types.is_primitive(data.type) else data
-        _refuse_nanosecond_times(data)
-        values = data.to_pylist()
+        values = to_list(data)
     elif isinstance(data, list) or data.dtype.kind in "mM":  # `tolist` makes nanoseconds an int.
         values = list(data)
     else:
@@ -220,11 +218,3 @@ def with_strings(change: Callable[[str], str], value: Any) -> Any:
 
 
 _restored = partial(with_strings, escape.restore)
-
-
-def _refuse_nanosecond_times(array: pa.Array) -> None:
-    if has_nanosecond_times(array):
-        raise JobMistake(
-            "A @batch function returned a time of day with nanoseconds, which Python's time would "
-            "lose. Cast it to pa.int64(), or round it to microseconds."
-        )

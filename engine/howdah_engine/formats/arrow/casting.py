@@ -78,11 +78,6 @@ def field_path(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
 
 
-def has_nanosecond_times(array: pa.Array) -> bool:
-    """Whether a time of day, at any depth, has digits that `to_pylist` would drop in silence."""
-    return any((numbers_of(times) % 1000).any() for _, times in leaves(array, "time64[ns]"))
-
-
 def numbers_of(array: pa.Array) -> Numbers:
     """An array of integers or bools as int64, with 0 for null."""
     array = array.cast(pa.int64())

@@ -19,9 +19,11 @@ from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
 from howdah_engine.formats.arrow.casting import conform, list_of, rows_at, struct_of
+from howdah_engine.formats.arrow.nano_time import NanoTime
 from howdah_engine.formats.arrow.schemas import (
     MAX_DIGITS,
     check_column_count,
@@ -154,6 +156,9 @@ def _simple(values: Sequence[Any], kind: type, own: pa.DataType, hint: pa.DataTy
         if not (types.is_uint64(hint) or types.is_decimal(hint)):
             raise ValueError("it has a whole number that is too large for int64") from None
         return pa.array(values, hint)
+    if kind is NanoTime:
+        beyond = pa.array([each and each.nanosecond for each in values], pa.duration("ns"))
+        array = pc.add(array, beyond)
     return _as_hinted(array, hint)
 
 

@@ -1,4 +1,4 @@
-"""Values that Arrow holds and `to_pylist` refuses, as the nearest that Python has. It is slow."""
+"""Values that Arrow holds and `to_pylist` refuses or cuts, as Python's nearest. It is slow."""
 
 from contextlib import suppress
 from typing import Any
@@ -7,7 +7,17 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
+from howdah_engine.formats.arrow.casting import leaves, numbers_of
+from howdah_engine.formats.arrow.nano_time import with_nanosecond
 from howdah_engine.formats.arrow.schemas import family
+
+
+def to_list(array: pa.Array, **options: Any) -> list[Any]:
+    """`to_pylist`, which alone would drop the nanoseconds of a time of day in silence."""
+    if any((numbers_of(times) % 1000).any() for _, times in leaves(array, "time64[ns]")):
+        return list(map(to_python, array))
+    values: list[Any] = array.to_pylist(**options)
+    return values
 
 
 def to_python(scalar: pa.Scalar) -> Any:
@@ -27,6 +37,9 @@ def to_python(scalar: pa.Scalar) -> Any:
     if not types.is_temporal(kind):
         return scalar.as_py()
     with suppress(ValueError, OverflowError):
+        if kind == pa.time64("ns"):
+            microseconds, nanosecond = divmod(scalar.value, 1000)
+            return with_nanosecond(pa.scalar(microseconds, pa.time64("us")).as_py(), nanosecond)
         return scalar.as_py()
     # The year is out of Python's range, or there are nanoseconds and no pandas.
     unit = {pa.date32(): "D", pa.date64(): "ms"}.get(kind) or kind.unit

@@ -8,8 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from howdah_engine.formats.arrow.casting import has_nanosecond_times
-from howdah_engine.formats.arrow.odd_values import to_python
+from howdah_engine.formats.arrow.odd_values import to_list, to_python
 from howdah_engine.formats.base import Batch, numbered
 from howdah_engine.kernels.arrays import show_pandas_to_arrow
 
@@ -24,7 +23,7 @@ def _to_list(array: pa.Array) -> Any:
     if "[ns" in str(array.type):
         show_pandas_to_arrow()
     # The option takes a slower path, so only a column that may hold a map gets it.
-    return array.to_pylist(maps_as_pydicts="strict" if "map<" in str(array.type) else None)
+    return to_list(array, maps_as_pydicts="strict" if "map<" in str(array.type) else None)
 
 
 class WholeRows:
@@ -47,18 +46,9 @@ class WholeRows:
 
 
 class RowBatch(Batch):
-    def __init__(
-        self,
-        batch: pa.RecordBatch,
-        path: str,
-        first: int,
-        whole: WholeRows | None,
-        warnings: list[str],
-    ) -> None:
-        self._warnings = warnings
+    def __init__(self, batch: pa.RecordBatch, path: str, first: int, whole: WholeRows | None) -> None:
         self._batch, self._path, self._whole = batch, path, whole
         self.first, self.place = first, numbered(path, first, "row")
-        self._is_for_arrow = False  # Then `records` only serves to show a row in a report.
 
     def __len__(self) -> int:
         return len(self._batch)
@@ -73,16 +63,13 @@ class RowBatch(Batch):
         with suppress(ValueError, OverflowError):
             if self._is_plain:
                 return row.to_pylist()[0]
-        return RowBatch(row, self._path, self.first + index, None, []).records()[0]
+        return RowBatch(row, self._path, self.first + index, None).records()[0]
 
     def whole_record(self, index: int) -> Any:
         return self._whole and self._whole.row(self.first + index)
 
     def columns(self) -> dict[str, pa.Array]:
         return dict(zip(self._batch.schema.names, self._batch.columns, strict=True))
-
-    def expect_arrow(self) -> None:
-        self._is_for_arrow = True
 
     def arrow(self) -> pa.RecordBatch:
         if any("[ns" in str(kind) for kind in self._batch.schema.types):
@@ -100,13 +87,6 @@ class RowBatch(Batch):
 
     def _values(self, name: str) -> Any:
         array = self._batch[name]
-        if not self._is_for_arrow and has_nanosecond_times(array):
-            warning = (
-                f"The times of day in the column {name!r} have nanoseconds, which Python's `time` "
-                "lacks, so they were cut to microseconds. A @batch mapper gets every digit."
-            )
-            if warning not in self._warnings:
-                self._warnings.append(warning)
         try:
             return _to_list(array)
         except (ValueError, OverflowError, KeyError, TypeError):

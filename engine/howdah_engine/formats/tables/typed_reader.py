@@ -35,7 +35,7 @@ def read_batches(
             again = partial(read_batches, open_file, piece, wanted, batch_bytes, ReadStats())
             files.callback((whole := WholeRows(again)).close)
         for before, batch in file.batches(piece, selection.stored, batch_bytes, stats):
-            yield RowBatch(selection.complete(batch), file.name, before, whole, stats.warnings)
+            yield RowBatch(selection.complete(batch), file.name, before, whole)
     reach(piece.end)
 
 

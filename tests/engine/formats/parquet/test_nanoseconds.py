@@ -1,20 +1,22 @@
+import copy
 import subprocess
 import sys
-from datetime import time
+from datetime import UTC, time
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from howdah import Job, batch
-from howdah_engine.formats import Parquet
+from howdah_engine.formats import Csv, JsonLines, Parquet, Text
 from tests.docs.pages import ROOT
-from tests.engine.running import fail, run
+from tests.engine.formats.helpers import read
+from tests.engine.running import run
 
 TIME, SPAN = pa.time64("ns"), pa.duration("ns")
 SHAPES = {
     "plain": lambda kind, n: pa.array([None, n], kind),
-    "list": lambda kind, n: pa.array([None, [n]], pa.list_(kind)),
+    "list": lambda kind, n: pa.array([None, [n, None, 1000]], pa.list_(kind)),
     "struct": lambda kind, n: pa.array([None, {"x": n}], pa.struct({"x": kind})),
     "map": lambda kind, n: pa.array([None, [("x", n)]], pa.map_(pa.string(), kind)),
 }
@@ -33,12 +35,21 @@ def by_record(row):
     yield None, row
 
 
-@pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
-def test_a_record_mapper_gets_a_time_of_day_and_the_job_tells_of_the_cut(tmp_path, shape):
-    done = run(tmp_path, passing_on(mapper=by_record), stored(tmp_path, shape(TIME, 1001)))
-    assert pq.read_table(done.output)["t"].to_pylist() == shape(TIME, 1000).to_pylist()
-    [warning] = done.outcomes[-1].warnings
-    assert "nanoseconds" in warning and "'t'" in warning
+def test_a_time_of_day_is_a_time_that_keeps_its_nanoseconds(tmp_path):
+    [path] = stored(tmp_path, pa.array([1000, 1001, 1002, 2000], TIME))
+    times = [row["t"] for row in read(path, Parquet())]
+    assert all(isinstance(each, time) for each in times) and times[2].nanosecond == 2
+    assert sorted(reversed(times)) == times and len({*times, *copy.deepcopy(times)}) == 4
+    assert times[0] != times[1] >= times[0] and max(times[:3]) is times[2]
+    assert f"{times[1].replace(hour=9, tzinfo=UTC)}" == "09:00:00.000001001+00:00"
+    assert times[1].replace(microsecond=0) == time()
+
+
+@pytest.mark.parametrize("format", [Text(), Csv(), JsonLines()])
+def test_it_is_written_as_text_with_every_digit(tmp_path, format):
+    job = Job(input_format=Parquet(), output_format=format)
+    done = run(tmp_path, job, stored(tmp_path, pa.array([1001], TIME)))
+    assert "00:00:00.000001001" in next(done.output.glob("part-*")).read_text()
 
 
 def test_a_time_of_day_that_does_not_use_its_nanoseconds_is_read(tmp_path):
@@ -61,16 +72,15 @@ def test_without_pandas_nanoseconds_are_numpys(tmp_path):
 
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
-@pytest.mark.parametrize(
-    ("kind", "options"),
-    [(TIME, {}), (SPAN, {"mapper": by_record}), (SPAN, {"mapper": by_record, "reducers": 1})],
-)
-def test_other_ways_keep_every_digit(tmp_path, shape, kind, options):
+@pytest.mark.parametrize("kind", [TIME, SPAN])
+@pytest.mark.parametrize("options", [{}, {"mapper": by_record}, {"mapper": by_record, "reducers": 1}])
+def test_all_ways_keep_every_digit(tmp_path, shape, kind, options):
     done = run(tmp_path, passing_on(**options), stored(tmp_path, array := shape(kind, 1001)))
     assert pq.read_table(done.output)["t"].combine_chunks().equals(array)
 
 
 @pytest.mark.parametrize("pick", [lambda times: times, lambda times: times[0]])
-def test_a_batch_mapper_cannot_send_such_a_time_to_a_reducer(tmp_path, pick):
+def test_a_batch_mapper_can_send_such_a_time_to_a_reducer(tmp_path, pick):
     job = passing_on(mapper=batch(lambda rows: (["k"], pick(rows["t"]))), reducers=1)
-    assert "nanoseconds" in fail(tmp_path, job, stored(tmp_path, pa.array([1001], TIME))).message
+    done = run(tmp_path, job, stored(tmp_path, array := pa.array([1001], TIME)))
+    assert pq.read_table(done.output)["value"].combine_chunks().equals(array)
