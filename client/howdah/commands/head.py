@@ -31,8 +31,9 @@ def head(
     from howdah.store.names import cluster_names
     from howdah_blockstore.mount import mount
     from howdah_common.http.access import Access
-    from howdah_engine.formats import Pairs
+    from howdah_engine.formats import Orc, Pairs
     from howdah_engine.formats.detection import format_of, format_of_table
+    from howdah_engine.formats.orc.watched import WatchedOrc
     from howdah_engine.formats.rows import as_rows, gives_lines
     from howdah_engine.plan.listing import list_inputs
     from howdah_engine.plan.splits import read_records
@@ -52,6 +53,8 @@ def head(
         if not (first := next((file for file in listing.files if file.size_bytes), None)):
             return
         format = format_of(fs, first)
+        if isinstance(format, Orc):
+            format = WatchedOrc()
         if isinstance(format, Pairs) and not unpickle:
             raise UsageError(
                 f"{printable(first.path)} is a Pairs file, which holds pickles, and reading those "

@@ -11,6 +11,7 @@ from howdah_engine.formats.avro.format import Avro
 from howdah_engine.formats.base import Piece, ReadStats
 from howdah_engine.formats.lines.signatures import AVRO_MAGIC, ORC_MAGIC, SEQUENCE_MAGIC
 from howdah_engine.formats.orc.format import Orc
+from howdah_engine.formats.orc.watched import watching
 
 _BATCH_BYTES = 1 << 20
 
@@ -56,7 +57,7 @@ def _avro_records(stored: BinaryIO, path: str) -> Iterator[list[Any]]:
 def _orc_rows(stored: BinaryIO, whole: Piece) -> Iterator[list[Any]]:
     from howdah_engine.formats.tables.typed_batch import RowBatch
 
-    with Orc().open(stored, whole.path) as file:
+    with watching(whole.path), Orc().open(stored, whole.path) as file:
         for before, batch in file.batches(whole, file.schema.names, _BATCH_BYTES, ReadStats()):
             yield RowBatch(batch, whole.path, before, None).records()
 

@@ -1,12 +1,16 @@
 import gzip
 import os
+import subprocess
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import orc
 
 from howdah.__main__ import run
 from howdah_common.errors import UsageError
+from tests.commandline import environment
 from tests.engine.running import pairs_file
 
 
@@ -39,6 +43,26 @@ def test_it_prints_the_first_records_in_the_files_format(head, write, files, lin
 def test_parquet_is_known_by_its_bytes(head):
     pq.write_table(pa.table({"n": range(20)}), "000000_0")
     assert head("000000_0") == ["n", *map(str, range(10))]
+
+
+@pytest.mark.parametrize("command", [["head", "in"], ["fs", "-fs", "local", "-text", "in/*"]])
+def test_the_orc_file_on_which_arrow_crashes_is_named(tmp_path, command):
+    (tmp_path / "in").mkdir()
+    for rows, name in enumerate(["a", "b %s $(echo x)"], 1):
+        orc.write_table(pa.table({"n": range(rows)}), tmp_path / "in" / name)
+    # Which damage crashes Arrow depends on its version.
+    script = """if True:
+        import signal, pyarrow.orc as orc, howdah.__main__
+        read = orc.ORCFile.read_stripe
+        def crash(file, *args):
+            return read(file, *args) if file.nrows == 1 else signal.raise_signal(signal.SIGKILL)
+        orc.ORCFile.read_stripe = crash
+        howdah.__main__.main()
+    """
+    options = {"cwd": tmp_path, "env": environment(), "capture_output": True, "text": True}
+    done = subprocess.run([sys.executable, "-c", script, *command], **options)
+    [told] = done.stderr.splitlines()
+    assert done.returncode and "in/b %s $(echo x)' crashed" in told
 
 
 def test_pairs_are_unpickled_only_when_asked(head, write):
