@@ -4,7 +4,8 @@ ARG PYTHON=3.11
 FROM python:${PYTHON}-slim AS build
 COPY . /src
 RUN python -m venv /opt/howdah \
- && /opt/howdah/bin/pip install --no-cache-dir --constraint /src/requirements.txt '/src[sql]'
+ && /opt/howdah/bin/pip install --no-cache-dir --constraint /src/requirements.txt \
+    '/src[avro,delta,sql]'
 
 FROM python:${PYTHON}-slim
 COPY --from=build /opt/howdah /opt/howdah
