@@ -37,7 +37,9 @@ class DeltaFile(TableFile):
         entry, held = self._entry, self._parquet.schema.names
         table = self._table if entry.is_mapped else self.schema
         physical = pa.struct(rebuilt(table.field(name), _physical) for name in names)
-        fields = dict(zip(names, _as_spelled(physical, pa.struct(self._parquet.schema)), strict=True))
+        fields = dict(
+            zip(names, _as_spelled(physical, pa.struct(self._parquet.schema)), strict=True)
+        )
         stored = [field.name for field in fields.values() if field.name in held]
         bits = np.frombuffer(zlib.decompress(entry.deleted) if entry.deleted else b"", np.uint8)
         deleted = np.flatnonzero(np.unpackbits(bits))
@@ -73,11 +75,12 @@ def _as_spelled(kind: pa.DataType, held: pa.DataType) -> pa.DataType:
     """`kind` with the names that a file has for its fields, since Delta ignores their case."""
 
     def like(field: pa.Field, own: pa.Field) -> pa.Field:
-        return field.with_name(own.name).with_type(_as_spelled(field.type, own.type))
+        return field.with_type(_as_spelled(field.type, own.type))
 
     if pa.types.is_struct(kind) and pa.types.is_struct(held):
         found = {own.name.lower(): own for own in held}
-        return pa.struct(like(field, found.get(field.name.lower(), field)) for field in kind)
+        pairs = ((field, found.get(field.name.lower(), field)) for field in kind)
+        return pa.struct(like(field, own).with_name(own.name) for field, own in pairs)
     if family(kind) == family(held) == "map":
         return pa.map_(like(kind.key_field, held.key_field), like(kind.item_field, held.item_field))
     if family(kind) == family(held) == "list":

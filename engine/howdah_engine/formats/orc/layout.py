@@ -46,7 +46,9 @@ class _Writer(TableWriter):
         table = stored_table(table, self._schema)
         for name in table.column_names:
             if has_early_dates(column := table[name].combine_chunks()):
-                reason = "a date is before 1582-10-15, which Spark and Hive would read as another day"
+                reason = (
+                    "a date is before 1582-10-15, which Spark and Hive would read as another day"
+                )
                 raise Misfit((name,), reason)
             for path, times in leaves(column, "timestamp", name):
                 nanoseconds = numbers_of(times.view(pa.int64()))

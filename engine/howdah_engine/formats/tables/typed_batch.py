@@ -46,7 +46,9 @@ class WholeRows:
 
 
 class RowBatch(Batch):
-    def __init__(self, batch: pa.RecordBatch, path: str, first: int, whole: WholeRows | None) -> None:
+    def __init__(
+        self, batch: pa.RecordBatch, path: str, first: int, whole: WholeRows | None
+    ) -> None:
         self._batch, self._path, self._whole = batch, path, whole
         self.first, self.place = first, numbered(path, first, "row")
 

@@ -92,7 +92,8 @@ def test_a_file_may_have_its_names_in_another_case(tmp_path):
         field("id", "long"),
         field("All", {"type": "array", "elementType": point, "containsNull": True}),
         field(
-            "by", {"type": "map", "keyType": "string", "valueType": point, "valueContainsNull": True}
+            "by",
+            {"type": "map", "keyType": "string", "valueType": point, "valueContainsNull": True},
         ),
     ]
     handmade(tmp_path, fields, [{"path": "a"}])

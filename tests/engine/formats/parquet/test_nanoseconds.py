@@ -39,7 +39,7 @@ def test_a_time_of_day_is_a_time_that_keeps_its_nanoseconds(tmp_path):
     [path] = stored(tmp_path, pa.array([1000, 1001, 1002, 2000], TIME))
     times = [row["t"] for row in read(path, Parquet())]
     assert all(isinstance(each, time) for each in times) and times[2].nanosecond == 2
-    assert sorted(reversed(times)) == times and len({*times, *copy.deepcopy(times)}) == 4
+    assert sorted(times[::-1]) == times and len({*times, *copy.deepcopy(times)}) == 4
     assert times[0] != times[1] >= times[0] and max(times[:3]) is times[2]
     assert f"{times[1].replace(hour=9, tzinfo=UTC)}" == "09:00:00.000001001+00:00"
     assert times[1].replace(microsecond=0) == time()
@@ -73,7 +73,9 @@ def test_without_pandas_nanoseconds_are_numpys(tmp_path):
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 @pytest.mark.parametrize("kind", [TIME, SPAN])
-@pytest.mark.parametrize("options", [{}, {"mapper": by_record}, {"mapper": by_record, "reducers": 1}])
+@pytest.mark.parametrize(
+    "options", [{}, {"mapper": by_record}, {"mapper": by_record, "reducers": 1}]
+)
 def test_all_ways_keep_every_digit(tmp_path, shape, kind, options):
     done = run(tmp_path, passing_on(**options), stored(tmp_path, array := shape(kind, 1001)))
     assert pq.read_table(done.output)["t"].combine_chunks().equals(array)
