@@ -39,7 +39,8 @@ def test_a_time_of_day_is_a_time_that_keeps_its_nanoseconds(tmp_path):
     [path] = stored(tmp_path, pa.array([1000, 1001, 1002, 2000], TIME))
     times = [row["t"] for row in read(path, Parquet())]
     assert all(isinstance(each, time) for each in times) and times[2].nanosecond == 2
-    assert sorted(times[::-1]) == times and len({*times, *copy.deepcopy(times)}) == 4
+    assert sorted(times, reverse=True) == times[::-1]
+    assert len({*times, *copy.deepcopy(times)}) == 4
     assert times[0] != times[1] >= times[0] and max(times[:3]) is times[2]
     assert f"{times[1].replace(hour=9, tzinfo=UTC)}" == "09:00:00.000001001+00:00"
     assert times[1].replace(microsecond=0) == time()
