@@ -156,9 +156,9 @@ def _s3_network(tmp_path_factory):
 
 
 @contextmanager
-def _entering(server, network):
+def _entering(server, network, patch):
     libc = ctypes.CDLL(None)
-    with open("/proc/thread-self/ns/net") as home, pytest.MonkeyPatch.context() as patch:
+    with open("/proc/thread-self/ns/net") as home:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
         for name, value in server.env.items():
@@ -171,14 +171,15 @@ def _entering(server, network):
 
 
 @pytest.fixture
-def s3(_s3_network):
+def s3(_s3_network, monkeypatch):
     """An empty `Folder`. The test runs in the server's network, with the AWS_ variables set."""
-    with _entering(*_s3_network) as folder:
+    # With the test's own `monkeypatch`, its changes to them are undone in the right order.
+    with _entering(*_s3_network, monkeypatch) as folder:
         yield folder
 
 
 @pytest.fixture(scope="module")
 def module_s3(_s3_network):
     """`s3` for a module's fixtures, such as a cluster. Its tests may still use `s3`."""
-    with _entering(*_s3_network) as folder:
+    with pytest.MonkeyPatch.context() as patch, _entering(*_s3_network, patch) as folder:
         yield folder

@@ -73,7 +73,7 @@ def folder(tmp_path):
         ("plain.py short --reducers 100001", "100,000"),
         ("plain.py short --file huge", "package would be over 4.0 GiB"),
         ("plain.py short --archive bomb.zip", "unpacks to over 16.0 GiB"),
-        ("plain.py short --archive outside.tar", "outside.tar is refused"),
+        ("plain.py short --archive outside.tar", "outside.tar holds a folder, and a file or link"),
         ("nested.py short", "more than 100 deep"),
         ("counting.py short", "mapreduce.job.counters.max"),
     ],

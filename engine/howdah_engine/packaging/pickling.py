@@ -13,6 +13,7 @@ import linecache
 import marshal
 import operator
 import os
+import pickle
 import random
 import sys
 import threading
@@ -135,6 +136,13 @@ def _global(item: type | FunctionType, name: str) -> Any:
 
 def _is_global(item: type | FunctionType) -> bool:
     return _global(item, item.__qualname__) is item
+
+
+def _pickles_by_name(item: object) -> bool:
+    try:
+        return bool(pickle.dumps(item))
+    except (pickle.PicklingError, AttributeError):
+        return False
 
 
 def _outer_classes(items: Iterable[type | FunctionType]) -> list[type]:
@@ -270,8 +278,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return pointer
         if isinstance(item, CodeType):  # cloudpickle would drop its file name, and so its source.
             return marshal.loads, (marshal.dumps(item),)
-        if isinstance(item, _CachedFunction) and self._goes_by_value(item.__module__):
-            return _cache_again, (item.__wrapped__, item.cache_parameters())
+        if isinstance(item, _CachedFunction):
+            if self._goes_by_value(item.__module__) or not _pickles_by_name(item):
+                return _cache_again, (item.__wrapped__, item.cache_parameters())
+            self.modules.add(item.__module__)
         reduced = super().reducer_override(item)
         if isinstance(item, ModuleType):
             self.modules.add(item.__name__)

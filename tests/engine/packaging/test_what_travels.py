@@ -4,6 +4,7 @@ import io
 import os
 import random
 import re
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -216,3 +217,29 @@ def test_objects_of_a_packages_unused_modules_stay_with_the_client(run, write, t
     assert output_lines(tmp_path / "out") == ["needed"]
     package = Path(re.search(r"howdah replay (\S+)", report)[1]).read_bytes()
     assert b"privateprivate" not in package
+
+
+def test_cached_functions_of_a_scripts_own_module_travel(write, tmp_path):
+    helpers = """
+        import functools
+
+        @functools.cache
+        def shout(word):
+            return word.upper()
+
+        def repeater():
+            return functools.cache(lambda word: 2 * word)
+    """
+    script = """
+        import howdah
+        from helpers import repeater, shout
+
+        twice = repeater()
+        with howdah.connect() as cluster:
+            for function in (shout, twice):
+                job = howdah.Job(lambda line: (function(line), None))
+                print(*cluster.run(job, howdah.Records(["cat"]), cluster.temp()))
+    """
+    write({"helpers.py": helpers, "script.py": script})
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    assert printed == "('CAT', None)\n('catcat', None)\n"
