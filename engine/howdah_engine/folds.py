@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from howdah_common.errors import UsageError
-from howdah_engine.columnar.key_bytes import key_bytes, plain_key
 
 BUILTINS = (sum, min, max)
+MAX_FOLDS = 16  # A longer tuple is no longer held as columns.
 
 
 def count(values: Iterable[Any]) -> int:
@@ -30,6 +30,8 @@ def mean(values: Iterable[Any]) -> Any:
 
 def distinct(values: Iterable[Any]) -> int:
     """Exactly how many different values a key has. They follow the rules for keys."""
+    from howdah_engine.columnar.key_bytes import key_bytes, plain_key  # A client loads no Arrow.
+
     return len({key_bytes(plain_key(value)) for value in values})
 
 

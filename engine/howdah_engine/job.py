@@ -9,8 +9,7 @@ from typing import Any, TypeVar, overload
 
 from howdah_common.conf.properties import Conf, normalize
 from howdah_common.errors import UsageError
-from howdah_engine.columnar.columns import MAX_FIELDS
-from howdah_engine.folds import is_builtin_fold, is_fold, top
+from howdah_engine.folds import MAX_FOLDS, is_builtin_fold, is_fold, top
 from howdah_engine.formats import InputFormat, OutputFormat, Text
 from howdah_engine.joins import argument_order
 from howdah_engine.protocol.settings import GPUS, REUSE
@@ -330,8 +329,8 @@ def _check_fold(role: str, function: object) -> bool:
             f"The {role} {function!r} is neither a fold nor a tuple of folds. Write, for example: "
             "reducer=(folds.count, sum, folds.top(10))"
         )
-    if isinstance(function, tuple) and len(function) > MAX_FIELDS:
-        raise UsageError(f"A tuple holds at most {MAX_FIELDS} folds, not {len(function)}.")
+    if isinstance(function, tuple) and len(function) > MAX_FOLDS:
+        raise UsageError(f"A tuple holds at most {MAX_FOLDS} folds, not {len(function)}.")
     if role == "combiner" and is_fold(function) and not is_builtin_fold(function):
         raise UsageError(
             "Of the folds, only sum, min or max can be a combiner. Make this one the reducer, "

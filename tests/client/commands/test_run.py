@@ -2,6 +2,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 import textwrap
 
 import psutil
@@ -185,3 +186,12 @@ def test_a_terminal_gets_live_bars(run, tmp_path):
     assert process.wait() == 0
     assert b"gated map" in shown and b"0/1 tasks" in shown
     os.close(ours)
+
+
+def test_the_command_itself_loads_neither_arrow_nor_numpy(tmp_path):
+    """They would add half to the time of a small job."""
+    (tmp_path / "in").write_text("a\n")
+    command = [sys.executable, "-X", "importtime", "-m", "howdah", "run", "examples:wordcount"]
+    done = subprocess.run([*command, "in", "out"], cwd=tmp_path, capture_output=True, text=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and loaded & {"howdah", "numpy", "pyarrow"} == {"howdah"}
