@@ -3,6 +3,7 @@ import secrets
 import pytest
 from hypothesis import HealthCheck, settings
 
+from howdah_engine.packaging import client_variables
 from tests.outside.s3 import _s3_network, module_s3, s3  # noqa: F401
 
 settings.register_profile(
@@ -24,6 +25,14 @@ def _cache_of_the_tests(tmp_path_factory):
         patch.setenv("HOWDAH_CACHE_KEY", secrets.token_hex(16))
         patch.delenv("HOWDAH_CACHE_DAYS", raising=False)
         patch.delenv("HOWDAH_CACHE_SIZE", raising=False)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _a_new_client():
+    """A variable that one file's tests set and removed would be removed from later files' tasks."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(client_variables, "_ever_changed", set())
         yield
 
 
