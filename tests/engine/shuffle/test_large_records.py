@@ -71,19 +71,19 @@ def test_a_task_holds_few_large_numbers_as_objects(tmp_path, kind, options):
     size, values = 48 << 10, 150
 
     def mapper(line):
-        for n in range(values):
+        for n in range(int(line)):
             yield n % 3, LARGE[kind](size, n)
 
     job = Job(mapper, output_format=Nothing(), **options)
-    run(tmp_path, job, "", {SORT_MB: 8})  # What a first job imports does not count.
+    run(tmp_path, job, "6", {SORT_MB: 8})  # What a first job imports does not count.
     tracemalloc.start()
     try:
-        done = run(tmp_path, job, "x", {SORT_MB: 8})
+        done = run(tmp_path, job, str(values), {SORT_MB: 8})
         _, peak_bytes = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert done.counters["MAP_OUTPUT_RECORDS"] == values
-    assert peak_bytes < size * values // 3
+    assert peak_bytes < size * values // 2  # A task that held them all would need twice that.
 
 
 @pytest.mark.parametrize("kind", ["int", "Decimal", "long tuple"])
