@@ -75,15 +75,21 @@ def test_a_task_holds_few_large_numbers_as_objects(tmp_path, kind, options):
             yield n % 3, LARGE[kind](size, n)
 
     job = Job(mapper, output_format=Nothing(), **options)
+
+    def peak_bytes(records):
+        tracemalloc.start()
+        try:
+            done = run(tmp_path, job, str(records), {SORT_MB: 8})
+            assert done.counters["MAP_OUTPUT_RECORDS"] == records
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
     run(tmp_path, job, "6", {SORT_MB: 8})  # What a first job imports does not count.
-    tracemalloc.start()
-    try:
-        done = run(tmp_path, job, str(values), {SORT_MB: 8})
-        _, peak_bytes = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert done.counters["MAP_OUTPUT_RECORDS"] == values
-    assert peak_bytes < size * values // 2  # A task that held them all would need twice that.
+    # Any job has buffers of a fixed size. Older versions of msgpack take 1 MiB for theirs.
+    fixed, peak = peak_bytes(1), peak_bytes(values)
+    assert peak - fixed < size * values // 3
+    assert peak < size * values // 2
 
 
 @pytest.mark.parametrize("kind", ["int", "Decimal", "long tuple"])
